@@ -1,0 +1,37 @@
+// Package mailbox passes a value between goroutines when only the newest one matters.
+package mailbox
+
+// Box holds at most one value. Receive from it as from any channel.
+type Box[T any] chan T
+
+// New returns an empty box.
+func New[T any]() Box[T] { return make(Box[T], 1) }
+
+// Put replaces the unread value, if there is one. It never blocks.
+func (b Box[T]) Put(value T) {
+	for {
+		select {
+		case b <- value:
+			return
+		default:
+		}
+		select {
+		case <-b:
+		default:
+		}
+	}
+}
+
+// Bell is a box without content: any number of rings wake the receiver once.
+type Bell chan struct{}
+
+// NewBell returns a silent bell.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}

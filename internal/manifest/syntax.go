@@ -1,0 +1,161 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// splitDocuments parses text into one tree for each document that has content.
+func splitDocuments(text []byte) ([]*yaml.Node, error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return yamlDocuments(text)
+	}
+	// The YAML parser rejects some JSON (escapes, several values in a row), and YAML too may start with a brace.
+	documents, jsonErr := jsonDocuments(text)
+	if jsonErr == nil {
+		return documents, nil
+	}
+	if documents, err := yamlDocuments(text); err == nil {
+		return documents, nil
+	}
+	return nil, jsonErr
+}
+
+func yamlDocuments(text []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil {
+			return nil, explainYAMLError(text, err)
+		}
+		if len(document.Content) > 0 && !isNull(document.Content[0]) {
+			documents = append(documents, document.Content[0])
+		}
+	}
+}
+
+func explainYAMLError(text []byte, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	switch {
+	case strings.Contains(message, "unknown anchor"):
+		// The parser would quote the name, which is often an unquoted password that starts with a star.
+		return errors.New("not valid YAML: a value starts with * but names no anchor; put it in quotes")
+	case bytes.Contains(text, []byte("\n\t")):
+		return fmt.Errorf("%s (not valid YAML; indent with spaces, not tabs)", message)
+	}
+	return fmt.Errorf("%s (not valid YAML)", message)
+}
+
+// jsonParser builds the same trees as the YAML parser, so that one binder serves both.
+type jsonParser struct {
+	decoder *json.Decoder
+	text    []byte
+	// line is the line number at offset.
+	line, offset int
+	values       int
+}
+
+func jsonDocuments(text []byte) ([]*yaml.Node, error) {
+	p := &jsonParser{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+	p.decoder.UseNumber()
+	var documents []*yaml.Node
+	for len(bytes.TrimSpace(text[p.offset:])) > 0 {
+		document, err := p.value(0)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("the text ends too early")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w (not valid JSON)", p.line, err)
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
+
+func (p *jsonParser) token() (json.Token, error) {
+	token, err := p.decoder.Token()
+	end := int(p.decoder.InputOffset())
+	p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
+	p.offset = end
+	return token, err
+}
+
+func (p *jsonParser) value(depth int) (*yaml.Node, error) {
+	if p.values++; depth > maxDepth || p.values > 2*maxValues {
+		return nil, errors.New("too many values, or nested too deeply")
+	}
+	token, err := p.token()
+	if err != nil {
+		return nil, err
+	}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
+	switch token := token.(type) {
+	case json.Delim:
+		return node, p.collection(node, token, depth)
+	case string:
+		node.Style, node.Value = yaml.DoubleQuotedStyle, token
+	case json.Number:
+		node.Value = token.String()
+	case bool:
+		node.Value = strconv.FormatBool(token)
+	case nil:
+		node.Value = "null"
+	}
+	return node, nil
+}
+
+func (p *jsonParser) collection(node *yaml.Node, opening json.Delim, depth int) error {
+	node.Kind = yaml.SequenceNode
+	if opening == '{' {
+		node.Kind = yaml.MappingNode
+	}
+	for p.decoder.More() {
+		child, err := p.value(depth + 1)
+		if err != nil {
+			return err
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err := p.token()
+	return err
+}
+
+func followAlias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}
+
+// describe names the type of a value without quoting it: it may be a secret.
+func describe(node *yaml.Node) string {
+	switch node.ShortTag() {
+	case "!!map":
+		return "an object"
+	case "!!seq":
+		return "a list"
+	case "!!int", "!!float":
+		return "a number"
+	case "!!bool":
+		return "true or false"
+	case "!!null":
+		return "nothing"
+	}
+	return "text"
+}

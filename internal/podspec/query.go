@@ -1,0 +1,67 @@
+package podspec
+
+import (
+	"iter"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Containers yields the init containers and then the regular ones.
+func Containers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
+	return func(yield func(*v1.Container) bool) {
+		for _, list := range [][]v1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Container finds a container by name, or returns nil.
+func Container(spec *v1.PodSpec, name string) *v1.Container {
+	for container := range Containers(spec) {
+		if container.Name == name {
+			return container
+		}
+	}
+	return nil
+}
+
+// HostPorts lists the node's ports that the pod holds while it runs.
+func HostPorts(spec *v1.PodSpec) []v1.ContainerPort {
+	var ports []v1.ContainerPort
+	for _, container := range spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+// ResolvePort replaces the name of one of the container's ports by its number. An unknown name stays.
+func ResolvePort(container *v1.Container, port intstr.IntOrString) intstr.IntOrString {
+	for _, declared := range container.Ports {
+		if port.Type == intstr.String && declared.Name == port.StrVal {
+			return intstr.FromInt32(declared.ContainerPort)
+		}
+	}
+	return port
+}
+
+// Hostname is the host name inside a pod that has a network of its own.
+func Hostname(pod *v1.Pod) string {
+	switch {
+	case pod.Spec.HostnameOverride != nil:
+		return *pod.Spec.HostnameOverride
+	case pod.Spec.Hostname != "":
+		return pod.Spec.Hostname
+	}
+	return strings.TrimRight(pod.Name[:min(len(pod.Name), validation.DNS1123LabelMaxLength)], "-.")
+}

@@ -1,0 +1,100 @@
+package podspec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Findings are the fields of a pod that Berth does not honour, each as "path: reason".
+type Findings struct {
+	// Refusals affect safety or data, so the pod must not run.
+	Refusals []string
+	Warnings []string
+}
+
+// Review finds the fields that a pod sets and Berth does not honour.
+func Review(pod *v1.Pod) Findings {
+	var findings Findings
+	findings.walk(support(), field.NewPath("spec"), reflect.ValueOf(pod.Spec))
+	return findings
+}
+
+func (f *Findings) walk(table supportTable, at *field.Path, value reflect.Value) {
+	value = reflect.Indirect(value)
+	switch {
+	case value.Kind() == reflect.Slice:
+		for i := range value.Len() {
+			f.walk(table, at.Index(i), value.Index(i))
+		}
+	case value.IsValid() && isCoreStruct(value.Type()):
+		for member, child := range value.Fields() {
+			if member.Anonymous {
+				f.walk(table, at, child)
+			} else if isSet(child) {
+				f.judge(table, table.lookup(value.Type(), member), at.Child(jsonName(member)), child)
+			}
+		}
+	}
+}
+
+func (f *Findings) judge(table supportTable, rule rule, at *field.Path, value reflect.Value) {
+	if rule.verdict == honoured {
+		f.walk(table, at, value)
+		return
+	}
+	if len(rule.except) > 0 && slices.Contains(rule.except, fmt.Sprint(reflect.Indirect(value))) {
+		return
+	}
+	if rule.verdict == warned {
+		f.Warnings = append(f.Warnings, fmt.Sprintf("%s is ignored: %s", at, rule.reason))
+	} else {
+		f.Refusals = append(f.Refusals, fmt.Sprintf("%s is not supported: %s", at, rule.reason))
+	}
+}
+
+func isSet(value reflect.Value) bool {
+	if value.Kind() == reflect.Slice || value.Kind() == reflect.Map {
+		return value.Len() > 0
+	}
+	return !value.IsZero()
+}
+
+func isCoreStruct(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.PkgPath() == reflect.TypeFor[v1.Pod]().PkgPath()
+}
+
+type verdict string
+
+const (
+	honoured verdict = "honoured"
+	warned   verdict = "warned about"
+	refused  verdict = "refused"
+	unlisted verdict = "unlisted"
+)
+
+// rule is the verdict on some fields of one type. A verdict other than honoured covers all below the field.
+type rule struct {
+	verdict verdict
+	// fields are JSON names, separated by spaces.
+	fields string
+	reason string
+	// except are the values that Berth does honour.
+	except []string
+}
+
+// supportTable holds the rules by the name of the Kubernetes type.
+type supportTable map[string][]rule
+
+func (t supportTable) lookup(owner reflect.Type, member reflect.StructField) rule {
+	for _, rule := range t[owner.Name()] {
+		if slices.Contains(strings.Fields(rule.fields), jsonName(member)) {
+			return rule
+		}
+	}
+	return rule{verdict: unlisted, reason: "this version of Berth does not know the field"}
+}

@@ -1,0 +1,123 @@
+package podconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/internal/backoff"
+	"berth/podconfig/internal/pathwatch"
+)
+
+// directory is the source that reads a folder of manifests, or a single manifest.
+type directory struct {
+	path     string
+	interval time.Duration
+	ledger   *ledger
+}
+
+func (d *directory) run(ctx context.Context, publish func(view)) {
+	watcher := pathwatch.New(d.ledger.log, func(name string) bool { return ignoreReason(name) == "" })
+	defer watcher.Close()
+	busyRetry, busyScans := backoff.Policy{Start: 5 * time.Millisecond, Max: d.interval}, 0
+	for {
+		wait := d.interval
+		readings, err := d.scan(watcher)
+		if err != nil {
+			d.ledger.fail(err)
+		} else if lookAgain := d.ledger.record(readings, time.Now()); lookAgain > 0 {
+			wait = min(wait, lookAgain)
+		}
+		d.ledger.commit(publish)
+
+		// The kernel reports a close a moment before the file stops counting as open.
+		if slices.ContainsFunc(readings, func(r reading) bool { return errors.Is(r.err, errBeingWritten) }) {
+			busyScans++
+			wait = min(wait, busyRetry.Delay(busyScans))
+		} else {
+			busyScans = 0
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-watcher.Changed():
+			busyScans = 0
+		case <-time.After(wait):
+		}
+	}
+}
+
+// scan watches each thing before it reads it, so that no change falls in between.
+func (d *directory) scan(watcher *pathwatch.Watcher) ([]reading, error) {
+	defer watcher.DropUnused()
+	root := watcher.Follow(d.path)
+	info, err := os.Stat(root)
+	if err != nil {
+		return nil, describePathError(d.path, err)
+	}
+	if !info.IsDir() {
+		return []reading{readEntry(watcher, d.path, root)}, nil
+	}
+	watcher.Directory(root)
+	entries, err := os.ReadDir(root)
+	if err != nil {
+		return nil, describePathError(d.path, err)
+	}
+	var readings []reading
+	for _, entry := range entries {
+		path, actual := filepath.Join(d.path, entry.Name()), filepath.Join(root, entry.Name())
+		ignored := ignoreReason(entry.Name())
+		if ignored == "" && entry.IsDir() {
+			ignored = "folders are not searched"
+		}
+		if ignored != "" {
+			readings = append(readings, reading{name: entry.Name(), path: path, ignored: ignored})
+			continue
+		}
+		isLink := entry.Type() == fs.ModeSymlink
+		if isLink {
+			actual = watcher.Follow(actual)
+		}
+		if r := readEntry(watcher, path, actual); isLink || !errors.Is(r.err, fs.ErrNotExist) {
+			readings = append(readings, r)
+		}
+	}
+	return readings, nil
+}
+
+func readEntry(watcher *pathwatch.Watcher, path, actual string) reading {
+	data, err := readSettled(actual)
+	if errors.Is(err, errBeingWritten) {
+		watcher.NextClose(actual)
+		data, err = readSettled(actual)
+	}
+	if err != nil {
+		err = describePathError(path, err)
+	}
+	return reading{name: filepath.Base(path), path: path, data: data, err: err}
+}
+
+// describePathError names the path as the user knows it, not what its symlinks lead to.
+func describePathError(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func ignoreReason(name string) string {
+	if strings.HasPrefix(name, ".") {
+		return "it is hidden"
+	}
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".yaml", ".yml", ".json":
+		return ""
+	}
+	return "its name does not end in .yaml, .yml or .json"
+}

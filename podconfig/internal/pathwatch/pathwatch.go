@@ -1,0 +1,218 @@
+// Package pathwatch tells when what a path leads to may have changed: through its contents,
+// a swapped symlink, or a parent that appears or is replaced.
+package pathwatch
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/fsnotify/fsnotify"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/mailbox"
+)
+
+// maxLinks is Linux's own limit on symlinks in one path.
+const maxLinks = 40
+
+// Watcher is used in rounds: name all that matters with Follow and Directory, then call DropUnused.
+// Where inotify fails it warns and stays silent, so the caller must also look from time to time.
+type Watcher struct {
+	log     *slog.Logger
+	changed mailbox.Bell
+	// contentMatters picks the entries of a Directory whose writes count.
+	contentMatters func(name string) bool
+	notify         *fsnotify.Watcher
+	// closes is a second inotify instance, as fsnotify does not export the event for a closed file.
+	closes   *os.File
+	closesFD int
+	readers  sync.WaitGroup
+	warned   bool
+
+	// mu guards the caller's writes against the event reader. It is never held across a call
+	// to fsnotify, which may itself be waiting for that reader.
+	mu      sync.Mutex
+	folders map[string]*folder
+}
+
+type folder struct {
+	identity fs.FileInfo
+	names    sets.Set[string]
+	whole    bool
+	used     bool
+}
+
+// New starts a watcher that watches nothing yet.
+func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
+	w := &Watcher{log: log, changed: mailbox.NewBell(), contentMatters: contentMatters, folders: map[string]*folder{}}
+	var err error
+	if w.notify, err = fsnotify.NewWatcher(); err != nil {
+		w.warn(err)
+		return w
+	}
+	w.readers.Go(w.readEvents)
+	if w.closesFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
+		w.warn(err)
+		return w
+	}
+	w.closes = os.NewFile(uintptr(w.closesFD), "inotify")
+	w.readers.Go(w.readCloses)
+	return w
+}
+
+// Changed receives after any number of changes.
+func (w *Watcher) Changed() <-chan struct{} { return w.changed }
+
+// Close stops the watcher.
+func (w *Watcher) Close() {
+	if w.notify != nil {
+		_ = w.notify.Close()
+	}
+	if w.closes != nil {
+		_ = w.closes.Close()
+	}
+	w.readers.Wait()
+}
+
+// Follow watches each step of an absolute path, and returns it with its symlinks resolved as far as they go.
+func (w *Watcher) Follow(path string) string {
+	resolved, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0; {
+		name := rest[0]
+		rest = rest[1:]
+		next := filepath.Join(resolved, name)
+		if name == "" || name == "." || name == ".." {
+			resolved = next
+			continue
+		}
+		w.watch(resolved, func(f *folder) { f.names.Insert(name) })
+		target, err := os.Readlink(next)
+		if errors.Is(err, unix.EINVAL) {
+			resolved = next
+			continue
+		}
+		if links++; err != nil || links > maxLinks {
+			return path
+		}
+		if filepath.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return resolved
+}
+
+// Directory watches all entries of a folder that Follow returned.
+func (w *Watcher) Directory(path string) {
+	w.watch(path, func(f *folder) { f.whole = true })
+}
+
+// NextClose reports a change when a writer next closes the file.
+func (w *Watcher) NextClose(path string) {
+	if w.closes != nil {
+		if _, err := unix.InotifyAddWatch(w.closesFD, path, unix.IN_CLOSE_WRITE|unix.IN_ONESHOT); err != nil {
+			w.warn(err)
+		}
+	}
+}
+
+// DropUnused ends a round: it stops watching the folders that the round did not name.
+func (w *Watcher) DropUnused() {
+	for path, f := range w.folders {
+		if !f.used {
+			w.drop(path)
+		}
+		f.used = false
+	}
+}
+
+func (w *Watcher) watch(path string, mark func(*folder)) {
+	info, err := os.Stat(path)
+	if w.notify == nil || err != nil {
+		return
+	}
+	// A watch sticks to an inode. Drop it if the path has another now, or if the inode has moved to this path.
+	for known, f := range w.folders {
+		if (known == path) != os.SameFile(f.identity, info) {
+			w.drop(known)
+		}
+	}
+	w.mu.Lock()
+	f := w.folders[path]
+	if f == nil {
+		f = &folder{identity: info, names: sets.New[string]()}
+		w.folders[path] = f
+	}
+	mark(f)
+	w.mu.Unlock()
+	// Adding again each round mends a watch that died with a folder whose inode number was then reused.
+	if !f.used {
+		if err := w.notify.Add(path); err != nil {
+			w.warn(err)
+		}
+	}
+	f.used = true
+}
+
+func (w *Watcher) drop(path string) {
+	w.mu.Lock()
+	delete(w.folders, path)
+	w.mu.Unlock()
+	// The kernel has often dropped the watch already.
+	_ = w.notify.Remove(path)
+}
+
+func (w *Watcher) warn(err error) {
+	if !w.warned && !errors.Is(err, fs.ErrNotExist) {
+		w.warned = true
+		w.log.Warn("cannot watch for changes, so they are only seen at each rescan; raise the fs.inotify limits", "error", err)
+	}
+}
+
+func (w *Watcher) readEvents() {
+	for {
+		select {
+		case event, open := <-w.notify.Events:
+			if !open {
+				return
+			}
+			if w.matters(event) {
+				w.changed.Ring()
+			}
+		case _, open := <-w.notify.Errors:
+			if !open {
+				return
+			}
+			// An overflow lost events, and any of them may have mattered.
+			w.changed.Ring()
+		}
+	}
+}
+
+func (w *Watcher) matters(event fsnotify.Event) bool {
+	path := filepath.Clean(event.Name)
+	name := filepath.Base(path)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.folders[path] != nil {
+		return true
+	}
+	f := w.folders[filepath.Dir(path)]
+	return f != nil && (f.names.Has(name) || f.whole && (event.Op != fsnotify.Write || w.contentMatters(name)))
+}
+
+func (w *Watcher) readCloses() {
+	buffer := make([]byte, 4096)
+	for {
+		if _, err := w.closes.Read(buffer); err != nil {
+			return
+		}
+		w.changed.Ring()
+	}
+}

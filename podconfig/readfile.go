@@ -1,0 +1,66 @@
+package podconfig
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/manifest"
+)
+
+var errBeingWritten = errors.New("is open for writing; it will be read when it is closed")
+
+// readSettled reads a file that nobody is writing. The first half of a YAML file is often
+// valid YAML, so parsing alone cannot tell that it is half written.
+func readSettled(path string) (_ []byte, err error) {
+	// Checked before opening, as opening a FIFO or a device can block or have effects.
+	before, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !before.Mode().IsRegular() {
+		return nil, errors.New("is not a regular file")
+	}
+	if before.Size() > manifest.MaxBytes {
+		return nil, manifest.ErrTooLarge
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	data, err := io.ReadAll(io.LimitReader(file, manifest.MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	busy := hasWriter(file)
+	after, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if busy || after.Size() != int64(len(data)) || !after.ModTime().Equal(before.ModTime()) {
+		return nil, errBeingWritten
+	}
+	return data, nil
+}
+
+// hasWriter asks for a read lease, which Linux refuses while any process has the file open for writing.
+func hasWriter(file *os.File) bool {
+	var filesystem unix.Statfs_t
+	if err := unix.Fstatfs(int(file.Fd()), &filesystem); err != nil {
+		return false
+	}
+	switch uint32(filesystem.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
+		// These also refuse a lease when the server has not delegated the file.
+		return false
+	}
+	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		// Closing the file would release it too, so a failure here does no harm.
+		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
