@@ -1,0 +1,174 @@
+package containerd
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/typeurl/v2"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/runtime"
+)
+
+// What Start needs is stored with the container, so that another run of the agent can start it.
+const (
+	labelLayers  = "io.berth.run.layers"
+	labelLogPath = "io.berth.run.log"
+	// labelKeepLayers makes containerd's collector keep the image's layers, even if the image is removed.
+	labelKeepLayers = "containerd.io/gc.ref.snapshot." + snapshotter
+)
+
+// containerID is the same for the same run, so that containerd itself refuses to create one twice.
+// It starts with the pod's UID, as events carry nothing but the ID.
+func containerID(labels runtime.ContainerLabels) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", labels.Name, labels.Attempt))
+	return fmt.Sprintf("%s.%x", labels.Pod.UID, sum[:6])
+}
+
+func podOf(containerID string) types.UID {
+	uid, _, _ := strings.Cut(containerID, ".")
+	return types.UID(uid)
+}
+
+// Create implements runtime.Containers. It stores the record before any snapshot exists:
+// the record then protects the snapshot from collection, which saves a lease and leaks nothing in a crash.
+func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
+	image, err := r.imageDetails(ctx, spec.Image.Handle)
+	if err != nil {
+		return "", classify(err)
+	}
+	record := containers.Container{
+		ID: containerID(spec.Labels), Image: spec.Image.Handle,
+		Snapshotter: snapshotter, Runtime: containers.RuntimeInfo{Name: shim},
+	}
+	record.SnapshotKey = record.ID
+	if record.Labels, err = spec.Labels.Encode(); err != nil {
+		return "", err
+	}
+	record.Labels[labelLayers], record.Labels[labelKeepLayers], record.Labels[labelLogPath] = image.layers, image.layers, spec.LogPath
+	oci, err := r.ociSpec(ctx, &record, spec, image)
+	if err != nil {
+		return "", classify(err)
+	}
+	if record.Spec, err = typeurl.MarshalAny(oci); err != nil {
+		return "", err
+	}
+	_, err = r.client.ContainerService().Create(ctx, record)
+	return record.ID, classify(err)
+}
+
+// Start implements runtime.Containers.
+func (r *Runtime) Start(ctx context.Context, id string) error {
+	record, err := r.client.ContainerService().Get(ctx, id)
+	if err != nil || record.Labels[labelStarted] != "" || record.Labels[labelExit] != "" {
+		return classify(err)
+	}
+	started, err := r.startTask(ctx, record)
+	// The shim reports what runc refuses only as text. Any other failure is the node's, and worth a retry.
+	if err != nil && ctx.Err() == nil && strings.Contains(err.Error(), "OCI runtime") {
+		if err := r.storeExit(ctx, id, runtime.FailedStart(native(err).Error(), time.Now())); err != nil {
+			return err
+		}
+		return r.deleteTask(ctx, id)
+	}
+	if err != nil {
+		return classify(err)
+	}
+	return r.setLabel(ctx, id, labelStarted, started.UTC().Format(time.RFC3339Nano))
+}
+
+func (r *Runtime) startTask(ctx context.Context, record containers.Container) (time.Time, error) {
+	process, err := r.process(ctx, record.ID, "")
+	switch {
+	case isNotFound(err):
+		err = r.createTask(ctx, record)
+	case err == nil && process.Status != task.Status_CREATED:
+		return record.CreatedAt, nil
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	started := time.Now()
+	_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
+	return started, err
+}
+
+func (r *Runtime) createTask(ctx context.Context, record containers.Container) error {
+	snapshots := r.client.SnapshotService(snapshotter)
+	mounts, err := snapshots.Prepare(ctx, record.SnapshotKey, record.Labels[labelLayers])
+	if errdefs.IsAlreadyExists(err) {
+		mounts, err = snapshots.Mounts(ctx, record.SnapshotKey)
+	}
+	if err != nil {
+		return err
+	}
+	// With a file URL the shim appends the output itself, so it is kept and never blocks while the agent is down.
+	output := (&url.URL{Scheme: "file", Path: record.Labels[labelLogPath]}).String()
+	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
+		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdout: output, Stderr: output,
+	})
+	return err
+}
+
+// Signal implements runtime.Containers.
+func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
+	_, err := r.client.TaskService().Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(signal)})
+	return ignoreNotFound(err)
+}
+
+// Release implements runtime.Containers. It ends the container's shim.
+func (r *Runtime) Release(ctx context.Context, id string) error {
+	record, err := r.client.ContainerService().Get(ctx, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	container, err := r.inspectContainer(ctx, record)
+	if err != nil || !container.Unreleased {
+		return ignoreNotFound(err)
+	}
+	if err := r.storeExit(ctx, id, container.Exit); err != nil {
+		return err
+	}
+	return r.deleteTask(ctx, id)
+}
+
+// Remove implements runtime.Containers.
+func (r *Runtime) Remove(ctx context.Context, id string) error {
+	if err := r.deleteTask(ctx, id); err != nil {
+		return err
+	}
+	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
+		return err
+	}
+	return ignoreNotFound(r.client.ContainerService().Delete(ctx, id))
+}
+
+// deleteTask fails for a running task. The shim itself ends one that was never started.
+func (r *Runtime) deleteTask(ctx context.Context, id string) error {
+	_, err := r.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	return ignoreNotFound(err)
+}
+
+func (r *Runtime) storeExit(ctx context.Context, id string, exit runtime.Exit) error {
+	raw, err := json.Marshal(exit)
+	if err != nil {
+		return err
+	}
+	return r.setLabel(ctx, id, labelExit, string(raw))
+}
+
+func (r *Runtime) setLabel(ctx context.Context, id, key, value string) error {
+	_, err := r.client.ContainerService().Update(ctx, containers.Container{ID: id, Labels: map[string]string{key: value}}, "labels."+key)
+	return classify(err)
+}

@@ -1,0 +1,107 @@
+// Package containerd runs pods through containerd's own API, which works where CRI is switched off.
+package containerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/errdefs/pkg/errgrpc"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"berth/runtime"
+)
+
+const (
+	// namespace keeps Berth's containers and images apart from Docker's and the kubelet's.
+	namespace   = "berth"
+	snapshotter = "overlayfs"
+	shim        = "io.containerd.runc.v2"
+)
+
+// Options configure the back end.
+type Options struct {
+	// Socket is the path of containerd's socket.
+	Socket string
+	Owner  runtime.Owner
+	// SandboxDir holds the pods' namespaces. It must not outlive a reboot, and containerd must see its mounts.
+	SandboxDir string
+	// CgroupRoot is the cgroup under which containers run.
+	CgroupRoot string
+}
+
+// Runtime implements runtime.Runtime.
+type Runtime struct {
+	options Options
+	client  *client.Client
+
+	mu sync.Mutex
+	// images caches what never changes about an image, by the digest that its name points to.
+	images map[string]*imageDetails
+}
+
+var _ runtime.Runtime = (*Runtime)(nil)
+
+// New does not connect: the daemon may be away.
+func New(options Options) (*Runtime, error) {
+	c, err := client.New(options.Socket, client.WithDefaultNamespace(namespace), client.WithDialOpts([]grpc.DialOption{
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		// containerd's own dialer waits for a missing socket, which would hide that the daemon is away.
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", options.Socket)
+		}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{options: options, client: c, images: map[string]*imageDetails{}}, nil
+}
+
+// Name implements runtime.Observer.
+func (r *Runtime) Name() string { return "containerd" }
+
+// Close ends the connection. It leaves containers alone.
+func (r *Runtime) Close() error { return r.client.Close() }
+
+// classify gives an error its class in the contract.
+func classify(err error) error {
+	if err == nil || errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, runtime.ErrNotFound) {
+		return err
+	}
+	switch err = native(err); {
+	case errdefs.IsUnavailable(err):
+		return fmt.Errorf("%w: %w", runtime.ErrUnavailable, err)
+	case errdefs.IsNotFound(err):
+		return fmt.Errorf("%w: %w", runtime.ErrNotFound, err)
+	}
+	return err
+}
+
+// native converts the errors of the services that are called without the client's wrappers.
+func native(err error) error {
+	if _, isGRPC := status.FromError(err); isGRPC {
+		return errgrpc.ToNative(err)
+	}
+	return err
+}
+
+func isNotFound(err error) bool { return errdefs.IsNotFound(native(err)) }
+
+func ignoreNotFound(err error) error {
+	if isNotFound(err) {
+		return nil
+	}
+	return classify(err)
+}

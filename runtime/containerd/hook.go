@@ -1,0 +1,57 @@
+package containerd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/typeurl/v2"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"google.golang.org/protobuf/types/known/anypb"
+)
+
+// PrepareHook implements runtime.Hooks. The shim keeps the process under its name until the container is released.
+func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, command []string) (string, error) {
+	process, err := r.execSpec(ctx, containerID, command)
+	if err != nil {
+		return "", classify(err)
+	}
+	_, err = r.client.TaskService().Exec(ctx, &tasks.ExecProcessRequest{ContainerID: containerID, ExecID: name, Spec: process})
+	if errdefs.IsAlreadyExists(native(err)) {
+		err = nil
+	}
+	return name, classify(err)
+}
+
+// execSpec describes a command with the user, environment and limits of the container's main process.
+func (r *Runtime) execSpec(ctx context.Context, containerID string, command []string) (*anypb.Any, error) {
+	record, err := r.client.ContainerService().Get(ctx, containerID)
+	if err != nil {
+		return nil, err
+	}
+	var spec specs.Spec
+	if err := json.Unmarshal(record.Spec.GetValue(), &spec); err != nil {
+		return nil, err
+	}
+	if spec.Process == nil {
+		return nil, errors.New("the container's spec has no process")
+	}
+	spec.Process.Args = command
+	return typeurl.MarshalAnyToProto(spec.Process)
+}
+
+// RunHook implements runtime.Hooks.
+func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
+	process, err := r.process(ctx, containerID, hookID)
+	if err == nil && process.Status == task.Status_CREATED {
+		_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: containerID, ExecID: hookID})
+	}
+	if err != nil {
+		return 0, classify(err)
+	}
+	exit, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: containerID, ExecID: hookID})
+	return int32(exit.GetExitStatus()), classify(err)
+}

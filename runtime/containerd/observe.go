@@ -1,0 +1,184 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/containerd/containerd/api/events"
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/containerd/v2/core/containers"
+	coreevents "github.com/containerd/containerd/v2/core/events"
+	"github.com/containerd/typeurl/v2"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/runtime"
+)
+
+// containerd forgets a run with its task, so the back end adds these labels as the run goes on.
+const (
+	labelStarted = "io.berth.run.started"
+	labelExit    = "io.berth.run.exit"
+)
+
+// Watch implements runtime.Observer.
+func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	echoTopic := "/berth/echo/" + rand.Text()
+	var filters []string
+	for _, topic := range []string{"/tasks/exit", "/containers/delete", echoTopic} {
+		filters = append(filters, fmt.Sprintf("namespace==%s,topic==%q", namespace, topic))
+	}
+	envelopes, errs := r.client.Subscribe(ctx, filters...)
+	if err := r.awaitEcho(ctx, echoTopic, envelopes, errs); err != nil {
+		cancel()
+		return nil, classify(err)
+	}
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		for {
+			select {
+			case envelope := <-envelopes:
+				if id := subject(envelope); id != "" {
+					changed(podOf(id))
+				}
+			case err := <-errs:
+				ended <- fmt.Errorf("%w: the event stream ended: %v", runtime.ErrUnavailable, err)
+				return
+			}
+		}
+	}()
+	return ended, nil
+}
+
+// awaitEcho proves that the subscription is in place, which containerd does not acknowledge.
+func (r *Runtime) awaitEcho(ctx context.Context, topic string, envelopes <-chan *coreevents.Envelope, errs <-chan error) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for resend := 2 * time.Millisecond; ; resend *= 2 {
+		if err := r.client.EventService().Publish(ctx, topic, &events.NamespaceUpdate{Name: namespace}); err != nil {
+			return err
+		}
+		select {
+		case <-envelopes:
+			return nil
+		case err := <-errs:
+			return fmt.Errorf("%w: %v", runtime.ErrUnavailable, err)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(resend):
+		}
+	}
+}
+
+// subject returns the container that an event concerns, or "" if it changes nothing that Inspect shows.
+func subject(envelope *coreevents.Envelope) string {
+	event, err := typeurl.UnmarshalAny(envelope.Event)
+	if err != nil {
+		return ""
+	}
+	switch event := event.(type) {
+	case *events.TaskExit:
+		if event.ID == event.ContainerID {
+			return event.ContainerID
+		}
+	case *events.ContainerDelete:
+		return event.ID
+	}
+	return ""
+}
+
+// Pods implements runtime.Observer.
+func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
+	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", runtime.LabelFormat))
+	if err != nil {
+		return nil, classify(err)
+	}
+	pods, err := r.sandboxedPods()
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		if labels, ours := r.decode(record); ours {
+			pods[labels.Pod.UID] = labels.Pod
+		}
+	}
+	return slices.Collect(maps.Values(pods)), nil
+}
+
+func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, bool) {
+	labels, ok := runtime.DecodeContainerLabels(record.Labels)
+	return labels, ok && r.options.Owner.Owns(labels.Pod) && podOf(record.ID) == labels.Pod.UID
+}
+
+// Inspect implements runtime.Observer.
+func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
+	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
+	if err != nil {
+		return runtime.Pod{}, classify(err)
+	}
+	var pod runtime.Pod
+	if pod.Sandbox, err = r.inspectSandbox(uid); err != nil {
+		return runtime.Pod{}, err
+	}
+	for _, record := range records {
+		if _, ours := r.decode(record); !ours {
+			continue
+		}
+		container, err := r.inspectContainer(ctx, record)
+		if isNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return runtime.Pod{}, classify(err)
+		}
+		pod.Containers = append(pod.Containers, container)
+	}
+	return pod, nil
+}
+
+func (r *Runtime) inspectContainer(ctx context.Context, record containers.Container) (runtime.Container, error) {
+	process, err := r.process(ctx, record.ID, "")
+	if isNotFound(err) && record.Labels[labelExit] == "" {
+		// A Release may have come between the two reads.
+		record, err = r.client.ContainerService().Get(ctx, record.ID)
+	} else if isNotFound(err) {
+		err = nil
+	}
+	if err != nil {
+		return runtime.Container{}, err
+	}
+	container := runtime.Container{ID: record.ID, State: runtime.Exited, StartedAt: record.CreatedAt, Unreleased: true}
+	container.Labels, _ = r.decode(record)
+	started, unstarted := time.Parse(time.RFC3339Nano, record.Labels[labelStarted])
+	if unstarted == nil {
+		container.StartedAt = started
+	}
+	switch {
+	case json.Unmarshal([]byte(record.Labels[labelExit]), &container.Exit) == nil:
+		container.Unreleased = process != nil
+	case process == nil && unstarted == nil:
+		container.Exit = runtime.Exit{Code: 255, Reason: runtime.ReasonUnknown, Time: time.Now()}
+	case process == nil, process.Status == task.Status_CREATED:
+		container.State, container.StartedAt, container.Unreleased = runtime.Created, time.Time{}, false
+	case process.Status == task.Status_STOPPED:
+		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), process.ExitedAt.AsTime())
+	case process.Status == task.Status_UNKNOWN:
+		return runtime.Container{}, fmt.Errorf("the shim of container %s does not answer", container.Labels.Name)
+	default:
+		container.State, container.Unreleased = runtime.Running, false
+	}
+	return container, nil
+}
+
+// process returns a container's main process, or with an execID another of its processes.
+func (r *Runtime) process(ctx context.Context, id, execID string) (*task.Process, error) {
+	response, err := r.client.TaskService().Get(ctx, &tasks.GetRequest{ContainerID: id, ExecID: execID})
+	return response.GetProcess(), err
+}

@@ -1,0 +1,168 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/nsthread"
+	"berth/internal/safefs"
+	"berth/internal/statefile"
+	"berth/runtime"
+)
+
+// sandboxDir is a pod's sandbox: a folder of bind-mounted namespaces, which need no process to stay alive.
+type sandboxDir string
+
+type sandboxRecord struct {
+	ID     string            `json:"id"`
+	Labels map[string]string `json:"labels"`
+}
+
+func (r *Runtime) sandboxDir(uid types.UID) sandboxDir {
+	return sandboxDir(filepath.Join(r.options.SandboxDir, string(uid)))
+}
+
+func (d sandboxDir) path(name string) string { return filepath.Join(string(d), name) }
+func (d sandboxDir) shm() string             { return d.path("shm") }
+func (d sandboxDir) scratchMount() string    { return d.path("image") }
+
+func (d sandboxDir) record() statefile.File[sandboxRecord] {
+	return statefile.File[sandboxRecord]{Path: d.path("sandbox.json")}
+}
+
+// namespaces lists those that the sandbox holds. Each file has the name that it has in /proc/PID/ns.
+func (d sandboxDir) namespaces(pod runtime.PodLabels) []specs.LinuxNamespace {
+	held := []specs.LinuxNamespace{{Type: specs.IPCNamespace, Path: d.path("ipc")}}
+	if !pod.HostNetwork {
+		held = append(held, specs.LinuxNamespace{Type: specs.UTSNamespace, Path: d.path("uts")}, specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: d.path("net")})
+	}
+	return held
+}
+
+// CreateSandbox implements runtime.Sandboxes.
+func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
+	dir := r.sandboxDir(spec.Labels.UID)
+	if _, exists, _ := dir.record().Load(); exists {
+		return runtime.Sandbox{}, errors.New("the pod already has a sandbox")
+	}
+	if err := r.RemoveSandbox(ctx, spec.Labels.UID); err != nil {
+		return runtime.Sandbox{}, err
+	}
+	record := sandboxRecord{ID: string(spec.Labels.UID) + "." + strings.ToLower(rand.Text()[:8]), Labels: spec.Labels.Encode()}
+	// The record comes first, so that a crash leaves nothing without an owner.
+	if err := dir.record().Save(record); err != nil {
+		return runtime.Sandbox{}, err
+	}
+	if err := os.MkdirAll(dir.shm(), 0o700); err != nil {
+		return runtime.Sandbox{}, err
+	}
+	if err := unix.Mount("shm", dir.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=64m"); err != nil {
+		return runtime.Sandbox{}, fmt.Errorf("mounting /dev/shm: %w", err)
+	}
+	if err := nsthread.Run(func() error { return dir.holdNewNamespaces(spec) }); err != nil {
+		return runtime.Sandbox{}, fmt.Errorf("creating namespaces: %w", err)
+	}
+	return dir.describe(record), nil
+}
+
+// holdNewNamespaces mounts them last, so that a sandbox with all its mounts is complete.
+func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
+	if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
+		return err
+	}
+	if !spec.Labels.HostNetwork {
+		if err := enterNewNetwork(spec.Hostname); err != nil {
+			return err
+		}
+	}
+	for _, ns := range d.namespaces(spec.Labels) {
+		if err := os.WriteFile(ns.Path, nil, 0o400); err != nil {
+			return err
+		}
+		if err := unix.Mount("/proc/thread-self/ns/"+filepath.Base(ns.Path), ns.Path, "", unix.MS_BIND, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func enterNewNetwork(hostname string) error {
+	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWUTS); err != nil {
+		return err
+	}
+	if err := unix.Sethostname([]byte(hostname)); err != nil {
+		return err
+	}
+	// Docker sets these two as well: any user may bind a low port, and ping.
+	for name, value := range map[string]string{"ip_unprivileged_port_start": "0", "ping_group_range": "0 2147483647"} {
+		if err := os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}})
+}
+
+func (d sandboxDir) describe(record sandboxRecord) runtime.Sandbox {
+	sandbox := runtime.Sandbox{ID: record.ID, Ready: true}
+	sandbox.Labels, _ = runtime.DecodePodLabels(record.Labels)
+	for _, ns := range d.namespaces(sandbox.Labels) {
+		var filesystem unix.Statfs_t
+		if unix.Statfs(ns.Path, &filesystem) != nil || filesystem.Type != unix.NSFS_MAGIC {
+			sandbox.Ready = false
+		}
+	}
+	if sandbox.Ready && !sandbox.Labels.HostNetwork {
+		sandbox.NetNS = d.path("net")
+	}
+	return sandbox
+}
+
+func (r *Runtime) inspectSandbox(uid types.UID) (*runtime.Sandbox, error) {
+	dir := r.sandboxDir(uid)
+	record, found, err := dir.record().Load()
+	if !found {
+		return nil, err
+	}
+	sandbox := dir.describe(record)
+	if !r.options.Owner.Owns(sandbox.Labels) {
+		return nil, nil
+	}
+	return &sandbox, nil
+}
+
+func (r *Runtime) sandboxedPods() (map[types.UID]runtime.PodLabels, error) {
+	entries, err := os.ReadDir(r.options.SandboxDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	pods := map[types.UID]runtime.PodLabels{}
+	for _, entry := range entries {
+		// One unreadable record must not hide the other pods. Its own pod's Inspect reports it.
+		if sandbox, _ := r.inspectSandbox(types.UID(entry.Name())); sandbox != nil {
+			pods[sandbox.Labels.UID] = sandbox.Labels
+		}
+	}
+	return pods, nil
+}
+
+// RemoveSandbox implements runtime.Sandboxes.
+func (r *Runtime) RemoveSandbox(_ context.Context, uid types.UID) error {
+	dir := r.sandboxDir(uid)
+	for _, name := range []string{"net", "uts", "ipc", "shm", "image"} {
+		if err := errors.Join(safefs.Unmount(dir.path(name)), safefs.RemoveAll(dir.path(name))); err != nil {
+			return err
+		}
+	}
+	return safefs.RemoveAll(string(dir))
+}

@@ -1,0 +1,99 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+
+	"berth/runtime"
+)
+
+// containerName is the same for the same run, so that Docker itself refuses to create one twice.
+func containerName(labels runtime.ContainerLabels) string {
+	return fmt.Sprintf("berth_%s_%s_%s_%s_%d", labels.Name, labels.Pod.Name, labels.Pod.Namespace, labels.Pod.UID, labels.Attempt)
+}
+
+// Create implements runtime.Containers.
+func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
+	labels, err := spec.Labels.Encode()
+	if err != nil {
+		return "", err
+	}
+	config := &container.Config{
+		Image: spec.Image.Handle, Entrypoint: spec.Command, Cmd: spec.Args, Env: spec.Env, Labels: labels,
+		// Kubernetes ignores an image's health check.
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		// These two apply when the daemon itself shuts down.
+		StopSignal:  strconv.Itoa(int(spec.Labels.Stop.Signal)),
+		StopTimeout: new(int(spec.Labels.Stop.GracePeriod / time.Second)),
+	}
+	if len(spec.Command) == 0 {
+		config.Entrypoint = nil
+	}
+	if spec.WorkingDir != "" {
+		config.WorkingDir = path.Join("/", spec.WorkingDir)
+	}
+	sandbox := "container:" + spec.Sandbox.ID
+	host := &container.HostConfig{
+		NetworkMode: container.NetworkMode(sandbox),
+		IpcMode:     container.IpcMode(sandbox),
+		// The daemon's default driver might send the output elsewhere, or block.
+		LogConfig: container.LogConfig{Type: "json-file"},
+	}
+	if spec.Labels.Pod.HostNetwork {
+		host.NetworkMode, host.UTSMode = "host", "host"
+	}
+	for _, m := range spec.Mounts {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})
+	}
+	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
+	return created.ID, classify(err)
+}
+
+// Start implements runtime.Containers.
+func (r *Runtime) Start(ctx context.Context, id string) error {
+	// Docker would run an exited container again.
+	if state, err := r.state(ctx, id); err != nil || state != runtime.Created {
+		return classify(err)
+	}
+	err := r.client.ContainerStart(ctx, id, container.StartOptions{})
+	if err != nil {
+		if state, _ := r.state(ctx, id); state == runtime.Exited {
+			return nil
+		}
+	}
+	return classify(err)
+}
+
+func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {
+	details, err := r.client.ContainerInspect(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	return describeContainer(details, runtime.ContainerLabels{}).State, nil
+}
+
+// Signal implements runtime.Containers.
+func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
+	err := r.client.ContainerKill(ctx, id, strconv.Itoa(int(signal)))
+	if err != nil {
+		if state, inspectErr := r.state(ctx, id); inspectErr == nil && state != runtime.Running {
+			return nil
+		}
+	}
+	return ignoreNotFound(err)
+}
+
+// Release implements runtime.Containers. Docker releases a container itself when it exits.
+func (r *Runtime) Release(context.Context, string) error { return nil }
+
+// Remove implements runtime.Containers. The volumes that go with it are those that the image declared.
+func (r *Runtime) Remove(ctx context.Context, id string) error {
+	return ignoreNotFound(r.client.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true}))
+}

@@ -1,0 +1,68 @@
+// Package docker runs pods through the Docker Engine API.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/client"
+
+	"berth/runtime"
+)
+
+// Options configure the back end.
+type Options struct {
+	// Socket is the path of Docker's socket.
+	Socket string
+	Owner  runtime.Owner
+}
+
+// Runtime implements runtime.Runtime.
+type Runtime struct {
+	options Options
+	client  *client.Client
+	// importing keeps pods that start together from each importing the sandbox image.
+	importing sync.Mutex
+}
+
+var _ runtime.Runtime = (*Runtime)(nil)
+
+// New does not connect: the daemon may be away.
+func New(options Options) (*Runtime, error) {
+	c, err := client.NewClientWithOpts(client.WithHost("unix://"+options.Socket), client.WithAPIVersionNegotiation())
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{options: options, client: c}, nil
+}
+
+// Name implements runtime.Observer.
+func (r *Runtime) Name() string { return "docker" }
+
+// Close ends the connection. It leaves containers alone.
+func (r *Runtime) Close() error { return r.client.Close() }
+
+// classify gives an error its class in the contract.
+func classify(err error) error {
+	switch {
+	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return err
+	case client.IsErrConnectionFailed(err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+		return fmt.Errorf("%w: %w", runtime.ErrUnavailable, err)
+	case errdefs.IsNotFound(err):
+		return fmt.Errorf("%w: %w", runtime.ErrNotFound, err)
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return classify(err)
+}

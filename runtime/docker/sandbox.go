@@ -1,0 +1,94 @@
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	goruntime "runtime"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/runtime"
+	"berth/runtime/internal/pause"
+)
+
+// sandboxImage is made on the node. Its tag changes when the program does.
+const sandboxImage = "berth.invalid/sandbox:1"
+
+func sandboxName(uid types.UID) string { return "berth_sandbox_" + string(uid) }
+
+// CreateSandbox implements runtime.Sandboxes. Docker can share namespaces only between containers, so it is one.
+func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
+	config := &container.Config{
+		Image: sandboxImage, Entrypoint: []string{"/pause"}, User: "65535:65535", Labels: spec.Labels.Encode(), StopSignal: "SIGKILL",
+		// CNI sets up the network. This spares Docker's own set-up, which runs a second dockerd as a hook.
+		NetworkDisabled: true,
+		Hostname:        spec.Hostname,
+	}
+	host := &container.HostConfig{
+		NetworkMode: "none", IpcMode: container.IPCModeShareable, LogConfig: container.LogConfig{Type: "none"},
+		ReadonlyRootfs: true, CapDrop: []string{"ALL"},
+		// Loading a filter takes time, and the program makes two system calls.
+		SecurityOpt: []string{"no-new-privileges", "seccomp=unconfined"},
+	}
+	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
+	if errdefs.IsNotFound(err) {
+		if err = r.importSandboxImage(ctx); err == nil {
+			created, err = r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
+		}
+	}
+	if err == nil {
+		err = r.client.ContainerStart(ctx, created.ID, container.StartOptions{})
+	}
+	if err != nil {
+		return runtime.Sandbox{}, classify(err)
+	}
+	details, err := r.client.ContainerInspect(ctx, created.ID)
+	if err != nil {
+		return runtime.Sandbox{}, classify(err)
+	}
+	return describeSandbox(details), nil
+}
+
+func describeSandbox(details container.InspectResponse) runtime.Sandbox {
+	sandbox := runtime.Sandbox{ID: details.ID, Ready: details.State.Running}
+	sandbox.Labels, _ = runtime.DecodePodLabels(details.Config.Labels)
+	if sandbox.Ready && !sandbox.Labels.HostNetwork {
+		sandbox.NetNS = fmt.Sprintf("/proc/%d/ns/net", details.State.Pid)
+	}
+	return sandbox
+}
+
+func (r *Runtime) importSandboxImage(ctx context.Context) error {
+	r.importing.Lock()
+	defer r.importing.Unlock()
+	if _, err := r.client.ImageInspect(ctx, sandboxImage); !errdefs.IsNotFound(err) {
+		return err
+	}
+	program, err := pause.Executable(goruntime.GOARCH)
+	if err != nil {
+		return err
+	}
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	err = archive.WriteHeader(&tar.Header{Name: "pause", Mode: 0o555, Size: int64(len(program))})
+	_, writeErr := archive.Write(program)
+	if err := errors.Join(err, writeErr, archive.Close()); err != nil {
+		return err
+	}
+	progress, err := r.client.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, sandboxImage, image.ImportOptions{})
+	if err != nil {
+		return err
+	}
+	return followProgress(progress)
+}
+
+// RemoveSandbox implements runtime.Sandboxes.
+func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
+	return ignoreNotFound(r.client.ContainerRemove(ctx, sandboxName(uid), container.RemoveOptions{Force: true}))
+}

@@ -1,0 +1,247 @@
+package runtime
+
+import (
+	"encoding/json"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The label keys. They are a stored format: docs/formats.md describes them.
+const (
+	// LabelFormat marks what Berth made, and holds the version of the other labels.
+	LabelFormat = "io.berth.format"
+	// LabelPodUID finds all that belongs to one pod.
+	LabelPodUID = "io.kubernetes.pod.uid"
+
+	labelPodName       = "io.kubernetes.pod.name"
+	labelPodNamespace  = "io.kubernetes.pod.namespace"
+	labelContainerName = "io.kubernetes.container.name"
+	labelRestartCount  = "io.kubernetes.container.restartCount"
+	labelGracePeriod   = "io.kubernetes.pod.terminationGracePeriod"
+	labelPreStop       = "io.kubernetes.container.preStopHandler"
+	labelOwnerNode     = "io.berth.owner.node"
+	labelOwnerRoot     = "io.berth.owner.root"
+	labelSource        = "io.berth.source"
+	labelPodStarted    = "io.berth.pod.started"
+	labelHostNetwork   = "io.berth.pod.hostNetwork"
+	labelPodIPs        = "io.berth.pod.ips"
+	labelSandbox       = "io.berth.sandbox"
+	labelImage         = "io.berth.image"
+	labelImageID       = "io.berth.imageID"
+	labelStopSignal    = "io.berth.stopSignal"
+	labelBackOffStep   = "io.berth.backOffStep"
+	labelPreviousRun   = "io.berth.previousRun"
+
+	formatVersion = "1"
+	// maxLabelValue leaves room for the key within containerd's 4096 bytes for key and value together.
+	maxLabelValue = 4000
+	// maxMessage keeps an exit message within one label, even when JSON escapes every byte.
+	maxMessage = 600
+)
+
+// Owner identifies an agent.
+type Owner struct {
+	Node string
+	// Root is the agent's root folder.
+	Root string
+}
+
+// Owns holds if either half matches, so that neither a new host name nor a new root folder strands a pod.
+// Two agents on one machine are refused if they share either.
+func (o Owner) Owns(pod PodLabels) bool {
+	return pod.Owner.Node == o.Node || pod.Owner.Root == o.Root
+}
+
+// PodLabels are on a pod's sandbox and on each of its containers.
+type PodLabels struct {
+	Owner           Owner
+	Source          string
+	Namespace, Name string
+	UID             types.UID
+	Started         time.Time
+	HostNetwork     bool
+}
+
+// ContainerLabels are fixed when a container is created, as Docker cannot change them.
+type ContainerLabels struct {
+	Pod            PodLabels
+	Name           string
+	Attempt        int32
+	Image, ImageID string
+	SandboxID      string
+	PodIPs         []string
+	// BackOffStep counts the restarts in a row that led to this run.
+	BackOffStep int
+	Previous    *Run
+	Stop        StopRules
+}
+
+// Run is what remains of a container once it has been removed.
+type Run struct {
+	ID        string    `json:"id"`
+	StartedAt time.Time `json:"startedAt"`
+	Exit      Exit      `json:"exit"`
+}
+
+// StopRules are all it takes to stop a container whose manifest is gone.
+type StopRules struct {
+	GracePeriod time.Duration
+	Signal      syscall.Signal
+	// PreStop has a port number, never a port name, if the name could be resolved.
+	PreStop *v1.LifecycleHandler
+}
+
+// Seconds converts a period from a manifest without overflow.
+func Seconds(seconds int64) time.Duration {
+	return time.Duration(min(seconds, math.MaxInt32)) * time.Second
+}
+
+// Encode returns the labels of a sandbox.
+func (p PodLabels) Encode() map[string]string {
+	return map[string]string{
+		LabelFormat:       formatVersion,
+		LabelPodUID:       string(p.UID),
+		labelPodName:      p.Name,
+		labelPodNamespace: p.Namespace,
+		labelOwnerNode:    p.Owner.Node,
+		labelOwnerRoot:    p.Owner.Root,
+		labelSource:       p.Source,
+		labelPodStarted:   p.Started.UTC().Format(time.RFC3339Nano),
+		labelHostNetwork:  strconv.FormatBool(p.HostNetwork),
+	}
+}
+
+// Encode returns the labels of a container.
+func (c ContainerLabels) Encode() (map[string]string, error) {
+	labels := c.Pod.Encode()
+	labels[labelContainerName] = c.Name
+	labels[labelRestartCount] = strconv.Itoa(int(c.Attempt))
+	labels[labelImage] = c.Image
+	labels[labelImageID] = c.ImageID
+	labels[labelSandbox] = c.SandboxID
+	labels[labelPodIPs] = strings.Join(c.PodIPs, ",")
+	labels[labelBackOffStep] = strconv.Itoa(c.BackOffStep)
+	labels[labelGracePeriod] = strconv.FormatInt(int64(c.Stop.GracePeriod/time.Second), 10)
+	labels[labelStopSignal] = strconv.Itoa(int(c.Stop.Signal))
+	if err := putJSON(labels, labelPreviousRun, c.Previous); err != nil {
+		return nil, err
+	}
+	return labels, putJSON(labels, labelPreStop, c.Stop.PreStop)
+}
+
+// safeName matches what may become part of a path: pod UIDs and container names.
+var safeName = regexp.MustCompile(`^[0-9a-z][-0-9a-z]{0,62}$`)
+
+// DecodePodLabels reports false for what Berth did not make.
+func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
+	started, _ := time.Parse(time.RFC3339Nano, labels[labelPodStarted])
+	return PodLabels{
+		Owner:       Owner{Node: labels[labelOwnerNode], Root: labels[labelOwnerRoot]},
+		Source:      labels[labelSource],
+		Namespace:   labels[labelPodNamespace],
+		Name:        labels[labelPodName],
+		UID:         types.UID(labels[LabelPodUID]),
+		Started:     started,
+		HostNetwork: labels[labelHostNetwork] == "true",
+	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
+}
+
+// DecodeContainerLabels reports false for a sandbox and for what Berth did not make.
+// A damaged value gives Kubernetes' default, so that the container can still be stopped gracefully.
+func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
+	pod, ours := DecodePodLabels(labels)
+	decoded := ContainerLabels{
+		Pod:         pod,
+		Name:        labels[labelContainerName],
+		Attempt:     number(labels[labelRestartCount], 0, 0),
+		Image:       labels[labelImage],
+		ImageID:     labels[labelImageID],
+		SandboxID:   labels[labelSandbox],
+		BackOffStep: int(number(labels[labelBackOffStep], 0, 0)),
+		Previous:    getJSON[Run](labels, labelPreviousRun),
+		Stop: StopRules{
+			GracePeriod: Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),
+			Signal:      syscall.Signal(number(labels[labelStopSignal], 1, int32(syscall.SIGTERM))),
+			PreStop:     getJSON[v1.LifecycleHandler](labels, labelPreStop),
+		},
+	}
+	if ips := labels[labelPodIPs]; ips != "" {
+		decoded.PodIPs = strings.Split(ips, ",")
+	}
+	return decoded, ours && safeName.MatchString(decoded.Name)
+}
+
+func number(text string, least, fallback int32) int32 {
+	value, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || int32(value) < least {
+		return fallback
+	}
+	return int32(value)
+}
+
+// putJSON spreads a long value over KEY, KEY.1, KEY.2 and so on. It always writes KEY and ends with a
+// short part, so that labels which Docker copies from the image cannot add to the value.
+func putJSON[T any](labels map[string]string, key string, value *T) error {
+	var text string
+	if value != nil {
+		raw, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		text = string(raw)
+	}
+	for part := 0; ; part++ {
+		head := cutAtRune(text, maxLabelValue)
+		labels[partKey(key, part)], text = head, text[len(head):]
+		if isLastPart(head) {
+			return nil
+		}
+	}
+}
+
+func getJSON[T any](labels map[string]string, key string) *T {
+	var text []byte
+	for part := 0; ; part++ {
+		head := labels[partKey(key, part)]
+		if text = append(text, head...); isLastPart(head) {
+			break
+		}
+	}
+	var value *T
+	if json.Unmarshal(text, &value) != nil {
+		return nil
+	}
+	return value
+}
+
+func isLastPart(part string) bool { return len(part) <= maxLabelValue-utf8.UTFMax }
+
+func partKey(key string, part int) string {
+	if part == 0 {
+		return key
+	}
+	return key + "." + strconv.Itoa(part)
+}
+
+func shorten(message string) string {
+	return cutAtRune(strings.ToValidUTF8(message, "?"), maxMessage)
+}
+
+// cutAtRune keeps labels valid UTF-8, which both daemons' APIs need.
+func cutAtRune(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}

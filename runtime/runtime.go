@@ -1,0 +1,221 @@
+// Package runtime is the contract between the agent and a container runtime.
+//
+// Every call may be repeated after a crash at any point, and calls for one pod never wait for another pod.
+// A runtime shows and touches only what carries its Owner's labels.
+package runtime
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The classes of errors. Test for them with errors.Is.
+var (
+	// ErrUnavailable means that the daemon could not be reached, so the call may or may not have happened.
+	ErrUnavailable = errors.New("the container runtime is unavailable")
+	// ErrNotFound means that the image, container or hook does not exist.
+	ErrNotFound = errors.New("not found")
+)
+
+// Runtime is the whole contract.
+type Runtime interface {
+	Observer
+	Images
+	Sandboxes
+	Containers
+	Hooks
+}
+
+// Observer tells what runs.
+type Observer interface {
+	// Name is the scheme of container IDs in a pod's status, such as "containerd".
+	Name() string
+	// Watch returns once no later change can be missed. From then on it calls changed, which must not
+	// block, when a container or sandbox of a pod exits or is removed. The channel receives
+	// one error when the stream ends; watch and list again then.
+	Watch(ctx context.Context, changed func(types.UID)) (ended <-chan error, err error)
+	// Pods lists each pod that has a container or a sandbox.
+	Pods(ctx context.Context) ([]PodLabels, error)
+	// Inspect returns all that the runtime holds of a pod, which may be nothing.
+	Inspect(ctx context.Context, uid types.UID) (Pod, error)
+}
+
+// Images is the runtime's image store.
+type Images interface {
+	// Image finds an image on the node, or returns ErrNotFound.
+	Image(ctx context.Context, reference string) (Image, error)
+	// Pull fetches an image. A registry on localhost may use plain HTTP.
+	Pull(ctx context.Context, request PullRequest) (Image, error)
+}
+
+// Sandboxes hold the namespaces that a pod's containers share. A pod has at most one.
+type Sandboxes interface {
+	// CreateSandbox makes the namespaces, with only the loopback link up.
+	CreateSandbox(ctx context.Context, spec SandboxSpec) (Sandbox, error)
+	// RemoveSandbox succeeds if there is none.
+	RemoveSandbox(ctx context.Context, uid types.UID) error
+}
+
+// Containers are single runs: a restart is a new container with the next attempt number.
+type Containers interface {
+	// Create fails if the pod already has a container of that name and attempt.
+	Create(ctx context.Context, spec ContainerSpec) (id string, err error)
+	// Start starts a Created container. If its program cannot be run, the container
+	// becomes Exited with ReasonStartError, and Start succeeds.
+	Start(ctx context.Context, id string) error
+	// Signal signals the container's main process. A container that has exited or is gone is a success.
+	Signal(ctx context.Context, id string, signal syscall.Signal) error
+	// Release frees what an Exited container still holds, and makes its exit status durable.
+	Release(ctx context.Context, id string) error
+	// Remove refuses a running container. One that is gone is a success.
+	Remove(ctx context.Context, id string) error
+}
+
+// Hooks run commands in a container so that they outlive the agent. Their output is discarded.
+type Hooks interface {
+	// PrepareHook registers a command without running it. The name is unique within the container.
+	PrepareHook(ctx context.Context, containerID, name string, command []string) (hookID string, err error)
+	// RunHook starts the command unless that has happened, and waits for its exit code.
+	// The end of ctx ends the wait, not the command.
+	RunHook(ctx context.Context, containerID, hookID string) (exitCode int32, err error)
+}
+
+// PullRequest names an image to fetch.
+type PullRequest struct {
+	Reference string
+}
+
+// Image is an image on the node.
+type Image struct {
+	// Handle is what the runtime needs to create a container from this image.
+	Handle string
+	// ID names the contents, for a pod's status.
+	ID string
+	// StopSignal is the image's STOPSIGNAL, or "".
+	StopSignal string
+}
+
+// SandboxSpec describes a sandbox to create.
+type SandboxSpec struct {
+	Labels PodLabels
+	// Hostname is ignored on the host network, where the pod shares the node's.
+	Hostname string
+}
+
+// Sandbox is an observed sandbox.
+type Sandbox struct {
+	// ID differs each time a pod's sandbox is made.
+	ID     string
+	Labels PodLabels
+	// Ready is false for one that is half made or has died. It can only be removed.
+	Ready bool
+	// NetNS is the path of the network namespace while the sandbox is ready and has its own.
+	NetNS string
+}
+
+// ContainerSpec describes a container to create.
+type ContainerSpec struct {
+	Labels  ContainerLabels
+	Sandbox Sandbox
+	Image   Image
+	// Command replaces the image's entry point and drops its arguments. Args replaces its arguments.
+	Command, Args []string
+	// Env holds NAME=value entries that are laid over the image's.
+	Env        []string
+	WorkingDir string
+	Mounts     []Mount
+	// LogPath takes the output on a runtime that does not keep it itself.
+	LogPath string
+}
+
+// Mount binds a path of the node into a container.
+type Mount struct {
+	Source, Target string
+	ReadOnly       bool
+}
+
+// State is where a container is in its one run.
+type State string
+
+// The states, in order.
+const (
+	Created State = "created"
+	Running State = "running"
+	Exited  State = "exited"
+)
+
+// Reasons for an exit, as Kubernetes spells them.
+const (
+	ReasonCompleted  = "Completed"
+	ReasonError      = "Error"
+	ReasonOOMKilled  = "OOMKilled"
+	ReasonStartError = "StartError"
+	// ReasonUnknown is for a container whose end nobody saw, as after a power cut.
+	ReasonUnknown = "Unknown"
+)
+
+// Container is an observed container.
+type Container struct {
+	ID     string
+	Labels ContainerLabels
+	State  State
+	// StartedAt is set once the container has left Created.
+	StartedAt time.Time
+	// Exit is set when it has Exited.
+	Exit Exit
+	// Unreleased marks an Exited container that needs Release.
+	Unreleased bool
+}
+
+// Exit is how a run ended.
+type Exit struct {
+	Code    int32     `json:"code"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message,omitempty"`
+	Time    time.Time `json:"time"`
+}
+
+// ExitWithCode describes a process that ended with the given code.
+func ExitWithCode(code int32, at time.Time) Exit {
+	if code == 0 {
+		return Exit{Reason: ReasonCompleted, Time: at}
+	}
+	return Exit{Code: code, Reason: ReasonError, Time: at}
+}
+
+// FailedStart describes a container whose program could not be run.
+func FailedStart(message string, at time.Time) Exit {
+	return Exit{Code: 128, Reason: ReasonStartError, Message: shorten(message), Time: at}
+}
+
+// Pod is all that the runtime holds of one pod.
+type Pod struct {
+	Sandbox *Sandbox
+	// Containers are in no particular order.
+	Containers []Container
+}
+
+// Latest returns the newest run of the named container, or nil.
+func (p Pod) Latest(name string) *Container {
+	var latest *Container
+	for i := range p.Containers {
+		if c := &p.Containers[i]; c.Labels.Name == name && (latest == nil || c.Labels.Attempt > latest.Labels.Attempt) {
+			latest = c
+		}
+	}
+	return latest
+}
+
+// AnyRunning reports whether a container of the pod is running.
+func (p Pod) AnyRunning() bool {
+	for _, c := range p.Containers {
+		if c.State == Running {
+			return true
+		}
+	}
+	return false
+}
