@@ -1,0 +1,152 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/net/http/httpguts"
+
+	"berth/internal/backoff"
+	"berth/internal/node"
+)
+
+const usage = `berth-agent runs Kubernetes pods from a manifest directory or URL, on containerd or Docker.
+
+Usage:
+  berth-agent [flags]          run the agent; stopping it leaves the pods running
+  berth-agent reset [flags]    stop every pod gracefully, and remove the pod network
+
+Flags:
+`
+
+type settings struct {
+	manifestPath  string
+	fileFrequency time.Duration
+	manifestURL   string
+	urlHeader     http.Header
+	httpFrequency time.Duration
+	root          string
+	nodeName      string
+	nodeIP        netip.Addr
+	runtime       string
+	runtimeSocket string
+	cgroupRoot    string
+	statusAddr    string
+	cniConfDir    string
+	cniBinDirs    []string
+	podCIDR       netip.Prefix
+	resolvConf    string
+	backOff       backoff.Policy
+	resync        time.Duration
+	logLevel      slog.Level
+	logFormat     string
+}
+
+func parseFlags(args []string) (settings, error) {
+	var s settings
+	var headers []string
+	flags := pflag.NewFlagSet("berth-agent", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() { fmt.Print(usage, flags.FlagUsagesWrapped(110)) }
+
+	flags.StringVar(&s.manifestPath, "pod-manifest-path", "/etc/berth/manifests", "directory of pod manifests, or one file; empty turns this source off")
+	flags.DurationVar(&s.fileFrequency, "file-check-frequency", 20*time.Second, "how often the directory is rescanned, as insurance against a lost event")
+	flags.StringVar(&s.manifestURL, "manifest-url", "", "URL of more pod manifests")
+	flags.StringArrayVar(&headers, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
+	flags.DurationVar(&s.httpFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
+	flags.StringVar(&s.root, "root-dir", "/var/lib/berth", "folder for the agent's state and the pods' volumes")
+	flags.StringVar(&s.nodeName, "hostname-override", "", "the node's name (default: the host name)")
+	flags.TextVar(&s.nodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
+	flags.StringVar(&s.runtime, "runtime", runtimeAuto, "auto, containerd or docker")
+	flags.StringVar(&s.runtimeSocket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
+	flags.StringVar(&s.cgroupRoot, "cgroup-root", "/berth", "cgroup under which containers run on containerd")
+	flags.StringVar(&s.statusAddr, "status-addr", "127.0.0.1:10255", "address of the read-only status endpoint")
+	flags.StringVar(&s.cniConfDir, "cni-conf-dir", "/etc/cni/net.d", "folder of CNI configurations; if it has none, the built-in bridge is used")
+	flags.StringSliceVar(&s.cniBinDirs, "cni-bin-dir", []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}, "folders of CNI plugins")
+	flags.TextVar(&s.podCIDR, "pod-cidr", netip.MustParsePrefix("10.87.0.0/16"), "IPv4 `range` of the built-in bridge")
+	flags.StringVar(&s.resolvConf, "resolv-conf", "/etc/resolv.conf", "resolver file that pods inherit")
+	flags.DurationVar(&s.backOff.Start, "backoff-start", 10*time.Second, "first delay between restarts of a container, and between failed pulls")
+	flags.DurationVar(&s.backOff.Max, "backoff-max", 5*time.Minute, "longest such delay")
+	flags.DurationVar(&s.resync, "sync-frequency", time.Minute, "how often pods, leftovers and firewall rules are checked, as insurance")
+	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
+	flags.StringVar(&s.logFormat, "logging-format", "text", "text or json")
+
+	if err := flags.Parse(args); err != nil {
+		return s, err
+	}
+	if flags.NArg() > 0 {
+		// The word is not repeated: it is often the secret half of an unquoted header.
+		return s, errors.New("there is an argument that belongs to no flag; put a command first, and quote values that have spaces")
+	}
+	var err error
+	if s.urlHeader, err = parseHeaders(headers); err != nil {
+		return s, err
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if value, isDuration := flags.GetDuration(flag.Name); isDuration == nil && value <= 0 {
+			err = fmt.Errorf("--%s must be positive, such as %s", flag.Name, flag.DefValue)
+		}
+	})
+	if err != nil {
+		return s, err
+	}
+	return s, s.complete()
+}
+
+// complete checks the settings, and fills in those that depend on the machine.
+func (s *settings) complete() (err error) {
+	s.runtimeSocket, s.podCIDR = strings.TrimPrefix(s.runtimeSocket, "unix://"), s.podCIDR.Masked()
+	switch {
+	case !slices.Contains([]string{runtimeAuto, runtimeContainerd, runtimeDocker}, s.runtime):
+		return fmt.Errorf("--runtime is %q; use auto, containerd or docker", s.runtime)
+	case s.runtimeSocket != "" && !filepath.IsAbs(s.runtimeSocket):
+		return errors.New("--container-runtime-endpoint must be a socket on this machine, such as unix:///run/containerd/containerd.sock")
+	case !s.podCIDR.Addr().Is4() || s.podCIDR.Bits() > 30:
+		return errors.New("--pod-cidr must be an IPv4 range of at least four addresses, such as 10.87.0.0/16")
+	case s.nodeIP.IsUnspecified() || s.nodeIP.IsMulticast():
+		return errors.New("--node-ip must be one of this machine's addresses")
+	case s.backOff.Max < s.backOff.Start:
+		return errors.New("--backoff-max must not be shorter than --backoff-start")
+	case s.logFormat != "text" && s.logFormat != "json":
+		return fmt.Errorf("--logging-format is %q; use text or json", s.logFormat)
+	case s.root == "":
+		return errors.New("--root-dir must name a folder")
+	}
+	if s.root, err = filepath.Abs(s.root); err != nil {
+		return err
+	}
+	s.nodeName, err = node.Name(s.nodeName)
+	return err
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for i, line := range lines {
+		name, value, separated := strings.Cut(line, ":")
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !separated || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("--manifest-url-header number %d is not valid; write it as 'Name: value', on one line", i+1)
+		}
+		header.Add(name, value)
+	}
+	return header, nil
+}
+
+func (s settings) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/statefile"
+	"berth/runtime"
+	"berth/runtime/containerd"
+	"berth/runtime/docker"
+)
+
+const (
+	runtimeAuto       = "auto"
+	runtimeContainerd = "containerd"
+	runtimeDocker     = "docker"
+)
+
+// candidate is a place where a runtime may be. The chosen one is stored.
+type candidate struct {
+	Runtime string `json:"runtime"`
+	Socket  string `json:"socket"`
+}
+
+func runtimeChoiceFile(root string) statefile.File[candidate] {
+	return statefile.File[candidate]{Path: filepath.Join(root, "runtime.json")}
+}
+
+type backend interface {
+	runtime.Runtime
+	Close() error
+}
+
+// autoRuntime picks a back end at the first Watch that finds one, so the agent can start before any runtime has.
+// The lifecycle makes no other call until a Watch has succeeded.
+type autoRuntime struct {
+	backend
+	settings settings
+	owner    runtime.Owner
+}
+
+func newAutoRuntime(s settings, owner runtime.Owner) *autoRuntime {
+	return &autoRuntime{settings: s, owner: owner}
+}
+
+func (a *autoRuntime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
+	if a.backend == nil {
+		if err := a.choose(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return a.backend.Watch(ctx, changed)
+}
+
+// candidates are in order of preference. Without flags, a node stays with its last runtime even while
+// that is away: pods would otherwise start twice when the daemons come up in another order.
+func (a *autoRuntime) candidates() []candidate {
+	s := a.settings
+	all := []candidate{
+		{runtimeContainerd, "/run/containerd/containerd.sock"},
+		{runtimeDocker, "/run/docker.sock"},
+		{runtimeDocker, "/var/run/docker.sock"},
+	}
+	if s.runtimeSocket != "" {
+		all = []candidate{{runtimeContainerd, s.runtimeSocket}, {runtimeDocker, s.runtimeSocket}}
+	}
+	wanted := s.runtime
+	if last, found, _ := runtimeChoiceFile(s.root).Load(); found && wanted == runtimeAuto && s.runtimeSocket == "" {
+		return []candidate{last}
+	}
+	return slices.DeleteFunc(all, func(c candidate) bool { return wanted != runtimeAuto && c.Runtime != wanted })
+}
+
+// choose takes the first runtime that holds pods of this node, or else the first that answers.
+func (a *autoRuntime) choose(ctx context.Context) error {
+	var chosen candidate
+	var failures []string
+	for _, c := range a.candidates() {
+		found, hasPods, err := a.probe(ctx, c)
+		if err != nil {
+			failures = append(failures, fmt.Sprintf("%s at %s: %v", c.Runtime, c.Socket, err))
+			continue
+		}
+		if a.backend == nil || hasPods {
+			a.backend, found, chosen = found, a.backend, c
+		}
+		if found != nil {
+			_ = found.Close()
+		}
+		if hasPods {
+			break
+		}
+	}
+	if a.backend == nil {
+		return fmt.Errorf("%w (%s); start it, or set --runtime and --container-runtime-endpoint", runtime.ErrUnavailable, strings.Join(failures, "; "))
+	}
+	return runtimeChoiceFile(a.settings.root).Save(chosen)
+}
+
+func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, hasPods bool, err error) {
+	if _, err := os.Stat(c.Socket); err != nil {
+		return nil, false, errors.Unwrap(err)
+	}
+	if c.Runtime == runtimeDocker {
+		found, err = docker.New(docker.Options{Socket: c.Socket, Owner: a.owner})
+	} else {
+		found, err = containerd.New(containerd.Options{
+			Socket: c.Socket, Owner: a.owner, SandboxDir: filepath.Join(runDir, "sandboxes"), CgroupRoot: a.settings.cgroupRoot,
+		})
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	pods, err := found.Pods(ctx)
+	if err != nil {
+		return nil, false, errors.Join(err, found.Close())
+	}
+	return found, len(pods) > 0, nil
+}

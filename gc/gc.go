@@ -1,0 +1,116 @@
+// Package gc removes what nothing uses: dead containers, sandboxes, addresses and pod folders.
+//
+// It decides what is garbage, not when to collect. Each call for a pod comes from the goroutine
+// that owns the pod, so collecting never races with starting.
+package gc
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/podfs"
+	"berth/internal/safefs"
+	"berth/runtime"
+)
+
+// Network is the part of the pod network that collecting needs.
+type Network interface {
+	Detach(ctx context.Context, uid types.UID, sandboxID, netNS string) error
+	Pods() ([]types.UID, error)
+}
+
+// Collector collects for one agent.
+type Collector struct {
+	Runtime runtime.Runtime
+	Network Network
+	// Root is the agent's root folder.
+	Root string
+	Log  *slog.Logger
+}
+
+// garbage picks all dead runs but each container's last, and those last runs that still hold resources.
+func garbage(pod runtime.Pod) (remove, release []runtime.Container) {
+	lastDead := map[string]int32{}
+	for _, c := range pod.Containers {
+		if c.State == runtime.Exited {
+			lastDead[c.Labels.Name] = max(lastDead[c.Labels.Name], c.Labels.Attempt)
+		}
+	}
+	for _, c := range pod.Containers {
+		switch {
+		case c.State != runtime.Running && c.Labels.Attempt < lastDead[c.Labels.Name]:
+			remove = append(remove, c)
+		case c.Unreleased:
+			release = append(release, c)
+		}
+	}
+	return remove, release
+}
+
+// HasGarbage reports whether Prune has work to do.
+func (c *Collector) HasGarbage(pod runtime.Pod) bool {
+	remove, release := garbage(pod)
+	return len(remove)+len(release) > 0
+}
+
+// Prune removes a pod's dead containers, except the last run of each.
+func (c *Collector) Prune(ctx context.Context, pod runtime.Pod) error {
+	remove, release := garbage(pod)
+	var errs []error
+	for _, dead := range release {
+		errs = append(errs, c.Runtime.Release(ctx, dead.ID))
+	}
+	for _, dead := range remove {
+		// Files first: the container is the only reminder of them.
+		err := podfs.Of(c.Root, dead.Labels.Pod.UID).RemoveRun(dead.Labels.Name, dead.Labels.Attempt)
+		if err == nil {
+			err = c.Runtime.Remove(ctx, dead.ID)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// RemoveSandbox frees the address, host ports and namespaces of a pod in which nothing runs.
+func (c *Collector) RemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+	if pod.AnyRunning() {
+		return errors.New("a container is still running")
+	}
+	var sandbox runtime.Sandbox
+	if pod.Sandbox != nil {
+		sandbox = *pod.Sandbox
+	}
+	if err := c.Network.Detach(ctx, uid, sandbox.ID, sandbox.NetNS); err != nil {
+		return err
+	}
+	return c.Runtime.RemoveSandbox(ctx, uid)
+}
+
+// RemovePod removes all of a pod in which nothing runs. A mount in its folder stays, with a warning.
+func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+	var removals errgroup.Group
+	removals.Go(func() error { return c.RemoveSandbox(ctx, uid, pod) })
+	for _, dead := range pod.Containers {
+		removals.Go(func() error { return c.Runtime.Remove(ctx, dead.ID) })
+	}
+	if err := removals.Wait(); err != nil {
+		return err
+	}
+	err := podfs.Of(c.Root, uid).Remove()
+	if errors.Is(err, safefs.ErrMounted) {
+		c.Log.Warn("a removed pod's folder stays for now", "uid", uid, "error", err)
+		return nil
+	}
+	return err
+}
+
+// Traces lists the pods that have a folder or an address, whether or not the runtime knows them.
+func (c *Collector) Traces() ([]types.UID, error) {
+	folders, folderErr := podfs.Pods(c.Root)
+	attached, networkErr := c.Network.Pods()
+	return append(folders, attached...), errors.Join(folderErr, networkErr)
+}

@@ -1,0 +1,78 @@
+// Package node finds out about the machine, and claims it for one agent.
+package node
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Name is the override, or else the host name, in lower case as the kubelet has it.
+func Name(override string) (string, error) {
+	name := override
+	if name == "" {
+		var err error
+		if name, err = os.Hostname(); err != nil {
+			return "", err
+		}
+	}
+	name = strings.ToLower(strings.TrimSpace(name))
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q cannot be a node's name; set --hostname-override to letters, digits, '-' and '.'", name)
+	}
+	return name, nil
+}
+
+// Uplink is the link of the IPv4 default route, or nil.
+func Uplink() netlink.Link {
+	routes, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{}, netlink.RT_FILTER_DST)
+	if err != nil || len(routes) == 0 {
+		return nil
+	}
+	link, err := netlink.LinkByIndex(routes[0].LinkIndex)
+	if err != nil {
+		return nil
+	}
+	return link
+}
+
+// AddressSource returns a function that gives the node's address: the fixed one if that is valid.
+// Otherwise it looks again every few seconds when asked, as an address may come or change at any time.
+func AddressSource(fixed netip.Addr) func() string {
+	if fixed.IsValid() {
+		return fixed.String
+	}
+	var mu sync.Mutex
+	var found string
+	var foundAt time.Time
+	return func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(foundAt) > 5*time.Second {
+			found, foundAt = address().String(), time.Now()
+		}
+		return found
+	}
+}
+
+// address is that of the uplink. Offline it is any other address that is not on a container bridge, or else loopback.
+func address() netip.Addr {
+	addresses, _ := netlink.AddrList(Uplink(), netlink.FAMILY_V4)
+	for _, address := range addresses {
+		ip, _ := netip.AddrFromSlice(address.IP.To4())
+		if ip.IsGlobalUnicast() && !isContainerBridge(address.Label) {
+			return ip
+		}
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+func isContainerBridge(link string) bool {
+	return link == "berth0" || link == "docker0" || link == "cni0"
+}

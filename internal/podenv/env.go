@@ -1,0 +1,75 @@
+// Package podenv works out a container's environment.
+package podenv
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Env is a set of variables in the order in which they were first set.
+type Env struct {
+	hostname string
+	names    []string
+	values   map[string]string
+}
+
+// Resolve returns the container's variables.
+func Resolve(container *v1.Container, hostname string) *Env {
+	env := &Env{hostname: hostname, values: map[string]string{}}
+	for _, variable := range container.Env {
+		env.set(variable.Name, env.Expand(variable.Value))
+	}
+	return env
+}
+
+func (e *Env) set(name, value string) {
+	if _, known := e.values[name]; !known {
+		e.names = append(e.names, name)
+	}
+	e.values[name] = value
+}
+
+// List returns NAME=value entries. HOSTNAME is among them, but $(HOSTNAME) does not expand, as in Kubernetes.
+func (e *Env) List() []string {
+	var list []string
+	if _, set := e.values["HOSTNAME"]; !set {
+		list = append(list, "HOSTNAME="+e.hostname)
+	}
+	for _, name := range e.names {
+		list = append(list, name+"="+e.values[name])
+	}
+	return list
+}
+
+// Expand replaces $(NAME) by its value and $$ by $. A reference to an unknown name stays as it is.
+func (e *Env) Expand(text string) string {
+	var out strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, "$")
+		out.WriteString(before)
+		if !found {
+			return out.String()
+		}
+		reference, after, closed := strings.Cut(rest, ")")
+		name, opened := strings.CutPrefix(reference, "(")
+		value, known := e.values[name]
+		switch {
+		case !opened || !closed:
+			value, after = "$", strings.TrimPrefix(rest, "$")
+		case !known:
+			value = "$(" + name + ")"
+		}
+		out.WriteString(value)
+		text = after
+	}
+}
+
+// ExpandAll expands each word of a command line.
+func (e *Env) ExpandAll(words []string) []string {
+	var expanded []string
+	for _, word := range words {
+		expanded = append(expanded, e.Expand(word))
+	}
+	return expanded
+}

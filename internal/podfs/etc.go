@@ -1,0 +1,171 @@
+package podfs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/podspec"
+)
+
+// resolvedUpstream lists the servers behind systemd-resolved's stub on 127.0.0.53.
+const resolvedUpstream = "/run/systemd/resolve/resolv.conf"
+
+// prepareEtc writes the pod's /etc/hosts, /etc/hostname and /etc/resolv.conf.
+func (f Folder) prepareEtc(run Run) ([]Mount, error) {
+	hostname, hosts := podspec.Hostname(run.Pod), ""
+	var err error
+	if run.Pod.Spec.HostNetwork {
+		if hostname, err = os.Hostname(); err != nil {
+			return nil, err
+		}
+		hosts, err = readIfPresent("/etc/hosts")
+	} else {
+		hosts = podHosts(hostname, run.PodIPs)
+	}
+	resolver, resolverErr := nodeResolver(run.ResolvConf, run.Pod.Spec.HostNetwork)
+	if err := errors.Join(err, resolverErr); err != nil {
+		return nil, err
+	}
+	var mounts []Mount
+	for _, file := range []struct{ name, content string }{
+		{"hosts", hosts + aliasLines(run.Pod.Spec.HostAliases)},
+		{"hostname", hostname + "\n"},
+		{"resolv.conf", resolver.forPod(&run.Pod.Spec).String()},
+	} {
+		if err := writeInPlace(f.path(file.name), file.content); err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, Mount{Source: f.path(file.name), Target: "/etc/" + file.name})
+	}
+	return mounts, nil
+}
+
+// writeInPlace keeps the inode, which the pod's running containers have mounted.
+func writeInPlace(path, content string) error {
+	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(content)) {
+		if current, err := os.ReadFile(path); err == nil && string(current) == content {
+			return nil
+		}
+	}
+	return errors.Join(os.WriteFile(path, []byte(content), 0o644), os.Chmod(path, 0o644))
+}
+
+func readIfPresent(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(content), err
+}
+
+func podHosts(hostname string, ips []string) string {
+	hosts := "# Written by Berth.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+	for _, ip := range ips {
+		hosts += ip + "\t" + hostname + "\n"
+	}
+	return hosts
+}
+
+func aliasLines(aliases []v1.HostAlias) string {
+	var lines strings.Builder
+	for _, alias := range aliases {
+		fmt.Fprintf(&lines, "\n%s\t%s\n", alias.IP, strings.Join(alias.Hostnames, "\t"))
+	}
+	return lines.String()
+}
+
+type resolver struct {
+	servers, searches, options []string
+}
+
+// nodeResolver reads the node's settings. A pod with its own network cannot reach the node's loopback,
+// so it gets the servers behind systemd-resolved's stub in place of loopback ones.
+func nodeResolver(path string, hostNetwork bool) (resolver, error) {
+	text, err := readIfPresent(path)
+	settings := parseResolver(text)
+	if err != nil || hostNetwork || !slices.ContainsFunc(settings.servers, isLoopback) {
+		return settings, err
+	}
+	if settings.servers = slices.DeleteFunc(settings.servers, isLoopback); len(settings.servers) == 0 {
+		text, err = readIfPresent(resolvedUpstream)
+		settings.servers = slices.DeleteFunc(parseResolver(text).servers, isLoopback)
+	}
+	return settings, err
+}
+
+func isLoopback(server string) bool {
+	address, err := netip.ParseAddr(server)
+	return err == nil && address.IsLoopback()
+}
+
+func parseResolver(text string) resolver {
+	var settings resolver
+	for line := range strings.Lines(text) {
+		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
+			line = line[:comment]
+		}
+		words := strings.Fields(line)
+		if len(words) < 2 {
+			continue
+		}
+		switch words[0] {
+		case "nameserver":
+			settings.servers = append(settings.servers, words[1])
+		case "search", "domain":
+			settings.searches = slices.DeleteFunc(words[1:], func(domain string) bool { return domain == "." })
+		case "options":
+			settings.options = append(settings.options, words[1:]...)
+		}
+	}
+	return settings
+}
+
+// forPod applies dnsPolicy and dnsConfig. Without cluster DNS, every policy but None starts from the node's settings.
+func (r resolver) forPod(spec *v1.PodSpec) resolver {
+	if spec.DNSPolicy == v1.DNSNone {
+		r = resolver{}
+	}
+	if config := spec.DNSConfig; config != nil {
+		r.servers, r.searches = appendNew(r.servers, config.Nameservers), appendNew(r.searches, config.Searches)
+		for _, option := range config.Options {
+			r.options = slices.DeleteFunc(r.options, func(old string) bool { return strings.HasPrefix(old+":", option.Name+":") })
+			if option.Value != nil {
+				option.Name += ":" + *option.Value
+			}
+			r.options = append(r.options, option.Name)
+		}
+	}
+	r.servers = r.servers[:min(len(r.servers), podspec.MaxNameservers)]
+	r.searches = r.searches[:min(len(r.searches), podspec.MaxSearchDomains)]
+	return r
+}
+
+func appendNew(list, additions []string) []string {
+	for _, addition := range additions {
+		if !slices.Contains(list, addition) {
+			list = append(list, addition)
+		}
+	}
+	return list
+}
+
+func (r resolver) String() string {
+	var text strings.Builder
+	for _, server := range r.servers {
+		fmt.Fprintln(&text, "nameserver", server)
+	}
+	if len(r.searches) > 0 {
+		fmt.Fprintln(&text, "search", strings.Join(r.searches, " "))
+	}
+	if len(r.options) > 0 {
+		fmt.Fprintln(&text, "options", strings.Join(r.options, " "))
+	}
+	return text.String()
+}

@@ -1,0 +1,134 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/podspec"
+	"berth/runtime"
+)
+
+// signalAttempts bounds the tries of a stop signal that the runtime rejects, so that SIGKILL still follows.
+const signalAttempts = 3
+
+var errNeverPull = errors.New("the image is not on the node and imagePullPolicy is Never; load the image or change the policy")
+
+// actionFor binds a step to a copy of what it needs from the worker's state.
+func (w *worker) actionFor(s step) action {
+	pod, observed := w.state.wish.pod, w.state.observed
+	var run runtime.Container
+	for _, c := range observed.Containers {
+		if c.Labels.Name == s.container && c.Labels.Attempt == s.attempt {
+			run = c
+		}
+	}
+	switch s.kind {
+	case stepImage:
+		return w.findImage(podspec.Container(&pod.Spec, s.container))
+	case stepSandbox:
+		return w.createSandbox(pod)
+	case stepNetwork:
+		return plain(func(ctx context.Context) error {
+			return w.Network.Attach(ctx, pod, observed.Sandbox.ID, observed.Sandbox.NetNS)
+		})
+	case stepCreate:
+		return w.create(podspec.Container(&pod.Spec, s.container), s.attempt)
+	case stepStart:
+		return w.startContainer(run)
+	case stepPostStart:
+		return w.postStart(run, podspec.Container(&pod.Spec, s.container))
+	case stepPreStop:
+		return w.preStop(run)
+	case stepSignal:
+		return w.signal(run, w.state.setbacks[s].count+1 >= signalAttempts)
+	case stepKill:
+		w.log.Warn("killing container, as its grace period is over", "container", s.container)
+		return plain(func(ctx context.Context) error { return w.Runtime.Signal(ctx, run.ID, syscall.SIGKILL) })
+	case stepDiscard:
+		return plain(func(ctx context.Context) error { return w.Runtime.Remove(ctx, run.ID) })
+	case stepPrune:
+		return plain(func(ctx context.Context) error { return w.Collector.Prune(ctx, observed) })
+	case stepRemoveSandbox:
+		return plain(func(ctx context.Context) error { return w.Collector.RemoveSandbox(ctx, w.uid, observed) })
+	case stepRemovePod:
+		return then(func(ctx context.Context) error { return w.Collector.RemovePod(ctx, w.uid, observed) }, func() { w.gone = true })
+	}
+	panic("lifecycle: no action for step " + s.kind)
+}
+
+// plain is an action whose effect the next observation shows.
+func plain(call func(context.Context) error) action { return then(call, nil) }
+
+// then is an action that makes a change once its call has succeeded.
+func then(call func(context.Context) error, change func()) action {
+	return func(ctx context.Context) (func(), error) {
+		if err := call(ctx); err != nil {
+			return nil, err
+		}
+		return change, nil
+	}
+}
+
+func (w *worker) findImage(container *v1.Container) action {
+	var image runtime.Image
+	return then(func(ctx context.Context) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, pullTimeout)
+		defer cancel()
+		if container.ImagePullPolicy != v1.PullAlways {
+			if image, err = w.Runtime.Image(ctx, container.Image); !errors.Is(err, runtime.ErrNotFound) {
+				return err
+			}
+		}
+		if container.ImagePullPolicy == v1.PullNever {
+			return errNeverPull
+		}
+		image, err = w.Runtime.Pull(ctx, runtime.PullRequest{Reference: container.Image})
+		return err
+	}, func() { w.state.images[container.Name] = image })
+}
+
+func (w *worker) createSandbox(pod *v1.Pod) action {
+	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: podspec.Hostname(pod)}
+	return plain(func(ctx context.Context) error {
+		sandbox, err := w.Runtime.CreateSandbox(ctx, spec)
+		if err == nil && !sandbox.Ready {
+			err = errors.New("the sandbox died as it started")
+		}
+		if err != nil && ctx.Err() == nil {
+			// Left in place, it would be removed and made again without any back-off.
+			return errors.Join(err, w.Runtime.RemoveSandbox(ctx, w.uid))
+		}
+		return err
+	})
+}
+
+func (w *worker) startContainer(c runtime.Container) action {
+	return then(func(ctx context.Context) error { return w.Runtime.Start(ctx, c.ID) },
+		func() { w.log.Info("started container", "container", c.Labels.Name, "restarts", c.Labels.Attempt) })
+}
+
+// signal notes the time after the call, so that the 2 s minimum is never counted from too early.
+func (w *worker) signal(c runtime.Container, lastAttempt bool) action {
+	return func(ctx context.Context) (func(), error) {
+		err := w.Runtime.Signal(ctx, c.ID, c.Labels.Stop.Signal)
+		if err != nil && (!lastAttempt || transient(err)) {
+			return nil, err
+		}
+		signalled := time.Now()
+		return func() {
+			if w.state.record.Runs[c.ID].Stop.PreStop.Due {
+				w.log.Warn("preStop hook was cut off at the deadline", "container", c.Labels.Name)
+			}
+			w.state.record = w.state.record.withRun(c.ID, func(run *runRecord) { run.Stop.Signalled = signalled })
+		}, err
+	}
+}
+
+// transient tells a failure to reach the runtime from its verdict.
+func transient(err error) bool {
+	return errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,156 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/desired"
+	"berth/runtime"
+	"berth/status"
+)
+
+// report is what a worker keeps to describe its pod.
+type report struct {
+	// pod is the last wanted version, or one made up from labels. It is nil while there is neither.
+	pod     *v1.Pod
+	started time.Time
+	plan    plan
+	status  v1.PodStatus
+	// timed means that the pod's start needs no measuring: it has been measured, or came before this run of the agent.
+	timed bool
+}
+
+// adopt takes from the labels what an earlier run of the agent knew.
+func (w *worker) adopt() {
+	var labels runtime.PodLabels
+	switch observed := w.state.observed; {
+	case len(observed.Containers) > 0:
+		labels = observed.Containers[0].Labels.Pod
+	case observed.Sandbox != nil:
+		labels = observed.Sandbox.Labels
+	default:
+		return
+	}
+	if !labels.Started.IsZero() && !labels.Started.Equal(w.report.started) {
+		w.report.started, w.report.timed = labels.Started, true
+	}
+	if w.report.pod == nil {
+		w.describe(podFromLabels(labels, w.state.observed))
+	}
+}
+
+func podFromLabels(labels runtime.PodLabels, observed runtime.Pod) *v1.Pod {
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: labels.Namespace, Name: labels.Name, UID: labels.UID,
+			Annotations: map[string]string{desired.SourceAnnotation: labels.Source},
+		},
+		Spec: v1.PodSpec{NodeName: labels.Owner.Node, HostNetwork: labels.HostNetwork},
+	}
+	for _, c := range observed.Containers {
+		if observed.Latest(c.Labels.Name).ID == c.ID {
+			pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: c.Labels.Name, Image: c.Labels.Image})
+			pod.Spec.TerminationGracePeriodSeconds = new(int64(c.Labels.Stop.GracePeriod / time.Second))
+		}
+	}
+	slices.SortFunc(pod.Spec.Containers, func(a, b v1.Container) int { return cmp.Compare(a.Name, b.Name) })
+	return pod
+}
+
+func (w *worker) publish() {
+	if w.report.pod == nil {
+		return
+	}
+	pod := *w.report.pod
+	pod.CreationTimestamp = metav1.NewTime(w.report.started)
+	terminating := w.state.record.Terminating
+	if !terminating.IsZero() {
+		grace := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(0)))
+		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = grace, new(metav1.NewTime(terminating.Add(runtime.Seconds(*grace))))
+	}
+	facts := status.Facts{
+		Spec: &pod.Spec, Observed: runtime.Pod{Sandbox: w.state.observed.Sandbox},
+		HostIP: w.NodeIP(), PodIPs: w.podIPs(), Started: w.report.started, SandboxReady: w.state.sandboxReady(),
+		Waiting: w.report.plan.waiting, Unready: w.report.plan.unready, Ended: !terminating.IsZero() || w.state.refusal != "",
+	}
+	for _, c := range w.state.observed.Containers {
+		facts.RuntimeName = w.Runtime.Name()
+		facts.Observed.Containers = append(facts.Observed.Containers, w.state.record.explain(c))
+	}
+	facts.Reason, facts.Message = w.headline()
+	pod.Status = status.Derive(facts, w.report.status, time.Now())
+	if pod.Status.Phase == v1.PodRunning && !w.report.timed {
+		w.report.timed = true
+		w.Metrics.PodStart.Observe(time.Since(w.report.started).Seconds())
+	}
+	w.report.status = pod.Status
+	w.Status.SetPod(&pod)
+}
+
+// podIPs keeps a finished pod's last addresses, as the kubelet does.
+func (w *worker) podIPs() []string {
+	if ips := w.state.sandboxIPs(); len(ips) > 0 || len(w.report.plan.waiting) > 0 {
+		return ips
+	}
+	var newest runtime.Container
+	for _, c := range w.state.observed.Containers {
+		if c.StartedAt.After(newest.StartedAt) {
+			newest = c
+		}
+	}
+	return newest.Labels.PodIPs
+}
+
+// explain adds to a container's exit why Berth stopped it.
+func (r record) explain(c runtime.Container) runtime.Container {
+	if stop := r.Runs[c.ID].Stop; c.State == runtime.Exited && stop.begun() && stop.Cause != causeRemoved && c.Exit.Message == "" {
+		c.Exit.Message = "stopped, as " + stop.Detail
+	}
+	return c
+}
+
+// headline says what holds the pod as a whole, if anything does.
+func (w *worker) headline() (reason, message string) {
+	switch s := w.state; {
+	case s.wish.outage != "":
+		return "RuntimeUnavailable", "waiting for the container runtime: " + s.wish.outage
+	case w.sight.err != nil:
+		return "RuntimeUnavailable", "cannot inspect the pod: " + w.sight.err.Error()
+	case !s.record.Terminating.IsZero():
+		return "Terminating", s.terminationProgress()
+	case s.wish.hold != "":
+		return "SourceUnread", "no source lists this pod, but it is kept because " + s.wish.hold
+	case s.refusal != "":
+		return "UnsupportedField", s.refusal
+	}
+	return "", ""
+}
+
+func (s situation) terminationProgress() string {
+	var parts []string
+	for _, c := range s.observed.Containers {
+		stop := s.record.Runs[c.ID].Stop
+		if c.State != runtime.Running {
+			continue
+		}
+		switch kind, until := stop.next(s.now); kind {
+		case stepPreStop:
+			parts = append(parts, fmt.Sprintf("container %s runs its preStop hook, until %s at most", c.Labels.Name, until.UTC().Format(time.RFC3339)))
+		case "":
+			parts = append(parts, fmt.Sprintf("container %s has its stop signal, and is killed at %s", c.Labels.Name, until.UTC().Format(time.RFC3339)))
+		default:
+			parts = append(parts, fmt.Sprintf("container %s is being signalled", c.Labels.Name))
+		}
+	}
+	slices.Sort(parts)
+	if err := s.setbacks[step{kind: stepRemovePod}].err; err != nil {
+		return "cannot remove the pod: " + err.Error()
+	}
+	return cmp.Or(strings.Join(parts, "; "), "removing the pod's containers, network and folder")
+}

@@ -1,0 +1,84 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/backoff"
+	"berth/runtime"
+)
+
+// runtimePart is the runtime's name among the readiness checks.
+const runtimePart = "runtime"
+
+// survey is a full listing of the node's pods, or the reason why there is none.
+type survey struct {
+	pods   []runtime.PodLabels
+	traces []types.UID
+	outage string
+}
+
+// followRuntime subscribes, lists and follows, and starts over whenever that breaks.
+func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
+	reconnect, failures := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}, 0
+	for {
+		err := m.follow(ctx, func(found survey) {
+			failures = 0
+			if m.options.Status.SetHealth(runtimePart, nil) {
+				m.options.Log.Info("connected to the container runtime", "runtime", m.options.Runtime.Name())
+			}
+			report(found)
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		if m.options.Status.SetHealth(runtimePart, err) {
+			m.options.Log.Warn("waiting for the container runtime", "error", err)
+		}
+		report(survey{outage: err.Error()})
+		failures++
+		if backoff.Wait(ctx, reconnect.Delay(failures)) != nil {
+			return
+		}
+	}
+}
+
+func (m *Manager) follow(ctx context.Context, report func(survey)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended, err := m.options.Runtime.Watch(ctx, m.notify)
+	if err != nil {
+		return err
+	}
+	for {
+		found, err := m.survey(ctx)
+		if err != nil {
+			return err
+		}
+		report(found)
+		select {
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-m.doubted:
+		case <-time.After(m.options.Resync):
+		}
+	}
+}
+
+func (m *Manager) survey(ctx context.Context) (survey, error) {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	pods, err := m.options.Runtime.Pods(ctx)
+	if err != nil {
+		return survey{}, err
+	}
+	traces, err := m.options.Collector.Traces()
+	if err != nil {
+		m.options.Log.Warn("cannot list what removed pods left behind", "error", err)
+	}
+	return survey{pods: pods, traces: traces}, nil
+}

@@ -1,0 +1,93 @@
+package status
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/desired"
+)
+
+// Endpoint is the read-only local HTTP endpoint.
+type Endpoint struct {
+	Store   *Store
+	Sources func() []desired.SourceReport
+	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
+	Metrics prometheus.Gatherer
+}
+
+// Handler returns the endpoint's routes.
+func (e Endpoint) Handler() http.Handler {
+	gauges := prometheus.NewRegistry()
+	gauges.MustRegister(newGauges(e))
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
+	mux.HandleFunc("GET /readyz", e.serveReadiness)
+	mux.HandleFunc("GET /pods", e.servePods)
+	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, struct {
+			Sources []desired.SourceReport `json:"sources"`
+		}{e.Sources()})
+	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
+	return mux
+}
+
+func (e Endpoint) servePods(w http.ResponseWriter, _ *http.Request) {
+	list := v1.PodList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}, Items: []v1.Pod{}}
+	for _, pod := range e.Store.Pods() {
+		list.Items = append(list.Items, redact(pod))
+	}
+	writeJSON(w, list)
+}
+
+// serveReadiness answers as Kubernetes' components do: a line for each check, then the verdict.
+func (e Endpoint) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	checks := map[string]string{}
+	maps.Copy(checks, e.Store.health())
+	for _, source := range e.Sources() {
+		problem := ""
+		switch source.State {
+		case desired.Unread:
+			problem = source.Location + " has not been read yet"
+		case desired.Failing:
+			problem = source.Error
+		}
+		checks["source-"+source.Name] = problem
+	}
+	code, verdict := http.StatusOK, "ok"
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(checks)) {
+		if problem := checks[name]; problem != "" {
+			code, verdict = http.StatusServiceUnavailable, "not ready"
+			lines = append(lines, fmt.Sprintf("[-]%s failed: %s", name, strings.Join(strings.Fields(problem), " ")))
+		} else {
+			lines = append(lines, fmt.Sprintf("[+]%s ok", name))
+		}
+	}
+	writeText(w, code, strings.Join(append(lines, verdict), "\n"))
+}
+
+func writeText(w http.ResponseWriter, code int, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	// A client that has gone cannot be told.
+	_, _ = fmt.Fprintln(w, text)
+}
+
+func writeJSON[T any](w http.ResponseWriter, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(value)
+}

@@ -1,0 +1,66 @@
+package status
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/desired"
+)
+
+// gauges reads its values at each scrape, so that an idle agent spends nothing on them.
+type gauges struct {
+	endpoint                                    Endpoint
+	pods, restarts, healthy, sourceUp, badFiles *prometheus.Desc
+}
+
+func newGauges(endpoint Endpoint) gauges {
+	return gauges{
+		endpoint: endpoint,
+		pods:     prometheus.NewDesc("berth_pods", "Pods on the node.", []string{"phase"}, nil),
+		restarts: prometheus.NewDesc("berth_container_restarts", "Restarts of the containers of the present pods.", nil, nil),
+		healthy:  prometheus.NewDesc("berth_healthy", "Whether a part of the node works.", []string{"part"}, nil),
+		sourceUp: prometheus.NewDesc("berth_source_up", "Whether a source could be read at its last check.", []string{"source"}, nil),
+		badFiles: prometheus.NewDesc("berth_source_file_errors", "Files of a source that cannot be used.", []string{"source"}, nil),
+	}
+}
+
+func (g gauges) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{g.pods, g.restarts, g.healthy, g.sourceUp, g.badFiles} {
+		descriptions <- description
+	}
+}
+
+func (g gauges) Collect(samples chan<- prometheus.Metric) {
+	send := func(description *prometheus.Desc, value int, labels ...string) {
+		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+	}
+	phases, restarts := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}, 0
+	for _, pod := range g.endpoint.Store.Pods() {
+		phases[pod.Status.Phase]++
+		for _, container := range pod.Status.ContainerStatuses {
+			restarts += int(container.RestartCount)
+		}
+	}
+	for phase, count := range phases {
+		send(g.pods, count, string(phase))
+	}
+	send(g.restarts, restarts)
+	for part, problem := range g.endpoint.Store.health() {
+		send(g.healthy, oneIf(problem == ""), part)
+	}
+	for _, source := range g.endpoint.Sources() {
+		bad := 0
+		for _, file := range source.Files {
+			bad += oneIf(file.State == desired.Failing)
+		}
+		send(g.sourceUp, oneIf(source.State == desired.OK), source.Name)
+		send(g.badFiles, bad, source.Name)
+	}
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}

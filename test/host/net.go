@@ -1,0 +1,120 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"berth/internal/nsthread"
+)
+
+// The two ends of the link that Outside makes.
+const (
+	NodeIP    = "192.0.2.1"
+	OutsideIP = "192.0.2.2"
+)
+
+func dial(socket string) error {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func clientWith(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
+	return &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+}
+
+func unixClient(socket string) *http.Client {
+	return clientWith(func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, "unix", socket)
+	})
+}
+
+// Get returns the body of a URL on the host. A status other than 200 is also an error.
+func Get(url string) (string, error) {
+	return get(clientWith((&net.Dialer{Timeout: 2 * time.Second}).DialContext), url)
+}
+
+func get(client *http.Client, url string) (string, error) {
+	response, err := client.Get(url)
+	if err != nil {
+		return "", err
+	}
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), errors.Join(err, response.Body.Close())
+}
+
+// Serve serves HTTP on the host's loopback until the test ends, and returns HOST:PORT.
+func (h *Host) Serve(handler http.Handler) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(err)
+	h.serve(listener, handler)
+	return listener.Addr().String()
+}
+
+func (h *Host) serve(listener net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	h.T.Cleanup(func() { _ = server.Close() })
+}
+
+// Outside is another machine, which has no route to any pod. It is the host's default gateway.
+type Outside struct{}
+
+// Outside makes that machine. Its port 80 answers with the caller's address.
+func (h *Host) Outside() Outside {
+	h.Shell(`ip netns add outside
+		ip link add uplink mtu 1400 type veth peer name eth0 mtu 1400 netns outside
+		ip addr add "$1/24" dev uplink
+		ip link set uplink up
+		ip -n outside addr add "$2/24" dev eth0
+		ip -n outside link set eth0 up
+		ip route add default via "$2"`, NodeIP, OutsideIP)
+	var listener net.Listener
+	h.Must(Outside{}.enter(func() (err error) {
+		listener, err = net.Listen("tcp4", OutsideIP+":80")
+		return err
+	}))
+	h.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+		_, _ = io.WriteString(w, peer)
+	}))
+	return Outside{}
+}
+
+// Get fetches a URL from the other machine.
+func (o Outside) Get(url string) (string, error) {
+	return get(clientWith(func(_ context.Context, network, address string) (conn net.Conn, err error) {
+		err = o.enter(func() (err error) {
+			conn, err = net.DialTimeout(network, address, 2*time.Second)
+			return err
+		})
+		return conn, err
+	}), url)
+}
+
+func (Outside) enter(work func() error) error {
+	namespace, err := os.Open("/run/netns/outside")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = namespace.Close() }()
+	return nsthread.Run(func() error {
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return work()
+	})
+}

@@ -1,0 +1,95 @@
+package host
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Process is a program that a test has started in the background.
+type Process struct {
+	host    *Host
+	command *exec.Cmd
+	logPath string
+	exited  chan struct{}
+}
+
+// Start runs a program until it is stopped or the test ends. A failed test shows the end of its output.
+func (h *Host) Start(program string, args ...string) *Process {
+	h.T.Helper()
+	log, err := os.CreateTemp(h.Dir, filepath.Base(program)+"-*.log")
+	h.Must(err)
+	p := &Process{host: h, command: exec.Command(program, args...), logPath: log.Name(), exited: make(chan struct{})}
+	p.command.Stdout, p.command.Stderr = log, log
+	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	h.Must(p.command.Start())
+	h.Must(log.Close())
+	go func() {
+		// ExitCode reports the outcome.
+		_ = p.command.Wait()
+		close(p.exited)
+	}()
+	h.T.Cleanup(func() {
+		p.Stop(syscall.SIGKILL)
+		output := p.Output()
+		if strings.Contains(output, "DATA RACE") || strings.Contains(output, "\npanic: ") {
+			h.T.Errorf("%s crashed or raced", program)
+		}
+		if h.T.Failed() {
+			h.T.Logf("output of %s:\n%s", program, output[max(0, len(output)-p.shownOutput()):])
+		}
+	})
+	return p
+}
+
+func (p *Process) shownOutput() int {
+	if name := filepath.Base(p.command.Path); name == "containerd" || name == "dockerd" {
+		return 1200
+	}
+	return 8000
+}
+
+// Stop signals the process and returns its exit code.
+func (p *Process) Stop(signal syscall.Signal) int {
+	// A process that has exited cannot be signalled, and need not be.
+	_ = p.command.Process.Signal(signal)
+	return p.Wait()
+}
+
+// Interrupt does what Ctrl-C does in a terminal: it signals the whole process group.
+func (p *Process) Interrupt() {
+	p.host.Must(syscall.Kill(-p.command.Process.Pid, syscall.SIGINT))
+}
+
+// Wait returns the exit code.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.command.ProcessState.ExitCode()
+}
+
+// Output is all that the process has printed so far.
+func (p *Process) Output() string { return p.host.Read(p.logPath) }
+
+// Try runs a program to its end, and returns what it printed.
+func (h *Host) Try(program string, args ...string) (string, error) {
+	output, err := exec.CommandContext(h.T.Context(), program, args...).CombinedOutput()
+	return strings.TrimSpace(string(output)), err
+}
+
+// Run is Try for a program that must succeed.
+func (h *Host) Run(program string, args ...string) string {
+	h.T.Helper()
+	output, err := h.Try(program, args...)
+	if err != nil {
+		h.T.Fatalf("%s %s: %v\n%s", program, strings.Join(args, " "), err, output)
+	}
+	return output
+}
+
+// Shell runs a script that must succeed at every line. The arguments are $1, $2 and so on.
+func (h *Host) Shell(script string, args ...string) string {
+	h.T.Helper()
+	return h.Run("sh", append([]string{"-ec", script, "sh"}, args...)...)
+}

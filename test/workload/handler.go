@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// newHandler lets a test look around and act from inside the container. Each route takes one argument, arg.
+func newHandler(w witness) http.Handler {
+	mux := http.NewServeMux()
+	route := func(path string, answer func(r *http.Request, arg string) (string, error)) {
+		mux.HandleFunc(path, func(response http.ResponseWriter, r *http.Request) {
+			text, err := answer(r, r.FormValue("arg"))
+			if err != nil {
+				response.WriteHeader(http.StatusInternalServerError)
+				text = err.Error()
+			}
+			_, _ = io.WriteString(response, text)
+		})
+	}
+	route("/name", func(*http.Request, string) (string, error) { return w.name, nil })
+	route("/peer", func(r *http.Request, _ string) (string, error) {
+		host, _, err := net.SplitHostPort(r.RemoteAddr)
+		return host, err
+	})
+	route("/env", func(_ *http.Request, name string) (string, error) { return os.Getenv(name), nil })
+	route("/args", func(*http.Request, string) (string, error) { return strings.Join(os.Args, " "), nil })
+	route("/hostname", func(*http.Request, string) (string, error) { return os.Hostname() })
+	route("/link", func(_ *http.Request, path string) (string, error) { return os.Readlink(path) })
+	route("/read", func(_ *http.Request, path string) (string, error) {
+		content, err := os.ReadFile(path)
+		return string(content), err
+	})
+	route("/write", func(_ *http.Request, arg string) (string, error) {
+		path, content, _ := strings.Cut(arg, "=")
+		return "", os.WriteFile(path, []byte(content), 0o644)
+	})
+	route("/get", func(_ *http.Request, url string) (string, error) { return get(url) })
+	route("/print", func(_ *http.Request, lines string) (string, error) { return "", printLines(lines) })
+	route("/exit", func(_ *http.Request, arg string) (string, error) {
+		code, err := strconv.Atoi(arg)
+		if err == nil {
+			os.Exit(code)
+		}
+		return "", err
+	})
+	route("/event", func(r *http.Request, event string) (string, error) {
+		w.say(event + r.Header.Get("X-Suffix"))
+		if r.FormValue("hang") != "" {
+			<-r.Context().Done()
+		}
+		return "", nil
+	})
+	return mux
+}
+
+func get(url string) (string, error) {
+	response, err := (&http.Client{Timeout: 2 * time.Second}).Get(url)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
+}
+
+// printLines prints the numbered lines FIRST-LAST, each of 100 bytes.
+func printLines(span string) error {
+	var first, last int
+	if _, err := fmt.Sscanf(span, "%d-%d", &first, &last); err != nil {
+		return err
+	}
+	var text bytes.Buffer
+	for number := first; number <= last; number++ {
+		fmt.Fprintf(&text, "line %08d %s\n", number, strings.Repeat("x", 85))
+	}
+	_, err := os.Stdout.Write(text.Bytes())
+	return err
+}

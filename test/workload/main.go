@@ -1,0 +1,97 @@
+// Command workload runs in the tests' containers. It tells the test itself what happens to it,
+// so that the evidence of starts, hooks, signals and deaths does not come from Berth.
+package main
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const evidenceDir = "/evidence"
+
+// witness is the connection to the test. The test takes its end as the end of the process.
+type witness struct {
+	net.Conn
+	name string
+}
+
+func (w witness) say(event string) {
+	if _, err := fmt.Fprintln(w, w.name, time.Now().UnixNano(), event); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func main() {
+	if len(os.Args) < 2 {
+		log.Fatal("usage: workload run|task NAME [flags]")
+	}
+	flags := flag.NewFlagSet(os.Args[1], flag.ExitOnError)
+	code := flags.Int("code", 0, "exit code")
+	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
+	port := flags.String("port", "", "run: also serve on this TCP port")
+	gated := flags.Bool("gated", false, "task: finish only when the test says so")
+	say := flags.String("say", "", "task: text to print")
+	if err := flags.Parse(os.Args[2:]); err != nil {
+		log.Fatal(err)
+	}
+	signals := make(chan os.Signal, 8)
+	if os.Args[1] == "run" {
+		signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1)
+	}
+	conn, err := net.Dial("unix", evidenceDir+"/events.sock")
+	if err != nil {
+		log.Fatal(err)
+	}
+	w := witness{Conn: conn, name: os.Getenv("WORKLOAD")}
+
+	// A task is a hook, a probe or a container that ends by itself. Its first argument names its events.
+	if os.Args[1] != "run" {
+		w.name += "." + os.Args[1]
+		fmt.Print(*say)
+		w.say("start")
+		if *gated {
+			if _, err := bufio.NewReader(w).ReadString('\n'); err != nil {
+				log.Fatal(err)
+			}
+		}
+		w.say("done")
+		os.Exit(*code)
+	}
+
+	serve(w, *port)
+	w.say("start")
+	for received := range signals {
+		w.say(unix.SignalName(received.(syscall.Signal)))
+		if !*stubborn {
+			os.Exit(*code)
+		}
+	}
+}
+
+func serve(w witness, port string) {
+	socket := evidenceDir + "/" + w.name + ".sock"
+	// An earlier run leaves its socket behind.
+	_ = os.Remove(socket)
+	addresses := map[string]string{"unix": socket}
+	if port != "" {
+		addresses["tcp"] = ":" + port
+	}
+	handler := newHandler(w)
+	for network, address := range addresses {
+		listener, err := net.Listen(network, address)
+		if err != nil {
+			log.Fatal(err)
+		}
+		go func() { log.Fatal(http.Serve(listener, handler)) }()
+	}
+}
