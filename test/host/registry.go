@@ -1,12 +1,15 @@
 package host
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -72,4 +75,63 @@ func (r *Registry) Workload() string {
 		r.standard = r.Push("workload:1", registryv1.Config{}, nil)
 	}
 	return r.standard
+}
+
+// Throttle serves layers at a crawl until it is lifted.
+type Throttle struct {
+	host          *Host
+	active, total atomic.Int32
+	lifted        chan struct{}
+}
+
+// Throttle slows the registry down. It keeps bytes flowing, as Docker notices a cancelled pull only between reads.
+func (r *Registry) Throttle() *Throttle {
+	t := &Throttle{host: r.host, lifted: make(chan struct{})}
+	r.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+		answer := httptest.NewRecorder()
+		r.Store.ServeHTTP(answer, request)
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		if answer.Body.Len() > 1<<20 {
+			t.total.Add(1)
+			t.active.Add(1)
+			defer t.active.Add(-1)
+			t.crawl(w, answer.Body, request.Context().Done())
+		}
+		_, _ = answer.Body.WriteTo(w)
+		return true
+	})
+	return t
+}
+
+func (t *Throttle) crawl(w io.Writer, body io.Reader, abandoned <-chan struct{}) {
+	for chunk := int64(2 << 20); ; chunk = 2 << 10 {
+		if _, err := io.CopyN(w, body, chunk); err != nil {
+			return
+		}
+		select {
+		case <-t.lifted:
+			return
+		case <-abandoned:
+			return
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// Lift lets all downloads finish.
+func (t *Throttle) Lift() { close(t.lifted) }
+
+// Total counts the layer downloads that have begun.
+func (t *Throttle) Total() int32 { return t.total.Load() }
+
+// AwaitActive waits until exactly that many layers are being downloaded.
+func (t *Throttle) AwaitActive(want int32) {
+	t.host.T.Helper()
+	t.host.Eventually(func() error {
+		if active := t.active.Load(); active != want {
+			return fmt.Errorf("%d downloads are active, want %d", active, want)
+		}
+		return nil
+	})
 }
