@@ -27,7 +27,7 @@ const (
 )
 
 const (
-	// binEnv names a folder with berth-agent and workload. Without it, Main builds them.
+	// binEnv names a folder with the built programs. Without it, Main builds them.
 	binEnv = "BERTH_TEST_BIN"
 	// scratchEnv is set inside a host.
 	scratchEnv  = "BERTH_TEST_SCRATCH"
@@ -59,7 +59,8 @@ func Main(m *testing.M) int {
 	bin, err := os.MkdirTemp("", "berth-bin")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(bin) }()
-		err = errors.Join(build(bin+"/berth-agent", "berth/cmd/agent"), build(bin+"/workload", "berth/test/workload"), os.Setenv(binEnv, bin))
+		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("workload", "test/workload"),
+			build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -68,8 +69,8 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-func build(output, pkg string) error {
-	command := exec.Command("go", "build", "-o", output, pkg)
+func build(name, folder string) error {
+	command := exec.Command("go", "build", "-o", Program(name), "berth/"+folder)
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return command.Run()
 }

@@ -1,0 +1,112 @@
+#!/usr/bin/env bash
+# Runs the agent on a folder of manifests until Ctrl-C, then removes what it made. Run it as root, through make run.
+# Usage: demo.sh BIN_DIR MANIFEST_DIR
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+readonly bin=$1 manifests=$2
+readonly status=${STATUS_ADDR:-127.0.0.1:10255}
+readonly image=localhost/berth-example-web:1
+# A folder and a node name of its own keep the demo away from a real agent's pods.
+readonly home=/var/lib/berth-demo
+declare runtime=${RUNTIME:-} socket=/run/containerd/containerd.sock
+declare -i agent_pid=0 containerd_pid=0
+declare -a flags=()
+
+containerd_answers() { [[ -S $socket ]] && ctr --address "$socket" --connect-timeout 1s version >/dev/null 2>&1; }
+docker_answers() { docker --host unix:///run/docker.sock version >/dev/null 2>&1; }
+fetch() { curl --silent --fail --noproxy '*' --max-time 2 "$1"; }
+
+# await WHAT PID COMMAND... retries the command for a minute, or until the process has ended.
+await() {
+	local -r what=$1 pid=$2
+	local -ri deadline=$((SECONDS + 60))
+	until "${@:3}"; do
+		if ((SECONDS > deadline)) || ! kill -0 "$pid" 2>/dev/null; then
+			echo "Gave up waiting for $what." >&2
+			return 1
+		fi
+		sleep 0.1
+	done
+}
+
+start_containerd() {
+	echo "No container runtime is running, so containerd runs for as long as the demo does."
+	socket=$home/containerd.sock
+	printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n' >"$home/containerd.toml"
+	# In a session of its own, it outlives Ctrl-C and can still stop the pods.
+	setsid containerd --config "$home/containerd.toml" --root "$home/containerd" --state /run/berth-demo --address "$socket" \
+		>"$home/containerd.log" 2>&1 9>&- &
+	containerd_pid=$!
+	await containerd "$containerd_pid" containerd_answers || { cat "$home/containerd.log" >&2 && return 1; }
+}
+
+choose_runtime() {
+	if [[ $runtime != docker ]] && containerd_answers; then
+		runtime=containerd
+	elif [[ $runtime != containerd ]] && docker_answers; then
+		runtime=docker socket=/run/docker.sock
+	elif [[ $runtime == docker ]]; then
+		echo "Docker is not running. Start it, or leave RUNTIME unset." >&2
+		return 1
+	else
+		runtime=containerd
+		start_containerd
+	fi
+}
+
+# images load|remove
+images() {
+	case $runtime-$1 in
+	containerd-load) ctr --address "$socket" --namespace berth images import "$home/web.tar" ;;
+	containerd-remove) ctr --address "$socket" --namespace berth images rm "$image" ;;
+	docker-load) docker --host "unix://$socket" load --input "$home/web.tar" ;;
+	docker-remove) docker --host "unix://$socket" rmi "$image" ;;
+	esac >/dev/null
+}
+
+stop() { (($1 == 0)) || { kill "$1" 2>/dev/null && wait "$1"; } || true; }
+
+clean_up() {
+	trap '' INT TERM HUP
+	stop "$agent_pid"
+	if ((${#flags[@]} > 0)); then
+		echo "Stopping the pods."
+		# A second Ctrl-C must not leave them half removed.
+		setsid --wait "$bin/berth-agent" reset "${flags[@]}"
+		images remove || true
+	fi
+	stop "$containerd_pid"
+	rm -rf --one-file-system "$home" /run/berth-demo
+	echo "Cleaned up."
+}
+
+example_answers() {
+	pod_ip=$(fetch "http://$status/pods" | sed -n '/"name": "web-berth-demo"/,$ s/.*"podIP": "\(.*\)".*/\1/p' | head -n 1) &&
+		[[ -n $pod_ip ]] && fetch "http://$pod_ip:8080/" >/dev/null
+}
+
+exec 9>/run/berth-demo.lock
+flock --nonblock 9 || { echo "The demo is already running." >&2 && exit 1; }
+mkdir -p "$home"
+trap clean_up EXIT
+trap 'exit 0' INT TERM HUP
+
+choose_runtime
+flags=(--runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo ${AGENT_FLAGS:-})
+"$bin/mkimage" "$image" "$bin/example-web" "$home/web.tar"
+images load
+"$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$manifests" --status-addr "$status" 9>&- &
+agent_pid=$!
+
+declare pod_ip=
+await "the example pod (if $status is taken, set STATUS_ADDR)" "$agent_pid" example_answers
+cat <<TEXT
+
+  The example pod, on $runtime:  http://$pod_ip:8080/
+  The status endpoint:  http://$status/pods
+
+  Edit or add manifests in $manifests/. Ctrl-C stops the pods and cleans up.
+
+TEXT
+wait "$agent_pid"

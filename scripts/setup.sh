@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+declare -a missing=()
+
+have() { command -v "$1" >/dev/null; }
+
+# need PROGRAM PACKAGE
+need() { have "$1" || missing+=("$2"); }
+
+need_pod_network() {
+	need iptables iptables
+	local dir
+	for dir in /opt/cni/bin /usr/lib/cni /usr/libexec/cni; do
+		[[ ! -x $dir/bridge ]] || return 0
+	done
+	missing+=(containernetworking-plugins)
+}
+
+case ${1:-} in
+run)
+	need_pod_network
+	need curl curl
+	have dockerd || need containerd containerd
+	;;
+unit)
+	# The race detector needs a C compiler.
+	need gcc gcc
+	[[ -e /usr/include/stdlib.h ]] || missing+=(libc6-dev)
+	;;
+e2e)
+	need_pod_network
+	need curl curl
+	need containerd containerd
+	need runc runc
+	need dockerd docker.io
+	need ip iproute2
+	need tini tini
+	need unshare util-linux
+	# Newer releases of Debian ship the client apart from the daemon.
+	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi
+	;;
+*)
+	echo "usage: $0 run|unit|e2e" >&2
+	exit 2
+	;;
+esac
+
+((${#missing[@]} > 0)) || exit 0
+if ! have apt-get; then
+	echo "Please install your system's versions of these Debian packages: ${missing[*]}" >&2
+	exit 1
+fi
+declare -a as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+echo "Installing: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
