@@ -1,4 +1,4 @@
-// Package gc removes what nothing uses: dead containers, sandboxes, addresses and pod folders.
+// Package gc removes what nothing uses: dead containers, sandboxes, addresses, pod folders and images.
 //
 // It decides what is garbage, not when to collect. Each call for a pod comes from the goroutine
 // that owns the pod, so collecting never races with starting.
@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/podfs"
-	"berth/internal/safefs"
+	"berth/internal/statefile"
 	"berth/runtime"
 )
 
@@ -27,9 +27,9 @@ type Network interface {
 type Collector struct {
 	Runtime runtime.Runtime
 	Network Network
-	// Root is the agent's root folder.
-	Root string
-	Log  *slog.Logger
+	Layout  podfs.Layout
+	Images  ImagePolicy
+	Log     *slog.Logger
 }
 
 // garbage picks all dead runs but each container's last, and those last runs that still hold resources.
@@ -66,7 +66,7 @@ func (c *Collector) Prune(ctx context.Context, pod runtime.Pod) error {
 	}
 	for _, dead := range remove {
 		// Files first: the container is the only reminder of them.
-		err := podfs.Of(c.Root, dead.Labels.Pod.UID).RemoveRun(dead.Labels.Name, dead.Labels.Attempt)
+		err := c.Layout.Of(dead.Labels.Pod.UID).RemoveRun(dead.Labels.Name, dead.Labels.Attempt)
 		if err == nil {
 			err = c.Runtime.Remove(ctx, dead.ID)
 		}
@@ -90,7 +90,7 @@ func (c *Collector) RemoveSandbox(ctx context.Context, uid types.UID, pod runtim
 	return c.Runtime.RemoveSandbox(ctx, uid)
 }
 
-// RemovePod removes all of a pod in which nothing runs. A mount in its folder stays, with a warning.
+// RemovePod removes all of a pod in which nothing runs. What cannot be removed from its folder, such as a mount, stays with a warning.
 func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error {
 	var removals errgroup.Group
 	removals.Go(func() error { return c.RemoveSandbox(ctx, uid, pod) })
@@ -100,17 +100,17 @@ func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Po
 	if err := removals.Wait(); err != nil {
 		return err
 	}
-	err := podfs.Of(c.Root, uid).Remove()
-	if errors.Is(err, safefs.ErrMounted) {
+	if err := c.Layout.Of(uid).Remove(); err != nil {
+		// Traces brings it up again. It must not hold up the pod's successor.
 		c.Log.Warn("a removed pod's folder stays for now", "uid", uid, "error", err)
-		return nil
+		return statefile.File[struct{}]{Path: c.Layout.Of(uid).StatePath()}.Remove()
 	}
-	return err
+	return nil
 }
 
 // Traces lists the pods that have a folder or an address, whether or not the runtime knows them.
 func (c *Collector) Traces() ([]types.UID, error) {
-	folders, folderErr := podfs.Pods(c.Root)
+	folders, folderErr := c.Layout.Pods()
 	attached, networkErr := c.Network.Pods()
 	return append(folders, attached...), errors.Join(folderErr, networkErr)
 }

@@ -3,19 +3,21 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"maps"
+	"sync"
 	"syscall"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/mailbox"
 	"berth/internal/podspec"
+	"berth/lifecycle/internal/confine"
 	"berth/runtime"
 )
 
-// signalAttempts bounds the tries of a stop signal that the runtime rejects, so that SIGKILL still follows.
+// signalAttempts bounds the tries of a stop signal that the runtime rejects or hangs on, so that SIGKILL still follows.
 const signalAttempts = 3
-
-var errNeverPull = errors.New("the image is not on the node and imagePullPolicy is Never; load the image or change the policy")
 
 // actionFor binds a step to a copy of what it needs from the worker's state.
 func (w *worker) actionFor(s step) action {
@@ -41,6 +43,14 @@ func (w *worker) actionFor(s step) action {
 		return w.startContainer(run)
 	case stepPostStart:
 		return w.postStart(run, podspec.Container(&pod.Spec, s.container))
+	case stepStartup, stepLiveness, stepReadiness:
+		return w.probe(s, run)
+	case stepVolumes:
+		sources := w.sources()
+		return then(func(context.Context) error { return w.folder.Refresh(sources) }, func() { w.projected = projection{sources.Pod, sources.Config} })
+	case stepReclaim:
+		return then(func(ctx context.Context) error { return w.Collector.RemovePod(ctx, w.uid, observed) },
+			func() { w.state.record.Failure.Reclaimed = true })
 	case stepPreStop:
 		return w.preStop(run)
 	case stepSignal:
@@ -74,25 +84,43 @@ func then(call func(context.Context) error, change func()) action {
 }
 
 func (w *worker) findImage(container *v1.Container) action {
-	var image runtime.Image
-	return then(func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, pullTimeout)
+	sources := w.sources()
+	return func(ctx context.Context) (func(), error) {
+		ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 		defer cancel()
-		if container.ImagePullPolicy != v1.PullAlways {
-			if image, err = w.Runtime.Image(ctx, container.Image); !errors.Is(err, runtime.ErrNotFound) {
-				return err
-			}
+		defer w.pulls.set(container.Name, "")
+		image, err := w.finder.Find(ctx, sources, container, func(phrase string) { w.pulls.set(container.Name, phrase) })
+		if err != nil {
+			return nil, err
 		}
-		if container.ImagePullPolicy == v1.PullNever {
-			return errNeverPull
-		}
-		image, err = w.Runtime.Pull(ctx, runtime.PullRequest{Reference: container.Image})
-		return err
-	}, func() { w.state.images[container.Name] = image })
+		return func() { w.state.images[container.Name] = image }, nil
+	}
+}
+
+// pullBoard is where pulls post their progress for the worker, without waiting for it.
+type pullBoard struct {
+	changed mailbox.Bell
+	mu      sync.Mutex
+	phrases map[string]string
+}
+
+func (b *pullBoard) set(container, phrase string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.phrases[container] != phrase {
+		b.phrases[container] = phrase
+		b.changed.Ring()
+	}
+}
+
+func (b *pullBoard) read() map[string]string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.phrases)
 }
 
 func (w *worker) createSandbox(pod *v1.Pod) action {
-	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: podspec.Hostname(pod)}
+	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: podspec.Hostname(pod), Sysctls: confine.Sysctls(pod)}
 	return plain(func(ctx context.Context) error {
 		sandbox, err := w.Runtime.CreateSandbox(ctx, spec)
 		if err == nil && !sandbox.Ready {
@@ -114,8 +142,10 @@ func (w *worker) startContainer(c runtime.Container) action {
 // signal notes the time after the call, so that the 2 s minimum is never counted from too early.
 func (w *worker) signal(c runtime.Container, lastAttempt bool) action {
 	return func(ctx context.Context) (func(), error) {
+		ctx, cancel := context.WithTimeout(ctx, signalTimeout)
+		defer cancel()
 		err := w.Runtime.Signal(ctx, c.ID, c.Labels.Stop.Signal)
-		if err != nil && (!lastAttempt || transient(err)) {
+		if err != nil && (!lastAttempt || errors.Is(err, runtime.ErrUnavailable)) {
 			return nil, err
 		}
 		signalled := time.Now()

@@ -5,53 +5,78 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/desired"
+	"berth/runtime"
 )
 
 // knownPod is what the Manager knows of a pod that has a worker.
 type knownPod struct {
 	// source and name are "" for a pod of which only a folder or an address is left.
 	source, name string
-	// everWanted means that this run of the agent has had the pod from its source.
-	everWanted bool
+	// pod is the last version that this run of the agent has had from its source, or nil.
+	pod    *v1.Pod
+	claims runtime.Claims
+	// admitted pods hold their claims. A pod that is found on the node is admitted.
+	admitted bool
+	news
+}
+
+// news is what a worker tells the Manager about its pod.
+type news struct {
+	// idle means that nothing of the pod has started, or all has finished.
+	idle bool
+	// finished means that the pod will not run again, so its claims are free.
+	finished bool
+	// prepared means that the pod has its images and configuration, and could start at once.
+	prepared bool
 }
 
 // wish is what a worker is to do with its pod: run it, remove it, or hold it as it is.
 type wish struct {
 	pod    *v1.Pod
+	config *desired.Config
 	remove bool
 	// hold says why a pod that no source lists is kept.
 	hold string
 	// blocked says which pod must be gone before this one starts.
 	blocked string
+	// misfit says why the node has no room for the pod now.
+	misfit refusal
 	// outage says why the runtime cannot be used.
 	outage string
 }
 
 // assign is pure. It gives a wish to every known pod, which includes the wanted ones.
-func assign(state desired.State, known map[types.UID]knownPod) map[types.UID]wish {
-	wishes, wantedByName := map[types.UID]wish{}, map[string]*v1.Pod{}
+func assign(state desired.State, known map[types.UID]knownPod, room room) map[types.UID]wish {
+	wishes, wantedByName, misfits := map[types.UID]wish{}, map[string]*v1.Pod{}, room.admit(state.Pods, known)
 	for _, pod := range state.Pods {
-		wishes[pod.UID], wantedByName[fullName(pod)] = wish{pod: pod}, pod
+		wishes[pod.UID], wantedByName[fullName(pod)] = wish{pod: pod, config: state.Configs[sourceOf(pod)], misfit: misfits[pod.UID]}, pod
 	}
 	for uid, old := range known {
 		if wishes[uid].pod != nil {
 			continue
 		}
-		hold, successor := "", wantedByName[old.name]
+		successor := wantedByName[old.name]
 		superseded := successor != nil && desired.Outranks(sourceOf(successor), old.source)
-		if !old.everWanted && !superseded {
-			hold = state.Hold(old.source, uid)
+		fate, blocked := wish{}, "waiting for the previous pod of this name to stop"
+		if old.pod == nil && !superseded {
+			fate.hold = state.Hold(old.source, uid)
 		}
-		wishes[uid] = wish{remove: hold == "", hold: hold}
-		if successor == nil {
-			continue
+		switch {
+		case fate.hold != "":
+			blocked = "waiting for the previous pod of this name, which is kept because " + fate.hold
+		case successor != nil && !old.idle && !known[successor.UID].prepared:
+			// An edit that cannot start, say for a mistyped image, must not take the working pod down.
+			fate = wish{pod: old.pod, config: state.Configs[old.source], hold: "its edited version cannot start yet"}
+		default:
+			fate.remove = true
 		}
-		blocked := "waiting for the previous pod of this name to stop"
-		if hold != "" {
-			blocked = "waiting for the previous pod of this name, which is kept because " + hold
+		wishes[uid] = fate
+		if successor != nil {
+			// With several predecessors, any fixed choice keeps the wish from flapping.
+			next := wishes[successor.UID]
+			next.blocked = max(next.blocked, blocked)
+			wishes[successor.UID] = next
 		}
-		// With several predecessors, any fixed choice keeps the wish from flapping.
-		wishes[successor.UID] = wish{pod: successor, blocked: max(blocked, wishes[successor.UID].blocked)}
 	}
 	return wishes
 }

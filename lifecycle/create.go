@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/moby/sys/signal"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/podenv"
 	"berth/internal/podfs"
@@ -20,31 +22,56 @@ import (
 type configError struct{ error }
 
 func (w *worker) podLabels(pod *v1.Pod) runtime.PodLabels {
-	return runtime.PodLabels{
+	labels := runtime.PodLabels{
 		Owner: w.Owner, Source: sourceOf(pod), Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
-		Started: w.report.started, HostNetwork: pod.Spec.HostNetwork,
+		Started: w.state.podStarted, HostNetwork: pod.Spec.HostNetwork, HostIPC: pod.Spec.HostIPC, Claims: claimsOf(pod),
 	}
+	switch {
+	case pod.Spec.HostPID:
+		labels.PIDMode = runtime.PIDsOfNode
+	case ptr.Deref(pod.Spec.ShareProcessNamespace, false):
+		labels.PIDMode = runtime.PIDsOfPod
+	}
+	return labels
+}
+
+// sources are what the wanted pod's variables and projected files can refer to now.
+func (w *worker) sources() podenv.Sources {
+	sources := podenv.Sources{Pod: w.state.wish.pod, Config: w.state.wish.config, HostIP: w.NodeIP(), PodIPs: w.state.sandboxIPs(), Allocatable: w.Allocatable}
+	if sources.Pod.Spec.HostNetwork {
+		sources.PodIPs = []string{sources.HostIP}
+	}
+	return sources
+}
+
+// missingConfig says what the pod's containers would wait for, without preparing anything.
+func (w *worker) missingConfig() error {
+	sources := w.sources()
+	for container := range podspec.Containers(&sources.Pod.Spec) {
+		if _, err := sources.Resolve(container, ""); err != nil {
+			return err
+		}
+	}
+	return podfs.CheckProjections(sources)
 }
 
 func (w *worker) create(container *v1.Container, attempt int32) action {
-	pod, image := w.state.wish.pod, w.state.images[container.Name]
+	sources, image := w.sources(), w.state.images[container.Name]
 	spec := runtime.ContainerSpec{
-		Sandbox: *w.state.observed.Sandbox, Image: image, WorkingDir: container.WorkingDir,
-		LogPath: w.folder.LogPath(container.Name, attempt),
+		Sandbox: *w.state.observed.Sandbox, Image: image, WorkingDir: container.WorkingDir, Stdin: container.Stdin, TTY: container.TTY,
+		Log:       runtime.Log{Path: w.folder.LogPath(container.Name, attempt), MaxBytes: w.LogMaxBytes, MaxFiles: w.LogMaxFiles},
+		Resources: w.node.Resources(sources.Pod, container),
 		Labels: runtime.ContainerLabels{
-			Pod: w.podLabels(pod), Name: container.Name, Attempt: attempt, Image: container.Image, ImageID: image.ID,
-			SandboxID: w.state.observed.Sandbox.ID, PodIPs: w.state.sandboxIPs(),
+			Pod: w.podLabels(sources.Pod), Name: container.Name, Init: initPosition(sources.Pod, container) > 0, Attempt: attempt,
+			Image: container.Image, ImageID: image.ID, SandboxID: w.state.observed.Sandbox.ID, PodIPs: sources.PodIPs,
 		},
-	}
-	if pod.Spec.HostNetwork {
-		spec.Labels.PodIPs = []string{w.NodeIP()}
 	}
 	if ended := w.state.observed.Latest(container.Name); ended != nil {
 		spec.Labels.BackOffStep = w.state.backOffStep(ended) + 1
 		spec.Labels.Previous = &runtime.Run{ID: ended.ID, StartedAt: ended.StartedAt, Exit: w.state.record.explain(*ended).Exit}
 	}
 	return func(ctx context.Context) (func(), error) {
-		if err := w.configure(&spec, pod, container); err != nil {
+		if err := w.configure(&spec, sources, container); err != nil {
 			return nil, configError{err}
 		}
 		_, err := w.Runtime.Create(ctx, spec)
@@ -56,9 +83,18 @@ func (w *worker) create(container *v1.Container, attempt int32) action {
 	}
 }
 
+// initPosition counts from 1, and is 0 for a regular container.
+func initPosition(pod *v1.Pod, container *v1.Container) int {
+	return 1 + slices.IndexFunc(pod.Spec.InitContainers, func(c v1.Container) bool { return c.Name == container.Name })
+}
+
 // configure fills in what takes more than a copy from the manifest, and prepares the files that go with it.
-func (w *worker) configure(spec *runtime.ContainerSpec, pod *v1.Pod, container *v1.Container) (err error) {
+func (w *worker) configure(spec *runtime.ContainerSpec, sources podenv.Sources, container *v1.Container) (err error) {
+	pod := sources.Pod
 	if spec.Labels.Stop, err = stopRules(pod, container, spec.Image); err != nil {
+		return err
+	}
+	if spec.Security, err = w.node.Security(pod, container, spec.Image); err != nil {
 		return err
 	}
 	hostname := podspec.Hostname(pod)
@@ -67,11 +103,12 @@ func (w *worker) configure(spec *runtime.ContainerSpec, pod *v1.Pod, container *
 			return err
 		}
 	}
-	env := podenv.Resolve(container, hostname)
+	env, err := sources.Resolve(container, hostname)
+	if err != nil {
+		return err
+	}
 	spec.Env, spec.Command, spec.Args = env.List(), env.ExpandAll(container.Command), env.ExpandAll(container.Args)
-	mounts, err := w.folder.Prepare(podfs.Run{
-		Pod: pod, Container: container, Attempt: spec.Labels.Attempt, PodIPs: spec.Labels.PodIPs, ResolvConf: w.ResolvConf,
-	})
+	mounts, err := w.folder.Prepare(podfs.Run{Sources: sources, Container: container, Attempt: spec.Labels.Attempt, Env: env, ResolvConf: w.ResolvConf})
 	for _, mount := range mounts {
 		spec.Mounts = append(spec.Mounts, runtime.Mount(mount))
 	}
@@ -80,6 +117,9 @@ func (w *worker) configure(spec *runtime.ContainerSpec, pod *v1.Pod, container *
 
 func stopRules(pod *v1.Pod, container *v1.Container, image runtime.Image) (runtime.StopRules, error) {
 	rules := runtime.StopRules{GracePeriod: runtime.Seconds(*pod.Spec.TerminationGracePeriodSeconds), Signal: syscall.SIGTERM}
+	if podspec.IsSidecar(container) {
+		rules.Sidecar = initPosition(pod, container)
+	}
 	name := image.StopSignal
 	if hooks := container.Lifecycle; hooks != nil {
 		rules.PreStop = resolveHook(container, hooks.PreStop)

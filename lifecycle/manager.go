@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -19,6 +20,10 @@ import (
 	"berth/internal/mailbox"
 	"berth/internal/metrics"
 	"berth/internal/network"
+	"berth/internal/node"
+	"berth/internal/podfs"
+	"berth/lifecycle/internal/confine"
+	"berth/lifecycle/internal/images"
 	"berth/runtime"
 	"berth/status"
 )
@@ -36,6 +41,7 @@ type Collector interface {
 	RemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error
 	RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error
 	Traces() ([]types.UID, error)
+	CollectImages(ctx context.Context, imageDir string, urgent bool, wanted func(reference string) bool) (freed bool)
 }
 
 // Options are the Manager's collaborators and settings.
@@ -47,7 +53,17 @@ type Options struct {
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
 
-	Owner runtime.Owner
+	Owner  runtime.Owner
+	Layout podfs.Layout
+	// Allocatable is what pods may claim of the node, with the number of pods.
+	Allocatable v1.ResourceList
+	Eviction    Eviction
+	Images      ImageOptions
+	// MaxPIDs limits the processes of each container. Zero means no limit.
+	MaxPIDs int64
+	// A container's log is at most LogMaxFiles files of LogMaxBytes.
+	LogMaxBytes int64
+	LogMaxFiles int
 	// NodeIP is asked each time, as the node may get its address after the agent has started.
 	NodeIP func() string
 	// ResolvConf is the node's resolver file.
@@ -58,27 +74,78 @@ type Options struct {
 	Resync time.Duration
 }
 
-// Manager runs the node's pods.
-type Manager struct {
-	options Options
-	wishes  mailbox.Box[desired.State]
+// ImageOptions say where images come from.
+type ImageOptions = images.Options
+
+// shared is what the Manager, the guard and all workers use. It does not change.
+type shared struct {
+	Options
+	node   confine.Node
+	finder *images.Finder
 	// doubted asks for a check of the runtime, after a worker could not reach it.
 	doubted mailbox.Bell
-	exits   chan types.UID
-	running sync.WaitGroup
+	events  chan workerEvent
+}
 
-	// mu guards Run's writes to workers against the runtime's events.
+// workerEvent is news from a worker, or its exit.
+type workerEvent struct {
+	uid    types.UID
+	news   news
+	exited bool
+}
+
+func (s *shared) send(ctx context.Context, event workerEvent) {
+	select {
+	case s.events <- event:
+	case <-ctx.Done():
+	}
+}
+
+// Manager runs the node's pods.
+type Manager struct {
+	*shared
+	wishes mailbox.Box[desired.State]
+	// connected is closed once the runtime has answered.
+	connected chan struct{}
+	running   sync.WaitGroup
+	known     map[types.UID]knownPod
+	// surveyed is set by the first listing. A later one may be out of date, and admits no pod that has a worker.
+	surveyed bool
+
+	// mu guards Run's writes to workers against other goroutines' reads.
 	mu      sync.Mutex
 	workers map[types.UID]*worker
-	known   map[types.UID]knownPod
 }
 
 // NewManager starts nothing.
 func NewManager(options Options) *Manager {
 	options.Status.SetHealth(runtimePart, errors.New("not connected yet"))
 	return &Manager{
-		options: options, wishes: mailbox.New[desired.State](), doubted: mailbox.NewBell(), exits: make(chan types.UID),
-		workers: map[types.UID]*worker{}, known: map[types.UID]knownPod{},
+		shared: &shared{
+			Options: options, finder: images.New(options.Runtime, options.Images, options.Log), doubted: mailbox.NewBell(), events: make(chan workerEvent),
+			node: confine.Node{
+				Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
+				MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
+			},
+		},
+		wishes: mailbox.New[desired.State](), connected: make(chan struct{}), workers: map[types.UID]*worker{}, known: map[types.UID]knownPod{},
+	}
+}
+
+// Connected is closed once the runtime has first answered.
+func (m *Manager) Connected() <-chan struct{} { return m.connected }
+
+// Restart stops a pod's containers gracefully and starts them again without back-off. It reports whether the pod is known.
+func (m *Manager) Restart(uid types.UID) bool {
+	return m.tell(uid, func(w *worker) { w.restart.Ring() })
+}
+
+// Retry has every pod try again at once what has failed, as is worth it when an image has been imported.
+func (m *Manager) Retry() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range m.workers {
+		w.retry.Ring()
 	}
 }
 
@@ -101,6 +168,11 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 	defer cancel()
 	surveys := mailbox.New[survey]()
 	m.running.Go(func() { m.followRuntime(ctx, surveys.Put) })
+	guard, rooms := m.newGuard(), mailbox.New[room]()
+	room := guard.note(guard.measureLocally())
+	if !untilEmpty {
+		m.running.Go(func() { guard.run(ctx, rooms.Put) })
+	}
 
 	// Nothing may be decided before both the sources and the runtime have had their say.
 	var state *desired.State
@@ -114,16 +186,14 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 		case latest := <-surveys:
 			found = &latest
 			m.learn(latest)
-		case uid := <-m.exits:
-			m.mu.Lock()
-			delete(m.workers, uid)
-			m.mu.Unlock()
-			delete(m.known, uid)
+		case room = <-rooms:
+		case event := <-m.events:
+			m.hear(event)
 		}
 		if state == nil || found == nil {
 			continue
 		}
-		m.distribute(ctx, *state, found.outage)
+		m.distribute(ctx, *state, room, found.outage)
 		if untilEmpty && found.outage == "" && len(m.workers) == 0 {
 			return
 		}
@@ -134,9 +204,15 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 func (m *Manager) learn(found survey) {
 	for _, pod := range found.pods {
 		if known := m.known[pod.UID]; known.name == "" {
-			m.known[pod.UID] = knownPod{source: pod.Source, name: pod.Namespace + "/" + pod.Name}
+			m.known[pod.UID] = knownPod{source: pod.Source, name: pod.Namespace + "/" + pod.Name, claims: pod.Claims}
+		}
+		if m.workers[pod.UID] == nil || !m.surveyed {
+			known := m.known[pod.UID]
+			known.admitted = true
+			m.known[pod.UID] = known
 		}
 	}
+	m.surveyed = m.surveyed || found.outage == ""
 	for _, uid := range found.traces {
 		if _, known := m.known[uid]; !known {
 			m.known[uid] = knownPod{}
@@ -147,11 +223,31 @@ func (m *Manager) learn(found survey) {
 	}
 }
 
-func (m *Manager) distribute(ctx context.Context, state desired.State, outage string) {
-	for _, pod := range state.Pods {
-		m.known[pod.UID] = knownPod{source: sourceOf(pod), name: fullName(pod), everWanted: true}
+func (m *Manager) hear(event workerEvent) {
+	if known := m.known[event.uid]; !event.exited {
+		known.news = event.news
+		m.known[event.uid] = known
+		return
 	}
-	for uid, wish := range assign(state, m.known) {
+	delete(m.known, event.uid)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.workers, event.uid)
+}
+
+func (m *Manager) distribute(ctx context.Context, state desired.State, room room, outage string) {
+	for _, pod := range state.Pods {
+		if known := m.known[pod.UID]; known.pod != pod {
+			known.source, known.name, known.pod, known.claims = sourceOf(pod), fullName(pod), pod, claimsOf(pod)
+			m.known[pod.UID] = known
+		}
+	}
+	for uid, wish := range assign(state, m.known, room) {
+		// Until the runtime has said what runs, nobody knows what fits.
+		if known := m.known[uid]; m.surveyed && wish.pod != nil && wish.hold == "" && wish.misfit == (refusal{}) {
+			known.admitted = true
+			m.known[uid] = known
+		}
 		wish.outage = outage
 		w := m.workers[uid]
 		if w == nil {
@@ -165,25 +261,24 @@ func (m *Manager) distribute(ctx context.Context, state desired.State, outage st
 }
 
 func (m *Manager) startWorker(ctx context.Context, uid types.UID, first wish) *worker {
-	w := newWorker(&m.options, uid, first, m.doubted)
+	w := newWorker(m.shared, uid, first)
 	m.mu.Lock()
 	m.workers[uid] = w
 	m.mu.Unlock()
 	m.running.Go(func() {
 		w.run(ctx)
-		select {
-		case m.exits <- uid:
-		case <-ctx.Done():
-		}
+		m.send(ctx, workerEvent{uid: uid, exited: true})
 	})
 	return w
 }
 
-// notify passes a runtime event to the pod's worker.
-func (m *Manager) notify(uid types.UID) {
+// tell reaches a pod's worker from any goroutine, and reports whether there is one. The message must not block.
+func (m *Manager) tell(uid types.UID, message func(*worker)) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if w := m.workers[uid]; w != nil {
-		w.changed.Ring()
+	w := m.workers[uid]
+	if w != nil {
+		message(w)
 	}
+	return w != nil
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"berth/internal/backoff"
 	"berth/internal/network"
+	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -19,14 +21,22 @@ type situation struct {
 	// attachment is nil for a pod that is not on the network.
 	attachment *network.Attachment
 	record     record
-	// images are those found or pulled for each container's next run.
+	// images are those found or pulled for each container's next run, and pulls say how a pull is going.
 	images   map[string]runtime.Image
+	pulls    map[string]string
 	setbacks map[step]setback
-	// refusal says why the pod must not start.
-	refusal    string
-	hasGarbage bool
-	backOff    backoff.Policy
-	now        time.Time
+	// unsupported says why the pod can never start on this node.
+	unsupported string
+	// eviction and restart are requests that have come in since the last decision.
+	eviction string
+	restart  bool
+
+	hasGarbage, volumesStale bool
+	backOff                  backoff.Policy
+	// evictionPause is how long an evicted pod stays down.
+	evictionPause time.Duration
+	// podStarted is when the node took the pod on.
+	podStarted, now time.Time
 }
 
 // plan is a decision.
@@ -35,9 +45,13 @@ type plan struct {
 	record record
 	// steps are all that should be under way now, most urgent first, whether or not they already are.
 	steps []step
-	// waiting and unready are as in status.Facts.
-	waiting map[string]v1.ContainerStateWaiting
-	unready map[string]string
+	// waiting, unready, starting and initialized are as in status.Facts.
+	waiting     map[string]v1.ContainerStateWaiting
+	unready     map[string]string
+	starting    map[string]bool
+	initialized bool
+	// ended means that no container will start again.
+	ended bool
 	// wake is when the decision changes by the clock alone, or zero.
 	wake time.Time
 }
@@ -49,31 +63,98 @@ type planner struct {
 
 // decide is pure: the same situation gives the same plan, and nothing else happens.
 func decide(s situation) plan {
-	p := &planner{situation: s, plan: plan{waiting: map[string]v1.ContainerStateWaiting{}, unready: map[string]string{}}}
+	p := &planner{situation: s, plan: plan{waiting: map[string]v1.ContainerStateWaiting{}, unready: map[string]string{}, starting: map[string]bool{}}}
 	p.record.Runs = maps.Clone(s.record.Runs)
 	maps.DeleteFunc(p.record.Runs, func(id string, _ runRecord) bool {
 		return !slices.ContainsFunc(s.observed.Containers, func(c runtime.Container) bool { return c.ID == id })
 	})
-	if s.wish.remove && p.record.Terminating.IsZero() {
-		p.record.Terminating = s.now
-	}
+	p.settleFate()
+	ending := p.ending()
+	p.plan.ended = ending.begun() || s.unsupported != ""
 	for i := range s.observed.Containers {
 		if c := &s.observed.Containers[i]; c.State == runtime.Running {
-			p.tend(c)
+			p.tend(c, ending)
 		}
 	}
 	switch {
-	case p.terminating() && !s.observed.AnyRunning():
-		p.add(step{kind: stepRemovePod})
-		p.hasGarbage = false
-	case !p.terminating() && s.wish.pod != nil && s.refusal == "":
+	case ending.begun() && !s.observed.AnyRunning():
+		p.clearAway()
+	case !p.plan.ended && s.wish.pod != nil && s.wish.misfit == refusal{}:
 		p.bringUp()
+	}
+	if s.volumesStale && s.observed.AnyRunning() {
+		p.add(step{kind: stepVolumes})
 	}
 	if p.hasGarbage {
 		p.add(step{kind: stepPrune})
 	}
 	p.plan.record = p.record
 	return p.plan
+}
+
+// settleFate records what befalls the pod as a whole.
+func (p *planner) settleFate() {
+	pod, failure := p.wish.pod, p.record.Failure
+	over := failure.Reason != "" || p.workDone()
+	switch {
+	case p.terminating():
+	// A pod that is over has given up its claims, so to run again it must start afresh and be admitted again.
+	case p.wish.remove, p.restart && over, failure.Reclaimed && p.reached(failure.At.Add(p.evictionPause)):
+		p.record.Terminating = p.now
+	case over:
+	case p.eviction != "":
+		p.record.Failure = failureRecord{Reason: reasonEvicted, Message: p.eviction, At: p.now}
+	case pod == nil:
+	case p.restart:
+		for _, c := range p.observed.Containers {
+			p.record = p.record.withRun(c.ID, func(run *runRecord) { run.Superseded = true })
+		}
+	case pod.Spec.ActiveDeadlineSeconds != nil && !p.queued() && p.reached(p.podStarted.Add(runtime.Seconds(*pod.Spec.ActiveDeadlineSeconds))):
+		p.record.Failure = failureRecord{
+			Reason: reasonDeadline, Message: fmt.Sprintf("the pod was active for longer than its %d s", *pod.Spec.ActiveDeadlineSeconds), At: p.now,
+		}
+	}
+}
+
+// reached also makes sure that the worker wakes when the answer changes.
+func (p *planner) reached(moment time.Time) bool {
+	if p.now.Before(moment) {
+		p.wakeAt(moment)
+		return false
+	}
+	return true
+}
+
+// queued reports whether the node has yet to take the pod on.
+func (s situation) queued() bool {
+	return len(s.observed.Containers) == 0 && (s.wish.blocked != "" || s.wish.misfit != refusal{} || s.unsupported != "")
+}
+
+// ending is the stop that all containers get because the pod is over, if it is.
+func (p *planner) ending() stopRecord {
+	switch {
+	case p.terminating():
+		return stopRecord{Cause: causeRemoved, Detail: "the pod is being removed", Began: p.record.Terminating}
+	case p.record.Failure.Reason != "":
+		return stopRecord{Cause: causePodFailed, Detail: p.record.Failure.Message, Began: p.record.Failure.At}
+	case p.workDone():
+		return stopRecord{Cause: causePodFinished, Detail: "the pod has finished", Began: p.now}
+	}
+	return stopRecord{}
+}
+
+// clearAway frees what a pod that is over no longer needs.
+func (p *planner) clearAway() {
+	switch failure := p.record.Failure; {
+	case p.terminating():
+		p.add(step{kind: stepRemovePod})
+		p.hasGarbage = false
+	case failure.Reason == reasonEvicted && !failure.Reclaimed:
+		p.add(step{kind: stepReclaim})
+		p.hasGarbage = false
+	case p.observed.Sandbox != nil || p.attachment != nil:
+		p.add(step{kind: stepRemoveSandbox})
+	}
 }
 
 func (p *planner) terminating() bool { return !p.record.Terminating.IsZero() }
@@ -98,47 +179,39 @@ func (p *planner) wait(container, reason, message string) {
 	p.plan.waiting[container] = v1.ContainerStateWaiting{Reason: reason, Message: message}
 }
 
-// tend looks after a running container: its postStart hook, and any reason to stop it.
-func (p *planner) tend(c *runtime.Container) {
+// tend looks after a running container: its postStart hook, its probes, and any reason to stop it.
+func (p *planner) tend(c *runtime.Container, ending stopRecord) {
 	run := p.record.Runs[c.ID]
+	stopFor := func(cause stopCause, detail string) {
+		p.beginStop(c, stopRecord{Cause: cause, Detail: detail, Began: p.now}, c.Labels.Stop.GracePeriod)
+	}
+	var spec *v1.Container
+	if p.wish.pod != nil {
+		spec = podspec.Container(&p.wish.pod.Spec, c.Labels.Name)
+	}
 	switch {
-	case p.terminating():
-		p.beginStop(c, causeRemoved, "the pod is being removed", p.record.Terminating)
-	case p.wish.pod == nil:
-		// A held pod has no spec to restart from, so nothing new may stop it.
+	case ending.begun():
+		p.beginStop(c, ending, c.Labels.Stop.GracePeriod)
+	case run.Stop.begun():
+	case spec == nil:
+		// A held pod has no spec to restart from, so nothing new may stop it. Its last probe results stand.
+		if run.Health.Starting || !run.Health.Ready && run.Health.LastError != "" {
+			p.plan.unready[c.Labels.Name] = "its last probe did not pass" + run.Health.detail()
+		}
+	case run.Superseded:
+		stopFor(causeRestart, "a restart was asked for")
 	case run.PostStart.Failure != "":
-		p.beginStop(c, causePostStart, "its postStart hook failed: "+run.PostStart.Failure, p.now)
+		stopFor(causePostStart, "its postStart hook failed: "+run.PostStart.Failure)
 	case !p.inLiveSandbox(c):
-		p.beginStop(c, causeSandboxLost, "its sandbox is gone", p.now)
-	case run.PostStart.Due && !run.Stop.begun():
+		stopFor(causeSandboxLost, "its sandbox is gone")
+	case run.PostStart.Due:
 		p.add(stepFor(stepPostStart, c))
 		p.wait(c.Labels.Name, reasonCreating, "running its postStart hook")
+	default:
+		p.checkHealth(c, spec)
 	}
+	p.plan.starting[c.Labels.Name] = run.Health.Starting
 	if stop := p.record.Runs[c.ID].Stop; stop.begun() {
 		p.continueStop(c, stop)
 	}
-}
-
-func (s situation) sandboxLive() bool { return s.observed.Sandbox != nil && s.observed.Sandbox.Ready }
-
-func (s situation) inLiveSandbox(c *runtime.Container) bool {
-	return s.sandboxLive() && c.Labels.SandboxID == s.observed.Sandbox.ID
-}
-
-// sandboxIPs returns the addresses of the live sandbox. Containers remember them if the network's record is lost.
-func (s situation) sandboxIPs() []string {
-	if s.sandboxLive() && s.attachment != nil && s.attachment.SandboxID == s.observed.Sandbox.ID && len(s.attachment.IPs) > 0 {
-		return s.attachment.IPs
-	}
-	for i := range s.observed.Containers {
-		if c := &s.observed.Containers[i]; s.inLiveSandbox(c) {
-			return c.Labels.PodIPs
-		}
-	}
-	return nil
-}
-
-// sandboxReady reports whether containers can start.
-func (s situation) sandboxReady() bool {
-	return s.sandboxLive() && (s.observed.Sandbox.Labels.HostNetwork || len(s.sandboxIPs()) > 0)
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
 
 	"berth/runtime"
@@ -10,26 +11,32 @@ import (
 const minSignalToKill = 2 * time.Second
 
 // beginStop puts a container on the one path of termination. One that is on it already keeps its progress.
-func (p *planner) beginStop(c *runtime.Container, cause stopCause, detail string, began time.Time) {
+func (p *planner) beginStop(c *runtime.Container, stop stopRecord, grace time.Duration) {
 	if p.record.Runs[c.ID].Stop.begun() {
 		return
 	}
-	rules := c.Labels.Stop
-	p.record = p.record.withRun(c.ID, func(run *runRecord) {
-		run.Stop = stopRecord{
-			Cause: cause, Detail: detail, Began: began, Deadline: began.Add(rules.GracePeriod),
-			PreStop: hookRecord{Due: rules.PreStop != nil},
-		}
-	})
+	stop.Deadline, stop.PreStop.Due = stop.Began.Add(grace), c.Labels.Stop.PreStop != nil
+	p.record = p.record.withRun(c.ID, func(run *runRecord) { run.Stop = stop })
 }
 
 func (p *planner) continueStop(c *runtime.Container, stop stopRecord) {
 	kind, until := stop.next(p.now)
+	if kind == stepSignal && p.awaitsTurn(c, stop) {
+		kind, until = "", stop.Deadline
+	}
 	if kind != "" {
 		p.add(stepFor(kind, c))
 	}
 	p.wakeAt(until)
 	p.plan.unready[c.Labels.Name] = "stopping, as " + stop.Detail
+}
+
+// awaitsTurn holds back a sidecar's signal while a container that started after it still runs, until the deadline.
+func (s situation) awaitsTurn(c *runtime.Container, stop stopRecord) bool {
+	place := c.Labels.Stop.Sidecar
+	return place > 0 && stop.Cause.wholePod() && s.now.Before(stop.Deadline) && slices.ContainsFunc(s.observed.Containers, func(other runtime.Container) bool {
+		return other.State == runtime.Running && (other.Labels.Stop.Sidecar == 0 || other.Labels.Stop.Sidecar > place)
+	})
 }
 
 // next returns the step that is due, if any, and when that changes by the clock.

@@ -5,18 +5,47 @@ import (
 	"time"
 )
 
-// record is what the runtime and the labels cannot hold: how far hooks and stops have come.
+// record is what the runtime and the labels cannot hold: the probes' verdicts, and how far hooks and stops have come.
 // It is a stored format. Without it a stop starts over, with its full grace period.
 type record struct {
 	// Terminating is when the pod's removal began. A removal is never taken back.
-	Terminating time.Time `json:"terminating,omitzero"`
+	Terminating time.Time     `json:"terminating,omitzero"`
+	Failure     failureRecord `json:"failure,omitzero"`
 	// Runs are by container ID.
 	Runs map[string]runRecord `json:"runs,omitempty"`
 }
 
+// failureRecord says why Berth ended a pod that is still wanted.
+type failureRecord struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	At      time.Time `json:"at"`
+	// Reclaimed marks an evicted pod whose containers and files have been removed.
+	Reclaimed bool `json:"reclaimed,omitempty"`
+}
+
+const (
+	reasonEvicted  = "Evicted"
+	reasonDeadline = "DeadlineExceeded"
+)
+
+// healthRecord holds the probes' verdicts, so that a restart of the agent changes none.
+type healthRecord struct {
+	// Starting is set before the start, so that a container whose record is lost counts as started and is not killed for it.
+	Starting bool `json:"starting,omitempty"`
+	Ready    bool `json:"ready,omitempty"`
+	// LastError is why the container is not started or not ready.
+	LastError string `json:"lastError,omitempty"`
+	// Failure is why it must be stopped.
+	Failure string `json:"failure,omitempty"`
+}
+
 type runRecord struct {
-	PostStart hookRecord `json:"postStart,omitzero"`
-	Stop      stopRecord `json:"stop,omitzero"`
+	// Superseded marks the runs from before a restart of the pod was asked for.
+	Superseded bool         `json:"superseded,omitempty"`
+	Health     healthRecord `json:"health,omitzero"`
+	PostStart  hookRecord   `json:"postStart,omitzero"`
+	Stop       stopRecord   `json:"stop,omitzero"`
 }
 
 type hookRecord struct {
@@ -45,10 +74,17 @@ const (
 	causeRemoved     stopCause = "PodRemoved"
 	causeSandboxLost stopCause = "SandboxLost"
 	causePostStart   stopCause = "FailedPostStartHook"
+	causeUnhealthy   stopCause = "Unhealthy"
+	causeRestart     stopCause = "Restart"
+	causePodFailed   stopCause = "PodFailed"
+	causePodFinished stopCause = "PodFinished"
 )
 
+// wholePod reports whether all of the pod's containers stop for this cause.
+func (c stopCause) wholePod() bool { return c != causePostStart && c != causeUnhealthy }
+
 func (r record) equal(other record) bool {
-	return r.Terminating.Equal(other.Terminating) && maps.Equal(r.Runs, other.Runs)
+	return r.Terminating.Equal(other.Terminating) && r.Failure == other.Failure && maps.Equal(r.Runs, other.Runs)
 }
 
 // withRun returns a copy in which change has been applied to one run.

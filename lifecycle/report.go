@@ -18,10 +18,15 @@ import (
 // report is what a worker keeps to describe its pod.
 type report struct {
 	// pod is the last wanted version, or one made up from labels. It is nil while there is neither.
-	pod     *v1.Pod
-	started time.Time
-	plan    plan
-	status  v1.PodStatus
+	pod *v1.Pod
+	// unsupported is why that version must not start, and missing what it lacks while it waits for its predecessor.
+	unsupported string
+	missing     error
+	queued      bool
+	// messages are the termination messages, by container ID.
+	messages map[string]string
+	plan     plan
+	status   v1.PodStatus
 	// timed means that the pod's start needs no measuring: it has been measured, or came before this run of the agent.
 	timed bool
 }
@@ -37,8 +42,8 @@ func (w *worker) adopt() {
 	default:
 		return
 	}
-	if !labels.Started.IsZero() && !labels.Started.Equal(w.report.started) {
-		w.report.started, w.report.timed = labels.Started, true
+	if !labels.Started.IsZero() && !labels.Started.Equal(w.state.podStarted) {
+		w.state.podStarted, w.report.timed = labels.Started, true
 	}
 	if w.report.pod == nil {
 		w.describe(podFromLabels(labels, w.state.observed))
@@ -55,11 +60,20 @@ func podFromLabels(labels runtime.PodLabels, observed runtime.Pod) *v1.Pod {
 	}
 	for _, c := range observed.Containers {
 		if observed.Latest(c.Labels.Name).ID == c.ID {
-			pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: c.Labels.Name, Image: c.Labels.Image})
+			container, list := v1.Container{Name: c.Labels.Name, Image: c.Labels.Image}, &pod.Spec.Containers
+			if c.Labels.Init {
+				list = &pod.Spec.InitContainers
+			}
+			if c.Labels.Stop.Sidecar > 0 {
+				container.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
+			}
+			*list = append(*list, container)
 			pod.Spec.TerminationGracePeriodSeconds = new(int64(c.Labels.Stop.GracePeriod / time.Second))
 		}
 	}
-	slices.SortFunc(pod.Spec.Containers, func(a, b v1.Container) int { return cmp.Compare(a.Name, b.Name) })
+	for _, list := range [][]v1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		slices.SortFunc(list, func(a, b v1.Container) int { return cmp.Compare(a.Name, b.Name) })
+	}
 	return pod
 }
 
@@ -68,7 +82,7 @@ func (w *worker) publish() {
 		return
 	}
 	pod := *w.report.pod
-	pod.CreationTimestamp = metav1.NewTime(w.report.started)
+	pod.CreationTimestamp = metav1.NewTime(w.state.podStarted)
 	terminating := w.state.record.Terminating
 	if !terminating.IsZero() {
 		grace := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(0)))
@@ -76,8 +90,10 @@ func (w *worker) publish() {
 	}
 	facts := status.Facts{
 		Spec: &pod.Spec, Observed: runtime.Pod{Sandbox: w.state.observed.Sandbox},
-		HostIP: w.NodeIP(), PodIPs: w.podIPs(), Started: w.report.started, SandboxReady: w.state.sandboxReady(),
-		Waiting: w.report.plan.waiting, Unready: w.report.plan.unready, Ended: !terminating.IsZero() || w.state.refusal != "",
+		HostIP: w.NodeIP(), PodIPs: w.podIPs(), Started: w.state.podStarted, SandboxReady: w.state.sandboxReady(),
+		Waiting: w.report.plan.waiting, Unready: w.report.plan.unready, Starting: w.report.plan.starting,
+		Initialized: w.report.plan.initialized, Ended: w.report.plan.ended, Failed: w.state.record.Failure.Reason != "",
+		Gates: pod.Status.Conditions, Messages: w.report.messages,
 	}
 	for _, c := range w.state.observed.Containers {
 		facts.RuntimeName = w.Runtime.Name()
@@ -87,7 +103,7 @@ func (w *worker) publish() {
 	pod.Status = status.Derive(facts, w.report.status, time.Now())
 	if pod.Status.Phase == v1.PodRunning && !w.report.timed {
 		w.report.timed = true
-		w.Metrics.PodStart.Observe(time.Since(w.report.started).Seconds())
+		w.Metrics.PodStart.Observe(time.Since(w.state.podStarted).Seconds())
 	}
 	w.report.status = pod.Status
 	w.Status.SetPod(&pod)
@@ -109,7 +125,7 @@ func (w *worker) podIPs() []string {
 
 // explain adds to a container's exit why Berth stopped it.
 func (r record) explain(c runtime.Container) runtime.Container {
-	if stop := r.Runs[c.ID].Stop; c.State == runtime.Exited && stop.begun() && stop.Cause != causeRemoved && c.Exit.Message == "" {
+	if stop := r.Runs[c.ID].Stop; c.State == runtime.Exited && stop.begun() && stop.Cause != causeRemoved && stop.Cause != causePodFinished && c.Exit.Message == "" {
 		c.Exit.Message = "stopped, as " + stop.Detail
 	}
 	return c
@@ -124,12 +140,18 @@ func (w *worker) headline() (reason, message string) {
 		return "RuntimeUnavailable", "cannot inspect the pod: " + w.sight.err.Error()
 	case !s.record.Terminating.IsZero():
 		return "Terminating", s.terminationProgress()
+	case s.record.Failure.Reason != "":
+		return s.record.Failure.Reason, s.record.Failure.Message
 	case s.wish.hold != "":
-		return "SourceUnread", "no source lists this pod, but it is kept because " + s.wish.hold
-	case s.refusal != "":
-		return "UnsupportedField", s.refusal
+		return "Kept", "no source lists this pod, but it is kept because " + s.wish.hold
+	case s.unsupported != "":
+		return "Unsupported", s.unsupported
+	case w.report.missing != nil:
+		return reasonConfigError, w.report.missing.Error()
+	case s.setbacks[step{kind: stepVolumes}].err != nil:
+		return "VolumeNotUpdated", s.setbacks[step{kind: stepVolumes}].err.Error()
 	}
-	return "", ""
+	return w.state.wish.misfit.reason, w.state.wish.misfit.message
 }
 
 func (s situation) terminationProgress() string {
@@ -145,7 +167,11 @@ func (s situation) terminationProgress() string {
 		case "":
 			parts = append(parts, fmt.Sprintf("container %s has its stop signal, and is killed at %s", c.Labels.Name, until.UTC().Format(time.RFC3339)))
 		default:
-			parts = append(parts, fmt.Sprintf("container %s is being signalled", c.Labels.Name))
+			what := "is being signalled"
+			if kind == stepSignal && s.awaitsTurn(&c, stop) {
+				what = "is a sidecar, and waits for the containers after it to stop"
+			}
+			parts = append(parts, "container "+c.Labels.Name+" "+what)
 		}
 	}
 	slices.Sort(parts)

@@ -12,6 +12,11 @@ const (
 	stepCreate        stepKind = "create"
 	stepStart         stepKind = "start"
 	stepPostStart     stepKind = "postStart"
+	stepStartup       stepKind = "startup"
+	stepLiveness      stepKind = "liveness"
+	stepReadiness     stepKind = "readiness"
+	stepVolumes       stepKind = "volumes"
+	stepReclaim       stepKind = "reclaim"
 	stepPreStop       stepKind = "preStop"
 	stepSignal        stepKind = "signal"
 	stepKill          stepKind = "kill"
@@ -31,18 +36,25 @@ type step struct {
 const (
 	observeTimeout = 15 * time.Second
 	callTimeout    = 2 * time.Minute
-	pullTimeout    = time.Hour
+	signalTimeout  = 10 * time.Second
+	// imageTimeout is a last resort: a pull that gets no data ends much sooner.
+	imageTimeout = 6 * time.Hour
 )
 
 // waits reports whether the step can take any time, and is cancelled once the plan no longer lists it.
 // The others are short and run to their end, as cutting them off would leave things half made.
 func (k stepKind) waits() bool {
-	return k == stepImage || k == stepPostStart || k == stepPreStop
+	return k == stepImage || k == stepPostStart || k == stepPreStop || k.probes()
 }
+
+func (k stepKind) probes() bool { return k == stepStartup || k == stepLiveness || k == stepReadiness }
+
+// stops reports whether the step is on the path of termination.
+func (k stepKind) stops() bool { return k == stepPreStop || k == stepSignal || k == stepKill }
 
 // exclusive reports whether the step changes what the pod consists of. A pod does one such step at a time.
 func (k stepKind) exclusive() bool {
-	return !k.waits() && k != stepSignal && k != stepKill
+	return !k.waits() && !k.stops()
 }
 
 // setback is a step's last failure, and when to try again.

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -23,19 +24,21 @@ type survey struct {
 // followRuntime subscribes, lists and follows, and starts over whenever that breaks.
 func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 	reconnect, failures := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}, 0
+	markConnected := sync.OnceFunc(func() { close(m.connected) })
 	for {
 		err := m.follow(ctx, func(found survey) {
 			failures = 0
-			if m.options.Status.SetHealth(runtimePart, nil) {
-				m.options.Log.Info("connected to the container runtime", "runtime", m.options.Runtime.Name())
+			markConnected()
+			if m.Status.SetHealth(runtimePart, nil) {
+				m.Log.Info("connected to the container runtime", "runtime", m.Runtime.Name())
 			}
 			report(found)
 		})
 		if ctx.Err() != nil {
 			return
 		}
-		if m.options.Status.SetHealth(runtimePart, err) {
-			m.options.Log.Warn("waiting for the container runtime", "error", err)
+		if m.Status.SetHealth(runtimePart, err) {
+			m.Log.Warn("waiting for the container runtime", "error", err)
 		}
 		report(survey{outage: err.Error()})
 		failures++
@@ -48,7 +51,7 @@ func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 func (m *Manager) follow(ctx context.Context, report func(survey)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ended, err := m.options.Runtime.Watch(ctx, m.notify)
+	ended, err := m.Runtime.Watch(ctx, func(uid types.UID) { m.tell(uid, func(w *worker) { w.changed.Ring() }) })
 	if err != nil {
 		return err
 	}
@@ -64,7 +67,7 @@ func (m *Manager) follow(ctx context.Context, report func(survey)) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-m.doubted:
-		case <-time.After(m.options.Resync):
+		case <-time.After(m.Resync):
 		}
 	}
 }
@@ -72,13 +75,13 @@ func (m *Manager) follow(ctx context.Context, report func(survey)) error {
 func (m *Manager) survey(ctx context.Context) (survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	pods, err := m.options.Runtime.Pods(ctx)
+	pods, err := m.Runtime.Pods(ctx)
 	if err != nil {
 		return survey{}, err
 	}
-	traces, err := m.options.Collector.Traces()
+	traces, err := m.Collector.Traces()
 	if err != nil {
-		m.options.Log.Warn("cannot list what removed pods left behind", "error", err)
+		m.Log.Warn("cannot list what removed pods left behind", "error", err)
 	}
 	return survey{pods: pods, traces: traces}, nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"berth/internal/backoff"
+	"berth/lifecycle/internal/images"
+	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
 
@@ -50,7 +52,11 @@ func (w *worker) launch(ctx context.Context, steps []step) (retry time.Time) {
 		}
 		busy = busy || underWay.kind.exclusive()
 	}
-	maps.DeleteFunc(w.state.setbacks, func(s step, _ setback) bool { return !slices.Contains(steps, s) })
+	// A failed create may go back to its image step, and must not lose its back-off on the way.
+	maps.DeleteFunc(w.state.setbacks, func(s step, _ setback) bool {
+		return !slices.Contains(steps, s) && (s.kind != stepCreate || !slices.Contains(steps, step{stepImage, s.container, s.attempt}))
+	})
+	maps.DeleteFunc(w.tallies, func(s step, _ probe.Tally) bool { return !slices.Contains(steps, s) })
 	for _, s := range steps {
 		retryAt := w.state.setbacks[s].retryAt
 		switch {
@@ -77,7 +83,9 @@ func (w *worker) begin(ctx context.Context, s step) {
 	go func() {
 		began := time.Now()
 		change, err := act(ctx)
-		w.Metrics.StepSeconds.WithLabelValues(string(s.kind)).Observe(time.Since(began).Seconds())
+		if !s.kind.probes() {
+			w.Metrics.StepSeconds.WithLabelValues(string(s.kind)).Observe(time.Since(began).Seconds())
+		}
 		w.tasks.results <- result{step: s, change: change, err: err, cancelled: err != nil && errors.Is(ctx.Err(), context.Canceled)}
 	}()
 }
@@ -85,7 +93,7 @@ func (w *worker) begin(ctx context.Context, s step) {
 func (w *worker) complete(r result) {
 	w.tasks.cancels[r.step]()
 	delete(w.tasks.cancels, r.step)
-	w.stale = w.stale || r.step.kind.exclusive()
+	w.stale = w.stale || r.step.kind.exclusive() || r.step.kind == stepKill
 	if r.change != nil {
 		r.change()
 		w.save()
@@ -109,7 +117,7 @@ func (w *worker) complete(r result) {
 
 // retryPolicyFor spares registries, and retries what stays on the node sooner.
 func (w *worker) retryPolicyFor(r result) backoff.Policy {
-	if r.step.kind == stepImage && !errors.Is(r.err, errNeverPull) && !errors.Is(r.err, runtime.ErrUnavailable) {
+	if r.step.kind == stepImage && !errors.Is(r.err, images.ErrNeverPull) && !errors.Is(r.err, runtime.ErrUnavailable) {
 		return w.BackOff
 	}
 	return retryPolicy()

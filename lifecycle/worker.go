@@ -3,23 +3,27 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/mailbox"
 	"berth/internal/podfs"
 	"berth/internal/podspec"
 	"berth/internal/statefile"
+	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
 
 // worker owns one pod. Only its goroutine touches what is below the mailboxes; steps run beside it and report back.
 type worker struct {
-	*Options
+	*shared
 	uid    types.UID
 	folder podfs.Folder
 
@@ -27,27 +31,45 @@ type worker struct {
 	// lastSent belongs to the Manager.
 	lastSent wish
 	changed  mailbox.Bell
-	doubted  mailbox.Bell
+	// retry ends the back-off of the steps that have failed.
+	retry     mailbox.Bell
+	restart   mailbox.Bell
+	evictions mailbox.Box[string]
+	pulls     pullBoard
+	// freed tells the eviction guard that the pod is over and holds nothing more that it could free.
+	freed atomic.Bool
 
 	log   *slog.Logger
 	state situation
-	// stored is the record as the disk has it.
-	stored record
-	tasks  tasks
-	// sight is how the last observation went. Nothing is decided on one that is stale.
-	sight  setback
-	stale  bool
-	gone   bool
-	report report
+	// stored is the record as the disk has it, and told the news as the Manager has it.
+	stored  record
+	told    news
+	tasks   tasks
+	tallies map[step]probe.Tally
+	// projected is what the projected volumes were last brought up to.
+	projected projection
+	// sight is how the last observation went. Only a stop goes on from one that is stale.
+	sight       setback
+	seen, stale bool
+	gone        bool
+	report      report
 }
 
-func newWorker(options *Options, uid types.UID, first wish, doubted mailbox.Bell) *worker {
+type projection struct {
+	pod    *v1.Pod
+	config *desired.Config
+}
+
+func newWorker(node *shared, uid types.UID, first wish) *worker {
 	w := &worker{
-		Options: options, uid: uid, folder: podfs.Of(options.Owner.Root, uid),
-		wishes: mailbox.New[wish](), lastSent: first, changed: mailbox.NewBell(), doubted: doubted,
-		log:   options.Log.With("uid", uid),
-		state: situation{images: map[string]runtime.Image{}, setbacks: map[step]setback{}, backOff: options.BackOff},
-		tasks: newTasks(), stale: true, report: report{started: time.Now()},
+		shared: node, uid: uid, folder: node.Layout.Of(uid), log: node.Log.With("uid", uid),
+		wishes: mailbox.New[wish](), lastSent: first, changed: mailbox.NewBell(), retry: mailbox.NewBell(), restart: mailbox.NewBell(),
+		evictions: mailbox.New[string](), pulls: pullBoard{changed: mailbox.NewBell(), phrases: map[string]string{}},
+		state: situation{
+			images: map[string]runtime.Image{}, setbacks: map[step]setback{},
+			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: time.Now(),
+		},
+		tasks: newTasks(), tallies: map[step]probe.Tally{}, stale: true, report: report{messages: map[string]string{}},
 	}
 	w.accept(first)
 	return w
@@ -83,16 +105,57 @@ func (w *worker) advance(ctx context.Context) (wake time.Time) {
 	if w.state.wish.outage != "" {
 		return time.Time{}
 	}
-	if w.stale && !w.observe(ctx) {
+	blind := w.stale && !w.observe(ctx)
+	if blind && !w.seen {
 		return w.sight.retryAt
 	}
-	w.state.now = time.Now()
-	w.state.refusal = w.refusal()
+	w.assess()
 	decided := decide(w.state)
 	w.logNewStops(decided.record)
-	w.state.record, w.report.plan = decided.record, decided
+	w.state.record, w.state.eviction, w.state.restart, w.report.plan = decided.record, "", false, decided
 	w.save()
-	return earliest(decided.wake, w.launch(ctx, decided.steps))
+	if blind {
+		// A deadline holds even while the runtime cannot say how things stand.
+		decided.steps = slices.DeleteFunc(slices.Clone(decided.steps), func(s step) bool { return !s.kind.stops() })
+		decided.wake = earliest(decided.wake, w.sight.retryAt)
+	}
+	wake = earliest(decided.wake, w.launch(ctx, decided.steps))
+	w.tellManager(ctx)
+	return wake
+}
+
+// assess completes the situation with what is neither observed nor wished.
+func (w *worker) assess() {
+	s := &w.state
+	s.now, s.pulls, s.unsupported, s.volumesStale = time.Now(), w.pulls.read(), "", false
+	// A refusal applies only before the first start: an upgrade of the agent must not abandon a running pod.
+	if len(s.observed.Containers) == 0 && s.wish.pod != nil {
+		s.unsupported = w.report.unsupported
+	}
+	if w.report.queued && len(s.observed.Containers) == 0 {
+		s.podStarted = s.now
+	}
+	w.report.queued = s.queued()
+	// An optional object that is missing from a partly read source may not be missing at all.
+	if s.wish.pod != nil && (s.wish.config == nil || !s.wish.config.Partial) && w.projected != (projection{s.wish.pod, s.wish.config}) {
+		s.volumesStale = podfs.HasProjections(s.wish.pod)
+	}
+}
+
+func (w *worker) tellManager(ctx context.Context) {
+	s := w.state
+	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
+	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
+	now := news{finished: over, idle: over || len(s.observed.Containers) == 0}
+	w.report.missing = nil
+	if s.wish.blocked != "" && s.wish.misfit == (refusal{}) && !w.report.plan.ended {
+		w.report.missing = w.missingConfig()
+		now.prepared = !now.idle || w.report.missing == nil && len(s.images) == len(s.wish.pod.Spec.InitContainers)+len(s.wish.pod.Spec.Containers)
+	}
+	if now != w.told {
+		w.told = now
+		w.send(ctx, workerEvent{uid: w.uid, news: now})
+	}
 }
 
 // await blocks until something happens, and then takes in all else that has happened.
@@ -101,7 +164,7 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 	if !wake.IsZero() {
 		alarm = time.After(time.Until(wake))
 	}
-	for first := true; first || len(w.wishes)+len(w.changed)+len(w.tasks.results) > 0; first = false {
+	for first := true; first || len(w.wishes)+len(w.changed)+len(w.restart)+len(w.tasks.results) > 0; first = false {
 		select {
 		case <-ctx.Done():
 			return
@@ -111,19 +174,28 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 			w.complete(result)
 		case <-w.changed:
 			w.stale = true
+		case <-w.retry:
+			clear(w.state.setbacks)
+		case <-w.restart:
+			w.log.Info("restarting the pod on request")
+			w.state.restart = true
+			clear(w.state.setbacks)
+		case w.state.eviction = <-w.evictions:
+		case <-w.pulls.changed:
 		case <-alarm:
-			w.stale = true
 		}
 	}
 }
 
 func (w *worker) accept(next wish) {
-	if w.state.wish.outage != "" && next.outage == "" {
-		w.stale = true
+	recovered := w.state.wish.outage != "" && next.outage == ""
+	// What has failed may work now, as with a Secret that was missing.
+	if w.stale = w.stale || recovered; recovered || next.config != w.state.wish.config {
 		clear(w.state.setbacks)
 	}
 	if next.pod != nil && next.pod != w.report.pod {
 		w.describe(next.pod)
+		w.report.unsupported = strings.Join(slices.Concat(podspec.Review(next.pod).Refusals, w.node.Refusals(next.pod)), "; ")
 	}
 	w.state.wish = next
 }
@@ -131,54 +203,6 @@ func (w *worker) accept(next wish) {
 func (w *worker) describe(pod *v1.Pod) {
 	w.report.pod = pod
 	w.log = w.Log.With("pod", fullName(pod), "uid", w.uid)
-}
-
-// refusal applies only before the first start: an upgrade of the agent must not abandon a running pod.
-func (w *worker) refusal() string {
-	if w.state.wish.pod == nil || len(w.state.observed.Containers) > 0 {
-		return ""
-	}
-	return strings.Join(podspec.Review(w.state.wish.pod).Refusals, "; ")
-}
-
-func (w *worker) observe(ctx context.Context) (fresh bool) {
-	if w.sight.err != nil && time.Now().Before(w.sight.retryAt) {
-		return false
-	}
-	bounded, cancel := context.WithTimeout(ctx, observeTimeout)
-	defer cancel()
-	observed, err := w.Runtime.Inspect(bounded, w.uid)
-	if err != nil {
-		if ctx.Err() == nil {
-			w.sight = w.setBack(w.sight, "inspect", err, retryPolicy())
-		}
-		return false
-	}
-	w.state.hasGarbage = w.Collector.HasGarbage(observed)
-	observed = withVanished(observed, w.state.observed, time.Now())
-	w.logExits(observed)
-	w.state.observed, w.state.attachment = observed, w.Network.Lookup(w.uid)
-	w.sight, w.stale = setback{}, false
-	w.adopt()
-	return true
-}
-
-// withVanished keeps the last run of a container that was removed behind the agent's back,
-// so that its restart count holds and a finished container does not run again.
-func withVanished(observed, before runtime.Pod, now time.Time) runtime.Pod {
-	for i := range before.Containers {
-		old := before.Containers[i]
-		current := observed.Latest(old.Labels.Name)
-		if old.State == runtime.Created || before.Latest(old.Labels.Name).ID != old.ID || current != nil && current.Labels.Attempt >= old.Labels.Attempt {
-			continue
-		}
-		if old.State == runtime.Running {
-			old.Exit = runtime.Exit{Code: 137, Reason: "ContainerStatusUnknown", Message: "the container was removed by something other than Berth", Time: now}
-		}
-		old.State, old.Unreleased = runtime.Exited, false
-		observed.Containers = append(observed.Containers, old)
-	}
-	return observed
 }
 
 // save goes on after a failure: a full disk must not keep a pod from stopping.
@@ -197,15 +221,6 @@ func (w *worker) logNewStops(next record) {
 	for _, c := range w.state.observed.Containers {
 		if stop := next.Runs[c.ID].Stop; stop.begun() && !w.state.record.Runs[c.ID].Stop.begun() {
 			w.log.Info("stopping container", "container", c.Labels.Name, "cause", stop.Detail, "deadline", stop.Deadline)
-		}
-	}
-}
-
-func (w *worker) logExits(observed runtime.Pod) {
-	for _, c := range observed.Containers {
-		before := w.state.observed.Latest(c.Labels.Name)
-		if c.State == runtime.Exited && before != nil && before.ID == c.ID && before.State != runtime.Exited {
-			w.log.Info("container exited", "container", c.Labels.Name, "code", c.Exit.Code, "reason", c.Exit.Reason)
 		}
 	}
 }

@@ -45,6 +45,7 @@ type entry struct {
 	path     string
 	good     *lastGood
 	pods     []*v1.Pod
+	objects  []*desired.Object
 	warnings []string
 	// digest is of the last contents that were parsed, good or not.
 	digest       [sha256.Size]byte
@@ -119,7 +120,16 @@ func (l *ledger) adopt(e *entry, good lastGood) error {
 			warnings = append(warnings, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, finding))
 		}
 	}
-	e.good, e.pods, e.warnings = &good, pods, warnings
+	if slices.Contains(good.Objects.ConfigMaps, nil) || slices.Contains(good.Objects.Secrets, nil) {
+		return errors.New("a stored object is null")
+	}
+	e.good, e.pods, e.objects, e.warnings = &good, pods, nil, warnings
+	for _, configMap := range good.Objects.ConfigMaps {
+		e.objects = append(e.objects, desired.FromConfigMap(configMap))
+	}
+	for _, secret := range good.Objects.Secrets {
+		e.objects = append(e.objects, desired.FromSecret(secret))
+	}
 	return nil
 }
 
@@ -172,7 +182,7 @@ func (l *ledger) newEntry(r reading, missing map[string]*entry) *entry {
 	for _, old := range missing {
 		if old.parseErr != nil && r.err == nil && r.ignored == "" && old.digest == sha256.Sum256(r.data) {
 			l.unsaved = true
-			return &entry{good: old.good, pods: old.pods, warnings: old.warnings}
+			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
 		}
 	}
 	return &entry{}
@@ -252,6 +262,7 @@ func (l *ledger) view() view {
 		e := l.entries[name]
 		v.files = append(v.files, e.view(name, l.err))
 		if e.err != nil && e.good == nil && v.doubt == nil {
+			v.partial = true
 			v.doubt = &desired.Doubt{Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: l.inherited}
 		}
 	}
@@ -278,5 +289,5 @@ func (e *entry) view(name string, sourceErr error) fileView {
 	case e.err != nil:
 		report.State, report.Error = desired.Failing, e.err.Error()
 	}
-	return fileView{report: report, path: e.path, pods: e.pods, leaving: !e.missingSince.IsZero()}
+	return fileView{report: report, path: e.path, pods: e.pods, objects: e.objects, leaving: !e.missingSince.IsZero()}
 }

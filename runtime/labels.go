@@ -12,6 +12,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // The label keys. They are a stored format: docs/formats.md describes them.
@@ -32,6 +33,11 @@ const (
 	labelSource        = "io.berth.source"
 	labelPodStarted    = "io.berth.pod.started"
 	labelHostNetwork   = "io.berth.pod.hostNetwork"
+	labelHostIPC       = "io.berth.pod.hostIPC"
+	labelPIDMode       = "io.berth.pod.pidMode"
+	labelClaims        = "io.berth.pod.claims"
+	labelInit          = "io.berth.init"
+	labelSidecar       = "io.berth.sidecar"
 	labelPodIPs        = "io.berth.pod.ips"
 	labelSandbox       = "io.berth.sandbox"
 	labelImage         = "io.berth.image"
@@ -68,12 +74,33 @@ type PodLabels struct {
 	UID             types.UID
 	Started         time.Time
 	HostNetwork     bool
+	HostIPC         bool
+	PIDMode         PIDMode
+	// Claims let a pod whose manifest is gone keep its share of the node until it has stopped.
+	Claims Claims
+}
+
+// PIDMode says which processes a container sees.
+type PIDMode string
+
+// The modes.
+const (
+	PIDsOfContainer PIDMode = ""
+	PIDsOfPod       PIDMode = "pod"
+	PIDsOfNode      PIDMode = "node"
+)
+
+// Claims are what a pod holds of the node.
+type Claims struct {
+	Requests  v1.ResourceList    `json:"requests,omitempty"`
+	HostPorts []v1.ContainerPort `json:"hostPorts,omitempty"`
 }
 
 // ContainerLabels are fixed when a container is created, as Docker cannot change them.
 type ContainerLabels struct {
 	Pod            PodLabels
 	Name           string
+	Init           bool
 	Attempt        int32
 	Image, ImageID string
 	SandboxID      string
@@ -97,6 +124,9 @@ type StopRules struct {
 	Signal      syscall.Signal
 	// PreStop has a port number, never a port name, if the name could be resolved.
 	PreStop *v1.LifecycleHandler
+	// Sidecar is a sidecar's place in the order of starting, from 1, and 0 for other containers.
+	// When a pod stops, the others get their signal first, and then the sidecars from last to first.
+	Sidecar int
 }
 
 // Seconds converts a period from a manifest without overflow.
@@ -105,8 +135,8 @@ func Seconds(seconds int64) time.Duration {
 }
 
 // Encode returns the labels of a sandbox.
-func (p PodLabels) Encode() map[string]string {
-	return map[string]string{
+func (p PodLabels) Encode() (map[string]string, error) {
+	labels := map[string]string{
 		LabelFormat:       formatVersion,
 		LabelPodUID:       string(p.UID),
 		labelPodName:      p.Name,
@@ -116,12 +146,20 @@ func (p PodLabels) Encode() map[string]string {
 		labelSource:       p.Source,
 		labelPodStarted:   p.Started.UTC().Format(time.RFC3339Nano),
 		labelHostNetwork:  strconv.FormatBool(p.HostNetwork),
+		labelHostIPC:      strconv.FormatBool(p.HostIPC),
+		labelPIDMode:      string(p.PIDMode),
 	}
+	return labels, putJSON(labels, labelClaims, &p.Claims)
 }
 
 // Encode returns the labels of a container.
 func (c ContainerLabels) Encode() (map[string]string, error) {
-	labels := c.Pod.Encode()
+	labels, err := c.Pod.Encode()
+	if err != nil {
+		return nil, err
+	}
+	labels[labelInit] = strconv.FormatBool(c.Init)
+	labels[labelSidecar] = strconv.Itoa(c.Stop.Sidecar)
 	labels[labelContainerName] = c.Name
 	labels[labelRestartCount] = strconv.Itoa(int(c.Attempt))
 	labels[labelImage] = c.Image
@@ -151,6 +189,9 @@ func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
 		UID:         types.UID(labels[LabelPodUID]),
 		Started:     started,
 		HostNetwork: labels[labelHostNetwork] == "true",
+		HostIPC:     labels[labelHostIPC] == "true",
+		PIDMode:     PIDMode(labels[labelPIDMode]),
+		Claims:      ptr.Deref(getJSON[Claims](labels, labelClaims), Claims{}),
 	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
 }
 
@@ -161,6 +202,7 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 	decoded := ContainerLabels{
 		Pod:         pod,
 		Name:        labels[labelContainerName],
+		Init:        labels[labelInit] == "true",
 		Attempt:     number(labels[labelRestartCount], 0, 0),
 		Image:       labels[labelImage],
 		ImageID:     labels[labelImageID],
@@ -171,6 +213,7 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 			GracePeriod: Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),
 			Signal:      syscall.Signal(number(labels[labelStopSignal], 1, int32(syscall.SIGTERM))),
 			PreStop:     getJSON[v1.LifecycleHandler](labels, labelPreStop),
+			Sidecar:     int(number(labels[labelSidecar], 0, 0)),
 		},
 	}
 	if ips := labels[labelPodIPs]; ips != "" {

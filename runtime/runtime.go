@@ -7,6 +7,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"io"
 	"syscall"
 	"time"
 
@@ -19,6 +20,8 @@ var (
 	ErrUnavailable = errors.New("the container runtime is unavailable")
 	// ErrNotFound means that the image, container or hook does not exist.
 	ErrNotFound = errors.New("not found")
+	// ErrInUse means that a container, whoever made it, still needs the image.
+	ErrInUse = errors.New("in use")
 )
 
 // Runtime is the whole contract.
@@ -28,6 +31,7 @@ type Runtime interface {
 	Sandboxes
 	Containers
 	Hooks
+	Access
 }
 
 // Observer tells what runs.
@@ -50,6 +54,13 @@ type Images interface {
 	Image(ctx context.Context, reference string) (Image, error)
 	// Pull fetches an image. A registry on localhost may use plain HTTP.
 	Pull(ctx context.Context, request PullRequest) (Image, error)
+	// Import loads a Docker or OCI archive, which may be compressed, and returns the names of its images.
+	Import(ctx context.Context, archive io.Reader) (references []string, err error)
+	// RemoveImage removes the image that a pull of the reference gave, by its ID. It leaves
+	// what else the reference may name by now. An image that is gone is a success.
+	RemoveImage(ctx context.Context, reference, id string) error
+	// ImageDir is a folder on the file system that holds the images.
+	ImageDir(ctx context.Context) (string, error)
 }
 
 // Sandboxes hold the namespaces that a pod's containers share. A pod has at most one.
@@ -84,58 +95,14 @@ type Hooks interface {
 	RunHook(ctx context.Context, containerID, hookID string) (exitCode int32, err error)
 }
 
-// PullRequest names an image to fetch.
-type PullRequest struct {
-	Reference string
-}
-
-// Image is an image on the node.
-type Image struct {
-	// Handle is what the runtime needs to create a container from this image.
-	Handle string
-	// ID names the contents, for a pod's status.
-	ID string
-	// StopSignal is the image's STOPSIGNAL, or "".
-	StopSignal string
-}
-
-// SandboxSpec describes a sandbox to create.
-type SandboxSpec struct {
-	Labels PodLabels
-	// Hostname is ignored on the host network, where the pod shares the node's.
-	Hostname string
-}
-
-// Sandbox is an observed sandbox.
-type Sandbox struct {
-	// ID differs each time a pod's sandbox is made.
-	ID     string
-	Labels PodLabels
-	// Ready is false for one that is half made or has died. It can only be removed.
-	Ready bool
-	// NetNS is the path of the network namespace while the sandbox is ready and has its own.
-	NetNS string
-}
-
-// ContainerSpec describes a container to create.
-type ContainerSpec struct {
-	Labels  ContainerLabels
-	Sandbox Sandbox
-	Image   Image
-	// Command replaces the image's entry point and drops its arguments. Args replaces its arguments.
-	Command, Args []string
-	// Env holds NAME=value entries that are laid over the image's.
-	Env        []string
-	WorkingDir string
-	Mounts     []Mount
-	// LogPath takes the output on a runtime that does not keep it itself.
-	LogPath string
-}
-
-// Mount binds a path of the node into a container.
-type Mount struct {
-	Source, Target string
-	ReadOnly       bool
+// Access looks into a container.
+type Access interface {
+	// Exec runs a command and returns its exit code. The end of ctx kills it.
+	Exec(ctx context.Context, containerID string, request ExecRequest) (exitCode int32, err error)
+	// Logs writes a container's output, with standard output and standard error together.
+	Logs(ctx context.Context, containerID string, request LogRequest, to io.Writer) error
+	// WrittenBytes is the size of what a container has written outside its volumes. It may be slow.
+	WrittenBytes(ctx context.Context, containerID string) (int64, error)
 }
 
 // State is where a container is in its one run.
@@ -163,6 +130,8 @@ type Container struct {
 	ID     string
 	Labels ContainerLabels
 	State  State
+	// PID is the main process on the node while it is Running.
+	PID int
 	// StartedAt is set once the container has left Created.
 	StartedAt time.Time
 	// Exit is set when it has Exited.
@@ -180,9 +149,12 @@ type Exit struct {
 }
 
 // ExitWithCode describes a process that ended with the given code.
-func ExitWithCode(code int32, at time.Time) Exit {
-	if code == 0 {
+func ExitWithCode(code int32, outOfMemory bool, at time.Time) Exit {
+	switch {
+	case code == 0:
 		return Exit{Reason: ReasonCompleted, Time: at}
+	case outOfMemory:
+		return Exit{Code: code, Reason: ReasonOOMKilled, Time: at}
 	}
 	return Exit{Code: code, Reason: ReasonError, Time: at}
 }

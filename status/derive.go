@@ -2,13 +2,13 @@
 package status
 
 import (
-	"fmt"
-	"strings"
+	"cmp"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -27,8 +27,16 @@ type Facts struct {
 	Waiting map[string]v1.ContainerStateWaiting
 	// Unready has an entry for each running container that must get no traffic, and says why.
 	Unready map[string]string
-	// Ended marks a pod that will start nothing more: it is being removed, or was refused.
-	Ended bool
+	// Starting is true for each running container whose startup probe has not passed.
+	Starting map[string]bool
+	// Messages are termination messages by container ID.
+	Messages map[string]string
+	// Gates are the conditions that others have set, for the readiness gates.
+	Gates []v1.PodCondition
+	// Initialized holds once every init container has had its turn.
+	Initialized bool
+	// Ended marks a pod that will start nothing more, and Failed one that has failed whatever its exit codes are.
+	Ended, Failed bool
 	// Reason and Message explain the pod as a whole.
 	Reason, Message string
 }
@@ -42,10 +50,17 @@ func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 	for _, ip := range facts.PodIPs {
 		status.PodIP, status.PodIPs = facts.PodIPs[0], append(status.PodIPs, v1.PodIP{IP: ip})
 	}
+	for _, container := range facts.Spec.InitContainers {
+		derived := facts.containerStatus(container)
+		if !podspec.IsSidecar(&container) {
+			derived.Ready = derived.State.Terminated != nil && derived.State.Terminated.ExitCode == 0
+		}
+		status.InitContainerStatuses = append(status.InitContainerStatuses, derived)
+	}
 	for _, container := range facts.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, facts.containerStatus(container))
 	}
-	status.Phase = facts.phase(status.ContainerStatuses)
+	status.Phase, status.QOSClass = facts.phase(status.ContainerStatuses), podspec.QOSClass(facts.Spec)
 	status.Conditions = facts.conditions(status)
 	for i := range status.Conditions {
 		status.Conditions[i].LastTransitionTime = facts.transitionTime(status.Conditions[i], previous, now)
@@ -79,7 +94,7 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 	default:
 		status.State.Running = &v1.ContainerStateRunning{StartedAt: metav1.NewTime(latest.StartedAt)}
 		_, unready := f.Unready[container.Name]
-		status.Started, status.Ready = new(true), !unready
+		status.Started, status.Ready = new(!f.Starting[container.Name]), !unready
 	}
 	return status
 }
@@ -88,7 +103,7 @@ func (f Facts) containerID(id string) string { return f.RuntimeName + "://" + id
 
 func (f Facts) terminated(run runtime.Run) *v1.ContainerStateTerminated {
 	return &v1.ContainerStateTerminated{
-		ContainerID: f.containerID(run.ID), ExitCode: run.Exit.Code, Reason: run.Exit.Reason, Message: run.Exit.Message,
+		ContainerID: f.containerID(run.ID), ExitCode: run.Exit.Code, Reason: run.Exit.Reason, Message: cmp.Or(f.Messages[run.ID], run.Exit.Message),
 		StartedAt: metav1.NewTime(run.StartedAt), FinishedAt: metav1.NewTime(run.Exit.Time),
 	}
 }
@@ -106,72 +121,15 @@ func (f Facts) phase(containers []v1.ContainerStatus) v1.PodPhase {
 		}
 	}
 	switch {
-	case f.Ended && !f.Observed.AnyRunning() && (neverRan || alive):
+	case f.Ended && !f.Observed.AnyRunning() && (neverRan || alive || f.Failed):
 		return v1.PodFailed
 	case neverRan:
 		return v1.PodPending
-	case alive:
+	// Sidecars keep a pod running until they too have stopped, but their exit codes do not count.
+	case alive || f.Observed.AnyRunning():
 		return v1.PodRunning
 	case failed:
 		return v1.PodFailed
 	}
 	return v1.PodSucceeded
-}
-
-func (f Facts) conditions(status v1.PodStatus) []v1.PodCondition {
-	var unready []string
-	for _, c := range status.ContainerStatuses {
-		if why := f.Unready[c.Name]; why != "" {
-			unready = append(unready, fmt.Sprintf("%s (%s)", c.Name, why))
-		} else if !c.Ready {
-			unready = append(unready, c.Name)
-		}
-	}
-	var reason, message string
-	switch {
-	case status.Phase == v1.PodSucceeded:
-		reason = "PodCompleted"
-	case status.Phase == v1.PodFailed:
-		reason = "PodFailed"
-	case len(unready) > 0:
-		reason, message = "ContainersNotReady", "containers that are not ready: "+strings.Join(unready, ", ")
-	}
-	return []v1.PodCondition{
-		condition(v1.PodReadyToStartContainers, f.SandboxReady, "", ""),
-		condition(v1.PodInitialized, true, "", ""),
-		condition(v1.PodReady, reason == "", reason, message),
-		condition(v1.ContainersReady, reason == "", reason, message),
-		condition(v1.PodScheduled, true, "", ""),
-	}
-}
-
-func condition(kind v1.PodConditionType, holds bool, reason, message string) v1.PodCondition {
-	c := v1.PodCondition{Type: kind, Status: v1.ConditionFalse, Reason: reason, Message: message}
-	if holds {
-		c.Status = v1.ConditionTrue
-	}
-	return c
-}
-
-func (f Facts) transitionTime(current v1.PodCondition, previous v1.PodStatus, now time.Time) metav1.Time {
-	for _, old := range previous.Conditions {
-		if old.Type == current.Type && old.Status == current.Status {
-			return old.LastTransitionTime
-		}
-	}
-	if len(previous.Conditions) > 0 || f.Started.IsZero() {
-		return metav1.NewTime(now)
-	}
-	// An adopted pod has no earlier status. Its containers tell when it last changed.
-	changed := f.Started
-	if current.Type == v1.PodReady || current.Type == v1.ContainersReady {
-		for _, c := range f.Observed.Containers {
-			for _, at := range []time.Time{c.StartedAt, c.Exit.Time} {
-				if at.After(changed) {
-					changed = at
-				}
-			}
-		}
-	}
-	return metav1.NewTime(changed)
 }

@@ -18,7 +18,10 @@ import (
 
 // Endpoint is the read-only local HTTP endpoint.
 type Endpoint struct {
-	Store   *Store
+	Store *Store
+	// Node has all but the conditions and addresses, which change.
+	Node    v1.Node
+	NodeIP  func() string
 	Sources func() []desired.SourceReport
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
 	Metrics prometheus.Gatherer
@@ -32,6 +35,7 @@ func (e Endpoint) Handler() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
 	mux.HandleFunc("GET /pods", e.servePods)
+	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.node()) })
 	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, struct {
 			Sources []desired.SourceReport `json:"sources"`

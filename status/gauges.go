@@ -1,6 +1,8 @@
 package status
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 
@@ -9,8 +11,8 @@ import (
 
 // gauges reads its values at each scrape, so that an idle agent spends nothing on them.
 type gauges struct {
-	endpoint                                    Endpoint
-	pods, restarts, healthy, sourceUp, badFiles *prometheus.Desc
+	endpoint                                              Endpoint
+	pods, restarts, healthy, pressure, sourceUp, badFiles *prometheus.Desc
 }
 
 func newGauges(endpoint Endpoint) gauges {
@@ -19,13 +21,14 @@ func newGauges(endpoint Endpoint) gauges {
 		pods:     prometheus.NewDesc("berth_pods", "Pods on the node.", []string{"phase"}, nil),
 		restarts: prometheus.NewDesc("berth_container_restarts", "Restarts of the containers of the present pods.", nil, nil),
 		healthy:  prometheus.NewDesc("berth_healthy", "Whether a part of the node works.", []string{"part"}, nil),
+		pressure: prometheus.NewDesc("berth_node_pressure", "Whether the node is short of a resource.", []string{"condition"}, nil),
 		sourceUp: prometheus.NewDesc("berth_source_up", "Whether a source could be read at its last check.", []string{"source"}, nil),
 		badFiles: prometheus.NewDesc("berth_source_file_errors", "Files of a source that cannot be used.", []string{"source"}, nil),
 	}
 }
 
 func (g gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{g.pods, g.restarts, g.healthy, g.sourceUp, g.badFiles} {
+	for _, description := range []*prometheus.Desc{g.pods, g.restarts, g.healthy, g.pressure, g.sourceUp, g.badFiles} {
 		descriptions <- description
 	}
 }
@@ -37,7 +40,7 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 	phases, restarts := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}, 0
 	for _, pod := range g.endpoint.Store.Pods() {
 		phases[pod.Status.Phase]++
-		for _, container := range pod.Status.ContainerStatuses {
+		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			restarts += int(container.RestartCount)
 		}
 	}
@@ -47,6 +50,9 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 	send(g.restarts, restarts)
 	for part, problem := range g.endpoint.Store.health() {
 		send(g.healthy, oneIf(problem == ""), part)
+	}
+	for _, condition := range g.endpoint.Store.pressureConditions() {
+		send(g.pressure, oneIf(condition.Status == v1.ConditionTrue), string(condition.Type))
 	}
 	for _, source := range g.endpoint.Sources() {
 		bad := 0

@@ -16,6 +16,7 @@ type Store struct {
 	pods map[types.UID]*v1.Pod
 	// problems has an entry for each part that has reported. It is "" for a healthy one.
 	problems map[string]string
+	pressure map[v1.NodeConditionType]v1.NodeCondition
 }
 
 // SetPod publishes a pod with its status. The caller must not change it afterwards.

@@ -27,6 +27,8 @@ func Outranks(source, other string) bool {
 type State struct {
 	// Pods are defaulted, valid, and unique by UID and by namespace and name.
 	Pods []*v1.Pod
+	// Configs are by source.
+	Configs map[string]*Config
 	// Doubts has an entry for each source whose silence about a pod proves nothing.
 	Doubts map[string]Doubt
 }
@@ -87,6 +89,8 @@ type FileReport struct {
 	// Reason says why the file is ignored.
 	Reason string `json:"reason,omitempty"`
 	// Pods are NAMESPACE/NAME of the pods in force from this file.
-	Pods     []string `json:"pods,omitempty"`
+	Pods []string `json:"pods,omitempty"`
+	// Objects are its ConfigMaps and Secrets.
+	Objects  []string `json:"objects,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -27,8 +27,9 @@ func HTTPGet(ctx context.Context, action *v1.HTTPGetAction, podIP string) error 
 	if err != nil {
 		return err
 	}
-	target := &url.URL{Path: action.Path}
-	if parsed, err := url.Parse(action.Path); err == nil {
+	path := "/" + strings.TrimPrefix(action.Path, "/")
+	target := &url.URL{Path: path}
+	if parsed, err := url.Parse("//host" + path); err == nil {
 		target = &url.URL{Path: parsed.Path, RawPath: parsed.RawPath, RawQuery: parsed.RawQuery}
 	}
 	target.Scheme, target.Host = strings.ToLower(string(action.Scheme)), address
@@ -41,7 +42,7 @@ func HTTPGet(ctx context.Context, action *v1.HTTPGetAction, podIP string) error 
 	}
 	response, err := client.Do(request)
 	if urlErr, failed := errors.AsType[*url.Error](err); failed {
-		return fmt.Errorf("GET %s%s: %w", address, target.Path, urlErr.Err)
+		return fmt.Errorf("GET %s%s: %w", address, target.Path, cause(urlErr.Err))
 	}
 	if err != nil {
 		return err

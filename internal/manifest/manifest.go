@@ -32,7 +32,9 @@ var ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB; split it", MaxByt
 
 // Objects are the contents of a manifest, as written: valid, but without defaults.
 type Objects struct {
-	Pods []*v1.Pod `json:"pods"`
+	Pods       []*v1.Pod       `json:"pods"`
+	ConfigMaps []*v1.ConfigMap `json:"configMaps,omitempty"`
+	Secrets    []*v1.Secret    `json:"secrets,omitempty"`
 }
 
 // Parse reads YAML or JSON. An error means that nothing of the input may be used.
@@ -99,12 +101,16 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	switch {
 	case header.Kind == "":
 		r.fail(node, field.NewPath("kind"), "is missing; write kind: Pod")
-	case header.Kind != "Pod" && !isList:
-		r.fail(node, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; a manifest holds Pod, PodList or List", header.Kind))
+	case header.Kind != "Pod" && header.Kind != "ConfigMap" && header.Kind != "Secret" && !isList:
+		r.fail(node, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; a manifest holds Pod, ConfigMap, Secret, PodList or List", header.Kind))
 	case header.APIVersion != "v1":
 		r.fail(node, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: v1", header.APIVersion))
 	case isList:
 		r.list(node, header.Kind)
+	case header.Kind == "ConfigMap":
+		r.configMap(node)
+	case header.Kind == "Secret":
+		r.secret(node)
 	default:
 		r.pod(node)
 	}
@@ -140,11 +146,18 @@ func (r *reader) pod(node *yaml.Node) {
 		return
 	}
 	// What a server filled in, as in the output of kubectl get, says nothing about this node.
-	pod = &v1.Pod{ObjectMeta: authoredMeta(pod.ObjectMeta), Spec: pod.Spec}
+	pod = &v1.Pod{ObjectMeta: authoredMeta(pod.ObjectMeta), Spec: pod.Spec, Status: v1.PodStatus{Conditions: gateConditions(pod)}}
 	defaulted := pod.DeepCopy()
 	podspec.SetDefaults(defaulted)
 	r.report(node, podspec.Validate(defaulted))
 	r.objects.Pods = append(r.objects.Pods, pod)
+}
+
+// gateConditions are the one part of a status that a manifest can set: without an API server, nothing else could open a readiness gate.
+func gateConditions(pod *v1.Pod) []v1.PodCondition {
+	return slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return !slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: c.Type})
+	})
 }
 
 func authoredMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {

@@ -2,9 +2,8 @@
 package podenv
 
 import (
+	"fmt"
 	"strings"
-
-	v1 "k8s.io/api/core/v1"
 )
 
 // Env is a set of variables in the order in which they were first set.
@@ -12,15 +11,6 @@ type Env struct {
 	hostname string
 	names    []string
 	values   map[string]string
-}
-
-// Resolve returns the container's variables.
-func Resolve(container *v1.Container, hostname string) *Env {
-	env := &Env{hostname: hostname, values: map[string]string{}}
-	for _, variable := range container.Env {
-		env.set(variable.Name, env.Expand(variable.Value))
-	}
-	return env
 }
 
 func (e *Env) set(name, value string) {
@@ -44,6 +34,16 @@ func (e *Env) List() []string {
 
 // Expand replaces $(NAME) by its value and $$ by $. A reference to an unknown name stays as it is.
 func (e *Env) Expand(text string) string {
+	return e.expand(text, func(string) {})
+}
+
+// ExpandFully is Expand where a variable that is unknown or empty is an error.
+func (e *Env) ExpandFully(text string) (expanded string, err error) {
+	expanded = e.expand(text, func(name string) { err = fmt.Errorf("the variable %s is not set, or is empty", name) })
+	return expanded, err
+}
+
+func (e *Env) expand(text string, empty func(name string)) string {
 	var out strings.Builder
 	for {
 		before, rest, found := strings.Cut(text, "$")
@@ -54,6 +54,9 @@ func (e *Env) Expand(text string) string {
 		reference, after, closed := strings.Cut(rest, ")")
 		name, opened := strings.CutPrefix(reference, "(")
 		value, known := e.values[name]
+		if opened && closed && value == "" {
+			empty(name)
+		}
 		switch {
 		case !opened || !closed:
 			value, after = "$", strings.TrimPrefix(rest, "$")

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/podspec"
 )
@@ -33,6 +34,7 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 	if err := errors.Join(err, resolverErr); err != nil {
 		return nil, err
 	}
+	readOnly := run.Container.SecurityContext != nil && ptr.Deref(run.Container.SecurityContext.ReadOnlyRootFilesystem, false)
 	var mounts []Mount
 	for _, file := range []struct{ name, content string }{
 		{"hosts", hosts + aliasLines(run.Pod.Spec.HostAliases)},
@@ -42,7 +44,7 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 		if err := writeInPlace(f.path(file.name), file.content); err != nil {
 			return nil, err
 		}
-		mounts = append(mounts, Mount{Source: f.path(file.name), Target: "/etc/" + file.name})
+		mounts = append(mounts, Mount{Source: f.path(file.name), Target: "/etc/" + file.name, ReadOnly: readOnly})
 	}
 	return mounts, nil
 }

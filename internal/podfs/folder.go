@@ -1,4 +1,4 @@
-// Package podfs lays out a pod's folder and prepares what its containers mount.
+// Package podfs lays out a pod's folders and prepares what its containers mount.
 package podfs
 
 import (
@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/safefs"
@@ -16,19 +17,28 @@ import (
 
 const folderPrefix = "berth-"
 
-// Folder is the path of one pod's folder.
-type Folder string
+// Layout says where pods' files are.
+type Layout struct {
+	// Root is the agent's root folder.
+	Root string
+	// RunDir holds the mounts that Berth makes. They are kept out of Root, so that
+	// a person who deletes that folder cannot delete through them.
+	RunDir string
+}
 
-func podsDir(root string) string { return filepath.Join(root, "pods") }
+// Folder is the place of one pod's files. They may not exist.
+type Folder struct {
+	dir, mounts string
+}
 
-// Of returns a pod's folder under the agent's root folder. It may not exist.
-func Of(root string, uid types.UID) Folder {
-	return Folder(filepath.Join(podsDir(root), folderPrefix+string(uid)))
+// Of returns a pod's folder.
+func (l Layout) Of(uid types.UID) Folder {
+	return Folder{dir: filepath.Join(l.Root, "pods", folderPrefix+string(uid)), mounts: filepath.Join(l.RunDir, "mounts", string(uid))}
 }
 
 // Pods lists the pods that have a folder.
-func Pods(root string) ([]types.UID, error) {
-	entries, err := os.ReadDir(podsDir(root))
+func (l Layout) Pods() ([]types.UID, error) {
+	entries, err := os.ReadDir(filepath.Join(l.Root, "pods"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -43,28 +53,78 @@ func Pods(root string) ([]types.UID, error) {
 }
 
 func (f Folder) path(elements ...string) string {
-	return filepath.Join(string(f), filepath.Join(elements...))
+	return filepath.Join(f.dir, filepath.Join(elements...))
 }
 
 // StatePath is the file for what neither the runtime nor the labels can hold.
 func (f Folder) StatePath() string { return f.path("state.json") }
 
+// VolumeDir is the folder of an emptyDir on disk.
+func (f Folder) VolumeDir(volume string) string { return f.path("volumes", volume) }
+
+// ContainerDir holds the files of all runs of a container.
+func (f Folder) ContainerDir(container string) string { return f.path("containers", container) }
+
+func (f Folder) runDir(container string, attempt int32) string {
+	return filepath.Join(f.ContainerDir(container), strconv.Itoa(int(attempt)))
+}
+
 // LogPath is the file for the output of one run of a container.
 func (f Folder) LogPath(container string, attempt int32) string {
-	return f.path("logs", container, strconv.Itoa(int(attempt))+".log")
+	return filepath.Join(f.runDir(container, attempt), "output.log")
+}
+
+// MessagePath is the file for the termination message of one run of a container.
+func (f Folder) MessagePath(container string, attempt int32) string {
+	return filepath.Join(f.runDir(container, attempt), "termination-message")
 }
 
 // RemoveRun removes the files of one run of a container.
 func (f Folder) RemoveRun(container string, attempt int32) error {
-	return safefs.RemoveAll(f.LogPath(container, attempt))
+	return safefs.RemoveAll(f.runDir(container, attempt))
 }
 
-// Remove removes the folder, except what is mounted in it: see safefs.ErrMounted.
+// Remove undoes Berth's own mounts and removes the folder, except what others have mounted in it: see safefs.ErrMounted.
 func (f Folder) Remove() error {
-	// The state goes last: until the data is gone, a restart must know that the pod was being removed.
-	err := safefs.RemoveAll(f.path("volumes"))
-	if err != nil && !errors.Is(err, safefs.ErrMounted) {
+	entries, err := os.ReadDir(f.mounts)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return safefs.RemoveAll(string(f))
+	for _, entry := range entries {
+		if err := unmount(filepath.Join(f.mounts, entry.Name())); err != nil {
+			return err
+		}
+	}
+	// The state goes last: until the data is gone, a restart must know that the pod was being removed.
+	if err := errors.Join(safefs.RemoveAll(f.mounts), safefs.RemoveAll(f.path("volumes"))); err != nil && !errors.Is(err, safefs.ErrMounted) {
+		return err
+	}
+	return safefs.RemoveAll(f.dir)
+}
+
+// unmount first stops the mount from passing on events, so that mounts below the original of a bind stay.
+func unmount(path string) error {
+	// This fails where nothing is mounted.
+	_ = unix.Mount("", path, "", unix.MS_REC|unix.MS_SLAVE, "")
+	return safefs.Unmount(path)
+}
+
+// DiskUsage is the space that a tree takes on its own file system. What cannot be read counts as nothing.
+func DiskUsage(root string) (bytes int64) {
+	var top unix.Stat_t
+	if unix.Lstat(root, &top) != nil {
+		return 0
+	}
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		var stat unix.Stat_t
+		switch {
+		case unix.Lstat(path, &stat) != nil:
+		case stat.Dev == top.Dev:
+			bytes += stat.Blocks * 512
+		case entry.IsDir():
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return bytes
 }

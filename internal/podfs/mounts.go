@@ -1,7 +1,6 @@
 package podfs
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,43 +10,51 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"berth/internal/podenv"
 )
 
-// Mount binds a path of the node into a container.
+// Mount is runtime.Mount.
 type Mount struct {
 	Source, Target string
 	ReadOnly       bool
+	Propagation    string
 }
 
 // Run is one run of a container that is about to be created.
 type Run struct {
-	Pod       *v1.Pod
+	podenv.Sources
 	Container *v1.Container
 	Attempt   int32
-	PodIPs    []string
+	// Env expands subPathExpr.
+	Env *podenv.Env
 	// ResolvConf is the node's resolver file.
 	ResolvConf string
 }
 
 // Prepare makes all that a run mounts or writes to. It can be repeated, and mends a lost folder.
 func (f Folder) Prepare(run Run) ([]Mount, error) {
-	if err := os.MkdirAll(filepath.Dir(f.LogPath(run.Container.Name, run.Attempt)), 0o700); err != nil {
+	var mounts []Mount
+	for i, wanted := range run.Container.VolumeMounts {
+		mount, err := f.prepareMount(run, i, wanted)
+		if err != nil {
+			return nil, fmt.Errorf("volume %s: %w", wanted.Name, err)
+		}
+		mounts = append(mounts, mount)
+	}
+	message := f.MessagePath(run.Container.Name, run.Attempt)
+	if err := os.MkdirAll(filepath.Dir(message), 0o700); err != nil {
 		return nil, err
 	}
-	var mounts []Mount
-	for _, mount := range run.Container.VolumeMounts {
-		index := slices.IndexFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == mount.Name })
-		if index < 0 {
-			return nil, fmt.Errorf("volume %s is not in the pod", mount.Name)
-		}
-		source, err := f.prepareVolume(run.Pod.Spec.Volumes[index])
-		if err != nil {
-			return nil, fmt.Errorf("volume %s: %w", mount.Name, err)
-		}
-		mounts = append(mounts, Mount{Source: source, Target: path.Join("/", mount.MountPath), ReadOnly: mount.ReadOnly})
+	if err := createEmpty(message, 0o666); err != nil {
+		return nil, err
 	}
-	etc, err := f.prepareEtc(run)
-	for _, file := range etc {
+	files, err := f.prepareEtc(run)
+	// On a /dev from the node, the mount point would be made in the node's own /dev.
+	if !slices.ContainsFunc(mounts, func(m Mount) bool { return m.Target == "/dev" }) {
+		files = append(files, Mount{Source: message, Target: path.Join("/", run.Container.TerminationMessagePath)})
+	}
+	for _, file := range files {
 		if !slices.ContainsFunc(mounts, func(m Mount) bool { return m.Target == file.Target }) {
 			mounts = append(mounts, file)
 		}
@@ -55,73 +62,34 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 	return mounts, err
 }
 
-func (f Folder) prepareVolume(volume v1.Volume) (string, error) {
-	switch {
-	case volume.HostPath != nil:
-		return prepareHostPath(volume.HostPath)
-	case volume.EmptyDir != nil:
-		dir := f.path("volumes", volume.Name)
-		return dir, makeSharedDir(dir)
+func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount Mount, err error) {
+	position := slices.IndexFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == wanted.Name })
+	if position < 0 {
+		return mount, fs.ErrNotExist
 	}
-	return "", errors.New("this type of volume is not supported")
-}
-
-// makeSharedDir makes a folder that any user may write to, whatever the umask. One that exists keeps its mode.
-func makeSharedDir(dir string) error {
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	volume := run.Pod.Spec.Volumes[position]
+	mount = Mount{Target: path.Join("/", wanted.MountPath), ReadOnly: wanted.ReadOnly || projection(volume) != nil}
+	switch ptr.Deref(wanted.MountPropagation, v1.MountPropagationNone) {
+	case v1.MountPropagationHostToContainer:
+		mount.Propagation = "rslave"
+	case v1.MountPropagationBidirectional:
+		mount.Propagation = "rshared"
 	}
-	draft := dir + ".new"
-	if err := os.MkdirAll(draft, 0o700); err != nil {
-		return err
+	if mount.Source, err = f.prepareVolume(run.Sources, volume); err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
+		return mount, err
 	}
-	if err := os.Chmod(draft, 0o777); err != nil {
-		return err
-	}
-	return os.Rename(draft, dir)
-}
-
-func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
-	kind := ptr.Deref(source.Type, v1.HostPathUnset)
-	info, err := os.Stat(source.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		switch kind {
-		case v1.HostPathUnset, v1.HostPathDirectoryOrCreate:
-			err = os.MkdirAll(source.Path, 0o755)
-		case v1.HostPathFileOrCreate:
-			err = createEmpty(source.Path, 0o644)
-		default:
-			return "", fmt.Errorf("hostPath %s of type %s does not exist; create it", source.Path, kind)
+	subPath := wanted.SubPath
+	if wanted.SubPathExpr != "" {
+		if subPath, err = run.Env.ExpandFully(wanted.SubPathExpr); err != nil {
+			return mount, fmt.Errorf("subPathExpr: %w", err)
 		}
-	} else if err == nil && !hasType(info.Mode(), kind) {
-		return "", fmt.Errorf("hostPath %s is not of type %s; change the path or the type", source.Path, kind)
 	}
+	bound := filepath.Join(f.mounts, fmt.Sprintf("subpath.%s.%d", run.Container.Name, index))
+	err = bindSubPath(mount.Source, subPath, bound)
+	mount.Source = bound
 	if err != nil {
-		return "", err
+		// An expanded path may hold a Secret's value, so the error names the path as written.
+		return mount, fmt.Errorf("subPath %q: %w", wanted.SubPath+wanted.SubPathExpr, err)
 	}
-	return filepath.EvalSymlinks(source.Path)
-}
-
-func createEmpty(path string, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, mode)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Chmod(mode), file.Close())
-}
-
-func hasType(mode fs.FileMode, kind v1.HostPathType) bool {
-	switch kind {
-	case v1.HostPathDirectory, v1.HostPathDirectoryOrCreate:
-		return mode.IsDir()
-	case v1.HostPathFile, v1.HostPathFileOrCreate:
-		return mode.IsRegular()
-	case v1.HostPathSocket:
-		return mode.Type() == fs.ModeSocket
-	case v1.HostPathCharDev:
-		return mode.Type() == fs.ModeDevice|fs.ModeCharDevice
-	case v1.HostPathBlockDev:
-		return mode.Type() == fs.ModeDevice
-	}
-	return true
+	return mount, nil
 }

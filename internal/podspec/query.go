@@ -2,6 +2,7 @@ package podspec
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -35,7 +36,8 @@ func Container(spec *v1.PodSpec, name string) *v1.Container {
 // HostPorts lists the node's ports that the pod holds while it runs.
 func HostPorts(spec *v1.PodSpec) []v1.ContainerPort {
 	var ports []v1.ContainerPort
-	for _, container := range spec.Containers {
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c v1.Container) bool { return !IsSidecar(&c) })
+	for _, container := range slices.Concat(sidecars, spec.Containers) {
 		for _, port := range container.Ports {
 			if port.HostPort != 0 {
 				ports = append(ports, port)

@@ -21,6 +21,12 @@ type Findings struct {
 func Review(pod *v1.Pod) Findings {
 	var findings Findings
 	findings.walk(support(), field.NewPath("spec"), reflect.ValueOf(pod.Spec))
+	for i, container := range pod.Spec.Containers {
+		// The table goes by type, and on an init container this value makes a sidecar.
+		if IsSidecar(&container) && pod.Spec.RestartPolicy != v1.RestartPolicyAlways {
+			findings.Refusals = append(findings.Refusals, fmt.Sprintf("spec.containers[%d].restartPolicy is not supported: %s", i, ownRestartPolicy))
+		}
+	}
 	return findings
 }
 

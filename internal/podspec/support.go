@@ -10,86 +10,112 @@ func refuse(fields, reason string, except ...string) rule {
 	return rule{verdict: refused, fields: fields, reason: reason, except: except}
 }
 
+const ownRestartPolicy = "the pod's restartPolicy applies to every container but a sidecar"
+
 // support lists what Berth does with every field of a PodSpec. docs/pod-fields.md is generated from it.
 func support() supportTable {
 	const (
 		noScheduler = "a static pod is not scheduled"
 		noAPI       = "it needs an API server"
-		noIsolation = "Berth cannot apply this isolation"
+		noDevices   = "Berth does not allocate devices"
+		noOwner     = "projected files belong to root; use fsGroup"
+		noSELinux   = "Berth does not label containers for SELinux"
 	)
+	windows := warn("windowsOptions", "it has no meaning on Linux")
 	return supportTable{
 		"PodSpec": {
-			honour("containers volumes restartPolicy terminationGracePeriodSeconds nodeName hostNetwork hostname hostnameOverride " +
-				"hostAliases dnsPolicy dnsConfig securityContext os"),
+			honour("containers initContainers volumes restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds readinessGates " +
+				"nodeName hostNetwork hostPID hostIPC shareProcessNamespace hostname hostnameOverride hostAliases dnsPolicy dnsConfig " +
+				"securityContext imagePullSecrets priority overhead os"),
 			warn("nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup", noScheduler),
 			warn("schedulerName", noScheduler, "default-scheduler"),
-			warn("priority priorityClassName preemptionPolicy overhead evictionResponders", "Berth does not evict or preempt"),
-			warn("serviceAccountName serviceAccount", noAPI),
+			warn("preemptionPolicy", "no pod is stopped to make room for another", "Never"),
+			warn("priorityClassName", "other classes need an API server; set priority", "system-node-critical", "system-cluster-critical"),
+			warn("serviceAccountName serviceAccount evictionResponders", noAPI),
 			warn("automountServiceAccountToken", noAPI, "false"),
-			warn("enableServiceLinks", noAPI, "true", "false"),
+			warn("enableServiceLinks", "there are no Services to link", "true", "false"),
 			warn("subdomain", "there is no cluster domain"),
 			warn("setHostnameAsFQDN", "there is no cluster domain", "false"),
-			warn("readinessGates imagePullSecrets", noAPI),
-			refuse("initContainers ephemeralContainers", "Berth runs regular containers only"),
-			refuse("activeDeadlineSeconds", "the pod would outlive its deadline"),
-			refuse("hostPID hostIPC runtimeClassName resources", noIsolation),
-			refuse("shareProcessNamespace", noIsolation, "false"),
+			refuse("ephemeralContainers", "they are added through an API server"),
+			refuse("runtimeClassName", "containers run under runc"),
+			refuse("resources", "set requests and limits on the containers"),
 			refuse("hostUsers", "Berth does not make user namespaces", "true"),
-			refuse("resourceClaims", "Berth does not allocate devices"),
+			refuse("resourceClaims", noDevices),
 		},
-		"PodOS":              {refuse("name", "Berth runs Linux containers", "linux")},
-		"HostAlias":          {honour("ip hostnames")},
-		"PodDNSConfig":       {honour("nameservers searches options")},
-		"PodDNSConfigOption": {honour("name value")},
+		"PodOS":                {refuse("name", "Berth runs Linux containers", "linux")},
+		"PodReadinessGate":     {honour("conditionType")},
+		"HostAlias":            {honour("ip hostnames")},
+		"PodDNSConfig":         {honour("nameservers searches options")},
+		"PodDNSConfigOption":   {honour("name value")},
+		"LocalObjectReference": {honour("name")},
 		"PodSecurityContext": {
-			refuse("runAsUser runAsGroup runAsNonRoot supplementalGroups supplementalGroupsPolicy fsGroup fsGroupChangePolicy "+
-				"sysctls seccompProfile appArmorProfile seLinuxOptions seLinuxChangePolicy", noIsolation),
-			warn("windowsOptions", "it has no meaning on Linux"),
-		},
-		"Container": {
-			honour("name image imagePullPolicy command args workingDir env ports volumeMounts lifecycle resources securityContext"),
-			warn("startupProbe livenessProbe readinessProbe", "Berth runs no probes"),
-			warn("terminationMessagePath", "Berth reads no termination message", "/dev/termination-log"),
-			warn("terminationMessagePolicy", "Berth reads no termination message", "File"),
-			warn("stdin stdinOnce tty", "nothing can attach to a container"),
-			warn("resizePolicy", "a changed spec replaces the pod"),
-			refuse("envFrom", "the container would lack its configuration"),
-			refuse("restartPolicy restartPolicyRules", "only the pod's restartPolicy applies"),
-			refuse("volumeDevices", "Berth has no block volumes"),
-		},
-		"ContainerPort": {honour("name containerPort hostPort hostIP protocol")},
-		"EnvVar":        {honour("name value"), refuse("valueFrom", "the container would lack its configuration")},
-		"ResourceRequirements": {
-			warn("requests", "Berth reserves no resources"),
-			refuse("limits", noIsolation),
-			refuse("claims", "Berth does not allocate devices"),
+			honour("runAsUser runAsGroup runAsNonRoot supplementalGroups fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile"),
+			refuse("supplementalGroupsPolicy", "Docker cannot leave out the image's groups", "Merge"),
+			refuse("seLinuxOptions", noSELinux), warn("seLinuxChangePolicy", noSELinux), windows,
 		},
 		"SecurityContext": {
-			refuse("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation "+
-				"seccompProfile appArmorProfile seLinuxOptions", noIsolation),
+			honour("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation seccompProfile appArmorProfile"),
 			refuse("procMount", "it needs a user namespace", "Default"),
-			warn("windowsOptions", "it has no meaning on Linux"),
+			refuse("seLinuxOptions", noSELinux), windows,
 		},
-		"Lifecycle":        {honour("postStart preStop stopSignal")},
-		"LifecycleHandler": {honour("exec httpGet sleep"), warn("tcpSocket", "as in Kubernetes, such a hook always fails")},
-		"ExecAction":       {honour("command")},
-		"SleepAction":      {honour("seconds")},
-		"HTTPGetAction":    {honour("scheme host port path httpHeaders"), warn("protocol", "requests use HTTP/1.1", "HTTP1")},
-		"HTTPHeader":       {honour("name value")},
-		"Volume":           {honour("name")},
+		"Capabilities":    {honour("add drop")},
+		"Sysctl":          {honour("name value")},
+		"SeccompProfile":  {honour("type localhostProfile")},
+		"AppArmorProfile": {honour("type localhostProfile")},
+		"Container": {
+			honour("name image imagePullPolicy command args workingDir env envFrom ports volumeMounts lifecycle resources securityContext " +
+				"startupProbe livenessProbe readinessProbe terminationMessagePath terminationMessagePolicy stdin tty"),
+			warn("stdinOnce", "nothing can attach to a container"),
+			warn("resizePolicy", "a changed spec replaces the pod"),
+			refuse("restartPolicy", ownRestartPolicy, "Always"),
+			refuse("restartPolicyRules", ownRestartPolicy),
+			refuse("volumeDevices", "Berth has no block volumes"),
+		},
+		"ContainerPort":         {honour("name containerPort hostPort hostIP protocol")},
+		"ResourceRequirements":  {honour("requests limits"), refuse("claims", noDevices)},
+		"EnvVar":                {honour("name value valueFrom")},
+		"EnvVarSource":          {honour("fieldRef resourceFieldRef configMapKeyRef secretKeyRef"), refuse("fileKeyRef", "use a ConfigMap or a Secret")},
+		"EnvFromSource":         {honour("prefix configMapRef secretRef")},
+		"ConfigMapEnvSource":    {honour("optional")},
+		"SecretEnvSource":       {honour("optional")},
+		"ConfigMapKeySelector":  {honour("key optional")},
+		"SecretKeySelector":     {honour("key optional")},
+		"ObjectFieldSelector":   {honour("apiVersion fieldPath")},
+		"ResourceFieldSelector": {honour("containerName resource divisor")},
+		"Probe":                 {honour("initialDelaySeconds timeoutSeconds periodSeconds successThreshold failureThreshold terminationGracePeriodSeconds")},
+		"ProbeHandler":          {honour("exec httpGet tcpSocket grpc")},
+		"Lifecycle":             {honour("postStart preStop stopSignal")},
+		"LifecycleHandler":      {honour("exec httpGet sleep"), warn("tcpSocket", "as in Kubernetes, such a hook always fails")},
+		"ExecAction":            {honour("command")},
+		"SleepAction":           {honour("seconds")},
+		"TCPSocketAction":       {honour("host port")},
+		"GRPCAction":            {honour("port service"), warn("mode", "probes use plain text", "Plaintext")},
+		"HTTPGetAction":         {honour("scheme host port path httpHeaders"), warn("protocol", "requests use HTTP/1.1", "HTTP1")},
+		"HTTPHeader":            {honour("name value")},
+		"Volume":                {honour("name")},
 		"VolumeSource": {
-			honour("hostPath emptyDir"),
-			refuse("configMap secret downwardAPI projected persistentVolumeClaim ephemeral csi image nfs iscsi fc rbd cephfs glusterfs "+
+			honour("hostPath emptyDir configMap secret downwardAPI projected"),
+			refuse("persistentVolumeClaim ephemeral csi image nfs iscsi fc rbd cephfs glusterfs "+
 				"flexVolume gitRepo awsElasticBlockStore azureDisk azureFile cinder flocker gcePersistentDisk photonPersistentDisk "+
 				"portworxVolume quobyte scaleIO storageos vsphereVolume", "mount the storage on the node and use a hostPath volume"),
 		},
 		"HostPathVolumeSource": {honour("path type")},
-		"EmptyDirVolumeSource": {refuse("medium sizeLimit mode", "an emptyDir is a plain folder on the node's disk")},
+		"EmptyDirVolumeSource": {
+			honour("sizeLimit"), refuse("medium", "Berth has no huge pages", "Memory"), refuse("mode", "an emptyDir has mode 0777"),
+		},
+		"ConfigMapVolumeSource":   {honour("items defaultMode optional"), refuse("defaultUser", noOwner)},
+		"SecretVolumeSource":      {honour("secretName items defaultMode optional"), refuse("defaultUser", noOwner)},
+		"DownwardAPIVolumeSource": {honour("items defaultMode"), refuse("defaultUser", noOwner)},
+		"ProjectedVolumeSource":   {honour("sources defaultMode"), refuse("defaultUser", noOwner)},
+		"VolumeProjection":        {honour("configMap secret downwardAPI"), refuse("serviceAccountToken clusterTrustBundle podCertificate", noAPI)},
+		"ConfigMapProjection":     {honour("items optional")},
+		"SecretProjection":        {honour("items optional")},
+		"DownwardAPIProjection":   {honour("items")},
+		"KeyToPath":               {honour("key path mode"), refuse("user", noOwner)},
+		"DownwardAPIVolumeFile":   {honour("path fieldRef resourceFieldRef mode"), refuse("user", noOwner)},
 		"VolumeMount": {
-			honour("name mountPath readOnly"),
-			refuse("subPath subPathExpr", "Berth mounts whole volumes"),
-			refuse("mountPropagation", "mounts are private", "None"),
-			refuse("recursiveReadOnly", "mounts below a read-only volume stay writable", "Disabled", "IfPossible"),
+			honour("name mountPath readOnly subPath subPathExpr mountPropagation"),
+			refuse("recursiveReadOnly", "mounts below a read-only volume may stay writable", "Disabled", "IfPossible"),
 			refuse("bindMountOptions", "Berth passes no extra mount options"),
 		},
 	}

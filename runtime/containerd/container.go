@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -11,20 +12,25 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/core/mount"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/typeurl/v2"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/runtime"
+	"berth/runtime/containerd/internal/logs"
 )
 
 // What Start needs is stored with the container, so that another run of the agent can start it.
 const (
-	labelLayers  = "io.berth.run.layers"
-	labelLogPath = "io.berth.run.log"
+	labelLayers = "io.berth.run.layers"
+	labelLog    = "io.berth.run.log"
+	labelStdin  = "io.berth.run.stdin"
 	// labelKeepLayers makes containerd's collector keep the image's layers, even if the image is removed.
 	labelKeepLayers = "containerd.io/gc.ref.snapshot." + snapshotter
 )
@@ -48,24 +54,42 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if err != nil {
 		return "", classify(err)
 	}
-	record := containers.Container{
-		ID: containerID(spec.Labels), Image: spec.Image.Handle,
-		Snapshotter: snapshotter, Runtime: containers.RuntimeInfo{Name: shim},
-	}
+	record := containers.Container{ID: containerID(spec.Labels), Image: spec.Image.Handle, Snapshotter: snapshotter}
 	record.SnapshotKey = record.ID
 	if record.Labels, err = spec.Labels.Encode(); err != nil {
 		return "", err
 	}
-	record.Labels[labelLayers], record.Labels[labelKeepLayers], record.Labels[labelLogPath] = image.layers, image.layers, spec.LogPath
+	log, err := json.Marshal(logs.Log{Path: spec.Log.Path, MaxBytes: spec.Log.MaxBytes, MaxFiles: spec.Log.MaxFiles, Terminal: spec.TTY})
+	if err != nil {
+		return "", err
+	}
+	record.Labels[labelLayers], record.Labels[labelKeepLayers], record.Labels[labelLog] = image.layers, image.layers, string(log)
+	if spec.Stdin {
+		record.Labels[labelStdin] = r.sandboxDir(spec.Labels.Pod.UID).path("stdin-" + spec.Labels.Name)
+	}
 	oci, err := r.ociSpec(ctx, &record, spec, image)
 	if err != nil {
 		return "", classify(err)
 	}
-	if record.Spec, err = typeurl.MarshalAny(oci); err != nil {
-		return "", err
+	return record.ID, r.store(ctx, record, oci)
+}
+
+func (r *Runtime) store(ctx context.Context, record containers.Container, spec *specs.Spec) (err error) {
+	record.Runtime.Name = shim
+	if record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups}); err != nil {
+		return err
+	}
+	if record.Spec, err = typeurl.MarshalAny(spec); err != nil {
+		return err
 	}
 	_, err = r.client.ContainerService().Create(ctx, record)
-	return record.ID, classify(err)
+	return classify(err)
+}
+
+// logOf gives a Log without a path for a damaged label, which the keeper passes over.
+func logOf(record containers.Container) (log logs.Log) {
+	_ = json.Unmarshal([]byte(record.Labels[labelLog]), &log)
+	return log
 }
 
 // Start implements runtime.Containers.
@@ -80,7 +104,7 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 		if err := r.storeExit(ctx, id, runtime.FailedStart(native(err).Error(), time.Now())); err != nil {
 			return err
 		}
-		return r.deleteTask(ctx, id)
+		return r.endTask(ctx, record)
 	}
 	if err != nil {
 		return classify(err)
@@ -113,10 +137,25 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 	if err != nil {
 		return err
 	}
-	// With a file URL the shim appends the output itself, so it is kept and never blocks while the agent is down.
-	output := (&url.URL{Scheme: "file", Path: record.Labels[labelLogPath]}).String()
+	log, stdin := logOf(record), record.Labels[labelStdin]
+	if err := log.CreateSpool(); err != nil {
+		return err
+	}
+	r.logs.Keep(log)
+	// Given a file, the shim writes the output itself, so it is kept and never blocks while the agent is down.
+	// For a terminal it takes only a plain path.
+	output := (&url.URL{Scheme: "file", Path: log.Spool()}).String()
+	if log.Terminal {
+		output = log.Spool()
+	}
+	// The shim holds both ends of this pipe, so the container's input stays open.
+	if stdin != "" {
+		if err := unix.Mkfifo(stdin, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+	}
 	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
-		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdout: output, Stderr: output,
+		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: output, Stderr: output, Terminal: log.Terminal,
 	})
 	return err
 }
@@ -140,12 +179,25 @@ func (r *Runtime) Release(ctx context.Context, id string) error {
 	if err := r.storeExit(ctx, id, container.Exit); err != nil {
 		return err
 	}
-	return r.deleteTask(ctx, id)
+	return r.endTask(ctx, record)
+}
+
+// endTask finishes the log after the shim has gone, as only then has all output reached the spool.
+func (r *Runtime) endTask(ctx context.Context, record containers.Container) error {
+	if err := r.deleteTask(ctx, record.ID); err != nil {
+		return err
+	}
+	r.logs.Finish(logOf(record))
+	return nil
 }
 
 // Remove implements runtime.Containers.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
-	if err := r.deleteTask(ctx, id); err != nil {
+	record, err := r.client.ContainerService().Get(ctx, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	if err := r.endTask(ctx, record); err != nil {
 		return err
 	}
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {

@@ -2,9 +2,11 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"sync"
 	"time"
@@ -16,8 +18,10 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/runtime"
+	"berth/runtime/containerd/internal/logs"
 )
 
 const (
@@ -36,16 +40,26 @@ type Options struct {
 	SandboxDir string
 	// CgroupRoot is the cgroup under which containers run.
 	CgroupRoot string
+	// SystemdCgroups has systemd make the cgroups, in a slice named after CgroupRoot.
+	SystemdCgroups bool
+	// RegistryDirs hold a folder for each registry, with its CA certificates or a hosts.toml.
+	RegistryDirs []string
+	Log          *slog.Logger
 }
 
 // Runtime implements runtime.Runtime.
 type Runtime struct {
 	options Options
 	client  *client.Client
+	logs    *logs.Keeper
+	// loadingAppArmor keeps pods that start together from each compiling the default profile.
+	loadingAppArmor sync.Mutex
 
 	mu sync.Mutex
 	// images caches what never changes about an image, by the digest that its name points to.
 	images map[string]*imageDetails
+	// outOfMemory holds the containers that the kernel has killed in, until their exit is stored.
+	outOfMemory sets.Set[string]
 }
 
 var _ runtime.Runtime = (*Runtime)(nil)
@@ -66,14 +80,18 @@ func New(options Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{options: options, client: c, images: map[string]*imageDetails{}}, nil
+	keeper, err := logs.NewKeeper(cmp.Or(options.Log, slog.Default()))
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return &Runtime{options: options, client: c, logs: keeper, images: map[string]*imageDetails{}, outOfMemory: sets.New[string]()}, nil
 }
 
 // Name implements runtime.Observer.
 func (r *Runtime) Name() string { return "containerd" }
 
 // Close ends the connection. It leaves containers alone.
-func (r *Runtime) Close() error { return r.client.Close() }
+func (r *Runtime) Close() error { return errors.Join(r.logs.Close(), r.client.Close()) }
 
 // classify gives an error its class in the contract.
 func classify(err error) error {

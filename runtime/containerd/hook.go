@@ -15,7 +15,7 @@ import (
 
 // PrepareHook implements runtime.Hooks. The shim keeps the process under its name until the container is released.
 func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, command []string) (string, error) {
-	process, err := r.execSpec(ctx, containerID, command)
+	process, err := r.execSpec(ctx, containerID, command, false)
 	if err != nil {
 		return "", classify(err)
 	}
@@ -27,7 +27,7 @@ func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, com
 }
 
 // execSpec describes a command with the user, environment and limits of the container's main process.
-func (r *Runtime) execSpec(ctx context.Context, containerID string, command []string) (*anypb.Any, error) {
+func (r *Runtime) execSpec(ctx context.Context, containerID string, command []string, terminal bool) (*anypb.Any, error) {
 	record, err := r.client.ContainerService().Get(ctx, containerID)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,11 @@ func (r *Runtime) execSpec(ctx context.Context, containerID string, command []st
 	if spec.Process == nil {
 		return nil, errors.New("the container's spec has no process")
 	}
-	spec.Process.Args = command
+	spec.Process.Args, spec.Process.Terminal = command, terminal
+	if terminal {
+		// The container's own TERM, if it has one, comes later and wins.
+		spec.Process.Env = append([]string{"TERM=xterm"}, spec.Process.Env...)
+	}
 	return typeurl.MarshalAnyToProto(spec.Process)
 }
 

@@ -2,12 +2,15 @@ package containerd
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"strings"
 	"sync"
 
 	"github.com/containerd/containerd/v2/client"
-	"github.com/containerd/containerd/v2/core/remotes/docker"
-	"github.com/containerd/containerd/v2/core/remotes/docker/config"
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/opencontainers/image-spec/identity"
@@ -42,7 +45,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 	if err != nil {
 		return runtime.Image{}, classify(err)
 	}
-	return runtime.Image{Handle: named.String(), ID: named.Name() + "@" + details.digest, StopSignal: details.config.StopSignal}, nil
+	return runtime.Image{Handle: named.String(), ID: named.Name() + "@" + details.digest, User: details.config.User, StopSignal: details.config.StopSignal}, nil
 }
 
 func (r *Runtime) imageDetails(ctx context.Context, name string) (*imageDetails, error) {
@@ -84,16 +87,48 @@ func (r *Runtime) ensureUnpacked(ctx context.Context, name string, details *imag
 	return image.Unpack(ctx, snapshotter)
 }
 
-// Pull implements runtime.Images.
-func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
-	named, err := reference.ParseDockerRef(request.Reference)
+// Import implements runtime.Images.
+func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, error) {
+	plain, err := compression.DecompressStream(archive)
 	if err != nil {
-		return runtime.Image{}, err
+		return nil, err
 	}
-	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: config.ConfigureHosts(ctx, config.HostOptions{})})
-	_, err = r.client.Pull(ctx, named.String(), client.WithResolver(resolver), client.WithPullUnpack, client.WithPullSnapshotter(snapshotter))
+	imported, err := r.client.Import(ctx, plain, client.WithSkipMissing())
+	var names []string
+	for _, image := range imported {
+		names = append(names, image.Name)
+	}
+	return names, errors.Join(classify(err), plain.Close())
+}
+
+// RemoveImage implements runtime.Images. An image whose name has moved on is collected by containerd itself.
+func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
+	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
-		return runtime.Image{}, fmt.Errorf("pulling %s: %w", request.Reference, classify(err))
+		return err
 	}
-	return r.Image(ctx, request.Reference)
+	image, err := r.client.ImageService().Get(ctx, named.String())
+	if err != nil || !strings.HasSuffix(id, "@"+image.Target.Digest.String()) {
+		return ignoreNotFound(err)
+	}
+	users, err := r.client.ContainerService().List(ctx, fmt.Sprintf("image==%q", image.Name))
+	if err != nil {
+		return classify(err)
+	}
+	if len(users) > 0 {
+		return runtime.ErrInUse
+	}
+	return ignoreNotFound(r.client.ImageService().Delete(ctx, image.Name, images.SynchronousDelete()))
+}
+
+// ImageDir implements runtime.Images.
+func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
+	found, err := r.client.IntrospectionService().Plugins(ctx, "type==io.containerd.snapshotter.v1,id=="+snapshotter)
+	if err != nil {
+		return "", classify(err)
+	}
+	if len(found.Plugins) == 0 || found.Plugins[0].Exports["root"] == "" {
+		return "", errors.New("containerd has no working " + snapshotter + " snapshotter")
+	}
+	return found.Plugins[0].Exports["root"], nil
 }

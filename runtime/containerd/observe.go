@@ -17,6 +17,7 @@ import (
 	"github.com/containerd/typeurl/v2"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/cgroup"
 	"berth/runtime"
 )
 
@@ -31,7 +32,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	ctx, cancel := context.WithCancel(ctx)
 	echoTopic := "/berth/echo/" + rand.Text()
 	var filters []string
-	for _, topic := range []string{"/tasks/exit", "/containers/delete", echoTopic} {
+	for _, topic := range []string{"/tasks/exit", "/tasks/oom", "/containers/delete", echoTopic} {
 		filters = append(filters, fmt.Sprintf("namespace==%s,topic==%q", namespace, topic))
 	}
 	envelopes, errs := r.client.Subscribe(ctx, filters...)
@@ -45,7 +46,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 		for {
 			select {
 			case envelope := <-envelopes:
-				if id := subject(envelope); id != "" {
+				if id := r.subject(envelope); id != "" {
 					changed(podOf(id))
 				}
 			case err := <-errs:
@@ -78,7 +79,7 @@ func (r *Runtime) awaitEcho(ctx context.Context, topic string, envelopes <-chan 
 }
 
 // subject returns the container that an event concerns, or "" if it changes nothing that Inspect shows.
-func subject(envelope *coreevents.Envelope) string {
+func (r *Runtime) subject(envelope *coreevents.Envelope) string {
 	event, err := typeurl.UnmarshalAny(envelope.Event)
 	if err != nil {
 		return ""
@@ -88,7 +89,15 @@ func subject(envelope *coreevents.Envelope) string {
 		if event.ID == event.ContainerID {
 			return event.ContainerID
 		}
+	case *events.TaskOOM:
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.outOfMemory.Insert(event.ContainerID)
+		return event.ContainerID
 	case *events.ContainerDelete:
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.outOfMemory.Delete(event.ID)
 		return event.ID
 	}
 	return ""
@@ -126,6 +135,9 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 	var pod runtime.Pod
 	if pod.Sandbox, err = r.inspectSandbox(uid); err != nil {
 		return runtime.Pod{}, err
+	}
+	if err := r.checkPIDHolder(ctx, pod.Sandbox); err != nil {
+		return runtime.Pod{}, classify(err)
 	}
 	for _, record := range records {
 		if _, ours := r.decode(record); !ours {
@@ -168,11 +180,13 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 	case process == nil, process.Status == task.Status_CREATED:
 		container.State, container.StartedAt, container.Unreleased = runtime.Created, time.Time{}, false
 	case process.Status == task.Status_STOPPED:
-		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), process.ExitedAt.AsTime())
+		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record), process.ExitedAt.AsTime())
 	case process.Status == task.Status_UNKNOWN:
 		return runtime.Container{}, fmt.Errorf("the shim of container %s does not answer", container.Labels.Name)
 	default:
-		container.State, container.Unreleased = runtime.Running, false
+		container.State, container.PID, container.Unreleased = runtime.Running, int(process.Pid), false
+		// This is how a restarted agent takes up the logs of the containers that it adopts.
+		r.logs.Keep(logOf(record))
 	}
 	return container, nil
 }
@@ -181,4 +195,12 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 func (r *Runtime) process(ctx context.Context, id, execID string) (*task.Process, error) {
 	response, err := r.client.TaskService().Get(ctx, &tasks.GetRequest{ContainerID: id, ExecID: execID})
 	return response.GetProcess(), err
+}
+
+// ranOutOfMemory asks the cgroup as well, as the event is lost while the agent is down and can come after the exit.
+// The cgroup alone would not do: systemd removes it as soon as it is empty.
+func (r *Runtime) ranOutOfMemory(record containers.Container) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outOfMemory.Has(record.ID) || cgroup.OOMKills(r.cgroupDir(record.ID)) > 0
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -50,6 +51,15 @@ func (d sandboxDir) namespaces(pod runtime.PodLabels) []specs.LinuxNamespace {
 	return held
 }
 
+// joinable lists those that the pod's containers join.
+func (d sandboxDir) joinable(pod runtime.PodLabels) []specs.LinuxNamespace {
+	joined := slices.DeleteFunc(d.namespaces(pod), func(ns specs.LinuxNamespace) bool { return pod.HostIPC && ns.Type == specs.IPCNamespace })
+	if pod.PIDMode == runtime.PIDsOfPod {
+		joined = append(joined, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: d.path("pid")})
+	}
+	return joined
+}
+
 // CreateSandbox implements runtime.Sandboxes.
 func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
 	dir := r.sandboxDir(spec.Labels.UID)
@@ -59,7 +69,11 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err := r.RemoveSandbox(ctx, spec.Labels.UID); err != nil {
 		return runtime.Sandbox{}, err
 	}
-	record := sandboxRecord{ID: string(spec.Labels.UID) + "." + strings.ToLower(rand.Text()[:8]), Labels: spec.Labels.Encode()}
+	labels, err := spec.Labels.Encode()
+	if err != nil {
+		return runtime.Sandbox{}, err
+	}
+	record := sandboxRecord{ID: string(spec.Labels.UID) + "." + strings.ToLower(rand.Text()[:8]), Labels: labels}
 	// The record comes first, so that a crash leaves nothing without an owner.
 	if err := dir.record().Save(record); err != nil {
 		return runtime.Sandbox{}, err
@@ -69,6 +83,11 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	}
 	if err := unix.Mount("shm", dir.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=64m"); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("mounting /dev/shm: %w", err)
+	}
+	if spec.Labels.PIDMode == runtime.PIDsOfPod {
+		if err := r.startPIDHolder(ctx, spec.Labels.UID, labels); err != nil {
+			return runtime.Sandbox{}, fmt.Errorf("creating the shared process namespace: %w", classify(err))
+		}
 	}
 	if err := nsthread.Run(func() error { return dir.holdNewNamespaces(spec) }); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("creating namespaces: %w", err)
@@ -86,15 +105,24 @@ func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
 			return err
 		}
 	}
-	for _, ns := range d.namespaces(spec.Labels) {
-		if err := os.WriteFile(ns.Path, nil, 0o400); err != nil {
-			return err
+	for name, value := range spec.Sysctls {
+		if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0); err != nil {
+			return fmt.Errorf("sysctl %s: %w", name, err)
 		}
-		if err := unix.Mount("/proc/thread-self/ns/"+filepath.Base(ns.Path), ns.Path, "", unix.MS_BIND, ""); err != nil {
+	}
+	for _, ns := range d.namespaces(spec.Labels) {
+		if err := holdNamespace("thread-self", ns.Path); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func holdNamespace(process, path string) error {
+	if err := os.WriteFile(path, nil, 0o400); err != nil {
+		return err
+	}
+	return unix.Mount(filepath.Join("/proc", process, "ns", filepath.Base(path)), path, "", unix.MS_BIND, "")
 }
 
 func enterNewNetwork(hostname string) error {
@@ -103,12 +131,6 @@ func enterNewNetwork(hostname string) error {
 	}
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
 		return err
-	}
-	// Docker sets these two as well: any user may bind a low port, and ping.
-	for name, value := range map[string]string{"ip_unprivileged_port_start": "0", "ping_group_range": "0 2147483647"} {
-		if err := os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0); err != nil {
-			return err
-		}
 	}
 	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}})
 }
@@ -157,9 +179,12 @@ func (r *Runtime) sandboxedPods() (map[types.UID]runtime.PodLabels, error) {
 }
 
 // RemoveSandbox implements runtime.Sandboxes.
-func (r *Runtime) RemoveSandbox(_ context.Context, uid types.UID) error {
+func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
+	if err := r.removePIDHolder(ctx, uid); err != nil {
+		return err
+	}
 	dir := r.sandboxDir(uid)
-	for _, name := range []string{"net", "uts", "ipc", "shm", "image"} {
+	for _, name := range []string{"net", "uts", "ipc", "pid", "shm", "image", "holder"} {
 		if err := errors.Join(safefs.Unmount(dir.path(name)), safefs.RemoveAll(dir.path(name))); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"berth/internal/cgroup"
 	"berth/runtime"
 )
 
@@ -21,14 +23,27 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if len(args) == 0 {
 		return nil, errors.New("neither the container nor its image has a command; set command")
 	}
-	user, err := r.resolveUser(ctx, spec.Labels.Pod.UID, image, image.config.User)
+	user, err := r.resolveUser(ctx, spec.Labels.Pod.UID, image, cmp.Or(spec.Security.User, image.config.User))
 	if err != nil {
 		return nil, err
 	}
-	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, record,
-		oci.WithDefaultPathEnv, oci.WithEnv(image.config.Env), oci.WithEnv(spec.Env),
-		oci.WithNewPrivileges, oci.WithoutRunMount, oci.WithoutMounts("/dev/shm"),
-		oci.WithCgroup(path.Join(r.options.CgroupRoot, record.ID)))
+	for _, group := range spec.Security.Groups {
+		if !slices.Contains(user.AdditionalGids, uint32(group)) {
+			user.AdditionalGids = append(user.AdditionalGids, uint32(group))
+		}
+	}
+	confinement, err := r.confinement(spec.Security)
+	if err != nil {
+		return nil, err
+	}
+	options := []oci.SpecOpts{
+		oci.WithDefaultPathEnv, oci.WithoutRunMount, oci.WithoutMounts("/dev/shm"),
+		oci.WithMounts([]specs.Mount{{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup", Options: []string{"nosuid", "noexec", "nodev", "relatime", "ro"}}}),
+	}
+	if spec.TTY {
+		options = append(options, oci.WithTTY)
+	}
+	s, err := r.baseSpec(ctx, record, slices.Concat(options, []oci.SpecOpts{oci.WithEnv(image.config.Env), oci.WithEnv(spec.Env)}, confinement)...)
 	if err != nil {
 		return nil, err
 	}
@@ -37,14 +52,65 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if spec.WorkingDir != "" {
 		s.Process.Cwd = path.Join("/", spec.WorkingDir)
 	}
+	limit(s, spec.Resources)
+
+	pod, sandbox := spec.Labels.Pod, r.sandboxDir(spec.Labels.Pod.UID)
+	s.Linux.Namespaces = append(sandbox.joinable(pod), specs.LinuxNamespace{Type: specs.MountNamespace})
+	if pod.PIDMode == runtime.PIDsOfContainer {
+		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace})
+	}
+	if cgroup.Unified() && !spec.Security.Privileged {
+		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
+	}
+	shm := runtime.Mount{Source: sandbox.shm(), Target: "/dev/shm"}
+	if pod.HostIPC {
+		shm.Source = "/dev/shm"
+	}
+	bind(s, append([]runtime.Mount{shm}, spec.Mounts...))
+	return s, nil
+}
+
+func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, options ...oci.SpecOpts) (*specs.Spec, error) {
+	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, record, options...)
+	if err != nil {
+		return nil, err
+	}
 	// Inherit containerd's limits, in place of the default of 1024 open files.
 	s.Process.Rlimits = nil
-
-	sandbox := r.sandboxDir(spec.Labels.Pod.UID)
-	s.Linux.Namespaces = append(sandbox.namespaces(spec.Sandbox.Labels), specs.LinuxNamespace{Type: specs.MountNamespace}, specs.LinuxNamespace{Type: specs.PIDNamespace})
-	s.Mounts = append(s.Mounts, specs.Mount{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup", Options: []string{"nosuid", "noexec", "nodev", "relatime", "ro"}})
-	s.Mounts = append(s.Mounts, bindMounts(append([]runtime.Mount{{Source: sandbox.shm(), Target: "/dev/shm"}}, spec.Mounts...))...)
+	s.Linux.CgroupsPath = r.cgroupDir(record.ID)
+	if r.options.SystemdCgroups {
+		s.Linux.CgroupsPath = r.slice() + ":berth:" + record.ID
+	}
 	return s, nil
+}
+
+// slice is the cgroup root in systemd's spelling, where a dash separates the levels.
+func (r *Runtime) slice() string {
+	root := strings.ReplaceAll(strings.TrimSuffix(strings.Trim(r.options.CgroupRoot, "/"), ".slice"), "-", "_")
+	return cmp.Or(strings.ReplaceAll(root, "/", "-"), "-") + ".slice"
+}
+
+// cgroupDir is a container's cgroup under the cgroupfs driver.
+func (r *Runtime) cgroupDir(id string) string { return path.Join("/", r.options.CgroupRoot, id) }
+
+func limit(s *specs.Spec, resources runtime.Resources) {
+	s.Process.OOMScoreAdj = &resources.OOMScoreAdjust
+	s.Linux.Resources.CPU = &specs.LinuxCPU{}
+	if resources.CPUShares > 0 {
+		s.Linux.Resources.CPU.Shares = new(uint64(resources.CPUShares))
+	}
+	if resources.CPUQuota > 0 {
+		s.Linux.Resources.CPU.Quota, s.Linux.Resources.CPU.Period = new(resources.CPUQuota.Microseconds()), new(uint64(runtime.CPUPeriod.Microseconds()))
+	}
+	if resources.MemoryBytes > 0 {
+		s.Linux.Resources.Memory = &specs.LinuxMemory{Limit: &resources.MemoryBytes}
+		if cgroup.LimitsSwap() {
+			s.Linux.Resources.Memory.Swap = &resources.MemoryBytes
+		}
+	}
+	if resources.PIDs > 0 {
+		s.Linux.Resources.Pids = &specs.LinuxPids{Limit: &resources.PIDs}
+	}
 }
 
 func commandLine(spec runtime.ContainerSpec, image *imageDetails) []string {
@@ -57,18 +123,20 @@ func commandLine(spec runtime.ContainerSpec, image *imageDetails) []string {
 	return slices.Concat(image.config.Entrypoint, image.config.Cmd)
 }
 
-// bindMounts puts parents first, so that they do not hide what is mounted below them.
-func bindMounts(mounts []runtime.Mount) []specs.Mount {
-	var binds []specs.Mount
+// bind puts parents first, so that they do not hide what is mounted below them.
+func bind(s *specs.Spec, mounts []runtime.Mount) {
+	slices.SortStableFunc(mounts, func(a, b runtime.Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	for _, m := range mounts {
 		access := "rw"
 		if m.ReadOnly {
 			access = "ro"
 		}
-		binds = append(binds, specs.Mount{Destination: m.Target, Type: "bind", Source: m.Source, Options: []string{"rbind", "rprivate", access}})
+		s.Mounts = append(s.Mounts, specs.Mount{
+			Destination: m.Target, Type: "bind", Source: m.Source, Options: []string{"rbind", cmp.Or(m.Propagation, "rprivate"), access},
+		})
+		// A mount can pass on no more than the root does.
+		if m.Propagation != "" && s.Linux.RootfsPropagation != runtime.PropagateBothWays {
+			s.Linux.RootfsPropagation = m.Propagation
+		}
 	}
-	slices.SortStableFunc(binds, func(a, b specs.Mount) int {
-		return strings.Count(a.Destination, "/") - strings.Count(b.Destination, "/")
-	})
-	return binds
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/mount"
 
 	"berth/runtime"
 )
@@ -27,6 +26,7 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	}
 	config := &container.Config{
 		Image: spec.Image.Handle, Entrypoint: spec.Command, Cmd: spec.Args, Env: spec.Env, Labels: labels,
+		User: spec.Security.User, OpenStdin: spec.Stdin, Tty: spec.TTY,
 		// Kubernetes ignores an image's health check.
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// These two apply when the daemon itself shuts down.
@@ -39,19 +39,7 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if spec.WorkingDir != "" {
 		config.WorkingDir = path.Join("/", spec.WorkingDir)
 	}
-	sandbox := "container:" + spec.Sandbox.ID
-	host := &container.HostConfig{
-		NetworkMode: container.NetworkMode(sandbox),
-		IpcMode:     container.IpcMode(sandbox),
-		// The daemon's default driver might send the output elsewhere, or block.
-		LogConfig: container.LogConfig{Type: "json-file"},
-	}
-	if spec.Labels.Pod.HostNetwork {
-		host.NetworkMode, host.UTSMode = "host", "host"
-	}
-	for _, m := range spec.Mounts {
-		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})
-	}
+	host := hostConfig(spec)
 	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
 	return created.ID, classify(err)
 }

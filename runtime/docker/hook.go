@@ -18,19 +18,24 @@ func (r *Runtime) PrepareHook(ctx context.Context, containerID, _ string, comman
 
 // RunHook implements runtime.Hooks. The command runs detached, so it does not depend on this connection.
 func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
+	return r.awaitExec(ctx, containerID, hookID, false)
+}
+
+// awaitExec waits for a command's exit code, and first starts the command if nobody has.
+func (r *Runtime) awaitExec(ctx context.Context, containerID, execID string, started bool) (int32, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	exits, errs := r.subscribe(ctx, filters.Arg("container", containerID), filters.Arg("event", "exec_die"), filters.Arg("event", "die"))
-	for started := false; ; {
-		hook, err := r.client.ContainerExecInspect(ctx, hookID)
+	for {
+		command, err := r.client.ContainerExecInspect(ctx, execID)
 		switch {
 		case err != nil:
 			return 0, classify(err)
-		case hook.Running:
-		case started || hook.Pid != 0 || hook.ExitCode != 0:
-			return int32(hook.ExitCode), nil
+		case command.Running:
+		case started || command.Pid != 0 || command.ExitCode != 0:
+			return int32(command.ExitCode), nil
 		default:
-			if err := r.client.ContainerExecStart(ctx, hookID, container.ExecStartOptions{Detach: true}); err != nil {
+			if err := r.client.ContainerExecStart(ctx, execID, container.ExecStartOptions{Detach: true}); err != nil {
 				return 0, classify(err)
 			}
 			started = true

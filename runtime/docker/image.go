@@ -9,7 +9,11 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/client"
 
 	"berth/runtime"
 )
@@ -31,7 +35,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 		}
 	}
 	if details.Config != nil {
-		found.StopSignal = details.Config.StopSignal
+		found.User, found.StopSignal = details.Config.User, details.Config.StopSignal
 	}
 	return found, nil
 }
@@ -42,9 +46,18 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 	if err != nil {
 		return runtime.Image{}, err
 	}
-	progress, err := r.client.ImagePull(ctx, named.String(), image.PullOptions{})
+	var options image.PullOptions
+	if login := request.Login; login != (runtime.Login{}) {
+		options.RegistryAuth, err = registry.EncodeAuthConfig(registry.AuthConfig{
+			ServerAddress: reference.Domain(named), Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
+		})
+		if err != nil {
+			return runtime.Image{}, err
+		}
+	}
+	stream, err := r.client.ImagePull(ctx, named.String(), options)
 	if err == nil {
-		err = followProgress(progress)
+		err = readMessages(stream, sumLayers(request.Progress))
 	}
 	if err != nil {
 		return runtime.Image{}, fmt.Errorf("pulling %s: %w", request.Reference, classify(err))
@@ -52,21 +65,89 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 	return r.Image(ctx, request.Reference)
 }
 
-// followProgress reads a stream of progress messages to its end. Docker reports late failures in it.
-func followProgress(stream io.ReadCloser) error {
+// sumLayers turns Docker's progress for each layer into that of the whole pull.
+func sumLayers(report func(runtime.Progress)) func(message) {
+	layers := map[string]runtime.Progress{}
+	return func(m message) {
+		switch m.Status {
+		case "Downloading":
+			layers[m.ID] = runtime.Progress{Done: m.ProgressDetail.Current, Total: m.ProgressDetail.Total}
+		case "Download complete":
+			layers[m.ID] = runtime.Progress{Done: layers[m.ID].Total, Total: layers[m.ID].Total}
+		}
+		var sum runtime.Progress
+		for _, layer := range layers {
+			sum.Done, sum.Total = sum.Done+layer.Done, sum.Total+layer.Total
+		}
+		if report != nil {
+			report(sum)
+		}
+	}
+}
+
+// Import implements runtime.Images.
+func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []string, err error) {
+	response, err := r.client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	if err != nil {
+		return nil, classify(err)
+	}
+	err = readMessages(response.Body, func(m message) {
+		if name, loaded := strings.CutPrefix(m.Stream, "Loaded image: "); loaded {
+			references = append(references, strings.TrimSpace(name))
+		}
+	})
+	return references, classify(err)
+}
+
+// RemoveImage implements runtime.Images.
+func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
+	details, err := r.client.ImageInspect(ctx, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	// Docker would take the name from an image in use, as long as it has another.
+	users, err := r.client.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", details.ID))})
+	if err != nil {
+		return classify(err)
+	}
+	if len(users) > 0 {
+		return runtime.ErrInUse
+	}
+	name := id
+	if current, err := r.Image(ctx, ref); err == nil && current.Handle == details.ID {
+		name = ref
+	}
+	_, err = r.client.ImageRemove(ctx, name, image.RemoveOptions{})
+	return ignoreNotFound(err)
+}
+
+// ImageDir implements runtime.Images.
+func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
+	info, err := r.client.Info(ctx)
+	return info.DockerRootDir, classify(err)
+}
+
+// message is one entry of the stream that Docker answers a pull, load or import with.
+type message struct {
+	ID, Status, Stream string
+	ProgressDetail     struct{ Current, Total int64 }
+	ErrorDetail        struct{ Message string }
+}
+
+// readMessages reads such a stream to its end. Docker reports late failures in it.
+func readMessages(stream io.ReadCloser, each func(message)) error {
 	defer func() { _ = stream.Close() }()
 	decoder := json.NewDecoder(stream)
 	for {
-		var message struct {
-			ErrorDetail struct{ Message string }
-		}
-		if err := decoder.Decode(&message); errors.Is(err, io.EOF) {
+		var m message
+		if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if message.ErrorDetail.Message != "" {
-			return errors.New(message.ErrorDetail.Message)
+		if m.ErrorDetail.Message != "" {
+			return errors.New(m.ErrorDetail.Message)
 		}
+		each(m)
 	}
 }

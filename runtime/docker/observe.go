@@ -106,14 +106,14 @@ func describeContainer(details container.InspectResponse, labels runtime.Contain
 	c := runtime.Container{ID: details.ID, Labels: labels, State: runtime.Exited, StartedAt: parseTime(state.StartedAt)}
 	switch {
 	case state.Running:
-		c.State = runtime.Running
+		c.State, c.PID = runtime.Running, state.Pid
 	case state.Error != "" && state.Status == container.StateCreated:
 		c.StartedAt = parseTime(details.Created)
 		c.Exit = runtime.FailedStart(state.Error, c.StartedAt)
 	case c.StartedAt.IsZero():
 		c.State = runtime.Created
 	default:
-		c.Exit = runtime.ExitWithCode(int32(state.ExitCode), parseTime(state.FinishedAt))
+		c.Exit = runtime.ExitWithCode(int32(state.ExitCode), state.OOMKilled, parseTime(state.FinishedAt))
 	}
 	return c
 }

@@ -24,15 +24,19 @@ func sandboxName(uid types.UID) string { return "berth_sandbox_" + string(uid) }
 
 // CreateSandbox implements runtime.Sandboxes. Docker can share namespaces only between containers, so it is one.
 func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
+	labels, err := spec.Labels.Encode()
+	if err != nil {
+		return runtime.Sandbox{}, err
+	}
 	config := &container.Config{
-		Image: sandboxImage, Entrypoint: []string{"/pause"}, User: "65535:65535", Labels: spec.Labels.Encode(), StopSignal: "SIGKILL",
+		Image: sandboxImage, Entrypoint: []string{"/pause"}, User: "65535:65535", Labels: labels, StopSignal: "SIGKILL",
 		// CNI sets up the network. This spares Docker's own set-up, which runs a second dockerd as a hook.
 		NetworkDisabled: true,
 		Hostname:        spec.Hostname,
 	}
 	host := &container.HostConfig{
 		NetworkMode: "none", IpcMode: container.IPCModeShareable, LogConfig: container.LogConfig{Type: "none"},
-		ReadonlyRootfs: true, CapDrop: []string{"ALL"},
+		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, Sysctls: spec.Sysctls,
 		// Loading a filter takes time, and the program makes two system calls.
 		SecurityOpt: []string{"no-new-privileges", "seccomp=unconfined"},
 	}
@@ -85,7 +89,7 @@ func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return followProgress(progress)
+	return readMessages(progress, func(message) {})
 }
 
 // RemoveSandbox implements runtime.Sandboxes.

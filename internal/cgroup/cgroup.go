@@ -1,0 +1,93 @@
+// Package cgroup reads figures from cgroups, v1 and v2, under either driver.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const root = "/sys/fs/cgroup"
+
+// Unified reports whether the node uses cgroup v2.
+func Unified() bool {
+	var filesystem unix.Statfs_t
+	return unix.Statfs(root, &filesystem) == nil && filesystem.Type == unix.CGROUP2_SUPER_MAGIC
+}
+
+// LimitsSwap reports whether a swap limit can be asked for. On v2, runc passes over one that cannot be set.
+func LimitsSwap() bool {
+	_, err := os.Stat(root + "/memory/memory.memsw.limit_in_bytes")
+	return err == nil || Unified()
+}
+
+// OOMKills counts the processes that the kernel has killed in a cgroup. One that is gone has none.
+func OOMKills(group string) int64 {
+	file := filepath.Join(root, "memory", group, "memory.oom_control")
+	if Unified() {
+		file = filepath.Join(root, group, "memory.events")
+	}
+	kills, _ := readNumber(file, "oom_kill")
+	return kills
+}
+
+// Usage is what a container uses.
+type Usage struct {
+	// CPU is the total since it started.
+	CPU time.Duration
+	// Memory is the working set in bytes: all but the file cache that is easy to drop.
+	Memory int64
+}
+
+// UsageOf reads the cgroup that a process is in.
+func UsageOf(pid int) (Usage, error) {
+	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	if err != nil {
+		return Usage{}, err
+	}
+	// Each line is ID:CONTROLLERS:PATH. The one for v2 names no controller.
+	groups := map[string]string{}
+	for line := range strings.Lines(string(membership)) {
+		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 {
+			for controller := range strings.SplitSeq(parts[1], ",") {
+				groups[controller] = filepath.Join(root, controller, parts[2])
+			}
+		}
+	}
+	var errs []error
+	read := func(controller, file, key string) int64 {
+		value, err := readNumber(filepath.Join(groups[controller], file), key)
+		errs = append(errs, err)
+		return value
+	}
+	var usage Usage
+	if Unified() {
+		usage.CPU = time.Duration(read("", "cpu.stat", "usage_usec")) * time.Microsecond
+		usage.Memory = read("", "memory.current", "") - read("", "memory.stat", "inactive_file")
+	} else {
+		usage.CPU = time.Duration(read("cpuacct", "cpuacct.usage", ""))
+		usage.Memory = read("memory", "memory.usage_in_bytes", "") - read("memory", "memory.stat", "total_inactive_file")
+	}
+	usage.Memory = max(usage.Memory, 0)
+	return usage, errors.Join(errs...)
+}
+
+// readNumber reads the number after a key, or with no key the file's only number.
+func readNumber(path, key string) (int64, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(content)) {
+		if words := strings.Fields(line); len(words) > 0 && (key == "" || words[0] == key) {
+			return strconv.ParseInt(words[len(words)-1], 10, 64)
+		}
+	}
+	return 0, fmt.Errorf("%s has no %s", path, key)
+}

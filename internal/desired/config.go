@@ -1,0 +1,71 @@
+package desired
+
+import (
+	"fmt"
+	"maps"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// The kinds of Object.
+const (
+	KindConfigMap = "ConfigMap"
+	KindSecret    = "Secret"
+)
+
+// Ref names a ConfigMap or a Secret.
+type Ref struct {
+	Kind, Namespace, Name string
+}
+
+func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+
+// Object is a ConfigMap or a Secret, as pods use it.
+type Object struct {
+	Ref
+	Data map[string][]byte
+	// Binary is a ConfigMap's binaryData, which only volumes see.
+	Binary map[string][]byte
+}
+
+// FromConfigMap converts a ConfigMap that has its namespace.
+func FromConfigMap(source *v1.ConfigMap) *Object {
+	return &Object{Ref: Ref{KindConfigMap, source.Namespace, source.Name}, Data: withText(nil, source.Data), Binary: source.BinaryData}
+}
+
+// FromSecret converts a Secret that has its namespace. As in Kubernetes, stringData wins over data.
+func FromSecret(source *v1.Secret) *Object {
+	return &Object{Ref: Ref{KindSecret, source.Namespace, source.Name}, Data: withText(source.Data, source.StringData)}
+}
+
+func withText(data map[string][]byte, text map[string]string) map[string][]byte {
+	merged := map[string][]byte{}
+	maps.Copy(merged, data)
+	for key, value := range text {
+		merged[key] = []byte(value)
+	}
+	return merged
+}
+
+// Config holds the objects of one source, which serve that source's pods only. A nil Config has none.
+type Config struct {
+	Objects map[Ref]*Object
+	// Partial means that a file which could not be read might define more.
+	Partial bool
+}
+
+// Find returns an object. A missing one is an error, unless it is optional: then it is nil.
+func (c *Config) Find(ref Ref, optional *bool) (*Object, error) {
+	if c != nil && c.Objects[ref] != nil {
+		return c.Objects[ref], nil
+	}
+	if optional != nil && *optional {
+		return nil, nil
+	}
+	return nil, fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
+}
+
+// MissingKey is the error for a key that an object lacks.
+func (o *Object) MissingKey(key string) error {
+	return fmt.Errorf("%s has no key %q; add it, or mark the reference optional", o.Ref, key)
+}

@@ -1,0 +1,158 @@
+// Package pressure measures the node's memory and disks, and decides which pod goes when they run short.
+package pressure
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Signal is a measure of the node, named as the kubelet names it.
+type Signal string
+
+// The signals.
+const (
+	Memory      Signal = "memory.available"
+	NodeBytes   Signal = "nodefs.available"
+	NodeInodes  Signal = "nodefs.inodesFree"
+	ImageBytes  Signal = "imagefs.available"
+	ImageInodes Signal = "imagefs.inodesFree"
+)
+
+// Condition is the node condition that the signal sets.
+func (s Signal) Condition() v1.NodeConditionType {
+	if s == Memory {
+		return v1.NodeMemoryPressure
+	}
+	return v1.NodeDiskPressure
+}
+
+// Level is one reading.
+type Level struct {
+	Available, Capacity int64
+}
+
+// Threshold is an amount, or a percentage of the capacity.
+type Threshold struct {
+	amount  int64
+	percent float64
+}
+
+// Of returns the threshold as an amount.
+func (t Threshold) Of(capacity int64) int64 { return t.amount + int64(float64(capacity)*t.percent/100) }
+
+// Thresholds are the least that must be left of each signal.
+type Thresholds map[Signal]Threshold
+
+// ParseThresholds reads a list such as memory.available<100Mi,nodefs.available<10%.
+func ParseThresholds(text string) (Thresholds, error) {
+	thresholds := Thresholds{}
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
+		name, value, _ := strings.Cut(strings.ReplaceAll(item, " ", ""), "<")
+		if known := []Signal{Memory, NodeBytes, NodeInodes, ImageBytes, ImageInodes}; !slices.Contains(known, Signal(name)) {
+			return nil, fmt.Errorf("%q is not SIGNAL<AMOUNT with a signal of %v", item, known)
+		}
+		threshold, valid := parseThreshold(value)
+		if !valid {
+			return nil, fmt.Errorf("%q needs an amount such as 100Mi, or a percentage such as 10%%", item)
+		}
+		thresholds[Signal(name)] = threshold
+	}
+	return thresholds, nil
+}
+
+func parseThreshold(value string) (Threshold, bool) {
+	if number, isPercent := strings.CutSuffix(value, "%"); isPercent {
+		percent, err := strconv.ParseFloat(number, 64)
+		return Threshold{percent: percent}, err == nil && percent >= 0 && percent <= 100
+	}
+	amount, err := resource.ParseQuantity(value)
+	return Threshold{amount: amount.Value()}, err == nil && amount.Sign() >= 0
+}
+
+// Shortage is a signal below its threshold.
+type Shortage struct {
+	Signal               Signal
+	Available, Threshold int64
+}
+
+func (s Shortage) String() string {
+	return fmt.Sprintf("%s is below %s", s.Signal, resource.NewQuantity(s.Threshold, resource.BinarySI))
+}
+
+// Shortages lists memory first, as it is the most urgent.
+func (t Thresholds) Shortages(levels map[Signal]Level) []Shortage {
+	var shortages []Shortage
+	for _, signal := range slices.Sorted(maps.Keys(t)) {
+		level, measured := levels[signal]
+		if least := t[signal].Of(level.Capacity); measured && level.Capacity > 0 && level.Available < least {
+			shortages = append(shortages, Shortage{signal, level.Available, least})
+		}
+	}
+	if i := slices.IndexFunc(shortages, func(s Shortage) bool { return s.Signal == Memory }); i > 0 {
+		shortages[0], shortages[i] = shortages[i], shortages[0]
+	}
+	return shortages
+}
+
+// Measure reads every signal that it can. imageDir may be "" while the runtime is away.
+func Measure(root, imageDir string) (map[Signal]Level, error) {
+	levels := map[Signal]Level{}
+	var memoryErr, nodeErr, imageErr error
+	levels[Memory], memoryErr = measureMemory()
+	levels[NodeBytes], levels[NodeInodes], nodeErr = MeasureDisk(root)
+	if imageDir != "" {
+		levels[ImageBytes], levels[ImageInodes], imageErr = MeasureDisk(imageDir)
+	}
+	return levels, errors.Join(memoryErr, nodeErr, imageErr)
+}
+
+// MeasureDisk reads the file system that holds a path.
+func MeasureDisk(path string) (bytes, inodes Level, err error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(path, &disk); err != nil {
+		return bytes, inodes, fmt.Errorf("measuring %s: %w", path, err)
+	}
+	return Level{int64(disk.Bavail) * disk.Bsize, int64(disk.Blocks) * disk.Bsize}, Level{int64(disk.Ffree), int64(disk.Files)}, nil
+}
+
+func measureMemory() (Level, error) {
+	content, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return Level{}, err
+	}
+	kibibytes := map[string]int64{}
+	for line := range strings.Lines(string(content)) {
+		if words := strings.Fields(line); len(words) >= 2 {
+			kibibytes[words[0]], _ = strconv.ParseInt(words[1], 10, 64)
+		}
+	}
+	if _, present := kibibytes["MemAvailable:"]; !present {
+		return Level{}, errors.New("/proc/meminfo has no MemAvailable")
+	}
+	return Level{kibibytes["MemAvailable:"] << 10, kibibytes["MemTotal:"] << 10}, nil
+}
+
+// Resources returns what the node has, and what of that pods may claim: all but the thresholds.
+func (t Thresholds) Resources(root string, maxPods int64) (capacity, allocatable v1.ResourceList, err error) {
+	levels, err := Measure(root, "")
+	list := func(memory, disk int64) v1.ResourceList {
+		return v1.ResourceList{
+			v1.ResourceCPU:              *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
+			v1.ResourcePods:             *resource.NewQuantity(maxPods, resource.DecimalSI),
+			v1.ResourceMemory:           *resource.NewQuantity(max(memory, 0), resource.BinarySI),
+			v1.ResourceEphemeralStorage: *resource.NewQuantity(max(disk, 0), resource.BinarySI),
+		}
+	}
+	memory, disk := levels[Memory].Capacity, levels[NodeBytes].Capacity
+	return list(memory, disk), list(memory-t[Memory].Of(memory), disk-t[NodeBytes].Of(disk)), err
+}

@@ -1,0 +1,156 @@
+// Package images gets a container's image: from the node, a mirror or its registry.
+package images
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/desired"
+	"berth/internal/imageledger"
+	"berth/internal/podenv"
+	"berth/internal/registryauth"
+	"berth/runtime"
+)
+
+// ErrNeverPull is the error for an absent image that may not be pulled.
+var ErrNeverPull = errors.New("the image is not on the node and imagePullPolicy is Never; load the image or change the policy")
+
+// Options configure a Finder.
+type Options struct {
+	Ledger *imageledger.Ledger
+	// Mirrors are HOST[/PATH] prefixes by registry. They are tried in order, before the registry.
+	Mirrors map[string][]string
+	// DockerConfigs are the paths of the node's config.json files.
+	DockerConfigs []string
+	MaxParallel   int
+}
+
+// Finder is safe for concurrent use.
+type Finder struct {
+	options Options
+	runtime runtime.Images
+	log     *slog.Logger
+	pulls   *pulls
+}
+
+// New returns a Finder with no pull under way.
+func New(images runtime.Images, options Options, log *slog.Logger) *Finder {
+	f := &Finder{options: options, runtime: images, log: log}
+	f.pulls = newPulls(options.MaxParallel, f.pullAndRecord)
+	return f
+}
+
+// Find applies the container's pull policy. It calls progress, which must not block, with a phrase for the pod's status.
+func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1.Container, progress func(string)) (runtime.Image, error) {
+	names, err := f.names(container.Image)
+	if err != nil {
+		return runtime.Image{}, err
+	}
+	if container.ImagePullPolicy != v1.PullAlways {
+		for _, name := range names {
+			if image, err := f.runtime.Image(ctx, name.String()); !errors.Is(err, runtime.ErrNotFound) {
+				f.options.Ledger.Touch(name.String(), image.ID)
+				return image, err
+			}
+		}
+	}
+	if container.ImagePullPolicy == v1.PullNever {
+		return runtime.Image{}, ErrNeverPull
+	}
+	keyrings, problems := f.keyrings(sources)
+	var failures []string
+	for _, name := range names {
+		logins, loginProblems := loginsFor(ctx, keyrings, name)
+		problems = append(problems, loginProblems...)
+		for _, login := range logins {
+			image, err := f.pulls.join(ctx, runtime.PullRequest{Reference: name.String(), Login: runtime.Login(login)}, progress)
+			if err == nil || ctx.Err() != nil || errors.Is(err, runtime.ErrUnavailable) {
+				return image, err
+			}
+			failures = append(failures, err.Error())
+		}
+	}
+	return runtime.Image{}, errors.New(strings.Join(slices.Concat(problems, slices.Compact(failures)), "; "))
+}
+
+// names lists where an image may come from. One from a mirror keeps the mirror's name on the node,
+// as Docker cannot give an image another registry's digest.
+func (f *Finder) names(image string) ([]reference.Named, error) {
+	named, err := reference.ParseDockerRef(image)
+	if err != nil {
+		return nil, err
+	}
+	var names []reference.Named
+	for _, mirror := range f.options.Mirrors[reference.Domain(named)] {
+		mirrored, err := reference.ParseDockerRef(mirror + strings.TrimPrefix(named.String(), reference.Domain(named)))
+		if err != nil {
+			return nil, fmt.Errorf("mirror %s: %w", mirror, err)
+		}
+		names = append(names, mirrored)
+	}
+	return append(names, named), nil
+}
+
+// Names lists the references under which the node may hold an image.
+func (f *Finder) Names(image string) (references []string) {
+	// An image that has no valid name is not on the node.
+	names, _ := f.names(image)
+	for _, name := range names {
+		references = append(references, name.String())
+	}
+	return references
+}
+
+// keyrings goes on past one that is missing or broken, as the image may not need it. A failed pull names them.
+func (f *Finder) keyrings(sources podenv.Sources) (keyrings []registryauth.Keyring, problems []string) {
+	add := func(keyring registryauth.Keyring, err error) {
+		if keyrings = append(keyrings, keyring); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	for _, ref := range sources.Pod.Spec.ImagePullSecrets {
+		if secret, err := sources.Object(desired.KindSecret, ref.Name, nil); err != nil {
+			problems = append(problems, err.Error())
+		} else {
+			add(registryauth.FromSecret(secret.Data))
+		}
+	}
+	for _, path := range f.options.DockerConfigs {
+		add(registryauth.FromFile(path))
+	}
+	return keyrings, problems
+}
+
+// loginsFor gives the anonymous login if there is no other.
+func loginsFor(ctx context.Context, keyrings []registryauth.Keyring, name reference.Named) (logins []registryauth.Login, problems []string) {
+	for _, keyring := range keyrings {
+		found, err := keyring.Logins(ctx, name)
+		if logins = append(logins, found...); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	if len(logins) == 0 {
+		logins = []registryauth.Login{{}}
+	}
+	return slices.Compact(logins), problems
+}
+
+// pullAndRecord claims an image for collection only if its name was not on the node already, by somebody else's doing.
+func (f *Finder) pullAndRecord(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
+	before, err := f.runtime.Image(ctx, request.Reference)
+	ours := errors.Is(err, runtime.ErrNotFound) || err == nil && f.options.Ledger.Touch(request.Reference, before.ID)
+	image, err := f.runtime.Pull(ctx, request)
+	if err == nil && ours {
+		if err := f.options.Ledger.Add(request.Reference, image.ID); err != nil {
+			f.log.Warn("cannot record a pulled image, so it may never be collected", "image", request.Reference, "error", err)
+		}
+	}
+	return image, err
+}

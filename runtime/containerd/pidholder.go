@@ -1,0 +1,100 @@
+package containerd
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"syscall"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/runtime"
+	"berth/runtime/internal/pause"
+)
+
+// A process namespace ends with its first process, so a pod with shareProcessNamespace needs one that stays.
+// It is a container, as the pod's other processes can look at its files through /proc.
+
+func pidHolderID(uid types.UID) string { return string(uid) + ".pid1" }
+
+func (r *Runtime) startPIDHolder(ctx context.Context, uid types.UID, labels map[string]string) error {
+	dir := r.sandboxDir(uid)
+	root := dir.path("holder")
+	if err := makeHolderRoot(root); err != nil {
+		return err
+	}
+	record := containers.Container{ID: pidHolderID(uid), Labels: labels}
+	spec, err := r.baseSpec(ctx, &record, oci.WithRootFSPath(root), oci.WithRootFSReadonly(), oci.WithProcessArgs("/pause"), oci.WithCapabilities(nil))
+	if err != nil {
+		return err
+	}
+	spec.Process.User = specs.User{UID: 65535, GID: 65535}
+	if err := r.store(ctx, record, spec); err != nil {
+		return err
+	}
+	if _, err := r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{ContainerID: record.ID}); err != nil {
+		return err
+	}
+	started, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
+	if err != nil {
+		return err
+	}
+	return holdNamespace(fmt.Sprint(started.Pid), dir.path("pid"))
+}
+
+// makeHolderRoot mounts a file system of its own, as /run often forbids running programs.
+func makeHolderRoot(root string) error {
+	program, err := pause.Executable(goruntime.GOARCH)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return err
+	}
+	if err := unix.Mount("holder", root, "tmpfs", 0, "mode=755,size=64k"); err != nil {
+		return err
+	}
+	path := filepath.Join(root, "pause")
+	if err := os.WriteFile(path, program, 0o555); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o555)
+}
+
+// checkPIDHolder marks a sandbox whose holder has died as not ready.
+func (r *Runtime) checkPIDHolder(ctx context.Context, sandbox *runtime.Sandbox) error {
+	if sandbox == nil || sandbox.Labels.PIDMode != runtime.PIDsOfPod {
+		return nil
+	}
+	process, err := r.process(ctx, pidHolderID(sandbox.Labels.UID), "")
+	if isNotFound(err) || err == nil && process.Status == task.Status_STOPPED {
+		sandbox.Ready = false
+		return nil
+	}
+	return err
+}
+
+func (r *Runtime) removePIDHolder(ctx context.Context, uid types.UID) error {
+	id := pidHolderID(uid)
+	if _, err := r.client.ContainerService().Get(ctx, id); err != nil {
+		return ignoreNotFound(err)
+	}
+	if err := r.Signal(ctx, id, syscall.SIGKILL); err != nil {
+		return err
+	}
+	if _, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: id}); ignoreNotFound(err) != nil {
+		return classify(err)
+	}
+	if err := r.deleteTask(ctx, id); err != nil {
+		return err
+	}
+	return ignoreNotFound(r.client.ContainerService().Delete(ctx, id))
+}

@@ -1,0 +1,53 @@
+package containerd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/containerd/containerd/v2/contrib/apparmor"
+	"github.com/containerd/containerd/v2/contrib/seccomp"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"berth/runtime"
+)
+
+const defaultAppArmorProfile = "berth-default"
+
+// confinement lists its options in a fixed order: the default seccomp profile depends on the capabilities.
+func (r *Runtime) confinement(security runtime.Security) ([]oci.SpecOpts, error) {
+	options := []oci.SpecOpts{oci.WithCapabilities(security.Capabilities)}
+	if !security.NoNewPrivileges {
+		options = append(options, oci.WithNewPrivileges)
+	}
+	if security.ReadOnlyRoot {
+		options = append(options, oci.WithRootFSReadonly())
+	}
+	if security.Privileged {
+		return append(options, oci.WithPrivileged, oci.WithHostDevices, oci.WithAllDevicesAllowed), nil
+	}
+	if security.AppArmor.RuntimeDefault {
+		if err := r.loadDefaultAppArmorProfile(); err != nil {
+			return nil, fmt.Errorf("loading the default AppArmor profile: %w", err)
+		}
+		security.AppArmor.Custom = defaultAppArmorProfile
+	}
+	options = append(options, oci.WithApparmorProfile(security.AppArmor.Custom))
+	switch {
+	case security.Seccomp.RuntimeDefault:
+		options = append(options, seccomp.WithDefaultProfile())
+	case security.Seccomp.Custom != "":
+		options = append(options, func(_ context.Context, _ oci.Client, _ *containers.Container, s *specs.Spec) error {
+			return json.Unmarshal([]byte(security.Seccomp.Custom), &s.Linux.Seccomp)
+		})
+	}
+	return options, nil
+}
+
+func (r *Runtime) loadDefaultAppArmorProfile() error {
+	r.loadingAppArmor.Lock()
+	defer r.loadingAppArmor.Unlock()
+	return apparmor.LoadDefaultProfile(defaultAppArmorProfile)
+}

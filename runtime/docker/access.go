@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"berth/runtime"
+)
+
+// Exec implements runtime.Access.
+func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecRequest) (int32, error) {
+	created, err := r.client.ContainerExecCreate(ctx, id, container.ExecOptions{
+		Cmd: request.Command, Tty: request.TTY, AttachStdin: request.Stdin != nil, AttachStdout: true, AttachStderr: true,
+	})
+	if err != nil {
+		return 0, classify(err)
+	}
+	stream, err := r.client.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{Tty: request.TTY})
+	if err != nil {
+		return 0, classify(err)
+	}
+	defer stream.Close()
+	if request.Stdin != nil {
+		go func() {
+			// A failure means that the command has ended.
+			_, _ = io.Copy(stream.Conn, request.Stdin)
+			_ = stream.CloseWrite()
+		}()
+	}
+	copied := make(chan error, 1)
+	go func() { copied <- copyOutput(request.Stdout, request.Stderr, stream.Reader, request.TTY) }()
+	for {
+		select {
+		case size := <-request.Resize:
+			_ = r.client.ContainerExecResize(ctx, created.ID, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
+		case <-ctx.Done():
+			r.killExec(ctx, id, created.ID)
+			stream.Close()
+			<-copied
+			return 0, ctx.Err()
+		case err := <-copied:
+			if err != nil {
+				r.killExec(ctx, id, created.ID)
+				return 0, classify(err)
+			}
+			// The command may close its output before it exits.
+			code, err := r.awaitExec(ctx, id, created.ID, true)
+			if err != nil {
+				r.killExec(ctx, id, created.ID)
+			}
+			return code, err
+		}
+	}
+}
+
+// killExec signals the process itself, as Docker has no call for it. It makes sure that the process is the container's.
+func (r *Runtime) killExec(ctx context.Context, id, execID string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	command, err := r.client.ContainerExecInspect(ctx, execID)
+	if err != nil || !command.Running || command.Pid == 0 {
+		return
+	}
+	// The handle comes first: it keeps naming this process even if its ID is reused.
+	process, err := os.FindProcess(command.Pid)
+	if err != nil {
+		return
+	}
+	defer func() { _ = process.Release() }()
+	if groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", command.Pid)); err == nil && strings.Contains(string(groups), id) {
+		_ = process.Kill()
+	}
+}
+
+// copyOutput takes apart the two streams that Docker interleaves when there is no terminal.
+func copyOutput(stdout, stderr io.Writer, from io.Reader, terminal bool) (err error) {
+	if terminal {
+		_, err = io.Copy(stdout, from)
+	} else {
+		_, err = stdcopy.StdCopy(stdout, stderr, from)
+	}
+	return err
+}
+
+// Logs implements runtime.Access.
+func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
+	details, err := r.client.ContainerInspect(ctx, id)
+	if err != nil {
+		return classify(err)
+	}
+	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: request.Follow, Timestamps: request.Timestamps}
+	if request.Tail != nil {
+		options.Tail = strconv.Itoa(*request.Tail)
+	}
+	if !request.Since.IsZero() {
+		options.Since = request.Since.Format(time.RFC3339Nano)
+	}
+	stream, err := r.client.ContainerLogs(ctx, id, options)
+	if err != nil {
+		return classify(err)
+	}
+	defer func() { _ = stream.Close() }()
+	return classify(copyOutput(to, to, stream, details.Config.Tty))
+}
+
+// WrittenBytes implements runtime.Access.
+func (r *Runtime) WrittenBytes(ctx context.Context, id string) (int64, error) {
+	details, _, err := r.client.ContainerInspectWithRaw(ctx, id, true)
+	if err != nil || details.SizeRw == nil {
+		return 0, classify(err)
+	}
+	return *details.SizeRw, nil
+}

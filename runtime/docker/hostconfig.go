@@ -1,0 +1,79 @@
+package docker
+
+import (
+	"strconv"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+
+	"berth/runtime"
+)
+
+func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
+	sandbox, pod := "container:"+spec.Sandbox.ID, spec.Labels.Pod
+	host := &container.HostConfig{
+		NetworkMode: container.NetworkMode(sandbox),
+		IpcMode:     container.IpcMode(sandbox),
+		// The daemon's default driver might send the output elsewhere, or block.
+		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{
+			"max-size": strconv.FormatInt(spec.Log.MaxBytes, 10), "max-file": strconv.Itoa(spec.Log.MaxFiles),
+		}},
+		OomScoreAdj: spec.Resources.OOMScoreAdjust,
+		Resources:   resources(spec.Resources),
+		// A daemon may be set to add an init process to every container.
+		Init: new(false),
+	}
+	if pod.HostNetwork {
+		host.NetworkMode, host.UTSMode = "host", "host"
+	}
+	if pod.HostIPC {
+		host.IpcMode = container.IPCModeHost
+	}
+	switch pod.PIDMode {
+	case runtime.PIDsOfPod:
+		host.PidMode = container.PidMode(sandbox)
+	case runtime.PIDsOfNode:
+		host.PidMode = "host"
+	}
+	for _, m := range spec.Mounts {
+		host.Mounts = append(host.Mounts, mount.Mount{
+			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly,
+			BindOptions: &mount.BindOptions{Propagation: mount.Propagation(m.Propagation)},
+		})
+	}
+	confine(host, spec.Security)
+	return host
+}
+
+func resources(limits runtime.Resources) container.Resources {
+	converted := container.Resources{CPUShares: limits.CPUShares, Memory: limits.MemoryBytes, MemorySwap: limits.MemoryBytes}
+	if limits.CPUQuota > 0 {
+		converted.CPUQuota, converted.CPUPeriod = limits.CPUQuota.Microseconds(), runtime.CPUPeriod.Microseconds()
+	}
+	if limits.PIDs > 0 {
+		converted.PidsLimit = &limits.PIDs
+	}
+	return converted
+}
+
+func confine(host *container.HostConfig, security runtime.Security) {
+	host.Privileged, host.ReadonlyRootfs = security.Privileged, security.ReadOnlyRoot
+	for _, group := range security.Groups {
+		host.GroupAdd = append(host.GroupAdd, strconv.FormatInt(group, 10))
+	}
+	if security.NoNewPrivileges {
+		host.SecurityOpt = append(host.SecurityOpt, "no-new-privileges")
+	}
+	if security.Privileged {
+		return
+	}
+	host.CapDrop, host.CapAdd = []string{"ALL"}, security.Capabilities
+	for kind, profile := range map[string]runtime.Profile{"seccomp": security.Seccomp, "apparmor": security.AppArmor} {
+		switch {
+		case profile.Custom != "":
+			host.SecurityOpt = append(host.SecurityOpt, kind+"="+profile.Custom)
+		case !profile.RuntimeDefault:
+			host.SecurityOpt = append(host.SecurityOpt, kind+"=unconfined")
+		}
+	}
+}

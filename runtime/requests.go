@@ -1,0 +1,159 @@
+package runtime
+
+import (
+	"io"
+	"time"
+)
+
+// PullRequest names an image to fetch.
+type PullRequest struct {
+	Reference string
+	// Login is zero for an anonymous pull.
+	Login Login
+	// Progress, if set, is called often and must not block.
+	Progress func(Progress)
+}
+
+// Login is an account at a registry.
+type Login struct {
+	Username, Password, IdentityToken string
+}
+
+// Progress counts the bytes of a pull. Total grows as further layers begin.
+type Progress struct {
+	Done, Total int64
+}
+
+// Image is an image on the node.
+type Image struct {
+	// Handle is what the runtime needs to create a container from this image.
+	Handle string
+	// ID names the contents, for a pod's status.
+	ID string
+	// User and StopSignal are the image's USER and STOPSIGNAL, or "".
+	User, StopSignal string
+}
+
+// SandboxSpec describes a sandbox to create.
+type SandboxSpec struct {
+	Labels PodLabels
+	// Hostname is ignored on the host network, where the pod shares the node's.
+	Hostname string
+	// Sysctls have dotted names, and must belong to namespaces that the pod does not share with the node.
+	Sysctls map[string]string
+}
+
+// Sandbox is an observed sandbox.
+type Sandbox struct {
+	// ID differs each time a pod's sandbox is made.
+	ID     string
+	Labels PodLabels
+	// Ready is false for one that is half made or has died. It can only be removed.
+	Ready bool
+	// NetNS is the path of the network namespace while the sandbox is ready and has its own.
+	NetNS string
+}
+
+// ContainerSpec describes a container to create.
+type ContainerSpec struct {
+	Labels  ContainerLabels
+	Sandbox Sandbox
+	Image   Image
+	// Command replaces the image's entry point and drops its arguments. Args replaces its arguments.
+	Command, Args []string
+	// Env holds NAME=value entries that are laid over the image's.
+	Env        []string
+	WorkingDir string
+	// Stdin keeps the container's input open, and TTY gives it a terminal.
+	Stdin, TTY bool
+	Mounts     []Mount
+	Log        Log
+	Resources  Resources
+	Security   Security
+}
+
+// Mount binds a path of the node into a container.
+type Mount struct {
+	Source, Target string
+	ReadOnly       bool
+	// Propagation is "", PropagateIn or PropagateBothWays.
+	Propagation string
+}
+
+// How mounts below a Mount spread, in the kernel's words.
+const (
+	PropagateIn       = "rslave"
+	PropagateBothWays = "rshared"
+)
+
+// Log says how a container's output is kept.
+type Log struct {
+	// Path is the newest file, on a runtime that has no place of its own. Its other files start with this name.
+	Path string
+	// MaxBytes is the size of each of at most MaxFiles files.
+	MaxBytes int64
+	MaxFiles int
+}
+
+// CPUPeriod is the span within which a container may use its CPUQuota.
+const CPUPeriod = 100 * time.Millisecond
+
+// Resources are a container's limits. Zero means none.
+type Resources struct {
+	// CPUShares are in cgroup v1's unit, where 1024 is one core.
+	CPUShares int64
+	CPUQuota  time.Duration
+	// MemoryBytes includes swap.
+	MemoryBytes    int64
+	PIDs           int64
+	OOMScoreAdjust int
+}
+
+// Security confines a container. Its zero value is the image's user with no capability and no profile.
+type Security struct {
+	// User is USER or USER:GROUP, by name or number, in place of the image's.
+	User   string
+	Groups []int64
+	// Capabilities is the whole set, named as in CAP_CHOWN.
+	Capabilities []string
+	// Privileged gives all capabilities and devices, and overrides the profiles.
+	Privileged      bool
+	NoNewPrivileges bool
+	ReadOnlyRoot    bool
+	Seccomp         Profile
+	AppArmor        Profile
+}
+
+// Profile selects a seccomp or AppArmor profile. Its zero value is unconfined.
+type Profile struct {
+	RuntimeDefault bool
+	// Custom is a seccomp profile's JSON, or the name of a loaded AppArmor profile.
+	Custom string
+}
+
+// ExecRequest describes a command to run in a container.
+type ExecRequest struct {
+	Command []string
+	// Stdin may be nil. Exec can return while a read of it is pending.
+	Stdin io.Reader
+	// With a TTY, all output goes to Stdout.
+	Stdout, Stderr io.Writer
+	TTY            bool
+	Resize         <-chan TerminalSize
+}
+
+// TerminalSize is in characters.
+type TerminalSize struct {
+	Width, Height uint16
+}
+
+// LogRequest selects output.
+type LogRequest struct {
+	// Follow goes on until the container has exited and been released.
+	Follow bool
+	// Tail, if set, starts that many lines before the end.
+	Tail  *int
+	Since time.Time
+	// Timestamps puts an RFC 3339 time before each line.
+	Timestamps bool
+}

@@ -1,0 +1,51 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// SetPressure records the shortage behind a node condition, or with "" that there is none.
+func (s *Store) SetPressure(kind v1.NodeConditionType, shortage string) {
+	condition := v1.NodeCondition{Type: kind, Status: v1.ConditionFalse, Message: shortage, LastTransitionTime: metav1.Now()}
+	if shortage != "" {
+		condition.Status = v1.ConditionTrue
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pressure == nil {
+		s.pressure = map[v1.NodeConditionType]v1.NodeCondition{}
+	}
+	if old := s.pressure[kind]; old.Status == condition.Status {
+		condition.LastTransitionTime = old.LastTransitionTime
+	}
+	s.pressure[kind] = condition
+}
+
+func (s *Store) pressureConditions() []v1.NodeCondition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Values(s.pressure), func(a, b v1.NodeCondition) int { return cmp.Compare(a.Type, b.Type) })
+}
+
+func (e Endpoint) node() v1.Node {
+	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue}
+	var problems []string
+	for part, problem := range e.Store.health() {
+		if problem != "" {
+			ready.Status, problems = v1.ConditionFalse, append(problems, part+": "+problem)
+		}
+	}
+	slices.Sort(problems)
+	ready.Message = strings.Join(problems, "; ")
+	node := e.Node
+	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+	node.Status.Conditions = append(e.Store.pressureConditions(), ready)
+	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: e.NodeIP()}}
+	return node
+}
