@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// refusal returns the text of the error that the input must cause.
+func refusal(t *testing.T, text string) string {
+	t.Helper()
+	objects, err := Parse("pod.yaml", []byte(text))
+	if err == nil || len(objects.Pods) > 0 {
+		t.Fatalf("got %d pods and error %v, want only an error", len(objects.Pods), err)
+	}
+	return err.Error()
+}
+
+func TestErrorsNameFileLineFieldAndCause(t *testing.T) {
+	const app = "line 9: spec.containers[0]."
+	for name, test := range map[string]struct{ text, want string }{
+		"empty":             {"", "is empty"},
+		"only comments":     {"# soon\n---\n", "is empty"},
+		"only a BOM":        {"\xff\xfe", "is empty"},
+		"Latin-1":           {webPod + "# caf\xe9\n", "line 9: is not UTF-8"},
+		"zeroed tail":       {webPod + "\x00\x00", "line 9: is not UTF-8"},
+		"half a character":  {"\xff\xfea\x00b", "ends in the middle of a UTF-16 character"},
+		"web page":          {"<html>Sign in</html>", "line 1: expected an object"},
+		"misspelt field":    {webPod + "    comand: [x]\n", app + `comand: unknown field; did you mean "command"?`},
+		"wrong case":        {webPod + "    workingdir: /\n", app + `workingdir: unknown field; did you mean "workingDir"?`},
+		"misplaced field":   {webPod + "    hostNetwork: true\n", app + "hostNetwork: unknown field; check its spelling and indentation"},
+		"misspelt in JSON":  {"{\n\"apiVersion\": \"v1\",\n\"kind\": \"Pod\",\n\"spek\": {}}", "line 4: spek: unknown field"},
+		"repeated field":    {webPod + "    image: other\n", app + "image: is already set on line 8"},
+		"missing separator": {webPod + webPod, "line 9: apiVersion: is already set on line 1"},
+		"text for a list":   {webPod + "    command: sleep 1\n", app + "command: expected a list, found text"},
+		"number for text":   {webPod + "    args: [1]\n", app + "args[0]: expected text, found a number"},
+		"quoted boolean":    {webPod + "    tty: \"true\"\n", app + "tty: expected true or false"},
+		"fraction":          {webPod + "    ports: [{containerPort: 80.5}]\n", app + "ports[0].containerPort: expected a whole number"},
+		"overflow":          {webPod + "    ports: [{containerPort: 4294967376}]\n", app + "ports[0].containerPort: expected a whole number"},
+		"bad quantity":      {webPod + "    resources: {limits: {memory: 64MB}}\n", app + "resources.limits[memory]: expected a quantity"},
+		"invalid value":     {webPod + "    imagePullPolicy: Often\n", app + `imagePullPolicy: Unsupported value: "Often"`},
+		"missing field":     {webPod + "  - name: second\n", "line 9: spec.containers[1].image: Required value"},
+		"blank item":        {webPod + "  -\n", "line 9: spec.containers[1]: is empty"},
+		"merge of text":     {webPod + "    <<: base\n", "line 9: spec.containers[0]: << can merge only objects"},
+		"tab":               {webPod + "\targs: []\n", "line 8: found a tab character that violates indentation (not valid YAML; indent with spaces"},
+		"cut JSON":          {"{\n\"kind\": \"Pod\",\n\"spec\": {", "line 3: the text ends too early"},
+		"no kind":           {"apiVersion: v1\n", "line 1: kind: is missing"},
+		"other kind":        {webPod + "---\napiVersion: apps/v1\nkind: Deployment\n", `line 10: kind: "Deployment" cannot be read here`},
+		"other kind listed": {"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Service}\n", `line 4: kind: "Service" cannot be read here`},
+		"other version":     {strings.Replace(webPod, "v1", "v2", 1), `line 1: apiVersion: is "v2"`},
+		"cut before items":  {"apiVersion: v1\nkind: List\n", "line 1: items: is missing"},
+		"cut after items":   {"apiVersion: v1\nkind: List\nitems:\n", "line 1: items: is missing"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got, want := refusal(t, test.text), "pod.yaml: "+test.want; !strings.HasPrefix(got, want) {
+				t.Errorf("error = %s\nwant    %s", got, want)
+			}
+		})
+	}
+}
+
+func TestErrorsQuoteNoEnvValue(t *testing.T) {
+	for _, env := range []string{
+		"{A: s3cret}",
+		"[A=s3cret]",
+		"[{name: A=s3cret}]",
+		"[{name: A, value:s3cret}]",
+		"[{name: A, valeu: s3cret}]",
+		"[{name: A, value: [s3cret]}]",
+		"[{name: A, value: *s3cret}]",
+		"[{name: A, value: !s3cret }]",
+		`[{name: A, value: "s3cret\0"}]`,
+		`[{name: A, value: "s3cret}]`,
+		"[{name: A, value: s3cret, value: s3cret}]",
+		"[{name: A, value: s3cret, valueFrom: {}}]",
+		"[{name: A, valueFrom: s3cret}]",
+	} {
+		if got := refusal(t, webPod+"    env: "+env+"\n"); strings.Contains(got, "s3cret") {
+			t.Errorf("env %s: error = %s", env, got)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	bomb := "a0: &a0 {k: v}\n"
+	for i := range 20 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d {<<: [%s]}\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+	}
+	for name, test := range map[string]struct{ text, want string }{
+		"size":          {webPod + strings.Repeat("#", MaxBytes), "limit of 4 MiB"},
+		"pods":          {strings.Repeat(jsonPod("a"), MaxPods+1), "limit of 1000 pods"},
+		"merge bomb":    {bomb + "<<: *a20\n", "aliases expanded"},
+		"text bomb":     {webPod + "    args: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1000) + "]\n", "aliases expanded"},
+		"merge cycle":   {"&a {<<: *a}", "nested deeper"},
+		"list cycle":    {"&a {apiVersion: v1, kind: List, items: [*a]}", `"List" cannot be read here`},
+		"deep JSON":     {strings.Repeat(`{"a":`, 20_000), "nested too deeply"},
+		"huge exponent": {webPod + "    resources: {limits: {cpu: 1e999999999}}\n", "expected a quantity"},
+		"many problems": {webPod + "    args: [" + strings.Repeat("1,", 500) + "]\n", "args[9]: expected text, found a number; put it in quotes; and more"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := refusal(t, test.text); !strings.Contains(got, test.want) {
+				t.Errorf("error = %s\nwant it to hold %s", got, test.want)
+			}
+		})
+	}
+	if got := len(mustParse(t, strings.Repeat(jsonPod("a"), MaxPods))); got != MaxPods {
+		t.Errorf("read %d pods at the limit of %d", got, MaxPods)
+	}
+}
