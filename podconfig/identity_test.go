@@ -1,0 +1,87 @@
+package podconfig
+
+import (
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/desired"
+	"berth/internal/manifest"
+)
+
+const goldenPod = `apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+spec:
+  containers:
+  - name: app
+    image: nginx:1
+    args: [a, "<b> & é"]
+    ports: [{containerPort: 80, hostPort: 8080}]
+    resources: {limits: {cpu: 0.5, memory: 1Gi}}
+    env: [{name: CPU, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]
+    lifecycle: {preStop: {httpGet: {port: 80}}}
+  volumes: [{name: data, emptyDir: {}}]
+`
+
+// goldenUID must never be updated: a different value means that an upgrade restarts every static pod.
+const goldenUID = "69803dfe-4805-f4ec-6c01-4a500dd6b387"
+
+func static(t *testing.T, text, source, node string) *v1.Pod {
+	t.Helper()
+	objects, err := manifest.Parse("pod.yaml", []byte(text))
+	must(t, err)
+	pod, err := staticPod(objects.Pods[0], source, node)
+	must(t, err)
+	return pod
+}
+
+func TestTheUIDFollowsTheSpecAndNothingElse(t *testing.T) {
+	for name, test := range map[string]struct {
+		old, new string
+		same     bool
+	}{
+		"unchanged":          {"", "", true},
+		"comment":            {"spec:", "# note\nspec: # note", true},
+		"key order":          {"name: app\n    image: nginx:1", "image: nginx:1\n    name: app", true},
+		"labels":             {"name: web", "name: web\n  labels: {a: b}\n  annotations: {c: d}", true},
+		"written UID":        {"name: web", "name: web\n  uid: abc", true},
+		"default namespace":  {"name: web", "name: web\n  namespace: default", true},
+		"empty objects":      {"spec:", "spec:\n  securityContext: {}\n  tolerations: []\n  affinity: {nodeAffinity: {}}\n  dnsConfig:", true},
+		"quantity spelling":  {"cpu: 0.5, memory: 1Gi", "cpu: 500m, memory: 1024Mi", true},
+		"image":              {"nginx:1", "nginx:2", false},
+		"order of args":      {`a, "<b> & é"`, `"<b> & é", a`, false},
+		"empty arg":          {"[a,", `[a, "",`, false},
+		"grace period of 0":  {"spec:", "spec:\n  terminationGracePeriodSeconds: 0", false},
+		"an explicit false":  {"spec:", "spec:\n  enableServiceLinks: false", false},
+		"name":               {"name: web", "name: shop", false},
+		"name and namespace": {"name: web", "name: web\n  namespace: shop", false},
+	} {
+		if uid := static(t, strings.Replace(goldenPod, test.old, test.new, 1), desired.SourceFile, "node").UID; (uid == goldenUID) != test.same {
+			t.Errorf("%s: UID = %s; want the same as %s: %t", name, uid, goldenUID, test.same)
+		}
+	}
+	if static(t, goldenPod, desired.SourceHTTP, "node").UID == goldenUID || static(t, goldenPod, desired.SourceFile, "other").UID == goldenUID {
+		t.Error("another source or node gives the same UID")
+	}
+}
+
+func TestTheUIDSurvivesARenameAndTheStore(t *testing.T) {
+	options := testOptions(t)
+	for _, r := range []reading{file("a.yaml", goldenPod), file("b.json", goldenPod), file("b.json", "")} {
+		if pods := look(fileLedger(options), 0, r).state.Pods; len(pods) != 1 || pods[0].UID != goldenUID {
+			t.Errorf("%s with %d bytes: pods = %v", r.name, len(r.data), pods)
+		}
+	}
+}
+
+func TestAStaticPodHasItsNodeSourceAndDefaults(t *testing.T) {
+	text := strings.Replace(goldenPod, "name: web", "name: web\n  annotations: {kubernetes.io/config.source: file}", 1)
+	pod := static(t, text, desired.SourceHTTP, "node")
+	got := strings.Join([]string{pod.Namespace, pod.Name, pod.Spec.NodeName, pod.Annotations[desired.SourceAnnotation], string(pod.Spec.RestartPolicy)}, " ")
+	if want := "default web-node node http Always"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,41 @@
+package podconfig
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"berth/internal/desired"
+)
+
+func TestDuplicatesResolveAlikeWhateverCameFirst(t *testing.T) {
+	a := file("a.yaml", podText("web", "first")+"---\n"+podText("web", "second"))
+	b := file("b.yaml", podText("web", "third")+"---\n"+podText("web\n  namespace: shop", "elsewhere"))
+	for _, earlier := range [][]reading{nil, {a}, {b}, {b, a}} {
+		options := testOptions(t)
+		files, remote := fileLedger(options), openLedger(options, desired.SourceHTTP, "url")
+		look(remote, 0, file("body", podText("web", "remote")))
+		look(files, 0, earlier...)
+		look(files, time.Second, b, a)
+		got := merge([]view{files.view(), remote.view()})
+		expectImages(t, got, "first elsewhere")
+		for _, report := range slices.Concat(got.reports[0].Files, got.reports[1].Files) {
+			want := "default/web-node in " + report.Name + " is ignored, as a.yaml defines it first"
+			if len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], want) {
+				t.Errorf("warnings = %q, want %q", report.Warnings, want)
+			}
+		}
+	}
+}
+
+func TestARenameIsNoDuplicate(t *testing.T) {
+	l := fileLedger(testOptions(t))
+	for _, name := range []string{"m.yaml", "a.yaml", "z.yaml"} {
+		got := look(l, 0, file(name, podText("web", "same")))
+		expectImages(t, got, "same")
+		if len(got.duplicates) > 0 {
+			t.Errorf("as %s: %q", name, got.duplicates)
+		}
+	}
+}
