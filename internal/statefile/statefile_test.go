@@ -1,0 +1,93 @@
+package statefile
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newFile(t *testing.T) File[string] {
+	return File[string]{Path: filepath.Join(t.TempDir(), "state.json")}
+}
+
+func expect(t *testing.T, file File[string], want string) {
+	t.Helper()
+	if got, found, err := file.Load(); got != want || found != (want != "") || err != nil {
+		t.Errorf("Load = %q, %t, %v; want %q", got, found, err, want)
+	}
+}
+
+func TestSaveLoadRemove(t *testing.T) {
+	file := File[string]{Path: filepath.Join(t.TempDir(), "new", "state.json")}
+	expect(t, file, "")
+	must(t, file.Save("first and longer"))
+	must(t, file.Save("second"))
+	must(t, file.Sync())
+	expect(t, file, "second")
+	must(t, file.Remove())
+	must(t, file.Remove())
+	expect(t, file, "")
+}
+
+func TestTheStoredFormIsFixedAndPrivate(t *testing.T) {
+	file := newFile(t)
+	must(t, file.Save("value"))
+	raw, err := os.ReadFile(file.Path)
+	must(t, err)
+	info, err := os.Stat(file.Path)
+	must(t, err)
+	if string(raw) != `{"version":1,"data":"value"}` || info.Mode().Perm() != 0o600 {
+		t.Errorf("stored %s with mode %v", raw, info.Mode())
+	}
+}
+
+func TestAnUnusableFileIsAnError(t *testing.T) {
+	for raw, want := range map[string]string{
+		``:                         "is damaged",
+		`{"version":1,"data":"va`:  "is damaged",
+		`{"version":1,"data":7}`:   "is damaged",
+		`{"version":1}`:            "is damaged",
+		`{"version":2,"data":"v"}`: "has format version 2",
+	} {
+		file := newFile(t)
+		must(t, os.WriteFile(file.Path, []byte(raw), 0o600))
+		if got, found, err := file.Load(); got != "" || found || err == nil || !strings.HasPrefix(err.Error(), file.Path+" "+want) {
+			t.Errorf("%s: Load = %q, %t, %v; want %q", raw, got, found, err, want)
+		}
+	}
+}
+
+func TestAnInterruptedSaveKeepsTheOldValue(t *testing.T) {
+	file := newFile(t)
+	must(t, file.Save("old"))
+	must(t, os.WriteFile(file.draft(), []byte(`{"vers`), 0o600))
+	expect(t, file, "old")
+	must(t, file.Remove())
+	if left, err := os.ReadDir(filepath.Dir(file.Path)); err != nil || len(left) > 0 {
+		t.Errorf("Remove left %v, %v", left, err)
+	}
+}
+
+func TestAReaderNeverSeesHalfAValue(t *testing.T) {
+	file, value := newFile(t), strings.Repeat("x", 4096)
+	must(t, file.Save(value))
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	reader.Go(func() {
+		for range 100 {
+			expect(t, file, value)
+		}
+	})
+	for range 100 {
+		must(t, file.Save(value))
+	}
+}
