@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,11 @@ import (
 // splitDocuments parses text into one tree for each document that has content.
 func splitDocuments(text []byte) ([]*yaml.Node, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return yamlDocuments(text)
+		documents, err := yamlDocuments(text)
+		if err != nil {
+			return nil, explainYAMLError(text, err)
+		}
+		return documents, nil
 	}
 	// The YAML parser rejects some JSON (escapes, several values in a row), and YAML too may start with a brace.
 	documents, jsonErr := jsonDocuments(text)
@@ -38,7 +43,7 @@ func yamlDocuments(text []byte) ([]*yaml.Node, error) {
 			return documents, nil
 		}
 		if err != nil {
-			return nil, explainYAMLError(text, err)
+			return nil, err
 		}
 		if len(document.Content) > 0 && !isNull(document.Content[0]) {
 			documents = append(documents, document.Content[0])
@@ -47,15 +52,43 @@ func yamlDocuments(text []byte) ([]*yaml.Node, error) {
 }
 
 func explainYAMLError(text []byte, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	switch {
-	case strings.Contains(message, "unknown anchor"):
-		// The parser would quote the name, which is often an unquoted password that starts with a star.
-		return errors.New("not valid YAML: a value starts with * but names no anchor; put it in quotes")
-	case bytes.Contains(text, []byte("\n\t")):
-		return fmt.Errorf("%s (not valid YAML; indent with spaces, not tabs)", message)
+	line, cause := 0, strings.TrimPrefix(err.Error(), "yaml: ")
+	if _, scanErr := fmt.Sscanf(cause, "line %d:", &line); scanErr == nil {
+		_, cause, _ = strings.Cut(cause, ": ")
 	}
-	return fmt.Errorf("%s (not valid YAML)", message)
+	hint := ""
+	switch {
+	case strings.Contains(cause, "unknown anchor"):
+		// The parser would quote the name, which is often an unquoted password that starts with a star.
+		cause, hint = "a value starts with * but names no anchor", "; put it in quotes"
+	case bytes.Contains(text, []byte("\n\t")):
+		hint = "; indent with spaces, not tabs"
+	case bytes.Contains(text, []byte(":\u00A0")), bytes.Contains(text, []byte("\n\u00A0")):
+		hint = "; replace the no-break spaces with plain ones"
+	}
+	if line = max(line, failingLine(text, err)); line > 0 {
+		cause = fmt.Sprintf("line %d: %s", line, cause)
+	}
+	return fmt.Errorf("%s (not valid YAML%s)", cause, hint)
+}
+
+// maxSearchedBytes bounds the cost of failingLine, which parses the text a dozen times or so.
+const maxSearchedBytes = 256 << 10
+
+// failingLine finds the first line by which the text gives this error, or returns 0.
+// The parser itself names no line for some errors, and for others the start of the enclosing block.
+func failingLine(text []byte, failure error) int {
+	if len(text) > maxSearchedBytes {
+		return 0
+	}
+	ends := []int{0}
+	for line := range bytes.Lines(text) {
+		ends = append(ends, ends[len(ends)-1]+len(line))
+	}
+	return sort.Search(len(ends)-1, func(lines int) bool {
+		_, err := yamlDocuments(text[:ends[lines]])
+		return err != nil && err.Error() == failure.Error()
+	})
 }
 
 // jsonParser builds the same trees as the YAML parser, so that one binder serves both.
