@@ -142,6 +142,9 @@ func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Valu
 			at := at.Child(entry.key.Value)
 			b.lines[at.String()] = entry.key.Line
 			b.bind(entry.value, at, member)
+		} else if node.Style&yaml.FlowStyle != 0 && isNull(entry.value) && entry.value.Value == "" {
+			// The rest of a value after a comma, as in {value: hunter,2}, arrives as a key. It may be a secret.
+			b.fail(entry.key, at, "has text that is not a field; write name: value, and put a value that holds a comma in quotes")
 		} else if fieldLike.MatchString(entry.key.Value) {
 			b.fail(entry.key, at.Child(entry.key.Value), "unknown field; "+suggest(entry.key.Value, members))
 		} else {

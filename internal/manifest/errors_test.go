@@ -71,6 +71,8 @@ func TestErrorsQuoteNoEnvValue(t *testing.T) {
 		"[A=s3cret]",
 		"[{name: A=s3cret}]",
 		"[{name: A, value:s3cret}]",
+		"[{name: A, value s3cret}]",
+		"[{name: A, value: my,s3cret}]",
 		"[{name: A, valeu: s3cret}]",
 		"[{name: A, value: [s3cret]}]",
 		"[{name: A, value: *s3cret}]",
