@@ -18,6 +18,10 @@ var ErrMounted = errors.New("is a mount point, and was left alone; unmount it")
 // RemoveAll removes a tree without following a symlink or entering a mount, not even a bind mount
 // of the same file system. It removes all it can, and a missing tree is a success.
 func RemoveAll(path string) (err error) {
+	// The kernel answers ENOTEMPTY for "..", whether or not that is a mount point.
+	if path = filepath.Clean(path); filepath.Base(path) == ".." {
+		return &fs.PathError{Op: "remove", Path: path, Err: unix.EINVAL}
+	}
 	parent, err := os.Open(filepath.Dir(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

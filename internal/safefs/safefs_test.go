@@ -60,3 +60,23 @@ func TestRemoveAllFollowsNoSymlink(t *testing.T) {
 	_, err := os.Stat(root + "/outside/data")
 	must(t, err)
 }
+
+func TestRemoveAllTakesATrailingSlash(t *testing.T) {
+	tree := filepath.Join(t.TempDir(), "tree")
+	create(t, tree+"/file")
+	must(t, RemoveAll(tree+"/"))
+	expectGone(t, tree)
+}
+
+func TestRemoveAllRefusesTheWorkingFolderAndItsParent(t *testing.T) {
+	root := t.TempDir()
+	create(t, root+"/work/file")
+	t.Chdir(root + "/work")
+	for _, path := range []string{"", ".", ".."} {
+		if err := RemoveAll(path); !errors.Is(err, unix.EINVAL) {
+			t.Errorf("RemoveAll(%q) = %v", path, err)
+		}
+	}
+	_, err := os.Stat(root + "/work/file")
+	must(t, err)
+}
