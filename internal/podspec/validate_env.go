@@ -84,8 +84,10 @@ func (c *checker) resourceRef(at *field.Path, ref *v1.ResourceFieldSelector) {
 	if ref == nil {
 		return
 	}
-	oneOf(c, at.Child("resource"), ref.Resource,
-		"limits.cpu", "limits.memory", "limits.ephemeral-storage", "requests.cpu", "requests.memory", "requests.ephemeral-storage")
+	if !strings.HasPrefix(ref.Resource, "limits.hugepages-") && !strings.HasPrefix(ref.Resource, "requests.hugepages-") {
+		oneOf(c, at.Child("resource"), ref.Resource,
+			"limits.cpu", "limits.memory", "limits.ephemeral-storage", "requests.cpu", "requests.memory", "requests.ephemeral-storage")
+	}
 	switch {
 	case ref.Divisor.IsZero():
 	case strings.HasSuffix(ref.Resource, ".cpu"):

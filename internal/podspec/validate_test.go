@@ -64,6 +64,7 @@ func TestValidateContainerFields(t *testing.T) {
 		{`env: [{name: A, valueFrom: {fieldRef: {fieldPath: "metadata.labels['app']"}}}]`, ""},
 		{"env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]", "env[0].valueFrom.fieldRef.fieldPath"},
 		{"env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}}}]", "env[0].valueFrom.resourceFieldRef.divisor"},
+		{"env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.hugepages-2Mi, divisor: 1Mi}}}]", ""},
 		{"envFrom: [{prefix: A}]", "envFrom[0]"},
 		{"resources: {limits: {cpu: 1}, requests: {cpu: 2}}", "resources.requests[cpu]"},
 		{"resources: {requests: {cpus: 1, memory: -1}}", "resources.requests[cpus] resources.requests[memory]"},
