@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"berth/internal/backoff"
-	"berth/podconfig/internal/pathwatch"
+	"berth/internal/pathwatch"
 )
 
 // directory is the source that reads a folder of manifests, or a single manifest.

@@ -1,6 +1,7 @@
 package podconfig
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ import (
 // by removing a file and writing it again, which must not restart its pods.
 const removalSettle = 200 * time.Millisecond
 
+// openRenameSettle is that time while a new file is open for writing. It is bounded, as the two may be unrelated.
+const openRenameSettle = 10 * time.Second
+
 // reading is the outcome of one look at one file.
 type reading struct {
 	name string
@@ -39,6 +43,8 @@ type reading struct {
 type lastGood struct {
 	Objects manifest.Objects `json:"objects"`
 	Time    time.Time        `json:"time"`
+	// Broken is the digest of what the file holds now, if that cannot be used. It finds the file again after a rename.
+	Broken []byte `json:"broken,omitempty"`
 }
 
 type entry struct {
@@ -146,21 +152,31 @@ func (l *ledger) fail(err error) {
 
 // record takes a full listing of the source. If a removal has yet to settle, it returns when to look again.
 func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Duration) {
+	// A manifest that has become a folder is gone. It is listed as ignored once that has settled.
+	readings = slices.DeleteFunc(slices.Clone(readings), func(r reading) bool {
+		return r.ignored != "" && l.entries[r.name] != nil && l.entries[r.name].good != nil
+	})
 	missing := maps.Clone(l.entries)
 	for _, r := range readings {
 		delete(missing, r.name)
 	}
-	allGood := true
+	allGood, newcomerOpen := true, false
 	for _, r := range readings {
 		if l.entries[r.name] == nil {
 			l.entries[r.name] = l.newEntry(r, missing)
 		}
 		l.update(l.entries[r.name], r, now)
 		allGood = allGood && l.entries[r.name].err == nil
+		newcomerOpen = newcomerOpen || l.entries[r.name].good == nil && errors.Is(r.err, errBeingWritten)
 	}
 	for name, e := range missing {
 		if e.missingSince.IsZero() {
 			e.missingSince = now
+		}
+		// A file that was renamed while open is the newcomer, and its pods will be in there.
+		if newcomerOpen && e.good != nil && now.Sub(e.missingSince) < openRenameSettle {
+			lookAgain = removalSettle
+			continue
 		}
 		// At the first look there is nothing to settle: the file went while the agent was down.
 		if left := removalSettle - now.Sub(e.missingSince); left > 0 && l.attempted && e.good != nil {
@@ -180,7 +196,7 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 // newEntry lets a broken file that was renamed keep its last good contents.
 func (l *ledger) newEntry(r reading, missing map[string]*entry) *entry {
 	for _, old := range missing {
-		if old.parseErr != nil && r.err == nil && r.ignored == "" && old.digest == sha256.Sum256(r.data) {
+		if digest := sha256.Sum256(r.data); old.good != nil && r.err == nil && bytes.Equal(old.good.Broken, digest[:]) {
 			l.unsaved = true
 			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
 		}
@@ -194,6 +210,9 @@ func (l *ledger) update(e *entry, r reading, now time.Time) {
 	if err == nil && r.ignored == "" {
 		if digest := sha256.Sum256(r.data); digest != e.digest {
 			e.digest, e.parseErr = digest, l.parse(e, r)
+			if e.parseErr != nil && e.good != nil {
+				e.good.Broken, l.unsaved = digest[:], true
+			}
 		}
 		if err = e.parseErr; err == nil {
 			e.good.Time = now

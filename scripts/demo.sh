@@ -93,7 +93,9 @@ trap clean_up EXIT
 trap 'exit 0' INT TERM HUP
 
 choose_runtime
-flags=(--runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo ${AGENT_FLAGS:-})
+read -ra flags <<<"${AGENT_FLAGS:-}"
+# The example should run on a nearly full disk too.
+flags+=(--runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo --eviction-hard=)
 "$bin/mkimage" "$image" "$bin/example-web" "$home/web.tar"
 images load
 "$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$manifests" --status-addr "$status" 9>&- &
@@ -105,6 +107,7 @@ cat <<TEXT
 
   The example pod, on $runtime:  http://$pod_ip:8080/
   The status endpoint:  http://$status/pods
+  Pods, logs and exec:  sudo $bin/berth-agent pods --root-dir $home/agent
 
   Edit or add manifests in $manifests/. Ctrl-C stops the pods and cleans up.
 

@@ -10,16 +10,21 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	containerdlog "github.com/containerd/log"
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
 
+	"berth/cmd/agent/internal/control"
 	"berth/gc"
 	"berth/internal/backoff"
+	"berth/internal/imagearchive"
+	"berth/internal/imageledger"
 	"berth/internal/metrics"
 	"berth/internal/network"
 	"berth/internal/node"
+	"berth/internal/podfs"
 	"berth/lifecycle"
 	"berth/podconfig"
 	"berth/runtime"
@@ -41,6 +46,10 @@ type agent struct {
 	metrics *metrics.Metrics
 	network *network.Network
 	manager *lifecycle.Manager
+	backend runtime.Runtime
+	ledger  *imageledger.Ledger
+	node    v1.Node
+	findIP  func() string
 }
 
 // withAgent claims the node for the duration of use.
@@ -64,24 +73,38 @@ func withAgent(args []string, use func(*agent) error) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, nameLock.Close()) }()
-	return use(newAgent(s))
+	a, err := newAgent(s)
+	if err != nil {
+		return err
+	}
+	return use(a)
 }
 
-func newAgent(s settings) *agent {
-	a := &agent{settings: s, log: s.logger(), status: &status.Store{}, metrics: metrics.New()}
+func newAgent(s settings) (a *agent, err error) {
+	a = &agent{settings: s, log: s.logger(), status: &status.Store{}, metrics: metrics.New(), findIP: node.AddressSource(s.nodeIP)}
 	// containerd's client has a logger of its own, and repeats there the errors that it returns.
 	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
-	owner := runtime.Owner{Node: s.nodeName, Root: s.root}
-	backend := newAutoRuntime(s, owner)
+	a.node.Name = s.nodeName
+	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.eviction.Thresholds.Resources(s.root, s.maxPods); err != nil {
+		return nil, err
+	}
+	if a.ledger, err = imageledger.Open(filepath.Join(s.root, "pulled-images.json")); err != nil {
+		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
+	}
+	s.imagePolicy.Ledger, s.pulls.Ledger = a.ledger, a.ledger
+	owner, layout := runtime.Owner{Node: s.nodeName, Root: s.root}, podfs.Layout{Root: s.root, RunDir: runDir}
+	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log}
 	a.network = network.New(network.Options{
 		Node: owner.Node, Root: owner.Root, ConfDir: s.cniConfDir, BinDirs: s.cniBinDirs, StateDir: cniStateDir, PodCIDR: s.podCIDR, Log: a.log,
 	})
 	a.manager = lifecycle.NewManager(lifecycle.Options{
-		Runtime: backend, Network: a.network, Status: a.status, Metrics: a.metrics, Log: a.log,
-		Collector: &gc.Collector{Runtime: backend, Network: a.network, Root: s.root, Log: a.log},
-		Owner:     owner, NodeIP: node.AddressSource(s.nodeIP), ResolvConf: s.resolvConf, BackOff: s.backOff, Resync: s.resync,
+		Runtime: a.backend, Network: a.network, Status: a.status, Metrics: a.metrics, Log: a.log,
+		Collector: &gc.Collector{Runtime: a.backend, Network: a.network, Layout: layout, Images: s.imagePolicy, Log: a.log},
+		Owner:     owner, Layout: layout, NodeIP: a.findIP, ResolvConf: s.resolvConf, BackOff: s.backOff, Resync: s.resync,
+		Allocatable: a.node.Status.Allocatable, Eviction: s.eviction, Images: s.pulls,
+		MaxPIDs: max(s.maxPIDs, 0), LogMaxBytes: s.logMaxSize.Value(), LogMaxFiles: s.logMaxFiles,
 	})
-	return a
+	return a, nil
 }
 
 func (a *agent) sourceOptions() podconfig.Options {
@@ -100,30 +123,56 @@ func (a *agent) serve(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another --status-addr", err)
 	}
-	server := &http.Server{
-		Handler:           status.Endpoint{Store: a.status, Sources: sources.Reports, Metrics: a.metrics.Registry}.Handler(),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+	controlListener, err := control.Listen(a.root)
+	if err != nil {
+		return err
 	}
-	a.log.Info("agent started", "node", a.nodeName, "status", "http://"+listener.Addr().String())
-
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	endpoint := status.Endpoint{Store: a.status, Node: a.node, NodeIP: a.findIP, Sources: sources.Reports, Metrics: a.metrics.Registry}
+	commands := control.Server{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected(), Restart: a.manager.Restart}
 	a.status.SetHealth(networkPart, errors.New("not checked yet"))
-	running.Go(func() { a.checkNetwork(ctx) })
-	running.Go(func() { sources.Run(ctx, a.manager.Update) })
-	running.Go(func() { a.manager.Run(ctx) })
-	running.Go(func() {
-		<-ctx.Done()
-		a.log.Info("agent stopping; pods keep running")
-		_ = server.Close()
-	})
+	a.log.Info("agent started", "node", a.nodeName, "status", "http://"+listener.Addr().String())
+	defer a.log.Info("agent stopped; pods keep running")
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.serveHTTP(ctx, listener, endpoint.Handler()) })
+	group.Go(func() error { return commands.Serve(ctx, controlListener) })
+	for _, loop := range []func(context.Context){
+		a.checkNetwork, a.importArchives, a.manager.Run, func(ctx context.Context) { sources.Run(ctx, a.manager.Update) },
+	} {
+		group.Go(func() error {
+			loop(ctx)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (a *agent) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+func (a *agent) importArchives(ctx context.Context) {
+	select {
+	case <-a.manager.Connected():
+	case <-ctx.Done():
+		return
+	}
+	imagearchive.Folder{
+		Path: a.archiveDir, StatePath: filepath.Join(a.root, "imported-images.json"), Rescan: a.resync, Log: a.log,
+		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry,
+		Absent: func(ctx context.Context, reference string) bool {
+			_, err := a.backend.Image(ctx, reference)
+			return errors.Is(err, runtime.ErrNotFound)
+		},
+	}.Run(ctx)
 }
 
 const networkPart = "network"

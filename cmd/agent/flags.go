@@ -23,13 +23,21 @@ import (
 const usage = `berth-agent runs Kubernetes pods from a manifest directory or URL, on containerd or Docker.
 
 Usage:
-  berth-agent [flags]          run the agent; stopping it leaves the pods running
-  berth-agent reset [flags]    stop every pod gracefully, and remove the pod network
-
-Flags:
+  berth-agent [flags]                 run the agent; stopping it leaves the pods running
+  berth-agent reset [flags]           stop every pod gracefully, and remove the pod network
+  berth-agent pods                    list the pods, with what they use and wait for
+  berth-agent logs POD                show a container's output
+  berth-agent exec POD -- COMMAND...  run a command in a container
+  berth-agent restart POD             restart a pod's containers now, without back-off
 `
 
+const defaultRoot = "/var/lib/berth"
+
 type settings struct {
+	imageSettings
+	limitSettings
+
+	cgroupDriver  string
 	manifestPath  string
 	fileFrequency time.Duration
 	manifestURL   string
@@ -52,25 +60,31 @@ type settings struct {
 	logFormat     string
 }
 
-func parseFlags(args []string) (settings, error) {
-	var s settings
-	var headers []string
+func newFlagSet(usage string) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("berth-agent", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.SetOutput(io.Discard)
-	flags.Usage = func() { fmt.Print(usage, flags.FlagUsagesWrapped(110)) }
+	flags.Usage = func() { fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(120)) }
+	return flags
+}
+
+func parseFlags(args []string) (settings, error) {
+	var s settings
+	var headers []string
+	flags := newFlagSet(usage)
 
 	flags.StringVar(&s.manifestPath, "pod-manifest-path", "/etc/berth/manifests", "directory of pod manifests, or one file; empty turns this source off")
 	flags.DurationVar(&s.fileFrequency, "file-check-frequency", 20*time.Second, "how often the directory is rescanned, as insurance against a lost event")
 	flags.StringVar(&s.manifestURL, "manifest-url", "", "URL of more pod manifests")
 	flags.StringArrayVar(&headers, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
 	flags.DurationVar(&s.httpFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
-	flags.StringVar(&s.root, "root-dir", "/var/lib/berth", "folder for the agent's state and the pods' volumes")
+	flags.StringVar(&s.root, "root-dir", defaultRoot, "folder for the agent's state and the pods' volumes")
 	flags.StringVar(&s.nodeName, "hostname-override", "", "the node's name (default: the host name)")
 	flags.TextVar(&s.nodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
 	flags.StringVar(&s.runtime, "runtime", runtimeAuto, "auto, containerd or docker")
 	flags.StringVar(&s.runtimeSocket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
 	flags.StringVar(&s.cgroupRoot, "cgroup-root", "/berth", "cgroup under which containers run on containerd")
+	flags.StringVar(&s.cgroupDriver, "cgroup-driver", "auto", "auto, cgroupfs or systemd, on containerd; Docker uses its daemon's")
 	flags.StringVar(&s.statusAddr, "status-addr", "127.0.0.1:10255", "address of the read-only status endpoint")
 	flags.StringVar(&s.cniConfDir, "cni-conf-dir", "/etc/cni/net.d", "folder of CNI configurations; if it has none, the built-in bridge is used")
 	flags.StringSliceVar(&s.cniBinDirs, "cni-bin-dir", []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}, "folders of CNI plugins")
@@ -79,6 +93,8 @@ func parseFlags(args []string) (settings, error) {
 	flags.DurationVar(&s.backOff.Start, "backoff-start", 10*time.Second, "first delay between restarts of a container, and between failed pulls")
 	flags.DurationVar(&s.backOff.Max, "backoff-max", 5*time.Minute, "longest such delay")
 	flags.DurationVar(&s.resync, "sync-frequency", time.Minute, "how often pods, leftovers and firewall rules are checked, as insurance")
+	s.imageSettings.register(flags)
+	s.limitSettings.register(flags)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "logging-format", "text", "text or json")
 
@@ -110,6 +126,8 @@ func (s *settings) complete() (err error) {
 	switch {
 	case !slices.Contains([]string{runtimeAuto, runtimeContainerd, runtimeDocker}, s.runtime):
 		return fmt.Errorf("--runtime is %q; use auto, containerd or docker", s.runtime)
+	case !slices.Contains([]string{"auto", "cgroupfs", "systemd"}, s.cgroupDriver):
+		return fmt.Errorf("--cgroup-driver is %q; use auto, cgroupfs or systemd", s.cgroupDriver)
 	case s.runtimeSocket != "" && !filepath.IsAbs(s.runtimeSocket):
 		return errors.New("--container-runtime-endpoint must be a socket on this machine, such as unix:///run/containerd/containerd.sock")
 	case !s.podCIDR.Addr().Is4() || s.podCIDR.Bits() > 30:
@@ -127,7 +145,7 @@ func (s *settings) complete() (err error) {
 		return err
 	}
 	s.nodeName, err = node.Name(s.nodeName)
-	return err
+	return errors.Join(err, s.imageSettings.complete(s.root), s.limitSettings.complete())
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

@@ -26,6 +26,9 @@ func main() {
 	if err == nil || errors.Is(err, pflag.ErrHelp) {
 		return
 	}
+	if code, ranCommand := errors.AsType[exitCode](err); ranCommand {
+		os.Exit(int(code))
+	}
 	fmt.Fprintln(os.Stderr, "berth-agent:", err)
 	if _, misused := errors.AsType[usageError](err); misused {
 		fmt.Fprintln(os.Stderr, "See berth-agent --help.")
@@ -44,6 +47,14 @@ func dispatch(ctx context.Context, args []string) error {
 		return withAgent(args, func(a *agent) error { return a.serve(ctx) })
 	case "reset":
 		return withAgent(args, func(a *agent) error { return a.reset(ctx) })
+	case "pods":
+		return listPods(ctx, args)
+	case "logs":
+		return showLogs(ctx, args)
+	case "exec":
+		return execInPod(ctx, args)
+	case "restart":
+		return restartPod(ctx, args)
 	}
 	return usageError{fmt.Errorf("unknown command %q", command)}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/node"
 	"berth/internal/statefile"
 	"berth/runtime"
 	"berth/runtime/containerd"
@@ -45,10 +47,7 @@ type autoRuntime struct {
 	backend
 	settings settings
 	owner    runtime.Owner
-}
-
-func newAutoRuntime(s settings, owner runtime.Owner) *autoRuntime {
-	return &autoRuntime{settings: s, owner: owner}
+	log      *slog.Logger
 }
 
 func (a *autoRuntime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
@@ -114,6 +113,9 @@ func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, ha
 	} else {
 		found, err = containerd.New(containerd.Options{
 			Socket: c.Socket, Owner: a.owner, SandboxDir: filepath.Join(runDir, "sandboxes"), CgroupRoot: a.settings.cgroupRoot,
+			SystemdCgroups: a.settings.cgroupDriver == "systemd" || a.settings.cgroupDriver == "auto" && node.UsesSystemd(),
+			// Docker's folder comes along, so that one CA file serves both runtimes.
+			RegistryDirs: []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"}, Log: a.log,
 		})
 	}
 	if err != nil {

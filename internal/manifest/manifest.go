@@ -2,6 +2,7 @@
 package manifest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -54,6 +55,10 @@ func parse(data []byte) (Objects, error) {
 	text, err := toUTF8(data)
 	if err != nil {
 		return Objects{}, err
+	}
+	// The parser builds its whole tree before any value is counted, at some 200 bytes each.
+	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > maxValues {
+		return Objects{}, fmt.Errorf("more than the limit of %d values, counted as lines and commas; split the manifest", maxValues)
 	}
 	documents, err := splitDocuments(text)
 	if err != nil {

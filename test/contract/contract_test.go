@@ -69,7 +69,8 @@ func (s *subject) spec(name string, args ...string) runtime.ContainerSpec {
 			Pod: s.pod, Name: name, SandboxID: s.sandbox.ID, Stop: runtime.StopRules{GracePeriod: 7 * time.Second, Signal: syscall.SIGTERM},
 		},
 		Sandbox: s.sandbox, Image: s.image, Args: args, Env: []string{"WORKLOAD=" + name},
-		Mounts: []runtime.Mount{{Source: s.Evidence.Dir, Target: "/evidence"}}, LogPath: filepath.Join(s.Dir, name+".log"),
+		Mounts: []runtime.Mount{{Source: s.Evidence.Dir, Target: "/evidence"}},
+		Log:    runtime.Log{Path: filepath.Join(s.Dir, name+".log"), MaxBytes: 1 << 20, MaxFiles: 2},
 	}
 }
 
@@ -199,10 +200,10 @@ func TestLabelsComeBackWholeAndOnlyToTheirOwner(t *testing.T) {
 
 func TestASandboxSharesNetworkIPCAndHostname(t *testing.T) {
 	contract(t, func(h *host.Host, s *subject) {
-		s.run(s.spec("one", "run", "--port=80"))
+		s.run(s.spec("one", "run", "--port=8080"))
 		s.run(s.spec("two"))
 		h.Evidence.Await("one start")
-		host.Equal(h, "over loopback", h.Evidence.Ask("two", "get", "http://127.0.0.1/name"), "one")
+		host.Equal(h, "over loopback", h.Evidence.Ask("two", "get", "http://127.0.0.1:8080/name"), "one")
 		for _, namespace := range []string{"/proc/self/ns/net", "/proc/self/ns/ipc"} {
 			host.Equal(h, namespace, h.Evidence.Ask("one", "link", namespace), h.Evidence.Ask("two", "link", namespace))
 			h.Lacks(h.Evidence.Ask("one", "link", namespace), h.Run("readlink", namespace))

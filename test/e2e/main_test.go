@@ -104,3 +104,9 @@ func run(h *host.Host, pods ...*v1.Pod) {
 		}
 	}
 }
+
+// berth runs one of berth-agent's commands, which must succeed.
+func berth(h *host.Host, args ...string) string {
+	h.T.Helper()
+	return h.Run(host.Program("berth-agent"), args...)
+}

@@ -40,7 +40,6 @@ func TestOutputAndExitsAreKeptWhileTheAgentIsDown(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
 		agent := h.StartAgent()
 		run(h, withPolicy(h.Pod("app"), v1.RestartPolicyNever))
-		pod := h.AwaitReady("app")
 		agent.Crash(func() {
 			// 2 MB, far more than a pipe holds.
 			h.Evidence.Ask("app", "print", "1-20000")
@@ -48,11 +47,7 @@ func TestOutputAndExitsAreKeptWhileTheAgentIsDown(t *testing.T) {
 		})
 		host.Equal(h, "exit code", h.AwaitPod("app", host.InPhase(v1.PodFailed)).Status.ContainerStatuses[0].State.Terminated.ExitCode, 6)
 		h.Eventually(func() error {
-			command := []string{"cat", podFolder(pod) + "/logs/app/0.log"}
-			if h.Runtime == host.Docker {
-				command = []string{"docker", "logs", containerID(pod.Status.ContainerStatuses[0])}
-			}
-			return host.Missing(fmt.Sprintf("<%d>", strings.Count(h.Run(command[0], command[1:]...), "line ")), "<20000>")
+			return host.Missing(fmt.Sprintf("<%d>", strings.Count(berth(h, "logs", "app"), "line ")), "<20000>")
 		})
 	})
 }

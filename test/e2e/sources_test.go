@@ -142,7 +142,7 @@ func TestABadFileLeavesTheLastGoodPodsRunning(t *testing.T) {
 		h.Shell(`rm "$1"; mv /etc/berth/away "$1"`, host.ManifestDir)
 
 		agent.Crash(func() { h.Must(os.RemoveAll(host.RootDir)) })
-		h.Contains(h.AwaitPod("first", hasReason("SourceUnread")).Status.Message, "app.yaml cannot be read")
+		h.Contains(h.AwaitPod("first", hasReason("Kept")).Status.Message, "app.yaml cannot be read")
 		settle(h)
 		h.Write(dir+"app.yaml", podYAML(h, "first"))
 		h.AwaitGone("second")
@@ -264,7 +264,7 @@ func TestOrphansGoOnlyOnceTheirSourceHasBeenRead(t *testing.T) {
 			h.Must(os.RemoveAll(host.RootDir))
 		})
 		h.Evidence.Await("from-file SIGTERM")
-		h.AwaitStatus("/pods", "SourceUnread", "404 Not Found")
+		h.AwaitStatus("/pods", "Kept", "404 Not Found")
 		settle(h)
 		undisturbed(h, "from-url")
 		server.serve(podYAML(h, "other"))

@@ -33,7 +33,9 @@ type Agent struct {
 // AgentFlags are those that every agent on the host gets. The insurance timers are set so long
 // that a test can pass only by events.
 func (h *Host) AgentFlags() []string {
-	return []string{"--runtime=" + h.Runtime, "--cgroup-root=" + h.Cgroup, "--file-check-frequency=1h", "--sync-frequency=1h"}
+	return []string{"--runtime=" + h.Runtime, "--cgroup-root=" + h.Cgroup, "--file-check-frequency=1h", "--sync-frequency=1h",
+		// How full the machine's own disk is must not matter.
+		"--eviction-hard=", "--image-gc-high-threshold=100"}
 }
 
 // StartAgent starts the agent and waits until its endpoint answers. Later flags win over AgentFlags.
@@ -221,7 +223,7 @@ func (h *Host) AwaitClean() {
 		if containers := h.Containers(); len(containers) > 0 {
 			errs = append(errs, fmt.Errorf("containers are left: %v", containers))
 		}
-		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*"} {
+		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*"} {
 			if left, _ := filepath.Glob(pattern); len(left) > 0 {
 				errs = append(errs, fmt.Errorf("files are left: %v", left))
 			}

@@ -1,0 +1,62 @@
+package control
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/podspec"
+	"berth/runtime"
+)
+
+// findPod takes the name with or without the node's, and with or without NAMESPACE/.
+func findPod(pods []*v1.Pod, target Target) (*v1.Pod, error) {
+	if namespace, name, qualified := strings.Cut(target.Pod, "/"); qualified {
+		target.Namespace, target.Pod = namespace, name
+	}
+	pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
+		return target.Namespace != "" && pod.Namespace != target.Namespace || pod.Name != target.Pod && pod.Name != target.Pod+"-"+pod.Spec.NodeName
+	})
+	if len(pods) == 0 {
+		return nil, fmt.Errorf("there is no pod %s; berth-agent pods lists them", target.Pod)
+	}
+	if first, last := pods[0].Namespace, pods[len(pods)-1].Namespace; first != last {
+		return nil, fmt.Errorf("there is a pod %s in both %s and %s; write NAMESPACE/NAME", target.Pod, first, last)
+	}
+	// While a pod is being replaced, the older one has the containers.
+	return pods[0], nil
+}
+
+// findContainer defaults as kubectl does.
+func findContainer(pod *v1.Pod, name string) (string, error) {
+	var names []string
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		names = append(names, container.Name)
+	}
+	if name = cmp.Or(name, pod.Annotations["kubectl.kubernetes.io/default-container"], cmp.Or(names...)); podspec.Container(&pod.Spec, name) == nil {
+		return "", fmt.Errorf("pod %s has no container %q; it has %s", pod.Name, name, strings.Join(names, ", "))
+	}
+	return name, nil
+}
+
+// findRun takes as the previous run the one that the status shows as the last state.
+func findRun(pod *v1.Pod, observed runtime.Pod, name string, previous bool) (*runtime.Container, error) {
+	latest := observed.Latest(name)
+	if !previous && latest != nil && latest.State != runtime.Created {
+		return latest, nil
+	}
+	if !previous {
+		return nil, fmt.Errorf("container %s has not started: %s", name, why(pod))
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for i, c := range observed.Containers {
+			if last := status.LastTerminationState.Terminated; status.Name == name && last != nil && strings.HasSuffix(last.ContainerID, "://"+c.ID) {
+				return &observed.Containers[i], nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("no previous run of container %s is kept", name)
+}

@@ -1,0 +1,83 @@
+package control
+
+import (
+	"encoding/json"
+	"sync"
+	"time"
+
+	"berth/runtime"
+)
+
+// Target names a container as a person would. Empty fields are filled in where that is unambiguous.
+type Target struct {
+	Namespace, Pod, Container string
+}
+
+// Request is the first message on a connection. It has one of the operations set.
+type Request struct {
+	Target  Target
+	Pods    bool
+	Restart bool
+	Logs    *LogsRequest
+	Exec    *ExecRequest
+}
+
+// LogsRequest selects output of the present run, or of the previous one.
+type LogsRequest struct {
+	runtime.LogRequest
+	Previous bool
+}
+
+// ExecRequest describes a command.
+type ExecRequest struct {
+	Command    []string
+	Stdin, TTY bool
+}
+
+// PodRow is one line of the list of pods.
+type PodRow struct {
+	Namespace, Name, State, IP, Why string
+	Ready, Containers               int
+	Restarts                        int32
+	Started                         time.Time
+	// CPU is the total that the running containers have used, and Memory their working set in bytes.
+	CPU    time.Duration
+	Memory int64
+}
+
+// input is each later message from the client.
+type input struct {
+	Stdin    []byte `json:",omitempty"`
+	StdinEnd bool   `json:",omitempty"`
+	Resize   *runtime.TerminalSize
+}
+
+// output is each message from the agent. The last has a Result.
+type output struct {
+	Stdout, Stderr []byte `json:",omitempty"`
+	Result         *Result
+}
+
+// Result is how an operation ended.
+type Result struct {
+	Error    string
+	ExitCode int32
+	Pods     []PodRow
+}
+
+// sender writes whole messages from any goroutine.
+type sender[Message input | output] struct {
+	mu      sync.Mutex
+	encoder *json.Encoder
+}
+
+func (s *sender[Message]) send(message Message) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.encoder.Encode(message)
+}
+
+// writerFunc makes each write a message.
+type writerFunc func(data []byte) error
+
+func (f writerFunc) Write(data []byte) (int, error) { return len(data), f(data) }

@@ -1,0 +1,150 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/backoff"
+	"berth/internal/mailbox"
+	"berth/runtime"
+	"berth/status"
+)
+
+const inspectTimeout = 5 * time.Second
+
+// Server answers the commands.
+type Server struct {
+	Store   *status.Store
+	Runtime runtime.Runtime
+	// Connected is closed once Runtime may be used.
+	Connected <-chan struct{}
+	Restart   func(types.UID) bool
+}
+
+// Serve answers until ctx ends.
+func (s Server) Serve(ctx context.Context, listener net.Listener) error {
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		}
+		if err == nil {
+			go s.converse(ctx, conn)
+		} else if backoff.Wait(ctx, time.Second) != nil {
+			// A passing lack of descriptors must not end the agent.
+			return nil
+		}
+	}
+}
+
+// session is one connection's streams.
+type session struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	resize         mailbox.Box[runtime.TerminalSize]
+}
+
+func (s Server) converse(ctx context.Context, conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	decoder, replies := json.NewDecoder(conn), &sender[output]{encoder: json.NewEncoder(conn)}
+	var request Request
+	if decoder.Decode(&request) != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stdin, feed := io.Pipe()
+	defer func() { _ = stdin.Close() }()
+	streams := session{
+		stdin: stdin, resize: mailbox.New[runtime.TerminalSize](),
+		stdout: writerFunc(func(data []byte) error { return replies.send(output{Stdout: data}) }),
+		stderr: writerFunc(func(data []byte) error { return replies.send(output{Stderr: data}) }),
+	}
+	go func() {
+		// A client that goes away ends its operation.
+		defer cancel()
+		defer func() { _ = feed.Close() }()
+		for {
+			var message input
+			if decoder.Decode(&message) != nil {
+				return
+			}
+			// Input for a command that has ended is dropped.
+			switch {
+			case message.Resize != nil:
+				streams.resize.Put(*message.Resize)
+			case message.StdinEnd:
+				_ = feed.Close()
+			default:
+				_, _ = feed.Write(message.Stdin)
+			}
+		}
+	}()
+	result, err := s.perform(ctx, request, streams)
+	if err != nil {
+		result.Error = err.Error()
+	}
+	_ = replies.send(output{Result: &result})
+}
+
+func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
+	if request.Pods {
+		return Result{Pods: s.rows(ctx)}, nil
+	}
+	pod, err := findPod(s.Store.Pods(), request.Target)
+	if err != nil {
+		return result, err
+	}
+	if request.Restart {
+		if pod.DeletionTimestamp != nil || pod.Spec.RestartPolicy == "" || !s.Restart(pod.UID) {
+			return result, fmt.Errorf("pod %s cannot be restarted, as no source lists it", pod.Name)
+		}
+		return result, nil
+	}
+	name, err := findContainer(pod, request.Target.Container)
+	if err != nil {
+		return result, err
+	}
+	observed, err := s.inspect(ctx, pod.UID)
+	if err != nil {
+		return result, err
+	}
+	switch latest := observed.Latest(name); {
+	case request.Logs != nil:
+		run, err := findRun(pod, observed, name, request.Logs.Previous)
+		if err != nil {
+			return result, err
+		}
+		return result, s.Runtime.Logs(ctx, run.ID, request.Logs.LogRequest, streams.stdout)
+	case request.Exec == nil:
+		return result, errors.New("the running agent does not know this command; restart it after an upgrade")
+	case latest == nil || latest.State != runtime.Running:
+		return result, fmt.Errorf("container %s is not running: %s", name, why(pod))
+	default:
+		exec := runtime.ExecRequest{Command: request.Exec.Command, Stdout: streams.stdout, Stderr: streams.stderr, TTY: request.Exec.TTY, Resize: streams.resize}
+		if request.Exec.Stdin {
+			exec.Stdin = streams.stdin
+		}
+		result.ExitCode, err = s.Runtime.Exec(ctx, latest.ID, exec)
+		return result, err
+	}
+}
+
+func (s Server) inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
+	select {
+	case <-s.Connected:
+	default:
+		return runtime.Pod{}, runtime.ErrUnavailable
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	return s.Runtime.Inspect(ctx, uid)
+}
