@@ -18,12 +18,12 @@ linters:
         podconfig:
           list-mode: lax
           files: ["${base-path}/podconfig/**"]
-          allow: [berth/internal/, berth/podconfig/]
+          allow: [berth/internal/]
           deny: [{pkg: berth/, desc: see the import table in docs/architecture.md}]
         runtime:
           list-mode: lax
           files: ["${base-path}/runtime/**"]
-          allow: [berth/internal/, berth/runtime$, berth/runtime/internal/]
+          allow: [berth/internal/, berth/runtime$, berth/runtime/internal/, berth/runtime/containerd/internal/]
           deny: [{pkg: berth/, desc: see the import table in docs/architecture.md}]
         status-and-gc:
           list-mode: lax

@@ -116,7 +116,7 @@ type Security struct {
 	Groups []int64
 	// Capabilities is the whole set, named as in CAP_CHOWN.
 	Capabilities []string
-	// Privileged gives all capabilities and devices, and overrides the profiles.
+	// Privileged gives all devices and overrides the profiles. Capabilities must then be all that the node has.
 	Privileged      bool
 	NoNewPrivileges bool
 	ReadOnlyRoot    bool
@@ -147,6 +147,9 @@ type TerminalSize struct {
 	Width, Height uint16
 }
 
+// LogTimeFormat is RFC 3339 at a fixed width, so that times sort as text.
+const LogTimeFormat = "2006-01-02T15:04:05.000000000Z07:00"
+
 // LogRequest selects output.
 type LogRequest struct {
 	// Follow goes on until the container has exited and been released.
@@ -154,6 +157,6 @@ type LogRequest struct {
 	// Tail, if set, starts that many lines before the end.
 	Tail  *int
 	Since time.Time
-	// Timestamps puts an RFC 3339 time before each line.
+	// Timestamps puts the time, in LogTimeFormat, before each line.
 	Timestamps bool
 }

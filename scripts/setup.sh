@@ -39,6 +39,7 @@ e2e)
 	need ip iproute2
 	need tini tini
 	need unshare util-linux
+	need script bsdutils
 	# Newer releases of Debian ship the client apart from the daemon.
 	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi
 	;;

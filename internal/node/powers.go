@@ -43,6 +43,18 @@ func IsCapability(name string) bool {
 	return slices.ContainsFunc(capability.ListKnown(), func(known capability.Cap) bool { return capabilityName(known) == name })
 }
 
+// CapabilitiesBesides lists the kernel's capabilities that are not in a set.
+func CapabilitiesBesides(set []string) (others []string) {
+	// A kernel that cannot be asked has none to list.
+	supported, _ := capability.ListSupported()
+	for _, c := range supported {
+		if !slices.Contains(set, capabilityName(c)) {
+			others = append(others, capabilityName(c))
+		}
+	}
+	return others
+}
+
 func capabilityName(c capability.Cap) string { return "CAP_" + strings.ToUpper(c.String()) }
 
 // UsesSystemd reports whether systemd is the machine's init.

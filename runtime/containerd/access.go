@@ -11,7 +11,6 @@ import (
 	"github.com/containerd/containerd/v2/pkg/cio"
 
 	"berth/runtime"
-	"berth/runtime/containerd/internal/logs"
 )
 
 // execCleanup bounds the clean-up after a command, which must go on when the caller has given up.
@@ -121,7 +120,7 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 	if err != nil {
 		return classify(err)
 	}
-	return r.logs.Read(ctx, logOf(record), logs.Selection(request), to)
+	return r.logs.Read(ctx, logOf(record), request, to)
 }
 
 // WrittenBytes implements runtime.Access.

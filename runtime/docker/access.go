@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -88,27 +87,6 @@ func copyOutput(stdout, stderr io.Writer, from io.Reader, terminal bool) (err er
 		_, err = stdcopy.StdCopy(stdout, stderr, from)
 	}
 	return err
-}
-
-// Logs implements runtime.Access.
-func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
-	details, err := r.client.ContainerInspect(ctx, id)
-	if err != nil {
-		return classify(err)
-	}
-	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: request.Follow, Timestamps: request.Timestamps}
-	if request.Tail != nil {
-		options.Tail = strconv.Itoa(*request.Tail)
-	}
-	if !request.Since.IsZero() {
-		options.Since = request.Since.Format(time.RFC3339Nano)
-	}
-	stream, err := r.client.ContainerLogs(ctx, id, options)
-	if err != nil {
-		return classify(err)
-	}
-	defer func() { _ = stream.Close() }()
-	return classify(copyOutput(to, to, stream, details.Config.Tty))
 }
 
 // WrittenBytes implements runtime.Access.

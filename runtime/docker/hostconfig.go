@@ -1,11 +1,13 @@
 package docker
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
+	"berth/internal/node"
 	"berth/runtime"
 )
 
@@ -64,10 +66,21 @@ func confine(host *container.HostConfig, security runtime.Security) {
 	if security.NoNewPrivileges {
 		host.SecurityOpt = append(host.SecurityOpt, "no-new-privileges")
 	}
-	if security.Privileged {
+	missing := node.CapabilitiesBesides(security.Capabilities)
+	if security.Privileged && len(missing) == 0 {
 		return
 	}
 	host.CapDrop, host.CapAdd = []string{"ALL"}, security.Capabilities
+	// Docker 20.10 does not know the newest capabilities by name, so a set that is nearly all is given by what it lacks.
+	if len(missing) < len(security.Capabilities) && !slices.Contains(missing, "CAP_BPF") {
+		host.CapAdd, host.CapDrop = []string{"ALL"}, missing
+	}
+	// Its privileged mode fails where the node itself lacks a capability, so there it is built from its parts. /sys stays read-only.
+	if security.Privileged {
+		host.Privileged, host.MaskedPaths, host.ReadonlyPaths = false, []string{}, []string{}
+		host.Devices, host.DeviceCgroupRules = []container.DeviceMapping{{PathOnHost: "/dev", PathInContainer: "/dev", CgroupPermissions: "rwm"}}, []string{"a *:* rwm"}
+		security.Seccomp, security.AppArmor = runtime.Profile{}, runtime.Profile{}
+	}
 	for kind, profile := range map[string]runtime.Profile{"seccomp": security.Seccomp, "apparmor": security.AppArmor} {
 		switch {
 		case profile.Custom != "":

@@ -125,7 +125,7 @@ func runInside(t *testing.T) {
 	command.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "DOCKER_")
-	}), scratchEnv+"="+scratch)
+	}), scratchEnv+"="+scratch, "HOME="+scratch)
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := command.CombinedOutput()
 	// The prefix keeps tools that count results from counting the inner ones.

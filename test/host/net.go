@@ -2,9 +2,16 @@ package host
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -64,8 +71,24 @@ func (h *Host) Serve(handler http.Handler) string {
 	return listener.Addr().String()
 }
 
+// ServeTLS serves HTTPS on one of the host's addresses, and returns HOST:PORT and the self-signed certificate.
+func (h *Host) ServeTLS(ip string, handler http.Handler) (address string, certificate []byte) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	h.Must(err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.ParseIP(ip)}, IsCA: true, BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+	}
+	certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	h.Must(err)
+	listener, err := tls.Listen("tcp", ip+":0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}})
+	h.Must(err)
+	h.serve(listener, handler)
+	return listener.Addr().String(), certificate
+}
+
 func (h *Host) serve(listener net.Listener, handler http.Handler) {
-	server := &http.Server{Handler: handler}
+	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(listener) }()
 	h.T.Cleanup(func() { _ = server.Close() })
 }

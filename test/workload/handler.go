@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -9,11 +10,14 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // newHandler lets a test look around and act from inside the container. Each route takes one argument, arg.
-func newHandler(w witness) http.Handler {
+func newHandler(w witness, health *health) http.Handler {
 	mux := http.NewServeMux()
 	route := func(path string, answer func(r *http.Request, arg string) (string, error)) {
 		mux.HandleFunc(path, func(response http.ResponseWriter, r *http.Request) {
@@ -41,6 +45,35 @@ func newHandler(w witness) http.Handler {
 	route("/write", func(_ *http.Request, arg string) (string, error) {
 		path, content, _ := strings.Cut(arg, "=")
 		return "", os.WriteFile(path, []byte(content), 0o644)
+	})
+	route("/healthy", func(_ *http.Request, healthy string) (string, error) { return "", health.set(healthy != "") })
+	route("/stat", func(_ *http.Request, path string) (string, error) {
+		info, err := os.Stat(path)
+		if err != nil {
+			return "", err
+		}
+		owner := info.Sys().(*syscall.Stat_t)
+		return fmt.Sprintf("%d:%d %s", owner.Uid, owner.Gid, info.Mode()), nil
+	})
+	route("/uname", func(*http.Request, string) (string, error) {
+		var names unix.Utsname
+		err := unix.Uname(&names)
+		return unix.ByteSliceToString(names.Sysname[:]), err
+	})
+	route("/mount", func(_ *http.Request, path string) (string, error) {
+		return "", unix.Mount("pod-made", path, "tmpfs", 0, "")
+	})
+	route("/fill", func(_ *http.Request, arg string) (string, error) {
+		path, size, _ := strings.Cut(arg, "=")
+		mebibytes, err := strconv.Atoi(size)
+		return "", errors.Join(err, os.WriteFile(path, make([]byte, mebibytes<<20), 0o644))
+	})
+	route("/allocate", func(_ *http.Request, size string) (string, error) {
+		mebibytes, err := strconv.Atoi(size)
+		if err == nil {
+			_, err = unix.Mmap(-1, 0, mebibytes<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		}
+		return "", err
 	})
 	route("/get", func(_ *http.Request, url string) (string, error) { return get(url) })
 	route("/print", func(_ *http.Request, lines string) (string, error) { return "", printLines(lines) })

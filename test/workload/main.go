@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -41,6 +42,9 @@ func main() {
 	port := flags.String("port", "", "run: also serve on this TCP port")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
+	needs := flags.String("needs", "", "task: fail unless this file exists")
+	echo := flags.Bool("echo", false, "task: describe the terminal, and copy the input to the output")
+	awaitSize := flags.Bool("await-size", false, "task: describe the terminal once it has a size")
 	if err := flags.Parse(os.Args[2:]); err != nil {
 		log.Fatal(err)
 	}
@@ -64,6 +68,17 @@ func main() {
 				log.Fatal(err)
 			}
 		}
+		if _, err := os.Stat(*needs); *needs != "" && err != nil {
+			*code = 1
+		}
+		if *echo || *awaitSize {
+			describeTerminal(*awaitSize)
+		}
+		if *echo {
+			if _, err := io.Copy(os.Stdout, os.Stdin); err != nil {
+				log.Fatal(err)
+			}
+		}
 		w.say("done")
 		os.Exit(*code)
 	}
@@ -78,6 +93,20 @@ func main() {
 	}
 }
 
+func describeTerminal(awaitSize bool) {
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	size, err := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)
+	for ; err == nil && awaitSize && size.Col == 0; size, err = unix.IoctlGetWinsize(0, unix.TIOCGWINSZ) {
+		<-resized
+	}
+	terminal := "no terminal"
+	if err == nil {
+		terminal = fmt.Sprintf("terminal %dx%d", size.Col, size.Row)
+	}
+	fmt.Fprintf(os.Stderr, "user %d, %s\n", os.Getuid(), terminal)
+}
+
 func serve(w witness, port string) {
 	socket := evidenceDir + "/" + w.name + ".sock"
 	// An earlier run leaves its socket behind.
@@ -86,7 +115,11 @@ func serve(w witness, port string) {
 	if port != "" {
 		addresses["tcp"] = ":" + port
 	}
-	handler := newHandler(w)
+	health := &health{}
+	if port != "" {
+		health.serveGRPC()
+	}
+	handler := newHandler(w, health)
 	for network, address := range addresses {
 		listener, err := net.Listen(network, address)
 		if err != nil {

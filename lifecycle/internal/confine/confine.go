@@ -156,6 +156,9 @@ func (n Node) capabilities(container *v1.Container) ([]string, error) {
 	if container.SecurityContext != nil && container.SecurityContext.Capabilities != nil {
 		add, drop = spell(container.SecurityContext.Capabilities.Add), spell(container.SecurityContext.Capabilities.Drop)
 	}
+	if podspec.IsPrivileged(container) {
+		return n.Capabilities, nil
+	}
 	const all = "CAP_ALL"
 	if slices.Contains(add, all) {
 		set = slices.Clone(n.Capabilities)

@@ -14,11 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/mailbox"
+	"berth/runtime"
 )
 
 const (
-	// timeFormat has a fixed width, as Docker's has.
-	timeFormat = "2006-01-02T15:04:05.000000000Z07:00"
 	// chunkSize is the most that one record holds.
 	chunkSize = 16 << 10
 	// trimUnit is how much moved output a spool may hold. It is a multiple of every block size.
@@ -121,7 +120,7 @@ func (p *pump) move() error {
 
 // copyRecords writes "TIME stdout F TEXT" for each line, with P for a part that the next record continues.
 func (p *pump) copyRecords(from io.Reader, size int64, stamp time.Time) error {
-	prefix, chunk := stamp.UTC().Format(timeFormat)+" stdout ", make([]byte, min(size, chunkSize))
+	prefix, chunk := stamp.UTC().Format(runtime.LogTimeFormat)+" stdout ", make([]byte, min(size, chunkSize))
 	var records []byte
 	for {
 		n, err := from.Read(chunk)

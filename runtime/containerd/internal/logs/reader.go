@@ -11,16 +11,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
-)
 
-// Selection is runtime.LogRequest.
-type Selection struct {
-	Follow     bool
-	Tail       *int
-	Since      time.Time
-	Timestamps bool
-}
+	"berth/runtime"
+)
 
 func (l Log) rotated(sequence int) string { return l.Path + "." + strconv.Itoa(sequence) }
 
@@ -52,7 +45,7 @@ type span struct {
 }
 
 // Read writes the selected lines. A follower that falls behind by all the files goes on with the oldest that is left.
-func (k *Keeper) Read(ctx context.Context, log Log, selection Selection, to io.Writer) error {
+func (k *Keeper) Read(ctx context.Context, log Log, selection runtime.LogRequest, to io.Writer) error {
 	p := k.pumpFor(log)
 	if p == nil {
 		// A finished log reads as one whose pump has closed.
@@ -136,7 +129,7 @@ func eachRecord(spans []span, visit func(stamp, text []byte, complete bool) erro
 
 type printer struct {
 	*bufio.Writer
-	selection Selection
+	selection runtime.LogRequest
 	// midLine is set after a part of a line, and hidden while that line is not selected.
 	midLine, hidden bool
 }
@@ -146,7 +139,7 @@ func (p *printer) print(spans []span) error {
 	if err != nil {
 		return err
 	}
-	since := []byte(p.selection.Since.UTC().Format(timeFormat))
+	since := []byte(p.selection.Since.UTC().Format(runtime.LogTimeFormat))
 	err = eachRecord(spans, func(stamp, text []byte, complete bool) error {
 		var out []byte
 		if !p.midLine {
