@@ -64,7 +64,7 @@ func (r room) underPressure(pod *v1.Pod) refusal {
 	switch {
 	case podspec.Priority(&pod.Spec) >= podspec.CriticalPriority:
 	case r.diskPressure != "":
-		return refusal{string(v1.NodeDiskPressure), "the node is short of disk space: " + r.diskPressure}
+		return refusal{string(v1.NodeDiskPressure), "the node is short of disk space: " + r.diskPressure + "; free some, or lower --eviction-hard"}
 	case r.memoryPressure != "" && podspec.QOSClass(&pod.Spec) == v1.PodQOSBestEffort:
 		return refusal{string(v1.NodeMemoryPressure), "the pod requests no resources, and the node is short of memory: " + r.memoryPressure}
 	}

@@ -136,8 +136,7 @@ func (w *worker) assess() {
 		s.podStarted = s.now
 	}
 	w.report.queued = s.queued()
-	// An optional object that is missing from a partly read source may not be missing at all.
-	if s.wish.pod != nil && (s.wish.config == nil || !s.wish.config.Partial) && w.projected != (projection{s.wish.pod, s.wish.config}) {
+	if s.wish.pod != nil && w.projected != (projection{s.wish.pod, s.wish.config}) {
 		s.volumesStale = podfs.HasProjections(s.wish.pod)
 	}
 }

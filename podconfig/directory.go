@@ -7,11 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"berth/internal/backoff"
 	"berth/internal/pathwatch"
 )
 
@@ -25,7 +23,6 @@ type directory struct {
 func (d *directory) run(ctx context.Context, publish func(view)) {
 	watcher := pathwatch.New(d.ledger.log, func(name string) bool { return ignoreReason(name) == "" })
 	defer watcher.Close()
-	busyRetry, busyScans := backoff.Policy{Start: 5 * time.Millisecond, Max: d.interval}, 0
 	for {
 		wait := d.interval
 		readings, err := d.scan(watcher)
@@ -35,20 +32,8 @@ func (d *directory) run(ctx context.Context, publish func(view)) {
 			wait = min(wait, lookAgain)
 		}
 		d.ledger.commit(publish)
-
-		// The kernel reports a close a moment before the file stops counting as open.
-		if slices.ContainsFunc(readings, func(r reading) bool { return errors.Is(r.err, errBeingWritten) }) {
-			busyScans++
-			wait = min(wait, busyRetry.Delay(busyScans))
-		} else {
-			busyScans = 0
-		}
-		select {
-		case <-ctx.Done():
+		if !watcher.Wait(ctx, wait) {
 			return
-		case <-watcher.Changed():
-			busyScans = 0
-		case <-time.After(wait):
 		}
 	}
 }

@@ -137,3 +137,26 @@ func TestAStoreThatFailsIsTriedAgain(t *testing.T) {
 	look(l, time.Second, a)
 	expectImages(t, look(fileLedger(options), time.Hour, file("a.yaml", "")), "old")
 }
+
+func TestABrokenFileRenamedWhileDownKeepsItsPods(t *testing.T) {
+	options := testOptions(t)
+	first := fileLedger(options)
+	look(first, 0, file("a.yaml", podText("a", "old")))
+	look(first, time.Second, file("a.yaml", "broken"))
+	expectImages(t, look(fileLedger(options), time.Hour, file("b.yaml", "broken")), "old")
+}
+
+func TestAFileRenamedWhileOpenKeepsItsPodsForAWhile(t *testing.T) {
+	l, open := fileLedger(testOptions(t)), reading{name: "b.yaml", path: "b.yaml", err: errBeingWritten}
+	look(l, 0, file("a.yaml", podText("a", "old")))
+	look(l, time.Second, open)
+	expectImages(t, look(l, 5*time.Second, open), "old")
+	expectImages(t, look(l, time.Minute, open), "")
+}
+
+func TestAManifestThatBecomesAFolderIsRemoved(t *testing.T) {
+	l, folder := fileLedger(testOptions(t)), reading{name: "a.yaml", path: "a.yaml", ignored: "a folder"}
+	look(l, 0, file("a.yaml", podText("a", "old")))
+	look(l, time.Second, folder)
+	expectImages(t, look(l, 2*time.Second, folder), "")
+}

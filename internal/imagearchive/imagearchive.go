@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/distribution/reference"
 
-	"berth/internal/backoff"
 	"berth/internal/imageledger"
 	"berth/internal/pathwatch"
 	"berth/internal/statefile"
@@ -61,36 +59,27 @@ func (f Folder) Run(ctx context.Context) {
 	state := statefile.File[map[string]archive]{Path: f.StatePath}
 	// Without its record, an archive is imported again.
 	done, _, _ := state.Load()
-	for busyScans := 0; ; {
-		scanned, imported, busy := f.scan(ctx, watcher, done)
+	for {
+		scanned, imported := f.scan(ctx, watcher, done)
 		if done = scanned; imported {
 			if err := state.Save(done); err != nil {
 				f.Log.Warn("cannot record the imported archives", "error", err)
 			}
 		}
-		wait := f.Rescan
-		// The kernel reports a close a moment before the file stops counting as open.
-		if busyScans++; busy {
-			wait = backoff.Policy{Start: 10 * time.Millisecond, Max: f.Rescan}.Delay(busyScans)
-		}
-		select {
-		case <-ctx.Done():
+		if !watcher.Wait(ctx, f.Rescan) {
 			return
-		case <-watcher.Changed():
-			busyScans = 0
-		case <-time.After(wait):
 		}
 	}
 }
 
-func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map[string]archive) (done map[string]archive, imported, busy bool) {
+func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map[string]archive) (done map[string]archive, imported bool) {
 	defer watcher.DropUnused()
 	dir := watcher.Follow(f.Path)
 	watcher.Directory(dir)
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.Log.Warn("cannot read the folder of image archives", "error", err)
-		return maps.Clone(before), false, false
+		return before, false
 	}
 	done = map[string]archive{}
 	for _, entry := range entries {
@@ -107,7 +96,6 @@ func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map
 		images, err := f.load(ctx, watcher, path)
 		switch {
 		case errors.Is(err, errOpenForWriting):
-			busy = true
 		case err != nil && ctx.Err() == nil:
 			f.Log.Warn("cannot import an image archive; write it with docker save or ctr images export", "file", path, "error", err)
 		case err == nil:
@@ -116,7 +104,7 @@ func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map
 			f.Imported()
 		}
 	}
-	return done, imported, busy
+	return done, imported
 }
 
 func (f Folder) load(ctx context.Context, watcher *pathwatch.Watcher, path string) (images []string, err error) {

@@ -128,7 +128,9 @@ func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Valu
 	if target.Kind() == reflect.Map {
 		target.Set(reflect.MakeMap(target.Type()))
 		for _, entry := range b.entries(node, at, 0) {
-			at, value := at.Key(entry.key.Value), reflect.New(target.Type().Elem()).Elem()
+			// With the space missing after its colon, a key holds its value too, which must not be quoted.
+			shown, _, _ := strings.Cut(entry.key.Value, ":")
+			at, value := at.Key(shown), reflect.New(target.Type().Elem()).Elem()
 			b.lines[at.String()] = entry.key.Line
 			b.bind(entry.value, at, value)
 			target.SetMapIndex(reflect.ValueOf(entry.key.Value).Convert(target.Type().Key()), value)

@@ -3,6 +3,7 @@
 package pathwatch
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -10,18 +11,20 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"berth/internal/backoff"
 	"berth/internal/mailbox"
 )
 
 // maxLinks is Linux's own limit on symlinks in one path.
 const maxLinks = 40
 
-// Watcher is used in rounds: name all that matters with Follow and Directory, then call DropUnused.
+// Watcher is used in rounds: name all that matters with Follow and Directory, then call DropUnused and Wait.
 // Where inotify fails it warns and stays silent, so the caller must also look from time to time.
 type Watcher struct {
 	log     *slog.Logger
@@ -34,6 +37,9 @@ type Watcher struct {
 	closesFD int
 	readers  sync.WaitGroup
 	warned   bool
+	// awaitsClose is set by NextClose, and busyRounds counts the rounds since the last event.
+	awaitsClose bool
+	busyRounds  int
 
 	// mu guards the caller's writes against the event reader. It is never held across a call
 	// to fsnotify, which may itself be waiting for that reader.
@@ -66,8 +72,22 @@ func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
 	return w
 }
 
-// Changed receives after any number of changes.
-func (w *Watcher) Changed() <-chan struct{} { return w.changed }
+// Wait blocks until something may have changed, or for limit at most. It reports false once ctx has ended.
+func (w *Watcher) Wait(ctx context.Context, limit time.Duration) bool {
+	// The kernel reports a close a moment before the file stops counting as open, so that event alone would not do.
+	if w.busyRounds++; w.awaitsClose {
+		limit = backoff.Policy{Start: 5 * time.Millisecond, Max: limit}.Delay(w.busyRounds)
+	}
+	w.awaitsClose = false
+	select {
+	case <-ctx.Done():
+		return false
+	case <-w.changed:
+		w.busyRounds = 0
+	case <-time.After(limit):
+	}
+	return true
+}
 
 // Close stops the watcher.
 func (w *Watcher) Close() {
@@ -115,6 +135,7 @@ func (w *Watcher) Directory(path string) {
 
 // NextClose reports a change when a writer next closes the file.
 func (w *Watcher) NextClose(path string) {
+	w.awaitsClose = true
 	if w.closes != nil {
 		if _, err := unix.InotifyAddWatch(w.closesFD, path, unix.IN_CLOSE_WRITE|unix.IN_ONESHOT); err != nil {
 			w.warn(err)

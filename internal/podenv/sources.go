@@ -24,10 +24,15 @@ type Sources struct {
 	PodIPs []string
 	// Allocatable stands in for a limit that a container does not set.
 	Allocatable v1.ResourceList
+	// RequireAll makes even an optional object that is missing an error.
+	RequireAll bool
 }
 
 // Object finds a ConfigMap or Secret in the pod's namespace. It is nil if it is optional and missing.
 func (s Sources) Object(kind, name string, optional *bool) (*desired.Object, error) {
+	if s.RequireAll {
+		optional = nil
+	}
 	return s.Config.Find(desired.Ref{Kind: kind, Namespace: s.Pod.Namespace, Name: name}, optional)
 }
 

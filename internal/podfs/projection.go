@@ -57,6 +57,8 @@ func CheckProjections(sources podenv.Sources) error {
 
 // Refresh brings the pod's projected volumes up to date. One whose source is missing keeps its files.
 func (f Folder) Refresh(sources podenv.Sources) error {
+	// An optional object that a partly read source lacks may not be missing at all.
+	sources.RequireAll = sources.Config != nil && sources.Config.Partial
 	var errs []error
 	for _, volume := range mountedProjections(sources.Pod) {
 		if _, err := f.prepareVolume(sources, volume); err != nil {

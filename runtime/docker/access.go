@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -43,8 +44,8 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 		case <-ctx.Done():
 			r.killExec(ctx, id, created.ID)
 			stream.Close()
-			<-copied
-			return 0, ctx.Err()
+			// The copy fails on the closed stream. Waiting for it keeps it from writing after the return.
+			return 0, cmp.Or(ctx.Err(), <-copied)
 		case err := <-copied:
 			if err != nil {
 				r.killExec(ctx, id, created.ID)

@@ -78,7 +78,10 @@ func (r *Runtime) follow(ctx context.Context, id string, f *follower) error {
 		}
 		select {
 		case <-watcher.Events:
-		case <-watcher.Errors:
+		case err := <-watcher.Errors:
+			if !errors.Is(err, fsnotify.ErrEventOverflow) {
+				return err
+			}
 		case <-exited:
 			return f.catchUp()
 		case err := <-errs:

@@ -108,6 +108,7 @@ func TestConfigMapsAndSecretsBesideTheManifest(t *testing.T) {
 
 		before := h.Evidence.Ask("app", "link", "/settings/..data")
 		h.Write(dir+"config.yaml", configYAML("blue"))
+		h.Write(dir+"unrelated.yaml", "a broken file holds up no update")
 		h.Write(dir+"app.yaml", strings.Replace(manifest, "tier: web", "tier: api", 1))
 		awaitFiles(map[string]string{
 			"/settings/only-blue": "here", "/settings/COLOUR": "blue", "/login/password": "hunter2-blue", "/about/labels": `tier="api"`,

@@ -118,10 +118,8 @@ func (n Node) Security(pod *v1.Pod, container *v1.Container, image runtime.Image
 	if security.Capabilities, err = n.capabilities(container); err != nil {
 		return security, err
 	}
-	switch profile := appArmorProfile(pod, container); {
-	case profile == nil:
-		security.AppArmor.RuntimeDefault = n.AppArmor
-	default:
+	security.AppArmor.RuntimeDefault = n.AppArmor
+	if profile := appArmorProfile(pod, container); profile != nil {
 		security.AppArmor = runtime.Profile{RuntimeDefault: profile.Type == v1.AppArmorProfileTypeRuntimeDefault, Custom: ptr.Deref(profile.LocalhostProfile, "")}
 	}
 	security.Seccomp, err = n.seccomp(cmp.Or(own.SeccompProfile, shared.SeccompProfile))
