@@ -107,6 +107,10 @@ func limit(s *specs.Spec, resources runtime.Resources) {
 		if cgroup.LimitsSwap() {
 			s.Linux.Resources.Memory.Swap = &resources.MemoryBytes
 		}
+		// runc 1.1 does not tell systemd of a swap limit of zero, so a daemon-reload would lift it.
+		if cgroup.Unified() {
+			s.Annotations = map[string]string{"org.systemd.property.MemorySwapMax": "uint64 0"}
+		}
 	}
 	if resources.PIDs > 0 {
 		s.Linux.Resources.Pids = &specs.LinuxPids{Limit: &resources.PIDs}
