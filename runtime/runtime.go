@@ -148,6 +148,9 @@ type Exit struct {
 	Time    time.Time `json:"time"`
 }
 
+// CodeKilled is the exit code of a process that got SIGKILL.
+const CodeKilled = 137
+
 // ExitWithCode describes a process that ended with the given code.
 func ExitWithCode(code int32, outOfMemory bool, at time.Time) Exit {
 	switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/cgroup"
 	"berth/runtime"
 )
 
@@ -113,7 +114,8 @@ func describeContainer(details container.InspectResponse, labels runtime.Contain
 	case c.StartedAt.IsZero():
 		c.State = runtime.Created
 	default:
-		c.Exit = runtime.ExitWithCode(int32(state.ExitCode), state.OOMKilled, parseTime(state.FinishedAt))
+		outOfMemory := state.OOMKilled || state.ExitCode == runtime.CodeKilled && cgroup.LoggedOOMKill(details.ID)
+		c.Exit = runtime.ExitWithCode(int32(state.ExitCode), outOfMemory, parseTime(state.FinishedAt))
 	}
 	return c
 }
