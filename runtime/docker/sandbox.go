@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/node"
 	"berth/runtime"
 	"berth/runtime/internal/pause"
 )
@@ -37,6 +38,8 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	host := &container.HostConfig{
 		NetworkMode: "none", IpcMode: container.IPCModeShareable, LogConfig: container.LogConfig{Type: "none"},
 		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, Sysctls: spec.Sysctls,
+		// Killing it would free nothing and restart the whole pod, so it goes after even a Guaranteed container.
+		OomScoreAdj: max(-998, node.FindPowers().MinOOMScoreAdjust),
 		// Loading a filter takes time, and the program makes two system calls.
 		SecurityOpt: []string{"no-new-privileges", "seccomp=unconfined"},
 	}
