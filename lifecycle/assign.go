@@ -37,6 +37,8 @@ type wish struct {
 	remove bool
 	// hold says why a pod that no source lists is kept.
 	hold string
+	// superseded marks a pod that is held for the sake of its successor, and is looked after meanwhile.
+	superseded bool
 	// blocked says which pod must be gone before this one starts.
 	blocked string
 	// misfit says why the node has no room for the pod now.
@@ -66,7 +68,7 @@ func assign(state desired.State, known map[types.UID]knownPod, room room) map[ty
 			blocked = "waiting for the previous pod of this name, which is kept because " + fate.hold
 		case successor != nil && !old.idle && !known[successor.UID].prepared:
 			// An edit that cannot start, say for a mistyped image, must not take the working pod down.
-			fate = wish{pod: old.pod, config: state.Configs[old.source], hold: "its edited version cannot start yet"}
+			fate = wish{pod: old.pod, config: state.Configs[old.source], superseded: true, hold: "its edited version cannot start yet"}
 		default:
 			fate.remove = true
 		}

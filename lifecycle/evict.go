@@ -33,7 +33,7 @@ type guard struct {
 	shortages map[v1.NodeConditionType]string
 	seen      map[v1.NodeConditionType]time.Time
 	// victim is the pod whose eviction is under way. Its resources must be free before the next is judged.
-	victim types.UID
+	victim *worker
 }
 
 func (m *Manager) newGuard() *guard {
@@ -50,7 +50,7 @@ func (g *guard) run(ctx context.Context, report func(room)) {
 		round, cancel := context.WithTimeout(ctx, callTimeout)
 		// Asked before measuring, so that the measurement shows what the last eviction freed.
 		if !g.victimPending() {
-			g.victim = ""
+			g.victim = nil
 		}
 		shortages := g.measure(round)
 		if g.collectImages(round, shortages) {
@@ -61,7 +61,7 @@ func (g *guard) run(ctx context.Context, report func(room)) {
 			last = now
 			report(now)
 		}
-		if g.enforceLimits(round); g.victim == "" && len(shortages) > 0 {
+		if g.enforceLimits(round); g.victim == nil && len(shortages) > 0 {
 			g.evictFor(round, shortages[0])
 		}
 		cancel()
@@ -137,14 +137,16 @@ func (g *guard) active() []*v1.Pod {
 func (g *guard) victimPending() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	w := g.workers[g.victim]
-	return w != nil && !w.freed.Load()
+	// A pod that has come back has the same UID and another worker.
+	return g.victim != nil && g.workers[g.victim.uid] == g.victim && !g.victim.freed.Load()
 }
 
 func (g *guard) evict(pod *v1.Pod, why string) {
 	g.Log.Warn("evicting pod", "pod", fullName(pod), "cause", why)
-	g.victim = pod.UID
-	g.tell(pod.UID, func(w *worker) { w.evictions.Put(why) })
+	g.tell(pod.UID, func(w *worker) {
+		g.victim = w
+		w.evictions.Put(why)
+	})
 }
 
 func (g *guard) evictFor(ctx context.Context, shortage pressure.Shortage) {

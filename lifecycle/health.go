@@ -64,7 +64,7 @@ func (h healthRecord) after(kind stepKind, result error, decisive bool) healthRe
 	case result != nil:
 		h.Failure = fmt.Sprintf("its %s probe failed: %v", kind, result)
 	case kind == stepStartup:
-		h.Starting, h.LastError = false, ""
+		h.Starting, h.Started, h.LastError = false, true, ""
 	}
 	return h
 }
@@ -73,24 +73,30 @@ func (h healthRecord) after(kind stepKind, result error, decisive bool) healthRe
 func (w *worker) probe(s step, c runtime.Container) action {
 	container := podspec.Container(&w.state.wish.pod.Spec, s.container)
 	spec := map[stepKind]*v1.Probe{stepStartup: container.StartupProbe, stepLiveness: container.LivenessProbe, stepReadiness: container.ReadinessProbe}[s.kind]
-	target := probe.Target{Runtime: w.Runtime, ID: c.ID, IP: firstIP(c.Labels.PodIPs), Container: container}
+	target := probe.Target{Runtime: w.Runtime, Pod: w.uid, ID: c.ID, IP: func() string { return w.addressOf(c) }, Container: container}
 	health := w.state.record.Runs[c.ID].Health
 	tally, resumed := w.tallies[s]
 	if !resumed {
 		tally.Eager = s.kind != stepLiveness && !health.Ready
+		tally.Kills = s.kind != stepReadiness
+	}
+	started := c.StartedAt
+	// With its record lost, a container may still be starting, so it gets all the time that its startup probe allows.
+	if startup := container.StartupProbe; s.kind == stepLiveness && startup != nil && !health.Started {
+		started = started.Add(runtime.Seconds(int64(startup.InitialDelaySeconds) + int64(startup.FailureThreshold)*int64(startup.PeriodSeconds)))
 	}
 	return func(ctx context.Context) (func(), error) {
 		for {
-			if err := backoff.Wait(ctx, time.Until(tally.Due(spec, c.StartedAt))); err != nil {
+			if err := backoff.Wait(ctx, time.Until(tally.Due(spec, started))); err != nil {
 				return nil, err
 			}
 			began, decisive := time.Now(), false
 			result := target.Check(ctx, spec)
-			if ctx.Err() != nil || errors.Is(result, runtime.ErrUnavailable) {
+			if ctx.Err() != nil || errors.Is(result, probe.ErrInconclusive) {
 				tally = tally.Skip(began)
 				continue
 			}
-			if tally, decisive = tally.Add(spec, result == nil, began); health.after(s.kind, result, decisive) == health {
+			if tally, decisive = tally.Add(spec, result == nil, started, began); health.after(s.kind, result, decisive) == health {
 				continue
 			}
 			return func() {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,21 +94,26 @@ func (w *worker) runHook(ctx context.Context, call hookCall, execID string) erro
 		return errors.New("the hook's label is damaged")
 	case hook.Exec != nil:
 		code, err := w.Runtime.RunHook(ctx, call.container.ID, execID)
+		// Docker forgets a command some minutes after it has ended. That is no reason to stop a container.
+		if errors.Is(err, runtime.ErrNotFound) {
+			return nil
+		}
 		if err == nil && code != 0 {
 			err = fmt.Errorf("the command exited with code %d", code)
 		}
 		return err
 	case hook.HTTPGet != nil:
-		return handler.HTTPGet(ctx, hook.HTTPGet, firstIP(call.container.Labels.PodIPs))
+		return handler.HTTPGet(ctx, hook.HTTPGet, w.addressOf(call.container))
 	case hook.Sleep != nil:
 		return backoff.Wait(ctx, time.Until(call.since.Add(runtime.Seconds(hook.Sleep.Seconds))))
 	}
 	return errors.New("a hook must be exec, httpGet or sleep")
 }
 
-func firstIP(ips []string) string {
-	if len(ips) == 0 {
-		return ""
+// addressOf does not trust the label of a pod on the host network, as the node's address may have changed since.
+func (s *shared) addressOf(c runtime.Container) string {
+	if c.Labels.Pod.HostNetwork {
+		return s.NodeIP()
 	}
-	return ips[0]
+	return cmp.Or(c.Labels.PodIPs...)
 }

@@ -40,7 +40,7 @@ func withVanished(observed, before runtime.Pod, now time.Time) runtime.Pod {
 			continue
 		}
 		if old.State == runtime.Running {
-			old.Exit = runtime.Exit{Code: 137, Reason: "ContainerStatusUnknown", Message: "the container was removed by something other than Berth", Time: now}
+			old.Exit = runtime.Exit{Code: runtime.CodeKilled, Reason: "ContainerStatusUnknown", Message: "the container was removed by something other than Berth", Time: now}
 		}
 		old.State, old.Unreleased = runtime.Exited, false
 		observed.Containers = append(observed.Containers, old)

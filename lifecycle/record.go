@@ -33,7 +33,9 @@ const (
 type healthRecord struct {
 	// Starting is set before the start, so that a container whose record is lost counts as started and is not killed for it.
 	Starting bool `json:"starting,omitempty"`
-	Ready    bool `json:"ready,omitempty"`
+	// Started means that the startup probe has passed.
+	Started bool `json:"started,omitempty"`
+	Ready   bool `json:"ready,omitempty"`
 	// LastError is why the container is not started or not ready.
 	LastError string `json:"lastError,omitempty"`
 	// Failure is why it must be stopped.

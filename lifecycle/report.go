@@ -111,6 +111,9 @@ func (w *worker) publish() {
 
 // podIPs keeps a finished pod's last addresses, as the kubelet does.
 func (w *worker) podIPs() []string {
+	if w.report.pod.Spec.HostNetwork {
+		return []string{w.NodeIP()}
+	}
 	if ips := w.state.sandboxIPs(); len(ips) > 0 || len(w.report.plan.waiting) > 0 {
 		return ips
 	}

@@ -187,6 +187,9 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 }
 
 func (w *worker) accept(next wish) {
+	if next.superseded {
+		next.pod = w.keepSpec(next.pod)
+	}
 	recovered := w.state.wish.outage != "" && next.outage == ""
 	// What has failed may work now, as with a Secret that was missing.
 	if w.stale = w.stale || recovered; recovered || next.config != w.state.wish.config {
@@ -197,6 +200,27 @@ func (w *worker) accept(next wish) {
 		w.report.unsupported = strings.Join(slices.Concat(podspec.Review(next.pod).Refusals, w.node.Refusals(next.pod)), "; ")
 	}
 	w.state.wish = next
+}
+
+// keepSpec stores the spec of a pod that its source no longer has, so that the pod is still
+// restarted and probed after a restart of the agent. Without a spec it returns the stored one, or nil.
+func (w *worker) keepSpec(pod *v1.Pod) *v1.Pod {
+	file := statefile.File[*v1.Pod]{Path: w.folder.KeptSpecPath()}
+	var err error
+	switch {
+	case w.state.wish.superseded:
+		return w.state.wish.pod
+	case pod != nil:
+		err = file.Save(pod)
+	default:
+		if pod, _, err = file.Load(); pod != nil {
+			podspec.SetDefaults(pod)
+		}
+	}
+	if err != nil {
+		w.log.Warn("cannot keep the spec of a pod that waits for its edited version", "error", err)
+	}
+	return pod
 }
 
 func (w *worker) describe(pod *v1.Pod) {

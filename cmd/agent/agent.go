@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	containerdlog "github.com/containerd/log"
@@ -41,15 +42,16 @@ const (
 // agent is the wiring that running and resetting share.
 type agent struct {
 	settings
-	log     *slog.Logger
-	status  *status.Store
-	metrics *metrics.Metrics
-	network *network.Network
-	manager *lifecycle.Manager
-	backend runtime.Runtime
-	ledger  *imageledger.Ledger
-	node    v1.Node
-	findIP  func() string
+	log          *slog.Logger
+	status       *status.Store
+	metrics      *metrics.Metrics
+	network      *network.Network
+	manager      *lifecycle.Manager
+	backend      runtime.Runtime
+	ledger       *imageledger.Ledger
+	node         v1.Node
+	archivesRead chan struct{}
+	findIP       func() string
 }
 
 // withAgent claims the node for the duration of use.
@@ -91,7 +93,8 @@ func newAgent(s settings) (a *agent, err error) {
 	if a.ledger, err = imageledger.Open(filepath.Join(s.root, "pulled-images.json")); err != nil {
 		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
 	}
-	s.imagePolicy.Ledger, s.pulls.Ledger = a.ledger, a.ledger
+	a.archivesRead = make(chan struct{})
+	s.imagePolicy.Ledger, s.pulls.Ledger, s.pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
 	owner, layout := runtime.Owner{Node: s.nodeName, Root: s.root}, podfs.Layout{Root: s.root, RunDir: runDir}
 	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log}
 	a.network = network.New(network.Options{
@@ -167,7 +170,7 @@ func (a *agent) importArchives(ctx context.Context) {
 	}
 	imagearchive.Folder{
 		Path: a.archiveDir, StatePath: filepath.Join(a.root, "imported-images.json"), Rescan: a.resync, Log: a.log,
-		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry,
+		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry, Scanned: sync.OnceFunc(func() { close(a.archivesRead) }),
 		Absent: func(ctx context.Context, reference string) bool {
 			_, err := a.backend.Image(ctx, reference)
 			return errors.Is(err, runtime.ErrNotFound)

@@ -2,7 +2,6 @@
 package cgroup
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -36,19 +35,6 @@ func OOMKills(group string) int64 {
 	}
 	kills, _ := readNumber(file, "oom_kill")
 	return kills
-}
-
-// LoggedOOMKill reports whether the kernel's log tells of a kill in a container's systemd scope.
-// systemd removes a scope as soon as it is empty, often before the runtime has read its count of kills.
-func LoggedOOMKill(containerID string) bool {
-	size, err := unix.Klogctl(unix.SYSLOG_ACTION_SIZE_BUFFER, nil)
-	if err != nil {
-		return false
-	}
-	log := make([]byte, size)
-	size, err = unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, log)
-	// The line is "oom-kill:constraint=...,task_memcg=CGROUP,task=NAME,...".
-	return err == nil && bytes.Contains(log[:size], []byte("-"+containerID+".scope,task="))
 }
 
 // Usage is what a container uses.

@@ -33,8 +33,8 @@ type Folder struct {
 	Ledger *imageledger.Ledger
 	Import func(ctx context.Context, archive io.Reader) (references []string, err error)
 	Absent func(ctx context.Context, reference string) bool
-	// Imported is called after each import.
-	Imported func()
+	// Imported is called after each import, and Scanned after each look at the folder.
+	Imported, Scanned func()
 }
 
 // archive is a stored record of one file.
@@ -66,7 +66,7 @@ func (f Folder) Run(ctx context.Context) {
 				f.Log.Warn("cannot record the imported archives", "error", err)
 			}
 		}
-		if !watcher.Wait(ctx, f.Rescan) {
+		if f.Scanned(); !watcher.Wait(ctx, f.Rescan) {
 			return
 		}
 	}

@@ -4,6 +4,8 @@ package podenv
 import (
 	"fmt"
 	"strings"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // Env is a set of variables in the order in which they were first set.
@@ -11,6 +13,17 @@ type Env struct {
 	hostname string
 	names    []string
 	values   map[string]string
+}
+
+// Literal holds the variables whose values are written in the manifest. Only those expand in a probe's command.
+func Literal(container *v1.Container) *Env {
+	env := &Env{values: map[string]string{}}
+	for _, variable := range container.Env {
+		if variable.ValueFrom == nil {
+			env.set(variable.Name, variable.Value)
+		}
+	}
+	return env
 }
 
 func (e *Env) set(name, value string) {

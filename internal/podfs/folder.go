@@ -59,6 +59,9 @@ func (f Folder) path(elements ...string) string {
 // StatePath is the file for what neither the runtime nor the labels can hold.
 func (f Folder) StatePath() string { return f.path("state.json") }
 
+// KeptSpecPath is the file for the spec of a pod that runs on while its edited version cannot start.
+func (f Folder) KeptSpecPath() string { return f.path("kept-spec.json") }
+
 // VolumeDir is the folder of an emptyDir on disk.
 func (f Folder) VolumeDir(volume string) string { return f.path("volumes", volume) }
 

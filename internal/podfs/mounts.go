@@ -1,12 +1,14 @@
 package podfs
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -41,6 +43,9 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 			return nil, fmt.Errorf("volume %s: %w", wanted.Name, err)
 		}
 		mounts = append(mounts, mount)
+	}
+	if err := makeMountPoints(run, mounts); err != nil {
+		return nil, err
 	}
 	message := f.MessagePath(run.Container.Name, run.Attempt)
 	if err := os.MkdirAll(filepath.Dir(message), 0o700); err != nil {
@@ -92,4 +97,41 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 		return mount, fmt.Errorf("subPath %q: %w", wanted.SubPath+wanted.SubPathExpr, err)
 	}
 	return mount, nil
+}
+
+// makeMountPoints serves volumes that are mounted within one of Berth's own. That may be read-only, and then the runtime cannot.
+func makeMountPoints(run Run, mounts []Mount) error {
+	for i, outer := range mounts {
+		name := run.Container.VolumeMounts[i].Name
+		if !outer.ReadOnly || slices.ContainsFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == name && v.HostPath != nil }) {
+			continue
+		}
+		for _, inner := range mounts {
+			if relative, within := strings.CutPrefix(inner.Target, outer.Target+"/"); within {
+				if err := makeMountPoint(outer.Source, relative, inner.Source); err != nil {
+					return fmt.Errorf("making the mount point %s: %w", inner.Target, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func makeMountPoint(volume, relative, source string) (err error) {
+	root, err := os.OpenRoot(volume)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, root.Close()) }()
+	if _, err := root.Lstat(relative); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		return root.MkdirAll(relative, 0o755)
+	}
+	return errors.Join(root.MkdirAll(path.Dir(relative), 0o755), root.WriteFile(relative, nil, 0o644))
 }

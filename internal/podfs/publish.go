@@ -86,7 +86,7 @@ func writeVersion(root *os.Root, version string, files map[string]projectedFile)
 }
 
 // tidy links the visible names, and removes old links and versions. It leaves the rest:
-// the runtime makes mount points here for volumes that are mounted within this one.
+// those are the mount points of volumes within this one.
 func tidy(root *os.Root, version string, files map[string]projectedFile) error {
 	visible := sets.New[string]()
 	for name := range maps.Keys(files) {

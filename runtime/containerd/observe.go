@@ -180,7 +180,7 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 	case process == nil, process.Status == task.Status_CREATED:
 		container.State, container.StartedAt, container.Unreleased = runtime.Created, time.Time{}, false
 	case process.Status == task.Status_STOPPED:
-		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record.ID, process.ExitStatus), process.ExitedAt.AsTime())
+		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record.ID, process.ExitStatus, container.StartedAt), process.ExitedAt.AsTime())
 	case process.Status == task.Status_UNKNOWN:
 		return runtime.Container{}, fmt.Errorf("the shim of container %s does not answer", container.Labels.Name)
 	default:
@@ -199,9 +199,9 @@ func (r *Runtime) process(ctx context.Context, id, execID string) (*task.Process
 
 // ranOutOfMemory asks the kernel as well, as the event is lost while the agent is down, can come after the exit,
 // and under systemd is sometimes never sent.
-func (r *Runtime) ranOutOfMemory(id string, code uint32) bool {
+func (r *Runtime) ranOutOfMemory(id string, code uint32, started time.Time) bool {
 	r.mu.Lock()
 	announced := r.outOfMemory.Has(id)
 	r.mu.Unlock()
-	return announced || cgroup.OOMKills(r.cgroupDir(id)) > 0 || code == runtime.CodeKilled && cgroup.LoggedOOMKill(id)
+	return announced || cgroup.OOMKills(r.cgroupDir(id)) > 0 || code == runtime.CodeKilled && cgroup.LoggedOOMKill(id, started)
 }

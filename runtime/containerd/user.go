@@ -3,22 +3,16 @@ package containerd
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"time"
 
-	"github.com/containerd/containerd/v2/core/leases"
-	"github.com/containerd/containerd/v2/core/mount"
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/moby/sys/user"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"k8s.io/apimachinery/pkg/types"
-
-	"berth/internal/safefs"
 )
 
 const maxAccountFile = 4 << 20
@@ -33,7 +27,7 @@ func (r *Runtime) resolveUser(ctx context.Context, pod types.UID, image *imageDe
 	image.mu.Lock()
 	defer image.mu.Unlock()
 	if image.accounts == nil {
-		found, err := r.readAccounts(ctx, r.sandboxDir(pod).scratchMount(), image.layers)
+		found, err := r.readAccounts(ctx, pod, image)
 		if err != nil {
 			return specs.User{}, fmt.Errorf("reading the image's users: %w", err)
 		}
@@ -53,29 +47,13 @@ func (r *Runtime) resolveUser(ctx context.Context, pod types.UID, image *imageDe
 }
 
 // readAccounts mounts the image once, where containerd's helpers would mount every container.
-func (r *Runtime) readAccounts(ctx context.Context, target, layers string) (found accounts, err error) {
-	ctx, release, err := r.client.WithLease(ctx, leases.WithRandomID(), leases.WithExpiration(10*time.Minute))
-	if err != nil {
-		return found, err
-	}
-	defer func() { err = errors.Join(err, release(ctx)) }()
-	snapshots, key := r.client.SnapshotService(snapshotter), "accounts-"+rand.Text()
-	mounts, err := snapshots.View(ctx, key, layers)
-	if err != nil {
-		return found, err
-	}
-	defer func() { err = errors.Join(err, snapshots.Remove(ctx, key)) }()
-	if err := errors.Join(safefs.Unmount(target), os.MkdirAll(target, 0o700)); err != nil {
-		return found, err
-	}
-	if err := mount.All(mounts, target); err != nil {
-		return found, err
-	}
-	defer func() { err = errors.Join(err, safefs.Unmount(target)) }()
-	if found.passwd, err = readInImage(target, "/etc/passwd"); err != nil {
-		return found, err
-	}
-	found.group, err = readInImage(target, "/etc/group")
+func (r *Runtime) readAccounts(ctx context.Context, pod types.UID, image *imageDetails) (found accounts, err error) {
+	err = r.withImageFiles(ctx, pod, image, func(root string) (err error) {
+		if found.passwd, err = readInImage(root, "/etc/passwd"); err == nil {
+			found.group, err = readInImage(root, "/etc/group")
+		}
+		return err
+	})
 	return found, err
 }
 

@@ -114,7 +114,7 @@ func describeContainer(details container.InspectResponse, labels runtime.Contain
 	case c.StartedAt.IsZero():
 		c.State = runtime.Created
 	default:
-		outOfMemory := state.OOMKilled || state.ExitCode == runtime.CodeKilled && cgroup.LoggedOOMKill(details.ID)
+		outOfMemory := state.OOMKilled || state.ExitCode == runtime.CodeKilled && cgroup.LoggedOOMKill(details.ID, parseTime(details.Created))
 		c.Exit = runtime.ExitWithCode(int32(state.ExitCode), outOfMemory, parseTime(state.FinishedAt))
 	}
 	return c

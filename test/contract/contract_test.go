@@ -315,3 +315,17 @@ func TestAnAbsentDaemonIsErrUnavailable(t *testing.T) {
 		host.Equal(h, "state", s.inspect().Latest("app").State, runtime.Running)
 	})
 }
+
+func TestAnImagesVolumeIsWritableUnderAReadOnlyRoot(t *testing.T) {
+	contract(t, func(h *host.Host, s *subject) {
+		var err error
+		reference := h.Registry.Push("database:1", registryv1.Config{Volumes: map[string]struct{}{"/data": {}}}, map[string][]byte{"/data/seed": []byte("from the image")})
+		s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
+		h.Must(err)
+		spec := s.spec("app")
+		spec.Security.ReadOnlyRoot = true
+		s.run(spec)
+		h.Evidence.Ask("app", "write", "/data/new=written")
+		host.Equal(h, "seed", h.Evidence.Ask("app", "read", "/data/seed"), "from the image")
+	})
+}

@@ -57,6 +57,8 @@ spec:
     - {name: settings, mountPath: /settings}
     - {name: settings, mountPath: /tmp/pinned, subPath: COLOUR}
     - {name: login, mountPath: /login}
+    - {name: login, mountPath: /settings/nested/login}
+    - {name: login, mountPath: /settings/user, subPath: user}
     - {name: about, mountPath: /about}
     - {name: all, mountPath: /all}
   volumes:
@@ -111,6 +113,7 @@ func TestConfigMapsAndSecretsBesideTheManifest(t *testing.T) {
 		h.Write(dir+"unrelated.yaml", "a broken file holds up no update")
 		h.Write(dir+"app.yaml", strings.Replace(manifest, "tier: web", "tier: api", 1))
 		awaitFiles(map[string]string{
+			"/settings/nested/login/password": "hunter2-blue", "/settings/user": "admin",
 			"/settings/only-blue": "here", "/settings/COLOUR": "blue", "/login/password": "hunter2-blue", "/about/labels": `tier="api"`,
 			"/settings/only-red": "open /settings/only-red: no such file or directory", "/tmp/pinned": "red",
 		})

@@ -126,13 +126,17 @@ func TestAnEditedPodRunsUntilItsSuccessorCanStart(t *testing.T) {
 		h.Apply(withResources(h.Pod("app"), "cpu=10000", ""))
 		h.AwaitPod("app", hasReason("OutOfcpu"))
 
+		undisturbed(h, "app")
+		h.Evidence.Exit("app", 1)
+		h.Evidence.AwaitNth("app start", 2)
+
 		slow := h.Registry.Throttle()
 		h.Apply(next)
 		slow.AwaitActive(1)
 		settle(h)
-		undisturbed(h, "app")
+		h.Evidence.Expect(0, "app SIGTERM")
 		slow.Lift()
-		h.Evidence.AwaitNth("app start", 2)
+		h.Evidence.AwaitNth("app start", 3)
 		host.Equal(h, "the new image", h.Evidence.Ask("app", "read", "/name"), "next")
 		h.Evidence.Expect(1, "app SIGTERM")
 	})
@@ -157,6 +161,7 @@ func TestImageArchivesAreImported(t *testing.T) {
 		writeArchive(h, archives+"Late.TAR", "localhost:1/late:1")
 		h.AwaitReady("late")
 		h.Contains(agent.Output(), "cannot import an image archive", "broken.tar")
+		h.Lacks(agent.Output(), "pulling localhost:1/early")
 	})
 }
 

@@ -80,7 +80,11 @@ func TestDiskPressureEvictsTheLargestAndFreesItsFiles(t *testing.T) {
 		h.Contains(evicted.Status.Reason+" "+evicted.Status.Message, "Evicted the node's nodefs.available is below 32Mi")
 		h.Apply(h.Pod("newcomer"))
 		h.AwaitPod("newcomer", hasReason("DiskPressure"))
-		h.Eventually(func() error { return host.Missing("<"+h.Run("ls", podFolder(evicted))+">", "<state.json>") })
+		h.Eventually(func() error {
+			// The folder itself is gone for a moment.
+			files, _ := h.Try("ls", podFolder(evicted))
+			return host.Missing("<"+files+">", "<state.json>")
+		})
 
 		agent.Crash(func() {})
 		h.AwaitReady("newcomer")

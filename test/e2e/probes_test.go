@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,13 +27,14 @@ func TestReadinessByEachKindOfProbe(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
 		h.StartAgent()
 		probes := map[string]*v1.Probe{
-			"exec": execProbe("/tmp/healthy"),
+			"exec": execProbe("$(HEALTH_FILE)"),
 			"http": every(v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{Path: "read?arg=/tmp/healthy", Port: intstr.FromString("web")}}),
 			"tcp":  every(v1.ProbeHandler{TCPSocket: &v1.TCPSocketAction{Port: intstr.FromInt32(9090)}}),
 			"grpc": every(v1.ProbeHandler{GRPC: &v1.GRPCAction{Port: 9091, Service: new("app")}}),
 		}
 		for name, probe := range probes {
 			container := webContainer(h, name)
+			container.Env = append(container.Env, v1.EnvVar{Name: "HEALTH_FILE", Value: "/tmp/healthy"})
 			container.ReadinessProbe, probe.FailureThreshold = probe, 2
 			h.Apply(h.Pod(name, container))
 		}
@@ -118,6 +120,22 @@ func TestReadinessGates(t *testing.T) {
 		host.Equal(h, "reason", conditionOf(closed, v1.PodReady).Reason, "ReadinessGatesNotReady")
 		pod.Status.Conditions = []v1.PodCondition{{Type: "example.com/approved", Status: v1.ConditionTrue}}
 		run(h, pod)
+		undisturbed(h, "app")
+	})
+}
+
+func TestAFrozenRuntimeFailsNoExecProbe(t *testing.T) {
+	host.OnBoth(t, func(h *host.Host) {
+		h.StartAgent()
+		app, clock := h.Container("app"), webContainer(h, "clock")
+		app.LivenessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: task("probe").Exec}, PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 2}
+		clock.ReadinessProbe = every(v1.ProbeHandler{HTTPGet: httpHook("/event?arg=tick").HTTPGet})
+		run(h, h.Pod("pod", app, clock))
+		h.Evidence.Await("app.probe done")
+		h.SignalRuntime(syscall.SIGSTOP)
+		h.Evidence.AwaitNth("clock tick", h.Evidence.Count("clock tick")+25)
+		h.SignalRuntime(syscall.SIGCONT)
+		h.Evidence.AwaitNth("app.probe done", h.Evidence.Count("app.probe done")+3)
 		undisturbed(h, "app")
 	})
 }

@@ -37,6 +37,11 @@ func (h *Host) StopRuntime(signal syscall.Signal) {
 	delete(h.daemons, h.Runtime)
 }
 
+// SignalRuntime signals the daemon that the agent talks to.
+func (h *Host) SignalRuntime(signal syscall.Signal) {
+	h.Must(h.daemons[h.Runtime].command.Process.Signal(signal))
+}
+
 // Containers returns the labels of the runtime's containers by ID, as its own command line shows them.
 func (h *Host) Containers() map[string]map[string]string {
 	h.T.Helper()

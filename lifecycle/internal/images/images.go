@@ -30,6 +30,8 @@ type Options struct {
 	// DockerConfigs are the paths of the node's config.json files.
 	DockerConfigs []string
 	MaxParallel   int
+	// ArchivesRead, if set, is closed once the archives that were there at the start have been imported.
+	ArchivesRead <-chan struct{}
 }
 
 // Finder is safe for concurrent use.
@@ -54,11 +56,8 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 		return runtime.Image{}, err
 	}
 	if container.ImagePullPolicy != v1.PullAlways {
-		for _, name := range names {
-			if image, err := f.runtime.Image(ctx, name.String()); !errors.Is(err, runtime.ErrNotFound) {
-				f.options.Ledger.Touch(name.String(), image.ID)
-				return image, err
-			}
+		if image, err := f.onNode(ctx, names, progress); !errors.Is(err, runtime.ErrNotFound) {
+			return image, err
 		}
 	}
 	if container.ImagePullPolicy == v1.PullNever {
@@ -78,6 +77,32 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 		}
 	}
 	return runtime.Image{}, errors.New(strings.Join(slices.Concat(problems, slices.Compact(failures)), "; "))
+}
+
+// onNode lets a pending archive go before a registry, which may hold another image of that name.
+func (f *Finder) onNode(ctx context.Context, names []reference.Named, progress func(string)) (runtime.Image, error) {
+	for pending := f.options.ArchivesRead; ; pending = nil {
+		select {
+		case <-pending:
+			pending = nil
+		default:
+		}
+		for _, name := range names {
+			if image, err := f.runtime.Image(ctx, name.String()); !errors.Is(err, runtime.ErrNotFound) {
+				f.options.Ledger.Touch(name.String(), image.ID)
+				return image, err
+			}
+		}
+		if pending == nil {
+			return runtime.Image{}, runtime.ErrNotFound
+		}
+		progress("waiting for the image archives to be imported")
+		select {
+		case <-pending:
+		case <-ctx.Done():
+			return runtime.Image{}, ctx.Err()
+		}
+	}
 }
 
 // names lists where an image may come from. One from a mirror keeps the mirror's name on the node,

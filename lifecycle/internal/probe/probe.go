@@ -6,20 +6,29 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/backoff"
 	"berth/internal/handler"
+	"berth/internal/podenv"
 	"berth/internal/podspec"
 	"berth/runtime"
 )
 
+// ErrInconclusive means that the runtime failed, which says nothing about the container.
+var ErrInconclusive = errors.New("the probe could not be run")
+
 // Target is the container to check.
 type Target struct {
-	Runtime   runtime.Access
-	ID, IP    string
+	Runtime runtime.Runtime
+	Pod     types.UID
+	ID      string
+	// IP is asked each time, as the address of a pod on the host network can change.
+	IP        func() string
 	Container *v1.Container
 }
 
@@ -29,28 +38,49 @@ func (t Target) Check(ctx context.Context, probe *v1.Probe) error {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := t.check(bounded, probe.ProbeHandler.DeepCopy())
-	if err != nil && bounded.Err() != nil {
-		return fmt.Errorf("no answer within %s", timeout)
+	switch {
+	case err == nil || bounded.Err() == nil:
+		return err
+	case probe.Exec != nil && !t.runtimeAnswers(ctx, timeout):
+		return ErrInconclusive
 	}
-	return err
+	return fmt.Errorf("no answer within %s", timeout)
+}
+
+func (t Target) runtimeAnswers(ctx context.Context, within time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	_, err := t.Runtime.Inspect(ctx, t.Pod)
+	return err == nil
+}
+
+func (t Target) exec(ctx context.Context, command []string) error {
+	request := runtime.ExecRequest{Command: podenv.Literal(t.Container).ExpandAll(command), Stdout: io.Discard, Stderr: io.Discard}
+	switch code, err := t.Runtime.Exec(ctx, t.ID, request); {
+	case err == nil && code == 0:
+		return nil
+	case err == nil:
+		return fmt.Errorf("the command exited with code %d", code)
+	case strings.Contains(err.Error(), "OCI runtime"):
+		// runc's own words would quote the command, which may now hold a variable's value.
+		return errors.New("the command could not be started; is it in the image?")
+	default:
+		return fmt.Errorf("%w: %w", ErrInconclusive, err)
+	}
 }
 
 func (t Target) check(ctx context.Context, how *v1.ProbeHandler) error {
 	switch {
 	case how.Exec != nil:
-		code, err := t.Runtime.Exec(ctx, t.ID, runtime.ExecRequest{Command: how.Exec.Command, Stdout: io.Discard, Stderr: io.Discard})
-		if err == nil && code != 0 {
-			return fmt.Errorf("the command exited with code %d", code)
-		}
-		return err
+		return t.exec(ctx, how.Exec.Command)
 	case how.HTTPGet != nil:
 		how.HTTPGet.Port = podspec.ResolvePort(t.Container, how.HTTPGet.Port)
-		return handler.HTTPGet(ctx, how.HTTPGet, t.IP)
+		return handler.HTTPGet(ctx, how.HTTPGet, t.IP())
 	case how.TCPSocket != nil:
 		how.TCPSocket.Port = podspec.ResolvePort(t.Container, how.TCPSocket.Port)
-		return handler.TCP(ctx, how.TCPSocket, t.IP)
+		return handler.TCP(ctx, how.TCPSocket, t.IP())
 	case how.GRPC != nil:
-		return handler.GRPC(ctx, how.GRPC, t.IP)
+		return handler.GRPC(ctx, how.GRPC, t.IP())
 	}
 	return errors.New("the probe has no action")
 }
@@ -60,6 +90,9 @@ type Tally struct {
 	// Eager retries a failure well within the period, until the first success. A container that is
 	// ready 100 ms after its start then need not wait out 10 s. The extra failures do not count.
 	Eager bool
+	// Kills marks a probe whose failure stops the container. Its failures count only from one period after the start,
+	// so that the container gets the whole of failureThreshold times periodSeconds.
+	Kills bool
 
 	last, counted       time.Time
 	attempts            int
@@ -87,14 +120,18 @@ func (t Tally) Skip(began time.Time) Tally {
 }
 
 // Add notes a result. It is decisive once enough like it have come in a row.
-func (t Tally) Add(probe *v1.Probe, passed bool, began time.Time) (next Tally, decisive bool) {
+func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Time) (next Tally, decisive bool) {
+	period := runtime.Seconds(int64(probe.PeriodSeconds))
 	t.last = began
 	t.attempts++
 	switch {
 	case passed:
 		t.Eager, t.counted, t.failures, t.successes = false, began, 0, min(t.successes+1, probe.SuccessThreshold)
 		return t, t.successes >= probe.SuccessThreshold
-	case t.Eager && !t.counted.IsZero() && began.Before(t.counted.Add(runtime.Seconds(int64(probe.PeriodSeconds)))):
+	case t.Eager && !t.counted.IsZero() && began.Before(t.counted.Add(period)):
+		return t, false
+	case t.Kills && began.Before(containerStarted.Add(period+runtime.Seconds(int64(probe.InitialDelaySeconds)))):
+		t.counted = began
 		return t, false
 	}
 	t.counted, t.successes, t.failures = began, 0, min(t.failures+1, probe.FailureThreshold)
