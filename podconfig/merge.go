@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/desired"
 )
@@ -19,6 +21,14 @@ type view struct {
 	doubt *desired.Doubt
 	// partial means that a file has no good contents to stand in for it.
 	partial bool
+	// assigned is the API server's part, which has no files to merge.
+	assigned assignment
+}
+
+type assignment struct {
+	pods    []*v1.Pod
+	configs map[types.UID]*desired.Config
+	forced  sets.Set[types.UID]
 }
 
 type fileView struct {
@@ -52,6 +62,11 @@ func merge(views []view) merged {
 			report.Files = append(report.Files, result.addFile(source.report.Name, file, winners))
 		}
 		result.reports = append(result.reports, report)
+		if source.report.Name == desired.SourceAPI {
+			// One that repeats a static pod's name is passed on too, so that it is refused in its status and can be finalized.
+			result.state.Pods = append(result.state.Pods, source.assigned.pods...)
+			result.state.PodConfigs, result.state.Forced = source.assigned.configs, source.assigned.forced
+		}
 	}
 	return result
 }
@@ -85,14 +100,10 @@ func (m *merged) addFile(source string, file fileView, winners map[string]fileVi
 	return report
 }
 
-func sameConfig(a, b *desired.Config) bool {
-	return a.Partial == b.Partial && maps.Equal(a.Objects, b.Objects)
-}
-
 // reuseConfigs keeps the pointer of a Config that has not changed, so that its pods are not woken.
 func (m merged) reuseConfigs(previous merged) {
 	for source, old := range previous.state.Configs {
-		if sameConfig(old, m.state.Configs[source]) {
+		if old.Equal(m.state.Configs[source]) {
 			m.state.Configs[source] = old
 		}
 	}
@@ -100,6 +111,7 @@ func (m merged) reuseConfigs(previous merged) {
 
 // sameWish relies on the ledger handing out the same pointers for a file that has not changed.
 func (m merged) sameWish(other merged) bool {
-	return slices.Equal(m.state.Pods, other.state.Pods) && maps.EqualFunc(m.state.Configs, other.state.Configs, sameConfig) &&
+	return slices.Equal(m.state.Pods, other.state.Pods) && maps.EqualFunc(m.state.Configs, other.state.Configs, (*desired.Config).Equal) &&
+		maps.Equal(m.state.PodConfigs, other.state.PodConfigs) && m.state.Forced.Equal(other.state.Forced) &&
 		maps.EqualFunc(m.state.Doubts, other.state.Doubts, func(a, b desired.Doubt) bool { return a.Reason == b.Reason })
 }

@@ -14,7 +14,7 @@ import (
 	"berth/internal/desired"
 )
 
-// Options configure the sources. An empty ManifestPath or URL turns that source off.
+// Options configure the sources. An empty ManifestPath, URL or API turns that source off.
 type Options struct {
 	NodeName string
 	// StateDir keeps each source's last good contents.
@@ -27,6 +27,8 @@ type Options struct {
 	URLHeader    http.Header
 	PollInterval time.Duration
 
+	API APIOptions
+
 	Log *slog.Logger
 }
 
@@ -35,6 +37,7 @@ type Sources struct {
 	log       *slog.Logger
 	directory *directory
 	url       *urlSource
+	api       *apiSource
 
 	mu sync.Mutex
 	// views are in order of precedence.
@@ -67,6 +70,15 @@ func New(options Options) (*Sources, error) {
 	if s.directory != nil && options.RescanInterval <= 0 || s.url != nil && options.PollInterval <= 0 {
 		return nil, errors.New("a source's check frequency must be positive, such as 20s")
 	}
+	if options.API.Client == nil || !options.API.Cache {
+		if err := cacheFile(options.StateDir).Remove(); err != nil {
+			return nil, err
+		}
+	}
+	if options.API.Client != nil {
+		s.api = newAPISource(options)
+		s.views = append(s.views, s.api.view())
+	}
 	s.merged = merge(s.views)
 	return s, nil
 }
@@ -89,6 +101,9 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 			})
 		})
 		<-scanned
+	}
+	if s.api != nil {
+		running.Go(func() { s.api.run(ctx, update) })
 	}
 	if s.url != nil {
 		s.url.run(ctx, update)

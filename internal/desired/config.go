@@ -1,10 +1,12 @@
 package desired
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // The kinds of Object.
@@ -47,11 +49,47 @@ func withText(data map[string][]byte, text map[string]string) map[string][]byte 
 	return merged
 }
 
-// Config holds the objects of one source, which serve that source's pods only. A nil Config has none.
+// TokenKind tells a pod's service account tokens apart.
+type TokenKind struct {
+	Audience string
+	Seconds  int64
+}
+
+// TokenKindOf describes the token that a projection asks for.
+func TokenKindOf(projection *v1.ServiceAccountTokenProjection) TokenKind {
+	return TokenKind{projection.Audience, ptr.Deref(projection.ExpirationSeconds, 3600)}
+}
+
+// Config holds the objects of one static source, which serve that source's pods only, or those of one assigned pod.
+// A nil Config has none.
 type Config struct {
 	Objects map[Ref]*Object
+	Tokens  map[TokenKind]string
+	// Pending says what has yet to come from the API server. Until then, an object's absence means nothing.
+	Pending string
 	// Partial means that a file which could not be read might define more.
 	Partial bool
+}
+
+// Equal compares objects by pointer, as sources keep the pointer of one that has not changed.
+func (c *Config) Equal(other *Config) bool {
+	return c.Partial == other.Partial && c.Pending == other.Pending && maps.Equal(c.Objects, other.Objects) && maps.Equal(c.Tokens, other.Tokens)
+}
+
+// Awaited is Pending, also for a nil Config.
+func (c *Config) Awaited() string {
+	if c == nil {
+		return ""
+	}
+	return c.Pending
+}
+
+// Token returns the token for a projection.
+func (c *Config) Token(projection *v1.ServiceAccountTokenProjection) (string, error) {
+	if c == nil || c.Tokens[TokenKindOf(projection)] == "" {
+		return "", errors.New("there is no service account token, which only a Kubernetes API server can give")
+	}
+	return c.Tokens[TokenKindOf(projection)], nil
 }
 
 // Find returns an object. A missing one is an error, unless it is optional: then it is nil.

@@ -13,24 +13,47 @@ import (
 const (
 	SourceFile = "file"
 	SourceHTTP = "http"
+	SourceAPI  = "api"
 )
 
 // SourceAnnotation holds the name of the source that a pod came from.
 const SourceAnnotation = "kubernetes.io/config.source"
 
+// SourceOf names the source that a pod came from.
+func SourceOf(pod *v1.Pod) string { return pod.Annotations[SourceAnnotation] }
+
+// Assigned reports whether a pod came from the API server. Any other is static.
+func Assigned(pod *v1.Pod) bool { return pod != nil && SourceOf(pod) == SourceAPI }
+
+// Terminal reports whether a phase is one that a pod of the API server never leaves.
+func Terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
+
 // Outranks reports whether a pod of one source may take its name from a pod of another, or of the same.
+// An assigned pod takes none: read from the node's cache, it may be the older of the two.
 func Outranks(source, other string) bool {
-	return source == other || source == SourceFile
+	return source == SourceFile || source == SourceHTTP && (other == SourceHTTP || other == SourceAPI)
 }
 
 // State is the merged wish of all sources. Receivers must not change it.
 type State struct {
-	// Pods are defaulted, valid, and unique by UID and by namespace and name.
+	// Pods are defaulted, valid and unique by UID. The static ones come first, and only an assigned pod can repeat a name.
+	// Of an assigned pod's status they hold its readiness gates' conditions, and its phase once that is terminal.
 	Pods []*v1.Pod
-	// Configs are by source.
-	Configs map[string]*Config
+	// Configs serve the static pods, by source. PodConfigs serve the assigned ones.
+	Configs    map[string]*Config
+	PodConfigs map[types.UID]*Config
+	// Forced are the pods that have lately left the API server without grace.
+	Forced sets.Set[types.UID]
 	// Doubts has an entry for each source whose silence about a pod proves nothing.
 	Doubts map[string]Doubt
+}
+
+// ConfigOf returns what a wanted pod may refer to.
+func (s State) ConfigOf(pod *v1.Pod) *Config {
+	if Assigned(pod) {
+		return s.PodConfigs[pod.UID]
+	}
+	return s.Configs[SourceOf(pod)]
 }
 
 // Doubt says why a source's list of pods may be incomplete.

@@ -22,6 +22,14 @@ func (b Box[T]) Put(value T) {
 	}
 }
 
+// Offer puts a value back unless a newer one has come.
+func (b Box[T]) Offer(value T) {
+	select {
+	case b <- value:
+	default:
+	}
+}
+
 // Bell is a box without content: any number of rings wake the receiver once.
 type Bell chan struct{}
 

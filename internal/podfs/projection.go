@@ -91,6 +91,10 @@ func project(sources podenv.Sources, volume *v1.ProjectedVolumeSource) (map[stri
 			err = p.object(desired.KindSecret, source.Secret.Name, source.Secret.Items, source.Secret.Optional)
 		case source.DownwardAPI != nil:
 			err = p.downward(source.DownwardAPI.Items)
+		case source.ServiceAccountToken != nil:
+			var token string
+			token, err = p.Config.Token(source.ServiceAccountToken)
+			p.add(source.ServiceAccountToken.Path, []byte(token), nil)
 		}
 		if err != nil {
 			return nil, err

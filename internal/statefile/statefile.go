@@ -48,41 +48,57 @@ func (f File[T]) Load() (value T, found bool, err error) {
 }
 
 // Save replaces the value. It survives a crash of the program; call Sync to survive one of the machine.
-func (f File[T]) Save(value T) error {
+func (f File[T]) Save(value T) error { return f.save(value, false) }
+
+// SaveDurably is Save for a value of which a power cut must leave the old or the new version.
+func (f File[T]) SaveDurably(value T) error { return f.save(value, true) }
+
+func (f File[T]) save(value T, durably bool) error {
 	raw, err := json.Marshal(envelope[T]{Version: version, Data: value})
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(f.Path), 0o700); err != nil {
+	return replace(f.Path, raw, durably)
+}
+
+// Write replaces a file of another format, durably and for root's eyes only.
+func Write(path string, content []byte) error { return replace(path, content, true) }
+
+func replace(path string, content []byte, durably bool) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(f.draft(), raw, 0o600); err != nil {
-		return errors.Join(err, removeIfPresent(f.draft()))
+	err := os.WriteFile(draft(path), content, 0o600)
+	if err == nil && durably {
+		err = flush(draft(path))
 	}
-	return os.Rename(f.draft(), f.Path)
+	if err != nil {
+		return errors.Join(err, removeIfPresent(draft(path)))
+	}
+	if err := os.Rename(draft(path), path); err != nil || !durably {
+		return err
+	}
+	return flush(filepath.Dir(path))
 }
 
 // Sync flushes the last Save to the disk.
-func (f File[T]) Sync() error {
-	for _, path := range []string{f.Path, filepath.Dir(f.Path)} {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
-			return err
-		}
+func (f File[T]) Sync() error { return errors.Join(flush(f.Path), flush(filepath.Dir(f.Path))) }
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
 	}
-	return nil
+	return errors.Join(file.Sync(), file.Close())
 }
 
 // Remove deletes the value. A missing file is a success.
 func (f File[T]) Remove() error {
-	return errors.Join(removeIfPresent(f.draft()), removeIfPresent(f.Path))
+	return errors.Join(removeIfPresent(draft(f.Path)), removeIfPresent(f.Path))
 }
 
 // draft has a fixed name, so that crashes cannot pile up temporary files.
-func (f File[T]) draft() string { return f.Path + ".new" }
+func draft(path string) string { return path + ".new" }
 
 func removeIfPresent(path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {

@@ -69,7 +69,7 @@ func TestAnUnusableFileIsAnError(t *testing.T) {
 func TestAnInterruptedSaveKeepsTheOldValue(t *testing.T) {
 	file := newFile(t)
 	must(t, file.Save("old"))
-	must(t, os.WriteFile(file.draft(), []byte(`{"vers`), 0o600))
+	must(t, os.WriteFile(draft(file.Path), []byte(`{"vers`), 0o600))
 	expect(t, file, "old")
 	must(t, file.Remove())
 	if left, err := os.ReadDir(filepath.Dir(file.Path)); err != nil || len(left) > 0 {

@@ -1,0 +1,96 @@
+package apiclient
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+
+	"berth/internal/backoff"
+)
+
+// Observer hears of objects from one goroutine. It must not block or change them.
+type Observer[T Object] interface {
+	// Listed replaces all that was heard before, even if that was newer: the store may have been restored.
+	Listed(objects []T)
+	Changed(object T)
+	Deleted(last T)
+}
+
+// Retry is the delay after failures in a row. It is spread, so that nodes do not return to a control plane in step.
+func Retry(failures int) time.Duration {
+	return wait.Jitter(backoff.Policy{Start: 50 * time.Millisecond, Max: 2 * time.Second}.Delay(failures), 0.5)
+}
+
+// Follow reports the objects whose field has the value, until ctx ends.
+//
+// It never resumes a watch. The last resource version may have been compacted away, or may lie in the future
+// of a restored store, where a watch would wait in silence. A consistent list of one node's objects is cheap.
+func (r Resource[T]) Follow(ctx context.Context, field, value string, observer Observer[T], failed func(error)) {
+	selector := fields.OneTermEqualSelector(field, value).String()
+	for failures := 0; ; failures++ {
+		version, err := r.list(ctx, selector, observer)
+		if err == nil {
+			began := time.Now()
+			if err = r.watch(ctx, selector, version, observer); time.Since(began) > time.Second {
+				failures = 0
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			failed(err)
+		}
+		if ctx.Err() != nil || backoff.Wait(ctx, Retry(failures)) != nil {
+			return
+		}
+	}
+}
+
+func (r Resource[T]) list(ctx context.Context, selector string, observer Observer[T]) (version string, err error) {
+	list, err := r.send(ctx, http.MethodGet, func(request *rest.Request) { request.Param("fieldSelector", selector) })
+	if err != nil {
+		return "", err
+	}
+	var objects []T
+	if err := meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		object, err := r.typed(item)
+		objects = append(objects, object)
+		return err
+	}); err != nil {
+		return "", err
+	}
+	observer.Listed(objects)
+	return meta.NewAccessor().ResourceVersion(list)
+}
+
+// watch returns an error only if it could not begin. Why it ended does not matter, as the next list tells how things stand.
+func (r Resource[T]) watch(ctx context.Context, selector, version string, observer Observer[T]) error {
+	request, err := r.request(http.MethodGet)
+	if err != nil {
+		return err
+	}
+	stream, err := request.Param("watch", "true").Param("fieldSelector", selector).Param("resourceVersion", version).Watch(ctx)
+	if err != nil {
+		return r.client.checked(err)
+	}
+	defer stream.Stop()
+	for event := range stream.ResultChan() {
+		object, err := r.typed(event.Object)
+		switch {
+		case event.Type == watch.Error:
+			return nil
+		case err != nil:
+			return err
+		case event.Type == watch.Deleted:
+			observer.Deleted(object)
+		case event.Type != watch.Bookmark:
+			observer.Changed(object)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,238 @@
+package podconfig
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/apiclient"
+	"berth/internal/desired"
+	"berth/internal/mailbox"
+	"berth/internal/podspec"
+)
+
+const (
+	// cachePatience is how long the cached pods wait for the API server, so that none starts only to be stopped.
+	cachePatience = 3 * time.Second
+	// forcedMemory is how long a forced deletion stays in the state. It need only outlast one delivery.
+	forcedMemory = time.Minute
+)
+
+// APIOptions configure the source that watches an API server.
+type APIOptions struct {
+	Client *apiclient.Client
+	// Cache keeps the pods, with all that they use, on the disk.
+	Cache bool
+	// TokenMaxAge is how old a service account token gets at most, however long it is valid.
+	TokenMaxAge time.Duration
+	// Observer hears of the node's pods as the API server has them, mirror pods too.
+	Observer apiclient.Observer[*v1.Pod]
+}
+
+type assignedPod struct {
+	pod    *v1.Pod
+	needs  desired.Needs
+	config *desired.Config
+}
+
+// apiSource follows the pods that are bound to the node, and all that they use.
+type apiSource struct {
+	APIOptions
+	node    string
+	log     *slog.Logger
+	cache   *apiCache
+	changed mailbox.Bell
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	pods    map[types.UID]*assignedPod
+	objects map[desired.Ref]*supply[*desired.Object]
+	tokens  map[tokenKey]*supply[string]
+	forced  map[types.UID]time.Time
+	// listed is set by the first list. Before that, overdue lets the cached pods stand in.
+	listed, overdue bool
+	lastGood        time.Time
+	err             error
+}
+
+func newAPISource(options Options) *apiSource {
+	s := &apiSource{
+		APIOptions: options.API, node: options.NodeName, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewBell(),
+		pods: map[types.UID]*assignedPod{}, objects: map[desired.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
+		forced: map[types.UID]time.Time{},
+	}
+	if s.Cache {
+		s.cache = &apiCache{file: cacheFile(options.StateDir), log: s.log, drafts: mailbox.New[cached]()}
+		s.restore(s.cache.load(s.node))
+	}
+	return s
+}
+
+func (s *apiSource) run(ctx context.Context, update func(view)) {
+	defer s.running.Wait()
+	s.running.Go(func() { s.Client.Pods("").Follow(ctx, "spec.nodeName", s.node, s, s.failed) })
+	if s.cache != nil {
+		s.running.Go(func() { s.cache.run(ctx) })
+	}
+	for patience := time.After(cachePatience); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-patience:
+			s.change(func() { s.overdue = true })
+		case <-s.changed:
+			update(s.refresh(ctx))
+		}
+	}
+}
+
+func (s *apiSource) change(apply func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	apply()
+	s.changed.Ring()
+}
+
+func (s *apiSource) failed(err error) {
+	s.change(func() {
+		if s.err == nil {
+			s.log.Warn("cannot watch the API server; the pods keep running", "error", err)
+		}
+		s.err, s.overdue = err, true
+	})
+}
+
+// Listed implements apiclient.Observer.
+func (s *apiSource) Listed(pods []*v1.Pod) {
+	s.change(func() {
+		if s.err != nil || !s.listed {
+			s.log.Info("watching the API server", "pods", len(pods))
+		}
+		s.listed, s.err, s.lastGood = true, nil, time.Now()
+		present := sets.New[types.UID]()
+		for _, pod := range pods {
+			s.put(pod)
+			present.Insert(pod.UID)
+			delete(s.forced, pod.UID)
+		}
+		maps.DeleteFunc(s.pods, func(uid types.UID, _ *assignedPod) bool { return !present.Has(uid) })
+	})
+	s.Observer.Listed(pods)
+}
+
+// Changed implements apiclient.Observer. Most changes are the agent's own status writes, which wake nothing.
+func (s *apiSource) Changed(pod *v1.Pod) {
+	s.mu.Lock()
+	if s.put(pod) {
+		s.changed.Ring()
+	}
+	s.mu.Unlock()
+	s.Observer.Changed(pod)
+}
+
+// Deleted implements apiclient.Observer.
+func (s *apiSource) Deleted(last *v1.Pod) {
+	s.change(func() {
+		if grace := last.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && !desired.Terminal(last.Status.Phase) {
+			s.forced[last.UID] = time.Now()
+		}
+		delete(s.pods, last.UID)
+	})
+	s.Observer.Deleted(last)
+}
+
+func (s *apiSource) put(stored *v1.Pod) (changed bool) {
+	if _, isMirror := stored.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
+		return false
+	}
+	next := &assignedPod{pod: wantedVersion(stored)}
+	if old := s.pods[stored.UID]; old != nil {
+		if equality.Semantic.DeepEqual(old.pod, next.pod) {
+			return false
+		}
+		next.config = old.config
+	}
+	if !desired.Terminal(stored.Status.Phase) {
+		next.needs = desired.NeedsOf(stored.Namespace, &stored.Spec)
+	}
+	s.pods[stored.UID] = next
+	return true
+}
+
+// wantedVersion copies of a stored pod all that bears on running it.
+func wantedVersion(stored *v1.Pod) *v1.Pod {
+	pod := &v1.Pod{ObjectMeta: *stored.ObjectMeta.DeepCopy(), Spec: *stored.Spec.DeepCopy()}
+	pod.ResourceVersion = ""
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, desired.SourceAnnotation, desired.SourceAPI)
+	podspec.SetDefaults(pod)
+	if desired.Terminal(stored.Status.Phase) {
+		pod.Status.Phase = stored.Status.Phase
+	}
+	for _, c := range stored.Status.Conditions {
+		if slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: c.Type}) {
+			pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: c.Type, Status: c.Status})
+		}
+	}
+	return pod
+}
+
+// refresh brings the watches, the pods' configurations and the cache in line with the pods.
+func (s *apiSource) refresh(ctx context.Context) view {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.forced, func(_ types.UID, at time.Time) bool { return time.Since(at) > forcedMemory })
+	if s.listed {
+		s.resupply(ctx)
+	}
+	for _, p := range s.pods {
+		if config := s.configFor(p); p.config == nil || !p.config.Equal(config) {
+			p.config = config
+		}
+	}
+	result := s.view()
+	if s.cache != nil && s.listed {
+		s.cache.drafts.Put(s.snapshot(result.assigned.pods))
+	}
+	return result
+}
+
+func (s *apiSource) view() view {
+	result := view{
+		report:   desired.SourceReport{Name: desired.SourceAPI, Location: s.Client.Kubeconfig(), State: desired.OK, LastGood: s.lastGood},
+		assigned: assignment{configs: map[types.UID]*desired.Config{}, forced: sets.KeySet(s.forced)},
+	}
+	if !s.listed {
+		result.report.State, result.doubt = desired.Unread, &desired.Doubt{Reason: "the API server has not been read yet"}
+	}
+	if s.err != nil {
+		result.report.State, result.report.Error = desired.Failing, s.err.Error()
+	}
+	if !s.listed && !s.overdue {
+		return result
+	}
+	file := desired.FileReport{Name: "pods", State: result.report.State, LastGood: s.lastGood}
+	for uid, p := range s.pods {
+		result.assigned.pods, result.assigned.configs[uid] = append(result.assigned.pods, p.pod), p.config
+		file.Pods = append(file.Pods, p.pod.Namespace+"/"+p.pod.Name)
+	}
+	for ref := range s.objects {
+		file.Objects = append(file.Objects, ref.String())
+	}
+	slices.Sort(file.Pods)
+	slices.Sort(file.Objects)
+	slices.SortFunc(result.assigned.pods, func(a, b *v1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	result.files = []fileView{{report: file}}
+	return result
+}

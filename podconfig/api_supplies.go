@@ -1,0 +1,169 @@
+package podconfig
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/apiclient"
+	"berth/internal/backoff"
+	"berth/internal/desired"
+)
+
+// supply is one thing that is fetched for as long as a pod needs it. The source's mutex guards it.
+type supply[T any] struct {
+	value T
+	// known means that the value has come, from the API server or the cache. tried means that this run has asked for it.
+	known, tried bool
+	err          error
+	stop         context.CancelFunc
+}
+
+// pending says why a pod cannot use the value yet. While the API server answers, a cached value is not good enough.
+func (s *supply[T]) pending(what string, online bool) string {
+	switch {
+	case s != nil && s.known && (s.tried || !online):
+		return ""
+	case s != nil && s.err != nil:
+		return fmt.Sprintf("waiting for %s from the API server: %v", what, s.err)
+	}
+	return fmt.Sprintf("waiting for %s from the API server", what)
+}
+
+// keepSupplied runs fetch for each wanted key, and forgets the others.
+func keepSupplied[K comparable, T any](ctx context.Context, s *apiSource, supplies map[K]*supply[T], wanted map[K]*v1.Pod, fetch func(context.Context, K, *v1.Pod, *supply[T])) {
+	for key, unused := range supplies {
+		if wanted[key] == nil {
+			if delete(supplies, key); unused.stop != nil {
+				unused.stop()
+			}
+		}
+	}
+	for key, user := range wanted {
+		if supplies[key] == nil {
+			supplies[key] = &supply[T]{}
+		}
+		if target := supplies[key]; target.stop == nil {
+			ctx, stop := context.WithCancel(ctx)
+			target.stop = stop
+			s.running.Go(func() { fetch(ctx, key, user, target) })
+		}
+	}
+}
+
+func (s *apiSource) resupply(ctx context.Context) {
+	objects, tokens := map[desired.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
+	for uid, p := range s.pods {
+		for ref := range p.needs.Objects {
+			objects[ref] = p.pod
+		}
+		for kind := range p.needs.Tokens {
+			tokens[tokenKey{uid, kind}] = p.pod
+		}
+	}
+	keepSupplied(ctx, s, s.objects, objects, s.watchObject)
+	keepSupplied(ctx, s, s.tokens, tokens, s.renewToken)
+}
+
+func (s *apiSource) configFor(p *assignedPod) *desired.Config {
+	config := &desired.Config{Objects: map[desired.Ref]*desired.Object{}, Tokens: map[desired.TokenKind]string{}}
+	var pending []string
+	online := s.listed && s.err == nil
+	for ref := range p.needs.Objects {
+		if why := s.objects[ref].pending(ref.String(), online); why != "" {
+			pending = append(pending, why)
+		} else if object := s.objects[ref].value; object != nil {
+			config.Objects[ref] = object
+		}
+	}
+	for kind := range p.needs.Tokens {
+		supplied := s.tokens[tokenKey{p.pod.UID, kind}]
+		if why := supplied.pending("a token of service account "+p.pod.Spec.ServiceAccountName, online); why != "" {
+			pending = append(pending, why)
+		} else {
+			config.Tokens[kind] = supplied.value
+		}
+	}
+	if len(pending) > 0 {
+		config.Pending = slices.Min(pending)
+	}
+	return config
+}
+
+func (s *apiSource) watchObject(ctx context.Context, ref desired.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
+	failed := func(err error) { s.change(func() { target.err, target.tried = err, true }) }
+	set := func(object *desired.Object) {
+		s.change(func() {
+			if !reflect.DeepEqual(target.value, object) {
+				target.value = object
+			}
+			target.known, target.tried, target.err = true, true, nil
+		})
+	}
+	if ref.Kind == desired.KindSecret {
+		s.Client.Secrets(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.Secret]{desired.FromSecret, set}, failed)
+	} else {
+		s.Client.ConfigMaps(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.ConfigMap]{desired.FromConfigMap, set}, failed)
+	}
+}
+
+// objectObserver follows one name. It sets nil while nothing has that name.
+type objectObserver[T apiclient.Object] struct {
+	convert func(T) *desired.Object
+	set     func(*desired.Object)
+}
+
+func (o objectObserver[T]) Changed(object T) { o.set(o.convert(object)) }
+
+func (o objectObserver[T]) Deleted(T) { o.set(nil) }
+
+func (o objectObserver[T]) Listed(objects []T) {
+	if len(objects) == 0 {
+		o.set(nil)
+	} else {
+		o.Changed(objects[0])
+	}
+}
+
+type tokenKey struct {
+	Pod  types.UID
+	Kind desired.TokenKind
+}
+
+// tokenRefresh is four fifths of the lifetime, as Kubernetes documents. It uses no date, as the two clocks may differ.
+func tokenRefresh(grantedSeconds int64, maxAge time.Duration) time.Duration {
+	return min(time.Duration(grantedSeconds)*time.Second/5*4, maxAge)
+}
+
+func (s *apiSource) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, target *supply[string]) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		ExpirationSeconds: &key.Kind.Seconds, BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
+	}}
+	if key.Kind.Audience != "" {
+		request.Spec.Audiences = []string{key.Kind.Audience}
+	}
+	for failures := 0; ; {
+		answer, err := s.Client.RequestToken(ctx, pod.Namespace, pod.Spec.ServiceAccountName, request)
+		s.change(func() {
+			if target.tried, target.err = true, err; err == nil {
+				target.value, target.known = answer.Status.Token, true
+			}
+		})
+		failures++
+		wait := apiclient.Retry(failures)
+		if err == nil {
+			// The answer's spec says how much of the wish was granted.
+			failures, wait = 0, tokenRefresh(min(key.Kind.Seconds, ptr.Deref(answer.Spec.ExpirationSeconds, key.Kind.Seconds)), s.TokenMaxAge)
+		}
+		if backoff.Wait(ctx, wait) != nil {
+			return
+		}
+	}
+}
