@@ -3,8 +3,10 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -84,16 +86,31 @@ func then(call func(context.Context) error, change func()) action {
 }
 
 func (w *worker) findImage(container *v1.Container) action {
-	sources := w.sources()
+	sources, events := w.sources(), w.eventsOf(container.Name)
 	return func(ctx context.Context) (func(), error) {
 		ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 		defer cancel()
 		defer w.pulls.set(container.Name, "")
-		image, err := w.finder.Find(ctx, sources, container, func(phrase string) { w.pulls.set(container.Name, phrase) })
+		var pulled atomic.Bool
+		began := time.Now()
+		image, err := w.finder.Find(ctx, sources, container, func(phrase string) {
+			if w.pulls.set(container.Name, phrase); !pulled.Swap(true) {
+				events.normal("Pulling", "getting image "+container.Image)
+			}
+		})
 		if err != nil {
 			return nil, err
 		}
-		return func() { w.state.images[container.Name] = image }, nil
+		if pulled.Load() {
+			events.normal("Pulled", fmt.Sprintf("got image %s in %s", container.Image, time.Since(began).Round(time.Millisecond)))
+		} else {
+			events.normal("Pulled", "image "+container.Image+" is already on the node")
+		}
+		return func() {
+			if imageOf(w.report.pod, container.Name) == container.Image {
+				w.state.images[container.Name] = image
+			}
+		}, nil
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/desired"
 	"berth/internal/podspec"
 	"berth/runtime"
 )
@@ -18,6 +19,12 @@ import (
 // refusal is why a pod does not start, with the kubelet's reason. Its zero value is no refusal.
 type refusal struct {
 	reason, message string
+}
+
+// misfit is a refusal for lack of room. A final one fails the pod, so that its controller can make another elsewhere.
+type misfit struct {
+	refusal
+	final bool
 }
 
 // room is what the node can offer.
@@ -34,8 +41,8 @@ func claimsOf(pod *v1.Pod) runtime.Claims {
 
 // admit is pure. It takes the pods that wait for admission by priority and then in order, and returns those that do not fit.
 // An admitted pod stays so, and a terminating one holds its claims until it is gone.
-func (r room) admit(wanted []*v1.Pod, known map[types.UID]knownPod) map[types.UID]refusal {
-	waiting := slices.DeleteFunc(slices.Clone(wanted), func(pod *v1.Pod) bool { return known[pod.UID].admitted })
+func (r room) admit(wanted []*v1.Pod, known map[types.UID]knownPod) map[types.UID]misfit {
+	waiting := slices.DeleteFunc(slices.Clone(wanted), func(pod *v1.Pod) bool { return known[pod.UID].admitted || leaving(pod) })
 	if len(waiting) == 0 {
 		return nil
 	}
@@ -46,18 +53,27 @@ func (r room) admit(wanted []*v1.Pod, known map[types.UID]knownPod) map[types.UI
 			holders = append(holders, known[uid])
 		}
 	}
-	misfits := map[types.UID]refusal{}
+	misfits := map[types.UID]misfit{}
 	for _, pod := range waiting {
 		candidate := known[pod.UID]
 		// A pod starts only after the earlier pods of its name have gone, so their claims are not in its way.
-		others := slices.DeleteFunc(slices.Clone(holders), func(holder knownPod) bool { return holder.name == candidate.name })
-		if misfit := cmp.Or(r.underPressure(pod), portClash(candidate, others), r.shortfall(candidate, others)); misfit != (refusal{}) {
-			misfits[pod.UID] = misfit
-		} else if !candidate.finished {
-			holders = append(holders, candidate)
+		others := slices.DeleteFunc(slices.Clone(holders), func(holder knownPod) bool { return holder.name == candidate.name && !holder.listed })
+		why := r.refuse(pod, candidate, others)
+		if why == (refusal{}) {
+			if !candidate.finished {
+				holders = append(holders, candidate)
+			}
+			continue
 		}
+		// A scheduler counts on the room of the pods that are on their way out, so an assigned pod waits for that.
+		staying := slices.DeleteFunc(others, func(other knownPod) bool { return !other.staying || !other.listed || leaving(other.pod) })
+		misfits[pod.UID] = misfit{why, desired.Assigned(pod) && r.refuse(pod, candidate, staying) != refusal{}}
 	}
 	return misfits
+}
+
+func (r room) refuse(pod *v1.Pod, candidate knownPod, others []knownPod) refusal {
+	return cmp.Or(r.underPressure(pod), portClash(candidate, others), r.shortfall(candidate, others))
 }
 
 func (r room) underPressure(pod *v1.Pod) refusal {

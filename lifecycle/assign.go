@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"time"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,13 +19,50 @@ type knownPod struct {
 	claims runtime.Claims
 	// admitted pods hold their claims. A pod that is found on the node is admitted.
 	admitted bool
+	// listed means that a source has the pod now.
+	listed bool
+	// grace outlasts the pod's place in its source.
+	grace deletionGrace
 	news
+}
+
+// deletionGrace is the grace period that a deletion through the API server asks for, if there was one.
+type deletionGrace struct {
+	asked  bool
+	period time.Duration
+}
+
+// noteSources brings what is known up to date with the sources.
+func noteSources(state desired.State, known map[types.UID]knownPod) {
+	for uid, k := range known {
+		if k.listed = false; state.Forced.Has(uid) {
+			k.grace = deletionGrace{asked: true}
+		}
+		known[uid] = k
+	}
+	for _, pod := range state.Pods {
+		k := known[pod.UID]
+		if k.listed = true; k.pod != pod {
+			k.source, k.name, k.pod, k.claims = desired.SourceOf(pod), fullName(pod), pod, claimsOf(pod)
+		}
+		if seconds := pod.DeletionGracePeriodSeconds; pod.DeletionTimestamp != nil && seconds != nil {
+			k.grace = deletionGrace{asked: true, period: runtime.Seconds(*seconds)}
+		}
+		known[pod.UID] = k
+	}
+}
+
+// leaving reports whether the API server has a pod as deleted or finished.
+func leaving(pod *v1.Pod) bool {
+	return pod.DeletionTimestamp != nil || desired.Terminal(pod.Status.Phase)
 }
 
 // news is what a worker tells the Manager about its pod.
 type news struct {
 	// idle means that nothing of the pod has started, or all has finished.
 	idle bool
+	// staying means that the pod has been looked at and is not on its way out.
+	staying bool
 	// finished means that the pod will not run again, so its claims are free.
 	finished bool
 	// prepared means that the pod has its images and configuration, and could start at once.
@@ -34,7 +73,9 @@ type news struct {
 type wish struct {
 	pod    *v1.Pod
 	config *desired.Config
+	// remove with a pod means that the API server waits for the removal.
 	remove bool
+	grace  deletionGrace
 	// hold says why a pod that no source lists is kept.
 	hold string
 	// superseded marks a pod that is held for the sake of its successor, and is looked after meanwhile.
@@ -42,7 +83,7 @@ type wish struct {
 	// blocked says which pod must be gone before this one starts.
 	blocked string
 	// misfit says why the node has no room for the pod now.
-	misfit refusal
+	misfit misfit
 	// outage says why the runtime cannot be used.
 	outage string
 }
@@ -51,22 +92,30 @@ type wish struct {
 func assign(state desired.State, known map[types.UID]knownPod, room room) map[types.UID]wish {
 	wishes, wantedByName, misfits := map[types.UID]wish{}, map[string]*v1.Pod{}, room.admit(state.Pods, known)
 	for _, pod := range state.Pods {
-		wishes[pod.UID], wantedByName[fullName(pod)] = wish{pod: pod, config: state.Configs[sourceOf(pod)], misfit: misfits[pod.UID]}, pod
+		next := wish{pod: pod, config: state.ConfigOf(pod), remove: pod.DeletionTimestamp != nil, grace: known[pod.UID].grace, misfit: misfits[pod.UID]}
+		switch name := fullName(pod); {
+		case leaving(pod):
+		case wantedByName[name] != nil:
+			next.misfit = misfit{refusal{"NameTaken", "a static pod of this node has the same name; rename one of them"}, true}
+		default:
+			wantedByName[name] = pod
+		}
+		wishes[pod.UID] = next
 	}
 	for uid, old := range known {
 		if wishes[uid].pod != nil {
 			continue
 		}
 		successor := wantedByName[old.name]
-		superseded := successor != nil && desired.Outranks(sourceOf(successor), old.source)
-		fate, blocked := wish{}, "waiting for the previous pod of this name to stop"
+		superseded := successor != nil && desired.Outranks(desired.SourceOf(successor), old.source)
+		fate, blocked := wish{grace: old.grace}, "waiting for the previous pod of this name to stop"
 		if old.pod == nil && !superseded {
 			fate.hold = state.Hold(old.source, uid)
 		}
 		switch {
 		case fate.hold != "":
 			blocked = "waiting for the previous pod of this name, which is kept because " + fate.hold
-		case successor != nil && !old.idle && !known[successor.UID].prepared:
+		case successor != nil && !desired.Assigned(successor) && old.source != desired.SourceAPI && !old.idle && !known[successor.UID].prepared:
 			// An edit that cannot start, say for a mistyped image, must not take the working pod down.
 			fate = wish{pod: old.pod, config: state.Configs[old.source], superseded: true, hold: "its edited version cannot start yet"}
 		default:
@@ -84,5 +133,3 @@ func assign(state desired.State, known map[types.UID]knownPod, room room) map[ty
 }
 
 func fullName(pod *v1.Pod) string { return pod.Namespace + "/" + pod.Name }
-
-func sourceOf(pod *v1.Pod) string { return pod.Annotations[desired.SourceAnnotation] }

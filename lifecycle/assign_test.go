@@ -18,7 +18,7 @@ func roomFor(milliCPU int64) room {
 }
 
 func knownAs(pod *v1.Pod) knownPod {
-	return knownPod{source: sourceOf(pod), name: fullName(pod), pod: pod, claims: claimsOf(pod)}
+	return knownPod{source: desired.SourceOf(pod), name: fullName(pod), pod: pod, claims: claimsOf(pod)}
 }
 
 func TestTheFateOfAPodThatNoSourceLists(t *testing.T) {

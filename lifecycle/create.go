@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/desired"
 	"berth/internal/podenv"
 	"berth/internal/podfs"
 	"berth/internal/podspec"
@@ -23,7 +24,7 @@ type configError struct{ error }
 
 func (w *worker) podLabels(pod *v1.Pod) runtime.PodLabels {
 	labels := runtime.PodLabels{
-		Owner: w.Owner, Source: sourceOf(pod), Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
+		Owner: w.Owner, Source: desired.SourceOf(pod), Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
 		Started: w.state.podStarted, HostNetwork: pod.Spec.HostNetwork, HostIPC: pod.Spec.HostIPC, Claims: claimsOf(pod),
 	}
 	switch {
@@ -58,7 +59,8 @@ func (w *worker) missingConfig() error {
 func (w *worker) create(container *v1.Container, attempt int32) action {
 	sources, image := w.sources(), w.state.images[container.Name]
 	spec := runtime.ContainerSpec{
-		Sandbox: *w.state.observed.Sandbox, Image: image, WorkingDir: container.WorkingDir, Stdin: container.Stdin, TTY: container.TTY,
+		Sandbox: *w.state.observed.Sandbox, Image: image, WorkingDir: container.WorkingDir,
+		Stdin: container.Stdin, StdinOnce: container.StdinOnce, TTY: container.TTY,
 		Log:       runtime.Log{Path: w.folder.LogPath(container.Name, attempt), MaxBytes: w.LogMaxBytes, MaxFiles: w.LogMaxFiles},
 		Resources: w.node.Resources(sources.Pod, container),
 		Labels: runtime.ContainerLabels{

@@ -80,7 +80,7 @@ func (w *worker) probe(s step, c runtime.Container) action {
 		tally.Eager = s.kind != stepLiveness && !health.Ready
 		tally.Kills = s.kind != stepReadiness
 	}
-	started := c.StartedAt
+	started, events := c.StartedAt, w.eventsOf(s.container)
 	// With its record lost, a container may still be starting, so it gets all the time that its startup probe allows.
 	if startup := container.StartupProbe; s.kind == stepLiveness && startup != nil && !health.Started {
 		started = started.Add(runtime.Seconds(int64(startup.InitialDelaySeconds) + int64(startup.FailureThreshold)*int64(startup.PeriodSeconds)))
@@ -96,7 +96,12 @@ func (w *worker) probe(s step, c runtime.Container) action {
 				tally = tally.Skip(began)
 				continue
 			}
-			if tally, decisive = tally.Add(spec, result == nil, started, began); health.after(s.kind, result, decisive) == health {
+			tally, decisive = tally.Add(spec, result == nil, started, began)
+			// The quick probes of a container that has just started are expected to fail.
+			if result != nil && (s.kind == stepLiveness || health.Ready || began.Sub(started) >= runtime.Seconds(int64(spec.PeriodSeconds)) || decisive && tally.Kills) {
+				events.warning("Unhealthy", fmt.Sprintf("the %s probe failed: %v", s.kind, result))
+			}
+			if health.after(s.kind, result, decisive) == health {
 				continue
 			}
 			return func() {

@@ -17,9 +17,10 @@ import (
 
 // hookCall is one hook of one run.
 type hookCall struct {
-	kind      stepKind
-	container runtime.Container
-	handler   *v1.LifecycleHandler
+	kind          stepKind
+	failureReason string
+	container     runtime.Container
+	handler       *v1.LifecycleHandler
 	// since is what a sleep counts from, so that a restart of the agent does not lengthen it.
 	since time.Time
 	// progress finds the hook's place in the run's record.
@@ -28,14 +29,14 @@ type hookCall struct {
 
 func (w *worker) postStart(c runtime.Container, spec *v1.Container) action {
 	return w.hook(hookCall{
-		kind: stepPostStart, container: c, handler: resolveHook(spec, spec.Lifecycle.PostStart), since: c.StartedAt,
+		kind: stepPostStart, failureReason: "FailedPostStartHook", container: c, handler: resolveHook(spec, spec.Lifecycle.PostStart), since: c.StartedAt,
 		progress: func(run *runRecord) *hookRecord { return &run.PostStart },
 	})
 }
 
 func (w *worker) preStop(c runtime.Container) action {
 	return w.hook(hookCall{
-		kind: stepPreStop, container: c, handler: c.Labels.Stop.PreStop, since: w.state.record.Runs[c.ID].Stop.Began,
+		kind: stepPreStop, failureReason: "FailedPreStopHook", container: c, handler: c.Labels.Stop.PreStop, since: w.state.record.Runs[c.ID].Stop.Began,
 		progress: func(run *runRecord) *hookRecord { return &run.Stop.PreStop },
 	})
 }
@@ -75,6 +76,7 @@ func (w *worker) hook(call hookCall) action {
 				return
 			}
 			w.log.Warn("hook failed", "hook", call.kind, "container", call.container.Labels.Name, "error", err)
+			w.eventsOf(call.container.Labels.Name).warning(call.failureReason, fmt.Sprintf("the %s hook failed: %v", call.kind, err))
 			store(hookRecord{Failure: err.Error()})
 			// A hook also fails when its container exits, and the event of that may still be on its way.
 			w.stale = true

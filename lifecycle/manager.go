@@ -236,15 +236,10 @@ func (m *Manager) hear(event workerEvent) {
 }
 
 func (m *Manager) distribute(ctx context.Context, state desired.State, room room, outage string) {
-	for _, pod := range state.Pods {
-		if known := m.known[pod.UID]; known.pod != pod {
-			known.source, known.name, known.pod, known.claims = sourceOf(pod), fullName(pod), pod, claimsOf(pod)
-			m.known[pod.UID] = known
-		}
-	}
+	noteSources(state, m.known)
 	for uid, wish := range assign(state, m.known, room) {
 		// Until the runtime has said what runs, nobody knows what fits.
-		if known := m.known[uid]; m.surveyed && wish.pod != nil && wish.hold == "" && wish.misfit == (refusal{}) {
+		if known := m.known[uid]; m.surveyed && wish.pod != nil && !leaving(wish.pod) && wish.hold == "" && wish.misfit == (misfit{}) {
 			known.admitted = true
 			m.known[uid] = known
 		}

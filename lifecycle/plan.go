@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/network"
 	"berth/internal/podspec"
 	"berth/runtime"
@@ -79,7 +80,7 @@ func decide(s situation) plan {
 	switch {
 	case ending.begun() && !s.observed.AnyRunning():
 		p.clearAway()
-	case !p.plan.ended && s.wish.pod != nil && s.wish.misfit == refusal{}:
+	case !p.plan.ended && s.wish.pod != nil && s.wish.misfit == misfit{}:
 		p.bringUp()
 	}
 	if s.volumesStale && s.observed.AnyRunning() {
@@ -95,13 +96,15 @@ func decide(s situation) plan {
 // settleFate records what befalls the pod as a whole.
 func (p *planner) settleFate() {
 	pod, failure := p.wish.pod, p.record.Failure
-	over := failure.Reason != "" || p.workDone()
+	over, static := failure.Reason != "" || p.workDone(), pod != nil && !desired.Assigned(pod)
 	switch {
 	case p.terminating():
-	// A pod that is over has given up its claims, so to run again it must start afresh and be admitted again.
-	case p.wish.remove, p.restart && over, failure.Reclaimed && p.reached(failure.At.Add(p.evictionPause)):
+	// A static pod that is over has given up its claims, so to run again it must start afresh and be admitted again.
+	case p.wish.remove, static && p.restart && over, static && failure.Reclaimed && p.reached(failure.At.Add(p.evictionPause)):
 		p.record.Terminating = p.now
 	case over:
+	case p.wish.misfit.final:
+		p.record.Failure = failureRecord{Reason: p.wish.misfit.reason, Message: p.wish.misfit.message, At: p.now}
 	case p.eviction != "":
 		p.record.Failure = failureRecord{Reason: reasonEvicted, Message: p.eviction, At: p.now}
 	case pod == nil:
@@ -127,7 +130,7 @@ func (p *planner) reached(moment time.Time) bool {
 
 // queued reports whether the node has yet to take the pod on.
 func (s situation) queued() bool {
-	return len(s.observed.Containers) == 0 && (s.wish.blocked != "" || s.wish.misfit != refusal{} || s.unsupported != "")
+	return len(s.observed.Containers) == 0 && (s.wish.blocked != "" || s.wish.misfit != misfit{} || s.unsupported != "")
 }
 
 // ending is the stop that all containers get because the pod is over, if it is.
@@ -146,6 +149,13 @@ func (p *planner) ending() stopRecord {
 // clearAway frees what a pod that is over no longer needs.
 func (p *planner) clearAway() {
 	switch failure := p.record.Failure; {
+	case p.terminating() && p.unreported():
+		// The report mostly takes milliseconds, and all of a pod goes faster in one step.
+		if !p.reached(p.lastExit().Add(reportPatience)) {
+			p.hasGarbage = false
+		} else if p.observed.Sandbox != nil || p.attachment != nil {
+			p.add(step{kind: stepRemoveSandbox})
+		}
 	case p.terminating():
 		p.add(step{kind: stepRemovePod})
 		p.hasGarbage = false
@@ -155,6 +165,26 @@ func (p *planner) clearAway() {
 	case p.observed.Sandbox != nil || p.attachment != nil:
 		p.add(step{kind: stepRemoveSandbox})
 	}
+}
+
+// reportPatience is how long a stopped pod keeps its address and ports while its exit status has not reached the API server.
+const reportPatience = time.Second
+
+// unreported holds while the containers are the only record of exit codes that the API server may still wait for.
+func (s situation) unreported() bool {
+	if len(s.observed.Containers) == 0 || s.observed.Containers[0].Labels.Pod.Source != desired.SourceAPI {
+		return false
+	}
+	return s.wish.hold != "" || s.wish.remove && s.wish.pod != nil && !desired.Terminal(s.wish.pod.Status.Phase)
+}
+
+func (s situation) lastExit() (last time.Time) {
+	for _, c := range s.observed.Containers {
+		if c.Exit.Time.After(last) {
+			last = c.Exit.Time
+		}
+	}
+	return last
 }
 
 func (p *planner) terminating() bool { return !p.record.Terminating.IsZero() }
@@ -191,7 +221,7 @@ func (p *planner) tend(c *runtime.Container, ending stopRecord) {
 	}
 	switch {
 	case ending.begun():
-		p.beginStop(c, ending, c.Labels.Stop.GracePeriod)
+		p.stopWithPod(c, ending)
 	case run.Stop.begun():
 	case spec == nil:
 		// A held pod has no spec to restart from, so nothing new may stop it. Its last probe results stand.
@@ -200,6 +230,8 @@ func (p *planner) tend(c *runtime.Container, ending stopRecord) {
 		}
 	case run.Superseded:
 		stopFor(causeRestart, "a restart was asked for")
+	case p.outdated(c):
+		stopFor(causeImageChanged, "its image was changed to "+spec.Image)
 	case run.PostStart.Failure != "":
 		stopFor(causePostStart, "its postStart hook failed: "+run.PostStart.Failure)
 	case !p.inLiveSandbox(c):

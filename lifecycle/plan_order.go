@@ -1,17 +1,19 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/desired"
 	"berth/internal/podspec"
 	"berth/runtime"
 )
 
 // bringUp plans the start of each container that should run and does not, in Kubernetes' order.
 func (p *planner) bringUp() {
-	obstacle := p.provideSandbox()
+	obstacle := cmp.Or(p.provideSandbox(), p.wish.config.Awaited())
 	initializing := p.initialize(obstacle)
 	p.plan.initialized = initializing == ""
 	// Containers first start in order, and a postStart hook holds up the next. One that fails to start holds up nothing.
@@ -84,6 +86,15 @@ func (s situation) current(c *runtime.Container) bool {
 	return c != nil && s.inLiveSandbox(c) && !s.record.Runs[c.ID].Superseded
 }
 
+// outdated reports whether a run has another image than the spec now names, which only the API server can bring about.
+func (s situation) outdated(c *runtime.Container) bool {
+	if !desired.Assigned(s.wish.pod) {
+		return false
+	}
+	spec := podspec.Container(&s.wish.pod.Spec, c.Labels.Name)
+	return spec != nil && spec.Image != c.Labels.Image
+}
+
 // started reports whether a container runs and is past its postStart hook and its startup probe.
 func (s situation) started(c *runtime.Container) bool {
 	run := s.record.Runs[c.ID]
@@ -102,7 +113,7 @@ func (s situation) shouldStart(latest *runtime.Container) bool {
 		return true
 	case latest.State == runtime.Running:
 		return false
-	case s.record.Runs[latest.ID].Superseded:
+	case s.record.Runs[latest.ID].Superseded, s.record.Runs[latest.ID].Stop.Cause == causeImageChanged:
 		return true
 	default:
 		return policy == v1.RestartPolicyAlways || policy == v1.RestartPolicyOnFailure && !s.succeeded(latest)
@@ -113,6 +124,9 @@ func (s situation) shouldStart(latest *runtime.Container) bool {
 func (s situation) workDone() bool {
 	if s.wish.pod == nil {
 		return false
+	}
+	if desired.Terminal(s.wish.pod.Status.Phase) {
+		return true
 	}
 	over := func(container v1.Container) bool {
 		latest := s.observed.Latest(container.Name)

@@ -40,13 +40,14 @@ func (p *planner) start(container *v1.Container, latest *runtime.Container, obst
 			return false
 		}
 		next.attempt = latest.Labels.Attempt + 1
-	case p.current(latest):
+	case p.current(latest) && !p.outdated(latest):
 		next = stepFor(stepStart, latest)
 	default:
 		next, obstacle = stepFor(stepDiscard, latest), ""
 	}
 	// The image comes while the sandbox is being made.
-	if _, found := p.images[container.Name]; !found && next.kind == stepCreate {
+	loginsAwaited := p.wish.config.Awaited() != "" && len(p.wish.pod.Spec.ImagePullSecrets) > 0
+	if _, found := p.images[container.Name]; !found && next.kind == stepCreate && !loginsAwaited {
 		next.kind = stepImage
 	}
 	if obstacle == "" || next.kind == stepImage {
@@ -74,7 +75,7 @@ func (p *planner) start(container *v1.Container, latest *runtime.Container, obst
 // A run of twice the longest delay, 10 minutes by default, starts the count again.
 func (s situation) backOffStep(ended *runtime.Container) int {
 	initDone := ended.Labels.Init && ended.Labels.Stop.Sidecar == 0 && s.succeeded(ended)
-	if initDone || s.record.Runs[ended.ID].Superseded || ended.Exit.Time.Sub(ended.StartedAt) >= 2*s.backOff.Max {
+	if initDone || s.record.Runs[ended.ID].Superseded || s.outdated(ended) || ended.Exit.Time.Sub(ended.StartedAt) >= 2*s.backOff.Max {
 		return 0
 	}
 	return ended.Labels.BackOffStep

@@ -19,6 +19,25 @@ func (p *planner) beginStop(c *runtime.Container, stop stopRecord, grace time.Du
 	p.record = p.record.withRun(c.ID, func(run *runRecord) { run.Stop = stop })
 }
 
+// stopWithPod applies the grace period of a deletion, which can bring the deadline of a stop in progress forward but never back.
+func (p *planner) stopWithPod(c *runtime.Container, ending stopRecord) {
+	asked := p.wish.grace
+	if !asked.asked || !p.terminating() {
+		p.beginStop(c, ending, c.Labels.Stop.GracePeriod)
+		return
+	}
+	forced := asked.period == 0
+	if forced && c.Labels.Stop.GracePeriod > 0 {
+		// As with the kubelet, a forced deletion still sends the stop signal.
+		asked.period = minSignalToKill
+	}
+	p.beginStop(c, ending, asked.period)
+	p.record = p.record.withRun(c.ID, func(run *runRecord) {
+		run.Stop.Deadline = earliest(run.Stop.Deadline, ending.Began.Add(asked.period))
+		run.Stop.PreStop.Due = run.Stop.PreStop.Due && !forced
+	})
+}
+
 func (p *planner) continueStop(c *runtime.Container, stop stopRecord) {
 	kind, until := stop.next(p.now)
 	if kind == stepSignal && p.awaitsTurn(c, stop) {

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"maps"
 	"time"
+
+	"berth/status"
 )
 
 // record is what the runtime and the labels cannot hold: the probes' verdicts, and how far hooks and stops have come.
@@ -25,8 +27,9 @@ type failureRecord struct {
 }
 
 const (
-	reasonEvicted  = "Evicted"
-	reasonDeadline = "DeadlineExceeded"
+	reasonUnsupported = "Unsupported"
+	reasonEvicted     = status.ReasonEvicted
+	reasonDeadline    = "DeadlineExceeded"
 )
 
 // healthRecord holds the probes' verdicts, so that a restart of the agent changes none.
@@ -73,17 +76,20 @@ func (s stopRecord) begun() bool { return s.Cause != "" }
 type stopCause string
 
 const (
-	causeRemoved     stopCause = "PodRemoved"
-	causeSandboxLost stopCause = "SandboxLost"
-	causePostStart   stopCause = "FailedPostStartHook"
-	causeUnhealthy   stopCause = "Unhealthy"
-	causeRestart     stopCause = "Restart"
-	causePodFailed   stopCause = "PodFailed"
-	causePodFinished stopCause = "PodFinished"
+	causeRemoved      stopCause = "PodRemoved"
+	causeSandboxLost  stopCause = "SandboxLost"
+	causePostStart    stopCause = "FailedPostStartHook"
+	causeUnhealthy    stopCause = "Unhealthy"
+	causeRestart      stopCause = "Restart"
+	causeImageChanged stopCause = "ImageChanged"
+	causePodFailed    stopCause = "PodFailed"
+	causePodFinished  stopCause = "PodFinished"
 )
 
 // wholePod reports whether all of the pod's containers stop for this cause.
-func (c stopCause) wholePod() bool { return c != causePostStart && c != causeUnhealthy }
+func (c stopCause) wholePod() bool {
+	return c != causePostStart && c != causeUnhealthy && c != causeImageChanged
+}
 
 func (r record) equal(other record) bool {
 	return r.Terminating.Equal(other.Terminating) && r.Failure == other.Failure && maps.Equal(r.Runs, other.Runs)

@@ -22,7 +22,9 @@ type report struct {
 	// unsupported is why that version must not start, and missing what it lacks while it waits for its predecessor.
 	unsupported string
 	missing     error
-	queued      bool
+	// ignored are its fields that have no effect.
+	ignored []string
+	queued  bool
 	// messages are the termination messages, by container ID.
 	messages map[string]string
 	plan     plan
@@ -82,9 +84,10 @@ func (w *worker) publish() {
 		return
 	}
 	pod := *w.report.pod
-	pod.CreationTimestamp = metav1.NewTime(w.state.podStarted)
-	terminating := w.state.record.Terminating
-	if !terminating.IsZero() {
+	if pod.CreationTimestamp.IsZero() {
+		pod.CreationTimestamp = metav1.NewTime(w.state.podStarted)
+	}
+	if terminating := w.state.record.Terminating; !terminating.IsZero() && pod.DeletionTimestamp == nil {
 		grace := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(0)))
 		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = grace, new(metav1.NewTime(terminating.Add(runtime.Seconds(*grace))))
 	}
@@ -106,7 +109,22 @@ func (w *worker) publish() {
 		w.Metrics.PodStart.Observe(time.Since(w.state.podStarted).Seconds())
 	}
 	w.report.status = pod.Status
-	w.Status.SetPod(&pod)
+	w.Status.SetPod(&pod, w.stage())
+}
+
+// stage keeps from the API server a status that rests on too little, or a terminal phase that the pod would outlive.
+func (w *worker) stage() status.Stage {
+	s := w.state
+	switch terminating := !s.record.Terminating.IsZero(); {
+	case !w.seen, w.report.pod.Spec.RestartPolicy == "":
+		return status.Tentative
+	case !desired.Assigned(w.report.pod):
+	case s.wish.pod == nil, terminating != s.wish.remove:
+		return status.Tentative
+	case w.gone:
+		return status.Removed
+	}
+	return status.Observed
 }
 
 // podIPs keeps a finished pod's last addresses, as the kubelet does.
@@ -142,13 +160,13 @@ func (w *worker) headline() (reason, message string) {
 	case w.sight.err != nil:
 		return "RuntimeUnavailable", "cannot inspect the pod: " + w.sight.err.Error()
 	case !s.record.Terminating.IsZero():
-		return "Terminating", s.terminationProgress()
+		return status.ReasonTerminating, s.terminationProgress()
 	case s.record.Failure.Reason != "":
 		return s.record.Failure.Reason, s.record.Failure.Message
 	case s.wish.hold != "":
 		return "Kept", "no source lists this pod, but it is kept because " + s.wish.hold
 	case s.unsupported != "":
-		return "Unsupported", s.unsupported
+		return reasonUnsupported, s.unsupported
 	case w.report.missing != nil:
 		return reasonConfigError, w.report.missing.Error()
 	case s.setbacks[step{kind: stepVolumes}].err != nil:

@@ -31,16 +31,26 @@ type result struct {
 	err    error
 	// cancelled marks a step that the plan dropped.
 	cancelled bool
+	// round is the one in which the step began.
+	round int
 }
 
 // tasks are the steps under way.
 type tasks struct {
 	cancels map[step]context.CancelFunc
 	results chan result
+	// round counts the times that failures were forgiven.
+	round int
 }
 
 func newTasks() tasks {
 	return tasks{cancels: map[step]context.CancelFunc{}, results: make(chan result, 8)}
+}
+
+// forgiveFailures ends every back-off, and spares the steps under way theirs: they began with what held before.
+func (w *worker) forgiveFailures() {
+	clear(w.state.setbacks)
+	w.tasks.round++
 }
 
 // launch brings the steps under way in line with the plan. It returns the time of the next retry.
@@ -79,14 +89,14 @@ func (w *worker) begin(ctx context.Context, s step) {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	}
 	w.tasks.cancels[s] = cancel
-	act := w.actionFor(s)
+	act, round := w.actionFor(s), w.tasks.round
 	go func() {
 		began := time.Now()
 		change, err := act(ctx)
 		if !s.kind.probes() {
 			w.Metrics.StepSeconds.WithLabelValues(string(s.kind)).Observe(time.Since(began).Seconds())
 		}
-		w.tasks.results <- result{step: s, change: change, err: err, cancelled: err != nil && errors.Is(ctx.Err(), context.Canceled)}
+		w.tasks.results <- result{step: s, round: round, change: change, err: err, cancelled: err != nil && errors.Is(ctx.Err(), context.Canceled)}
 	}()
 }
 
@@ -98,10 +108,13 @@ func (w *worker) complete(r result) {
 		r.change()
 		w.save()
 	}
+	w.announceResult(r)
 	outcome := "ok"
 	switch {
 	case r.cancelled:
 		outcome = "cancelled"
+	case r.err != nil && r.round != w.tasks.round:
+		outcome = "error"
 	case r.err != nil:
 		outcome = "error"
 		what := strings.TrimSpace(string(r.step.kind) + " " + r.step.container)

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -92,9 +93,24 @@ func (w *worker) run(ctx context.Context) {
 		w.await(ctx, wake)
 	}
 	if w.gone {
-		w.Status.DeletePod(w.uid)
 		if w.report.pod != nil {
 			w.log.Info("pod is gone")
+		}
+		w.linger(ctx)
+		w.Status.DeletePod(w.uid)
+	}
+}
+
+// linger keeps the last status of a removed pod for as long as the API server lists the pod as deleted.
+func (w *worker) linger(ctx context.Context) {
+	for w.state.wish.remove && w.state.wish.pod != nil {
+		w.send(ctx, workerEvent{uid: w.uid, news: news{idle: true, finished: true}})
+		w.publish()
+		select {
+		case wish := <-w.wishes:
+			w.accept(wish)
+		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -111,7 +127,7 @@ func (w *worker) advance(ctx context.Context) (wake time.Time) {
 	}
 	w.assess()
 	decided := decide(w.state)
-	w.logNewStops(decided.record)
+	w.announce(decided)
 	w.state.record, w.state.eviction, w.state.restart, w.report.plan = decided.record, "", false, decided
 	w.save()
 	if blind {
@@ -136,7 +152,9 @@ func (w *worker) assess() {
 		s.podStarted = s.now
 	}
 	w.report.queued = s.queued()
-	if s.wish.pod != nil && w.projected != (projection{s.wish.pod, s.wish.config}) {
+	// The objects of a finished pod are no longer fetched.
+	complete := s.wish.pod != nil && s.wish.config.Awaited() == "" && !desired.Terminal(s.wish.pod.Status.Phase)
+	if complete && w.projected != (projection{s.wish.pod, s.wish.config}) {
 		s.volumesStale = podfs.HasProjections(s.wish.pod)
 	}
 }
@@ -145,9 +163,9 @@ func (w *worker) tellManager(ctx context.Context) {
 	s := w.state
 	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
 	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
-	now := news{finished: over, idle: over || len(s.observed.Containers) == 0}
+	now := news{staying: !w.report.plan.ended, finished: over, idle: over || len(s.observed.Containers) == 0}
 	w.report.missing = nil
-	if s.wish.blocked != "" && s.wish.misfit == (refusal{}) && !w.report.plan.ended {
+	if s.wish.blocked != "" && !desired.Assigned(s.wish.pod) && s.wish.misfit == (misfit{}) && !w.report.plan.ended {
 		w.report.missing = w.missingConfig()
 		now.prepared = !now.idle || w.report.missing == nil && len(s.images) == len(s.wish.pod.Spec.InitContainers)+len(s.wish.pod.Spec.Containers)
 	}
@@ -174,11 +192,11 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 		case <-w.changed:
 			w.stale = true
 		case <-w.retry:
-			clear(w.state.setbacks)
+			w.forgiveFailures()
 		case <-w.restart:
 			w.log.Info("restarting the pod on request")
 			w.state.restart = true
-			clear(w.state.setbacks)
+			w.forgiveFailures()
 		case w.state.eviction = <-w.evictions:
 		case <-w.pulls.changed:
 		case <-alarm:
@@ -193,13 +211,42 @@ func (w *worker) accept(next wish) {
 	recovered := w.state.wish.outage != "" && next.outage == ""
 	// What has failed may work now, as with a Secret that was missing.
 	if w.stale = w.stale || recovered; recovered || next.config != w.state.wish.config {
-		clear(w.state.setbacks)
+		w.forgiveFailures()
 	}
 	if next.pod != nil && next.pod != w.report.pod {
+		w.forgetChangedImages(next.pod)
 		w.describe(next.pod)
-		w.report.unsupported = strings.Join(slices.Concat(podspec.Review(next.pod).Refusals, w.node.Refusals(next.pod)), "; ")
+		findings := podspec.Review(next.pod)
+		if desired.Assigned(next.pod) {
+			findings = podspec.ReviewAssigned(next.pod)
+		}
+		w.report.ignored = findings.Warnings
+		w.report.unsupported = strings.Join(slices.Concat(findings.Refusals, w.node.Refusals(next.pod)), "; ")
 	}
 	w.state.wish = next
+}
+
+// forgetChangedImages drops the result, the pull and the back-off of each image that the next version replaces.
+func (w *worker) forgetChangedImages(next *v1.Pod) {
+	changed := func(container string) bool { return imageOf(w.report.pod, container) != imageOf(next, container) }
+	maps.DeleteFunc(w.state.images, func(container string, _ runtime.Image) bool { return changed(container) })
+	for container := range podspec.Containers(&next.Spec) {
+		if changed(container.Name) {
+			w.forgiveFailures()
+		}
+	}
+	for s, cancel := range w.tasks.cancels {
+		if s.kind == stepImage && changed(s.container) {
+			cancel()
+		}
+	}
+}
+
+func imageOf(pod *v1.Pod, container string) string {
+	if pod == nil || podspec.Container(&pod.Spec, container) == nil {
+		return ""
+	}
+	return podspec.Container(&pod.Spec, container).Image
 }
 
 // keepSpec stores the spec of a pod that its source no longer has, so that the pod is still
@@ -238,14 +285,6 @@ func (w *worker) save() {
 		return
 	}
 	w.stored = w.state.record
-}
-
-func (w *worker) logNewStops(next record) {
-	for _, c := range w.state.observed.Containers {
-		if stop := next.Runs[c.ID].Stop; stop.begun() && !w.state.record.Runs[c.ID].Stop.begun() {
-			w.log.Info("stopping container", "container", c.Labels.Name, "cause", stop.Detail, "deadline", stop.Deadline)
-		}
-	}
 }
 
 // setBack notes a failure, and logs it unless it repeats the last.

@@ -64,12 +64,12 @@ type ContainerSpec struct {
 	// Env holds NAME=value entries that are laid over the image's.
 	Env        []string
 	WorkingDir string
-	// Stdin keeps the container's input open, and TTY gives it a terminal.
-	Stdin, TTY bool
-	Mounts     []Mount
-	Log        Log
-	Resources  Resources
-	Security   Security
+	// Stdin keeps the container's input open, with StdinOnce only until the first attached input ends. TTY gives it a terminal.
+	Stdin, StdinOnce, TTY bool
+	Mounts                []Mount
+	Log                   Log
+	Resources             Resources
+	Security              Security
 }
 
 // Mount binds a path of the node into a container.
@@ -139,6 +139,15 @@ type ExecRequest struct {
 	// With a TTY, all output goes to Stdout.
 	Stdout, Stderr io.Writer
 	TTY            bool
+	Resize         <-chan TerminalSize
+}
+
+// AttachRequest holds the caller's ends of a container's streams.
+type AttachRequest struct {
+	// Stdin may be nil, and is ignored for a container without input. Attach can return while a read of it is pending.
+	Stdin io.Reader
+	// A runtime that keeps the two outputs together writes all to Stdout.
+	Stdout, Stderr io.Writer
 	Resize         <-chan TerminalSize
 }
 

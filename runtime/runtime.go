@@ -38,6 +38,8 @@ type Runtime interface {
 type Observer interface {
 	// Name is the scheme of container IDs in a pod's status, such as "containerd".
 	Name() string
+	// Version is the daemon's.
+	Version(ctx context.Context) (string, error)
 	// Watch returns once no later change can be missed. From then on it calls changed, which must not
 	// block, when a container or sandbox of a pod exits or is removed. The channel receives
 	// one error when the stream ends; watch and list again then.
@@ -99,6 +101,8 @@ type Hooks interface {
 type Access interface {
 	// Exec runs a command and returns its exit code. The end of ctx kills it.
 	Exec(ctx context.Context, containerID string, request ExecRequest) (exitCode int32, err error)
+	// Attach joins the streams of a running container's main process, until that has exited and been released or ctx ends.
+	Attach(ctx context.Context, containerID string, request AttachRequest) error
 	// Logs writes a container's output, with standard output and standard error together.
 	Logs(ctx context.Context, containerID string, request LogRequest, to io.Writer) error
 	// WrittenBytes is the size of what a container has written outside its volumes. It may be slow.

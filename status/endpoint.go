@@ -35,7 +35,7 @@ func (e Endpoint) Handler() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
 	mux.HandleFunc("GET /pods", e.servePods)
-	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.node()) })
+	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.Store.describeNode(e.Node, e.NodeIP())) })
 	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, struct {
 			Sources []desired.SourceReport `json:"sources"`

@@ -12,9 +12,9 @@ import (
 
 // SetPressure records the shortage behind a node condition, or with "" that there is none.
 func (s *Store) SetPressure(kind v1.NodeConditionType, shortage string) {
-	condition := v1.NodeCondition{Type: kind, Status: v1.ConditionFalse, Message: shortage, LastTransitionTime: metav1.Now()}
+	condition := v1.NodeCondition{Type: kind, Status: v1.ConditionFalse, Reason: "NoShortage", Message: shortage, LastTransitionTime: metav1.Now()}
 	if shortage != "" {
-		condition.Status = v1.ConditionTrue
+		condition.Status, condition.Reason = v1.ConditionTrue, "Shortage"
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -23,6 +23,8 @@ func (s *Store) SetPressure(kind v1.NodeConditionType, shortage string) {
 	}
 	if old := s.pressure[kind]; old.Status == condition.Status {
 		condition.LastTransitionTime = old.LastTransitionTime
+	} else {
+		s.announceNode()
 	}
 	s.pressure[kind] = condition
 }
@@ -33,19 +35,23 @@ func (s *Store) pressureConditions() []v1.NodeCondition {
 	return slices.SortedFunc(maps.Values(s.pressure), func(a, b v1.NodeCondition) int { return cmp.Compare(a.Type, b.Type) })
 }
 
-func (e Endpoint) node() v1.Node {
-	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue}
+func (s *Store) readyCondition() v1.NodeCondition {
+	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "AgentReady"}
 	var problems []string
-	for part, problem := range e.Store.health() {
+	for part, problem := range s.health() {
 		if problem != "" {
-			ready.Status, problems = v1.ConditionFalse, append(problems, part+": "+problem)
+			ready.Status, ready.Reason, problems = v1.ConditionFalse, "AgentNotReady", append(problems, part+": "+problem)
 		}
 	}
 	slices.Sort(problems)
 	ready.Message = strings.Join(problems, "; ")
-	node := e.Node
+	return ready
+}
+
+// describeNode adds to a node what changes: its conditions and addresses.
+func (s *Store) describeNode(node v1.Node, ip string) v1.Node {
 	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	node.Status.Conditions = append(e.Store.pressureConditions(), ready)
-	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: e.NodeIP()}}
+	node.Status.Conditions = append(s.pressureConditions(), s.readyCondition())
+	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}, {Type: v1.NodeHostName, Address: node.Name}}
 	return node
 }

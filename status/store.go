@@ -10,40 +10,119 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// The reasons in a pod's status that have a meaning beyond display.
+const (
+	ReasonTerminating = "Terminating"
+	ReasonEvicted     = "Evicted"
+)
+
+// Stage says what the API server may be told of a pod.
+type Stage int
+
+const (
+	// Tentative is a status for the local endpoint only.
+	Tentative Stage = iota
+	// Observed is a status to report.
+	Observed
+	// Removed is the last status of a pod of which nothing is left on the node.
+	Removed
+)
+
+// Event is something that has befallen a pod, or one of its containers.
+type Event struct {
+	Pod                   *v1.Pod
+	Container             string
+	Type, Reason, Message string
+}
+
+type entry struct {
+	pod   *v1.Pod
+	stage Stage
+}
+
+// listener hears of changes after they are made. It must neither block nor call the Store.
+type listener interface {
+	podChanged(name types.NamespacedName)
+	nodeChanged()
+	record(event Event)
+}
+
 // Store keeps the newest status of each pod and of the node's parts. Its zero value is ready to use.
 type Store struct {
+	// listeners are added before anything runs.
+	listeners []listener
+
 	mu   sync.Mutex
-	pods map[types.UID]*v1.Pod
+	pods map[types.UID]entry
 	// problems has an entry for each part that has reported. It is "" for a healthy one.
 	problems map[string]string
 	pressure map[v1.NodeConditionType]v1.NodeCondition
 }
 
+func nameOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
+
 // SetPod publishes a pod with its status. The caller must not change it afterwards.
-func (s *Store) SetPod(pod *v1.Pod) {
+func (s *Store) SetPod(pod *v1.Pod, stage Stage) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.pods == nil {
-		s.pods = map[types.UID]*v1.Pod{}
+		s.pods = map[types.UID]entry{}
 	}
-	s.pods[pod.UID] = pod
+	s.pods[pod.UID] = entry{pod, stage}
+	s.mu.Unlock()
+	s.announcePod(pod)
 }
 
 // DeletePod forgets a pod that is gone.
 func (s *Store) DeletePod(uid types.UID) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	last := s.pods[uid].pod
 	delete(s.pods, uid)
+	s.mu.Unlock()
+	if last != nil {
+		s.announcePod(last)
+	}
+}
+
+func (s *Store) announcePod(pod *v1.Pod) {
+	for _, l := range s.listeners {
+		l.podChanged(nameOf(pod))
+	}
+}
+
+func (s *Store) announceNode() {
+	for _, l := range s.listeners {
+		l.nodeChanged()
+	}
+}
+
+// Record passes an event on. It never blocks.
+func (s *Store) Record(event Event) {
+	for _, l := range s.listeners {
+		l.record(event)
+	}
+}
+
+func (s *Store) entry(uid types.UID) entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pods[uid]
 }
 
 // Pods returns the pods by namespace, name and age. The caller must not change them.
 func (s *Store) Pods() []*v1.Pod {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.pods), func(a, b *v1.Pod) int {
+	pods := make([]*v1.Pod, 0, len(s.pods))
+	for _, e := range s.pods {
+		pods = append(pods, e.pod)
+	}
+	s.mu.Unlock()
+	slices.SortFunc(pods, func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
+	return pods
 }
 
 // SetHealth records why a part of the node, such as "runtime", does not work, or with nil that it does.
@@ -60,7 +139,10 @@ func (s *Store) SetHealth(part string, problem error) (changed bool) {
 	}
 	old, known := s.problems[part]
 	s.problems[part] = text
-	return !known || old != text
+	if changed = !known || old != text; changed {
+		s.announceNode()
+	}
+	return changed
 }
 
 func (s *Store) health() map[string]string {

@@ -17,9 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 
+	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/control"
 	"berth/gc"
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/imagearchive"
 	"berth/internal/imageledger"
 	"berth/internal/metrics"
@@ -86,7 +88,7 @@ func newAgent(s settings) (a *agent, err error) {
 	a = &agent{settings: s, log: s.logger(), status: &status.Store{}, metrics: metrics.New(), findIP: node.AddressSource(s.nodeIP)}
 	// containerd's client has a logger of its own, and repeats there the errors that it returns.
 	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
-	a.node.Name = s.nodeName
+	a.node.Name, a.node.Labels, a.node.Spec.Taints, a.node.Status.NodeInfo = s.nodeName, node.Labels(s.nodeName, s.nodeLabels), s.taints, node.Info()
 	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.eviction.Thresholds.Resources(s.root, s.maxPods); err != nil {
 		return nil, err
 	}
@@ -114,10 +116,21 @@ func (a *agent) sourceOptions() podconfig.Options {
 	return podconfig.Options{NodeName: a.nodeName, StateDir: filepath.Join(a.root, "sources"), Log: a.log}
 }
 
-func (a *agent) serve(ctx context.Context) error {
+func (a *agent) serve(ctx context.Context) (err error) {
 	options := a.sourceOptions()
 	options.ManifestPath, options.RescanInterval = a.manifestPath, a.fileFrequency
 	options.URL, options.URLHeader, options.PollInterval = a.manifestURL, a.urlHeader, a.httpFrequency
+	pods, update := access.Pods{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected()}, a.manager.Update
+	var cluster *member
+	if a.kubeconfig != "" {
+		if cluster, err = a.newMember(pods); err != nil {
+			return err
+		}
+		options.API, update = cluster.source, func(state desired.State) {
+			a.manager.Update(state)
+			cluster.publisher.Update(state)
+		}
+	}
 	sources, err := podconfig.New(options)
 	if err != nil {
 		return err
@@ -131,7 +144,7 @@ func (a *agent) serve(ctx context.Context) error {
 		return err
 	}
 	endpoint := status.Endpoint{Store: a.status, Node: a.node, NodeIP: a.findIP, Sources: sources.Reports, Metrics: a.metrics.Registry}
-	commands := control.Server{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected(), Restart: a.manager.Restart}
+	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
 	a.status.SetHealth(networkPart, errors.New("not checked yet"))
 	a.log.Info("agent started", "node", a.nodeName, "status", "http://"+listener.Addr().String())
 	defer a.log.Info("agent stopped; pods keep running")
@@ -139,8 +152,11 @@ func (a *agent) serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.serveHTTP(ctx, listener, endpoint.Handler()) })
 	group.Go(func() error { return commands.Serve(ctx, controlListener) })
+	if cluster != nil {
+		group.Go(func() error { return cluster.run(ctx, endpoint.Handler()) })
+	}
 	for _, loop := range []func(context.Context){
-		a.checkNetwork, a.importArchives, a.manager.Run, func(ctx context.Context) { sources.Run(ctx, a.manager.Update) },
+		a.checkNetwork, a.importArchives, a.manager.Run, func(ctx context.Context) { sources.Run(ctx, update) },
 	} {
 		group.Go(func() error {
 			loop(ctx)

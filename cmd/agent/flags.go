@@ -20,11 +20,12 @@ import (
 	"berth/internal/node"
 )
 
-const usage = `berth-agent runs Kubernetes pods from a manifest directory or URL, on containerd or Docker.
+const usage = `berth-agent runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.
 
 Usage:
   berth-agent [flags]                 run the agent; stopping it leaves the pods running
   berth-agent reset [flags]           stop every pod gracefully, and remove the pod network
+  berth-agent join URL [flags]        get this node's credentials from Berth's control plane
   berth-agent pods                    list the pods, with what they use and wait for
   berth-agent logs POD                show a container's output
   berth-agent exec POD -- COMMAND...  run a command in a container
@@ -36,6 +37,7 @@ const defaultRoot = "/var/lib/berth"
 type settings struct {
 	imageSettings
 	limitSettings
+	clusterSettings
 
 	cgroupDriver  string
 	manifestPath  string
@@ -93,6 +95,7 @@ func parseFlags(args []string) (settings, error) {
 	flags.DurationVar(&s.backOff.Start, "backoff-start", 10*time.Second, "first delay between restarts of a container, and between failed pulls")
 	flags.DurationVar(&s.backOff.Max, "backoff-max", 5*time.Minute, "longest such delay")
 	flags.DurationVar(&s.resync, "sync-frequency", time.Minute, "how often pods, leftovers and firewall rules are checked, as insurance")
+	s.clusterSettings.register(flags)
 	s.imageSettings.register(flags)
 	s.limitSettings.register(flags)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
@@ -145,7 +148,7 @@ func (s *settings) complete() (err error) {
 		return err
 	}
 	s.nodeName, err = node.Name(s.nodeName)
-	return errors.Join(err, s.imageSettings.complete(s.root), s.limitSettings.complete())
+	return errors.Join(err, s.imageSettings.complete(s.root), s.limitSettings.complete(), s.clusterSettings.complete(s.root))
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

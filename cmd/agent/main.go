@@ -1,4 +1,4 @@
-// Command agent is berth-agent: it runs the pods of a manifest directory or URL on containerd or Docker.
+// Command agent is berth-agent: it runs the pods of a manifest directory, a URL and an API server on containerd or Docker.
 package main
 
 import (
@@ -47,6 +47,8 @@ func dispatch(ctx context.Context, args []string) error {
 		return withAgent(args, func(a *agent) error { return a.serve(ctx) })
 	case "reset":
 		return withAgent(args, func(a *agent) error { return a.reset(ctx) })
+	case "join":
+		return join(ctx, args)
 	case "pods":
 		return listPods(ctx, args)
 	case "logs":

@@ -148,3 +148,13 @@ func open(path string) (*connection, error) {
 	}
 	return &connection{config: config, transport: transport, rest: client}, nil
 }
+
+// Unreachable tells a failure that says nothing about the request from the API server's verdict on it.
+func Unreachable(err error) bool {
+	var answer apierrors.APIStatus
+	if !errors.As(err, &answer) {
+		return err != nil
+	}
+	code := answer.Status().Code
+	return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusUnauthorized
+}

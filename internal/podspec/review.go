@@ -17,10 +17,15 @@ type Findings struct {
 	Warnings []string
 }
 
-// Review finds the fields that a pod sets and Berth does not honour.
-func Review(pod *v1.Pod) Findings {
+// Review finds the fields that a static pod sets and Berth does not honour.
+func Review(pod *v1.Pod) Findings { return review(support(), pod) }
+
+// ReviewAssigned is Review for a pod of an API server.
+func ReviewAssigned(pod *v1.Pod) Findings { return review(assignedSupport(), pod) }
+
+func review(table supportTable, pod *v1.Pod) Findings {
 	var findings Findings
-	findings.walk(support(), field.NewPath("spec"), reflect.ValueOf(pod.Spec))
+	findings.walk(table, field.NewPath("spec"), reflect.ValueOf(pod.Spec))
 	for i, container := range pod.Spec.Containers {
 		// The table goes by type, and on an init container this value makes a sidecar.
 		if IsSidecar(&container) && pod.Spec.RestartPolicy != v1.RestartPolicyAlways {
@@ -53,7 +58,7 @@ func (f *Findings) judge(table supportTable, rule rule, at *field.Path, value re
 		f.walk(table, at, value)
 		return
 	}
-	if len(rule.except) > 0 && slices.Contains(rule.except, fmt.Sprint(reflect.Indirect(value))) {
+	if rule.verdict == delegated || len(rule.except) > 0 && slices.Contains(rule.except, fmt.Sprint(reflect.Indirect(value))) {
 		return
 	}
 	if rule.verdict == warned {
@@ -77,10 +82,11 @@ func isCoreStruct(t reflect.Type) bool {
 type verdict string
 
 const (
-	honoured verdict = "honoured"
-	warned   verdict = "warned about"
-	refused  verdict = "refused"
-	unlisted verdict = "unlisted"
+	honoured  verdict = "honoured"
+	delegated verdict = "left to the control plane"
+	warned    verdict = "warned about"
+	refused   verdict = "refused"
+	unlisted  verdict = "unlisted"
 )
 
 // rule is the verdict on some fields of one type. A verdict other than honoured covers all below the field.

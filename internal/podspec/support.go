@@ -10,7 +10,31 @@ func refuse(fields, reason string, except ...string) rule {
 	return rule{verdict: refused, fields: fields, reason: reason, except: except}
 }
 
-const ownRestartPolicy = "the pod's restartPolicy applies to every container but a sidecar"
+const (
+	ownRestartPolicy = "the pod's restartPolicy applies to every container but a sidecar"
+	noOwner          = "projected files belong to root; use fsGroup"
+)
+
+// assignedDifferences go before the rules of support for a pod of an API server.
+func assignedDifferences() supportTable {
+	return supportTable{
+		"PodSpec": {
+			{verdict: delegated, fields: "nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup schedulerName " +
+				"preemptionPolicy priorityClassName serviceAccountName serviceAccount automountServiceAccountToken evictionResponders"},
+			warn("ephemeralContainers", "Berth does not start them"),
+		},
+		"VolumeProjection":              {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
+		"ServiceAccountTokenProjection": {honour("audience expirationSeconds path"), refuse("user", noOwner)},
+	}
+}
+
+func assignedSupport() supportTable {
+	table := support()
+	for owner, rules := range assignedDifferences() {
+		table[owner] = append(rules, table[owner]...)
+	}
+	return table
+}
 
 // support lists what Berth does with every field of a PodSpec. docs/pod-fields.md is generated from it.
 func support() supportTable {
@@ -18,7 +42,6 @@ func support() supportTable {
 		noScheduler = "a static pod is not scheduled"
 		noAPI       = "it needs an API server"
 		noDevices   = "Berth does not allocate devices"
-		noOwner     = "projected files belong to root; use fsGroup"
 		noSELinux   = "Berth does not label containers for SELinux"
 	)
 	windows := warn("windowsOptions", "it has no meaning on Linux")
@@ -64,9 +87,8 @@ func support() supportTable {
 		"AppArmorProfile": {honour("type localhostProfile")},
 		"Container": {
 			honour("name image imagePullPolicy command args workingDir env envFrom ports volumeMounts lifecycle resources securityContext " +
-				"startupProbe livenessProbe readinessProbe terminationMessagePath terminationMessagePolicy stdin tty"),
-			warn("stdinOnce", "nothing can attach to a container"),
-			warn("resizePolicy", "a changed spec replaces the pod"),
+				"startupProbe livenessProbe readinessProbe terminationMessagePath terminationMessagePolicy stdin stdinOnce tty"),
+			warn("resizePolicy", "a running container keeps its resources"),
 			refuse("restartPolicy", ownRestartPolicy, "Always"),
 			refuse("restartPolicyRules", ownRestartPolicy),
 			refuse("volumeDevices", "Berth has no block volumes"),

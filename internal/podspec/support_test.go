@@ -59,10 +59,8 @@ func TestEveryFieldHasExactlyOneVerdict(t *testing.T) {
 	}
 }
 
-func TestTheFieldTableInTheDocsIsCurrent(t *testing.T) {
-	const path, header = "../../docs/pod-fields.md", "| Type | Fields | Verdict | Why |\n|---|---|---|---|\n"
-	table, rows := support(), ""
-	walkTypes(table, func(owner reflect.Type) {
+func tableRows(table supportTable) (rows string) {
+	walkTypes(assignedSupport(), func(owner reflect.Type) {
 		for _, rule := range table[owner.Name()] {
 			verdict := string(rule.verdict)
 			if len(rule.except) > 0 {
@@ -71,6 +69,26 @@ func TestTheFieldTableInTheDocsIsCurrent(t *testing.T) {
 			rows += fmt.Sprintf("| %s | `%s` | %s | %s |\n", owner.Name(), strings.Join(strings.Fields(rule.fields), "`, `"), verdict, rule.reason)
 		}
 	})
+	return rows
+}
+
+func TestAnAssignedPodMayHaveWhatAControlPlaneAdds(t *testing.T) {
+	token := v1.VolumeProjection{ServiceAccountToken: &v1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(3607))}}
+	pod := &v1.Pod{Spec: v1.PodSpec{
+		ServiceAccountName: "default", Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}, PreemptionPolicy: new(v1.PreemptLowerPriority),
+		Volumes: []v1.Volume{{VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{Sources: []v1.VolumeProjection{token}}}}},
+	}}
+	if findings := ReviewAssigned(pod); len(findings.Refusals)+len(findings.Warnings) > 0 {
+		t.Errorf("assigned: %+v", findings)
+	}
+	if findings := Review(pod); len(findings.Refusals) != 1 || len(findings.Warnings) != 3 {
+		t.Errorf("static: %+v", findings)
+	}
+}
+
+func TestTheFieldTableInTheDocsIsCurrent(t *testing.T) {
+	const path, header = "../../docs/pod-fields.md", "| Type | Fields | Verdict | Why |\n|---|---|---|---|\n"
+	rows := tableRows(support()) + "\n## Pods from an API server\n\nThese rows replace those above.\n\n" + header + tableRows(assignedDifferences())
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

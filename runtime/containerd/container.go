@@ -31,6 +31,8 @@ const (
 	labelLayers = "io.berth.run.layers"
 	labelLog    = "io.berth.run.log"
 	labelStdin  = "io.berth.run.stdin"
+	// labelStdinOnce is there if the input closes after the first attach.
+	labelStdinOnce = "io.berth.run.stdinOnce"
 	// labelKeepLayers makes containerd's collector keep the image's layers, even if the image is removed.
 	labelKeepLayers = "containerd.io/gc.ref.snapshot." + snapshotter
 )
@@ -66,6 +68,9 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	record.Labels[labelLayers], record.Labels[labelKeepLayers], record.Labels[labelLog] = image.layers, image.layers, string(log)
 	if spec.Stdin {
 		record.Labels[labelStdin] = r.sandboxDir(spec.Labels.Pod.UID).path("stdin-" + spec.Labels.Name)
+	}
+	if spec.Stdin && spec.StdinOnce {
+		record.Labels[labelStdinOnce] = "true"
 	}
 	oci, err := r.ociSpec(ctx, &record, spec, image)
 	if err != nil {

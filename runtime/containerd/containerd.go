@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -89,6 +90,12 @@ func New(options Options) (*Runtime, error) {
 
 // Name implements runtime.Observer.
 func (r *Runtime) Name() string { return "containerd" }
+
+// Version implements runtime.Observer.
+func (r *Runtime) Version(ctx context.Context) (string, error) {
+	version, err := r.client.Version(ctx)
+	return strings.TrimPrefix(version.Version, "v"), classify(err)
+}
 
 // Close ends the connection. It leaves containers alone.
 func (r *Runtime) Close() error { return errors.Join(r.logs.Close(), r.client.Close()) }

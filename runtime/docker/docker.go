@@ -44,6 +44,12 @@ func New(options Options) (*Runtime, error) {
 // Name implements runtime.Observer.
 func (r *Runtime) Name() string { return "docker" }
 
+// Version implements runtime.Observer.
+func (r *Runtime) Version(ctx context.Context) (string, error) {
+	version, err := r.client.ServerVersion(ctx)
+	return version.Version, classify(err)
+}
+
 // Close ends the connection. It leaves containers alone.
 func (r *Runtime) Close() error { return r.client.Close() }
 

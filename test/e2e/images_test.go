@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -17,6 +18,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/desired"
+	"berth/internal/mailbox"
 	"berth/test/host"
 )
 
@@ -41,9 +44,14 @@ func TestPrivateRegistries(t *testing.T) {
 		agent := h.StartAgent("--backoff-start=1h", "--backoff-max=1h")
 		bySecret, byFile := podOf(h, "by-secret", pushDistinct(h, "team/one")), podOf(h, "by-file", pushDistinct(h, "two"))
 		bySecret.Spec.ImagePullSecrets = []v1.LocalObjectReference{{Name: "wrong"}, {Name: "right"}}
+		var stall atomic.Bool
+		stalled, release := mailbox.NewBell(), make(chan struct{})
 		h.Registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 			if user, password, _ := r.BasicAuth(); user == "robot" && password == "hunter2" {
 				return false
+			} else if password == "hunter2-not" && stall.Load() {
+				stalled.Ring()
+				<-release
 			}
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 			w.WriteHeader(http.StatusUnauthorized)
@@ -58,7 +66,13 @@ func TestPrivateRegistries(t *testing.T) {
 		h.Write(dir+"wrong.json", secret("wrong", "robot:hunter2-not"))
 		h.Apply(bySecret, byFile)
 		h.Contains(h.AwaitWaiting("by-secret", "ErrImagePull"), "Secret default/right is missing")
+		// The Secret comes while a pull without it is under way, whose failure must start no back-off.
+		stall.Store(true)
+		berth(h, "restart", "by-secret")
+		<-stalled
 		h.Write(dir+"right.json", secret("right", "robot:hunter2"))
+		h.AwaitFile("right.json", desired.OK)
+		close(release)
 		h.AwaitReady("by-secret")
 
 		h.AwaitWaiting("by-file", "ErrImagePull")

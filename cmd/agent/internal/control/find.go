@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/podspec"
-	"berth/runtime"
 )
 
 // findPod takes the name with or without the node's, and with or without NAMESPACE/.
@@ -40,23 +39,4 @@ func findContainer(pod *v1.Pod, name string) (string, error) {
 		return "", fmt.Errorf("pod %s has no container %q; it has %s", pod.Name, name, strings.Join(names, ", "))
 	}
 	return name, nil
-}
-
-// findRun takes as the previous run the one that the status shows as the last state.
-func findRun(pod *v1.Pod, observed runtime.Pod, name string, previous bool) (*runtime.Container, error) {
-	latest := observed.Latest(name)
-	if !previous && latest != nil && latest.State != runtime.Created {
-		return latest, nil
-	}
-	if !previous {
-		return nil, fmt.Errorf("container %s has not started: %s", name, why(pod))
-	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		for i, c := range observed.Containers {
-			if last := status.LastTerminationState.Terminated; status.Name == name && last != nil && strings.HasSuffix(last.ContainerID, "://"+c.ID) {
-				return &observed.Containers[i], nil
-			}
-		}
-	}
-	return nil, fmt.Errorf("no previous run of container %s is kept", name)
 }

@@ -11,21 +11,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/cmd/agent/internal/access"
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/mailbox"
 	"berth/runtime"
-	"berth/status"
 )
-
-const inspectTimeout = 5 * time.Second
 
 // Server answers the commands.
 type Server struct {
-	Store   *status.Store
-	Runtime runtime.Runtime
-	// Connected is closed once Runtime may be used.
-	Connected <-chan struct{}
-	Restart   func(types.UID) bool
+	access.Pods
+	Restart func(types.UID) bool
 }
 
 // Serve answers until ctx ends.
@@ -104,6 +100,9 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 		return result, err
 	}
 	if request.Restart {
+		if desired.Assigned(pod) && desired.Terminal(pod.Status.Phase) {
+			return result, fmt.Errorf("pod %s has finished, and a pod of the API server never runs again; create a new one", pod.Name)
+		}
 		if pod.DeletionTimestamp != nil || pod.Spec.RestartPolicy == "" || !s.Restart(pod.UID) {
 			return result, fmt.Errorf("pod %s cannot be restarted, as no source lists it", pod.Name)
 		}
@@ -113,38 +112,24 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 	if err != nil {
 		return result, err
 	}
-	observed, err := s.inspect(ctx, pod.UID)
-	if err != nil {
-		return result, err
-	}
-	switch latest := observed.Latest(name); {
-	case request.Logs != nil:
-		run, err := findRun(pod, observed, name, request.Logs.Previous)
+	if request.Logs != nil {
+		id, err := s.Run(ctx, pod, name, request.Logs.Previous)
 		if err != nil {
 			return result, err
 		}
-		return result, s.Runtime.Logs(ctx, run.ID, request.Logs.LogRequest, streams.stdout)
-	case request.Exec == nil:
+		return result, s.Runtime.Logs(ctx, id, request.Logs.LogRequest, streams.stdout)
+	}
+	if request.Exec == nil {
 		return result, errors.New("the running agent does not know this command; restart it after an upgrade")
-	case latest == nil || latest.State != runtime.Running:
-		return result, fmt.Errorf("container %s is not running: %s", name, why(pod))
-	default:
-		exec := runtime.ExecRequest{Command: request.Exec.Command, Stdout: streams.stdout, Stderr: streams.stderr, TTY: request.Exec.TTY, Resize: streams.resize}
-		if request.Exec.Stdin {
-			exec.Stdin = streams.stdin
-		}
-		result.ExitCode, err = s.Runtime.Exec(ctx, latest.ID, exec)
+	}
+	id, err := s.Running(ctx, pod, name)
+	if err != nil {
 		return result, err
 	}
-}
-
-func (s Server) inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
-	select {
-	case <-s.Connected:
-	default:
-		return runtime.Pod{}, runtime.ErrUnavailable
+	exec := runtime.ExecRequest{Command: request.Exec.Command, Stdout: streams.stdout, Stderr: streams.stderr, TTY: request.Exec.TTY, Resize: streams.resize}
+	if request.Exec.Stdin {
+		exec.Stdin = streams.stdin
 	}
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-	defer cancel()
-	return s.Runtime.Inspect(ctx, uid)
+	result.ExitCode, err = s.Runtime.Exec(ctx, id, exec)
+	return result, err
 }

@@ -46,6 +46,16 @@ type span struct {
 
 // Read writes the selected lines. A follower that falls behind by all the files goes on with the oldest that is left.
 func (k *Keeper) Read(ctx context.Context, log Log, selection runtime.LogRequest, to io.Writer) error {
+	return k.read(ctx, log, selection, to, nil)
+}
+
+// FollowNew writes the output that comes after it has called begun, even from the middle of a line.
+func (k *Keeper) FollowNew(ctx context.Context, log Log, to io.Writer, begun func()) error {
+	return k.read(ctx, log, runtime.LogRequest{Follow: true}, to, begun)
+}
+
+// read passes over all that is there at first, if it has a function to call afterwards.
+func (k *Keeper) read(ctx context.Context, log Log, selection runtime.LogRequest, to io.Writer, skipped func()) error {
 	p := k.pumpFor(log)
 	if p == nil {
 		// A finished log reads as one whose pump has closed.
@@ -58,7 +68,10 @@ func (k *Keeper) Read(ctx context.Context, log Log, selection runtime.LogRequest
 	for at := (cursor{}); ; {
 		finished := p.closed()
 		spans, grown, err := p.open(&at)
-		if err == nil {
+		if skipped != nil {
+			skipped()
+			skipped = nil
+		} else if err == nil {
 			err = out.print(spans)
 		}
 		for _, s := range spans {

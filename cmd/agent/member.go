@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+
+	"berth/cmd/agent/internal/access"
+	"berth/cmd/agent/internal/agentport"
+	"berth/internal/apiclient"
+	"berth/internal/credential"
+	"berth/podconfig"
+	"berth/status"
+)
+
+// member is the wiring of a node that has an API server.
+type member struct {
+	source    podconfig.APIOptions
+	publisher *status.Publisher
+	port      agentport.Server
+	// listener is nil if the port is off.
+	listener net.Listener
+}
+
+func (a *agent) newMember(pods access.Pods) (m *member, err error) {
+	// Kubernetes' libraries repeat in their own log the errors that they return.
+	klog.SetLogger(logr.Discard())
+	client := apiclient.New(a.kubeconfig)
+	serving := &credential.Serving{Client: client, Node: a.nodeName, CertFile: a.certFile, KeyFile: a.keyFile, Log: a.log}
+	m = &member{port: agentport.Server{
+		Pods: pods, Guard: agentport.Guard{Client: client, Node: a.nodeName, ClientCAFile: a.clientCAFile},
+		Certificate: serving.Certificate, Node: a.nodeName, Root: a.root, Log: a.log,
+	}}
+	if a.port != 0 {
+		host := ""
+		if a.address.IsValid() {
+			host = a.address.String()
+		}
+		if m.listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(int(a.port)))); err != nil {
+			return nil, fmt.Errorf("%w; choose another --port", err)
+		}
+	}
+	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.port)
+	m.publisher = status.NewPublisher(status.PublisherOptions{
+		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, Log: a.log,
+		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
+	})
+	m.source = podconfig.APIOptions{Client: client, Cache: a.offlineCache, TokenMaxAge: a.tokenMaxAge, Observer: m.publisher}
+	return m, nil
+}
+
+func (m *member) run(ctx context.Context, endpoint http.Handler) error {
+	group, ctx := errgroup.WithContext(ctx)
+	if m.listener != nil {
+		group.Go(func() error { return m.port.Serve(ctx, m.listener, endpoint) })
+	}
+	group.Go(func() error {
+		credential.KeepRenewed(ctx, m.source.Client, m.port.Log)
+		return nil
+	})
+	m.publisher.Run(ctx)
+	return group.Wait()
+}
+
+// runtimeVersion gives up soon, as the Lease waits for it.
+func runtimeVersion(ctx context.Context, pods access.Pods) string {
+	if !pods.Reachable() {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	version, err := pods.Runtime.Version(ctx)
+	if err != nil {
+		return ""
+	}
+	return pods.Runtime.Name() + "://" + version
+}

@@ -1,0 +1,44 @@
+// Package credential gets a node's certificates from Berth's control plane, and renews them.
+package credential
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"berth/internal/trust"
+)
+
+// The files of a node that has joined, relative to its root folder. They are a stored format.
+const (
+	kubeconfigFile  = "kubeconfig"
+	keyFile         = "pki/node.key"
+	certificateFile = "pki/node.crt"
+	authorityFile   = "pki/ca.crt"
+)
+
+// Kubeconfig is the path of the file that Join writes.
+func Kubeconfig(root string) string { return filepath.Join(root, kubeconfigFile) }
+
+func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, error) {
+	parsed, err := keyutil.ParsePrivateKeyPEM(keyPEM)
+	key, signs := parsed.(crypto.Signer)
+	if err != nil || !signs {
+		return trust.Request{}, fmt.Errorf("the node's key is damaged; remove %s and the Node, and join again", keyFile)
+	}
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	return trust.Request{Node: node, Usage: usage, CSR: string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))}, err
+}
+
+// renewalTime leaves a third of a certificate's life for retries. It counts from the receipt, as NotBefore is set back.
+func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
+	life := min(certificate.NotAfter.Sub(received), certificate.NotAfter.Sub(certificate.NotBefore))
+	return received.Add(max(life/3*2, time.Second))
+}

@@ -1,0 +1,146 @@
+package status
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"berth/internal/apiclient"
+	"berth/internal/desired"
+	"berth/internal/mailbox"
+)
+
+const (
+	// statusWriters is how many pods are written at once. One pod is never written twice at once.
+	statusWriters = 8
+	// quietFailures are not logged, as a conflict or a lagging watch passes by itself.
+	quietFailures = 4
+)
+
+// PublisherOptions are a Publisher's collaborators.
+type PublisherOptions struct {
+	Client *apiclient.Client
+	Store  *Store
+	// Node is the node as it is first registered, without conditions and addresses.
+	Node   v1.Node
+	NodeIP func() string
+	// RuntimeVersion is "" while the runtime cannot be asked.
+	RuntimeVersion func(context.Context) string
+	Log            *slog.Logger
+}
+
+// Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,
+// mirror pods, final deletions and Events. It compares states, so nothing is lost while the API server is away.
+type Publisher struct {
+	PublisherOptions
+	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	remote   remotePods
+	events   *recorder
+	nodeNews mailbox.Bell
+
+	mu      sync.Mutex
+	wanted  *desired.State
+	nodeUID types.UID
+}
+
+// NewPublisher must be called before the Store is used.
+func NewPublisher(options PublisherOptions) *Publisher {
+	p := &Publisher{
+		PublisherOptions: options, nodeNews: mailbox.NewBell(), events: newRecorder(options.Client, options.Node.Name, options.Log),
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
+	}
+	options.Store.listeners = append(options.Store.listeners, p)
+	return p
+}
+
+// Run works until ctx ends.
+func (p *Publisher) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer p.queue.ShutDown()
+	running.Go(func() { p.events.run(ctx) })
+	for range statusWriters {
+		running.Go(func() {
+			for p.syncNext(ctx) {
+			}
+		})
+	}
+	p.keepNode(ctx)
+}
+
+func (p *Publisher) syncNext(ctx context.Context) (more bool) {
+	name, stopped := p.queue.Get()
+	if stopped || ctx.Err() != nil {
+		return false
+	}
+	defer p.queue.Done(name)
+	if err := p.sync(ctx, name); err == nil {
+		p.queue.Forget(name)
+	} else if p.queue.AddRateLimited(name); p.queue.NumRequeues(name) == quietFailures+1 && !apiclient.Unreachable(err) {
+		p.Log.Warn("cannot report a pod to the API server, and will keep trying", "pod", name.String(), "error", err)
+	}
+	return true
+}
+
+// Update tells which static pods need a mirror pod. It never blocks.
+func (p *Publisher) Update(state desired.State) {
+	p.mu.Lock()
+	p.wanted = &state
+	p.mu.Unlock()
+	for _, name := range p.remote.mirrors() {
+		p.queue.Add(name)
+	}
+	p.revisitStatic()
+}
+
+func (p *Publisher) revisitStatic() {
+	wanted, _ := p.context()
+	if wanted == nil {
+		return
+	}
+	for _, pod := range wanted.Pods {
+		if !desired.Assigned(pod) {
+			p.queue.Add(nameOf(pod))
+		}
+	}
+}
+
+func (p *Publisher) context() (wanted *desired.State, nodeUID types.UID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.wanted, p.nodeUID
+}
+
+// Listed takes all of the node's pods as the API server has them. It follows each reconnection, so all is compared again.
+func (p *Publisher) Listed(pods []*v1.Pod) {
+	p.remote.replace(pods)
+	for _, pod := range pods {
+		p.queue.Add(nameOf(pod))
+	}
+	p.revisitStatic()
+	p.nodeNews.Ring()
+	p.events.resume.Ring()
+}
+
+// Changed takes a new version of a pod.
+func (p *Publisher) Changed(pod *v1.Pod) {
+	p.remote.put(pod)
+	p.queue.Add(nameOf(pod))
+}
+
+// Deleted takes the last version of a pod.
+func (p *Publisher) Deleted(last *v1.Pod) {
+	p.remote.remove(last)
+	p.queue.Add(nameOf(last))
+}
+
+func (p *Publisher) podChanged(name types.NamespacedName) { p.queue.Add(name) }
+
+func (p *Publisher) nodeChanged() { p.nodeNews.Ring() }
+
+func (p *Publisher) record(event Event) { p.events.add(event) }

@@ -1,0 +1,176 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/apiclient"
+)
+
+// The kubelet's periods, which node controllers expect.
+const (
+	leaseSeconds   = 40
+	renewEvery     = 10 * time.Second
+	heartbeatEvery = 5 * time.Minute
+)
+
+// startPatience is how long a starting agent may take to get ready, before it reports a node that was ready as not.
+const startPatience = 5 * time.Second
+
+// keepNode registers the node, reports its changes and renews its Lease.
+func (p *Publisher) keepNode(ctx context.Context) {
+	p.awaitReadiness(ctx)
+	var lease *coordinationv1.Lease
+	for failures := 0; ctx.Err() == nil; {
+		node, err := p.syncNode(ctx)
+		if node != nil {
+			var leaseErr error
+			lease, leaseErr = p.renewLease(ctx, node, lease)
+			err = errors.Join(err, leaseErr)
+		}
+		wait := renewEvery
+		if failures++; err == nil {
+			failures = 0
+		} else if wait = min(2*apiclient.Retry(failures), renewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
+			p.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-p.nodeNews:
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (p *Publisher) awaitReadiness(ctx context.Context) {
+	for patience := time.After(startPatience); p.Store.readyCondition().Status != v1.ConditionTrue; {
+		select {
+		case <-p.nodeNews:
+		case <-patience:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// syncNode returns the stored node if there is one, even with an error.
+func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
+	nodes, ours := p.Client.Nodes(), p.Store.describeNode(p.Node, p.NodeIP())
+	stored, err := nodes.Get(ctx, ours.Name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	ours.Status.NodeInfo.ContainerRuntimeVersion = p.RuntimeVersion(ctx)
+	if err != nil {
+		ours.Status = mergeNodeStatus(v1.NodeStatus{}, ours.Status, time.Now())
+		if stored, err = nodes.Create(ctx, &ours); err != nil {
+			return nil, err
+		}
+		p.Log.Info("registered the node")
+		p.events.addForNode(v1.EventTypeNormal, "Registered", "the node has registered")
+	}
+	p.noteRegistration(stored)
+
+	labels := map[string]string{}
+	maps.Copy(labels, stored.Labels)
+	maps.Copy(labels, ours.Labels)
+	next := *stored
+	if next.Status = mergeNodeStatus(stored.Status, ours.Status, time.Now()); !equality.Semantic.DeepEqual(next.Status, stored.Status) {
+		written, err := nodes.UpdateStatus(ctx, &next)
+		if err != nil {
+			return stored, err
+		}
+		p.announceConditions(stored.Status.Conditions, next.Status.Conditions)
+		next = *written
+	}
+	if !maps.Equal(labels, stored.Labels) {
+		next.Labels = labels
+		_, err = nodes.Update(ctx, &next)
+	}
+	return stored, err
+}
+
+// noteRegistration lets the mirror pods be made, which name the node as their owner.
+func (p *Publisher) noteRegistration(node *v1.Node) {
+	p.mu.Lock()
+	changed := p.nodeUID != node.UID
+	p.nodeUID = node.UID
+	p.mu.Unlock()
+	if changed {
+		p.revisitStatic()
+	}
+}
+
+func (p *Publisher) announceConditions(before, after []v1.NodeCondition) {
+	for _, c := range after {
+		if slices.ContainsFunc(before, func(old v1.NodeCondition) bool { return old.Type == c.Type && old.Status != c.Status }) {
+			kind := v1.EventTypeWarning
+			if (c.Type == v1.NodeReady) == (c.Status == v1.ConditionTrue) {
+				kind = v1.EventTypeNormal
+			}
+			p.events.addForNode(kind, c.Reason, cmp.Or(c.Message, string(c.Type)+" is now "+string(c.Status)))
+		}
+	}
+}
+
+// mergeNodeStatus is pure. It keeps others' conditions and resources, and changes nothing between heartbeats unless the node has.
+func mergeNodeStatus(old, ours v1.NodeStatus, now time.Time) v1.NodeStatus {
+	merged, stamp := old, metav1.NewTime(now).Rfc3339Copy()
+	merged.Addresses, merged.DaemonEndpoints, merged.NodeInfo = ours.Addresses, ours.DaemonEndpoints, ours.NodeInfo
+	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(ours.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
+	merged.Capacity, merged.Allocatable = overlay(old.Capacity, ours.Capacity), overlay(old.Allocatable, ours.Allocatable)
+	// A node controller adds this one as Unknown to a silent node, and Berth has no measure to put in its place.
+	merged.Conditions = slices.DeleteFunc(slices.Clone(old.Conditions), func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodePIDPressure && c.Status == v1.ConditionUnknown
+	})
+	for _, c := range ours.Conditions {
+		c.LastHeartbeatTime, c.LastTransitionTime = stamp, stamp
+		i := slices.IndexFunc(merged.Conditions, func(o v1.NodeCondition) bool { return o.Type == c.Type })
+		if i < 0 {
+			merged.Conditions = append(merged.Conditions, c)
+			continue
+		}
+		if before := merged.Conditions[i]; before.Status == c.Status {
+			c.LastTransitionTime = before.LastTransitionTime
+			if before.Reason == c.Reason && before.Message == c.Message && now.Sub(before.LastHeartbeatTime.Time).Abs() < heartbeatEvery {
+				c.LastHeartbeatTime = before.LastHeartbeatTime
+			}
+		}
+		merged.Conditions[i] = c
+	}
+	return merged
+}
+
+func overlay(below, above v1.ResourceList) v1.ResourceList {
+	merged := v1.ResourceList{}
+	maps.Copy(merged, below)
+	maps.Copy(merged, above)
+	return merged
+}
+
+// renewLease returns the lease to renew next time, or nil if that must be read again.
+func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordinationv1.Lease) (_ *coordinationv1.Lease, err error) {
+	leases := p.Client.NodeLeases()
+	write := leases.Update
+	if lease == nil {
+		if lease, err = leases.Get(ctx, node.Name); apierrors.IsNotFound(err) {
+			lease, write = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1.NamespaceNodeLease, Name: node.Name}}, leases.Create
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &node.Name, new(int32(leaseSeconds)), new(metav1.NowMicro())
+	return write(ctx, lease)
+}

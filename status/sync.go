@@ -1,0 +1,116 @@
+package status
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/desired"
+)
+
+// sync makes the one write that a pod's name needs next. The watch's news of it brings the name up again.
+func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
+	remote, listed := p.remote.get(name)
+	if !listed {
+		return nil
+	}
+	if remote.pod == nil {
+		return p.createMirror(ctx, name)
+	}
+	if static, isMirror := mirrored(remote.pod); isMirror {
+		return p.syncMirror(ctx, remote, static)
+	}
+	local := p.Store.entry(remote.pod.UID)
+	// A restored store can take a deletion back. The pod then starts again, and must not be reported as finished.
+	if local.stage == Tentative || local.pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
+		return nil
+	}
+	if err := p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil {
+		return err
+	}
+	if local.stage == Removed && remote.pod.DeletionTimestamp != nil {
+		return p.deleteNow(ctx, remote.pod)
+	}
+	return nil
+}
+
+// writeStatus sends the UID and the resource version along, so it lands neither on another pod nor over another's write.
+func (p *Publisher) writeStatus(ctx context.Context, remote remotePod, status v1.PodStatus) error {
+	status, err := asStored(status)
+	if err != nil || equality.Semantic.DeepEqual(status, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(status, *remote.answered) {
+		return err
+	}
+	pods := p.Client.Pods(remote.pod.Namespace)
+	written, err := pods.UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
+	switch {
+	case err == nil:
+		p.remote.refresh(remotePod{pod: written, list: remote.list, answered: &status})
+	case apierrors.IsNotFound(err):
+		return nil
+	case apierrors.IsConflict(err):
+		// The watch may be slow to bring the newer version.
+		if newer, err := pods.Get(ctx, remote.pod.Name); err == nil {
+			p.remote.refresh(remotePod{pod: newer, list: remote.list})
+		}
+	}
+	return err
+}
+
+// asStored cuts a status's times to whole seconds, as the API server will.
+func asStored(status v1.PodStatus) (stored v1.PodStatus, err error) {
+	raw, err := status.Marshal()
+	if err == nil {
+		err = stored.Unmarshal(raw)
+	}
+	return stored, err
+}
+
+func (p *Publisher) deleteNow(ctx context.Context, pod *v1.Pod) error {
+	// Only its finalizers hold such a pod.
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
+		return nil
+	}
+	err := p.Client.Pods(pod.Namespace).DeleteNow(ctx, pod)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, wanted *desired.State) {
+	if wanted, _ = p.context(); wanted != nil {
+		for _, pod := range wanted.Pods {
+			if nameOf(pod) == name && !desired.Assigned(pod) {
+				return pod, wanted
+			}
+		}
+	}
+	return nil, wanted
+}
+
+func (p *Publisher) createMirror(ctx context.Context, name types.NamespacedName) error {
+	static, _ := p.staticNamed(name)
+	_, nodeUID := p.context()
+	if static == nil || nodeUID == "" {
+		return nil
+	}
+	_, err := p.Client.Pods(name.Namespace).Create(ctx, mirrorOf(static, nodeUID))
+	return err
+}
+
+func (p *Publisher) syncMirror(ctx context.Context, remote remotePod, uid types.UID) error {
+	static, wanted := p.staticNamed(nameOf(remote.pod))
+	local := p.Store.entry(uid)
+	switch {
+	case wanted == nil:
+		return nil
+	case mirrorIsStale(remote.pod, static, local, *wanted):
+		return p.deleteNow(ctx, remote.pod)
+	case local.stage == Tentative:
+		return nil
+	}
+	return p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, remote.pod.Generation))
+}
