@@ -86,7 +86,7 @@ func TestANodeIsWrittenOnlyForAChangeOrAHeartbeat(t *testing.T) {
 	if !equality.Semantic.DeepEqual(stored, mergeNodeStatus(stored, ours, second(299).Time)) {
 		t.Error("an unchanged node is written")
 	}
-	if ready := mergeNodeStatus(stored, ours, second(0).Add(5*time.Minute)).Conditions[1]; ready.LastHeartbeatTime != second(300) || ready.LastTransitionTime != second(0) {
+	if ready := mergeNodeStatus(stored, ours, second(0).Add(5*time.Minute)).Conditions[1]; !ready.LastHeartbeatTime.Equal(new(second(300))) || !ready.LastTransitionTime.Equal(new(second(0))) {
 		t.Errorf("the heartbeat is %+v", ready)
 	}
 }
