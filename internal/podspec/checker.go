@@ -6,75 +6,26 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/apifield"
 )
 
-// checker collects validation errors.
+// checker collects the errors of one pod or pod template.
 type checker struct {
-	errs field.ErrorList
+	apifield.Checker
+	// onNode adds the checks that Kubernetes' API leaves to the node, such as that of an image's name.
+	onNode bool
+	// template is set where a pod is still to be made from the spec.
+	template bool
 }
 
-func (c *checker) add(errs ...*field.Error) { c.errs = append(c.errs, errs...) }
-
-// invalid reports the complaints of a k8s.io/apimachinery validation function.
-func invalid[T ~string | ~int32 | ~int64](c *checker, at *field.Path, value T, complaints ...string) {
-	for _, complaint := range complaints {
-		c.add(field.Invalid(at, value, complaint))
+// byNode returns a format that only a node enforces.
+func (c *checker) byNode(format func(string) []string) func(string) []string {
+	if c.onNode {
+		return format
 	}
-}
-
-// require reports an empty value, and returns whether there is one.
-func (c *checker) require(at *field.Path, value string) bool {
-	if value == "" {
-		c.add(field.Required(at, ""))
-	}
-	return value != ""
-}
-
-// named checks a required value against its format.
-func (c *checker) named(at *field.Path, value string, format func(string) []string) {
-	if c.require(at, value) {
-		invalid(c, at, value, format(value)...)
-	}
-}
-
-// optional checks a value against its format if it is set.
-func (c *checker) optional(at *field.Path, value string, format func(string) []string) {
-	if value != "" {
-		invalid(c, at, value, format(value)...)
-	}
-}
-
-func (c *checker) unique(at *field.Path, value string, seen sets.Set[string]) {
-	if seen.Has(value) {
-		c.add(field.Duplicate(at, value))
-	}
-	seen.Insert(value)
-}
-
-func (c *checker) forbidIf(forbidden bool, at *field.Path, detail string) {
-	if forbidden {
-		c.add(field.Forbidden(at, detail))
-	}
-}
-
-func oneOf[T ~string](c *checker, at *field.Path, value T, allowed ...T) {
-	if !slices.Contains(allowed, value) {
-		c.add(field.NotSupported(at, string(value), allowed))
-	}
-}
-
-func oneOfIfSet[T ~string](c *checker, at *field.Path, value *T, allowed ...T) {
-	if value != nil {
-		oneOf(c, at, *value, allowed...)
-	}
-}
-
-func nonNegative[T ~int32 | ~int64](c *checker, at *field.Path, value T) {
-	if value < 0 {
-		invalid(c, at, value, "must be greater than or equal to 0")
-	}
+	return func(string) []string { return nil }
 }
 
 // exactlyOne checks a union: a struct of pointers of which one must be set.
@@ -91,9 +42,9 @@ func exactlyOne[Union any](c *checker, at *field.Path, union *Union) {
 	}
 	switch {
 	case len(set) == 0:
-		c.add(field.Required(at, "must specify one of: "+strings.Join(members, ", ")))
+		c.Add(field.Required(at, "must specify one of: "+strings.Join(members, ", ")))
 	case len(set) > 1:
-		c.add(field.Forbidden(at, "may not specify more than one of: "+strings.Join(set, ", ")))
+		c.Add(field.Forbidden(at, "may not specify more than one of: "+strings.Join(set, ", ")))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 )
 
 // Containers yields the init containers and then the regular ones.
@@ -66,4 +67,22 @@ func Hostname(pod *v1.Pod) string {
 		return pod.Spec.Hostname
 	}
 	return strings.TrimRight(pod.Name[:min(len(pod.Name), validation.DNS1123LabelMaxLength)], "-.")
+}
+
+// AffinityTerms lists the terms of the pod's affinity and anti-affinity to other pods, required and preferred.
+func AffinityTerms(spec *v1.PodSpec) []v1.PodAffinityTerm {
+	var terms []v1.PodAffinityTerm
+	for _, rules := range podAffinities(spec) {
+		terms = append(terms, rules.RequiredDuringSchedulingIgnoredDuringExecution...)
+		for _, weighted := range rules.PreferredDuringSchedulingIgnoredDuringExecution {
+			terms = append(terms, weighted.PodAffinityTerm)
+		}
+	}
+	return terms
+}
+
+// podAffinities returns the affinity and then the anti-affinity, which have the same fields.
+func podAffinities(spec *v1.PodSpec) [2]v1.PodAffinity {
+	affinity := ptr.Deref(spec.Affinity, v1.Affinity{})
+	return [2]v1.PodAffinity{ptr.Deref(affinity.PodAffinity, v1.PodAffinity{}), v1.PodAffinity(ptr.Deref(affinity.PodAntiAffinity, v1.PodAntiAffinity{}))}
 }

@@ -1,8 +1,14 @@
 package podspec
 
 import (
+	"strings"
+
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"berth/internal/apifield"
 )
 
 // CriticalPriority and above is never evicted, and admitted under pressure.
@@ -78,4 +84,18 @@ func QOSClass(spec *v1.PodSpec) v1.PodQOSClass {
 		return v1.PodQOSGuaranteed
 	}
 	return v1.PodQOSBurstable
+}
+
+// ValidateQuantity checks an amount of a resource, be it a container's or a node's.
+func ValidateQuantity(at *field.Path, name v1.ResourceName, quantity resource.Quantity) field.ErrorList {
+	c := &checker{}
+	apifield.InvalidIf(c, quantity.Sign() < 0, at, quantity.String(), "must be greater than or equal to 0")
+	countable := name == v1.ResourcePods || isExtended(name)
+	apifield.InvalidIf(c, countable && quantity.MilliValue()%1000 != 0, at, quantity.String(), "must be a whole number")
+	return c.Errors
+}
+
+// isExtended reports whether a resource is a vendor's, such as example.com/gpu.
+func isExtended(name v1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
 }

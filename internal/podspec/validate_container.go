@@ -10,19 +10,20 @@ import (
 	"github.com/distribution/reference"
 	"github.com/moby/sys/signal"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/apifield"
 )
 
 func (c *checker) container(at *field.Path, spec *v1.PodSpec, container *v1.Container, volumes sets.Set[string]) {
-	c.named(at.Child("name"), container.Name, validation.IsDNS1123Label)
-	c.named(at.Child("image"), container.Image, isImageReference)
-	oneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
-	oneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy,
+	c.Named(at.Child("name"), container.Name, validation.IsDNS1123Label)
+	c.Named(at.Child("image"), container.Image, isImageReference)
+	apifield.OneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
+	apifield.OneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy,
 		v1.TerminationMessageReadFile, v1.TerminationMessageFallbackToLogsOnError)
-	oneOfIfSet(c, at.Child("restartPolicy"), container.RestartPolicy,
+	apifield.OneOfIfSet(c, at.Child("restartPolicy"), container.RestartPolicy,
 		v1.ContainerRestartPolicyAlways, v1.ContainerRestartPolicyOnFailure, v1.ContainerRestartPolicyNever)
 	c.env(at, container)
 	c.resources(at.Child("resources"), container.Resources)
@@ -36,7 +37,7 @@ func (c *checker) container(at *field.Path, spec *v1.PodSpec, container *v1.Cont
 		c.hook(at.Child("postStart"), hooks.PostStart, *spec.TerminationGracePeriodSeconds)
 		c.hook(at.Child("preStop"), hooks.PreStop, *spec.TerminationGracePeriodSeconds)
 		if hooks.StopSignal != nil {
-			c.named(at.Child("stopSignal"), string(*hooks.StopSignal), isSignal)
+			c.Named(at.Child("stopSignal"), string(*hooks.StopSignal), isSignal)
 		}
 	}
 }
@@ -55,35 +56,23 @@ func isSignal(name string) []string {
 	return nil
 }
 
-func (c *checker) portNumber(at *field.Path, port int32) {
-	invalid(c, at, port, validation.IsValidPortNum(int(port))...)
-}
-
-func (c *checker) portNumberOrName(at *field.Path, port intstr.IntOrString) {
-	if port.Type == intstr.Int {
-		c.portNumber(at, port.IntVal)
-	} else {
-		c.named(at, port.StrVal, validation.IsValidPortName)
-	}
-}
-
 func (c *checker) ports(at *field.Path, ports []v1.ContainerPort, hostNetwork bool, hostPorts sets.Set[string]) {
 	names := sets.New[string]()
 	for i, port := range ports {
 		at := at.Index(i)
 		if port.Name != "" {
-			c.named(at.Child("name"), port.Name, validation.IsValidPortName)
-			c.unique(at.Child("name"), port.Name, names)
+			c.Named(at.Child("name"), port.Name, validation.IsValidPortName)
+			c.Unique(at.Child("name"), port.Name, names)
 		}
-		c.portNumber(at.Child("containerPort"), port.ContainerPort)
-		oneOf(c, at.Child("protocol"), port.Protocol, v1.ProtocolTCP, v1.ProtocolUDP, v1.ProtocolSCTP)
-		c.optional(at.Child("hostIP"), port.HostIP, isIP)
+		c.PortNumber(at.Child("containerPort"), port.ContainerPort)
+		apifield.OneOf(c, at.Child("protocol"), port.Protocol, v1.ProtocolTCP, v1.ProtocolUDP, v1.ProtocolSCTP)
+		c.Optional(at.Child("hostIP"), port.HostIP, isIP)
 		if port.HostPort != 0 {
-			c.portNumber(at.Child("hostPort"), port.HostPort)
-			c.unique(at.Child("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort), hostPorts)
+			c.PortNumber(at.Child("hostPort"), port.HostPort)
+			c.Unique(at.Child("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort), hostPorts)
 		}
-		if hostNetwork && port.HostPort != port.ContainerPort {
-			invalid(c, at.Child("hostPort"), port.HostPort, "must match containerPort when hostNetwork is true")
+		if hostNetwork && port.HostPort != 0 && port.HostPort != port.ContainerPort {
+			apifield.Invalid(c, at.Child("hostPort"), port.HostPort, "must match containerPort when hostNetwork is true")
 		}
 	}
 }
@@ -92,19 +81,19 @@ func (c *checker) mounts(at *field.Path, container *v1.Container, volumes sets.S
 	targets := sets.New[string]()
 	for i, mount := range container.VolumeMounts {
 		at := at.Index(i)
-		if c.require(at.Child("name"), mount.Name) && !volumes.Has(mount.Name) {
-			invalid(c, at.Child("name"), mount.Name, "no volume has this name; add it to spec.volumes")
+		if c.Require(at.Child("name"), mount.Name) && !volumes.Has(mount.Name) {
+			apifield.Invalid(c, at.Child("name"), mount.Name, "no volume has this name; add it to spec.volumes")
 		}
-		if c.require(at.Child("mountPath"), mount.MountPath) {
-			c.unique(at.Child("mountPath"), path.Join("/", mount.MountPath), targets)
+		if c.Require(at.Child("mountPath"), mount.MountPath) {
+			c.Unique(at.Child("mountPath"), path.Join("/", mount.MountPath), targets)
 		}
-		c.optional(at.Child("subPath"), mount.SubPath, descendingPath)
-		c.optional(at.Child("subPathExpr"), mount.SubPathExpr, descendingPath)
-		c.forbidIf(mount.SubPath != "" && mount.SubPathExpr != "", at.Child("subPathExpr"), "may not be set together with subPath")
+		c.Optional(at.Child("subPath"), mount.SubPath, descendingPath)
+		c.Optional(at.Child("subPathExpr"), mount.SubPathExpr, descendingPath)
+		c.ForbidIf(mount.SubPath != "" && mount.SubPathExpr != "", at.Child("subPathExpr"), "may not be set together with subPath")
 		if mode := mount.MountPropagation; mode != nil {
 			at := at.Child("mountPropagation")
-			oneOf(c, at, *mode, v1.MountPropagationNone, v1.MountPropagationHostToContainer, v1.MountPropagationBidirectional)
-			c.forbidIf(*mode == v1.MountPropagationBidirectional && !IsPrivileged(container), at, "Bidirectional needs a privileged container")
+			apifield.OneOf(c, at, *mode, v1.MountPropagationNone, v1.MountPropagationHostToContainer, v1.MountPropagationBidirectional)
+			c.ForbidIf(*mode == v1.MountPropagationBidirectional && !IsPrivileged(container), at, "Bidirectional needs a privileged container")
 		}
 	}
 }
@@ -115,7 +104,7 @@ func (c *checker) resources(at *field.Path, resources v1.ResourceRequirements) {
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		request := resources.Requests[name]
 		if limit, limited := resources.Limits[name]; limited && request.Cmp(limit) > 0 {
-			invalid(c, at.Child("requests").Key(string(name)), request.String(), "must not exceed the limit of "+limit.String())
+			apifield.Invalid(c, at.Child("requests").Key(string(name)), request.String(), "must not exceed the limit of "+limit.String())
 		}
 	}
 }
@@ -124,12 +113,12 @@ func (c *checker) resourceList(at *field.Path, list v1.ResourceList) {
 	for _, name := range slices.Sorted(maps.Keys(list)) {
 		at, quantity := at.Key(string(name)), list[name]
 		if strings.Contains(string(name), "/") {
-			c.named(at, string(name), validation.IsQualifiedName)
+			c.Named(at, string(name), validation.IsQualifiedName)
 		} else if !strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) {
-			oneOf(c, at, name, v1.ResourceCPU, v1.ResourceMemory, v1.ResourceEphemeralStorage)
+			apifield.OneOf(c, at, name, v1.ResourceCPU, v1.ResourceMemory, v1.ResourceEphemeralStorage)
 		}
 		if quantity.Sign() < 0 {
-			invalid(c, at, quantity.String(), "must be greater than or equal to 0")
+			apifield.Invalid(c, at, quantity.String(), "must be greater than or equal to 0")
 		}
 	}
 }
@@ -142,21 +131,21 @@ func (c *checker) probe(at *field.Path, probe *v1.Probe, kills bool) {
 	exactlyOne(c, at, &probe.ProbeHandler)
 	c.actions(at, probe.Exec, probe.HTTPGet, probe.TCPSocket)
 	if probe.GRPC != nil {
-		c.portNumber(at.Child("grpc", "port"), probe.GRPC.Port)
+		c.PortNumber(at.Child("grpc", "port"), probe.GRPC.Port)
 	}
-	nonNegative(c, at.Child("initialDelaySeconds"), probe.InitialDelaySeconds)
-	nonNegative(c, at.Child("timeoutSeconds"), probe.TimeoutSeconds)
-	nonNegative(c, at.Child("periodSeconds"), probe.PeriodSeconds)
-	nonNegative(c, at.Child("successThreshold"), probe.SuccessThreshold)
-	nonNegative(c, at.Child("failureThreshold"), probe.FailureThreshold)
+	apifield.NonNegative(c, at.Child("initialDelaySeconds"), probe.InitialDelaySeconds)
+	apifield.NonNegative(c, at.Child("timeoutSeconds"), probe.TimeoutSeconds)
+	apifield.NonNegative(c, at.Child("periodSeconds"), probe.PeriodSeconds)
+	apifield.NonNegative(c, at.Child("successThreshold"), probe.SuccessThreshold)
+	apifield.NonNegative(c, at.Child("failureThreshold"), probe.FailureThreshold)
 	if kills && probe.SuccessThreshold != 1 {
-		invalid(c, at.Child("successThreshold"), probe.SuccessThreshold, "must be 1")
+		apifield.Invalid(c, at.Child("successThreshold"), probe.SuccessThreshold, "must be 1")
 	}
 	if grace := probe.TerminationGracePeriodSeconds; grace != nil {
 		at := at.Child("terminationGracePeriodSeconds")
-		c.forbidIf(!kills, at, "may not be set on a readiness probe")
+		c.ForbidIf(!kills, at, "may not be set on a readiness probe")
 		if *grace <= 0 {
-			invalid(c, at, *grace, "must be greater than 0")
+			apifield.Invalid(c, at, *grace, "must be greater than 0")
 		}
 	}
 }
@@ -168,23 +157,23 @@ func (c *checker) hook(at *field.Path, hook *v1.LifecycleHandler, gracePeriod in
 	exactlyOne(c, at, hook)
 	c.actions(at, hook.Exec, hook.HTTPGet, hook.TCPSocket)
 	if sleep := hook.Sleep; sleep != nil && (sleep.Seconds < 0 || sleep.Seconds > gracePeriod) {
-		invalid(c, at.Child("sleep", "seconds"), sleep.Seconds, fmt.Sprintf("must be between 0 and terminationGracePeriodSeconds (%d)", gracePeriod))
+		apifield.Invalid(c, at.Child("sleep", "seconds"), sleep.Seconds, fmt.Sprintf("must be between 0 and terminationGracePeriodSeconds (%d)", gracePeriod))
 	}
 }
 
 func (c *checker) actions(at *field.Path, exec *v1.ExecAction, get *v1.HTTPGetAction, socket *v1.TCPSocketAction) {
 	if exec != nil && len(exec.Command) == 0 {
-		c.add(field.Required(at.Child("exec", "command"), ""))
+		c.Add(field.Required(at.Child("exec", "command"), ""))
 	}
 	if get != nil {
 		at := at.Child("httpGet")
-		c.portNumberOrName(at.Child("port"), get.Port)
-		oneOf(c, at.Child("scheme"), get.Scheme, v1.URISchemeHTTP, v1.URISchemeHTTPS)
+		c.PortNumberOrName(at.Child("port"), get.Port)
+		apifield.OneOf(c, at.Child("scheme"), get.Scheme, v1.URISchemeHTTP, v1.URISchemeHTTPS)
 		for i, header := range get.HTTPHeaders {
-			c.named(at.Child("httpHeaders").Index(i).Child("name"), header.Name, validation.IsHTTPHeaderName)
+			c.Named(at.Child("httpHeaders").Index(i).Child("name"), header.Name, validation.IsHTTPHeaderName)
 		}
 	}
 	if socket != nil {
-		c.portNumberOrName(at.Child("tcpSocket", "port"), socket.Port)
+		c.PortNumberOrName(at.Child("tcpSocket", "port"), socket.Port)
 	}
 }

@@ -7,32 +7,34 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/apifield"
 )
 
 func (c *checker) env(at *field.Path, container *v1.Container) {
 	for i, variable := range container.Env {
 		at := at.Child("env").Index(i)
 		// A name is not repeated in the error: NAME=secret in the name field is a common slip.
-		if c.require(at.Child("name"), variable.Name) {
+		if c.Require(at.Child("name"), variable.Name) {
 			for _, complaint := range validation.IsRelaxedEnvVarName(variable.Name) {
-				c.add(field.Invalid(at.Child("name"), field.OmitValueType{}, complaint))
+				c.Add(field.Invalid(at.Child("name"), field.OmitValueType{}, complaint))
 			}
 		}
-		c.forbidIf(strings.ContainsRune(variable.Value, 0), at.Child("value"), "may not contain a NUL character")
+		c.ForbidIf(strings.ContainsRune(variable.Value, 0), at.Child("value"), "may not contain a NUL character")
 		if variable.ValueFrom != nil {
-			c.forbidIf(variable.Value != "", at.Child("valueFrom"), "may not be set together with value")
+			c.ForbidIf(variable.Value != "", at.Child("valueFrom"), "may not be set together with value")
 			c.envSource(at.Child("valueFrom"), variable.ValueFrom)
 		}
 	}
 	for i, source := range container.EnvFrom {
 		at := at.Child("envFrom").Index(i)
 		exactlyOne(c, at, &source)
-		c.optional(at.Child("prefix"), source.Prefix, validation.IsRelaxedEnvVarName)
+		c.Optional(at.Child("prefix"), source.Prefix, validation.IsRelaxedEnvVarName)
 		if source.ConfigMapRef != nil {
-			c.named(at.Child("configMapRef", "name"), source.ConfigMapRef.Name, validation.IsDNS1123Subdomain)
+			c.Named(at.Child("configMapRef", "name"), source.ConfigMapRef.Name, validation.IsDNS1123Subdomain)
 		}
 		if source.SecretRef != nil {
-			c.named(at.Child("secretRef", "name"), source.SecretRef.Name, validation.IsDNS1123Subdomain)
+			c.Named(at.Child("secretRef", "name"), source.SecretRef.Name, validation.IsDNS1123Subdomain)
 		}
 	}
 }
@@ -51,8 +53,8 @@ func (c *checker) envSource(at *field.Path, source *v1.EnvVarSource) {
 }
 
 func (c *checker) keyRef(at *field.Path, name, key string) {
-	c.named(at.Child("name"), name, validation.IsDNS1123Subdomain)
-	c.named(at.Child("key"), key, validation.IsConfigMapKey)
+	c.Named(at.Child("name"), name, validation.IsDNS1123Subdomain)
+	c.Named(at.Child("key"), key, validation.IsConfigMapKey)
 }
 
 // SplitFieldPath takes apart a path such as metadata.labels['app']. Without a subscript, key is "".
@@ -70,14 +72,14 @@ func (c *checker) fieldRef(at *field.Path, ref *v1.ObjectFieldSelector, alsoAllo
 	if ref == nil {
 		return
 	}
-	oneOf(c, at.Child("apiVersion"), ref.APIVersion, "v1")
+	apifield.OneOf(c, at.Child("apiVersion"), ref.APIVersion, "v1")
 	base, key := SplitFieldPath(ref.FieldPath)
 	if key != "" && (base == "metadata.labels" || base == "metadata.annotations") {
-		c.named(at.Child("fieldPath"), strings.ToLower(key), validation.IsQualifiedName)
+		c.Named(at.Child("fieldPath"), strings.ToLower(key), validation.IsQualifiedName)
 		return
 	}
 	allowed := slices.Concat([]string{"metadata.name", "metadata.namespace", "metadata.uid"}, alsoAllowed)
-	oneOf(c, at.Child("fieldPath"), ref.FieldPath, allowed...)
+	apifield.OneOf(c, at.Child("fieldPath"), ref.FieldPath, allowed...)
 }
 
 func (c *checker) resourceRef(at *field.Path, ref *v1.ResourceFieldSelector) {
@@ -85,14 +87,14 @@ func (c *checker) resourceRef(at *field.Path, ref *v1.ResourceFieldSelector) {
 		return
 	}
 	if !strings.HasPrefix(ref.Resource, "limits.hugepages-") && !strings.HasPrefix(ref.Resource, "requests.hugepages-") {
-		oneOf(c, at.Child("resource"), ref.Resource,
+		apifield.OneOf(c, at.Child("resource"), ref.Resource,
 			"limits.cpu", "limits.memory", "limits.ephemeral-storage", "requests.cpu", "requests.memory", "requests.ephemeral-storage")
 	}
 	switch {
 	case ref.Divisor.IsZero():
 	case strings.HasSuffix(ref.Resource, ".cpu"):
-		oneOf(c, at.Child("divisor"), ref.Divisor.String(), "1m", "1")
+		apifield.OneOf(c, at.Child("divisor"), ref.Divisor.String(), "1m", "1")
 	default:
-		oneOf(c, at.Child("divisor"), ref.Divisor.String(), "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
+		apifield.OneOf(c, at.Child("divisor"), ref.Divisor.String(), "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"berth/internal/apifield"
 )
 
 var sysctlName = regexp.MustCompile(`^[a-z0-9]([-_a-z0-9]*[a-z0-9])?([./][a-z0-9]([-_a-z0-9]*[a-z0-9])?)*$`)
@@ -18,7 +20,7 @@ func IsPrivileged(container *v1.Container) bool {
 }
 
 func (c *checker) podSecurity(at *field.Path, spec *v1.PodSpec) {
-	c.forbidIf(spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false), at.Child("shareProcessNamespace"), "may not be true when hostPID is true")
+	c.ForbidIf(spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false), at.Child("shareProcessNamespace"), "may not be true when hostPID is true")
 	security, at := spec.SecurityContext, at.Child("securityContext")
 	c.id(at.Child("runAsUser"), security.RunAsUser)
 	c.id(at.Child("runAsGroup"), security.RunAsGroup)
@@ -26,15 +28,15 @@ func (c *checker) podSecurity(at *field.Path, spec *v1.PodSpec) {
 	for i := range security.SupplementalGroups {
 		c.id(at.Child("supplementalGroups").Index(i), &security.SupplementalGroups[i])
 	}
-	oneOfIfSet(c, at.Child("fsGroupChangePolicy"), security.FSGroupChangePolicy, v1.FSGroupChangeAlways, v1.FSGroupChangeOnRootMismatch)
-	oneOfIfSet(c, at.Child("supplementalGroupsPolicy"), security.SupplementalGroupsPolicy, v1.SupplementalGroupsPolicyMerge, v1.SupplementalGroupsPolicyStrict)
+	apifield.OneOfIfSet(c, at.Child("fsGroupChangePolicy"), security.FSGroupChangePolicy, v1.FSGroupChangeAlways, v1.FSGroupChangeOnRootMismatch)
+	apifield.OneOfIfSet(c, at.Child("supplementalGroupsPolicy"), security.SupplementalGroupsPolicy, v1.SupplementalGroupsPolicyMerge, v1.SupplementalGroupsPolicyStrict)
 	c.profiles(at, security.SeccompProfile, security.AppArmorProfile)
 	names := sets.New[string]()
 	for i, sysctl := range security.Sysctls {
 		at := at.Child("sysctls").Index(i).Child("name")
-		c.unique(at, sysctl.Name, names)
+		c.Unique(at, sysctl.Name, names)
 		if !sysctlName.MatchString(sysctl.Name) {
-			invalid(c, at, sysctl.Name, "must be a sysctl name, such as net.ipv4.tcp_syncookies")
+			apifield.Invalid(c, at, sysctl.Name, "must be a sysctl name, such as net.ipv4.tcp_syncookies")
 		}
 	}
 }
@@ -46,14 +48,14 @@ func (c *checker) containerSecurity(at *field.Path, security *v1.SecurityContext
 	c.id(at.Child("runAsUser"), security.RunAsUser)
 	c.id(at.Child("runAsGroup"), security.RunAsGroup)
 	c.profiles(at, security.SeccompProfile, security.AppArmorProfile)
-	oneOfIfSet(c, at.Child("procMount"), security.ProcMount, v1.DefaultProcMount, v1.UnmaskedProcMount)
-	c.forbidIf(ptr.Deref(security.Privileged, false) && !ptr.Deref(security.AllowPrivilegeEscalation, true),
+	apifield.OneOfIfSet(c, at.Child("procMount"), security.ProcMount, v1.DefaultProcMount, v1.UnmaskedProcMount)
+	c.ForbidIf(ptr.Deref(security.Privileged, false) && !ptr.Deref(security.AllowPrivilegeEscalation, true),
 		at.Child("allowPrivilegeEscalation"), "may not be false when privileged is true")
 }
 
 func (c *checker) id(at *field.Path, id *int64) {
 	if id != nil {
-		invalid(c, at, *id, validation.IsValidUserID(*id)...)
+		apifield.Invalid(c, at, *id, validation.IsValidUserID(*id)...)
 	}
 }
 
@@ -67,10 +69,10 @@ func (c *checker) profiles(at *field.Path, seccomp *v1.SeccompProfile, appArmor 
 }
 
 func (c *checker) profile(at *field.Path, kind string, localName *string, format func(string) []string) {
-	oneOf(c, at.Child("type"), kind, "Localhost", "RuntimeDefault", "Unconfined")
+	apifield.OneOf(c, at.Child("type"), kind, "Localhost", "RuntimeDefault", "Unconfined")
 	if kind == "Localhost" {
-		c.named(at.Child("localhostProfile"), ptr.Deref(localName, ""), format)
+		c.Named(at.Child("localhostProfile"), ptr.Deref(localName, ""), format)
 	} else {
-		c.forbidIf(localName != nil, at.Child("localhostProfile"), "may only be set when type is Localhost")
+		c.ForbidIf(localName != nil, at.Child("localhostProfile"), "may only be set when type is Localhost")
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/apifield"
 )
 
 // volumes returns the names of the pod's volumes.
@@ -15,8 +17,8 @@ func (c *checker) volumes(at *field.Path, volumes []v1.Volume) sets.Set[string] 
 	names := sets.New[string]()
 	for i, volume := range volumes {
 		at := at.Index(i)
-		c.named(at.Child("name"), volume.Name, validation.IsDNS1123Label)
-		c.unique(at.Child("name"), volume.Name, names)
+		c.Named(at.Child("name"), volume.Name, validation.IsDNS1123Label)
+		c.Unique(at.Child("name"), volume.Name, names)
 		c.volumeSource(at, &volume.VolumeSource)
 	}
 	return names
@@ -25,20 +27,20 @@ func (c *checker) volumes(at *field.Path, volumes []v1.Volume) sets.Set[string] 
 func (c *checker) volumeSource(at *field.Path, source *v1.VolumeSource) {
 	exactlyOne(c, at, source)
 	if host := source.HostPath; host != nil {
-		c.named(at.Child("hostPath", "path"), host.Path, isHostPath)
-		oneOfIfSet(c, at.Child("hostPath", "type"), host.Type, v1.HostPathUnset, v1.HostPathDirectoryOrCreate, v1.HostPathDirectory,
+		c.Named(at.Child("hostPath", "path"), host.Path, isHostPath)
+		apifield.OneOfIfSet(c, at.Child("hostPath", "type"), host.Type, v1.HostPathUnset, v1.HostPathDirectoryOrCreate, v1.HostPathDirectory,
 			v1.HostPathFileOrCreate, v1.HostPathFile, v1.HostPathSocket, v1.HostPathCharDev, v1.HostPathBlockDev)
 	}
 	if dir := source.EmptyDir; dir != nil && dir.SizeLimit != nil && dir.SizeLimit.Sign() < 0 {
-		invalid(c, at.Child("emptyDir", "sizeLimit"), dir.SizeLimit.String(), "must be greater than or equal to 0")
+		apifield.Invalid(c, at.Child("emptyDir", "sizeLimit"), dir.SizeLimit.String(), "must be greater than or equal to 0")
 	}
 	if secret := source.Secret; secret != nil {
-		c.require(at.Child("secret", "secretName"), secret.SecretName)
+		c.Require(at.Child("secret", "secretName"), secret.SecretName)
 		c.fileMode(at.Child("secret", "defaultMode"), secret.DefaultMode)
 		c.keyItems(at.Child("secret", "items"), secret.Items)
 	}
 	if configMap := source.ConfigMap; configMap != nil {
-		c.require(at.Child("configMap", "name"), configMap.Name)
+		c.Require(at.Child("configMap", "name"), configMap.Name)
 		c.fileMode(at.Child("configMap", "defaultMode"), configMap.DefaultMode)
 		c.keyItems(at.Child("configMap", "items"), configMap.Items)
 	}
@@ -59,11 +61,11 @@ func (c *checker) projection(at *field.Path, projection v1.VolumeProjection) {
 		exactlyOne(c, at, &projection)
 	}
 	if secret := projection.Secret; secret != nil {
-		c.require(at.Child("secret", "name"), secret.Name)
+		c.Require(at.Child("secret", "name"), secret.Name)
 		c.keyItems(at.Child("secret", "items"), secret.Items)
 	}
 	if configMap := projection.ConfigMap; configMap != nil {
-		c.require(at.Child("configMap", "name"), configMap.Name)
+		c.Require(at.Child("configMap", "name"), configMap.Name)
 		c.keyItems(at.Child("configMap", "items"), configMap.Items)
 	}
 	if projection.DownwardAPI != nil {
@@ -74,8 +76,8 @@ func (c *checker) projection(at *field.Path, projection v1.VolumeProjection) {
 func (c *checker) keyItems(at *field.Path, items []v1.KeyToPath) {
 	for i, item := range items {
 		at := at.Index(i)
-		c.require(at.Child("key"), item.Key)
-		c.named(at.Child("path"), item.Path, isProjectedPath)
+		c.Require(at.Child("key"), item.Key)
+		c.Named(at.Child("path"), item.Path, isProjectedPath)
 		c.fileMode(at.Child("mode"), item.Mode)
 	}
 }
@@ -83,22 +85,22 @@ func (c *checker) keyItems(at *field.Path, items []v1.KeyToPath) {
 func (c *checker) downwardItems(at *field.Path, items []v1.DownwardAPIVolumeFile) {
 	for i, item := range items {
 		at := at.Index(i)
-		c.named(at.Child("path"), item.Path, isProjectedPath)
+		c.Named(at.Child("path"), item.Path, isProjectedPath)
 		c.fileMode(at.Child("mode"), item.Mode)
 		if (item.FieldRef == nil) == (item.ResourceFieldRef == nil) {
-			c.add(field.Required(at, "must specify one of: fieldRef, resourceFieldRef"))
+			c.Add(field.Required(at, "must specify one of: fieldRef, resourceFieldRef"))
 		}
 		c.fieldRef(at.Child("fieldRef"), item.FieldRef, "metadata.labels", "metadata.annotations")
 		c.resourceRef(at.Child("resourceFieldRef"), item.ResourceFieldRef)
 		if item.ResourceFieldRef != nil {
-			c.require(at.Child("resourceFieldRef", "containerName"), item.ResourceFieldRef.ContainerName)
+			c.Require(at.Child("resourceFieldRef", "containerName"), item.ResourceFieldRef.ContainerName)
 		}
 	}
 }
 
 func (c *checker) fileMode(at *field.Path, mode *int32) {
 	if mode != nil && (*mode < 0 || *mode > 0o777) {
-		invalid(c, at, *mode, "must be between 0 and 0777; an octal number needs its leading 0")
+		apifield.Invalid(c, at, *mode, "must be between 0 and 0777; an octal number needs its leading 0")
 	}
 }
 

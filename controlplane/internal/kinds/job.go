@@ -1,0 +1,141 @@
+package kinds
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"berth/internal/apifield"
+	"berth/internal/podspec"
+)
+
+func jobKind() Kind {
+	return rules[*batchv1.Job]{
+		name:          apivalidation.NameIsDNSSubdomain,
+		defaults:      defaultJob,
+		prepareCreate: prepareJob,
+		prepareUpdate: func(job, old *batchv1.Job) {
+			job.Status = old.Status
+			nextGeneration(job, old, same(job.Spec, old.Spec))
+		},
+		check:         (*checker).job,
+		checkCreate:   (*checker).generatedSelector,
+		checkUpdate:   (*checker).jobUpdate,
+		prepareStatus: func(job, old *batchv1.Job) { job.Spec = old.Spec },
+		checkStatus:   (*checker).jobStatus,
+		fields: func(job *batchv1.Job) fields.Set {
+			return fields.Set{"status.successful": fmt.Sprint(job.Status.Succeeded)}
+		},
+		columns: append([]column[*batchv1.Job]{
+			nameColumn[*batchv1.Job](),
+			textColumn("Status", "Whether the Job runs, or how it ended.", jobSummary),
+			textColumn("Completions", "How many of the wanted pods have succeeded.", jobCompletions),
+			timedColumn("Duration", "How long the Job has run.", jobDuration),
+			ageColumn[*batchv1.Job](),
+		}, templateColumns(
+			func(job *batchv1.Job) []v1.Container { return job.Spec.Template.Spec.Containers },
+			func(job *batchv1.Job) string { return metav1.FormatLabelSelector(job.Spec.Selector) })...),
+	}.complete(Kind{
+		Resource: batchv1.SchemeGroupVersion.WithResource("jobs"), Name: "Job", Categories: []string{"all"}, Namespaced: true, UnconditionalUpdate: true,
+	}, &batchv1.Job{}, &batchv1.JobList{})
+}
+
+func defaultJob(job *batchv1.Job) {
+	spec := &job.Spec
+	if spec.Parallelism == nil {
+		apifield.Fill(&spec.Completions, new(int32(1)))
+		spec.Parallelism = new(int32(1))
+	}
+	if spec.BackoffLimitPerIndex != nil {
+		apifield.Fill(&spec.BackoffLimit, new(int32(math.MaxInt32)))
+	}
+	apifield.Fill(&spec.BackoffLimit, new(int32(6)))
+	apifield.Fill(&spec.CompletionMode, new(batchv1.NonIndexedCompletion))
+	apifield.Fill(&spec.Suspend, new(false))
+	apifield.Fill(&spec.ManualSelector, new(false))
+	if spec.PodFailurePolicy != nil {
+		apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.Failed))
+		for _, rule := range spec.PodFailurePolicy.Rules {
+			for i := range rule.OnPodConditions {
+				apifield.Fill(&rule.OnPodConditions[i].Status, v1.ConditionTrue)
+			}
+		}
+	}
+	apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.TerminatingOrFailed))
+	podspec.SetTemplateDefaults(&spec.Template.Spec)
+	// A new Job takes the template's labels once they include the generated ones.
+	if len(job.Labels) == 0 && spec.Selector != nil {
+		job.Labels = maps.Clone(spec.Template.Labels)
+	}
+}
+
+// generatedLabels tie pods to one Job, under the current and the older keys.
+func generatedLabels(job *batchv1.Job) labels.Set {
+	return labels.Set{
+		batchv1.JobNameLabel: job.Name, "job-name": job.Name,
+		batchv1.ControllerUidLabel: string(job.UID), "controller-uid": string(job.UID),
+	}
+}
+
+// prepareJob needs the Job's name and UID.
+func prepareJob(job *batchv1.Job) {
+	job.Status, job.Generation = batchv1.JobStatus{}, 1
+	if spec := &job.Spec; !*spec.ManualSelector {
+		spec.Template.Labels = labels.Merge(generatedLabels(job), spec.Template.Labels)
+		apifield.Fill(&spec.Selector, &metav1.LabelSelector{})
+		spec.Selector.MatchLabels = labels.Merge(labels.Set{batchv1.ControllerUidLabel: string(job.UID)}, spec.Selector.MatchLabels)
+	}
+	defaultJob(job)
+}
+
+func jobIs(job *batchv1.Job, kind batchv1.JobConditionType) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(condition batchv1.JobCondition) bool {
+		return condition.Type == kind && condition.Status == v1.ConditionTrue
+	})
+}
+
+func jobSummary(job *batchv1.Job) string {
+	for _, kind := range []batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed} {
+		if jobIs(job, kind) {
+			return string(kind)
+		}
+	}
+	if job.DeletionTimestamp != nil {
+		return "Terminating"
+	}
+	for _, kind := range []batchv1.JobConditionType{batchv1.JobSuspended, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet} {
+		if jobIs(job, kind) {
+			return string(kind)
+		}
+	}
+	return "Running"
+}
+
+func jobCompletions(job *batchv1.Job) string {
+	switch spec := job.Spec; {
+	case spec.Completions != nil:
+		return fmt.Sprintf("%d/%d", job.Status.Succeeded, *spec.Completions)
+	case *spec.Parallelism > 1:
+		return fmt.Sprintf("%d/1 of %d", job.Status.Succeeded, *spec.Parallelism)
+	}
+	return fmt.Sprintf("%d/1", job.Status.Succeeded)
+}
+
+func jobDuration(job *batchv1.Job, now time.Time) string {
+	if job.Status.StartTime == nil {
+		return ""
+	}
+	if job.Status.CompletionTime != nil {
+		now = job.Status.CompletionTime.Time
+	}
+	return since(job.Status.StartTime.Time, now)
+}

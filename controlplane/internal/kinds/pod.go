@@ -1,0 +1,95 @@
+package kinds
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"berth/internal/apifield"
+	"berth/internal/podspec"
+)
+
+func podKind() Kind {
+	return rules[*v1.Pod]{
+		defaults: func(pod *v1.Pod) {
+			podspec.SetSpecDefaults(&pod.Spec)
+			defaultPodStatus(&pod.Status)
+		},
+		prepareCreate: preparePod,
+		prepareUpdate: func(pod, old *v1.Pod) {
+			pod.Status = old.Status
+			nextGeneration(pod, old, same(pod.Spec, old.Spec))
+		},
+		checkCreate:   func(c *checker, pod *v1.Pod) { c.Add(podspec.ValidateCreate(pod)...) },
+		checkUpdate:   func(c *checker, pod, old *v1.Pod) { c.Add(podspec.ValidateUpdate(pod, old)...) },
+		prepareStatus: preparePodStatus,
+		checkStatus:   (*checker).podStatus,
+		fields: func(pod *v1.Pod) fields.Set {
+			return fields.Set{
+				"spec.nodeName": pod.Spec.NodeName, "spec.restartPolicy": string(pod.Spec.RestartPolicy),
+				"spec.schedulerName": pod.Spec.SchedulerName, "spec.serviceAccountName": pod.Spec.ServiceAccountName,
+				"spec.hostNetwork": strconv.FormatBool(pod.Spec.HostNetwork), "status.phase": string(pod.Status.Phase),
+				"status.podIP": pod.Status.PodIP, "status.nominatedNodeName": pod.Status.NominatedNodeName,
+			}
+		},
+		columns:       podColumns(),
+		rowConditions: podRowConditions,
+	}.complete(Kind{
+		Resource: v1.SchemeGroupVersion.WithResource("pods"), Name: "Pod", ShortNames: []string{"po"}, Categories: []string{"all"},
+		Namespaced: true, UnconditionalUpdate: true,
+	}, &v1.Pod{}, &v1.PodList{})
+}
+
+func preparePod(pod *v1.Pod) {
+	pod.Generation = 1
+	pod.Status = v1.PodStatus{Phase: v1.PodPending, QOSClass: podspec.QOSClass(&pod.Spec)}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		pod.Status.Conditions = []v1.PodCondition{{
+			Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonSchedulingGated, LastTransitionTime: pod.CreationTimestamp,
+			Message: "The pod waits until its spec.schedulingGates are removed",
+		}}
+	}
+	for _, term := range podspec.AffinityTerms(&pod.Spec) {
+		requireLabels(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
+		requireLabels(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn, pod.Labels)
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		requireLabels(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
+	}
+	for container := range podspec.Containers(&pod.Spec) {
+		// Nodes read only the field, so the older annotation would otherwise confine nothing.
+		profile := annotatedAppArmor(pod.Annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
+		if profile != nil && !same(profile, pod.Spec.SecurityContext.AppArmorProfile) {
+			apifield.Fill(&container.SecurityContext, &v1.SecurityContext{})
+			apifield.Fill(&container.SecurityContext.AppArmorProfile, profile)
+		}
+	}
+}
+
+// requireLabels writes the pod's own values of some labels into a selector, so that later label changes do not move it.
+func requireLabels(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator, labels map[string]string) {
+	for _, key := range keys {
+		value, labelled := labels[key]
+		requirement := metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}}
+		isIt := func(other metav1.LabelSelectorRequirement) bool { return same(other, requirement) }
+		if labelled && selector != nil && !slices.ContainsFunc(selector.MatchExpressions, isIt) {
+			selector.MatchExpressions = append(selector.MatchExpressions, requirement)
+		}
+	}
+}
+
+func annotatedAppArmor(annotation string) *v1.AppArmorProfile {
+	switch name, local := strings.CutPrefix(annotation, v1.DeprecatedAppArmorBetaProfileNamePrefix); {
+	case local && name != "":
+		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}
+	case annotation == v1.DeprecatedAppArmorBetaProfileRuntimeDefault:
+		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeRuntimeDefault}
+	case annotation == v1.DeprecatedAppArmorBetaProfileNameUnconfined:
+		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeUnconfined}
+	}
+	return nil
+}
