@@ -14,10 +14,9 @@ import (
 // checker collects the errors of one pod or pod template.
 type checker struct {
 	apifield.Checker
-	// onNode adds the checks that Kubernetes' API leaves to the node, such as that of an image's name.
+	// onNode adds the checks that Kubernetes' API leaves to the node, such as that of an image's name,
+	// and leaves out those of fields that a node only warns about or refuses.
 	onNode bool
-	// template is set where a pod is still to be made from the spec.
-	template bool
 }
 
 // byNode returns a format that only a node enforces.

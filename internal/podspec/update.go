@@ -92,7 +92,7 @@ func (c *checker) narrowedPlacement(at *field.Path, spec, was *v1.PodSpec) {
 		apifield.InvalidIf(c, !kept || now != before, at.Child("nodeSelector"), key, detail)
 	}
 	terms, before := requiredNodeTerms(spec), requiredNodeTerms(was)
-	at = at.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	at = at.Child("affinity", "nodeAffinity", requiredTerms, "nodeSelectorTerms")
 	if len(before) > 0 && len(terms) != len(before) {
 		c.Add(field.Forbidden(at, "terms cannot be added or removed; add requirements to those there are"))
 		return

@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"iter"
 	"math"
 	"net/netip"
 	"strings"
@@ -17,8 +18,9 @@ import (
 
 // The resolver limits that Kubernetes enforces on a pod.
 const (
-	MaxNameservers   = 3
-	MaxSearchDomains = 32
+	MaxNameservers     = 3
+	MaxSearchDomains   = 32
+	maxSearchLineBytes = 2048
 )
 
 // Validate checks a pod that has its defaults, as a node must before it runs it.
@@ -39,9 +41,10 @@ func ValidateCreate(pod *v1.Pod) field.ErrorList {
 
 // ValidateTemplate checks a pod template that has its defaults.
 func ValidateTemplate(at *field.Path, template *v1.PodTemplateSpec) field.ErrorList {
-	c := &checker{template: true}
+	c := &checker{}
 	c.Add(metavalidation.ValidateLabels(template.Labels, at.Child("labels"))...)
 	c.Add(apivalidation.ValidateAnnotations(template.Annotations, at.Child("annotations"))...)
+	c.annotations(at.Child("annotations"), template.Annotations, &template.Spec)
 	c.spec(at.Child("spec"), &template.Spec)
 	return c.Errors
 }
@@ -49,6 +52,15 @@ func ValidateTemplate(at *field.Path, template *v1.PodTemplateSpec) field.ErrorL
 func (c *checker) pod(pod *v1.Pod) {
 	c.Add(apivalidation.ValidateObjectMeta(&pod.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))...)
 	c.spec(field.NewPath("spec"), &pod.Spec)
+	if c.onNode {
+		return
+	}
+	c.Finalizers(field.NewPath("metadata", "finalizers"), pod.Finalizers)
+	c.annotations(field.NewPath("metadata", "annotations"), pod.Annotations, &pod.Spec)
+	// A template may hold a blank image for a tool to fill in.
+	for at, container := range containersAt(field.NewPath("spec"), &pod.Spec) {
+		apifield.InvalidIf(c, container.Image != strings.TrimSpace(container.Image), at.Child("image"), container.Image, "must not start or end with white space")
+	}
 }
 
 func (c *checker) spec(at *field.Path, spec *v1.PodSpec) {
@@ -68,6 +80,12 @@ func (c *checker) spec(at *field.Path, spec *v1.PodSpec) {
 	}
 	c.Add(metavalidation.ValidateLabels(spec.NodeSelector, at.Child("nodeSelector"))...)
 	c.ForbidIf(len(spec.EphemeralContainers) > 0, at.Child("ephemeralContainers"), "cannot be set when a pod is created")
+	if !c.onNode {
+		c.scheduling(at, spec)
+		c.allocation(at, spec)
+		c.platform(at, spec)
+		c.storage(at, spec)
+	}
 }
 
 func (c *checker) naming(at *field.Path, spec *v1.PodSpec) {
@@ -102,6 +120,7 @@ func (c *checker) dns(at *field.Path, spec *v1.PodSpec) {
 	if config == nil {
 		return
 	}
+	c.MaxBytes(at.Child("searches"), len(strings.Join(config.Searches, " ")), maxSearchLineBytes)
 	if len(config.Nameservers) > MaxNameservers {
 		c.Add(field.TooMany(at.Child("nameservers"), len(config.Nameservers), MaxNameservers))
 	}
@@ -118,9 +137,9 @@ func (c *checker) dns(at *field.Path, spec *v1.PodSpec) {
 	}
 	for i, option := range config.Options {
 		at := at.Child("options").Index(i)
-		c.Named(at.Child("name"), option.Name, isOneWord)
+		c.Named(at.Child("name"), option.Name, c.byNode(isOneWord))
 		if option.Value != nil {
-			c.Optional(at.Child("value"), *option.Value, isOneWord)
+			c.Optional(at.Child("value"), *option.Value, c.byNode(isOneWord))
 		}
 	}
 }
@@ -148,6 +167,22 @@ func (c *checker) containers(at *field.Path, spec *v1.PodSpec, volumes sets.Set[
 			c.ForbidIf(container.StartupProbe != nil, at.Child("startupProbe"), detail)
 			c.ForbidIf(container.LivenessProbe != nil, at.Child("livenessProbe"), detail)
 			c.ForbidIf(container.ReadinessProbe != nil, at.Child("readinessProbe"), detail)
+		}
+	}
+}
+
+// containersAt yields every container with its path.
+func containersAt(at *field.Path, spec *v1.PodSpec) iter.Seq2[*field.Path, *v1.Container] {
+	return func(yield func(*field.Path, *v1.Container) bool) {
+		for i := range spec.InitContainers {
+			if !yield(at.Child("initContainers").Index(i), &spec.InitContainers[i]) {
+				return
+			}
+		}
+		for i := range spec.Containers {
+			if !yield(at.Child("containers").Index(i), &spec.Containers[i]) {
+				return
+			}
 		}
 	}
 }

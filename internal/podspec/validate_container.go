@@ -19,7 +19,7 @@ import (
 
 func (c *checker) container(at *field.Path, spec *v1.PodSpec, container *v1.Container, volumes sets.Set[string]) {
 	c.Named(at.Child("name"), container.Name, validation.IsDNS1123Label)
-	c.Named(at.Child("image"), container.Image, isImageReference)
+	c.Named(at.Child("image"), container.Image, c.byNode(isImageReference))
 	apifield.OneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
 	apifield.OneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy,
 		v1.TerminationMessageReadFile, v1.TerminationMessageFallbackToLogsOnError)
@@ -66,7 +66,7 @@ func (c *checker) ports(at *field.Path, ports []v1.ContainerPort, hostNetwork bo
 		}
 		c.PortNumber(at.Child("containerPort"), port.ContainerPort)
 		apifield.OneOf(c, at.Child("protocol"), port.Protocol, v1.ProtocolTCP, v1.ProtocolUDP, v1.ProtocolSCTP)
-		c.Optional(at.Child("hostIP"), port.HostIP, isIP)
+		c.Optional(at.Child("hostIP"), port.HostIP, c.byNode(isIP))
 		if port.HostPort != 0 {
 			c.PortNumber(at.Child("hostPort"), port.HostPort)
 			c.Unique(at.Child("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort), hostPorts)
@@ -85,7 +85,11 @@ func (c *checker) mounts(at *field.Path, container *v1.Container, volumes sets.S
 			apifield.Invalid(c, at.Child("name"), mount.Name, "no volume has this name; add it to spec.volumes")
 		}
 		if c.Require(at.Child("mountPath"), mount.MountPath) {
-			c.Unique(at.Child("mountPath"), path.Join("/", mount.MountPath), targets)
+			target := mount.MountPath
+			if c.onNode {
+				target = path.Join("/", target)
+			}
+			c.Unique(at.Child("mountPath"), target, targets)
 		}
 		c.Optional(at.Child("subPath"), mount.SubPath, descendingPath)
 		c.Optional(at.Child("subPathExpr"), mount.SubPathExpr, descendingPath)

@@ -20,7 +20,7 @@ func (c *checker) env(at *field.Path, container *v1.Container) {
 				c.Add(field.Invalid(at.Child("name"), field.OmitValueType{}, complaint))
 			}
 		}
-		c.ForbidIf(strings.ContainsRune(variable.Value, 0), at.Child("value"), "may not contain a NUL character")
+		c.ForbidIf(c.onNode && strings.ContainsRune(variable.Value, 0), at.Child("value"), "may not contain a NUL character")
 		if variable.ValueFrom != nil {
 			c.ForbidIf(variable.Value != "", at.Child("valueFrom"), "may not be set together with value")
 			c.envSource(at.Child("valueFrom"), variable.ValueFrom)

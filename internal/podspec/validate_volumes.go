@@ -27,7 +27,8 @@ func (c *checker) volumes(at *field.Path, volumes []v1.Volume) sets.Set[string] 
 func (c *checker) volumeSource(at *field.Path, source *v1.VolumeSource) {
 	exactlyOne(c, at, source)
 	if host := source.HostPath; host != nil {
-		c.Named(at.Child("hostPath", "path"), host.Path, isHostPath)
+		c.Named(at.Child("hostPath", "path"), host.Path, withoutBacksteps)
+		c.Optional(at.Child("hostPath", "path"), host.Path, c.byNode(isAbsolute))
 		apifield.OneOfIfSet(c, at.Child("hostPath", "type"), host.Type, v1.HostPathUnset, v1.HostPathDirectoryOrCreate, v1.HostPathDirectory,
 			v1.HostPathFileOrCreate, v1.HostPathFile, v1.HostPathSocket, v1.HostPathCharDev, v1.HostPathBlockDev)
 	}
@@ -77,7 +78,7 @@ func (c *checker) keyItems(at *field.Path, items []v1.KeyToPath) {
 	for i, item := range items {
 		at := at.Index(i)
 		c.Require(at.Child("key"), item.Key)
-		c.Named(at.Child("path"), item.Path, isProjectedPath)
+		c.Named(at.Child("path"), item.Path, c.isProjectedPath)
 		c.fileMode(at.Child("mode"), item.Mode)
 	}
 }
@@ -85,7 +86,7 @@ func (c *checker) keyItems(at *field.Path, items []v1.KeyToPath) {
 func (c *checker) downwardItems(at *field.Path, items []v1.DownwardAPIVolumeFile) {
 	for i, item := range items {
 		at := at.Index(i)
-		c.Named(at.Child("path"), item.Path, isProjectedPath)
+		c.Named(at.Child("path"), item.Path, c.isProjectedPath)
 		c.fileMode(at.Child("mode"), item.Mode)
 		if (item.FieldRef == nil) == (item.ResourceFieldRef == nil) {
 			c.Add(field.Required(at, "must specify one of: fieldRef, resourceFieldRef"))
@@ -104,15 +105,15 @@ func (c *checker) fileMode(at *field.Path, mode *int32) {
 	}
 }
 
-func isHostPath(value string) []string {
+func isAbsolute(value string) []string {
 	if !path.IsAbs(value) {
 		return []string{"must be an absolute path"}
 	}
-	return withoutBacksteps(value)
+	return nil
 }
 
-func isProjectedPath(value string) []string {
-	if strings.HasPrefix(path.Clean(value), "..") || path.Clean(value) == "." {
+func (c *checker) isProjectedPath(value string) []string {
+	if strings.HasPrefix(value, "..") || c.onNode && (strings.HasPrefix(path.Clean(value), "..") || path.Clean(value) == ".") {
 		return []string{"must name a file, and must not start with '..'"}
 	}
 	return descendingPath(value)

@@ -3,7 +3,6 @@ package kinds
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,7 +61,7 @@ func preparePod(pod *v1.Pod) {
 	}
 	for container := range podspec.Containers(&pod.Spec) {
 		// Nodes read only the field, so the older annotation would otherwise confine nothing.
-		profile := annotatedAppArmor(pod.Annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
+		profile := podspec.AnnotatedAppArmor(pod.Annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
 		if profile != nil && !same(profile, pod.Spec.SecurityContext.AppArmorProfile) {
 			apifield.Fill(&container.SecurityContext, &v1.SecurityContext{})
 			apifield.Fill(&container.SecurityContext.AppArmorProfile, profile)
@@ -80,16 +79,4 @@ func requireLabels(selector *metav1.LabelSelector, keys []string, operator metav
 			selector.MatchExpressions = append(selector.MatchExpressions, requirement)
 		}
 	}
-}
-
-func annotatedAppArmor(annotation string) *v1.AppArmorProfile {
-	switch name, local := strings.CutPrefix(annotation, v1.DeprecatedAppArmorBetaProfileNamePrefix); {
-	case local && name != "":
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}
-	case annotation == v1.DeprecatedAppArmorBetaProfileRuntimeDefault:
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeRuntimeDefault}
-	case annotation == v1.DeprecatedAppArmorBetaProfileNameUnconfined:
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeUnconfined}
-	}
-	return nil
 }
