@@ -35,6 +35,11 @@ linters:
           files: ["${base-path}/lifecycle/**"]
           allow: [berth/internal/, berth/lifecycle/, berth/runtime$, berth/status$]
           deny: [{pkg: berth/, desc: see the import table in docs/architecture.md}]
+        controlplane:
+          list-mode: lax
+          files: ["${base-path}/controlplane/**"]
+          allow: [berth/internal/, berth/controlplane/]
+          deny: [{pkg: berth/, desc: see the import table in docs/architecture.md}]
         containerd-sdk:
           files: ["$all", "!${base-path}/runtime/containerd/**"]
           deny: [{pkg: github.com/containerd/containerd, desc: only runtime/containerd uses this SDK}]

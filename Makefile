@@ -6,12 +6,14 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BUILD := CGO_ENABLED=0 $(GO) build
 
-.PHONY: build demo-programs run test test-unit test-e2e lint docs clean
+.PHONY: build demo-programs run test test-unit test-e2e lint docs openapi clean
 
 build:
 	$(BUILD) -o bin/berth-agent ./cmd/agent
+	$(BUILD) -o bin/berth-controlplane ./cmd/controlplane
 
-demo-programs: build
+demo-programs:
+	$(BUILD) -o bin/berth-agent ./cmd/agent
 	$(BUILD) -o bin/example-web ./examples/web
 	$(BUILD) -o bin/mkimage ./scripts/mkimage
 
@@ -22,14 +24,17 @@ run:
 
 test: test-unit test-e2e
 
+# Only packages with tests are named, so that the race build leaves out etcd and the API server library.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 $(GO) test -race $$($(GO) list ./... | grep -v '^berth/test/')
+	CGO_ENABLED=1 $(GO) test -race $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '^berth/test/')
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
-test-e2e: demo-programs
+test-e2e: build demo-programs
 	@scripts/setup.sh e2e
 	$(BUILD) -o bin/workload ./test/workload
+	$(BUILD) -o bin/kubectl ./test/kubectl
+	$(BUILD) -o bin/etcd ./test/etcd
 	CGO_ENABLED=0 $(GO) test -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
 		-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin' ./test/...
 
@@ -43,6 +48,13 @@ $(LINT):
 # Rewrites the table in docs/pod-fields.md from the code.
 docs:
 	$(GO) test ./internal/podspec -run TestTheFieldTableInTheDocsIsCurrent -update
+
+# Rewrites the API's schemas from the Kubernetes types. Run it after raising their version.
+openapi:
+	CGO_ENABLED=0 $(GO) tool openapi-gen --output-dir controlplane/internal/openapi --output-pkg berth/controlplane/internal/openapi \
+		--output-file generated.go --report-filename /dev/null \
+		$(addprefix k8s.io/api/,$(addsuffix /v1,core apps batch autoscaling coordination discovery) scheduling/v1alpha3) \
+		$(addprefix k8s.io/apimachinery/pkg/,apis/meta/v1 api/resource runtime util/intstr version)
 
 clean:
 	rm -rf bin

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"berth/controlplane"
+)
+
+const usage = `berth-controlplane serves the Kubernetes API for kubectl and Berth's agents.
+
+Usage:
+  berth-controlplane [flags]                run the server; kubectl uses admin.kubeconfig in the data folder
+  berth-controlplane token create           print a command that joins a node
+  berth-controlplane token list             list the tokens that are still good
+  berth-controlplane token delete ID        end a token; nodes that joined with it stay
+  berth-controlplane claim list             list the names that joined nodes hold
+  berth-controlplane claim delete NODE      shut a node out, and free its name
+  berth-controlplane snapshot save FILE     save the store of the running server
+  berth-controlplane snapshot restore FILE  replace the store of the stopped server
+`
+
+// minLifetime allows for certificates telling the time in whole seconds.
+const minLifetime = 3 * time.Second
+
+func newFlagSet(dataDir *string) *pflag.FlagSet {
+	flags := pflag.NewFlagSet("berth-controlplane", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() { fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(120)) }
+	flags.StringVar(dataDir, "data-dir", "/var/lib/berth-controlplane", "folder for the keys, the embedded etcd and admin.kubeconfig")
+	return flags
+}
+
+func parseFlags(args []string) (c controlplane.Config, err error) {
+	var level slog.Level
+	flags := newFlagSet(&c.DataDir)
+	flags.StringVar(&c.Listen, "listen", ":6443", "address of the API")
+	flags.StringVar(&c.Advertise, "advertise-address", "", "name or IP address at which nodes reach the API (default: that of --listen, or of the default route)")
+	flags.StringSliceVar(&c.ExtraNames, "tls-san", nil, "more names or IP addresses for the API's certificate")
+	flags.DurationVar(&c.CertificateLifetime, "certificate-lifetime", 30*24*time.Hour, "lifetime of the server's and the nodes' certificates, which renew themselves")
+	flags.DurationVar(&c.AdminLifetime, "admin-certificate-lifetime", 365*24*time.Hour, "lifetime of the certificate in admin.kubeconfig, and so of copies of that file")
+	flags.StringSliceVar(&c.EtcdServers, "etcd-servers", nil, "URLs of an etcd cluster to use in place of the embedded one")
+	flags.StringVar(&c.EtcdCAFile, "etcd-cafile", "", "CA of that cluster (default: the system's)")
+	flags.StringVar(&c.EtcdCertFile, "etcd-certfile", "", "client certificate for that cluster")
+	flags.StringVar(&c.EtcdKeyFile, "etcd-keyfile", "", "its key")
+	flags.DurationVar(&c.CompactionInterval, "etcd-compaction-interval", 5*time.Minute, "how often history older than that is dropped; 0 leaves it to an external etcd")
+	flags.DurationVar(&c.EventTTL, "event-ttl", time.Hour, "how long an Event is kept after its last write")
+	flags.TextVar(&c.ServiceRange, "service-cluster-ip-range", netip.MustParsePrefix("10.96.0.0/16"), "IPv4 `range` of the Services' addresses")
+	c.NodePorts = utilnet.PortRange{Base: 30000, Size: 2768}
+	flags.Var(&c.NodePorts, "service-node-port-range", "`range` of the Services' node ports")
+	flags.TextVar(&c.PodRange, "cluster-cidr", netip.MustParsePrefix("10.88.0.0/16"), "IPv4 `range` from which each Node gets its podCIDR")
+	flags.IntVar(&c.NodePrefixLength, "node-cidr-mask-size", 24, "prefix length of a Node's podCIDR")
+	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
+	format := flags.String("logging-format", "text", "text or json")
+	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	if flags.NArg() > 0 {
+		return c, fmt.Errorf("unexpected argument %q; a command comes before its flags", flags.Arg(0))
+	}
+	c.Log, err = setUpLogging(level, *format)
+	return c, errors.Join(err, checkServing(c), checkEtcd(c), checkRanges(c))
+}
+
+func checkServing(c controlplane.Config) error {
+	if c.DataDir == "" {
+		return errors.New("--data-dir must name a folder")
+	}
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("--listen must be HOST:PORT or :PORT, not %q", c.Listen)
+	}
+	if c.Advertise != "" && !isHost(c.Advertise) {
+		return fmt.Errorf("--advertise-address must be an IP address or a lower-case DNS name, without a port, not %q", c.Advertise)
+	}
+	for _, name := range c.ExtraNames {
+		if !isHost(strings.TrimPrefix(name, "*.")) {
+			return fmt.Errorf("--tls-san must be an IP address or a lower-case DNS name, without a port, not %q", name)
+		}
+	}
+	if min(c.CertificateLifetime, c.AdminLifetime) < minLifetime {
+		return fmt.Errorf("--certificate-lifetime and --admin-certificate-lifetime must be at least %s", minLifetime)
+	}
+	return nil
+}
+
+func isHost(host string) bool {
+	if ip := net.ParseIP(host); ip != nil {
+		return !ip.IsUnspecified()
+	}
+	return len(validation.IsDNS1123Subdomain(host)) == 0
+}
+
+func checkEtcd(c controlplane.Config) error {
+	var schemes []string
+	for _, server := range c.EtcdServers {
+		parsed, err := url.Parse(server)
+		if err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
+			return errors.New("--etcd-servers must be URLs such as https://10.0.0.1:2379, without a user or password")
+		}
+		schemes = append(schemes, parsed.Scheme)
+	}
+	switch secure := slices.Contains(schemes, "https"); {
+	case secure && slices.Contains(schemes, "http"):
+		return errors.New("--etcd-servers must be all https or all http")
+	case !secure && c.EtcdCAFile+c.EtcdCertFile+c.EtcdKeyFile != "":
+		return errors.New("--etcd-cafile, --etcd-certfile and --etcd-keyfile need --etcd-servers with https URLs")
+	case (c.EtcdCertFile == "") != (c.EtcdKeyFile == ""):
+		return errors.New("--etcd-certfile and --etcd-keyfile must be given together")
+	case c.CompactionInterval < 0 || c.CompactionInterval == 0 && len(schemes) == 0:
+		return errors.New("--etcd-compaction-interval must be positive; only with --etcd-servers may it be 0")
+	case c.EventTTL < time.Second:
+		return errors.New("--event-ttl must be at least 1s")
+	}
+	return nil
+}
+
+func checkRanges(c controlplane.Config) error {
+	isNetwork := func(p netip.Prefix) bool { return p.Addr().Is4() && p == p.Masked() && p.Bits() >= 8 && p.Bits() <= 30 }
+	switch {
+	case !isNetwork(c.ServiceRange):
+		return fmt.Errorf("--service-cluster-ip-range must be an IPv4 network from /8 to /30, such as 10.96.0.0/16, not %s", c.ServiceRange)
+	case !isNetwork(c.PodRange):
+		return fmt.Errorf("--cluster-cidr must be an IPv4 network from /8 to /30, such as 10.88.0.0/16, not %s", c.PodRange)
+	case c.ServiceRange.Overlaps(c.PodRange):
+		return errors.New("--service-cluster-ip-range and --cluster-cidr must not overlap")
+	case c.NodePrefixLength < c.PodRange.Bits() || c.NodePrefixLength > 30:
+		return fmt.Errorf("--node-cidr-mask-size must be from %d, the size of --cluster-cidr, to 30", c.PodRange.Bits())
+	case c.NodePorts.Base < 1 || c.NodePorts.Size < 1:
+		return errors.New("--service-node-port-range must be a range of ports, such as 30000-32767")
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+// Package controlplane serves the Kubernetes API on etcd, for kubectl and for Berth's agents.
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"berth/controlplane/internal/auth"
+	"berth/controlplane/internal/datadir"
+	"berth/controlplane/internal/etcd"
+	"berth/controlplane/internal/namespaces"
+	"berth/controlplane/internal/pki"
+	"berth/controlplane/internal/registry"
+	"berth/controlplane/internal/server"
+)
+
+// Config holds the settings of a server.
+type Config struct {
+	DataDir, Listen string
+	// Advertise is the host in join commands, or empty to have one chosen.
+	Advertise  string
+	ExtraNames []string
+	// EtcdServers is empty for the embedded etcd.
+	EtcdServers                           []string
+	EtcdCAFile, EtcdCertFile, EtcdKeyFile string
+
+	CertificateLifetime, AdminLifetime time.Duration
+	CompactionInterval, EventTTL       time.Duration
+
+	ServiceRange, PodRange netip.Prefix
+	NodePorts              utilnet.PortRange
+	// NodePrefixLength is that of each node's share of PodRange.
+	NodePrefixLength int
+
+	Log *slog.Logger
+}
+
+// process is what lasts from start to stop.
+type process struct {
+	Config
+	keys      pki.Keys
+	addresses server.Addresses
+	endpoints etcd.Endpoints
+	history   *etcd.History
+}
+
+// Run serves until the context ends.
+func Run(ctx context.Context, config Config) error {
+	err := run(ctx, config)
+	if ctx.Err() != nil {
+		// Whatever was under way has been cut short on purpose.
+		return nil
+	}
+	return err
+}
+
+func run(ctx context.Context, config Config) (err error) {
+	dir, store := datadir.Dir(config.DataDir), datadir.Embedded
+	if len(config.EtcdServers) > 0 {
+		store = datadir.External
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if err := dir.Prepare(store); err != nil {
+		return err
+	}
+	p := process{Config: config, history: etcd.LoadHistory(dir.Revision(), config.Log)}
+	if p.keys, err = loadOrCreateKeys(dir); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", config.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	p.addresses = server.Addresses{Listening: listener.Addr().(*net.TCPAddr), Advertise: config.Advertise, ExtraNames: config.ExtraNames}
+	admin := adminKubeconfig{path: dir.Kubeconfig(), server: p.addresses.Local(), authority: p.keys.Authority, lifetime: config.AdminLifetime}
+	if err := admin.write(); err != nil {
+		return err
+	}
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	p.endpoints = etcd.Endpoints{URLs: config.EtcdServers, CAFile: config.EtcdCAFile, CertFile: config.EtcdCertFile, KeyFile: config.EtcdKeyFile}
+	if store == datadir.Embedded {
+		var embedded *etcd.Embedded
+		if embedded, err = etcd.StartEmbedded(ctx, dir.Etcd()); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, embedded.Close()) }()
+		p.endpoints = embedded.Endpoints
+		tasks.Go(func() error { return embedded.Wait(ctx) })
+	}
+	tasks.Go(func() error { admin.keepFresh(ctx, config.Log); return nil })
+	tasks.Go(func() error { return p.serveAcrossRestores(ctx, listener) })
+	return tasks.Wait()
+}
+
+func loadOrCreateKeys(dir datadir.Dir) (pki.Keys, error) {
+	_, noKeys := os.Stat(dir.Keys())
+	_, neverServed := os.Stat(dir.Kubeconfig())
+	// New keys in a used folder would lock out every node and lose every Secret.
+	if errors.Is(noKeys, fs.ErrNotExist) && errors.Is(neverServed, fs.ErrNotExist) {
+		if err := pki.Create(dir.Keys()); err != nil {
+			return pki.Keys{}, err
+		}
+	}
+	keys, err := pki.Load(dir.Keys())
+	if err != nil {
+		return keys, err
+	}
+	return keys, datadir.MakePrivate(dir.Keys())
+}
+
+// serveAcrossRestores starts over when etcd goes back in time. Only that rids every cache, watch and controller of the lost future.
+func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener) error {
+	for {
+		err := p.serve(ctx, listener)
+		// It is still open if serving never began.
+		_ = listener.Close()
+		if !errors.Is(err, etcd.ErrRewound) {
+			return err
+		}
+		p.Log.Warn("dropping every cache and watch", "reason", etcd.ErrRewound)
+		if listener, err = net.Listen("tcp", listener.Addr().String()); err != nil {
+			return err
+		}
+	}
+}
+
+func (p process) serve(ctx context.Context, listener net.Listener) error {
+	client, err := etcd.Connect(ctx, p.endpoints, p.history)
+	if err != nil {
+		return err
+	}
+	// All it can report is that it has been closed.
+	defer func() { _ = client.Close() }()
+	stores, err := registry.New(ctx, registry.Config{
+		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL, MayReadPod: auth.MayReadPod,
+		Ranges: registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: p.PodRange, NodePrefixLength: p.NodePrefixLength},
+	})
+	if err != nil {
+		return err
+	}
+	defer stores.Close()
+	api, err := server.New(server.Config{
+		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
+	})
+	if err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return client.Follow(ctx) })
+	tasks.Go(func() error { return api.Serve(ctx, listener) })
+	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
+	return tasks.Wait()
+}

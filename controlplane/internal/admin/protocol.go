@@ -1,0 +1,22 @@
+// Package admin serves Berth's own routes, for certificates, tokens, claims and snapshots, and is their client.
+package admin
+
+import "time"
+
+const (
+	tokensPath = "/berth/v1/tokens"
+	claimsPath = "/berth/v1/claims"
+	// SnapshotPath streams a snapshot of etcd, which can take long.
+	SnapshotPath = "/berth/v1/snapshot"
+)
+
+type tokenRequest struct {
+	Lifetime time.Duration `json:"lifetime"`
+}
+
+// Invitation is all that a node needs to join.
+type Invitation struct {
+	URL    string `json:"url"`
+	Token  string `json:"token"`
+	CAHash string `json:"caHash"`
+}

@@ -1,0 +1,92 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+)
+
+var errGuardFailed = errors.New("a key that the write depends on has changed")
+
+type guardKey struct{}
+
+// Guard makes the write of one object depend on other keys, in the same transaction.
+type Guard struct {
+	unchanged map[string]int64
+	touched   map[string]bool
+}
+
+// Guarded runs a write again and again until the keys that it put under guard held still.
+func Guarded(ctx context.Context, write func(context.Context) error) error {
+	for {
+		guard := &Guard{unchanged: map[string]int64{}, touched: map[string]bool{}}
+		if err := write(context.WithValue(ctx, guardKey{}, guard)); !errors.Is(err, errGuardFailed) {
+			return err
+		}
+	}
+}
+
+// GuardOf returns the guard of a write inside Guarded, or nil.
+func GuardOf(ctx context.Context) *Guard {
+	guard, _ := ctx.Value(guardKey{}).(*Guard)
+	return guard
+}
+
+// Unchanged requires that a key was last written at the revision.
+func (g *Guard) Unchanged(key string, revision int64) { g.unchanged[key] = revision }
+
+// Exclusive requires that no other write with a guard of that name lands between now and this one.
+func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) error {
+	key := "/berth/exclusive/" + name
+	response, err := client.KV.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	g.unchanged[key], g.touched[key] = 0, true
+	for _, stored := range response.Kvs {
+		g.unchanged[key] = stored.ModRevision
+	}
+	return nil
+}
+
+// guardedWriter adds the context's guard to the API server library's writes.
+type guardedWriter struct {
+	kubernetes.Interface
+	kv clientv3.KV
+}
+
+func (w guardedWriter) OptimisticPut(ctx context.Context, key string, value []byte, expected int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
+	guard := GuardOf(ctx)
+	if guard == nil || len(guard.unchanged) == 0 {
+		return w.Interface.OptimisticPut(ctx, key, value, expected, options)
+	}
+	var conditions []clientv3.Cmp
+	for key, revision := range guard.unchanged {
+		conditions = append(conditions, WrittenAt(key, revision))
+	}
+	writes := []clientv3.Op{clientv3.OpPut(key, string(value), clientv3.WithLease(options.LeaseID))}
+	for key := range guard.touched {
+		writes = append(writes, clientv3.OpPut(key, ""))
+	}
+	put := clientv3.OpTxn([]clientv3.Cmp{WrittenAt(key, expected)}, writes, []clientv3.Op{clientv3.OpGet(key)})
+	outer, err := w.kv.Txn(ctx).If(conditions...).Then(put).Commit()
+	if err != nil {
+		return kubernetes.PutResponse{}, err
+	}
+	if !outer.Succeeded {
+		return kubernetes.PutResponse{}, errGuardFailed
+	}
+	inner := outer.Responses[0].GetResponseTxn()
+	response := kubernetes.PutResponse{Succeeded: inner.Succeeded, Revision: outer.Header.Revision}
+	if current := inner.Responses[0].GetResponseRange().GetKvs(); len(current) > 0 {
+		response.KV = current[0]
+	}
+	return response, nil
+}
+
+// WrittenAt holds if the key was last written at the revision, or with 0 if there is no such key.
+func WrittenAt(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+}

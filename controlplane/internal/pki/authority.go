@@ -1,0 +1,100 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"net"
+	"sync"
+	"time"
+)
+
+// maxClockSkew is how far behind a peer's clock may be.
+const maxClockSkew = 5 * time.Minute
+
+// Authority is the cluster's CA.
+type Authority struct {
+	Certificate *x509.Certificate
+	key         crypto.PrivateKey
+}
+
+// Identity is what a certificate says.
+type Identity struct {
+	Subject pkix.Name
+	// Hosts are the names and addresses of a server. Without any, the certificate is a client's.
+	Hosts    []string
+	Lifetime time.Duration
+}
+
+// Pool holds the CA alone.
+func (a *Authority) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(a.Certificate)
+	return pool
+}
+
+// Sign returns a certificate as DER.
+func (a *Authority) Sign(identity Identity, key crypto.PublicKey) ([]byte, error) {
+	now := time.Now()
+	template := &x509.Certificate{
+		Subject: identity.Subject,
+		// Holders renew at a share of the validity, so a short one must not lie mostly in the past.
+		NotBefore: now.Add(-min(maxClockSkew, identity.Lifetime/10)), NotAfter: now.Add(identity.Lifetime),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		BasicConstraintsValid: true,
+	}
+	for _, host := range identity.Hosts {
+		template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	return x509.CreateCertificate(rand.Reader, template, a.Certificate, key, a.key)
+}
+
+// Issue returns a new key, and its certificate followed by the CA's.
+func (a *Authority) Issue(identity Identity) (chainPEM, keyPEM []byte, err error) {
+	key, keyPEM, err := newKey()
+	if err != nil {
+		return nil, nil, err
+	}
+	der, err := a.Sign(identity, key.Public())
+	if err != nil {
+		return nil, nil, err
+	}
+	return append(PEM(der), PEM(a.Certificate.Raw)...), keyPEM, nil
+}
+
+// Renewing returns a source of certificates that have at least about half of their life left.
+// It renews when asked and not by a timer, so a suspended machine or a clock that jumps does no harm.
+func (a *Authority) Renewing(identity func() Identity) func() (*tls.Certificate, error) {
+	var mutex sync.Mutex
+	var current *tls.Certificate
+	return func() (*tls.Certificate, error) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if current != nil && IsFresh(current.Leaf, time.Now()) {
+			return current, nil
+		}
+		chain, key, err := a.Issue(identity())
+		if err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(chain, key)
+		if err != nil {
+			return nil, err
+		}
+		current = &pair
+		return current, nil
+	}
+}
+
+// IsFresh reports whether a certificate is in the first half of its life.
+func IsFresh(certificate *x509.Certificate, now time.Time) bool {
+	age := now.Sub(certificate.NotBefore)
+	return age >= 0 && age < certificate.NotAfter.Sub(certificate.NotBefore)/2
+}

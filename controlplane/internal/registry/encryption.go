@@ -1,0 +1,40 @@
+package registry
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apiserver/pkg/storage/value"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/aes"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+)
+
+const encryptedPrefix = "k8s:enc:berth:v1:"
+
+func (r *Registry) transformer(resource string) (value.Transformer, error) {
+	if resource != "secrets" {
+		return identity.NewEncryptCheckTransformer(), nil
+	}
+	// It derives a key for each write, so the one key never wears out as a plain AES-GCM key would.
+	cipher, err := aes.NewHKDFExtendedNonceGCMTransformer(r.config.SecretsKey)
+	return value.NewPrefixTransformers(nil, value.PrefixTransformer{Prefix: []byte(encryptedPrefix), Transformer: cipher}), err
+}
+
+// checkSecretsKey turns what would be a cache that never fills into an error with a remedy.
+func (r *Registry) checkSecretsKey(ctx context.Context) error {
+	transformer, err := r.transformer("secrets")
+	if err != nil {
+		return err
+	}
+	response, err := r.config.Etcd.KV.Get(ctx, keyPrefix+"/secrets/", clientv3.WithPrefix(), clientv3.WithLimit(1))
+	if err != nil {
+		return err
+	}
+	for _, secret := range response.Kvs {
+		if _, _, err := transformer.TransformFromStorage(ctx, secret.Value, value.DefaultContext(secret.Key)); err != nil {
+			return errors.New("the Secrets in etcd were encrypted with another key; replace the folder keys in --data-dir with that of the cluster that wrote them")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package registry
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
+)
+
+// Pod reads a pod from etcd.
+func (r *Registry) Pod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
+	return get[*v1.Pod](ctx, r.stores["pods"], namespace, name)
+}
+
+// Node reads a Node from etcd.
+func (r *Registry) Node(ctx context.Context, name string) (*v1.Node, error) {
+	return get[*v1.Node](ctx, r.stores["nodes"], "", name)
+}
+
+// PodsOn returns a node's pods in a namespace, which the caller must not change. They come from the
+// cache, which with current first catches up with etcd.
+func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current bool) ([]v1.Pod, error) {
+	options := &internalversion.ListOptions{FieldSelector: fields.OneTermEqualSelector(nodeNameField, node), ResourceVersion: "0"}
+	if current {
+		options.ResourceVersion = ""
+	}
+	list, err := r.stores["pods"].List(request.WithNamespace(ctx, namespace), options)
+	if err != nil {
+		return nil, err
+	}
+	return list.(*v1.PodList).Items, nil
+}
+
+func get[T runtime.Object](ctx context.Context, from *store, namespace, name string) (found T, err error) {
+	object, err := from.Store.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// The library would name the resource of the request that is being served.
+		return found, apierrors.NewNotFound(from.DefaultQualifiedResource, name)
+	}
+	if err != nil {
+		return found, err
+	}
+	return object.(T), nil
+}

@@ -1,0 +1,137 @@
+// Package server puts the API together and serves it over TLS.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/x509/pkix"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	namer "k8s.io/apiserver/pkg/endpoints/openapi"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/filters"
+	"k8s.io/apiserver/pkg/server/healthz"
+	restclient "k8s.io/client-go/rest"
+
+	"berth/controlplane/internal/admin"
+	"berth/controlplane/internal/auth"
+	"berth/controlplane/internal/etcd"
+	"berth/controlplane/internal/join"
+	"berth/controlplane/internal/nodeproxy"
+	"berth/controlplane/internal/openapi"
+	"berth/controlplane/internal/pki"
+	"berth/controlplane/internal/registry"
+	"berth/internal/trust"
+)
+
+const healthTimeout = 2 * time.Second
+
+// Config is what a server needs.
+type Config struct {
+	Etcd                *etcd.Client
+	Registry            *registry.Registry
+	Authority           *pki.Authority
+	Addresses           Addresses
+	CertificateLifetime time.Duration
+	Log                 *slog.Logger
+}
+
+// Server is the API.
+type Server struct {
+	config  Config
+	generic *generic.GenericAPIServer
+}
+
+// New builds the API on a registry.
+func New(config Config) (*Server, error) {
+	tokens, claims := join.NewTokens(config.Etcd.KV), join.NewClaims(config.Etcd.KV, registry.NodeKey)
+	api, err := genericConfig(config, tokens, claims).Complete(nil).New("berth", generic.NewEmptyDelegate())
+	if err != nil {
+		return nil, err
+	}
+	agents := nodeproxy.Agents{
+		Cluster: config.Registry, CA: config.Authority.Pool(), CheckCertificate: claims.CheckServing,
+		ClientCertificate: config.Authority.Renewing(func() pki.Identity {
+			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
+		}),
+	}
+	if err := installGroups(api, config.Registry, agents); err != nil {
+		return nil, err
+	}
+	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
+	routes := admin.Routes{URL: config.Addresses.Advertised(), Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
+	return &Server{config, api}, nil
+}
+
+// LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
+func (s *Server) LocalClient() *restclient.Config {
+	return restclient.CopyConfig(s.generic.LoopbackClientConfig)
+}
+
+func genericConfig(config Config, tokens join.Tokens, claims join.Claims) *generic.Config {
+	c := generic.NewConfig(config.Registry.Codecs)
+	c.ExternalAddress, c.EffectiveVersion, c.EnableProfiling = config.Addresses.advertisedHostPort(), newVersion(), false
+	c.LoopbackClientConfig = &restclient.Config{
+		Host: config.Addresses.Local(), BearerToken: rand.Text(), QPS: -1, DisableCompression: true,
+		TLSClientConfig: restclient.TLSClientConfig{CAData: pki.PEM(config.Authority.Certificate.Raw)},
+		ContentConfig:   restclient.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
+	}
+
+	rules := auth.Authorizer{Pods: config.Registry, Claims: claims}
+	c.Authentication.Authenticator = auth.Authenticator{CA: config.Authority.Pool(), Tokens: tokens}
+	c.Authorization.Authorizer, c.AdmissionControl = authorizer.AuthorizerFunc(rules.Authorize), auth.Admission{Claims: claims}
+	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		return generic.DefaultBuildHandlerChain(rules.RecheckWatches(api), c)
+	}
+	streams := filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log", "exec", "attach", "portforward", "proxy"))
+	c.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
+		return streams(r, info) || info.Path == admin.SnapshotPath
+	}
+
+	names := namer.NewDefinitionNamer(registry.PublishedScheme())
+	c.OpenAPIConfig = generic.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, names)
+	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, names)
+	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title = "Berth", "Berth"
+
+	// Not in /livez: a restart does not bring etcd back.
+	etcdAnswers := healthz.NamedCheck("etcd", func(r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+		defer cancel()
+		_, err := config.Etcd.Revision(ctx)
+		return err
+	})
+	c.AddHealthzChecks(etcdAnswers)
+	c.AddReadyzChecks(etcdAnswers)
+	return c
+}
+
+func installGroups(api *generic.GenericAPIServer, stores *registry.Registry, agents nodeproxy.Agents) error {
+	var named []*generic.APIGroupInfo
+	for _, version := range stores.Versions {
+		paths := maps.Clone(stores.Storage[version])
+		group := generic.NewDefaultAPIGroupInfo(version.Group, stores.Scheme, runtime.NewParameterCodec(stores.Scheme), stores.Codecs)
+		group.PrioritizedVersions = []schema.GroupVersion{version}
+		group.VersionedResourcesStorageMap = map[string]map[string]rest.Storage{version.Version: paths}
+		if version.Group != "" {
+			named = append(named, &group)
+			continue
+		}
+		maps.Copy(paths, agents.Subresources())
+		if err := api.InstallLegacyAPIGroup(generic.DefaultLegacyAPIPrefix, &group); err != nil {
+			return err
+		}
+	}
+	return api.InstallAPIGroups(named...)
+}
