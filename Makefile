@@ -6,7 +6,7 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BUILD := CGO_ENABLED=0 $(GO) build
 
-.PHONY: build demo-programs run test test-unit test-e2e lint docs openapi clean
+.PHONY: build demo-programs run test test-unit test-programs test-e2e test-interop lint docs openapi clean
 
 build:
 	$(BUILD) -o bin/berth-agent ./cmd/agent
@@ -29,14 +29,28 @@ test-unit:
 	@scripts/setup.sh unit
 	CGO_ENABLED=1 $(GO) test -race $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '^berth/test/')
 
-# RUN=regexp picks tests. Only the test programs run as root, not the compiler.
-test-e2e: build demo-programs
+test-programs: build demo-programs
 	@scripts/setup.sh e2e
 	$(BUILD) -o bin/workload ./test/workload
 	$(BUILD) -o bin/kubectl ./test/kubectl
 	$(BUILD) -o bin/etcd ./test/etcd
-	CGO_ENABLED=0 $(GO) test -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
-		-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin' ./test/...
+
+# RUN=regexp picks tests. Only the test programs run as root, not the compiler.
+HOST_TEST = CGO_ENABLED=0 $(GO) test -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
+	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
+
+test-e2e: test-programs
+	$(HOST_TEST) $$($(GO) list ./test/... | grep -v '^berth/test/interop$$')
+
+# KUBERNETES_BIN is a folder with unmodified Kubernetes programs.
+test-interop:
+	@for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do \
+		test -x '$(KUBERNETES_BIN)'/$$program || { \
+			echo "No $$program in KUBERNETES_BIN='$(KUBERNETES_BIN)'. Run make test-interop KUBERNETES_BIN=DIR, where DIR holds Kubernetes 1.34's server programs and kubectl." >&2; \
+			exit 1; }; \
+	done
+	@$(MAKE) --no-print-directory test-programs
+	$(HOST_TEST) ./test/interop
 
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run ./...

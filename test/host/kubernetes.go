@@ -1,0 +1,187 @@
+package host
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/keyutil"
+
+	"berth/internal/trust"
+)
+
+const (
+	// kubernetesEnv names the folder with Kubernetes' programs.
+	kubernetesEnv = "KUBERNETES_BIN"
+	// KubernetesURL is one port above Berth's, so that both control planes can run on a host.
+	KubernetesURL = "https://127.0.0.1:6444"
+	kubernetesDir = "/etc/kubernetes"
+)
+
+// Kubernetes is an unmodified kube-apiserver, with Node and RBAC authorization and NodeRestriction.
+type Kubernetes struct {
+	*Process
+	// CAFile signs every certificate, also the one with which the API server calls a node's port.
+	CAFile string
+	// Kubeconfig is the path of an administrator's. Config and Client are made from it, with no rate limit.
+	Kubeconfig string
+	Config     *rest.Config
+	Client     *kubernetes.Clientset
+	ca         *x509.Certificate
+	caKey      *ecdsa.PrivateKey
+}
+
+// FindKubernetes says what is wrong with the folder of Kubernetes' programs, if anything.
+func FindKubernetes() error {
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+		if _, err := exec.LookPath(kubernetesProgram(name)); err != nil || !filepath.IsAbs(os.Getenv(kubernetesEnv)) {
+			return fmt.Errorf("no %s in %s=%q; run make test-interop %[2]s=DIR", name, kubernetesEnv, os.Getenv(kubernetesEnv))
+		}
+	}
+	return nil
+}
+
+func kubernetesProgram(name string) string { return filepath.Join(os.Getenv(kubernetesEnv), name) }
+
+// StartKubernetes starts etcd and the API server, and waits until it is ready. Later flags win.
+func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
+	h.T.Helper()
+	h.Must(FindKubernetes())
+	h.StartEtcd()
+	k := &Kubernetes{Process: &Process{host: h}}
+	k.CAFile, _ = k.issue("ca", &x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
+	serving, servingKey := k.issue("apiserver", &x509.Certificate{
+		Subject: pkix.Name{CommonName: "kube-apiserver"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP)},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	})
+	toNodes, toNodesKey := k.issueClient("kube-apiserver-kubelet-client", "system:masters")
+	k.Kubeconfig = k.KubeconfigFor("admin", "system:masters")
+	k.Process = h.Start(kubernetesProgram("kube-apiserver"), slices.Concat([]string{
+		"--etcd-servers=" + EtcdURL, "--secure-port=6444", "--advertise-address=" + NodeIP, "--endpoint-reconciler-type=none",
+		"--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
+		"--tls-cert-file=" + serving, "--tls-private-key-file=" + servingKey, "--client-ca-file=" + k.CAFile,
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-signing-key-file=" + servingKey, "--service-account-key-file=" + serving,
+		"--kubelet-client-certificate=" + toNodes, "--kubelet-client-key=" + toNodesKey, "--kubelet-preferred-address-types=InternalIP",
+	}, flags)...)
+
+	var err error
+	k.Config, err = clientcmd.BuildConfigFromFlags("", k.Kubeconfig)
+	h.Must(err)
+	k.Config.QPS = -1
+	k.Client, err = kubernetes.NewForConfig(k.Config)
+	h.Must(err)
+	h.Eventually(func() error {
+		select {
+		case <-k.exited:
+			h.T.Fatal("kube-apiserver exited")
+		default:
+		}
+		if err := k.Client.RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(h.T.Context()).Error(); err != nil {
+			return err
+		}
+		_, err := k.Client.CoreV1().Namespaces().Get(h.T.Context(), metav1.NamespaceDefault, metav1.GetOptions{})
+		return err
+	})
+	return k
+}
+
+// StartControllers starts kube-controller-manager with the flags, and kube-scheduler. It waits until
+// the default namespace has what a pod needs: a service account, and the CA for its token's volume.
+func (k *Kubernetes) StartControllers(flags ...string) {
+	h := k.host
+	h.T.Helper()
+	common := []string{"--kubeconfig=" + k.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"}
+	h.Start(kubernetesProgram("kube-scheduler"), common...)
+	h.Start(kubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
+		// Its default is a folder of the real machine, which it would create.
+		"--root-ca-file=" + k.CAFile, "--flex-volume-plugin-dir=" + filepath.Join(kubernetesDir, "plugins"),
+	}, flags)...)
+	h.Eventually(func() error {
+		if _, err := k.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(h.T.Context(), "default", metav1.GetOptions{}); err != nil {
+			return err
+		}
+		_, err := k.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(h.T.Context(), "kube-root-ca.crt", metav1.GetOptions{})
+		return err
+	})
+}
+
+// NodeKubeconfig returns the path of a kubeconfig with a node's identity.
+func (k *Kubernetes) NodeKubeconfig(node string) string {
+	return k.KubeconfigFor(trust.NodeUserPrefix+node, trust.NodeGroup)
+}
+
+// KubeconfigFor returns the path of a kubeconfig for any user.
+func (k *Kubernetes) KubeconfigFor(user string, groups ...string) string {
+	certificate, key := k.issueClient(user, groups...)
+	path := strings.TrimSuffix(certificate, ".crt") + ".kubeconfig"
+	k.host.Must(clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: KubernetesURL, CertificateAuthority: k.CAFile}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificate: certificate, ClientKey: key}},
+		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
+		CurrentContext: "test",
+	}, path))
+	return path
+}
+
+// TryKubectl runs Kubernetes' own kubectl as the administrator, with the input, and returns what it printed.
+func (k *Kubernetes) TryKubectl(input string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(k.host.T.Context(), 2*patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, kubernetesProgram("kubectl"), append([]string{"--kubeconfig=" + k.Kubeconfig}, args...)...)
+	command.Stdin = strings.NewReader(input)
+	output, err := command.CombinedOutput()
+	return strings.TrimSpace(string(output)), err
+}
+
+// Kubectl is TryKubectl for a command that must succeed, and has no input.
+func (k *Kubernetes) Kubectl(args ...string) string {
+	k.host.T.Helper()
+	output, err := k.TryKubectl("", args...)
+	if err != nil {
+		k.host.T.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, output)
+	}
+	return output
+}
+
+func (k *Kubernetes) issueClient(user string, groups ...string) (certificateFile, keyFile string) {
+	return k.issue(strings.ReplaceAll(user, ":", "-"), &x509.Certificate{
+		Subject: pkix.Name{CommonName: user, Organization: groups}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// issue writes a certificate and its new key. The first one signs itself, and all that follow.
+func (k *Kubernetes) issue(name string, template *x509.Certificate) (certificateFile, keyFile string) {
+	h := k.host
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	h.Must(err)
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	if k.ca == nil {
+		k.ca, k.caKey = template, key
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, k.ca, key.Public(), k.caKey)
+	h.Must(err)
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	h.Must(err)
+	certificateFile, keyFile = filepath.Join(kubernetesDir, name+".crt"), filepath.Join(kubernetesDir, name+".key")
+	h.Write(certificateFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	h.Write(keyFile, string(keyPEM))
+	return certificateFile, keyFile
+}
