@@ -126,7 +126,7 @@ func loadOrCreateKeys(dir datadir.Dir) (pki.Keys, error) {
 // serveAcrossRestores starts over when etcd goes back in time. Only that rids every cache, watch and controller of the lost future.
 func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener) error {
 	for {
-		err := p.serve(ctx, listener)
+		err := p.serveUntilRestore(ctx, listener)
 		// It is still open if serving never began.
 		_ = listener.Close()
 		if !errors.Is(err, etcd.ErrRewound) {
@@ -139,13 +139,21 @@ func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener)
 	}
 }
 
-func (p process) serve(ctx context.Context, listener net.Listener) error {
+func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) error {
 	client, err := etcd.Connect(ctx, p.endpoints, p.history)
 	if err != nil {
 		return err
 	}
 	// All it can report is that it has been closed.
 	defer func() { _ = client.Close() }()
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return client.Follow(ctx) })
+	tasks.Go(func() error { return p.serve(ctx, client, listener) })
+	return tasks.Wait()
+}
+
+// serve runs the API and the controllers.
+func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Listener) error {
 	stores, err := registry.New(ctx, registry.Config{
 		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL, MayReadPod: auth.MayReadPod,
 		Ranges: registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: p.PodRange, NodePrefixLength: p.NodePrefixLength},
@@ -161,7 +169,6 @@ func (p process) serve(ctx context.Context, listener net.Listener) error {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return client.Follow(ctx) })
 	tasks.Go(func() error { return api.Serve(ctx, listener) })
 	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
 	return tasks.Wait()

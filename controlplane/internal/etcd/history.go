@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
@@ -145,9 +146,11 @@ func (c *Client) pad(ctx context.Context, target int64) error {
 	if err := writers.Wait(); err != nil {
 		return err
 	}
-	// A list of an exact revision must not be answered from the padding either.
-	_, err := c.Compact(ctx, target)
-	return err
+	// It ends the watches of other servers on this etcd, which may have missed the dip.
+	if _, err := c.Compact(ctx, target); !errors.Is(err, rpctypes.ErrCompacted) {
+		return err
+	}
+	return nil
 }
 
 // Follow keeps the history until the context ends, or returns ErrRewound. etcd announces no restore:

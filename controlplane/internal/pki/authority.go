@@ -77,7 +77,7 @@ func (a *Authority) Renewing(identity func() Identity) func() (*tls.Certificate,
 	return func() (*tls.Certificate, error) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		if current != nil && IsFresh(current.Leaf, time.Now()) {
+		if current != nil && isFresh(current.Leaf, time.Now()) {
 			return current, nil
 		}
 		chain, key, err := a.Issue(identity())
@@ -93,8 +93,8 @@ func (a *Authority) Renewing(identity func() Identity) func() (*tls.Certificate,
 	}
 }
 
-// IsFresh reports whether a certificate is in the first half of its life.
-func IsFresh(certificate *x509.Certificate, now time.Time) bool {
+// isFresh reports whether a certificate is in the first half of its life.
+func isFresh(certificate *x509.Certificate, now time.Time) bool {
 	age := now.Sub(certificate.NotBefore)
 	return age >= 0 && age < certificate.NotAfter.Sub(certificate.NotBefore)/2
 }

@@ -48,14 +48,16 @@ type Config struct {
 
 // Server is the API.
 type Server struct {
-	config  Config
-	generic *generic.GenericAPIServer
+	config   Config
+	generic  *generic.GenericAPIServer
+	stopping stopSignal
 }
 
 // New builds the API on a registry.
 func New(config Config) (*Server, error) {
 	tokens, claims := join.NewTokens(config.Etcd.KV), join.NewClaims(config.Etcd.KV, registry.NodeKey)
-	api, err := genericConfig(config, tokens, claims).Complete(nil).New("berth", generic.NewEmptyDelegate())
+	stopping := make(stopSignal)
+	api, err := genericConfig(config, tokens, claims, stopping).Complete(nil).New("berth", generic.NewEmptyDelegate())
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,7 @@ func New(config Config) (*Server, error) {
 	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
 	routes := admin.Routes{URL: config.Addresses.Advertised(), Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
-	return &Server{config, api}, nil
+	return &Server{config, api, stopping}, nil
 }
 
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
@@ -79,7 +81,7 @@ func (s *Server) LocalClient() *restclient.Config {
 	return restclient.CopyConfig(s.generic.LoopbackClientConfig)
 }
 
-func genericConfig(config Config, tokens join.Tokens, claims join.Claims) *generic.Config {
+func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stopping stopSignal) *generic.Config {
 	c := generic.NewConfig(config.Registry.Codecs)
 	c.ExternalAddress, c.EffectiveVersion, c.EnableProfiling = config.Addresses.advertisedHostPort(), newVersion(), false
 	c.LoopbackClientConfig = &restclient.Config{
@@ -93,6 +95,8 @@ func genericConfig(config Config, tokens join.Tokens, claims join.Claims) *gener
 	c.Authentication.Authenticator = auth.Authenticator{CA: config.Authority.Pool(), Tokens: tokens}
 	c.Authorization.Authorizer, c.AdmissionControl = authorizer.AuthorizerFunc(rules.Authorize), auth.Admission{Claims: claims}
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		// A stop tells the watches to end, and waits for them along with the ordinary requests.
+		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
 		return generic.DefaultBuildHandlerChain(rules.RecheckWatches(api), c)
 	}
 	streams := filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log", "exec", "attach", "portforward", "proxy"))

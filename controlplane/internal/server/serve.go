@@ -13,21 +13,24 @@ import (
 )
 
 const (
-	// drainTimeout is how long a stop waits for ordinary requests. It does not wait for watches and streams.
+	// drainTimeout is how long a stop waits for requests. It does not wait for logs, exec and the like.
 	drainTimeout = 3 * time.Second
 	// flushTimeout lets the last answers reach their clients.
 	flushTimeout = 100 * time.Millisecond
 )
 
+// stopSignal is closed when the server begins to stop.
+type stopSignal chan struct{}
+
+func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
+
 // Serve answers until the context ends, and closes the listener.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
-	defer endRequests()
 	// Without a listener of its own, the library only starts its hooks and tells systemd.
-	if _, _, err := s.generic.PrepareRun().NonBlockingRunWithContext(requests, 0); err != nil {
+	if _, _, err := s.generic.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
 		return err
 	}
-	server := s.httpServer(requests)
+	server := s.httpServer()
 	failed := make(chan error, 1)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	s.config.Log.Info("serving", "url", s.config.Addresses.Advertised())
@@ -37,13 +40,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 
-	draining, drained := context.WithTimeout(requests, drainTimeout)
+	close(s.stopping)
+	draining, drained := context.WithTimeout(context.Background(), drainTimeout)
 	go func() {
 		defer drained()
 		s.generic.NonLongRunningRequestWaitGroup.Wait()
 	}()
 	<-draining.Done()
-	endRequests()
 	flushing, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
 	if server.Shutdown(flushing) != nil {
@@ -52,13 +55,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-func (s *Server) httpServer(requests context.Context) *http.Server {
+func (s *Server) httpServer() *http.Server {
 	certificate := s.config.Authority.Renewing(func() pki.Identity {
 		return pki.Identity{Subject: pkix.Name{CommonName: "berth-controlplane"}, Hosts: s.config.Addresses.hosts(), Lifetime: s.config.CertificateLifetime}
 	})
 	return &http.Server{
-		Handler:     s.generic.Handler,
-		BaseContext: func(net.Listener) context.Context { return requests },
+		Handler: s.generic.Handler,
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
 			// Each request verifies the client's certificate, as a connection can outlive it.

@@ -1,0 +1,44 @@
+# One object of each kind.
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: one}}
+- {apiVersion: v1, kind: Node, metadata: {name: one}}
+- {apiVersion: v1, kind: ConfigMap, metadata: {name: one}, data: {key: value}}
+- {apiVersion: v1, kind: Secret, metadata: {name: one}, data: {key: dmFsdWU=}}
+- {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: one}, spec: {holderIdentity: me}}
+- {apiVersion: v1, kind: Service, metadata: {name: one}, spec: {selector: {app: one}, ports: [{port: 80}]}}
+- {apiVersion: v1, kind: Endpoints, metadata: {name: one}, subsets: [{addresses: [{ip: 10.1.1.1}], ports: [{port: 80, protocol: TCP}]}]}
+- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: one}, addressType: IPv4, endpoints: [{addresses: [10.1.1.1], conditions: {}}]}
+- apiVersion: v1
+  kind: Event
+  metadata: {name: one}
+  involvedObject: {kind: Node, name: one, uid: one}
+  reason: Greeted
+  type: Normal
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: one}
+  spec: &pod
+    containers: [{name: main, image: "example.test/app:1"}]
+- apiVersion: v1
+  kind: ReplicationController
+  metadata: {name: one}
+  spec:
+    template: &template
+      metadata: {labels: {app: one}}
+      spec: *pod
+- apiVersion: apps/v1
+  kind: ReplicaSet
+  metadata: {name: one}
+  spec: &workload
+    selector: {matchLabels: {app: one}}
+    template: *template
+- {apiVersion: apps/v1, kind: Deployment, metadata: {name: one}, spec: *workload}
+- {apiVersion: apps/v1, kind: DaemonSet, metadata: {name: one}, spec: *workload}
+- apiVersion: batch/v1
+  kind: Job
+  metadata: {name: one}
+  spec:
+    template:
+      spec: {<<: *pod, restartPolicy: Never}
