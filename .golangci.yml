@@ -6,6 +6,10 @@ formatters:
 linters:
   default: none
   enable: [govet, staticcheck, errcheck, depguard, unused]
+  exclusions:
+    rules:
+      # The API still serves this kind.
+      - {linters: [staticcheck], text: 'SA1019: k8s.io/api/core/v1.Endpoint'}
   settings:
     depguard:
       # A trailing $ allows a package without those below it.

@@ -94,6 +94,9 @@ func run(ctx context.Context, config Config) (err error) {
 	tasks, ctx := errgroup.WithContext(ctx)
 	p.endpoints = etcd.Endpoints{URLs: config.EtcdServers, CAFile: config.EtcdCAFile, CertFile: config.EtcdCertFile, KeyFile: config.EtcdKeyFile}
 	if store == datadir.Embedded {
+		if err := dir.CheckEtcd(); err != nil {
+			return err
+		}
 		var embedded *etcd.Embedded
 		if embedded, err = etcd.StartEmbedded(ctx, dir.Etcd()); err != nil {
 			return err

@@ -4,6 +4,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,6 +105,15 @@ func (d Dir) Prepare(store Store) error {
 	case stored.Store != store:
 		// The other store would be empty, and that tells every node to stop its pods.
 		return fmt.Errorf("%s belongs to an %s etcd; keep --etcd-servers as it was, or name a new --data-dir that holds a copy of %s", d, stored.Store, d.Keys())
+	}
+	return nil
+}
+
+// CheckEtcd refuses a folder that has lost its embedded etcd, as a new one would pass for an empty cluster.
+func (d Dir) CheckEtcd() error {
+	_, served, _ := d.Revision().Load()
+	if _, err := os.Stat(filepath.Join(d.Etcd(), "member")); served && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the store in %s is gone; restore a snapshot, or delete %s to start with an empty cluster", d.Etcd(), d.Revision().Path)
 	}
 	return nil
 }

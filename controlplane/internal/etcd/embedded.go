@@ -53,6 +53,7 @@ func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
+	e.logLevel.SetLevel(zap.PanicLevel)
 	// Close would wait for listeners that only start once the member is ready.
 	e.server.Server.Stop()
 	return nil, errors.Join(err, folder.Close())

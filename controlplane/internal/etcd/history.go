@@ -23,7 +23,7 @@ const (
 	// unseenRevisions allows for writes that the server has not heard of, or had not saved when it crashed.
 	unseenRevisions = 1000
 	// maxPadding is a few minutes of writing.
-	maxPadding     = 2_000_000
+	maxPadding     = 1_000_000
 	paddingWriters = 64
 
 	checkInterval = time.Second
@@ -117,7 +117,8 @@ func (c *Client) catchUp(ctx context.Context) error {
 	if revision < highest || wasRewound {
 		target := highest + unseenRevisions
 		if target-revision > maxPadding {
-			return fmt.Errorf("etcd is at revision %d, and clients have seen %d; restore it again with etcdutl's --bump-revision=%d --mark-compacted", revision, highest, target)
+			return fmt.Errorf("etcd is at revision %d, and clients have seen %d; restore it with \"berth-controlplane snapshot restore\", "+
+				"or if it is external with etcdutl's --bump-revision=%d --mark-compacted", revision, highest, target)
 		}
 		h.log.Warn("etcd was restored to an older revision; raising it before serving", "revision", revision, "target", target)
 		if err := c.pad(ctx, target); err != nil {
@@ -136,7 +137,7 @@ func (c *Client) pad(ctx context.Context, target int64) error {
 	for range paddingWriters {
 		writers.Go(func() error {
 			for {
-				response, err := c.KV.Put(writing, paddingKey, "")
+				response, err := c.Put(writing, paddingKey, "")
 				if err != nil || response.Header.Revision >= target {
 					return err
 				}
