@@ -97,8 +97,8 @@ func (s *store) prepareAndValidate(ctx context.Context, object, old runtime.Obje
 		s.strategy.PrepareForCreate(ctx, object)
 		return len(s.strategy.Validate(ctx, object)) == 0
 	}
-	s.strategy.PrepareForUpdate(ctx, object, old)
-	return len(s.strategy.ValidateUpdate(ctx, object, old)) == 0
+	// This also fills in the UID and the times, which a manifest lacks and validation needs.
+	return rest.BeforeUpdate(s.strategy, ctx, object, old) == nil
 }
 
 func (s *store) ShortNames() []string { return s.kind.ShortNames }
