@@ -2,6 +2,8 @@
 package podspec
 
 import (
+	"maps"
+
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -31,6 +33,15 @@ func SetSpecDefaults(spec *v1.PodSpec) {
 				apifield.Fill(&container.Ports[i].HostPort, container.Ports[i].ContainerPort)
 			}
 		}
+	}
+	if whole := spec.Resources; whole != nil && len(whole.Limits) > 0 {
+		needed := containerRequests(spec)
+		maps.DeleteFunc(needed, func(name v1.ResourceName, _ resource.Quantity) bool {
+			return name != v1.ResourceCPU && name != v1.ResourceMemory
+		})
+		maps.Copy(needed, whole.Requests)
+		whole.Requests = needed
+		requestLimits(whole)
 	}
 }
 

@@ -27,7 +27,11 @@ func Priority(spec *v1.PodSpec) int32 {
 
 // Requests is the most that the pod asks for at any one time, with its overhead.
 func Requests(spec *v1.PodSpec) v1.ResourceList {
-	return Sum(peak(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Requests }), spec.Overhead)
+	return Sum(containerRequests(spec), spec.Overhead)
+}
+
+func containerRequests(spec *v1.PodSpec) v1.ResourceList {
+	return peak(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Requests })
 }
 
 // peak counts init containers one at a time, each beside the sidecars before it.
@@ -69,10 +73,18 @@ func Sum(lists ...v1.ResourceList) v1.ResourceList {
 
 // QOSClass is Guaranteed when every container's CPU and memory requests equal its limits, and BestEffort when none has any.
 func QOSClass(spec *v1.PodSpec) v1.PodQOSClass {
-	anySet, allEqual := false, true
+	var all []v1.ResourceRequirements
 	for container := range Containers(spec) {
+		all = append(all, container.Resources)
+	}
+	// Resources of the pod as a whole take the place of its containers'.
+	if whole := spec.Resources; whole != nil && len(whole.Requests)+len(whole.Limits) > 0 {
+		all = []v1.ResourceRequirements{*whole}
+	}
+	anySet, allEqual := false, true
+	for _, resources := range all {
 		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
+			request, limit := resources.Requests[name], resources.Limits[name]
 			anySet = anySet || !request.IsZero() || !limit.IsZero()
 			allEqual = allEqual && !limit.IsZero() && request.Cmp(limit) == 0
 		}

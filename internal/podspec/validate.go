@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -57,9 +58,14 @@ func (c *checker) pod(pod *v1.Pod) {
 	}
 	c.Finalizers(field.NewPath("metadata", "finalizers"), pod.Finalizers)
 	c.annotations(field.NewPath("metadata", "annotations"), pod.Annotations, &pod.Spec)
-	// A template may hold a blank image for a tool to fill in.
 	for at, container := range containersAt(field.NewPath("spec"), &pod.Spec) {
+		// Only a template may hold a blank image, for a tool to fill in.
 		apifield.InvalidIf(c, container.Image != strings.TrimSpace(container.Image), at.Child("image"), container.Image, "must not start or end with white space")
+		annotated := AnnotatedAppArmor(pod.Annotations, container.Name)
+		if security := container.SecurityContext; annotated != nil && security != nil && security.AppArmorProfile != nil {
+			c.ForbidIf(!equality.Semantic.DeepEqual(annotated, security.AppArmorProfile),
+				at.Child("securityContext", "appArmorProfile", "type"), "differs from the container's AppArmor annotation; remove the annotation")
+		}
 	}
 }
 

@@ -39,14 +39,26 @@ func (c *checker) allocation(at *field.Path, spec *v1.PodSpec) {
 				at.Child("restartPolicy"), "must be NotRequired in a pod that never restarts")
 		}
 	}
-	if whole := spec.Resources; whole != nil {
-		at := at.Child("resources")
-		c.resources(at, *whole)
-		c.ForbidIf(len(whole.Claims) > 0, at.Child("claims"), "belongs in a container's resources")
-		needed := peak(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Requests })
-		for _, name := range slices.Sorted(maps.Keys(whole.Requests)) {
-			request, sum := whole.Requests[name], needed[name]
-			apifield.InvalidIf(c, request.Cmp(sum) < 0, at.Child("requests").Key(string(name)), request.String(), "must cover the containers' requests of "+sum.String())
+	if spec.Resources != nil {
+		c.podResources(at, spec)
+	}
+}
+
+// podResources checks the requests and limits of the pod as a whole against its containers'.
+func (c *checker) podResources(specAt *field.Path, spec *v1.PodSpec) {
+	const misplaced = "belongs in a container's resources"
+	whole, at, needed := spec.Resources, specAt.Child("resources"), containerRequests(spec)
+	c.resources(at, *whole)
+	c.ForbidIf(len(whole.Claims) > 0, at.Child("claims"), misplaced)
+	for _, name := range slices.Sorted(maps.Keys(whole.Requests)) {
+		at, request, sum := at.Child("requests").Key(string(name)), whole.Requests[name], needed[name]
+		c.ForbidIf(name == v1.ResourceEphemeralStorage || isExtended(name), at, misplaced)
+		apifield.InvalidIf(c, request.Cmp(sum) < 0, at, request.String(), "must cover the containers' requests of "+sum.String())
+	}
+	for at, container := range containersAt(specAt, spec) {
+		for _, name := range slices.Sorted(maps.Keys(whole.Limits)) {
+			own, limit := container.Resources.Limits[name], whole.Limits[name]
+			apifield.InvalidIf(c, own.Cmp(limit) > 0, at.Child("resources", "limits").Key(string(name)), own.String(), "must not exceed the pod's limit of "+limit.String())
 		}
 	}
 }
@@ -57,20 +69,29 @@ func (c *checker) wholeResources(at *field.Path, resources v1.ResourceRequiremen
 	_, hasCPU := named[v1.ResourceCPU]
 	_, hasMemory := named[v1.ResourceMemory]
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		pageSize, isPages := strings.CutPrefix(string(name), v1.ResourceHugePagesPrefix)
+		isPages := strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix)
 		if !isPages && !isExtended(name) {
 			continue
 		}
 		limit, limited := resources.Limits[name]
 		request, requested := resources.Requests[name]
-		limitAt := at.Child("limits").Key(string(name))
+		limitAt, requestAt := at.Child("limits").Key(string(name)), at.Child("requests").Key(string(name))
 		c.RequireIf(!limited, limitAt, "this resource cannot be overcommitted, so its request needs an equal limit")
-		apifield.InvalidIf(c, limited && requested && request.Cmp(limit) < 0, at.Child("requests").Key(string(name)), request.String(), "must equal the limit of "+limit.String())
-		c.Add(ValidateQuantity(limitAt, name, limit)...)
-		if isPages {
-			page, err := resource.ParseQuantity(pageSize)
-			apifield.InvalidIf(c, err != nil || page.Sign() <= 0 || limit.Value()%page.Value() != 0, limitAt, limit.String(), "must be a whole number of pages of "+pageSize)
-			c.ForbidIf(!hasCPU && !hasMemory, at, "huge pages need a request or limit of cpu or memory too")
+		apifield.InvalidIf(c, limited && requested && request.Cmp(limit) < 0, requestAt, request.String(), "must equal the limit of "+limit.String())
+		if limited {
+			c.wholeAmount(limitAt, name, limit)
 		}
+		if requested {
+			c.wholeAmount(requestAt, name, request)
+		}
+		c.ForbidIf(isPages && !hasCPU && !hasMemory, at, "huge pages need a request or limit of cpu or memory too")
+	}
+}
+
+func (c *checker) wholeAmount(at *field.Path, name v1.ResourceName, amount resource.Quantity) {
+	c.Add(ValidateQuantity(at, name, amount)...)
+	if size, isPages := strings.CutPrefix(string(name), v1.ResourceHugePagesPrefix); isPages {
+		page, err := resource.ParseQuantity(size)
+		apifield.InvalidIf(c, err != nil || page.Value() <= 0 || amount.Value()%page.Value() != 0, at, amount.String(), "must be a whole number of pages of "+size)
 	}
 }

@@ -68,7 +68,7 @@ func (c *checker) annotations(at *field.Path, annotations map[string]string, spe
 		switch container, isAppArmor := strings.CutPrefix(key, v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix); {
 		case isAppArmor:
 			apifield.InvalidIf(c, Container(spec, container) == nil, at, container, "no container has this name")
-			apifield.InvalidIf(c, value != "" && AnnotatedAppArmor(value) == nil, at, value, "must be runtime/default, unconfined or localhost/PROFILE")
+			apifield.InvalidIf(c, value != "" && AnnotatedAppArmor(annotations, container) == nil, at, value, "must be runtime/default, unconfined or localhost/PROFILE")
 		case key == v1.MirrorPodAnnotationKey:
 			apifield.InvalidIf(c, spec.NodeName == "", at, value, "a mirror pod needs spec.nodeName")
 		case key == v1.PodDeletionCost:
@@ -79,7 +79,8 @@ func (c *checker) annotations(at *field.Path, annotations map[string]string, spe
 }
 
 // AnnotatedAppArmor reads the annotation that came before the appArmorProfile field, or returns nil.
-func AnnotatedAppArmor(annotation string) *v1.AppArmorProfile {
+func AnnotatedAppArmor(annotations map[string]string, container string) *v1.AppArmorProfile {
+	annotation := annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container]
 	switch name, local := strings.CutPrefix(annotation, v1.DeprecatedAppArmorBetaProfileNamePrefix); {
 	case local && name != "":
 		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}

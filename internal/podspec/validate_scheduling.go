@@ -128,7 +128,21 @@ func (c *checker) labelKeys(at *field.Path, keys []string, selector *metav1.Labe
 	c.ForbidIf(len(keys) > 0 && selector == nil, at, "needs a labelSelector")
 	for i, key := range keys {
 		c.Named(at.Index(i), key, content.IsLabelKey)
+		apifield.InvalidIf(c, selector != nil && mentions(selector, key) > 1, at.Index(i), key, "is also in labelSelector; remove one")
 	}
+}
+
+// mentions counts a key's requirements. In a pod, one of them is that which was added for it.
+func mentions(selector *metav1.LabelSelector, key string) (count int) {
+	if _, matched := selector.MatchLabels[key]; matched {
+		count++
+	}
+	for _, requirement := range selector.MatchExpressions {
+		if requirement.Key == key {
+			count++
+		}
+	}
+	return count
 }
 
 func (c *checker) toleration(at *field.Path, toleration v1.Toleration) {

@@ -13,7 +13,7 @@ import (
 	"berth/internal/apifield"
 )
 
-const frozen = "field is immutable when `immutable` is set; delete the object and create it again to change it"
+const frozen = "cannot change, as the object is marked immutable; delete it and create it again"
 
 func configMapKind() Kind {
 	data, binary := field.NewPath("data"), field.NewPath("binaryData")

@@ -72,7 +72,7 @@ func defaultJob(job *batchv1.Job) {
 	}
 	apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.TerminatingOrFailed))
 	podspec.SetTemplateDefaults(&spec.Template.Spec)
-	// A new Job takes the template's labels once they include the generated ones.
+	// A new Job takes the template's labels when it is read back, with the generated ones among them.
 	if len(job.Labels) == 0 && spec.Selector != nil {
 		job.Labels = maps.Clone(spec.Template.Labels)
 	}
@@ -94,7 +94,6 @@ func prepareJob(job *batchv1.Job) {
 		apifield.Fill(&spec.Selector, &metav1.LabelSelector{})
 		spec.Selector.MatchLabels = labels.Merge(labels.Set{batchv1.ControllerUidLabel: string(job.UID)}, spec.Selector.MatchLabels)
 	}
-	defaultJob(job)
 }
 
 func jobIs(job *batchv1.Job, kind batchv1.JobConditionType) bool {

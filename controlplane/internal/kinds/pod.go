@@ -61,7 +61,7 @@ func preparePod(pod *v1.Pod) {
 	}
 	for container := range podspec.Containers(&pod.Spec) {
 		// Nodes read only the field, so the older annotation would otherwise confine nothing.
-		profile := podspec.AnnotatedAppArmor(pod.Annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
+		profile := podspec.AnnotatedAppArmor(pod.Annotations, container.Name)
 		if profile != nil && !same(profile, pod.Spec.SecurityContext.AppArmorProfile) {
 			apifield.Fill(&container.SecurityContext, &v1.SecurityContext{})
 			apifield.Fill(&container.SecurityContext.AppArmorProfile, profile)

@@ -133,27 +133,18 @@ func podSummary(pod *v1.Pod) string {
 	return containersSummary(pod, summary)
 }
 
-// containersSummary lets the first container that is not running speak for the pod, unless it merely completed.
+// containersSummary lets the first container that is not running speak for the pod, unless it completed and another still serves.
 func containersSummary(pod *v1.Pod, summary string) string {
-	var failure string
 	for _, status := range slices.Backward(pod.Status.ContainerStatuses) {
 		summary = cmp.Or(whyNotRunning(status.State), summary)
-		if ended := status.State.Terminated; ended != nil && ended.ExitCode != 0 {
-			failure = summary
-		}
 	}
-	othersServe := slices.ContainsFunc(pod.Status.ContainerStatuses, serving)
 	switch {
-	case summary != "Completed":
+	case summary != "Completed" || !slices.ContainsFunc(pod.Status.ContainerStatuses, serving):
 		return summary
-	case othersServe && podCondition(pod, v1.PodReady).Status == v1.ConditionTrue:
+	case podCondition(pod, v1.PodReady).Status == v1.ConditionTrue:
 		return "Running"
-	case failure != "":
-		return failure
-	case othersServe:
-		return "NotReady"
 	}
-	return summary
+	return "NotReady"
 }
 
 func whyNotRunning(state v1.ContainerState) string {

@@ -1,13 +1,10 @@
 package kinds
 
 import (
-	"fmt"
-
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"berth/internal/apifield"
@@ -41,7 +38,6 @@ func replicaSetKind() Kind {
 				count{"fullyLabeledReplicas", status.FullyLabeledReplicas})
 			apifield.NonNegativeIfSet(c, field.NewPath("status", "terminatingReplicas"), status.TerminatingReplicas)
 		},
-		fields: func(set replicaSet) fields.Set { return fields.Set{"status.replicas": fmt.Sprint(set.Status.Replicas)} },
 		columns: append([]column[replicaSet]{
 			nameColumn[replicaSet](),
 			countColumn("Desired", "How many pods there should be.", func(set replicaSet) int32 { return *set.Spec.Replicas }),

@@ -129,13 +129,8 @@ func (c *checker) loadBalancer(at *field.Path, service *v1.Service) {
 
 func (c *checker) serviceUpdate(service, old *v1.Service) {
 	spec, was, at := &service.Spec, &old.Spec, field.NewPath("spec")
-	if hasClusterIP(spec) && hasClusterIP(was) {
-		if len(spec.ClusterIPs) > 0 && len(was.ClusterIPs) > 0 {
-			apifield.Immutable(c, at.Child("clusterIPs").Index(0), spec.ClusterIPs[0], was.ClusterIPs[0])
-		}
-		if spec.ClusterIP != v1.ClusterIPNone && len(spec.IPFamilies) > 0 && len(was.IPFamilies) > 0 {
-			apifield.Immutable(c, at.Child("ipFamilies").Index(0), spec.IPFamilies[0], was.IPFamilies[0])
-		}
+	if hasClusterIP(spec) && len(spec.ClusterIPs) > 0 && len(was.ClusterIPs) > 0 {
+		apifield.Immutable(c, at.Child("clusterIPs").Index(0), spec.ClusterIPs[0], was.ClusterIPs[0])
 	}
 	if balanced(spec) && balanced(was) {
 		apifield.Immutable(c, at.Child("loadBalancerClass"), spec.LoadBalancerClass, was.LoadBalancerClass)

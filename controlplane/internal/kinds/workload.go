@@ -23,7 +23,7 @@ func (c *checker) selectedTemplate(selector *metav1.LabelSelector, template *v1.
 	c.RequireIf(selector == nil, at.Child("selector"), "must select the template's labels")
 	c.Add(metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, at.Child("selector"))...)
 	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil && !parsed.Matches(labels.Set(template.Labels)) {
-		apifield.Invalid(c, at.Child("template", "metadata", "labels"), labels.FormatLabels(template.Labels), "`selector` does not match template `labels`")
+		apifield.Invalid(c, at.Child("template", "metadata", "labels"), labels.FormatLabels(template.Labels), "must match spec.selector, or the pods would not belong to this object")
 	}
 	c.Add(podspec.ValidateTemplate(at.Child("template"), template)...)
 }

@@ -1,0 +1,279 @@
+package interop
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+
+	"berth/test/host"
+)
+
+// answer is all that a server said to one step, as values by path.
+type answer map[string]string
+
+// differences lists each path at which the answers differ, as "PATH: KUBERNETES | BERTH".
+func differences(kubernetes, berth answer) (lines []string) {
+	paths := sets.List(sets.KeySet(kubernetes).Union(sets.KeySet(berth)))
+	// An object has nothing else in common with an error, or with one that is gone.
+	for _, decisive := range []string{"gone", "code"} {
+		if kubernetes[decisive] != berth[decisive] {
+			paths = []string{decisive}
+		}
+	}
+	for _, path := range paths {
+		if kubernetes[path] != berth[path] {
+			lines = append(lines, fmt.Sprintf("%s: %s | %s", path, cmp.Or(kubernetes[path], "-"), cmp.Or(berth[path], "-")))
+		}
+	}
+	return lines
+}
+
+// server plays a script against one API server.
+type server struct {
+	host   *host.Host
+	client *http.Client
+	url    string
+	began  time.Time
+	// object is the URL path of the script's current object.
+	object string
+	// aliases stand for what a server chose at random for that object. They show whether it keeps its choice.
+	aliases map[string]string
+	choices int
+	// message is that of the last error, and explains a difference.
+	message string
+}
+
+func newServer(h *host.Host, config *rest.Config) *server {
+	client, err := rest.HTTPClientFor(config)
+	h.Must(err)
+	return &server{host: h, client: client, url: config.Host, began: time.Now().Truncate(time.Second)}
+}
+
+func (s *server) call(method, path, accept string, body []byte) (code int, response []byte) {
+	request, err := http.NewRequestWithContext(s.host.T.Context(), method, s.url+path, bytes.NewReader(body))
+	s.host.Must(err)
+	request.Header = http.Header{"Accept": {accept}, "Content-Type": {"application/json"}}
+	reply, err := s.client.Do(request)
+	s.host.Must(err)
+	response, err = io.ReadAll(reply.Body)
+	s.host.Must(err)
+	s.host.Must(reply.Body.Close())
+	return reply.StatusCode, response
+}
+
+func (s *server) get(path string) (object map[string]any) {
+	_, body := s.call(http.MethodGet, path, "application/json", nil)
+	s.host.Must(json.Unmarshal(body, &object))
+	return object
+}
+
+// addResources adds what one API version offers.
+func (s *server) addResources(result answer, path string) {
+	_, body := s.call(http.MethodGet, path, "application/json", nil)
+	var list metav1.APIResourceList
+	s.host.Must(json.Unmarshal(body, &list))
+	for _, r := range list.APIResources {
+		result[r.Name] = fmt.Sprintln(r.SingularName, r.Group, r.Version, r.Kind, r.Namespaced, r.ShortNames, r.Categories)
+		result[r.Name+" verbs"] = fmt.Sprint(r.Verbs)
+	}
+}
+
+// request turns a step into a method, a URL path and a body.
+func (s *server) request(step step) (method, path string, object any) {
+	fresh := merge(merge(map[string]any{"metadata": map[string]any{"name": step.name}}, clone(s.host, step.base)), step.patch)
+	switch step.verb {
+	case "create":
+		s.object, s.aliases, s.choices = step.collection+"/"+step.name, nil, 0
+		return http.MethodPost, step.collection, fresh
+	case "put":
+		s.object, s.aliases, s.choices = step.collection+"/"+step.name, nil, 0
+		return http.MethodPut, s.object, fresh
+	case "replace":
+		return http.MethodPut, s.object, fresh
+	case "update":
+		return http.MethodPut, s.object, merge(s.get(s.object), step.patch)
+	case "delete":
+		return http.MethodDelete, s.object + "?" + step.argument, nil
+	case "select":
+		selector := step.argument + ",metadata.name=" + s.object[len(step.collection)+1:]
+		return http.MethodGet, step.collection + "?fieldSelector=" + url.QueryEscape(selector), nil
+	}
+	path = s.object + "/" + step.verb
+	return http.MethodPut, path, merge(s.get(path), step.patch)
+}
+
+func clone(h *host.Host, object map[string]any) (copied map[string]any) {
+	encoded, err := json.Marshal(object)
+	h.Must(err)
+	h.Must(json.Unmarshal(encoded, &copied))
+	return copied
+}
+
+func (s *server) play(step step) answer {
+	method, path, object := s.request(step)
+	var body []byte
+	if object != nil {
+		var err error
+		body, err = json.Marshal(object)
+		s.host.Must(err)
+		path += "?fieldValidation=Strict"
+	}
+	code, response := s.call(method, path, "application/json", body)
+	result := answer{"code": strconv.Itoa(code)}
+	var reply unstructured.Unstructured
+	s.host.Must(json.Unmarshal(response, &reply.Object))
+	s.message = ""
+	switch {
+	case code >= http.StatusBadRequest:
+		result["blames"] = s.blamed(response)
+	case step.verb == "select":
+		items, _, _ := unstructured.NestedSlice(reply.Object, "items")
+		result["matches"] = strconv.Itoa(len(items))
+	default:
+		if step.verb == "create" {
+			s.object = step.collection + "/" + reply.GetName()
+		}
+		if step.verb == "scale" {
+			s.flatten(result, "scale", reply.Object)
+		}
+		s.addStored(result, step)
+	}
+	return result
+}
+
+func (s *server) blamed(response []byte) string {
+	var status metav1.Status
+	s.host.Must(json.Unmarshal(response, &status))
+	s.message = status.Message
+	fields := sets.New[string]()
+	if status.Details != nil {
+		for _, cause := range status.Details.Causes {
+			fields.Insert(cause.Field)
+		}
+	}
+	return strings.Join(sets.List(fields), " ")
+}
+
+// addStored adds the object as a later reader finds it, and its row of kubectl get -o wide.
+func (s *server) addStored(result answer, step step) {
+	stored := unstructured.Unstructured{Object: s.get(s.object)}
+	if stored.GetKind() == "Status" {
+		result["gone"] = "true"
+		return
+	}
+	s.learnAliases(step, &stored)
+	s.flatten(result, "", stored.Object)
+
+	_, body := s.call(http.MethodGet, s.object, "application/json;as=Table;v=v1;g=meta.k8s.io", nil)
+	var table metav1.Table
+	s.host.Must(json.Unmarshal(body, &table))
+	if len(table.Rows) != 1 || len(table.Rows[0].Cells) != len(table.ColumnDefinitions) {
+		s.host.T.Fatalf("%s: not a table of one full row: %s", step.source, body)
+	}
+	for i, column := range table.ColumnDefinitions {
+		result[fmt.Sprintf("column[%d]", i)] = fmt.Sprint(column.Name, " ", column.Type, " ", column.Format, " ", column.Priority)
+		cell := table.Rows[0].Cells[i]
+		if column.Name == "Age" {
+			cell = youngAge.ReplaceAllString(fmt.Sprint(cell), "YOUNG")
+		}
+		s.flatten(result, "cell "+column.Name, cell)
+	}
+	for _, condition := range table.Rows[0].Conditions {
+		result["row "+string(condition.Type)] = fmt.Sprint(condition.Status, " ", condition.Reason)
+	}
+}
+
+var youngAge = regexp.MustCompile(`^\d+s$`)
+
+func (s *server) learnAliases(step step, object *unstructured.Unstructured) {
+	// What the object has let go is forgotten, as a server may choose it again.
+	earlier := s.aliases
+	s.aliases = map[string]string{string(object.GetUID()): "UID"}
+	alias := func(value, kind string) {
+		switch {
+		case s.aliases[value] != "":
+		case earlier[value] != "":
+			s.aliases[value] = earlier[value]
+		case strings.Contains(step.argument, value):
+			s.aliases[value] = value
+		default:
+			s.choices++
+			s.aliases[value] = fmt.Sprint(kind, s.choices)
+		}
+	}
+	if object.GetGenerateName() != "" {
+		s.aliases[object.GetName()] = fmt.Sprint("NAME-OF-LENGTH-", len(object.GetName()))
+	}
+	if object.GetKind() != "Service" {
+		return
+	}
+	encoded, err := object.MarshalJSON()
+	s.host.Must(err)
+	var service v1.Service
+	s.host.Must(json.Unmarshal(encoded, &service))
+	if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil && netip.MustParsePrefix("10.96.0.0/16").Contains(address) {
+		alias(address.String(), "IP")
+	}
+	for _, port := range append(service.Spec.Ports, v1.ServicePort{NodePort: service.Spec.HealthCheckNodePort}) {
+		if port.NodePort >= 30000 && port.NodePort <= 32767 {
+			alias(fmt.Sprint(port.NodePort), "PORT")
+		}
+	}
+}
+
+var word = regexp.MustCompile(`[\w.-]+`)
+
+// flatten adds every leaf of a JSON value. Only what cannot be equal on two servers is replaced.
+func (s *server) flatten(result answer, path string, value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, member := range value {
+			s.flatten(result, strings.TrimPrefix(path+"."+key, "."), member)
+		}
+		if len(value) > 0 {
+			return
+		}
+	case []any:
+		for i, item := range value {
+			s.flatten(result, fmt.Sprintf("%s[%d]", path, i), item)
+		}
+		if len(value) > 0 {
+			return
+		}
+	}
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	s.host.Must(encoder.Encode(value))
+	text := strings.TrimSpace(encoded.String())
+	switch moment, err := time.Parse(time.RFC3339, strings.Trim(text, `"`)); {
+	case strings.HasPrefix(path, "metadata.managedFields"):
+		// Ownership is the generic server's work, and the end-to-end tests of apply cover it.
+	case strings.HasSuffix(path, "metadata.resourceVersion"):
+		result[path] = "VERSION"
+	case err == nil && !moment.Before(s.began):
+		result[path] = "RECENT"
+	default:
+		result[path] = word.ReplaceAllStringFunc(text, func(word string) string {
+			if alias, chosen := s.aliases[word]; chosen {
+				return alias
+			}
+			return word
+		})
+	}
+}
