@@ -126,7 +126,9 @@ func (c *checker) dns(at *field.Path, spec *v1.PodSpec) {
 	if config == nil {
 		return
 	}
-	c.MaxBytes(at.Child("searches"), len(strings.Join(config.Searches, " ")), maxSearchLineBytes)
+	if !c.onNode {
+		c.MaxBytes(at.Child("searches"), len(strings.Join(config.Searches, " ")), maxSearchLineBytes)
+	}
 	if len(config.Nameservers) > MaxNameservers {
 		c.Add(field.TooMany(at.Child("nameservers"), len(config.Nameservers), MaxNameservers))
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/apifield"
 	"berth/internal/podspec"
@@ -49,7 +50,9 @@ func replicationControllerKind() Kind {
 			countColumn("Ready", "How many pods are ready.", func(rc controller) int32 { return rc.Status.ReadyReplicas }),
 			ageColumn[controller](),
 		}, templateColumns(
-			func(rc controller) []v1.Container { return rc.Spec.Template.Spec.Containers },
+			func(rc controller) []v1.Container {
+				return ptr.Deref(rc.Spec.Template, v1.PodTemplateSpec{}).Spec.Containers
+			},
 			func(rc controller) string { return labels.FormatLabels(rc.Spec.Selector) })...),
 	}.complete(Kind{
 		Resource: v1.SchemeGroupVersion.WithResource("replicationcontrollers"), Name: "ReplicationController",
