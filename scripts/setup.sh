@@ -40,6 +40,8 @@ e2e)
 	need tini tini
 	need unshare util-linux
 	need script bsdutils
+	# It goes into images that have no libraries.
+	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)
 	# Newer releases of Debian ship the client apart from the daemon.
 	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi
 	;;

@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/test/host"
+)
+
+// The agents here have their insurance timers at an hour, so a pod that arrives at all has come by the watch.
+
+func TestAQuietWatchSurvivesTenThousandWritesACompactionAndACut(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		h.StartEtcd()
+		c := join(h, h.StartControlPlane("--etcd-servers="+host.EtcdURL, "--etcd-compaction-interval=1s"))
+		c.createConfig()
+		c.pods.Run(configured(h, "first"))
+		quietSince := c.pods.Await("first", host.IsReady).ResourceVersion
+		var writers errgroup.Group
+		for writer := range 10 {
+			writers.Go(func() error {
+				other := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("other", writer)}, Spec: v1.PodSpec{
+					NodeName: "another", Containers: []v1.Container{{Name: "a", Image: "a"}},
+				}}
+				other, err := c.pods.Create(t.Context(), other, metav1.CreateOptions{})
+				for write := 1; write < 1000 && err == nil; write++ {
+					other.Status.Message = fmt.Sprint(write)
+					other, err = c.pods.UpdateStatus(t.Context(), other, metav1.UpdateOptions{})
+				}
+				return err
+			})
+		}
+		h.Must(writers.Wait())
+		h.Eventually(func() error {
+			_, err := c.pods.List(t.Context(), metav1.ListOptions{ResourceVersion: quietSince, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+			if !apierrors.IsResourceExpired(err) {
+				return fmt.Errorf("the watch's version has not been compacted away: %v", err)
+			}
+			return nil
+		})
+		c.link.Down()
+		c.link.Up()
+		c.pods.Run(h.Pod("next"))
+		c.setColour("blue")
+		awaitColour(h, "first", "blue")
+		undisturbed(h, "first")
+	})
+}
+
+func TestAConnectionThatDropsPacketsInSilenceIsReplaced(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		c := start(h)
+		c.createConfig()
+		c.pods.Run(configured(h, "first"), h.Pod("crasher"))
+		c.link.Silence()
+		c.setColour("blue")
+		h.Evidence.Exit("crasher", 1)
+		c.pods.Run(h.Pod("next"))
+		awaitColour(h, "first", "blue")
+		c.pods.Await("crasher", func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 })
+		undisturbed(h, "first")
+	})
+}
+
+// goesBack makes changes between save and restore, and checks that the node follows the restored store.
+func goesBack(c *cluster, save, restore func()) {
+	h := c.h
+	c.createConfig()
+	c.pods.Run(configured(h, "kept"), h.Pod("revived"), h.Pod("crasher"))
+	save()
+	for i := range 200 {
+		_, err := c.Client.CoreV1().ConfigMaps("default").Create(h.T.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler", i)}}, metav1.CreateOptions{})
+		h.Must(err)
+	}
+	c.Kubectl("delete", "pod", "revived")
+	c.pods.Run(h.Pod("forgotten", withPreStop(h.Container("forgotten"))))
+	c.setColour("blue")
+	awaitColour(h, "kept", "blue")
+	h.Evidence.Exit("crasher", 1)
+	restarted := func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 }
+	c.pods.Await("crasher", restarted)
+
+	restore()
+	c.pods.AwaitGone("forgotten")
+	c.pods.Run(h.Pod("next"))
+	h.Evidence.AwaitNth("revived start", 2)
+	h.Evidence.Await("forgotten gone")
+	h.Evidence.Expect(1, "forgotten.preStop start")
+	awaitColour(h, "kept", "red")
+	c.pods.Await("crasher", restarted)
+	undisturbed(h, "kept")
+}
+
+func TestTheNodeFollowsARestoredSnapshot(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		c := start(h)
+		goesBack(c, func() { c.Command("snapshot", "save", h.Dir+"/snapshot") }, func() {
+			c.Restart(func() { c.Command("snapshot", "restore", h.Dir+"/snapshot") })
+		})
+	})
+}
+
+func TestTheNodeFollowsAnExternalEtcdThatGoesBackUnderTheControlPlane(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		etcd := h.StartEtcd()
+		whileStopped := func(script string) func() {
+			return func() {
+				etcd.Stop(syscall.SIGTERM)
+				h.Shell(script, host.EtcdDir)
+				etcd = h.StartEtcd()
+			}
+		}
+		goesBack(join(h, h.StartControlPlane("--etcd-servers="+host.EtcdURL)), whileStopped(`cp -a "$1" "$1.old"`), whileStopped(`rm -r "$1"; mv "$1.old" "$1"`))
+	})
+}
