@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -29,7 +30,7 @@ func TestLogs(t *testing.T) {
 		c := startAsAdmin(h)
 		c.pods.Run(h.Pod("app"))
 		follower := c.StartKubectl("logs", "-f", "app")
-		h.Evidence.Ask("app", "print", "3")
+		h.Evidence.Ask("app", "print", "1-3")
 		all := ""
 		h.Eventually(func() error {
 			if all = follower.Output(); strings.Count(all, "\n") != 3 {
@@ -66,7 +67,7 @@ func TestExecAndCopy(t *testing.T) {
 		})
 		c.pods.Run(pod)
 		for _, websockets := range []string{"true", "false"} {
-			t.Setenv("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", websockets)
+			h.Must(os.Setenv("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", websockets))
 			output, err := c.TryKubectl("typed", "exec", "-i", "app", "--", "/workload", "task", "--echo", "--code=3")
 			exit, _ := errors.AsType[*exec.ExitError](err)
 			host.Equal(h, "the exit code", exit.ExitCode(), 3)
@@ -120,7 +121,7 @@ func TestPortForwardAndStats(t *testing.T) {
 		onHost.Spec.HostNetwork = true
 		c.pods.Run(h.Pod("app", h.Container("app", "run", "--port=80")), onHost)
 		for i, target := range []struct{ pod, port, websockets string }{{"app", "80", "true"}, {"app", "80", "false"}, {"on-host", "8081", "true"}} {
-			t.Setenv("KUBECTL_PORT_FORWARD_WEBSOCKETS", target.websockets)
+			h.Must(os.Setenv("KUBECTL_PORT_FORWARD_WEBSOCKETS", target.websockets))
 			local := fmt.Sprint(9000 + i)
 			forwarder := c.StartKubectl("port-forward", target.pod, local+":"+target.port)
 			h.Eventually(func() error { return host.Missing(forwarder.Output(), "Forwarding from 127.0.0.1") })
