@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -90,20 +89,12 @@ func (r room) underPressure(pod *v1.Pod) refusal {
 func portClash(candidate knownPod, others []knownPod) refusal {
 	for _, port := range candidate.claims.HostPorts {
 		for _, other := range others {
-			if slices.ContainsFunc(other.claims.HostPorts, func(held v1.ContainerPort) bool { return overlap(port, held) }) {
+			if slices.ContainsFunc(other.claims.HostPorts, func(held v1.ContainerPort) bool { return podspec.PortsOverlap(port, held) }) {
 				return refusal{"NodePorts", fmt.Sprintf("host port %d/%s is held by pod %s", port.HostPort, port.Protocol, other.name)}
 			}
 		}
 	}
 	return refusal{}
-}
-
-func overlap(a, b v1.ContainerPort) bool {
-	everywhere := func(ip string) bool {
-		address, err := netip.ParseAddr(ip)
-		return err != nil || address.IsUnspecified()
-	}
-	return a.HostPort == b.HostPort && a.Protocol == b.Protocol && (a.HostIP == b.HostIP || everywhere(a.HostIP) || everywhere(b.HostIP))
 }
 
 func (r room) shortfall(candidate knownPod, others []knownPod) refusal {

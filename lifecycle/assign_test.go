@@ -62,20 +62,6 @@ func TestTheFateOfAPodThatNoSourceLists(t *testing.T) {
 	}
 }
 
-func TestHostPortsOverlap(t *testing.T) {
-	port := func(ip string, protocol v1.Protocol) v1.ContainerPort {
-		return v1.ContainerPort{HostPort: 80, HostIP: ip, Protocol: protocol}
-	}
-	for other, want := range map[v1.ContainerPort]bool{
-		port("10.0.0.1", v1.ProtocolTCP): true, port("", v1.ProtocolTCP): true, port("0.0.0.0", v1.ProtocolTCP): true,
-		port("10.0.0.2", v1.ProtocolTCP): false, port("", v1.ProtocolUDP): false, {HostPort: 81, Protocol: v1.ProtocolTCP}: false,
-	} {
-		if mine := port("10.0.0.1", v1.ProtocolTCP); overlap(mine, other) != want || overlap(other, mine) != want {
-			t.Errorf("%+v: want %v", other, want)
-		}
-	}
-}
-
 func TestAdmissionNeverOvercommitsAndLeavesNoFittingPodOut(t *testing.T) {
 	for seed := range uint64(300) {
 		random, known := rand.New(rand.NewPCG(seed, 0)), map[types.UID]knownPod{}

@@ -1,0 +1,33 @@
+package leader
+
+import (
+	"context"
+	"log/slog"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/deployments"
+	"berth/controlplane/internal/reconcile"
+	"berth/controlplane/internal/replicas"
+)
+
+// Settings are those that the flags give to the controllers.
+type Settings struct{}
+
+// loop has subscribed to the state when it is made. Run is called once the state is filled, or ctx has ended.
+type loop interface{ Run(ctx context.Context) }
+
+// newLoops gives each loop the name that its Events have in Kubernetes.
+func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconcile.Syncer, *slog.Logger)) (loops []loop) {
+	add := func(name string, controller reconcile.Controller) {
+		syncer, log := equip(name)
+		loops = append(loops, reconcile.NewLoop(controller, syncer, log))
+	}
+	add("replicaset-controller", replicas.ForReplicaSets(state, randomSuffix))
+	add("replication-controller", replicas.ForReplicationControllers(state, randomSuffix))
+	add("deployment-controller", deployments.New(state))
+	return loops
+}
+
+func randomSuffix() string { return rand.String(5) }

@@ -1,0 +1,166 @@
+// Package link joins the controllers to the API: it fills their state, and sends their writes and Events.
+package link
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/reconcile"
+	"berth/internal/backoff"
+)
+
+const (
+	callTimeout = reconcile.DoubtWindow / 3
+	// maxWritesAtOnce is for each stage of a plan. etcd commits writes that come together in one flush.
+	maxWritesAtOnce = 32
+)
+
+// Link implements reconcile.Env.
+type Link struct {
+	state    *cluster.State
+	client   rest.Interface
+	events   record.EventBroadcaster
+	recorder record.EventRecorder
+}
+
+// New returns a Link whose Events are recorded until ctx ends.
+func New(ctx context.Context, config *rest.Config, state *cluster.State) (*Link, error) {
+	core, err := corev1.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: core.Events("")})
+	return &Link{state: state, client: core.RESTClient(), events: events}, nil
+}
+
+// As returns a Link whose Events name a controller as their source.
+func (l Link) As(controller string) *Link {
+	l.recorder = l.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: controller})
+	return &l
+}
+
+func (l *Link) request(verb string, resource cluster.Resource, namespace string) *rest.Request {
+	return l.client.Verb(verb).AbsPath(resource.Prefix()).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Plural)
+}
+
+func (l *Link) about(verb string, object cluster.Object) *rest.Request {
+	// The library would repeat some calls by itself, and hide that the first may have taken effect.
+	return l.request(verb, l.state.KindOf(object).Resource(), object.GetNamespace()).Timeout(callTimeout).MaxRetries(0)
+}
+
+// Send implements reconcile.Env.
+func (l *Link) Send(ctx context.Context, write reconcile.Write) (cluster.Object, error) {
+	object, name := write.Object, write.Object.GetName()
+	switch write.Verb {
+	case reconcile.Create:
+		return answer(l.about(http.MethodPost, object).Body(copyOf(object)).Do(ctx))
+	case reconcile.Update:
+		return answer(l.about(http.MethodPut, object).Name(name).Body(copyOf(object)).Do(ctx))
+	case reconcile.UpdateStatus:
+		return answer(l.about(http.MethodPut, object).Name(name).SubResource("status").Body(copyOf(object)).Do(ctx))
+	case reconcile.SetOwnership:
+		patch, err := ownershipPatch(object)
+		if err != nil {
+			return nil, err
+		}
+		return answer(l.about(http.MethodPatch, object).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx))
+	case reconcile.Delete:
+		return nil, l.about(http.MethodDelete, object).Name(name).Body(deleteOptions(write)).Do(ctx).Error()
+	case reconcile.Bind:
+		binding := &v1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: name, UID: object.GetUID()},
+			Target:     v1.ObjectReference{Kind: "Node", Name: object.(*v1.Pod).Spec.NodeName},
+		}
+		return nil, l.about(http.MethodPost, object).Name(name).SubResource("binding").Body(binding).Do(ctx).Error()
+	}
+	return nil, apierrors.NewBadRequest(fmt.Sprintf("%s is not a write", write.Verb))
+}
+
+// copyOf keeps the encoder, which sets an object's kind for a moment, off an object that others may be reading.
+func copyOf(object cluster.Object) cluster.Object { return object.DeepCopyObject().(cluster.Object) }
+
+func answer(result rest.Result) (cluster.Object, error) {
+	decoded, err := result.Get()
+	object, _ := decoded.(cluster.Object)
+	return object, err
+}
+
+func ownershipPatch(object cluster.Object) ([]byte, error) {
+	type metadata struct {
+		// A new object of the same name has another version, so the version stands for the UID too.
+		ResourceVersion string                  `json:"resourceVersion"`
+		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		Finalizers      []string                `json:"finalizers"`
+	}
+	return json.Marshal(map[string]metadata{"metadata": {object.GetResourceVersion(), object.GetOwnerReferences(), object.GetFinalizers()}})
+}
+
+func deleteOptions(write reconcile.Write) *metav1.DeleteOptions {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(write.Object.GetUID())}}
+	if write.Deletion.Force {
+		options.GracePeriodSeconds = new(int64(0))
+	}
+	if write.Deletion.IfUnchanged {
+		options.Preconditions.ResourceVersion = new(write.Object.GetResourceVersion())
+	}
+	// Without a policy, the API would orphan the pods of a Job or a ReplicationController.
+	switch {
+	case write.Deletion.Foreground:
+		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	case !slices.Contains(write.Object.GetFinalizers(), metav1.FinalizerOrphanDependents) && !slices.Contains(write.Object.GetFinalizers(), metav1.FinalizerDeleteDependents):
+		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	}
+	return options
+}
+
+// Read implements reconcile.Env.
+func (l *Link) Read(ctx context.Context, like cluster.Object) (cluster.Object, error) {
+	stored, err := answer(l.about(http.MethodGet, like).Name(like.GetName()).Do(ctx))
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return stored, err
+}
+
+// Await implements reconcile.Env.
+func (*Link) Await(ctx context.Context, kind cluster.Kind, holds func() bool) error {
+	return kind.Await(ctx, holds)
+}
+
+// Pause implements reconcile.Env.
+func (*Link) Pause(ctx context.Context, delay time.Duration) error { return backoff.Wait(ctx, delay) }
+
+// Each implements reconcile.Env.
+func (*Link) Each(count int, work func(int)) {
+	var group errgroup.Group
+	group.SetLimit(maxWritesAtOnce)
+	for i := range count {
+		group.Go(func() error { work(i); return nil })
+	}
+	_ = group.Wait()
+}
+
+// Record implements reconcile.Env.
+func (l *Link) Record(note reconcile.Note) {
+	kind := v1.EventTypeNormal
+	if note.Warning {
+		kind = v1.EventTypeWarning
+	}
+	l.recorder.Event(note.About, kind, note.Reason, note.Message)
+}
