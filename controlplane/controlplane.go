@@ -18,6 +18,7 @@ import (
 	"berth/controlplane/internal/auth"
 	"berth/controlplane/internal/datadir"
 	"berth/controlplane/internal/etcd"
+	"berth/controlplane/internal/leader"
 	"berth/controlplane/internal/namespaces"
 	"berth/controlplane/internal/pki"
 	"berth/controlplane/internal/registry"
@@ -41,6 +42,9 @@ type Config struct {
 	NodePorts              utilnet.PortRange
 	// NodePrefixLength is that of each node's share of PodRange.
 	NodePrefixLength int
+
+	// Controllers lets this server stand for election to run the scheduler and the controllers.
+	Controllers bool
 
 	Log *slog.Logger
 }
@@ -174,5 +178,8 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return api.Serve(ctx, listener) })
 	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
+	if p.Controllers {
+		tasks.Go(func() error { return leader.Run(ctx, p.leaderConfig(api.LocalClient())) })
+	}
 	return tasks.Wait()
 }

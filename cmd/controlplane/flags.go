@@ -63,6 +63,7 @@ func parseFlags(args []string) (c controlplane.Config, err error) {
 	flags.Var(&c.NodePorts, "service-node-port-range", "`range` of the Services' node ports")
 	flags.TextVar(&c.PodRange, "cluster-cidr", netip.MustParsePrefix("10.88.0.0/16"), "IPv4 `range` from which each Node gets its podCIDR")
 	flags.IntVar(&c.NodePrefixLength, "node-cidr-mask-size", 24, "prefix length of a Node's podCIDR")
+	flags.BoolVar(&c.Controllers, "controllers", true, "run the scheduler and the controllers when this server is elected; false serves the API alone")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")
 	if err := flags.Parse(args); err != nil {

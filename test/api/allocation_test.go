@@ -24,7 +24,7 @@ func TestTwoServersNeverHandOutTheSameAddress(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		h := c.h
 		h.Shell(`mkdir /var/lib/second; cp -a "$1/keys" /var/lib/second`, c.Dir)
-		servers := []*host.ControlPlane{c.ControlPlane, h.StartControlPlaneIn("/var/lib/second", append(ranges, externalEtcd, "--listen=127.0.0.1:6444")...)}
+		servers := []*host.ControlPlane{c.ControlPlane, h.StartControlPlaneIn("/var/lib/second", append(ranges, externalEtcd, apiAlone, "--listen=127.0.0.1:6444")...)}
 		var writers sync.WaitGroup
 		for i := range size {
 			writers.Go(func() {

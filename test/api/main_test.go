@@ -22,7 +22,9 @@ import (
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
 
 const (
-	externalEtcd   = "--etcd-servers=" + host.EtcdURL
+	externalEtcd = "--etcd-servers=" + host.EtcdURL
+	// apiAlone leaves every object as the test has written it.
+	apiAlone       = "--controllers=false"
 	embeddedSocket = host.ControlPlaneDir + "/etcd/etcd.sock"
 	// patience bounds a wait for an event. A test that passes never spends it.
 	patience = 45 * time.Second
@@ -39,7 +41,7 @@ type cluster struct {
 
 func start(h *host.Host, flags ...string) *cluster {
 	h.T.Helper()
-	return &cluster{ControlPlane: h.StartControlPlane(flags...), h: h, ctx: h.T.Context()}
+	return &cluster{ControlPlane: h.StartControlPlane(append([]string{apiAlone}, flags...)...), h: h, ctx: h.T.Context()}
 }
 
 func onEmbedded(t *testing.T, test func(*cluster), flags ...string) {

@@ -18,7 +18,7 @@ func TestADeletedPodGoesOnlyAfterItsExitIsWritten(t *testing.T) {
 		c.Kubectl("delete", "pod", "app", "--wait=false")
 		h.Evidence.Await("app.preStop start")
 		h.Contains(c.Kubectl("get", "pod", "app"), "Terminating")
-		c.await([]string{"describe", "pod", "app"}, "runs its preStop hook", "Killing")
+		c.AwaitKubectl("describe pod app", "runs its preStop hook", "Killing")
 		h.Evidence.Expect(0, "app SIGTERM")
 		h.Evidence.Open("app.preStop")
 		versions := history()
@@ -67,7 +67,7 @@ func TestPodsThatNeverStartedAreFinalized(t *testing.T) {
 		for _, pod := range []*v1.Pod{noImage, unsupported, configured(h, "no-secret")} {
 			c.pods.Assign(pod)
 		}
-		c.await([]string{"get", "pods"}, "ErrImagePull", "Unsupported", "CreateContainerConfigError")
+		c.AwaitKubectl("get pods", "ErrImagePull", "Unsupported", "CreateContainerConfigError")
 		c.Kubectl("delete", "pods", "--all", "--grace-period=3600")
 		h.AwaitClean()
 	})

@@ -2,7 +2,6 @@
 package cluster
 
 import (
-	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -37,25 +36,13 @@ func join(h *host.Host, plane *host.ControlPlane, agentFlags ...string) *cluster
 		h.T.Fatalf("join: %v\n%s", err, output)
 	}
 	c.agent = h.StartAgent(agentFlags...)
-	c.await([]string{"get", "nodes"}, " Ready ")
+	c.AwaitKubectl("get nodes", " Ready ")
 	return c
 }
 
 func start(h *host.Host, agentFlags ...string) *cluster {
 	h.T.Helper()
 	return join(h, h.StartControlPlane(), agentFlags...)
-}
-
-// await waits until kubectl succeeds and prints every part.
-func (c *cluster) await(args []string, parts ...string) {
-	c.h.T.Helper()
-	c.h.Eventually(func() error {
-		output, err := c.TryKubectl("", args...)
-		if err != nil {
-			return fmt.Errorf("%w: %s", err, output)
-		}
-		return host.Missing(output, parts...)
-	})
 }
 
 // settle takes a pod of its own through a start and a deletion, so that the agent has had time to do all it was going to.

@@ -20,7 +20,7 @@ func TestMirrorPods(t *testing.T) {
 		host.Equal(h, "the address", mirror.Status.PodIP, h.AwaitReady("web").Status.PodIP)
 		h.Lacks(host.JSON(h, mirror), "hunter2", "secretKeyRef")
 		h.Contains(c.Kubectl("exec", name, "--", "/workload", "task", "--say=inside"), "inside")
-		c.await([]string{"describe", "pod", name}, "Started")
+		c.AwaitKubectl("describe pod "+name, "Started")
 
 		for _, how := range []string{"--grace-period=3600", "--force"} {
 			c.Kubectl("delete", "pod", name, how)

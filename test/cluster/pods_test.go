@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -18,10 +19,10 @@ func TestTheNodeRegistersAndRenewsItsLease(t *testing.T) {
 		h.Outside()
 		c := start(h, "--node-labels=zone=a", "--register-with-taints=special=yes:NoSchedule", "--max-pods=7")
 		h.Contains(c.Kubectl("get", "nodes", "-o", "wide"), host.NodeName, host.NodeIP, h.Runtime+"://", "+berth")
-		c.await([]string{"describe", "node"}, "zone=a", "kubernetes.io/hostname=test-host", "special=yes:NoSchedule", "Allocatable:", "MemoryPressure", "Registered")
+		c.AwaitKubectl("describe node", "zone=a", "kubernetes.io/hostname=test-host", "special=yes:NoSchedule", "Allocatable:", "MemoryPressure", "Registered")
 		host.Equal(h, "the pods", c.Kubectl("get", "node", host.NodeName, "-o", "jsonpath={.status.capacity.pods} {.status.allocatable.pods}"), "7 7")
 		renewal := []string{"get", "lease", "-n", "kube-node-lease", host.NodeName, "-o", "jsonpath={.spec.renewTime}"}
-		c.await(renewal, "T")
+		c.AwaitKubectl(strings.Join(renewal, " "), "T")
 		first := c.Kubectl(renewal...)
 		h.Eventually(func() error {
 			if c.Kubectl(renewal...) == first {
@@ -33,9 +34,9 @@ func TestTheNodeRegistersAndRenewsItsLease(t *testing.T) {
 		c.Kubectl("label", "node", host.NodeName, "by=admin")
 		c.Kubectl("cordon", host.NodeName)
 		h.StopRuntime(syscall.SIGTERM)
-		c.await([]string{"get", "nodes", "--show-labels"}, "NotReady,SchedulingDisabled", "by=admin")
+		c.AwaitKubectl("get nodes --show-labels", "NotReady,SchedulingDisabled", "by=admin")
 		h.StartRuntime()
-		c.await([]string{"get", "nodes"}, " Ready,SchedulingDisabled")
+		c.AwaitKubectl("get nodes", " Ready,SchedulingDisabled")
 	})
 }
 
@@ -48,17 +49,17 @@ func TestAnAssignedPodGetsItsConfigurationAndIsReported(t *testing.T) {
 		pod := configured(h, "app")
 		pod.Spec.ReadinessGates, pod.Spec.Subdomain = []v1.PodReadinessGate{{ConditionType: "example.com/open"}}, "unused"
 		c.pods.Assign(pod)
-		c.await([]string{"describe", "pod", "app"}, "CreateContainerConfigError", "Secret default/login is missing")
+		c.AwaitKubectl("describe pod app", "CreateContainerConfigError", "Secret default/login is missing")
 		c.createConfig()
 		host.Equal(h, "the Secret", h.Evidence.Ask("app", "env", "PASSWORD"), "hunter2")
 		c.setColour("blue")
 		awaitColour(h, "app", "blue")
 
-		c.await([]string{"get", "pod", "app", "-o", "wide"}, "1/1", "Running", "0/1")
+		c.AwaitKubectl("get pod app -o wide", "1/1", "Running", "0/1")
 		c.Kubectl("patch", "pod", "app", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"example.com/open","status":"True"}]}}`)
 		c.Kubectl("wait", "--for=condition=Ready", "pod/app")
 		ready := c.pods.Await("app", host.IsReady)
-		c.await([]string{"describe", "pod", "app"}, ready.Status.PodIP, "Pulled", "Created", "Started", "berth-agent", "FieldIgnored")
+		c.AwaitKubectl("describe pod app", ready.Status.PodIP, "Pulled", "Created", "Started", "berth-agent", "FieldIgnored")
 		c.settle()
 		host.Equal(h, "the version of a pod that has not changed", c.pods.Await("app", host.IsReady).ResourceVersion, ready.ResourceVersion)
 		c.agent.Crash(func() {})
@@ -89,7 +90,7 @@ func TestAPodThatDoesNotFitFailsUnlessRoomIsBeingMade(t *testing.T) {
 		huge.Spec.Containers[0].Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1000")}
 		c.pods.Assign(huge)
 		c.pods.Assign(onPort("clash"))
-		c.await([]string{"get", "pods"}, "OutOfcpu", "NodePorts")
+		c.AwaitKubectl("get pods", "OutOfcpu", "NodePorts")
 		c.pods.Await("clash", host.InPhase(v1.PodFailed))
 
 		c.Kubectl("delete", "pod", "holder", "--wait=false")

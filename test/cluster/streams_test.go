@@ -48,9 +48,9 @@ func TestLogs(t *testing.T) {
 
 		h.Evidence.Exit("app", 1)
 		host.Equal(h, "the follower's exit code", follower.Wait(), 0)
-		c.await([]string{"logs", "app", "--previous"}, lines...)
+		c.AwaitKubectl("logs app --previous", lines...)
 		c.pods.Assign(configured(h, "waiting"))
-		c.await([]string{"get", "pod", "waiting"}, "CreateContainerConfigError")
+		c.AwaitKubectl("get pod waiting", "CreateContainerConfigError")
 		output, _ = c.TryKubectl("", "logs", "waiting")
 		h.Contains(output, "has not started", "is missing")
 	})

@@ -48,7 +48,7 @@ func (h *Host) StartAgent(flags ...string) *Agent {
 			h.T.Fatal("the agent exited")
 		default:
 		}
-		_, err := Get(StatusURL + "/healthz")
+		_, err := h.Get(StatusURL + "/healthz")
 		return err
 	})
 	return a
@@ -106,14 +106,14 @@ func (h *Host) Apply(pods ...*v1.Pod) {
 func (h *Host) Delete(names ...string) {
 	h.T.Helper()
 	for _, name := range names {
-		h.Must(os.Remove(filepath.Join(ManifestDir, name+".json")))
+		h.Must(os.Remove(h.Path(filepath.Join(ManifestDir, name+".json"))))
 	}
 }
 
 // Status returns the body of a route of the status endpoint, whatever its HTTP status.
 func (h *Host) Status(route string) string {
 	h.T.Helper()
-	body, err := Get(StatusURL + route)
+	body, err := h.Get(StatusURL + route)
 	if body == "" {
 		h.Must(err)
 	}
@@ -140,7 +140,7 @@ func (h *Host) AwaitPod(name string, holds func(*v1.Pod) bool) (found *v1.Pod) {
 	h.Eventually(func() error {
 		seen := ""
 		for _, pod := range h.Pods() {
-			if pod.Name == name+"-"+NodeName {
+			if pod.Name == name+"-"+h.Name {
 				if seen += JSON(h, pod.Status); holds(&pod) {
 					found = &pod
 					return nil
@@ -178,7 +178,7 @@ func (h *Host) AwaitGone(name string) {
 	h.T.Helper()
 	h.Eventually(func() error {
 		for _, pod := range h.Pods() {
-			if pod.Name == name+"-"+NodeName {
+			if pod.Name == name+"-"+h.Name {
 				return fmt.Errorf("pod %s is still there:\n%s", name, JSON(h, pod.Status))
 			}
 		}
@@ -224,7 +224,7 @@ func (h *Host) AwaitClean() {
 			errs = append(errs, fmt.Errorf("containers are left: %v", containers))
 		}
 		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*"} {
-			if left, _ := filepath.Glob(pattern); len(left) > 0 {
+			if left, _ := filepath.Glob(h.Path(pattern)); len(left) > 0 {
 				errs = append(errs, fmt.Errorf("files are left: %v", left))
 			}
 		}

@@ -76,7 +76,7 @@ func Missing(text string, parts ...string) error {
 // Read returns a file's contents.
 func (h *Host) Read(path string) string {
 	h.T.Helper()
-	content, err := os.ReadFile(path)
+	content, err := os.ReadFile(h.Path(path))
 	h.Must(err)
 	return string(content)
 }
@@ -84,6 +84,6 @@ func (h *Host) Read(path string) string {
 // Write writes a file in place, and makes its folder.
 func (h *Host) Write(path, content string) {
 	h.T.Helper()
-	h.Must(os.MkdirAll(filepath.Dir(path), 0o755))
-	h.Must(os.WriteFile(path, []byte(content), 0o644))
+	h.Must(os.MkdirAll(filepath.Dir(h.Path(path)), 0o755))
+	h.Must(os.WriteFile(h.Path(path), []byte(content), 0o644))
 }

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -114,6 +115,18 @@ func (c *ControlPlane) KubectlWith(input string, args ...string) string {
 		c.host.T.Fatalf("kubectl %s: %v\n%s", strings.Join(args, " "), err, output)
 	}
 	return output
+}
+
+// AwaitKubectl repeats a command, given as words, until it succeeds and prints every part.
+func (c *ControlPlane) AwaitKubectl(command string, parts ...string) {
+	c.host.T.Helper()
+	c.host.Eventually(func() error {
+		output, err := c.TryKubectl("", strings.Fields(command)...)
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
+		return Missing(output, parts...)
+	})
 }
 
 // StartKubectl runs kubectl in the background, as for get -w or port-forward.

@@ -36,7 +36,9 @@ const (
 
 // Host is the private machine, seen from inside.
 type Host struct {
-	T       *testing.T
+	T *testing.T
+	// Name is its node's.
+	Name    string
 	Runtime string
 	// Dir is a scratch folder.
 	Dir string
@@ -45,6 +47,10 @@ type Host struct {
 	Registry *Registry
 	Evidence *Evidence
 	daemons  map[string]*Process
+	// holder is the process whose namespaces make a machine of AddNode. It is 0 for the test's own host.
+	holder int
+	// nodes are those that AddNode has made.
+	nodes []*Node
 }
 
 // Main is a package's TestMain.
@@ -95,7 +101,7 @@ func On(t *testing.T, runtime string, test func(*Host)) {
 		runInside(t)
 		return
 	}
-	h := &Host{T: t, Runtime: runtime, Dir: scratch, Cgroup: "/" + filepath.Base(scratch), daemons: map[string]*Process{}}
+	h := &Host{T: t, Name: NodeName, Runtime: runtime, Dir: scratch, Cgroup: "/" + filepath.Base(scratch), daemons: map[string]*Process{}}
 	h.furnish()
 	h.Registry, h.Evidence = newRegistry(h), newEvidence(h)
 	if runtime != "" {

@@ -118,9 +118,16 @@ func (h *Host) Outside() Outside {
 }
 
 // Get fetches a URL from the other machine.
-func (o Outside) Get(url string) (string, error) {
+func (o Outside) Get(url string) (string, error) { return getFrom(o.enter, url) }
+
+func (Outside) enter(work func() error) error { return inNetwork("/run/netns/outside", work) }
+
+// Get fetches a URL from this machine, which may be one of AddNode.
+func (h *Host) Get(url string) (string, error) { return getFrom(h.InNetwork, url) }
+
+func getFrom(enter func(func() error) error, url string) (string, error) {
 	return get(clientWith(func(_ context.Context, network, address string) (conn net.Conn, err error) {
-		err = o.enter(func() (err error) {
+		err = enter(func() (err error) {
 			conn, err = net.DialTimeout(network, address, 2*time.Second)
 			return err
 		})
@@ -128,8 +135,16 @@ func (o Outside) Get(url string) (string, error) {
 	}), url)
 }
 
-func (Outside) enter(work func() error) error {
-	namespace, err := os.Open("/run/netns/outside")
+// InNetwork runs work so that the sockets which it opens are this machine's.
+func (h *Host) InNetwork(work func() error) error {
+	if h.holder == 0 {
+		return work()
+	}
+	return inNetwork(fmt.Sprintf("/proc/%d/ns/net", h.holder), work)
+}
+
+func inNetwork(path string, work func() error) error {
+	namespace, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 type Process struct {
 	host    *Host
 	command *exec.Cmd
+	program string
 	logPath string
 	exited  chan struct{}
 }
@@ -21,7 +23,7 @@ func (h *Host) Start(program string, args ...string) *Process {
 	h.T.Helper()
 	log, err := os.CreateTemp(h.Dir, filepath.Base(program)+"-*.log")
 	h.Must(err)
-	p := &Process{host: h, command: exec.Command(program, args...), logPath: log.Name(), exited: make(chan struct{})}
+	p := &Process{host: h, command: h.command(context.Background(), program, args), program: filepath.Base(program), logPath: log.Name(), exited: make(chan struct{})}
 	p.command.Stdout, p.command.Stderr = log, log
 	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	h.Must(p.command.Start())
@@ -38,14 +40,14 @@ func (h *Host) Start(program string, args ...string) *Process {
 			h.T.Errorf("%s crashed or raced", program)
 		}
 		if h.T.Failed() {
-			h.T.Logf("output of %s:\n%s", program, output[max(0, len(output)-p.shownOutput()):])
+			h.T.Logf("output of %s on %s:\n%s", program, h.Name, output[max(0, len(output)-p.shownOutput()):])
 		}
 	})
 	return p
 }
 
 func (p *Process) shownOutput() int {
-	if name := filepath.Base(p.command.Path); name == "containerd" || name == "dockerd" {
+	if p.program == "containerd" || p.program == "dockerd" {
 		return 1200
 	}
 	return 8000
@@ -70,11 +72,15 @@ func (p *Process) Wait() int {
 }
 
 // Output is all that the process has printed so far.
-func (p *Process) Output() string { return p.host.Read(p.logPath) }
+func (p *Process) Output() string {
+	output, err := os.ReadFile(p.logPath)
+	p.host.Must(err)
+	return string(output)
+}
 
 // Try runs a program to its end, and returns what it printed.
 func (h *Host) Try(program string, args ...string) (string, error) {
-	output, err := exec.CommandContext(h.T.Context(), program, args...).CombinedOutput()
+	output, err := h.command(h.T.Context(), program, args).CombinedOutput()
 	return strings.TrimSpace(string(output)), err
 }
 

@@ -32,13 +32,14 @@ type Registry struct {
 
 func newRegistry(h *Host) *Registry {
 	r := &Registry{host: h, Store: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
-	address := h.Serve(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if intercept := r.intercept.Load(); intercept == nil || !(*intercept)(w, request) {
-			r.Store.ServeHTTP(w, request)
-		}
-	}))
-	r.Address = strings.Replace(address, "127.0.0.1", "localhost", 1)
+	r.Address = strings.Replace(h.Serve(http.HandlerFunc(r.answer)), "127.0.0.1", "localhost", 1)
 	return r
+}
+
+func (r *Registry) answer(w http.ResponseWriter, request *http.Request) {
+	if intercept := r.intercept.Load(); intercept == nil || !(*intercept)(w, request) {
+		r.Store.ServeHTTP(w, request)
+	}
 }
 
 // Intercept shows each later request to a function, which reports whether it has answered it.

@@ -19,13 +19,13 @@ func (h *Host) StartRuntime() {
 	if h.daemons[Containerd] == nil {
 		h.Write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n")
 		h.daemons[Containerd] = h.Start("containerd", "--log-level=warn")
-		h.Eventually(func() error { return dial(ContainerdSocket) })
+		h.Eventually(func() error { return dial(h.Path(ContainerdSocket)) })
 	}
 	if h.Runtime == Docker {
 		h.daemons[Docker] = h.Start("dockerd", "--containerd="+ContainerdSocket, "--log-level=warn", "--live-restore",
 			"--exec-opt=native.cgroupdriver=cgroupfs", "--cgroup-parent="+h.Cgroup)
 		h.Eventually(func() error {
-			_, err := get(unixClient(DockerSocket), "http://docker/_ping")
+			_, err := get(unixClient(h.Path(DockerSocket)), "http://docker/_ping")
 			return err
 		})
 	}

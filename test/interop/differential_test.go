@@ -27,7 +27,7 @@ type pair struct {
 }
 
 func newPair(h *host.Host, kubernetes *host.Kubernetes) pair {
-	return pair{h, newServer(h, kubernetes.Config), newServer(h, h.StartControlPlane().Config)}
+	return pair{h, newServer(h, kubernetes.Config), newServer(h, h.StartControlPlane("--controllers=false").Config)}
 }
 
 func (p pair) parse(file, text string) []step {

@@ -77,6 +77,7 @@ func memberOf(set *appsv1.ReplicaSet) member {
 	// One that is being deleted makes no pod, and those that it has are about to go.
 	if set.DeletionTimestamp == nil {
 		m.size, m.available = int(*set.Spec.Replicas), int(set.Status.AvailableReplicas)
+		m.size = max(m.size, min(m.available, workload.Keep(set)))
 		m.scaledFor.replicas, m.scaledFor.most = number(set, replicasAnnotation), number(set, mostAnnotation)
 	}
 	return m
@@ -97,20 +98,29 @@ func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
 	for i, set := range sets {
 		members[i] = memberOf(set)
 	}
-	for i, size := range nextSizes(b, members, r.current != nil || !b.paused) {
-		set, m := sets[i], members[i]
-		if noted := size == 0 || m.scaledFor.replicas == b.replicas && m.scaledFor.most == b.most; set.DeletionTimestamp == nil && (set.UID == "" || size != m.size || !noted) {
-			writes = append(writes, r.resize(set, size, b))
+	for i, next := range nextSizes(b, members, r.current != nil || !b.paused) {
+		set, scaledFor := sets[i], members[i].scaledFor
+		same := next.size == int(*set.Spec.Replicas)
+		if same {
+			// Without a new generation, nothing would show whether the set has heard of a higher number.
+			next.keep = min(next.keep, workload.Keep(set))
+		}
+		noted := next.keep == workload.Keep(set) && (next.size == 0 || scaledFor.replicas == b.replicas && scaledFor.most == b.most)
+		if set.DeletionTimestamp == nil && (set.UID == "" || !same || !noted) {
+			writes = append(writes, r.resize(set, next, b))
 		}
 	}
 	return writes
 }
 
-func (r rollout) resize(set *appsv1.ReplicaSet, size int, b bounds) reconcile.Write {
-	resized := set.DeepCopy()
+func (r rollout) resize(set *appsv1.ReplicaSet, next target, b bounds) reconcile.Write {
+	resized, size := set.DeepCopy(), next.size
 	resized.Spec.Replicas = new(int32(size))
 	metav1.SetMetaDataAnnotation(&resized.ObjectMeta, replicasAnnotation, strconv.Itoa(b.replicas))
 	resized.Annotations[mostAnnotation] = strconv.Itoa(b.most)
+	if delete(resized.Annotations, workload.KeepAnnotation); next.keep > 0 {
+		resized.Annotations[workload.KeepAnnotation] = strconv.Itoa(next.keep)
+	}
 	write := reconcile.Write{Verb: reconcile.Update, Object: resized, Note: &reconcile.Note{About: r.Deployment}}
 	if set.UID == "" {
 		write.Verb, write.Note.FailureReason = reconcile.Create, reasonCreateError

@@ -17,6 +17,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
+	"berth/controlplane/internal/workload"
 )
 
 // Kubernetes' annotations, which kubectl reads.
@@ -75,7 +76,7 @@ func (r rollout) asCurrent(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 		revision = max(revision, number(old, revisionAnnotation)+1)
 	}
 	metav1.SetMetaDataAnnotation(&set.ObjectMeta, revisionAnnotation, strconv.Itoa(revision))
-	own := []string{revisionAnnotation, replicasAnnotation, mostAnnotation, completedAnnotation, seenAnnotation, v1.LastAppliedConfigAnnotation}
+	own := []string{revisionAnnotation, replicasAnnotation, mostAnnotation, completedAnnotation, seenAnnotation, workload.KeepAnnotation, v1.LastAppliedConfigAnnotation}
 	for key, value := range r.Annotations {
 		if !slices.Contains(own, key) {
 			set.Annotations[key] = value

@@ -52,8 +52,11 @@ type sizing struct {
 	room    int
 }
 
+// target is a member's next size. keep, if it is not 0, is for workload.KeepAnnotation.
+type target struct{ size, keep int }
+
 // nextSizes is pure. members go from the oldest revision to the newest, which with hasCurrent has the Deployment's template.
-func nextSizes(b bounds, members []member, hasCurrent bool) []int {
+func nextSizes(b bounds, members []member, hasCurrent bool) []target {
 	s := sizing{bounds: b, members: slices.Clone(members), room: b.most}
 	var active []int
 	rescaled := false
@@ -75,11 +78,15 @@ func nextSizes(b bounds, members []member, hasCurrent bool) []int {
 	case !b.paused && hasCurrent:
 		s.roll()
 	}
-	sizes := make([]int, len(members))
+	targets := make([]target, len(members))
 	for i, m := range s.members {
-		sizes[i] = m.size
+		targets[i].size = m.size
+		needed := b.least - s.sum(member.assured) + m.assured()
+		if shrinks := m.size < max(members[i].size, m.pods); shrinks && needed > m.size && !b.recreate {
+			targets[i].keep = needed
+		}
 	}
-	return sizes
+	return targets
 }
 
 func (s *sizing) sum(of func(member) int) (total int) {

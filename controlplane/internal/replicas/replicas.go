@@ -58,7 +58,10 @@ func (c controller[T]) Plan(key cluster.Key, now time.Time, failure *reconcile.F
 	switch missing := int(*set.Spec.Replicas) - len(active); {
 	case set.DeletionTimestamp != nil:
 	case missing < 0:
-		for _, victim := range c.victims(set, active, now)[:min(-missing, workload.MaxBurst)] {
+		for i, victim := range c.victims(set, active, now)[:min(-missing, workload.MaxBurst)] {
+			if workload.Ready(victim) && len(active)-i <= workload.Keep(set) {
+				break
+			}
 			write := owner.DeletePod(victim)
 			// A pod that was chosen for not being ready may have become so, while others have not.
 			write.Deletion.IfUnchanged = !workload.Ready(victim)

@@ -1,0 +1,24 @@
+package controlplane
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/rest"
+
+	"berth/controlplane/internal/leader"
+)
+
+func (p process) leaderConfig(api *rest.Config) leader.Config {
+	return leader.Config{API: api, Identity: p.identity(), Log: p.Log}
+}
+
+// identity is unique while the server runs, as the data folder has a lock. What cannot be read counts as empty.
+func (p process) identity() string {
+	host, _ := os.Hostname()
+	machine, _ := os.ReadFile("/etc/machine-id")
+	folder, _ := filepath.Abs(p.DataDir)
+	return fmt.Sprintf("%s_%.6x", host, sha256.Sum256(fmt.Appendf(nil, "%q %q %q", machine, folder, p.addresses.Advertised())))
+}
