@@ -10,6 +10,7 @@ import (
 	"berth/controlplane/internal/deployments"
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/replicas"
+	"berth/controlplane/internal/scheduler"
 )
 
 // Settings are those that the flags give to the controllers.
@@ -27,6 +28,7 @@ func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconci
 	add("replicaset-controller", replicas.ForReplicaSets(state, randomSuffix))
 	add("replication-controller", replicas.ForReplicationControllers(state, randomSuffix))
 	add("deployment-controller", deployments.New(state))
+	loops = append(loops, scheduler.New(equip("default-scheduler")))
 	return loops
 }
 

@@ -135,6 +135,11 @@ func (s Syncer) settle(ctx context.Context, write Write) result {
 			cached := kind.Lookup(cluster.KeyOf(write.Object))
 			return cached == nil || cached.GetUID() != write.Object.GetUID() || cached.GetDeletionTimestamp() != nil
 		}}
+	case err == nil && write.Verb == Bind:
+		return result{shown: func() bool {
+			cached := s.State.Pods.Get(cluster.KeyOf(write.Object))
+			return cached == nil || cached.UID != write.Object.GetUID() || cached.Spec.NodeName != ""
+		}}
 	case err != nil && !doubted && !stale(err):
 		return result{err: err}
 	}

@@ -1,0 +1,105 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/podspec"
+)
+
+// cause is why a pod does not fit on a node. It is put into words only if the pod fits nowhere.
+type cause struct {
+	text, subject string
+	port          int32
+}
+
+// misfits appends nothing if the pod fits. Of a node that is ruled out anyway, it does not tell what is in use there.
+func (c *choice) misfits(s *site, causes []cause) []cause {
+	if !c.selects(s) {
+		return append(causes, cause{text: "node selector or node affinity not met"})
+	}
+	if taint := c.barredBy(s); taint != nil {
+		return append(causes, taintCause(taint.Key))
+	}
+	return c.conflicts(s, c.shortages(s, causes))
+}
+
+func taintCause(key string) cause {
+	switch key {
+	case v1.TaintNodeUnschedulable:
+		return cause{text: "cordoned"}
+	case v1.TaintNodeNotReady:
+		return cause{text: "not ready"}
+	case v1.TaintNodeUnreachable:
+		return cause{text: "unreachable"}
+	}
+	return cause{text: "untolerated taint ", subject: key}
+}
+
+func (c *choice) shortages(s *site, causes []cause) []cause {
+	check := func(name v1.ResourceName, wanted, used, allocatable int64) {
+		if wanted > 0 && wanted > allocatable-used {
+			causes = append(causes, cause{text: "insufficient ", subject: string(name)})
+		}
+	}
+	check(v1.ResourceCPU, c.requests.milliCPU, s.used.milliCPU, s.allocatable.milliCPU)
+	check(v1.ResourceMemory, c.requests.memory, s.used.memory, s.allocatable.memory)
+	for name, wanted := range c.requests.others {
+		check(name, wanted, s.used.others[name], s.allocatable.others[name])
+	}
+	if s.used.pods >= s.allocatable.pods {
+		causes = append(causes, cause{text: "pod limit reached"})
+	}
+	for _, wanted := range c.ports {
+		for held := range s.ports {
+			if podspec.PortsOverlap(wanted, held) {
+				return append(causes, cause{subject: string(wanted.Protocol), port: wanted.HostPort})
+			}
+		}
+	}
+	return causes
+}
+
+func (c *choice) conflicts(s *site, causes []cause) []cause {
+	for _, spread := range c.spreads {
+		switch count, inDomain := spread.at(s); {
+		case !spread.required:
+		case !inDomain:
+			return append(causes, cause{text: "topology spread lacks the label ", subject: spread.topologyKey})
+		case count > spread.ceiling:
+			causes = append(causes, cause{text: "topology spread too uneven over ", subject: spread.topologyKey})
+		}
+	}
+	if slices.ContainsFunc(c.needs, func(n need) bool { return !n.metOn(s) }) {
+		causes = append(causes, cause{text: "pod affinity not met"})
+	}
+	if c.avoided.at(s) != 0 {
+		causes = append(causes, cause{text: "pod anti-affinity not met"})
+	} else if c.refusing.at(s) != 0 {
+		causes = append(causes, cause{text: "another pod's anti-affinity"})
+	}
+	return causes
+}
+
+func (c cause) String() string {
+	if c.port != 0 {
+		return fmt.Sprintf("host port %d/%s in use", c.port, c.subject)
+	}
+	return c.text + c.subject
+}
+
+// explain gives the same text for the same counts.
+func explain(nodes int, counts map[cause]int) string {
+	if nodes == 0 {
+		return "the cluster has no nodes"
+	}
+	var parts []string
+	for cause, count := range counts {
+		parts = append(parts, fmt.Sprintf("%s (%d)", cause, count))
+	}
+	slices.Sort(parts)
+	return fmt.Sprintf("0/%d nodes fit: %s", nodes, strings.Join(parts, ", "))
+}

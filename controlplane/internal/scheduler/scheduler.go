@@ -1,0 +1,117 @@
+// Package scheduler assigns pods to nodes.
+//
+// One goroutine chooses, and counts each pod on its node at once. The binds and the explanations follow side by side.
+package scheduler
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/reconcile"
+	"berth/internal/mailbox"
+)
+
+// Scheduler runs the queue against the state.
+type Scheduler struct {
+	pods  *cluster.Table[*v1.Pod]
+	loops []*reconcile.Loop
+	news  mailbox.Bell
+	// bindDue and explanationDue hand a pod to the loops.
+	bindDue, explanationDue func(cluster.Key)
+
+	// choosing guards the queue. It can be held for long, so the subscriptions never wait for it.
+	choosing sync.Mutex
+	queue    *queue
+
+	mu       sync.Mutex
+	changes  []func()
+	verdicts map[cluster.Key]verdict
+}
+
+// New subscribes to the state, so it must be called before that is filled.
+func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
+	state := syncer.State
+	s := &Scheduler{pods: state.Pods, news: mailbox.NewBell(), queue: newQueue(), verdicts: map[cluster.Key]verdict{}}
+	// They are apart so that no bind waits for the write of a status.
+	s.loops = []*reconcile.Loop{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
+	follow(s, state.Nodes, s.queue.nodeChanged)
+	follow(s, state.Namespaces, s.queue.namespaceChanged)
+	follow(s, state.Pods, func(old, now *v1.Pod) {
+		if s.queue.podChanged(old, now); now == nil || !needsNode(now) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.verdicts, cluster.KeyOf(cluster.Either(old, now)))
+		}
+	})
+	return s
+}
+
+func follow[T cluster.Typed](s *Scheduler, table *cluster.Table[T], changed func(old, now T)) {
+	table.Subscribe(func(old, now T) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.changes = append(s.changes, func() { changed(old, now) })
+		s.news.Ring()
+	})
+}
+
+// Run must be called after the state is filled, or with a ctx that has ended. It works until ctx ends.
+func (s *Scheduler) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, loop := range s.loops {
+		running.Go(func() { loop.Run(ctx) })
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.news:
+			s.catchUp()
+		}
+	}
+}
+
+// catchUp takes in all changes before it chooses, so that room goes to the first in line and not to the first to be seen.
+func (s *Scheduler) catchUp(more ...func()) {
+	s.choosing.Lock()
+	defer s.choosing.Unlock()
+	s.mu.Lock()
+	changes := s.changes
+	s.changes = nil
+	s.mu.Unlock()
+	for _, change := range append(changes, more...) {
+		change()
+	}
+	s.queue.schedule(s.announce)
+}
+
+func (s *Scheduler) announce(pod *v1.Pod, v verdict) {
+	key := cluster.KeyOf(pod)
+	s.mu.Lock()
+	before := s.verdicts[key]
+	s.verdicts[key] = v
+	s.mu.Unlock()
+	switch {
+	case v == before:
+	case v.node != "":
+		s.bindDue(key)
+	default:
+		s.explanationDue(key)
+	}
+}
+
+// verdictOn returns the zero verdict unless the state shows that the pod still needs a node.
+func (s *Scheduler) verdictOn(key cluster.Key) (*v1.Pod, verdict) {
+	pod := s.pods.Get(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v := s.verdicts[key]; pod != nil && pod.UID == v.uid && needsNode(pod) {
+		return pod, v
+	}
+	return nil, verdict{}
+}
