@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,8 @@ type Kind interface {
 	// Lookup returns nil for an absent object.
 	Lookup(key Key) Object
 	Dependents(owner types.UID) []Object
+	// Named returns an empty object with that identity, to ask the store about.
+	Named(key Key, uid types.UID) Object
 	// Observe is Table.Subscribe.
 	Observe(changed func(old, now Object))
 	// Version is the revision that the table has reached.
@@ -61,6 +64,15 @@ func (t *Table[T]) Dependents(owner types.UID) (dependents []Object) {
 		dependents = append(dependents, object)
 	}
 	return dependents
+}
+
+// Named implements Kind.
+func (t *Table[T]) Named(key Key, uid types.UID) Object {
+	object := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+	object.SetNamespace(key.Namespace)
+	object.SetName(key.Name)
+	object.SetUID(uid)
+	return object
 }
 
 // Observe implements Kind.

@@ -52,6 +52,8 @@ const (
 	// uncontrolled is by namespace, of the objects that no controller owns.
 	uncontrolled
 	byNode
+	byLabel
+	bySelector
 )
 
 func termsOf(object Object) []term {
@@ -65,7 +67,7 @@ func termsOf(object Object) []term {
 	if pod, isPod := object.(*v1.Pod); isPod {
 		terms = append(terms, term{byNode, pod.Spec.NodeName})
 	}
-	return terms
+	return append(terms, labelTermsOf(object)...)
 }
 
 // Table holds the objects of one kind as they were at one revision. It moves only forward, and may lag behind other tables.

@@ -7,7 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/collector"
 	"berth/controlplane/internal/deployments"
+	"berth/controlplane/internal/endpoints"
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/replicas"
 	"berth/controlplane/internal/scheduler"
@@ -29,6 +31,12 @@ func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconci
 	add("replication-controller", replicas.ForReplicationControllers(state, randomSuffix))
 	add("deployment-controller", deployments.New(state))
 	loops = append(loops, scheduler.New(equip("default-scheduler")))
+	add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
+	add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
+	add("endpoint-controller", endpoints.ForEndpoints(state))
+	for _, kind := range state.Kinds {
+		add("garbage-collector-controller", collector.New(state, kind))
+	}
 	return loops
 }
 

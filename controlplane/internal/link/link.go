@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
@@ -34,6 +35,7 @@ const (
 type Link struct {
 	state    *cluster.State
 	client   rest.Interface
+	metadata metadata.Interface
 	events   record.EventBroadcaster
 	recorder record.EventRecorder
 }
@@ -44,9 +46,13 @@ func New(ctx context.Context, config *rest.Config, state *cluster.State) (*Link,
 	if err != nil {
 		return nil, err
 	}
+	names, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: core.Events("")})
-	return &Link{state: state, client: core.RESTClient(), events: events}, nil
+	return &Link{state: state, client: core.RESTClient(), metadata: names, events: events}, nil
 }
 
 // As returns a Link whose Events name a controller as their source.
@@ -82,6 +88,8 @@ func (l *Link) Send(ctx context.Context, write reconcile.Write) (cluster.Object,
 		return answer(l.about(http.MethodPatch, object).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx))
 	case reconcile.Delete:
 		return nil, l.about(http.MethodDelete, object).Name(name).Body(deleteOptions(write)).Do(ctx).Error()
+	case reconcile.ConfirmReleased:
+		return nil, l.confirmReleased(ctx, object)
 	case reconcile.Bind:
 		binding := &v1.Binding{
 			ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: name, UID: object.GetUID()},

@@ -72,6 +72,8 @@ const (
 	Confirm Verb = "confirm"
 	// ConfirmAbsent writes nothing. It fails with a conflict if the store has an object of that name and, if one is given, that UID.
 	ConfirmAbsent Verb = "absent"
+	// ConfirmReleased writes nothing. It fails with a conflict if the store has a dependent that the object's deletion waits for.
+	ConfirmReleased Verb = "released"
 )
 
 // Write is one call to the API.

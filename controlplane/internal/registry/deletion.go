@@ -2,10 +2,12 @@ package registry
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/utils/ptr"
 )
 
@@ -25,4 +27,33 @@ func (podDeletion) CheckGracefulDelete(_ context.Context, object runtime.Object,
 	}
 	options.GracePeriodSeconds = &period
 	return true
+}
+
+// DefaultGarbageCollectionPolicy is for a delete that names no policy. kubectl always names one.
+func (s strategy) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
+	switch s.kind.Name {
+	case "Job", "ReplicationController":
+		return rest.OrphanDependents
+	case "Event":
+		// The collector does not follow Events, and would never remove their finalizer.
+		return rest.Unsupported
+	}
+	return rest.DeleteDependents
+}
+
+// withPropagation sets the collector's finalizers as the library does, for a delete that bypasses it.
+func withPropagation(finalizers []string, policy *metav1.DeletionPropagation) []string {
+	if policy == nil {
+		return finalizers
+	}
+	finalizers = slices.DeleteFunc(finalizers, func(f string) bool {
+		return f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents
+	})
+	switch *policy {
+	case metav1.DeletePropagationOrphan:
+		return append(finalizers, metav1.FinalizerOrphanDependents)
+	case metav1.DeletePropagationForeground:
+		return append(finalizers, metav1.FinalizerDeleteDependents)
+	}
+	return finalizers
 }

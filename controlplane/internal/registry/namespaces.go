@@ -93,6 +93,7 @@ func (n namespaces) Delete(ctx context.Context, name string, admit rest.Validate
 		if namespace.DeletionTimestamp == nil {
 			namespace.DeletionTimestamp, namespace.Status.Phase = new(metav1.Now()), v1.NamespaceTerminating
 		}
+		namespace.Finalizers = withPropagation(namespace.Finalizers, options.PropagationPolicy)
 		return namespace, admit(ctx, namespace)
 	}), dryrun.IsDryRun(options.DryRun), nil)
 	if err != nil {

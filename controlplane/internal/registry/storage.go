@@ -54,8 +54,7 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 	config := storagebackend.Config{Codec: codec, EncodeVersioner: version}
 	return generic.RESTOptions{
 		StorageConfig: config.ForResource(resource), Decorator: decorate, ResourcePrefix: resource.Resource, DeleteCollectionWorkers: 8,
-		// The finalizers of orphan and foreground deletion need a garbage collector to remove them.
-		EnableGarbageCollection: false,
+		EnableGarbageCollection: true,
 	}, nil
 }
 
