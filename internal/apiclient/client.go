@@ -93,7 +93,7 @@ func (c *Client) connect() (_ *connection, err error) {
 func (c *Client) checked(err error) error {
 	if apierrors.IsUnauthorized(err) {
 		c.Reload()
-		return fmt.Errorf("the API server does not accept the credentials of %s (%w); if they have expired, run berth-agent join again", c.kubeconfig, err)
+		return fmt.Errorf("the API server does not accept the credentials of %s (%w); renew them, or run berth-agent join again", c.kubeconfig, err)
 	}
 	return err
 }

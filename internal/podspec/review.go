@@ -20,8 +20,22 @@ type Findings struct {
 // Review finds the fields that a static pod sets and Berth does not honour.
 func Review(pod *v1.Pod) Findings { return review(support(), pod) }
 
-// ReviewAssigned is Review for a pod of an API server.
-func ReviewAssigned(pod *v1.Pod) Findings { return review(assignedSupport(), pod) }
+// ReviewAssigned is Review for a pod of an API server. It also refuses the values that an API accepts and no node can run.
+// It leaves all other rules to that server, which may be newer.
+func ReviewAssigned(pod *v1.Pod) Findings {
+	findings, spec := review(assignedSupport(), pod), pod.Spec
+	spec.EphemeralContainers = nil
+	onNode, inAPI := &checker{onNode: true}, &checker{}
+	onNode.spec(field.NewPath("spec"), &spec)
+	inAPI.spec(field.NewPath("spec"), &spec)
+	for _, err := range onNode.Errors {
+		// A bad image name can be mended, so that pod waits.
+		if !strings.HasSuffix(err.Field, ".image") && !slices.ContainsFunc(inAPI.Errors, func(other *field.Error) bool { return other.Field == err.Field }) {
+			findings.Refusals = append(findings.Refusals, err.Error())
+		}
+	}
+	return findings
+}
 
 func review(table supportTable, pod *v1.Pod) Findings {
 	var findings Findings

@@ -78,8 +78,14 @@ func TestAnAssignedPodMayHaveWhatAControlPlaneAdds(t *testing.T) {
 		ServiceAccountName: "default", Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}, PreemptionPolicy: new(v1.PreemptLowerPriority),
 		Volumes: []v1.Volume{{VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{Sources: []v1.VolumeProjection{token}}}}},
 	}}
+	SetDefaults(pod)
 	if findings := ReviewAssigned(pod); len(findings.Refusals)+len(findings.Warnings) > 0 {
 		t.Errorf("assigned: %+v", findings)
+	}
+	relative := pod.DeepCopy()
+	relative.Spec.Volumes[0].VolumeSource = v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: "data"}}
+	if findings := ReviewAssigned(relative); len(findings.Refusals) != 1 || !strings.HasPrefix(findings.Refusals[0], "spec.volumes[0].hostPath.path") {
+		t.Errorf("a relative hostPath: %+v", findings)
 	}
 	if findings := Review(pod); len(findings.Refusals) != 1 || len(findings.Warnings) != 3 {
 		t.Errorf("static: %+v", findings)

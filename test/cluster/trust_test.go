@@ -110,7 +110,7 @@ func TestTheAgentsPortAdmitsOnlyTheControlPlane(t *testing.T) {
 
 func TestEveryCertificateRenewsWithoutARestart(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
-		const lifetime = 9 * time.Second
+		const lifetime = 6 * time.Second
 		c := join(h, h.StartControlPlane("--certificate-lifetime="+lifetime.String()))
 		c.pods.Run(h.Pod("app"))
 		c.Kubectl("logs", "app")
@@ -123,10 +123,19 @@ func TestEveryCertificateRenewsWithoutARestart(t *testing.T) {
 			}
 			return err
 		})
+		h.Contains(c.Kubectl("exec", "app", "--", "/workload", "task", "--say=still"), "still")
+
+		// A node that was away for longer than the lifetime comes back by itself.
 		c.link.Down()
+		h.Eventually(func() error {
+			current, err := cert.CertsFromFile(host.RootDir + "/pki/node.crt")
+			if err == nil && time.Since(current[0].NotAfter) < time.Second {
+				err = fmt.Errorf("the node's certificate ends at %s", current[0].NotAfter)
+			}
+			return err
+		})
 		c.link.Up()
 		c.pods.Run(h.Pod("later"))
-		h.Contains(c.Kubectl("exec", "app", "--", "/workload", "task", "--say=still"), "still")
 		undisturbed(h, "app")
 	})
 }

@@ -51,14 +51,15 @@ type Kubernetes struct {
 // FindKubernetes says what is wrong with the folder of Kubernetes' programs, if anything.
 func FindKubernetes() error {
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
-		if _, err := exec.LookPath(kubernetesProgram(name)); err != nil || !filepath.IsAbs(os.Getenv(kubernetesEnv)) {
+		if _, err := exec.LookPath(KubernetesProgram(name)); err != nil || !filepath.IsAbs(os.Getenv(kubernetesEnv)) {
 			return fmt.Errorf("no %s in %s=%q; run make test-interop %[2]s=DIR", name, kubernetesEnv, os.Getenv(kubernetesEnv))
 		}
 	}
 	return nil
 }
 
-func kubernetesProgram(name string) string { return filepath.Join(os.Getenv(kubernetesEnv), name) }
+// KubernetesProgram returns the path of one of Kubernetes' own programs.
+func KubernetesProgram(name string) string { return filepath.Join(os.Getenv(kubernetesEnv), name) }
 
 // StartKubernetes starts etcd and the API server, and waits until it is ready. Later flags win.
 func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
@@ -73,7 +74,7 @@ func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
 	})
 	toNodes, toNodesKey := k.issueClient("kube-apiserver-kubelet-client", "system:masters")
 	k.Kubeconfig = k.KubeconfigFor("admin", "system:masters")
-	k.Process = h.Start(kubernetesProgram("kube-apiserver"), slices.Concat([]string{
+	k.Process = h.Start(KubernetesProgram("kube-apiserver"), slices.Concat([]string{
 		"--etcd-servers=" + EtcdURL, "--secure-port=6444", "--advertise-address=" + NodeIP, "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
 		"--tls-cert-file=" + serving, "--tls-private-key-file=" + servingKey, "--client-ca-file=" + k.CAFile,
@@ -109,8 +110,8 @@ func (k *Kubernetes) StartControllers(flags ...string) {
 	h := k.host
 	h.T.Helper()
 	common := []string{"--kubeconfig=" + k.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"}
-	h.Start(kubernetesProgram("kube-scheduler"), common...)
-	h.Start(kubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
+	h.Start(KubernetesProgram("kube-scheduler"), common...)
+	h.Start(KubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
 		// Its default is a folder of the real machine, which it would create.
 		"--root-ca-file=" + k.CAFile, "--flex-volume-plugin-dir=" + filepath.Join(kubernetesDir, "plugins"),
 	}, flags)...)
@@ -145,7 +146,7 @@ func (k *Kubernetes) KubeconfigFor(user string, groups ...string) string {
 func (k *Kubernetes) TryKubectl(input string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(k.host.T.Context(), 2*patience)
 	defer cancel()
-	command := exec.CommandContext(ctx, kubernetesProgram("kubectl"), append([]string{"--kubeconfig=" + k.Kubeconfig}, args...)...)
+	command := exec.CommandContext(ctx, KubernetesProgram("kubectl"), append([]string{"--kubeconfig=" + k.Kubeconfig}, args...)...)
 	command.Stdin = strings.NewReader(input)
 	output, err := command.CombinedOutput()
 	return strings.TrimSpace(string(output)), err

@@ -39,6 +39,7 @@ func main() {
 	flags := flag.NewFlagSet(os.Args[1], flag.ExitOnError)
 	code := flags.Int("code", 0, "exit code")
 	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
+	linger := flags.Duration("linger", 0, "run: take this long to exit after a signal")
 	port := flags.String("port", "", "run: also serve on this TCP port")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
@@ -87,6 +88,10 @@ func main() {
 	w.say("start")
 	for received := range signals {
 		w.say(unix.SignalName(received.(syscall.Signal)))
+		if *linger > 0 {
+			time.Sleep(*linger)
+			w.say("lingered")
+		}
 		if !*stubborn {
 			os.Exit(*code)
 		}

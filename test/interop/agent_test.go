@@ -1,0 +1,143 @@
+package interop
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"berth/test/host"
+)
+
+// member is the agent as a node of Kubernetes.
+type member struct {
+	*host.Kubernetes
+	h    *host.Host
+	pods host.APIPods
+}
+
+func TestTheAgentIsANodeOfKubernetes(t *testing.T) {
+	host.OnBoth(t, func(h *host.Host) {
+		h.Outside()
+		k := h.StartKubernetes()
+		k.StartControllers()
+		agent := h.StartAgent("--kubeconfig="+k.NodeKubeconfig(host.NodeName), "--client-ca-file="+k.CAFile, "--service-account-token-max-age=2s")
+		m := member{k, h, h.PodsOf(k.Client)}
+		m.rollsOutADeployment()
+		m.projectsAndRefreshesTokens()
+		m.servesOnlyTheAPIServer()
+		m.mirrorsAStaticPod()
+		m.finalizesADeletion()
+		h.Lacks(agent.Output(), "cannot report")
+	})
+}
+
+func (m member) rollsOutADeployment() {
+	h, labels := m.h, map[string]string{"app": "web"}
+	_, err := m.Client.AppsV1().Deployments("default").Create(h.T.Context(), &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(2)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: h.Pod("web").Spec},
+	}}, metav1.CreateOptions{})
+	h.Must(err)
+	m.Kubectl("rollout", "status", "deployment/web")
+	m.Kubectl("set", "env", "deployment/web", "WORKLOAD=next")
+	m.Kubectl("rollout", "status", "deployment/web")
+	h.Evidence.AwaitNth("next start", 2)
+	h.Evidence.AwaitNth("web SIGTERM", 2)
+	h.Contains(m.Kubectl("get", "nodes"), " Ready ")
+	h.Contains(m.Kubectl("get", "leases", "-n", "kube-node-lease"), host.NodeName)
+	m.Kubectl("delete", "deployment", "web", "--cascade=foreground")
+	h.AwaitClean()
+}
+
+func (m member) projectsAndRefreshesTokens() {
+	const folder = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	h, container := m.h, m.h.Container("app", "run", "--port=80", "--code=7")
+	container.Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: []string{"/workload", "preStop", "--gated"}}}}
+	m.pods.Run(h.Pod("app", container))
+	host.Equal(h, "the CA", h.Evidence.Ask("app", "read", folder+"ca.crt"), h.Read(m.CAFile))
+	first, next := h.Evidence.Ask("app", "read", folder+"token"), ""
+	h.Eventually(func() error {
+		if next = h.Evidence.Ask("app", "read", folder+"token"); next == first {
+			return fmt.Errorf("the token has not been replaced")
+		}
+		return nil
+	})
+	for _, token := range []string{first, next} {
+		review, err := m.Client.AuthenticationV1().TokenReviews().Create(h.T.Context(), &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+		h.Must(err)
+		h.Contains(host.JSON(h, review.Status), `"authenticated": true`, "system:serviceaccount:default:default", `"app"`)
+		h.Lacks(h.Status("/pods")+h.Status("/sources"), token)
+	}
+}
+
+func (m member) servesOnlyTheAPIServer() {
+	h := m.h
+	h.Evidence.Ask("app", "print", "1-2")
+	h.Eventually(func() error { return host.Missing(m.Kubectl("logs", "app", "--tail=1"), "line 00000002") })
+	output, err := m.TryKubectl("typed", "exec", "-i", "app", "--", "/workload", "task", "--echo", "--code=3")
+	h.Contains(fmt.Sprint(output, err), "typed", "exit status 3")
+	forwarder := h.Start(host.KubernetesProgram("kubectl"), "--kubeconfig="+m.Kubeconfig, "port-forward", "app", "9000:80")
+	h.Eventually(func() error { return host.Missing(forwarder.Output(), "Forwarding") })
+	name, err := host.Get("http://127.0.0.1:9000/name")
+	h.Must(err)
+	host.Equal(h, "the forwarded answer", name, "app")
+
+	m.Kubectl("create", "clusterrole", "stats", "--verb=get", "--resource=nodes/stats")
+	m.Kubectl("create", "clusterrolebinding", "stats", "--clusterrole=stats", "--user=monitor")
+	status := func(kubeconfig, route string) string {
+		config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+		h.Must(err)
+		identity, err := rest.TLSConfigFor(config)
+		h.Must(err)
+		// The port's own certificate is self-signed.
+		client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, GetClientCertificate: identity.GetClientCertificate}}}
+		response, err := client.Get("https://127.0.0.1:10250" + route)
+		h.Must(err)
+		h.Must(response.Body.Close())
+		return response.Status
+	}
+	monitor := m.KubeconfigFor("monitor")
+	h.Eventually(func() error { return host.Missing(status(monitor, "/stats/summary"), "200") })
+	for _, kubeconfig := range []string{monitor, m.NodeKubeconfig("neighbour"), m.KubeconfigFor("berth:controlplane")} {
+		h.Contains(status(kubeconfig, "/containerLogs/default/app/app"), "403")
+	}
+}
+
+func (m member) mirrorsAStaticPod() {
+	const name = "static-" + host.NodeName
+	h, static := m.h, m.h.Pod("static")
+	static.Spec.Priority = new(int32(5))
+	static.Spec.Volumes = append(static.Spec.Volumes, v1.Volume{Name: "login", VolumeSource: v1.VolumeSource{Secret: &v1.SecretVolumeSource{SecretName: "login", Optional: new(true)}}})
+	h.Apply(static)
+	mirror := m.pods.Await(name, host.IsReady)
+	h.Contains(m.Kubectl("exec", name, "--", "/workload", "task", "--say=inside"), "inside")
+	// kubectl 1.34 can wait for ever if the name is taken again before it starts to watch.
+	m.Kubectl("delete", "pod", name, "--grace-period=3600", "--wait=false")
+	m.pods.Await(name, func(pod *v1.Pod) bool { return pod.UID != mirror.UID && host.IsReady(pod) })
+	h.Evidence.Expect(0, "static SIGTERM")
+	h.Delete("static")
+	m.pods.AwaitGone(name)
+}
+
+func (m member) finalizesADeletion() {
+	h, history := m.h, m.pods.Follow("app")
+	m.Kubectl("delete", "pod", "app", "--wait=false")
+	h.Evidence.Await("app.preStop start")
+	h.Contains(m.Kubectl("get", "pod", "app"), "Terminating")
+	h.Evidence.Open("app.preStop")
+	versions := history()
+	h.Contains(host.JSON(h, versions[len(versions)-1].Status), `"exitCode": 7`, `"phase": "Failed"`)
+	h.AwaitClean()
+	h.Eventually(func() error {
+		return host.Missing(strings.Join(strings.Fields(m.Kubectl("get", "events", "--field-selector=involvedObject.name=app")), " "), "Normal Started", "Normal Killing")
+	})
+}
