@@ -87,7 +87,7 @@ func TestAnAssignedPodMayHaveWhatAControlPlaneAdds(t *testing.T) {
 	if findings := ReviewAssigned(relative); len(findings.Refusals) != 1 || !strings.HasPrefix(findings.Refusals[0], "spec.volumes[0].hostPath.path") {
 		t.Errorf("a relative hostPath: %+v", findings)
 	}
-	if findings := Review(pod); len(findings.Refusals) != 1 || len(findings.Warnings) != 3 {
+	if findings := Review(pod); len(findings.Refusals) != 1 || len(findings.Warnings) != 4 {
 		t.Errorf("static: %+v", findings)
 	}
 }
