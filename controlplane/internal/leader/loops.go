@@ -8,8 +8,10 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/collector"
+	"berth/controlplane/internal/daemonsets"
 	"berth/controlplane/internal/deployments"
 	"berth/controlplane/internal/endpoints"
+	"berth/controlplane/internal/jobs"
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/replicas"
 	"berth/controlplane/internal/scheduler"
@@ -31,6 +33,9 @@ func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconci
 	add("replication-controller", replicas.ForReplicationControllers(state, randomSuffix))
 	add("deployment-controller", deployments.New(state))
 	loops = append(loops, scheduler.New(equip("default-scheduler")))
+	add("daemonset-controller", daemonsets.New(state, randomSuffix))
+	add("job-controller", jobs.New(state, randomSuffix))
+	add("job-controller", jobs.NewReleaser(state))
 	add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
 	add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
 	add("endpoint-controller", endpoints.ForEndpoints(state))
