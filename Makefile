@@ -67,7 +67,7 @@ docs:
 openapi:
 	CGO_ENABLED=0 $(GO) tool openapi-gen --output-dir controlplane/internal/openapi --output-pkg berth/controlplane/internal/openapi \
 		--output-file generated.go --report-filename /dev/null \
-		$(addprefix k8s.io/api/,$(addsuffix /v1,core apps batch autoscaling coordination discovery) scheduling/v1alpha3) \
+		$(addprefix k8s.io/api/,$(addsuffix /v1,core apps batch autoscaling coordination discovery policy) scheduling/v1alpha3) \
 		$(addprefix k8s.io/apimachinery/pkg/,apis/meta/v1 api/resource runtime util/intstr version)
 
 clean:

@@ -5,14 +5,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"k8s.io/client-go/rest"
 
 	"berth/controlplane/internal/leader"
+	"berth/controlplane/internal/nodes"
 )
 
 func (p process) leaderConfig(api *rest.Config) leader.Config {
-	return leader.Config{API: api, Identity: p.identity(), Log: p.Log}
+	return leader.Config{API: api, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
+		FinishedPods: p.FinishedPods,
+		Nodes: nodes.Policy{
+			GracePeriod: p.NodeGracePeriod, EvictionTimeout: p.PodEvictionTimeout, Force: p.ForceDeleteLostPods,
+			EvictionInterval: time.Duration(float64(time.Second) / p.NodeEvictionRate),
+		},
+	}}
 }
 
 // identity is unique while the server runs, as the data folder has a lock. What cannot be read counts as empty.

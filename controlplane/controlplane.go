@@ -46,6 +46,13 @@ type Config struct {
 	// Controllers lets this server stand for election to run the scheduler and the controllers.
 	Controllers bool
 
+	NodeGracePeriod, PodEvictionTimeout time.Duration
+	// NodeEvictionRate is in nodes per second.
+	NodeEvictionRate    float64
+	ForceDeleteLostPods bool
+	// FinishedPods is how many of them are kept, or 0 for all.
+	FinishedPods int
+
 	Log *slog.Logger
 }
 

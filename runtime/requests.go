@@ -34,6 +34,14 @@ type Image struct {
 	User, StopSignal string
 }
 
+// StoredImage is an entry in the list of the node's images.
+type StoredImage struct {
+	// Names are full references, by tag and by digest, in no particular order. One may come twice.
+	Names []string
+	// Bytes is the runtime's own measure, which may be of the packed or of the unpacked layers.
+	Bytes int64
+}
+
 // SandboxSpec describes a sandbox to create.
 type SandboxSpec struct {
 	Labels PodLabels

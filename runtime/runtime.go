@@ -54,6 +54,8 @@ type Observer interface {
 type Images interface {
 	// Image finds an image on the node, or returns ErrNotFound.
 	Image(ctx context.Context, reference string) (Image, error)
+	// ListImages lists the images that have a name, whoever put them there.
+	ListImages(ctx context.Context) ([]StoredImage, error)
 	// Pull fetches an image. A registry on localhost may use plain HTTP.
 	Pull(ctx context.Context, request PullRequest) (Image, error)
 	// Import loads a Docker or OCI archive, which may be compressed, and returns the names of its images.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,6 +30,8 @@ type PublisherOptions struct {
 	// Node is the node as it is first registered, without conditions and addresses.
 	Node   v1.Node
 	NodeIP func() string
+	// RenewEvery is the period of the Lease.
+	RenewEvery time.Duration
 	// RuntimeVersion is "" while the runtime cannot be asked.
 	RuntimeVersion func(context.Context) string
 	Log            *slog.Logger
@@ -42,6 +45,8 @@ type Publisher struct {
 	remote   remotePods
 	events   *recorder
 	nodeNews mailbox.Bell
+	// images is nil until the runtime has listed them.
+	images atomic.Pointer[[]v1.ContainerImage]
 
 	mu      sync.Mutex
 	wanted  *desired.State

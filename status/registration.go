@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -19,9 +20,8 @@ import (
 
 // The kubelet's periods, which node controllers expect.
 const (
-	leaseSeconds   = 40
-	renewEvery     = 10 * time.Second
-	heartbeatEvery = 5 * time.Minute
+	renewalsPerLease = 4
+	heartbeatEvery   = 5 * time.Minute
 )
 
 // startPatience is how long a starting agent may take to get ready, before it reports a node that was ready as not.
@@ -38,10 +38,10 @@ func (p *Publisher) keepNode(ctx context.Context) {
 			lease, leaseErr = p.renewLease(ctx, node, lease)
 			err = errors.Join(err, leaseErr)
 		}
-		wait := renewEvery
+		wait := p.RenewEvery
 		if failures++; err == nil {
 			failures = 0
-		} else if wait = min(2*apiclient.Retry(failures), renewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
+		} else if wait = min(2*apiclient.Retry(failures), p.RenewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
 			p.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
 		}
 		select {
@@ -86,7 +86,11 @@ func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
 	maps.Copy(labels, stored.Labels)
 	maps.Copy(labels, ours.Labels)
 	next := *stored
-	if next.Status = mergeNodeStatus(stored.Status, ours.Status, time.Now()); !equality.Semantic.DeepEqual(next.Status, stored.Status) {
+	next.Status = mergeNodeStatus(stored.Status, ours.Status, time.Now())
+	if images := p.images.Load(); images != nil {
+		next.Status.Images = *images
+	}
+	if !equality.Semantic.DeepEqual(next.Status, stored.Status) {
 		written, err := nodes.UpdateStatus(ctx, &next)
 		if err != nil {
 			return stored, err
@@ -170,7 +174,8 @@ func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordi
 			return nil, err
 		}
 	}
+	seconds := int32(math.Ceil(renewalsPerLease * p.RenewEvery.Seconds()))
 	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &node.Name, new(int32(leaseSeconds)), new(metav1.NowMicro())
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &node.Name, &seconds, new(metav1.NowMicro())
 	return write(ctx, lease)
 }

@@ -24,6 +24,7 @@ import (
 	"berth/internal/desired"
 	"berth/internal/imagearchive"
 	"berth/internal/imageledger"
+	"berth/internal/mailbox"
 	"berth/internal/metrics"
 	"berth/internal/network"
 	"berth/internal/node"
@@ -49,7 +50,7 @@ type agent struct {
 	metrics      *metrics.Metrics
 	network      *network.Network
 	manager      *lifecycle.Manager
-	backend      runtime.Runtime
+	backend      *autoRuntime
 	ledger       *imageledger.Ledger
 	node         v1.Node
 	archivesRead chan struct{}
@@ -98,7 +99,7 @@ func newAgent(s settings) (a *agent, err error) {
 	a.archivesRead = make(chan struct{})
 	s.imagePolicy.Ledger, s.pulls.Ledger, s.pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
 	owner, layout := runtime.Owner{Node: s.nodeName, Root: s.root}, podfs.Layout{Root: s.root, RunDir: runDir}
-	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log}
+	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log, imageNews: mailbox.NewBell()}
 	a.network = network.New(network.Options{
 		Node: owner.Node, Root: owner.Root, ConfDir: s.cniConfDir, BinDirs: s.cniBinDirs, StateDir: cniStateDir, PodCIDR: s.podCIDR, Log: a.log,
 	})

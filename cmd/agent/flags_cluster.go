@@ -32,6 +32,7 @@ type clusterSettings struct {
 	clientCAFile      string
 	certFile, keyFile string
 	tokenMaxAge       time.Duration
+	renewEvery        time.Duration
 }
 
 func (s *clusterSettings) register(flags *pflag.FlagSet) {
@@ -39,6 +40,7 @@ func (s *clusterSettings) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.offlineCache, "offline-cache", true, "keep the API server's pods, ConfigMaps and Secrets on the disk, to run them while it is away")
 	flags.StringToStringVar(&s.nodeLabels, "node-labels", nil, "the Node's labels, as `KEY=VALUE,...`")
 	flags.StringSliceVar(&s.taintTexts, "register-with-taints", nil, "the taints of a new Node, as `KEY=VALUE:EFFECT,...`")
+	flags.DurationVar(&s.renewEvery, "node-status-update-frequency", 10*time.Second, "how often the Node is checked and its Lease renewed; keep it within a quarter of the control plane's --node-monitor-grace-period")
 	flags.TextVar(&s.address, "address", netip.Addr{}, "`address` of the TLS port for the control plane (default: all)")
 	flags.Uint16Var(&s.port, "port", 10250, "that port, which is open only with a kubeconfig; 0 turns it off")
 	flags.StringVar(&s.clientCAFile, "client-ca-file", "", "CA of the client certificate with which a Kubernetes API server calls that port")
@@ -55,6 +57,9 @@ func (s *clusterSettings) complete(root string) (err error) {
 		if s.kubeconfig, err = filepath.Abs(s.kubeconfig); err != nil {
 			return err
 		}
+	}
+	if s.renewEvery < 100*time.Millisecond {
+		return errors.New("--node-status-update-frequency must be at least 100ms")
 	}
 	if errs := metavalidation.ValidateLabels(s.nodeLabels, field.NewPath("--node-labels")); len(errs) > 0 {
 		return errs.ToAggregate()

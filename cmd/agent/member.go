@@ -22,9 +22,10 @@ import (
 
 // member is the wiring of a node that has an API server.
 type member struct {
-	source    podconfig.APIOptions
-	publisher *status.Publisher
-	port      agentport.Server
+	source       podconfig.APIOptions
+	publisher    *status.Publisher
+	port         agentport.Server
+	reportImages func(context.Context)
 	// listener is nil if the port is off.
 	listener net.Listener
 }
@@ -49,9 +50,10 @@ func (a *agent) newMember(pods access.Pods) (m *member, err error) {
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.port)
 	m.publisher = status.NewPublisher(status.PublisherOptions{
-		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, Log: a.log,
+		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, RenewEvery: a.renewEvery, Log: a.log,
 		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
 	})
+	m.reportImages = func(ctx context.Context) { a.backend.followImages(ctx, pods.Connected, m.publisher.SetImages) }
 	m.source = podconfig.APIOptions{Client: client, Cache: a.offlineCache, TokenMaxAge: a.tokenMaxAge, Observer: m.publisher}
 	return m, nil
 }
@@ -63,6 +65,10 @@ func (m *member) run(ctx context.Context, endpoint http.Handler) error {
 	}
 	group.Go(func() error {
 		credential.KeepRenewed(ctx, m.source.Client, m.port.Log)
+		return nil
+	})
+	group.Go(func() error {
+		m.reportImages(ctx)
 		return nil
 	})
 	m.publisher.Run(ctx)

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/mailbox"
 	"berth/internal/node"
 	"berth/internal/statefile"
 	"berth/runtime"
@@ -48,6 +49,8 @@ type autoRuntime struct {
 	settings settings
 	owner    runtime.Owner
 	log      *slog.Logger
+	// imageNews rings when the agent has added or removed an image.
+	imageNews mailbox.Bell
 }
 
 func (a *autoRuntime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {

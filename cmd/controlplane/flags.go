@@ -64,6 +64,11 @@ func parseFlags(args []string) (c controlplane.Config, err error) {
 	flags.TextVar(&c.PodRange, "cluster-cidr", netip.MustParsePrefix("10.88.0.0/16"), "IPv4 `range` from which each Node gets its podCIDR")
 	flags.IntVar(&c.NodePrefixLength, "node-cidr-mask-size", 24, "prefix length of a Node's podCIDR")
 	flags.BoolVar(&c.Controllers, "controllers", true, "run the scheduler and the controllers when this server is elected; false serves the API alone")
+	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent, or absent while pods name it; make it at least four of the agents' --node-status-update-frequency")
+	flags.DurationVar(&c.PodEvictionTimeout, "pod-eviction-timeout", 5*time.Minute, "how long a pod without a toleration of its own stays on a node that is not ready")
+	flags.Float64Var(&c.NodeEvictionRate, "node-eviction-rate", 0.1, "from how many such nodes a second pods are evicted, at most")
+	flags.BoolVar(&c.ForceDeleteLostPods, "force-delete-lost-pods", true, "remove a silent node's evicted pods after their grace period, or 5m if that is less")
+	flags.IntVar(&c.FinishedPods, "terminated-pod-gc-threshold", 1000, "how many finished pods are kept; 0 keeps all")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")
 	if err := flags.Parse(args); err != nil {
@@ -73,7 +78,7 @@ func parseFlags(args []string) (c controlplane.Config, err error) {
 		return c, fmt.Errorf("unexpected argument %q; a command comes before its flags", flags.Arg(0))
 	}
 	c.Log, err = setUpLogging(level, *format)
-	return c, errors.Join(err, checkServing(c), checkEtcd(c), checkRanges(c))
+	return c, errors.Join(err, checkServing(c), checkEtcd(c), checkRanges(c), checkEviction(c))
 }
 
 func checkServing(c controlplane.Config) error {
@@ -124,6 +129,20 @@ func checkEtcd(c controlplane.Config) error {
 		return errors.New("--etcd-compaction-interval must be positive; only with --etcd-servers may it be 0")
 	case c.EventTTL < time.Second:
 		return errors.New("--event-ttl must be at least 1s")
+	}
+	return nil
+}
+
+func checkEviction(c controlplane.Config) error {
+	switch rateInRange := c.NodeEvictionRate >= 0.0001 && c.NodeEvictionRate <= 1000; {
+	case c.NodeGracePeriod < time.Second:
+		return errors.New("--node-monitor-grace-period must be at least 1s, and should be four of the agents' --node-status-update-frequency")
+	case c.PodEvictionTimeout < 0:
+		return errors.New("--pod-eviction-timeout must not be negative; 0 evicts as soon as a node is not ready")
+	case !rateInRange:
+		return errors.New("--node-eviction-rate must be from 0.0001 to 1000 nodes a second, such as 0.1 for one every 10s")
+	case c.FinishedPods < 0:
+		return errors.New("--terminated-pod-gc-threshold must not be negative; 0 keeps all finished pods")
 	}
 	return nil
 }

@@ -87,6 +87,36 @@ func (r *Runtime) ensureUnpacked(ctx context.Context, name string, details *imag
 	return image.Unpack(ctx, snapshotter)
 }
 
+// ListImages implements runtime.Images.
+func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage, err error) {
+	records, err := r.client.ListImages(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	// containerd has a record for each name.
+	places := map[string]int{}
+	for _, record := range records {
+		named, err := reference.ParseNamed(record.Name())
+		if err != nil {
+			continue
+		}
+		digest := record.Target().Digest.String()
+		if _, listed := places[digest]; !listed {
+			size, err := record.Size(ctx)
+			if err != nil && errors.Is(classify(err), runtime.ErrUnavailable) {
+				return nil, classify(err)
+			} else if err != nil {
+				// It is for another platform, or is being removed.
+				continue
+			}
+			places[digest], stored = len(stored), append(stored, runtime.StoredImage{Bytes: size})
+		}
+		image := &stored[places[digest]]
+		image.Names = append(image.Names, named.String(), named.Name()+"@"+digest)
+	}
+	return stored, ctx.Err()
+}
+
 // Import implements runtime.Images.
 func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, error) {
 	plain, err := compression.DecompressStream(archive)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -38,6 +39,24 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 		found.User, found.StopSignal = details.Config.User, details.Config.StopSignal
 	}
 	return found, nil
+}
+
+// ListImages implements runtime.Images.
+func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage, err error) {
+	summaries, err := r.client.ImageList(ctx, image.ListOptions{})
+	for _, summary := range summaries {
+		var names []string
+		for _, name := range slices.Concat(summary.RepoTags, summary.RepoDigests) {
+			// This also leaves out "<none>:<none>".
+			if named, err := reference.ParseNormalizedNamed(name); err == nil {
+				names = append(names, named.String())
+			}
+		}
+		if len(names) > 0 {
+			stored = append(stored, runtime.StoredImage{Names: names, Bytes: summary.Size})
+		}
+	}
+	return stored, classify(err)
 }
 
 // Pull implements runtime.Images.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -252,6 +253,29 @@ func TestTheImageSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 		if _, err := s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Address + "/absent:1"}); err == nil {
 			h.T.Error("pulled an image that the registry lacks")
 		}
+	})
+}
+
+func TestTheListOfImagesFollowsPullsAndRemovals(t *testing.T) {
+	contract(t, func(h *host.Host, s *subject) {
+		listed := func(name string) (found []runtime.StoredImage) {
+			all, err := s.ListImages(s.ctx)
+			h.Must(err)
+			return slices.DeleteFunc(all, func(image runtime.StoredImage) bool { return !slices.Contains(image.Names, name) })
+		}
+		reference := h.Registry.Push("listed:1", registryv1.Config{}, map[string][]byte{"/extra": []byte("more")})
+		host.Equal(h, "entries before the pull", len(listed(reference)), 0)
+		pulled, err := s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
+		h.Must(err)
+		_, err = s.Pull(s.ctx, runtime.PullRequest{Reference: pulled.ID})
+		h.Must(err)
+		found := listed(pulled.ID)
+		if len(found) != 1 || !slices.Contains(found[0].Names, reference) || found[0].Bytes < 100_000 {
+			h.T.Errorf("got %+v, want one entry with the tag, the digest and the workload's size", found)
+		}
+		h.Must(s.RemoveImage(s.ctx, reference, pulled.ID))
+		host.Equal(h, "entries after the removal", len(listed(reference)), 0)
+		host.Equal(h, "entries of another image", len(listed(h.Registry.Workload())), 1)
 	})
 }
 

@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
@@ -12,19 +13,25 @@ import (
 	"berth/controlplane/internal/deployments"
 	"berth/controlplane/internal/endpoints"
 	"berth/controlplane/internal/jobs"
+	"berth/controlplane/internal/nodes"
+	"berth/controlplane/internal/podgc"
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/replicas"
 	"berth/controlplane/internal/scheduler"
 )
 
 // Settings are those that the flags give to the controllers.
-type Settings struct{}
+type Settings struct {
+	Nodes nodes.Policy
+	// FinishedPods is how many of them are kept, or 0 for all.
+	FinishedPods int
+}
 
 // loop has subscribed to the state when it is made. Run is called once the state is filled, or ctx has ended.
 type loop interface{ Run(ctx context.Context) }
 
 // newLoops gives each loop the name that its Events have in Kubernetes.
-func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconcile.Syncer, *slog.Logger)) (loops []loop) {
+func newLoops(state *cluster.State, settings Settings, equip func(name string) (reconcile.Syncer, *slog.Logger)) (loops []loop) {
 	add := func(name string, controller reconcile.Controller) {
 		syncer, log := equip(name)
 		loops = append(loops, reconcile.NewLoop(controller, syncer, log))
@@ -32,6 +39,12 @@ func newLoops(state *cluster.State, _ Settings, equip func(name string) (reconci
 	add("replicaset-controller", replicas.ForReplicaSets(state, randomSuffix))
 	add("replication-controller", replicas.ForReplicationControllers(state, randomSuffix))
 	add("deployment-controller", deployments.New(state))
+	health, eviction := nodes.New(state, settings.Nodes, time.Now)
+	add("node-controller", health)
+	add("taint-eviction-controller", eviction)
+	add("pod-garbage-collector", podgc.ForFinished(state, settings.FinishedPods))
+	add("pod-garbage-collector", podgc.ForMissingNodes(state, settings.Nodes.GracePeriod))
+	add("pod-garbage-collector", podgc.ForUnplaced(state))
 	loops = append(loops, scheduler.New(equip("default-scheduler")))
 	add("daemonset-controller", daemonsets.New(state, randomSuffix))
 	add("job-controller", jobs.New(state, randomSuffix))

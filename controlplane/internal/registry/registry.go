@@ -94,7 +94,7 @@ func (r *Registry) add(kind kinds.Kind) error {
 	case "pods":
 		store.DeleteStrategy, store.ReturnDeletedObject = podDeletion{r.Scheme}, true
 		store.mayRead = func(ctx context.Context, pod runtime.Object) error { return r.config.MayReadPod(ctx, pod.(*v1.Pod)) }
-		paths["pods/binding"] = binding{store}
+		paths["pods/binding"], paths["pods/eviction"] = binding{store}, eviction{store}
 	case "namespaces":
 		store.ShouldDeleteDuringUpdate, store.ReturnDeletedObject = isFinalized, true
 		paths[resource], paths["namespaces/finalize"] = newNamespaces(store), newFinalize(store)

@@ -7,6 +7,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,6 +34,7 @@ func newScheme(withInternal bool) *runtime.Scheme {
 	}
 	add(v1.SchemeGroupVersion, &v1.Binding{}, &v1.PodLogOptions{}, &v1.PodExecOptions{}, &v1.PodAttachOptions{}, &v1.PodPortForwardOptions{}, &v1.NodeProxyOptions{})
 	add(autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
+	add(policyv1.SchemeGroupVersion, &policyv1.Eviction{})
 	for _, kind := range kinds.All() {
 		version := kind.Resource.GroupVersion()
 		add(version, kind.New(), kind.NewList())
