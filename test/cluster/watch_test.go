@@ -18,7 +18,8 @@ import (
 func TestAQuietWatchSurvivesTenThousandWritesACompactionAndACut(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		h.StartEtcd()
-		c := join(h, h.StartControlPlane("--etcd-servers="+host.EtcdURL, "--etcd-compaction-interval=1s"))
+		// The pods of the node that does not exist must outlast the writes, however slow those are.
+		c := join(h, h.StartControlPlane("--etcd-servers="+host.EtcdURL, "--etcd-compaction-interval=1s", "--node-monitor-grace-period=1h"))
 		c.createConfig()
 		c.pods.Run(configured(h, "first"))
 		quietSince := c.pods.Await("first", host.IsReady).ResourceVersion

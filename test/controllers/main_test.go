@@ -25,12 +25,17 @@ type cluster struct {
 
 // onCluster runs a test once both nodes are ready. The flags are the control plane's.
 func onCluster(t *testing.T, test func(*cluster), flags ...string) {
+	onClusterWith(t, nil, test, flags...)
+}
+
+// onClusterWith is onCluster with flags for the agents too.
+func onClusterWith(t *testing.T, agentFlags []string, test func(*cluster), flags ...string) {
 	host.On(t, "", func(h *host.Host) {
 		c := &cluster{h: h, a: h.AddNode("a", host.Containerd), b: h.AddNode("b", host.Docker)}
 		c.ControlPlane = h.StartControlPlane(flags...)
 		c.pods = h.PodsOf(c.Client)
 		for _, node := range []*host.Node{c.a, c.b} {
-			node.Join(c.ControlPlane)
+			node.Join(c.ControlPlane, agentFlags...)
 		}
 		h.Eventually(func() error {
 			nodes, err := c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
