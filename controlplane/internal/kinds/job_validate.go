@@ -37,6 +37,7 @@ func (c *checker) job(job *batchv1.Job) {
 	apifield.NonNegativeIfSet(c, at.Child("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds)
 	apifield.NonNegativeIfSet(c, at.Child("backoffLimit"), spec.BackoffLimit)
 	apifield.NonNegativeIfSet(c, at.Child("ttlSecondsAfterFinished"), spec.TTLSecondsAfterFinished)
+	c.ForbidIf(spec.Scheduling != nil, at.Child("scheduling"), "Berth schedules pods one by one; remove this field")
 	if spec.ManagedBy != nil {
 		c.Add(validation.IsDomainPrefixedPath(at.Child("managedBy"), *spec.ManagedBy)...)
 		c.MaxBytes(at.Child("managedBy"), len(*spec.ManagedBy), 63)
