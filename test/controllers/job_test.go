@@ -84,7 +84,8 @@ func TestJobsCountExactlyAndEndAsTheirPoliciesSay(t *testing.T) {
 }
 
 func countAcrossDeletionsAndARestart(c *cluster) {
-	job := c.job("counted")
+	// A pod that is deleted must not end as a success.
+	job := c.job("counted", "run", "--code=1")
 	job.Spec.Completions, job.Spec.Parallelism = new(int32(3)), new(int32(2))
 	apply(c, job)
 	c.awaitWorkers("counted", 2)

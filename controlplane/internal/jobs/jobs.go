@@ -117,8 +117,8 @@ func expire(job *batchv1.Job, finished, now time.Time) reconcile.Plan {
 	if due := after(finished, int64(*job.Spec.TTLSecondsAfterFinished)); now.Before(due) {
 		return reconcile.Plan{Wake: due}
 	}
-	// The time may just have been extended.
-	return reconcile.Do(reconcile.Write{Verb: reconcile.Delete, Object: job, Deletion: reconcile.Deletion{Foreground: true, IfUnchanged: true}})
+	// The time may just have been extended. Its pods have stopped, so it is spared the search that a foreground deletion costs.
+	return reconcile.Do(reconcile.Write{Verb: reconcile.Delete, Object: job, Deletion: reconcile.Deletion{IfUnchanged: true}})
 }
 
 // leaveAlone says why nothing happens, for as long as the other controller has not shown itself.

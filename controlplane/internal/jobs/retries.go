@@ -5,7 +5,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/controlplane/internal/workload"
 	"berth/internal/backoff"
 )
 
@@ -56,7 +55,7 @@ func (t *tally) histories() map[int]history {
 	for _, pod := range t.pods {
 		index, h := indexOf(t.job, pod), history{attempts: attemptsBefore(pod)}
 		// A deleted pod without the finalizer was stopped by the Job itself, or has a successor.
-		if failed := !workload.Active(pod) && !(stopping(pod) && waitsForEnd(t.job)); failed && (tracked(pod) || pod.DeletionTimestamp == nil) {
+		if t.over(pod) && (tracked(pod) || pod.DeletionTimestamp == nil) {
 			if h.failure = pod; t.countsAsFailure(pod) {
 				h.counted++
 			} else {

@@ -45,7 +45,7 @@ func newTally(job *batchv1.Job, pods []*v1.Pod) *tally {
 		if stopping(pod) {
 			t.stopping = append(t.stopping, pod)
 		}
-		if tracked(pod) && !t.listed.Has(pod.UID) && !(stopping(pod) && waitsForEnd(job)) {
+		if tracked(pod) && !t.listed.Has(pod.UID) && t.over(pod) {
 			t.ended = append(t.ended, pod)
 		}
 	}
@@ -69,6 +69,14 @@ func newTally(job *batchv1.Job, pods []*v1.Pod) *tally {
 
 // waitsForEnd reports whether a deleted pod keeps its place, and is judged, only when it has stopped.
 func waitsForEnd(job *batchv1.Job) bool { return *job.Spec.PodReplacementPolicy == batchv1.Failed }
+
+// over reports whether a pod can be judged.
+func (t *tally) over(pod *v1.Pod) bool {
+	if stopping(pod) {
+		return !waitsForEnd(t.job)
+	}
+	return !workload.Active(pod)
+}
 
 // countsAsFailure is for a pod that has not succeeded.
 func (t *tally) countsAsFailure(pod *v1.Pod) bool {
