@@ -99,6 +99,12 @@ func followReferences(c *cluster) {
 	c.Kubectl("delete", "configmap/second")
 	c.awaitNone("configmap/shared")
 
+	c.dependent("held", c.dependent("impatient"))
+	c.Kubectl("patch", "configmap/held", "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	c.Kubectl("delete", "configmap/impatient", "--cascade=foreground", "--wait=false")
+	c.Kubectl("delete", "configmap/impatient", "--cascade=background")
+	c.Kubectl("patch", "configmap/held", "-p", `{"metadata":{"finalizers":null}}`)
+
 	egg := c.dependent("egg", c.dependent("hen"))
 	c.Kubectl("patch", "configmap/hen", "-p", `{"metadata":{"ownerReferences":[`+host.JSON(c.h, egg)+`]}}`)
 	c.Kubectl("delete", "configmap/hen", "--cascade=foreground")
