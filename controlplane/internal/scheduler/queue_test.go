@@ -122,7 +122,9 @@ func (h *history) fits(pod *v1.Pod, node *v1.Node) bool {
 	zone, cpu, count := node.Labels["zone"], cpuOf(pod), int64(1)
 	zones := map[string][]*v1.Pod{}
 	for _, n := range h.nodes {
-		zones[n.Labels["zone"]] = zones[n.Labels["zone"]]
+		if zones[n.Labels["zone"]] == nil {
+			zones[n.Labels["zone"]] = []*v1.Pod{}
+		}
 		for _, other := range h.pods {
 			if workload.Finished(other) || other.Spec.NodeName+h.assumed[other.Name] != n.Name {
 				continue
