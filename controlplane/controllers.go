@@ -15,7 +15,7 @@ import (
 
 func (p process) leaderConfig(api *rest.Config) leader.Config {
 	return leader.Config{API: api, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
-		FinishedPods: p.FinishedPods,
+		FinishedPods: p.FinishedPods, APIPort: int32(p.addresses.Listening.Port),
 		Nodes: nodes.Policy{
 			GracePeriod: p.NodeGracePeriod, EvictionTimeout: p.PodEvictionTimeout, Force: p.ForceDeleteLostPods,
 			EvictionInterval: time.Duration(float64(time.Second) / p.NodeEvictionRate),

@@ -23,6 +23,7 @@ import (
 	"berth/controlplane/internal/pki"
 	"berth/controlplane/internal/registry"
 	"berth/controlplane/internal/server"
+	"berth/internal/trust"
 )
 
 // Config holds the settings of a server.
@@ -178,6 +179,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	defer stores.Close()
 	api, err := server.New(server.Config{
 		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
+		Ranges: trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange},
 	})
 	if err != nil {
 		return err

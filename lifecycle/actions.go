@@ -53,6 +53,8 @@ func (w *worker) actionFor(s step) action {
 	case stepReclaim:
 		return then(func(ctx context.Context) error { return w.Collector.RemovePod(ctx, w.uid, observed) },
 			func() { w.state.record.Failure.Reclaimed = true })
+	case stepDrain:
+		return w.drain(run)
 	case stepPreStop:
 		return w.preStop(run)
 	case stepSignal:
@@ -137,8 +139,12 @@ func (b *pullBoard) read() map[string]string {
 }
 
 func (w *worker) createSandbox(pod *v1.Pod) action {
-	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: podspec.Hostname(pod), Sysctls: confine.Sysctls(pod)}
+	hostname, tooLong := w.sources().Hostname()
+	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: hostname, Sysctls: confine.Sysctls(pod)}
 	return plain(func(ctx context.Context) error {
+		if tooLong != nil {
+			return tooLong
+		}
 		sandbox, err := w.Runtime.CreateSandbox(ctx, spec)
 		if err == nil && !sandbox.Ready {
 			err = errors.New("the sandbox died as it started")

@@ -39,6 +39,9 @@ func (w *worker) podLabels(pod *v1.Pod) runtime.PodLabels {
 // sources are what the wanted pod's variables and projected files can refer to now.
 func (w *worker) sources() podenv.Sources {
 	sources := podenv.Sources{Pod: w.state.wish.pod, Config: w.state.wish.config, HostIP: w.NodeIP(), PodIPs: w.state.sandboxIPs(), Allocatable: w.Allocatable}
+	if w.Cluster != nil {
+		sources.Cluster = w.Cluster.Surroundings()
+	}
 	if sources.Pod.Spec.HostNetwork {
 		sources.PodIPs = []string{sources.HostIP}
 	}
@@ -99,11 +102,12 @@ func (w *worker) configure(spec *runtime.ContainerSpec, sources podenv.Sources, 
 	if spec.Security, err = w.node.Security(pod, container, spec.Image); err != nil {
 		return err
 	}
-	hostname := podspec.Hostname(pod)
+	hostname, err := sources.Hostname()
 	if pod.Spec.HostNetwork {
-		if hostname, err = os.Hostname(); err != nil {
-			return err
-		}
+		hostname, err = os.Hostname()
+	}
+	if err != nil {
+		return err
 	}
 	env, err := sources.Resolve(container, hostname)
 	if err != nil {

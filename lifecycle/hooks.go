@@ -34,9 +34,31 @@ func (w *worker) postStart(c runtime.Container, spec *v1.Container) action {
 	})
 }
 
+// drain is cancelled when its time is up, and the stop goes on whatever its outcome.
+func (w *worker) drain(c runtime.Container) action {
+	events := w.eventsOf(c.Labels.Name)
+	return func(ctx context.Context) (func(), error) {
+		var err error
+		if w.Cluster != nil {
+			err = w.Cluster.Drain(ctx, w.uid)
+		}
+		ended := time.Now()
+		return func() {
+			stop := w.state.record.Runs[c.ID].Stop
+			if err == nil {
+				w.state.record = w.state.record.withRun(c.ID, func(run *runRecord) { run.Stop.Drained = earliest(stop.Drained, ended) })
+			} else if stop.begun() && !ended.Before(stop.Drained) {
+				w.log.Warn("stopping a container that may still get new connections", "container", c.Labels.Name, "error", err)
+				events.warning("DrainIncomplete", "stopping although "+err.Error())
+			}
+		}, nil
+	}
+}
+
 func (w *worker) preStop(c runtime.Container) action {
+	stop := w.state.record.Runs[c.ID].Stop
 	return w.hook(hookCall{
-		kind: stepPreStop, failureReason: "FailedPreStopHook", container: c, handler: c.Labels.Stop.PreStop, since: w.state.record.Runs[c.ID].Stop.Began,
+		kind: stepPreStop, failureReason: "FailedPreStopHook", container: c, handler: c.Labels.Stop.PreStop, since: cmp.Or(stop.Drained, stop.Began),
 		progress: func(run *runRecord) *hookRecord { return &run.Stop.PreStop },
 	})
 }

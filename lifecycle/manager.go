@@ -21,6 +21,7 @@ import (
 	"berth/internal/metrics"
 	"berth/internal/network"
 	"berth/internal/node"
+	"berth/internal/podenv"
 	"berth/internal/podfs"
 	"berth/lifecycle/internal/confine"
 	"berth/lifecycle/internal/images"
@@ -32,6 +33,17 @@ import (
 type Network interface {
 	Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error
 	Lookup(uid types.UID) *network.Attachment
+}
+
+// Cluster is the part of a cluster's network that starting and stopping a pod needs.
+type Cluster interface {
+	// Awaited says what an assigned pod must wait for, or "". Call Manager.Reconsider when it changes.
+	Awaited() string
+	Surroundings() podenv.Cluster
+	// DrainLimit is how long Drain may take. It is 0 for a pod that backs no Service.
+	DrainLimit(uid types.UID) time.Duration
+	// Drain returns once the pod gets no new connections, or with an error when ctx ends.
+	Drain(ctx context.Context, uid types.UID) error
 }
 
 // Collector removes what a pod no longer uses.
@@ -46,8 +58,10 @@ type Collector interface {
 
 // Options are the Manager's collaborators and settings.
 type Options struct {
-	Runtime   runtime.Runtime
-	Network   Network
+	Runtime runtime.Runtime
+	Network Network
+	// Cluster is nil on a node without an API server.
+	Cluster   Cluster
 	Collector Collector
 	Status    *status.Store
 	Metrics   *metrics.Metrics
@@ -149,6 +163,15 @@ func (m *Manager) Retry() {
 	}
 }
 
+// Reconsider has every pod look again at how things stand.
+func (m *Manager) Reconsider() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range m.workers {
+		w.changed.Ring()
+	}
+}
+
 // Update replaces the wanted pods. It never blocks.
 func (m *Manager) Update(state desired.State) { m.wishes.Put(state) }
 
@@ -218,9 +241,7 @@ func (m *Manager) learn(found survey) {
 			m.known[uid] = knownPod{}
 		}
 	}
-	for _, w := range m.workers {
-		w.changed.Ring()
-	}
+	m.Reconsider()
 }
 
 func (m *Manager) hear(event workerEvent) {

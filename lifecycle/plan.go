@@ -28,6 +28,9 @@ type situation struct {
 	setbacks map[step]setback
 	// unsupported says why the pod can never start on this node.
 	unsupported string
+	// awaited is what the pod lacks from the cluster's network, and drainLimit how long its Services may hold up its stop.
+	awaited    string
+	drainLimit time.Duration
 	// eviction and restart are requests that have come in since the last decision.
 	eviction string
 	restart  bool

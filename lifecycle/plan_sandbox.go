@@ -17,6 +17,8 @@ func (p *planner) provideSandbox() (obstacle string) {
 		return "waiting for the pod's other containers to stop"
 	case p.sandboxReady():
 		return ""
+	case p.awaited != "":
+		return p.awaited
 	case p.sandboxLive():
 		next, obstacle = step{kind: stepNetwork}, "setting up the pod's network"
 	case p.observed.Sandbox != nil || p.attachment != nil:
@@ -31,7 +33,9 @@ func (p *planner) provideSandbox() (obstacle string) {
 	return obstacle
 }
 
-func (s situation) sandboxLive() bool { return s.observed.Sandbox != nil && s.observed.Sandbox.Ready }
+func (s situation) sandboxLive() bool {
+	return s.observed.Sandbox != nil && s.observed.Sandbox.Ready && (s.attachment == nil || !s.attachment.Lost)
+}
 
 func (s situation) inLiveSandbox(c *runtime.Container) bool {
 	return s.sandboxLive() && c.Labels.SandboxID == s.observed.Sandbox.ID

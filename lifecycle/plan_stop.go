@@ -16,6 +16,9 @@ func (p *planner) beginStop(c *runtime.Container, stop stopRecord, grace time.Du
 		return
 	}
 	stop.Deadline, stop.PreStop.Due = stop.Began.Add(grace), c.Labels.Stop.PreStop != nil
+	if p.drainLimit > 0 {
+		stop.Drained = stop.Began.Add(min(p.drainLimit, grace/2))
+	}
 	p.record = p.record.withRun(c.ID, func(run *runRecord) { run.Stop = stop })
 }
 
@@ -63,6 +66,8 @@ func (s stopRecord) next(now time.Time) (kind stepKind, until time.Time) {
 	switch {
 	case !s.Deadline.After(s.Began):
 		return stepKill, time.Time{}
+	case s.Signalled.IsZero() && now.Before(s.Drained) && now.Before(s.Deadline):
+		return stepDrain, earliest(s.Drained, s.Deadline)
 	case s.Signalled.IsZero() && s.PreStop.Due && now.Before(s.Deadline):
 		return stepPreStop, s.Deadline
 	case s.Signalled.IsZero():

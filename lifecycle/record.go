@@ -64,9 +64,11 @@ type hookRecord struct {
 type stopRecord struct {
 	Cause stopCause `json:"cause"`
 	// Detail explains the cause to a person.
-	Detail    string     `json:"detail,omitempty"`
-	Began     time.Time  `json:"began"`
-	Deadline  time.Time  `json:"deadline"`
+	Detail   string    `json:"detail,omitempty"`
+	Began    time.Time `json:"began"`
+	Deadline time.Time `json:"deadline"`
+	// Drained is when the wait for the pod's Services ends, or has ended. It is zero if there is none.
+	Drained   time.Time  `json:"drained,omitzero"`
 	PreStop   hookRecord `json:"preStop,omitzero"`
 	Signalled time.Time  `json:"signalled,omitzero"`
 }

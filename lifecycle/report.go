@@ -183,6 +183,8 @@ func (s situation) terminationProgress() string {
 			continue
 		}
 		switch kind, until := stop.next(s.now); kind {
+		case stepDrain:
+			parts = append(parts, fmt.Sprintf("container %s waits for the nodes to stop sending it connections, until %s at most", c.Labels.Name, until.UTC().Format(time.RFC3339)))
 		case stepPreStop:
 			parts = append(parts, fmt.Sprintf("container %s runs its preStop hook, until %s at most", c.Labels.Name, until.UTC().Format(time.RFC3339)))
 		case "":

@@ -17,6 +17,7 @@ const (
 	stepReadiness     stepKind = "readiness"
 	stepVolumes       stepKind = "volumes"
 	stepReclaim       stepKind = "reclaim"
+	stepDrain         stepKind = "drain"
 	stepPreStop       stepKind = "preStop"
 	stepSignal        stepKind = "signal"
 	stepKill          stepKind = "kill"
@@ -44,13 +45,15 @@ const (
 // waits reports whether the step can take any time, and is cancelled once the plan no longer lists it.
 // The others are short and run to their end, as cutting them off would leave things half made.
 func (k stepKind) waits() bool {
-	return k == stepImage || k == stepPostStart || k == stepPreStop || k.probes()
+	return k == stepImage || k == stepPostStart || k == stepDrain || k == stepPreStop || k.probes()
 }
 
 func (k stepKind) probes() bool { return k == stepStartup || k == stepLiveness || k == stepReadiness }
 
 // stops reports whether the step is on the path of termination.
-func (k stepKind) stops() bool { return k == stepPreStop || k == stepSignal || k == stepKill }
+func (k stepKind) stops() bool {
+	return k == stepDrain || k == stepPreStop || k == stepSignal || k == stepKill
+}
 
 // exclusive reports whether the step changes what the pod consists of. A pod does one such step at a time.
 func (k stepKind) exclusive() bool {

@@ -148,6 +148,11 @@ func (w *worker) assess() {
 	if len(s.observed.Containers) == 0 && s.wish.pod != nil {
 		s.unsupported = w.report.unsupported
 	}
+	if w.Cluster != nil {
+		if s.awaited, s.drainLimit = "", w.Cluster.DrainLimit(w.uid); desired.Assigned(s.wish.pod) {
+			s.awaited = w.Cluster.Awaited()
+		}
+	}
 	if w.report.queued && len(s.observed.Containers) == 0 {
 		s.podStarted = s.now
 	}

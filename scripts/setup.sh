@@ -37,6 +37,7 @@ e2e)
 	need runc runc
 	need dockerd docker.io
 	need ip iproute2
+	need nft nftables
 	need tini tini
 	need unshare util-linux
 	need script bsdutils

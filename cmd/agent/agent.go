@@ -20,7 +20,9 @@ import (
 	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/control"
 	"berth/gc"
+	"berth/internal/apiclient"
 	"berth/internal/backoff"
+	"berth/internal/clusternet"
 	"berth/internal/desired"
 	"berth/internal/imagearchive"
 	"berth/internal/imageledger"
@@ -45,10 +47,13 @@ const (
 // agent is the wiring that running and resetting share.
 type agent struct {
 	settings
-	log          *slog.Logger
-	status       *status.Store
-	metrics      *metrics.Metrics
-	network      *network.Network
+	log     *slog.Logger
+	status  *status.Store
+	metrics *metrics.Metrics
+	network *network.Network
+	// client and clusterNet are nil on a node without an API server.
+	client       *apiclient.Client
+	clusterNet   *clusternet.Member
 	manager      *lifecycle.Manager
 	backend      *autoRuntime
 	ledger       *imageledger.Ledger
@@ -103,8 +108,14 @@ func newAgent(s settings) (a *agent, err error) {
 	a.network = network.New(network.Options{
 		Node: owner.Node, Root: owner.Root, ConfDir: s.cniConfDir, BinDirs: s.cniBinDirs, StateDir: cniStateDir, PodCIDR: s.podCIDR, Log: a.log,
 	})
+	var cluster lifecycle.Cluster
+	if s.kubeconfig != "" {
+		a.client = apiclient.New(s.kubeconfig)
+		a.clusterNet = a.newClusterNet()
+		cluster = a.clusterNet
+	}
 	a.manager = lifecycle.NewManager(lifecycle.Options{
-		Runtime: a.backend, Network: a.network, Status: a.status, Metrics: a.metrics, Log: a.log,
+		Runtime: a.backend, Network: a.network, Cluster: cluster, Status: a.status, Metrics: a.metrics, Log: a.log,
 		Collector: &gc.Collector{Runtime: a.backend, Network: a.network, Layout: layout, Images: s.imagePolicy, Log: a.log},
 		Owner:     owner, Layout: layout, NodeIP: a.findIP, ResolvConf: s.resolvConf, BackOff: s.backOff, Resync: s.resync,
 		Allocatable: a.node.Status.Allocatable, Eviction: s.eviction, Images: s.pulls,
@@ -155,6 +166,7 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	group.Go(func() error { return commands.Serve(ctx, controlListener) })
 	if cluster != nil {
 		group.Go(func() error { return cluster.run(ctx, endpoint.Handler()) })
+		group.Go(func() error { a.clusterNet.Run(ctx); return nil })
 	}
 	for _, loop := range []func(context.Context){
 		a.checkNetwork, a.importArchives, a.manager.Run, func(ctx context.Context) { sources.Run(ctx, update) },
@@ -224,5 +236,5 @@ func (a *agent) reset(ctx context.Context) error {
 	if err := a.manager.Drain(ctx); err != nil {
 		return errors.New("interrupted before every pod was gone; run reset again to finish")
 	}
-	return errors.Join(a.network.Dismantle(), runtimeChoiceFile(a.root).Remove())
+	return errors.Join(a.network.Dismantle(), a.dismantleClusterNet(), runtimeChoiceFile(a.root).Remove())
 }

@@ -38,6 +38,7 @@ type settings struct {
 	imageSettings
 	limitSettings
 	clusterSettings
+	networkSettings
 
 	cgroupDriver  string
 	manifestPath  string
@@ -96,6 +97,7 @@ func parseFlags(args []string) (settings, error) {
 	flags.DurationVar(&s.backOff.Max, "backoff-max", 5*time.Minute, "longest such delay")
 	flags.DurationVar(&s.resync, "sync-frequency", time.Minute, "how often pods, leftovers and firewall rules are checked, as insurance")
 	s.clusterSettings.register(flags)
+	s.networkSettings.register(flags)
 	s.imageSettings.register(flags)
 	s.limitSettings.register(flags)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
@@ -148,7 +150,7 @@ func (s *settings) complete() (err error) {
 		return err
 	}
 	s.nodeName, err = node.Name(s.nodeName)
-	return errors.Join(err, s.imageSettings.complete(s.root), s.limitSettings.complete(), s.clusterSettings.complete(s.root))
+	return errors.Join(err, s.imageSettings.complete(s.root), s.limitSettings.complete(), s.clusterSettings.complete(s.root), s.networkSettings.complete())
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

@@ -14,7 +14,6 @@ import (
 
 	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/agentport"
-	"berth/internal/apiclient"
 	"berth/internal/credential"
 	"berth/podconfig"
 	"berth/status"
@@ -33,7 +32,7 @@ type member struct {
 func (a *agent) newMember(pods access.Pods) (m *member, err error) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	klog.SetLogger(logr.Discard())
-	client := apiclient.New(a.kubeconfig)
+	client := a.client
 	serving := &credential.Serving{Client: client, Node: a.nodeName, CertFile: a.certFile, KeyFile: a.keyFile, Log: a.log}
 	m = &member{port: agentport.Server{
 		Pods: pods, Guard: agentport.Guard{Client: client, Node: a.nodeName, ClientCAFile: a.clientCAFile},

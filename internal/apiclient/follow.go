@@ -33,7 +33,15 @@ func Retry(failures int) time.Duration {
 // It never resumes a watch. The last resource version may have been compacted away, or may lie in the future
 // of a restored store, where a watch would wait in silence. A consistent list of one node's objects is cheap.
 func (r Resource[T]) Follow(ctx context.Context, field, value string, observer Observer[T], failed func(error)) {
-	selector := fields.OneTermEqualSelector(field, value).String()
+	r.follow(ctx, fields.OneTermEqualSelector(field, value).String(), observer, failed)
+}
+
+// FollowAll is Follow for every object of the kind.
+func (r Resource[T]) FollowAll(ctx context.Context, observer Observer[T], failed func(error)) {
+	r.follow(ctx, "", observer, failed)
+}
+
+func (r Resource[T]) follow(ctx context.Context, selector string, observer Observer[T], failed func(error)) {
 	for failures := 0; ; failures++ {
 		version, err := r.list(ctx, selector, observer)
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -41,6 +42,16 @@ func (c *Client) Pods(namespace string) Resource[*v1.Pod] {
 
 // Nodes are the cluster's nodes.
 func (c *Client) Nodes() Resource[*v1.Node] { return Resource[*v1.Node]{c, corePrefix, "", "nodes"} }
+
+// Services are those of all namespaces.
+func (c *Client) Services() Resource[*v1.Service] {
+	return Resource[*v1.Service]{c, corePrefix, "", "services"}
+}
+
+// EndpointSlices are those of all namespaces.
+func (c *Client) EndpointSlices() Resource[*discoveryv1.EndpointSlice] {
+	return Resource[*discoveryv1.EndpointSlice]{c, "/apis/discovery.k8s.io/v1", "", "endpointslices"}
+}
 
 // ConfigMaps are those of a namespace.
 func (c *Client) ConfigMaps(namespace string) Resource[*v1.ConfigMap] {

@@ -71,7 +71,19 @@ func (b *bridge) ensureRules() error {
 	return err
 }
 
-func (b *bridge) eachRule(apply func(rule) error) (err error) {
+func (b *bridge) eachRule(apply func(rule) error) error {
+	return b.withFirewall(func(*iptables.IPTables) error {
+		for _, r := range b.rules() {
+			if err := apply(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// withFirewall makes one change at a time, so that no rule is added twice.
+func (b *bridge) withFirewall(change func(*iptables.IPTables) error) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.firewall == nil {
@@ -79,10 +91,8 @@ func (b *bridge) eachRule(apply func(rule) error) (err error) {
 			return fmt.Errorf("the built-in pod network needs the package iptables: %w", err)
 		}
 	}
-	for _, r := range b.rules() {
-		if err := apply(r); err != nil {
-			return fmt.Errorf("changing the firewall: %w", err)
-		}
+	if err := change(b.firewall); err != nil {
+		return fmt.Errorf("changing the firewall: %w", err)
 	}
 	return nil
 }
@@ -99,6 +109,11 @@ func (b *bridge) remove() error {
 		return err
 	}
 	return netlink.LinkDel(link)
+}
+
+func (b *bridge) exists() bool {
+	_, err := netlink.LinkByName(BridgeName)
+	return err == nil
 }
 
 // mtu follows the node's uplink, so that large packets are not lost on networks with a smaller one.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,9 +22,13 @@ const (
 )
 
 type config struct {
-	list    *libcni.NetworkConfigList
-	builtIn bool
+	list *libcni.NetworkConfigList
+	// bridged means the built-in bridge, and a valid routed range the cluster's network.
+	bridged bool
+	routed  netip.Prefix
 }
+
+func configExtensions() []string { return []string{".conflist", ".conf", ".json"} }
 
 func newPluginRunner() invoke.Exec {
 	return &invoke.DefaultExec{RawExec: &invoke.RawExec{Stderr: io.Discard}, PluginDecoder: version.PluginDecoder{}}
@@ -31,15 +36,19 @@ func newPluginRunner() invoke.Exec {
 
 func (n *Network) addressDir() string { return filepath.Join(n.options.StateDir, "networks") }
 
-// loadConfig reads the first file of the configuration folder, or falls back to the built-in bridge.
+// loadConfig reads the first file of the configuration folder, or falls back to a built-in network.
 // It adds the portmap plugin only for a pod that needs it, as each plugin is a process to wait for.
 func (n *Network) loadConfig(mapPorts bool) (config, error) {
-	files, err := libcni.ConfFiles(n.options.ConfDir, []string{".conflist", ".conf", ".json"})
+	files, err := libcni.ConfFiles(n.options.ConfDir, configExtensions())
 	if err != nil {
 		return config{}, fmt.Errorf("reading the CNI configuration: %w", err)
 	}
 	var list *libcni.NetworkConfigList
-	if len(files) == 0 {
+	var chosen config
+	if cluster := n.cluster.Load(); len(files) == 0 && cluster != nil && cluster.Own.IsValid() {
+		chosen.routed = cluster.Own
+		list, err = n.clusterConfig(cluster)
+	} else if chosen.bridged = len(files) == 0; chosen.bridged {
 		list, err = n.builtInConfig()
 	} else if list, err = loadFile(slices.Min(files)); err != nil {
 		err = fmt.Errorf("%s: %w; mend or remove it", slices.Min(files), err)
@@ -55,10 +64,10 @@ func (n *Network) loadConfig(mapPorts bool) (config, error) {
 	if mapPorts {
 		plugins = append(plugins, json.RawMessage(portmapPlugin))
 	}
-	if list, err = newList(list.Name, list.CNIVersion, plugins...); err != nil {
+	if chosen.list, err = newList(list.Name, list.CNIVersion, plugins...); err != nil {
 		return config{}, err
 	}
-	return config{list: list, builtIn: len(files) == 0}, n.findPlugins(list)
+	return chosen, n.findPlugins(chosen.list)
 }
 
 func loadFile(path string) (*libcni.NetworkConfigList, error) {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/containernetworking/cni/libcni"
 	cnitypes "github.com/containernetworking/cni/pkg/types/100"
@@ -41,6 +42,9 @@ type Network struct {
 	options Options
 	cni     *libcni.CNIConfig
 	bridge  *bridge
+	cluster atomic.Pointer[Cluster]
+	// ruled is the cluster whose firewall rules have been set. The bridge's mutex guards it.
+	ruled Cluster
 }
 
 // Attachment is a pod's place on the network.
@@ -48,6 +52,8 @@ type Attachment struct {
 	SandboxID string `json:"sandboxID"`
 	// IPs is empty while attaching has not finished.
 	IPs []string `json:"ips,omitempty"`
+	// Lost means that the node no longer has the range that the addresses are from.
+	Lost bool `json:"-"`
 }
 
 // record holds all that detaching needs. It is written before the plugins run, so a crash leaks nothing.
@@ -59,6 +65,8 @@ type record struct {
 	Name      string          `json:"name"`
 	Config    json.RawMessage `json:"config"`
 	Ports     []portMapping   `json:"ports,omitempty"`
+	// Range is the node's, for a pod on the cluster's network.
+	Range netip.Prefix `json:"range,omitzero"`
 }
 
 // portMapping is CNI's portMappings capability.
@@ -97,12 +105,15 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	if err != nil {
 		return err
 	}
-	if config.builtIn {
-		if err := n.bridge.prepare(); err != nil {
-			return err
-		}
+	if config.bridged {
+		err = n.bridge.prepare()
+	} else if config.routed.IsValid() {
+		err = n.ensureClusterRules(true)
 	}
-	r.Config = config.list.Bytes
+	if err != nil {
+		return err
+	}
+	r.Config, r.Range = config.list.Bytes, config.routed
 	if err := n.file(pod.UID).Save(r); err != nil {
 		return err
 	}
@@ -158,6 +169,7 @@ func (n *Network) Lookup(uid types.UID) *Attachment {
 	if !found && err == nil {
 		return nil
 	}
+	r.Lost = n.outOfRange(r)
 	return &r.Attachment
 }
 
@@ -185,21 +197,29 @@ func (n *Network) recordedPods() ([]types.UID, error) {
 	return uids, err
 }
 
-// Check says why a new pod could not be attached, and restores the built-in bridge's firewall rules.
+// Check says why a new pod could not be attached, and restores the firewall rules.
 func (n *Network) Check() error {
 	config, err := n.loadConfig(false)
-	if err != nil || !config.builtIn {
+	if err != nil {
 		return err
 	}
-	return n.bridge.ensureRules()
+	// Pods from before the node had a range are still on the bridge.
+	if config.bridged || config.routed.IsValid() && n.bridge.exists() {
+		err = n.bridge.ensureRules()
+	}
+	if n.cluster.Load() != nil {
+		err = errors.Join(err, n.ensureClusterRules(false))
+	}
+	return err
 }
 
-// Dismantle removes the built-in bridge and its rules, unless a pod of any agent is still attached.
+// Dismantle removes the built-in bridge and all rules, unless a pod of any agent is still attached.
 func (n *Network) Dismantle() error {
 	if attached, err := n.recordedPods(); err != nil || len(attached) > 0 {
 		return err
 	}
-	return errors.Join(n.bridge.remove(), os.RemoveAll(n.recordDir()), os.RemoveAll(filepath.Join(n.addressDir(), builtInName)))
+	return errors.Join(n.bridge.remove(), n.removeClusterRules(), os.RemoveAll(n.recordDir()),
+		os.RemoveAll(filepath.Join(n.addressDir(), builtInName)), os.RemoveAll(filepath.Join(n.addressDir(), clusterName)))
 }
 
 func (r record) runtimeConf(uid types.UID, netNS string) *libcni.RuntimeConf {

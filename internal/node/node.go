@@ -66,7 +66,9 @@ func address() netip.Addr {
 	addresses, _ := netlink.AddrList(Uplink(), netlink.FAMILY_V4)
 	for _, address := range addresses {
 		ip, _ := netip.AddrFromSlice(address.IP.To4())
-		if ip.IsGlobalUnicast() && !isContainerBridge(address.Label) {
+		ones, bits := address.Mask.Size()
+		// The node's end of a pod's link has the pods' gateway address.
+		if podLink := strings.HasPrefix(address.Label, "veth") && ones == bits; ip.IsGlobalUnicast() && !podLink && !isContainerBridge(address.Label) {
 			return ip
 		}
 	}
@@ -74,5 +76,5 @@ func address() netip.Addr {
 }
 
 func isContainerBridge(link string) bool {
-	return link == "berth0" || link == "docker0" || link == "cni0"
+	return strings.HasPrefix(link, "berth") || link == "docker0" || link == "cni0"
 }

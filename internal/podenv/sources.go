@@ -18,10 +18,11 @@ import (
 
 // Sources are all that a pod's variables and projected files can refer to.
 type Sources struct {
-	Pod    *v1.Pod
-	Config *desired.Config
-	HostIP string
-	PodIPs []string
+	Pod     *v1.Pod
+	Config  *desired.Config
+	HostIP  string
+	PodIPs  []string
+	Cluster Cluster
 	// Allocatable stands in for a limit that a container does not set.
 	Allocatable v1.ResourceList
 	// RequireAll makes even an optional object that is missing an error.
@@ -39,6 +40,7 @@ func (s Sources) Object(kind, name string, optional *bool) (*desired.Object, err
 // Resolve returns the container's variables. Its errors hold no value.
 func (s Sources) Resolve(container *v1.Container, hostname string) (*Env, error) {
 	env := &Env{hostname: hostname, values: map[string]string{}}
+	s.linkServices(env)
 	for _, source := range container.EnvFrom {
 		object, err := s.bulkSource(source)
 		if err != nil {

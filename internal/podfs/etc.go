@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/podenv"
 	"berth/internal/podspec"
 )
 
@@ -20,15 +21,15 @@ const resolvedUpstream = "/run/systemd/resolve/resolv.conf"
 
 // prepareEtc writes the pod's /etc/hosts, /etc/hostname and /etc/resolv.conf.
 func (f Folder) prepareEtc(run Run) ([]Mount, error) {
-	hostname, hosts := podspec.Hostname(run.Pod), ""
-	var err error
+	hosts := ""
+	hostname, err := run.Hostname()
 	if run.Pod.Spec.HostNetwork {
 		if hostname, err = os.Hostname(); err != nil {
 			return nil, err
 		}
 		hosts, err = readIfPresent("/etc/hosts")
 	} else {
-		hosts = podHosts(hostname, run.PodIPs)
+		hosts = podHosts(strings.TrimLeft(run.FQDN()+"\t"+podspec.Hostname(run.Pod), "\t"), run.PodIPs)
 	}
 	resolver, resolverErr := nodeResolver(run.ResolvConf, run.Pod.Spec.HostNetwork)
 	if err := errors.Join(err, resolverErr); err != nil {
@@ -39,7 +40,7 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 	for _, file := range []struct{ name, content string }{
 		{"hosts", hosts + aliasLines(run.Pod.Spec.HostAliases)},
 		{"hostname", hostname + "\n"},
-		{"resolv.conf", resolver.forPod(&run.Pod.Spec).String()},
+		{"resolv.conf", resolver.inCluster(run.Pod, run.Cluster).forPod(&run.Pod.Spec).String()},
 	} {
 		if err := writeInPlace(f.path(file.name), file.content); err != nil {
 			return nil, err
@@ -67,10 +68,10 @@ func readIfPresent(path string) (string, error) {
 	return string(content), err
 }
 
-func podHosts(hostname string, ips []string) string {
+func podHosts(names string, ips []string) string {
 	hosts := "# Written by Berth.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 	for _, ip := range ips {
-		hosts += ip + "\t" + hostname + "\n"
+		hosts += ip + "\t" + names + "\n"
 	}
 	return hosts
 }
@@ -129,7 +130,32 @@ func parseResolver(text string) resolver {
 	return settings
 }
 
-// forPod applies dnsPolicy and dnsConfig. Without cluster DNS, every policy but None starts from the node's settings.
+// inCluster applies the policies that ask for cluster DNS. Without that, they leave the node's settings.
+func (r resolver) inCluster(pod *v1.Pod, cluster podenv.Cluster) resolver {
+	policy := pod.Spec.DNSPolicy
+	if wanted := policy == v1.DNSClusterFirstWithHostNet || policy == v1.DNSClusterFirst && !pod.Spec.HostNetwork; !wanted || cluster.Domain == "" {
+		return r
+	}
+	own := []string{pod.Namespace + ".svc." + cluster.Domain, "svc." + cluster.Domain, cluster.Domain}
+	settings := resolver{searches: appendNew(own, r.searches), options: []string{"ndots:5"}}
+	for _, server := range cluster.NameServers {
+		settings.servers = append(settings.servers, server.String())
+	}
+	return settings
+}
+
+// NameServers are those in the node's resolver file. A file that cannot be read has none.
+func NameServers(path string) (servers []netip.AddrPort) {
+	settings, _ := nodeResolver(path, true)
+	for _, server := range settings.servers {
+		if address, err := netip.ParseAddr(server); err == nil {
+			servers = append(servers, netip.AddrPortFrom(address, 53))
+		}
+	}
+	return servers
+}
+
+// forPod applies the policy None, and dnsConfig.
 func (r resolver) forPod(spec *v1.PodSpec) resolver {
 	if spec.DNSPolicy == v1.DNSNone {
 		r = resolver{}

@@ -21,6 +21,7 @@ func assignedDifferences() supportTable {
 		"PodSpec": {
 			{verdict: delegated, fields: "nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup schedulerName " +
 				"preemptionPolicy priorityClassName serviceAccountName serviceAccount automountServiceAccountToken evictionResponders"},
+			honour("subdomain setHostnameAsFQDN"),
 			warn("ephemeralContainers", "Berth does not start them"),
 		},
 		"VolumeProjection":              {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
@@ -41,6 +42,7 @@ func support() supportTable {
 	const (
 		noScheduler = "a static pod is not scheduled"
 		noAPI       = "it needs an API server"
+		noDomain    = "it has no effect without cluster DNS"
 		noDevices   = "Berth does not allocate devices"
 		noSELinux   = "Berth does not label containers for SELinux"
 	)
@@ -49,16 +51,15 @@ func support() supportTable {
 		"PodSpec": {
 			honour("containers initContainers volumes restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds readinessGates " +
 				"nodeName hostNetwork hostPID hostIPC shareProcessNamespace hostname hostnameOverride hostAliases dnsPolicy dnsConfig " +
-				"securityContext imagePullSecrets priority overhead os"),
+				"securityContext imagePullSecrets priority overhead os enableServiceLinks"),
 			warn("nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup", noScheduler),
 			warn("schedulerName", noScheduler, "default-scheduler"),
 			warn("preemptionPolicy", "no pod is stopped to make room for another", "Never"),
 			warn("priorityClassName", "other classes need an API server; set priority", "system-node-critical", "system-cluster-critical"),
 			warn("serviceAccountName serviceAccount evictionResponders", noAPI),
 			warn("automountServiceAccountToken", noAPI, "false"),
-			warn("enableServiceLinks", "there are no Services to link", "true", "false"),
-			warn("subdomain", "there is no cluster domain"),
-			warn("setHostnameAsFQDN", "there is no cluster domain", "false"),
+			warn("subdomain", noDomain),
+			warn("setHostnameAsFQDN", noDomain, "false"),
 			refuse("ephemeralContainers", "they are added through an API server"),
 			refuse("runtimeClassName", "containers run under runc"),
 			refuse("resources", "set requests and limits on the containers"),

@@ -47,7 +47,8 @@ func TestAnAssignedPodGetsItsConfigurationAndIsReported(t *testing.T) {
 		elsewhere.Spec.NodeName = "another"
 		c.KubectlWith(host.JSON(h, elsewhere), "apply", "-f", "-")
 		pod := configured(h, "app")
-		pod.Spec.ReadinessGates, pod.Spec.Subdomain = []v1.PodReadinessGate{{ConditionType: "example.com/open"}}, "unused"
+		pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: "example.com/open"}}
+		pod.Spec.SecurityContext = &v1.PodSecurityContext{WindowsOptions: &v1.WindowsSecurityContextOptions{}}
 		c.pods.Assign(pod)
 		c.AwaitKubectl("describe pod app", "CreateContainerConfigError", "Secret default/login is missing")
 		c.createConfig()

@@ -110,10 +110,7 @@ func (h *Host) Outside() Outside {
 		listener, err = net.Listen("tcp4", OutsideIP+":80")
 		return err
 	}))
-	h.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-		_, _ = io.WriteString(w, peer)
-	}))
+	h.serve(listener, http.HandlerFunc(tellPeer))
 	return Outside{}
 }
 
@@ -155,4 +152,17 @@ func inNetwork(path string, work func() error) error {
 		}
 		return work()
 	})
+}
+
+// ServePeer answers with the caller's address, on one of the host's own. It returns the URL.
+func (h *Host) ServePeer(ip string) string {
+	listener, err := net.Listen("tcp4", ip+":0")
+	h.Must(err)
+	h.serve(listener, http.HandlerFunc(tellPeer))
+	return "http://" + listener.Addr().String()
+}
+
+func tellPeer(w http.ResponseWriter, r *http.Request) {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	_, _ = io.WriteString(w, peer)
 }

@@ -24,24 +24,37 @@ type Node struct {
 	// Agent is set by Join.
 	Agent *Agent
 	lan   *Host
-	port  string
+	// port is its place on the bridge.
+	port, bridge string
 }
 
 // AddNode makes a machine on the host's LAN, and starts its runtime. With "" it has none.
 func (h *Host) AddNode(name, runtime string) *Node {
+	h.T.Helper()
+	return h.addNode(name, runtime, "lan", "198.51.100.")
+}
+
+// AddDistantNode makes a machine in another subnet, to which the host routes. It must not be the first.
+func (h *Host) AddDistantNode(name, runtime string) *Node {
+	h.T.Helper()
+	h.Shell(`ip link add wan type bridge; ip addr add 203.0.113.1/24 dev wan; ip link set wan up; echo 1 >/proc/sys/net/ipv4/ip_forward`)
+	return h.addNode(name, runtime, "wan", "203.0.113.")
+}
+
+func (h *Host) addNode(name, runtime, bridge, subnet string) *Node {
 	h.T.Helper()
 	if len(h.nodes) == 0 {
 		h.Shell(`ip link add lan type bridge; ip addr add "$1/24" dev lan; ip link set lan up`, LANAddress)
 	}
 	holder := h.Start("unshare", "--net", "--mount", "--uts", "--ipc", "sh", "-c", "echo apart; exec sleep infinity")
 	h.Eventually(func() error { return Missing(holder.Output(), "apart") })
-	n := &Node{lan: h, IP: fmt.Sprint("198.51.100.", 11+len(h.nodes)), port: fmt.Sprint("port", len(h.nodes)), Host: &Host{
+	n := &Node{lan: h, bridge: bridge, IP: fmt.Sprint(subnet, 11+len(h.nodes)), port: fmt.Sprint("port", len(h.nodes)), Host: &Host{
 		T: h.T, Name: name, Runtime: runtime, Dir: filepath.Join(h.Dir, name), Cgroup: h.Cgroup + "/" + name,
 		Registry: h.Registry, Evidence: h.Evidence, daemons: map[string]*Process{}, holder: holder.command.Process.Pid,
 	}}
 	h.nodes = append(h.nodes, n)
 	h.Must(os.Mkdir(n.Dir, 0o755))
-	h.Shell(`ip link add "$1" type veth peer name eth0 netns "$2"; ip link set "$1" master lan up`, n.port, strconv.Itoa(n.holder))
+	h.Shell(`ip link add "$1" type veth peer name eth0 netns "$2"; ip link set "$1" master "$3" up`, n.port, strconv.Itoa(n.holder), bridge)
 	// /etc is copied, as overlays cannot be stacked at will.
 	n.Shell(`cd "$1"
 		mkdir lib
@@ -56,7 +69,7 @@ func (h *Host) AddNode(name, runtime string) *Node {
 		ip link set lo up
 		ip addr add "$3/24" dev eth0
 		ip link set eth0 up
-		ip route add default via "$4"`, n.Dir, name, n.IP, LANAddress)
+		ip route add default via "$4"`, n.Dir, name, n.IP, subnet+"1")
 	h.Must(n.InNetwork(func() error {
 		listener, err := net.Listen("tcp4", strings.Replace(h.Registry.Address, "localhost", "127.0.0.1", 1))
 		if err == nil {
@@ -81,7 +94,7 @@ func (n *Node) Join(plane *ControlPlane, agentFlags ...string) {
 func (n *Node) Disconnect() { n.lan.Run("ip", "link", "set", n.port, "nomaster") }
 
 // Reconnect undoes Disconnect.
-func (n *Node) Reconnect() { n.lan.Run("ip", "link", "set", n.port, "master", "lan") }
+func (n *Node) Reconnect() { n.lan.Run("ip", "link", "set", n.port, "master", n.bridge) }
 
 // Path is where the test finds a file of this machine.
 func (h *Host) Path(path string) string {

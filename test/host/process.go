@@ -60,6 +60,9 @@ func (p *Process) Stop(signal syscall.Signal) int {
 	return p.Wait()
 }
 
+// Signal sends a signal that need not end the process.
+func (p *Process) Signal(signal syscall.Signal) { p.host.Must(p.command.Process.Signal(signal)) }
+
 // Interrupt does what Ctrl-C does in a terminal: it signals the whole process group.
 func (p *Process) Interrupt() {
 	p.host.Must(syscall.Kill(-p.command.Process.Pid, syscall.SIGINT))

@@ -29,6 +29,7 @@ func newHandler(w witness, health *health) http.Handler {
 			_, _ = io.WriteString(response, text)
 		})
 	}
+	addTraffic(route)
 	route("/name", func(*http.Request, string) (string, error) { return w.name, nil })
 	route("/peer", func(r *http.Request, _ string) (string, error) {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
@@ -95,7 +96,7 @@ func newHandler(w witness, health *health) http.Handler {
 }
 
 func get(url string) (string, error) {
-	response, err := (&http.Client{Timeout: 2 * time.Second}).Get(url)
+	response, err := (&http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
 	if err != nil {
 		return "", err
 	}

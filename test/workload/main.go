@@ -40,7 +40,7 @@ func main() {
 	code := flags.Int("code", 0, "exit code")
 	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
 	linger := flags.Duration("linger", 0, "run: take this long to exit after a signal")
-	port := flags.String("port", "", "run: also serve on this TCP port")
+	port := flags.String("port", "", "run: also serve on this TCP and UDP port")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
 	needs := flags.String("needs", "", "task: fail unless this file exists")
@@ -123,6 +123,7 @@ func serve(w witness, port string) {
 	health := &health{}
 	if port != "" {
 		health.serveGRPC()
+		answerDatagrams(w.name, port)
 	}
 	handler := newHandler(w, health)
 	for network, address := range addresses {

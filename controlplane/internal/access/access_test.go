@@ -36,13 +36,13 @@ func TestEachResourceAllowsOnlyItsVerbs(t *testing.T) {
 		{"secrets", "team", "", "a", ""},
 		{"configmaps", "", "s", "", ""},
 		{"nodes", "", "a", "", "get list watch create update patch"},
-		{"nodes", "", "b", "", "create"},
+		{"nodes", "", "b", "", "get list watch create"},
 		{"nodes/proxy", "", "a", "", ""},
 		{"leases.coordination.k8s.io", "kube-node-lease", "a", "", "get create update patch"},
 		{"leases.coordination.k8s.io", "kube-node-lease", "b", "", "create"},
 		{"leases.coordination.k8s.io", "kube-system", "a", "", ""},
 		{"events", "team", "e", "", "create update patch"},
-		{"services", "team", "a", "a", ""},
+		{"services", "team", "a", "a", "get list watch"},
 	} {
 		var allowed []string
 		for verb := range strings.FieldsSeq("get list watch create update patch delete deletecollection impersonate") {

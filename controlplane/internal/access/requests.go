@@ -54,8 +54,11 @@ func Decide(r Request) (when Condition, rule string) {
 		return only(IfOwnPod, verb("get", "update", "patch")), "a node can only write the status of its own pods"
 	case "configmaps", "secrets":
 		return only(IfUsed, reads && r.Namespace != "" && r.Name != ""), "a node can only read, by name, what its pods use"
+	case "services", "endpointslices.discovery.k8s.io":
+		return only(Always, reads), "a node can only read Services and their endpoints"
 	case "nodes", "nodes/status":
-		return only(Always, verb("create") || own && (reads || verb("update", "patch"))), "a node can only read and write its own Node"
+		// It needs the others' ranges and addresses to reach their pods.
+		return only(Always, verb("create") || reads || own && verb("update", "patch")), "a node can only write its own Node"
 	case "leases.coordination.k8s.io":
 		allowed := r.Namespace == v1.NamespaceNodeLease && (verb("create") || own && verb("get", "update", "patch"))
 		return only(Always, allowed), "a node can only read and write its own Lease in " + v1.NamespaceNodeLease

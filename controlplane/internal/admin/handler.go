@@ -21,6 +21,7 @@ const maxRequestSize = 64 << 10
 type Routes struct {
 	// URL is where nodes reach the server.
 	URL    string
+	Ranges trust.Ranges
 	Issuer join.Issuer
 	Tokens join.Tokens
 	Etcd   clientv3.Maintenance
@@ -30,6 +31,7 @@ type Routes struct {
 func (routes Routes) Handler() http.Handler {
 	mux, claims := http.NewServeMux(), routes.Issuer.Claims
 	mux.Handle("POST "+trust.CertificatesPath, answer(routes.issue))
+	mux.Handle("GET "+trust.RangesPath, answer(func(*http.Request) (trust.Ranges, error) { return routes.Ranges, nil }))
 	mux.Handle("POST "+tokensPath, answer(routes.invite))
 	mux.Handle("GET "+tokensPath, answer(func(r *http.Request) ([]join.Token, error) { return routes.Tokens.List(r.Context()) }))
 	mux.Handle("DELETE "+tokensPath+"/{id}", answer(func(r *http.Request) (struct{}, error) {

@@ -63,7 +63,7 @@ func (a Authorizer) allows(ctx context.Context, attributes authorizer.Attributes
 		}
 	}
 	if !attributes.IsResourceRequest() {
-		return asks(http.MethodPost, trust.CertificatesPath) || asks(http.MethodGet, "/version", "/api", "/apis"), "a node has no access to this path", nil
+		return asks(http.MethodPost, trust.CertificatesPath) || asks(http.MethodGet, "/version", "/api", "/apis", trust.RangesPath), "a node has no access to this path", nil
 	}
 	return a.allowsNode(ctx, nodeRequest(caller.Node, attributes))
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"berth/controlplane/internal/balancers"
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/collector"
 	"berth/controlplane/internal/daemonsets"
@@ -25,6 +26,7 @@ type Settings struct {
 	Nodes nodes.Policy
 	// FinishedPods is how many of them are kept, or 0 for all.
 	FinishedPods int
+	APIPort      int32
 }
 
 // loop has subscribed to the state when it is made. Run is called once the state is filled, or ctx has ended.
@@ -52,6 +54,7 @@ func newLoops(state *cluster.State, settings Settings, equip func(name string) (
 	add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
 	add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
 	add("endpoint-controller", endpoints.ForEndpoints(state))
+	add("service-controller", balancers.New(state, settings.APIPort))
 	for _, kind := range state.Kinds {
 		add("garbage-collector-controller", collector.New(state, kind))
 	}

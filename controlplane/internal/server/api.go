@@ -42,6 +42,7 @@ type Config struct {
 	Registry            *registry.Registry
 	Authority           *pki.Authority
 	Addresses           Addresses
+	Ranges              trust.Ranges
 	CertificateLifetime time.Duration
 	Log                 *slog.Logger
 }
@@ -71,7 +72,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
-	routes := admin.Routes{URL: config.Addresses.Advertised(), Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	routes := admin.Routes{URL: config.Addresses.Advertised(), Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
 	return &Server{config, api, stopping}, nil
 }

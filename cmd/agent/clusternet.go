@@ -1,0 +1,41 @@
+package main
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/clusternet"
+	"berth/internal/podfs"
+)
+
+func (a *agent) clusterNetState() string { return filepath.Join(a.root, "sources", "network.json") }
+
+func (a *agent) newClusterNet() *clusternet.Member {
+	return clusternet.New(clusternet.Options{
+		Settings: a.clusterNetwork, Client: a.client, Network: a.network, Node: a.nodeName, Standalone: a.podCIDR,
+		StatePath: a.clusterNetState(), Resync: a.resync, Log: a.log,
+		Upstreams: func() []netip.AddrPort { return podfs.NameServers(a.resolvConf) },
+		HasPod: func(address netip.Addr) bool {
+			return slices.ContainsFunc(a.status.Pods(), func(pod *v1.Pod) bool { return pod.Status.PodIP == address.String() })
+		},
+		Changed: func() {
+			// The stored state is read before there is a manager.
+			if a.manager != nil {
+				a.manager.Reconsider()
+			}
+		},
+		Health: func(problem error) bool { return a.status.SetHealth("services", problem) },
+	})
+}
+
+// dismantleClusterNet leaves the kernel alone unless this agent has been in a cluster, as another on the machine may be.
+func (a *agent) dismantleClusterNet() error {
+	if _, err := os.Stat(a.clusterNetState()); err != nil && a.kubeconfig == "" {
+		return nil
+	}
+	return clusternet.Dismantle(a.clusterNetState())
+}

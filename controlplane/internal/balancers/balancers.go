@@ -1,0 +1,136 @@
+// Package balancers publishes the nodes' own addresses as those of each LoadBalancer Service. An agent serves a Service once it has them.
+package balancers
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/reconcile"
+)
+
+const conditionServed = "io.berth/ServedOnNodes"
+
+type controller struct {
+	state *cluster.State
+	// apiPort is the control plane's, which may share its machine with a node.
+	apiPort int32
+}
+
+// New returns the controller. Its one key stands for all Services, as they compete for the same ports.
+func New(state *cluster.State, apiPort int32) reconcile.Controller { return controller{state, apiPort} }
+
+func wantsNodes(service *v1.Service) bool {
+	return service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
+}
+
+func (c controller) Watch(due func(cluster.Key)) {
+	c.state.Services.Subscribe(func(old, now *v1.Service) {
+		hasNodePorts := func(s *v1.Service) bool {
+			return s != nil && (s.Spec.Type == v1.ServiceTypeNodePort || s.Spec.Type == v1.ServiceTypeLoadBalancer)
+		}
+		if hasNodePorts(old) || hasNodePorts(now) {
+			due(cluster.Key{})
+		}
+	})
+	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
+		if old == nil || now == nil || addressOf(old) != addressOf(now) || ready(old) != ready(now) || old.Status.DaemonEndpoints != now.Status.DaemonEndpoints {
+			due(cluster.Key{})
+		}
+	})
+}
+
+func addressOf(node *v1.Node) string {
+	_, excluded := node.Labels[v1.LabelNodeExcludeBalancers]
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Is4() && ip.IsGlobalUnicast() && address.Type == v1.NodeInternalIP && !excluded {
+			return ip.String()
+		}
+	}
+	return ""
+}
+
+func ready(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status == v1.ConditionTrue })
+}
+
+// ingressOf lists the ready nodes. If none is, the fault may be the control plane's, and it lists all.
+func ingressOf(nodes []*v1.Node) (ingress []v1.LoadBalancerIngress) {
+	anyReady := slices.ContainsFunc(nodes, ready)
+	for _, node := range nodes {
+		if address := addressOf(node); address != "" && (ready(node) || !anyReady) {
+			ingress = append(ingress, v1.LoadBalancerIngress{IP: address, IPMode: new(v1.LoadBalancerIPModeVIP)})
+		}
+	}
+	return ingress
+}
+
+type port struct {
+	protocol v1.Protocol
+	number   int32
+}
+
+func (c controller) Plan(_ cluster.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+	nodes, services := c.state.Nodes.All(), c.state.Services.All()
+	// To take one of these would cut off the very way by which it could be undone.
+	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane"}
+	for _, node := range nodes {
+		holders[port{v1.ProtocolTCP, node.Status.DaemonEndpoints.KubeletEndpoint.Port}] = "the agents"
+	}
+	for _, service := range services {
+		for _, p := range service.Spec.Ports {
+			if p.NodePort != p.Port || !wantsNodes(service) {
+				holders[port{p.Protocol, p.NodePort}] = "Service " + cluster.KeyOf(service).String() + ", as a node port"
+			}
+		}
+	}
+	services = slices.DeleteFunc(services, func(s *v1.Service) bool {
+		return !wantsNodes(s) && meta.FindStatusCondition(s.Status.Conditions, conditionServed) == nil
+	})
+	// One that is being served keeps its ports.
+	slices.SortStableFunc(services, func(a, b *v1.Service) int {
+		return cmp.Or(cmp.Compare(min(len(b.Status.LoadBalancer.Ingress), 1), min(len(a.Status.LoadBalancer.Ingress), 1)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	ingress := ingressOf(nodes)
+	var writes []reconcile.Write
+	for _, service := range services {
+		if write := serve(service, ingress, holders, now); !equality.Semantic.DeepEqual(write.Object.(*v1.Service).Status, service.Status) {
+			writes = append(writes, write)
+		}
+	}
+	return reconcile.Do(writes...)
+}
+
+// serve gives a Service all its ports or none.
+func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[port]string, now time.Time) reconcile.Write {
+	updated := service.DeepCopy()
+	write := reconcile.Write{Verb: reconcile.UpdateStatus, Object: updated}
+	if !wantsNodes(service) {
+		meta.RemoveStatusCondition(&updated.Status.Conditions, conditionServed)
+		return write
+	}
+	condition := metav1.Condition{Type: conditionServed, Status: metav1.ConditionTrue, Reason: "PortsFree", LastTransitionTime: metav1.NewTime(now)}
+	for _, p := range service.Spec.Ports {
+		if holder := holders[port{p.Protocol, p.Port}]; holder != "" {
+			condition.Status, condition.Reason, ingress = metav1.ConditionFalse, "PortInUse", nil
+			condition.Message = fmt.Sprintf("port %d/%s of the nodes is held by %s; choose another port", p.Port, p.Protocol, holder)
+			write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: condition.Message}
+		}
+	}
+	for _, p := range service.Spec.Ports {
+		if write.Note == nil {
+			holders[port{p.Protocol, p.Port}] = "Service " + cluster.KeyOf(service).String()
+		}
+	}
+	updated.Status.LoadBalancer.Ingress = ingress
+	meta.SetStatusCondition(&updated.Status.Conditions, condition)
+	return write
+}

@@ -1,0 +1,89 @@
+package clusternet
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/proxy"
+)
+
+// table is the state of keepRules.
+type table struct {
+	*term
+	// current is nil while all must be written anew, and node and addresses are what it was written for.
+	current   *proxy.Proxy
+	node      proxy.Node
+	addresses *sets.Set[netip.Addr]
+}
+
+// keepRules brings the table in line with the directory after each change. Changes that come meanwhile go together.
+func (t *term) keepRules(ctx context.Context) {
+	rules := table{term: t}
+	for failures, check := 0, false; ; {
+		directoryMoved := t.directory.Moved()
+		p, progressMoved := t.now()
+		if check && !proxy.Present() {
+			rules.current = nil
+		}
+		wait, err := t.Resync, rules.sync(p)
+		if _, harmless := errors.AsType[proxy.FlowError](err); harmless {
+			t.Log.Warn("a UDP client may go on sending to an endpoint that has gone", "error", err)
+			err = nil
+		}
+		if t.Health(err) && err != nil {
+			t.Log.Warn("Services do not work on this node", "error", err)
+		}
+		if failures++; err == nil {
+			failures = 0
+		} else {
+			rules.current, wait, directoryMoved = nil, retryPolicy().Delay(failures), nil
+		}
+		check = false
+		select {
+		case <-ctx.Done():
+			return
+		case <-directoryMoved:
+		case <-progressMoved:
+		case <-t.rewrite:
+			rules.current = nil
+		case <-t.recheck:
+			check = true
+		case <-time.After(wait):
+			check = true
+		}
+	}
+}
+
+func (t *table) sync(p progress) (err error) {
+	if !p.services || !p.slices || !p.nodes {
+		return nil
+	}
+	defer t.advance(func(p *progress) { p.programmed = true })
+	// What the last run left in the kernel may be newer than what it stored.
+	live := p.liveServices && p.liveSlices && p.liveNodes
+	if t.current == nil && !live && proxy.Present() {
+		return nil
+	}
+	node, addresses := proxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.nameServer(t.facts)}, t.nodeAddresses.Load()
+	anew := t.current == nil || node != t.node
+	// A load balancer's address is served in another way if it is a node's.
+	entries, revision := t.directory.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))
+	t.node, t.addresses = node, addresses
+	if anew {
+		t.current, err = proxy.Rewrite(node, func(address netip.Addr) bool { return t.addresses.Has(address) }, entries)
+	} else if len(entries) > 0 {
+		if err = t.current.Update(entries); err != nil && !errors.As(err, new(proxy.FlowError)) {
+			// Somebody may have changed the table, which is no fault of the node's.
+			t.current = nil
+			return t.sync(p)
+		}
+	}
+	if live && (err == nil || errors.As(err, new(proxy.FlowError))) {
+		t.applied.set(revision)
+	}
+	return err
+}

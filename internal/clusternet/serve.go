@@ -1,0 +1,173 @@
+package clusternet
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/backoff"
+	"berth/internal/clusterdns"
+	"berth/internal/directory"
+	"berth/internal/mailbox"
+	"berth/internal/network"
+	"berth/internal/proxy"
+	"berth/internal/routes"
+)
+
+// term is the work of a Member that runs the network, for as long as the facts stay the same.
+type term struct {
+	*Member
+	facts facts
+	// reroute and refirewall ask for the routes and for iptables' rules to be checked.
+	reroute, refirewall mailbox.Bell
+	// recheck asks whether the table is still there, and rewrite for all of it to be written again.
+	recheck, rewrite mailbox.Bell
+	// nodeAddresses are those of all nodes.
+	nodeAddresses atomic.Pointer[sets.Set[netip.Addr]]
+}
+
+func retryPolicy() backoff.Policy {
+	return backoff.Policy{Start: 50 * time.Millisecond, Max: 10 * time.Second}
+}
+
+func (m *Member) serve(ctx context.Context, known facts) {
+	t := &term{Member: m, facts: known, reroute: mailbox.NewBell(), refirewall: mailbox.NewBell(), recheck: mailbox.NewBell(), rewrite: mailbox.NewBell()}
+	t.notePeers()
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		feed := m.directory.SliceFeed()
+		feed.Then = func() { m.advance(func(p *progress) { p.slices, p.liveSlices = true, true }) }
+		m.Client.EndpointSlices().FollowAll(ctx, feed, m.failed)
+	})
+	running.Go(func() {
+		feed := m.directory.NodeFeed(t.notePeers)
+		feed.Then = func() {
+			m.advance(func(p *progress) { p.nodes, p.liveNodes = true, true })
+			t.reroute.Ring()
+		}
+		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
+	})
+	running.Go(func() { t.keepRules(ctx) })
+	running.Go(func() { t.whenRung(ctx, t.reroute, "cannot set every route to the other nodes' pods", t.syncRoutes) })
+	running.Go(func() {
+		t.whenRung(ctx, t.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
+	})
+	running.Go(func() {
+		m.keepUp(ctx, "cannot watch the routes", func() error {
+			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, t.reroute.Ring)
+		})
+	})
+	running.Go(func() {
+		bells := map[proxy.Loss]mailbox.Bell{proxy.Rules: t.recheck, proxy.Table: t.rewrite, proxy.Others: t.refirewall}
+		m.keepUp(ctx, "cannot watch the firewall", func() error {
+			return proxy.WatchLosses(ctx, t.recheck.Ring, func(loss proxy.Loss) { bells[loss].Ring() })
+		})
+	})
+	if address := m.nameServer(known); address.IsValid() {
+		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return t.serveNames(ctx, address) })
+	}
+}
+
+// keepUp runs a server again whenever it fails.
+func (m *Member) keepUp(ctx context.Context, complaint string, serve func() error) {
+	for failures := 1; ; failures++ {
+		if err := serve(); ctx.Err() == nil && failures&(failures-1) == 0 {
+			m.Log.Warn(complaint, "error", err)
+		}
+		if backoff.Wait(ctx, retryPolicy().Delay(failures)) != nil {
+			return
+		}
+	}
+}
+
+// whenRung does work at each ring, again after a failure, and now and then as insurance.
+func (t *term) whenRung(ctx context.Context, bell mailbox.Bell, complaint string, work func() error) {
+	for failures, wait := 0, t.Resync; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-bell:
+		case <-time.After(wait):
+		}
+		err := work()
+		if failures++; err == nil {
+			failures, wait = 0, t.Resync
+		} else if wait = retryPolicy().Delay(failures); failures == 2 {
+			t.Log.Warn(complaint, "error", err)
+		}
+	}
+}
+
+// podRange covers the ranges of all nodes. Kubernetes does not tell what it takes them from.
+func podRange(known facts, peers []directory.Peer) netip.Prefix {
+	all := known.Ranges.Pods
+	for _, peer := range peers {
+		if !all.IsValid() {
+			all = peer.Range
+		}
+		for !known.Berth && peer.Range.IsValid() && (all.Bits() > peer.Range.Bits() || !all.Contains(peer.Range.Addr())) {
+			all, _ = all.Addr().Prefix(all.Bits() - 1)
+		}
+	}
+	return all
+}
+
+// place tells the pod network where the node stands, and reports whether that is news.
+func (m *Member) place(known facts, peers []directory.Peer) (changed bool) {
+	before, _ := m.now()
+	// A Node that has been deleted is about to register again. Its pods keep their network meanwhile.
+	self, pods := before.self, podRange(known, peers)
+	if i := slices.IndexFunc(peers, func(peer directory.Peer) bool { return peer.Name == m.Node }); i >= 0 {
+		self = directory.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
+	}
+	m.Network.SetCluster(network.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.nameServer(known)})
+	m.advance(func(p *progress) { p.self, p.pods = self, pods })
+	return self != before.self || pods != before.pods
+}
+
+func (t *term) notePeers() {
+	peers, addresses := t.directory.Peers(), sets.New[netip.Addr]()
+	for _, peer := range peers {
+		addresses.Insert(peer.Address)
+	}
+	before := t.nodeAddresses.Swap(&addresses)
+	if t.place(t.facts, peers) || before == nil {
+		t.refirewall.Ring()
+	}
+	t.reroute.Ring()
+	t.recheck.Ring()
+}
+
+func (t *term) syncRoutes() error {
+	p, _ := t.now()
+	if !p.nodes {
+		return nil
+	}
+	layout := routes.Layout{AlwaysTunnel: t.AlwaysTunnel, Services: t.facts.Ranges.Services}
+	if t.Network.BuiltIn() {
+		layout.Self, layout.Others = p.self, slices.DeleteFunc(t.directory.Peers(), func(peer directory.Peer) bool { return peer.Name == t.Node })
+	}
+	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
+}
+
+func (t *term) serveNames(ctx context.Context, address netip.AddrPort) error {
+	if err := routes.Anchor(address.Addr()); err != nil {
+		return err
+	}
+	return clusterdns.New(clusterdns.Options{
+		Directory: t.directory, Domain: t.Domain, Upstreams: t.Upstreams, Private: []netip.Prefix{t.facts.Ranges.Pods, t.facts.Ranges.Services},
+		Known: func() bool { p, _ := t.now(); return p.services && p.slices },
+		Admits: func(client netip.Addr) bool {
+			p, _ := t.now()
+			// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.
+			return client == address.Addr() || p.self.Range.Contains(client) || t.Standalone.Contains(client) || t.HasPod(client)
+		},
+	}).Serve(ctx, address)
+}

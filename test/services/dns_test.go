@@ -1,0 +1,83 @@
+package services
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+	v1 "k8s.io/api/core/v1"
+
+	"berth/test/host"
+)
+
+// serveUpstream knows db.example.org, and no other name.
+func serveUpstream(h *host.Host) {
+	conn, err := net.ListenPacket("udp", host.LANAddress+":53")
+	h.Must(err)
+	h.T.Cleanup(func() { _ = conn.Close() })
+	go func() {
+		_ = dns.ActivateAndServe(nil, conn, dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
+			reply, question := new(dns.Msg).SetReply(request), request.Question[0]
+			if reply.RecursionAvailable = true; question.Name != "db.example.org." {
+				reply.Rcode = dns.RcodeNameError
+			} else if question.Qtype == dns.TypeA {
+				reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 7)}}
+			}
+			if strings.Contains(question.Name, "cluster.local") || strings.HasSuffix(question.Name, ".10.in-addr.arpa.") {
+				h.T.Errorf("the question %s left the cluster", question.Name)
+			}
+			_ = w.WriteMsg(reply)
+		}))
+	}()
+}
+
+func TestClusterDNS(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		serveUpstream(c.h)
+		for _, node := range c.nodes {
+			node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\n")
+		}
+	}, func(c *cluster) {
+		h, web := c.h, c.expose("web", "db", nil).Spec.ClusterIP
+		c.expose("db", "db", func(s *v1.ServiceSpec) { s.ClusterIP = v1.ClusterIPNone })
+		for name, target := range map[string]string{"outside": "db.example.org", "alias": "web.default.svc.cluster.local"} {
+			c.expose(name, "", func(s *v1.ServiceSpec) { *s = v1.ServiceSpec{Type: v1.ServiceTypeExternalName, ExternalName: target} })
+		}
+		named, onHost, plain := c.server("named", "db", c.a), c.server("on-host", "none", c.c), c.server("plain", "none", c.c)
+		named.Spec.Hostname, named.Spec.Subdomain, named.Spec.SetHostnameAsFQDN = "primary", "db", new(true)
+		onHost.Spec.HostNetwork, onHost.Spec.DNSPolicy = true, v1.DNSClusterFirstWithHostNet
+		plain.Spec.DNSPolicy, plain.Spec.EnableServiceLinks = v1.DNSDefault, new(false)
+		addresses := c.run(named, onHost, plain, c.server("nameless", "db", c.c), c.server("client", "none", c.b))
+		const suffix = ".default.svc.cluster.local."
+		dashed, both := strings.ReplaceAll(addresses["nameless"], ".", "-"), []string{addresses["named"], addresses["nameless"]}
+		slices.Sort(both)
+		for _, pod := range []string{"client", "on-host"} {
+			for question, want := range map[string]string{
+				"A web": web, "A WEB.default": web, "A web.default.svc": web, "A web" + suffix: web, "A alias": web,
+				"A db": strings.Join(both, " "), "A primary.db": addresses["named"], "A " + dashed + ".default.pod": addresses["nameless"],
+				"SRV _web._tcp.web": "web" + suffix + ":80", "SRV _data._udp.db": fmt.Sprintf("%s.db%s:8080 primary.db%[2]s:8080", dashed, suffix),
+				"PTR " + web: "web" + suffix, "PTR " + addresses["named"]: "primary.db" + suffix, "PTR 10.96.255.254": "no such host",
+				"A outside": "192.0.2.7", "A db.example.org": "192.0.2.7", "A absent": "no such host", "A web.elsewhere": "no such host",
+			} {
+				c.awaitAnswer(pod, "resolve", question, want)
+			}
+		}
+		host.Equal(h, "the host name", h.Evidence.Ask("named", "hostname", "")+".", "primary.db"+suffix)
+		host.Equal(h, "the policy Default", h.Evidence.Ask("plain", "read", "/etc/resolv.conf"), "nameserver "+host.LANAddress+"\n")
+		host.Equal(h, "a link that was turned off", h.Evidence.Ask("plain", "env", "WEB_SERVICE_HOST"), "")
+
+		// A neighbour that routes the server's address to a node gets no answer.
+		server := strings.Fields(h.Evidence.Ask("client", "read", "/etc/resolv.conf"))[1]
+		h.Run("ip", "route", "add", server, "via", c.a.IP)
+		for _, transport := range []string{"udp", "tcp"} {
+			for _, name := range []string{"web" + suffix, "db.example.org."} {
+				reply, _, err := (&dns.Client{Net: transport}).Exchange(new(dns.Msg).SetQuestion(name, dns.TypeA), server+":53")
+				h.Must(err)
+				host.Equal(h, "the answer to a stranger", fmt.Sprint(dns.RcodeToString[reply.Rcode], reply.Answer), "REFUSED[]")
+			}
+		}
+	})
+}
