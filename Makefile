@@ -6,21 +6,20 @@ LINT := bin/golangci-lint-$(LINT_VERSION)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BUILD := CGO_ENABLED=0 $(GO) build
 
-.PHONY: build demo-programs run test test-unit test-programs test-e2e test-interop lint docs openapi clean
+.PHONY: build demo-programs run test test-unit test-programs test-e2e kubernetes-programs test-interop bench lint docs openapi clean
 
 build:
 	$(BUILD) -o bin/berth-agent ./cmd/agent
 	$(BUILD) -o bin/berth-controlplane ./cmd/controlplane
 
-demo-programs:
-	$(BUILD) -o bin/berth-agent ./cmd/agent
+demo-programs: build
 	$(BUILD) -o bin/example-web ./examples/web
 	$(BUILD) -o bin/mkimage ./scripts/mkimage
 
 run:
 	@scripts/setup.sh run
 	@$(MAKE) --no-print-directory demo-programs
-	@$(SUDO) env RUNTIME=$(RUNTIME) STATUS_ADDR=$(STATUS_ADDR) scripts/demo.sh bin examples
+	@$(SUDO) env RUNTIME=$(RUNTIME) STATUS_ADDR=$(STATUS_ADDR) API_ADDR=$(API_ADDR) scripts/demo.sh bin examples
 
 test: test-unit test-e2e
 
@@ -29,7 +28,7 @@ test-unit:
 	@scripts/setup.sh unit
 	CGO_ENABLED=1 $(GO) test -race $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '^berth/test/')
 
-test-programs: build demo-programs
+test-programs: demo-programs
 	@scripts/setup.sh e2e
 	$(BUILD) -o bin/workload ./test/workload
 	$(BUILD) -o bin/kubectl ./test/kubectl
@@ -40,17 +39,23 @@ HOST_TEST = CGO_ENABLED=0 $(GO) test -count=1 -p 1 -parallel $(PARALLEL) -timeou
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(GO) list ./test/... | grep -v '^berth/test/interop$$')
+	$(HOST_TEST) $$($(GO) list ./test/... | grep -Ev '^berth/test/(interop|bench)$$')
 
 # KUBERNETES_BIN is a folder with unmodified Kubernetes programs.
-test-interop:
+kubernetes-programs:
 	@for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do \
 		test -x '$(KUBERNETES_BIN)'/$$program || { \
-			echo "No $$program in KUBERNETES_BIN='$(KUBERNETES_BIN)'. Run make test-interop KUBERNETES_BIN=DIR, where DIR holds Kubernetes 1.34's server programs and kubectl." >&2; \
+			echo "No $$program in KUBERNETES_BIN='$(KUBERNETES_BIN)'. Run make $(MAKECMDGOALS) KUBERNETES_BIN=DIR, where DIR holds Kubernetes 1.34's programs." >&2; \
 			exit 1; }; \
 	done
-	@$(MAKE) --no-print-directory test-programs
+
+test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
+
+# The folder must also hold kube-proxy. Run it on an idle machine.
+bench: PARALLEL = 1
+bench: kubernetes-programs test-programs
+	$(HOST_TEST) -v ./test/bench
 
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run ./...

@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
-# Runs the agent on a folder of manifests until Ctrl-C, then removes what it made. Run it as root, through make run.
+# Runs the control plane, and an agent with a folder of manifests, until Ctrl-C. Then removes what they made.
+# Run it as root, through make run.
 # Usage: demo.sh BIN_DIR MANIFEST_DIR
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 readonly bin=$1 manifests=$2
 readonly status=${STATUS_ADDR:-127.0.0.1:10255}
+readonly api=${API_ADDR:-127.0.0.1:6443}
 readonly image=localhost/berth-example-web:1
 # A folder and a node name of its own keep the demo away from a real agent's pods.
 readonly home=/var/lib/berth-demo
 declare runtime=${RUNTIME:-} socket=/run/containerd/containerd.sock
-declare -i agent_pid=0 containerd_pid=0
+declare -i agent_pid=0 containerd_pid=0 plane_pid=0
 declare -a flags=()
 
 containerd_answers() { [[ -S $socket ]] && ctr --address "$socket" --connect-timeout 1s version >/dev/null 2>&1; }
@@ -76,9 +78,24 @@ clean_up() {
 		setsid --wait "$bin/berth-agent" reset "${flags[@]}"
 		images remove || true
 	fi
+	stop "$plane_pid"
 	stop "$containerd_pid"
 	rm -rf --one-file-system "$home" /run/berth-demo
 	echo "Cleaned up."
+}
+
+plane_answers() { join_command=$("$bin/berth-controlplane" token create --ttl 1m --data-dir "$home/controlplane" 2>/dev/null); }
+
+start_control_plane() {
+	local join_command
+	local -a join
+	"$bin/berth-controlplane" --data-dir "$home/controlplane" --listen "$api" 9>&- &
+	plane_pid=$!
+	await "the control plane (if $api is taken, set API_ADDR)" "$plane_pid" plane_answers
+	read -ra join <<<"$join_command"
+	"$bin/berth-agent" "${join[@]:1}" --root-dir "$home/agent" --hostname-override berth-demo >/dev/null
+	# This copy is for the user who has called sudo, and for nobody else.
+	install -m 600 -o "${SUDO_UID:-0}" "$home/controlplane/admin.kubeconfig" "$home/kubeconfig"
 }
 
 example_answers() {
@@ -98,6 +115,7 @@ read -ra flags <<<"${AGENT_FLAGS:-}"
 flags+=(--runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo --eviction-hard=)
 "$bin/mkimage" "$image" "$bin/example-web" "$home/web.tar"
 images load
+start_control_plane
 "$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$manifests" --status-addr "$status" 9>&- &
 agent_pid=$!
 
@@ -108,6 +126,9 @@ cat <<TEXT
   The example pod, on $runtime:  http://$pod_ip:8080/
   The status endpoint:  http://$status/pods
   Pods, logs and exec:  sudo $bin/berth-agent pods --root-dir $home/agent
+
+  The cluster:  kubectl --kubeconfig $home/kubeconfig get nodes,pods
+  A two-tier application on port 30080:  kubectl --kubeconfig $home/kubeconfig apply -f $manifests/two-tier
 
   Edit or add manifests in $manifests/. Ctrl-C stops the pods and cleans up.
 

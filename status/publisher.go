@@ -140,6 +140,13 @@ func (p *Publisher) Changed(pod *v1.Pod) {
 
 // Deleted takes the last version of a pod.
 func (p *Publisher) Deleted(last *v1.Pod) {
+	// The garbage collector deletes a mirror pod whose Node has gone, and would delete each new one that named that Node.
+	if _, isMirror := mirrored(last); isMirror {
+		p.mu.Lock()
+		p.nodeUID = ""
+		p.mu.Unlock()
+		p.nodeNews.Ring()
+	}
 	p.remote.remove(last)
 	p.queue.Add(nameOf(last))
 }

@@ -139,8 +139,8 @@ func (m *Member) awaited(p progress) (missing string) {
 	switch serves := m.serves(p.facts); {
 	case !p.Known || !p.services || serves && (!p.slices || !p.nodes):
 		missing = "waiting for the cluster's Services from the API server"
-	case serves && p.Berth && !p.self.Range.IsValid() && m.Network.BuiltIn():
-		missing = "waiting for the node's pod range; if kubectl get node -o yaml shows no podCIDR, widen the control plane's --cluster-cidr"
+	case serves && !p.self.Range.IsValid() && m.Network.BuiltIn():
+		missing = "waiting for the Node's podCIDR; if it stays empty, widen the control plane's --cluster-cidr, or with Kubernetes set --allocate-node-cidrs"
 	case serves && !p.programmed:
 		missing = "waiting for the node's rules for Services"
 	}

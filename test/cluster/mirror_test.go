@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"berth/test/host"
 )
@@ -25,6 +27,18 @@ func TestMirrorPods(t *testing.T) {
 		for _, how := range []string{"--grace-period=3600", "--force"} {
 			c.Kubectl("delete", "pod", name, how)
 			mirror = c.pods.Await(name, func(pod *v1.Pod) bool { return pod.UID != mirror.UID && host.IsReady(pod) })
+		}
+		// A deleted Node takes its mirror pods along, and both come back once.
+		versions, err := c.pods.Watch(t.Context(), metav1.ListOptions{ResourceVersion: mirror.ResourceVersion})
+		h.Must(err)
+		c.Kubectl("delete", "node", host.NodeName, "--wait=false")
+		owner := mirror.OwnerReferences[0].UID
+		mirror = c.pods.Await(name, func(pod *v1.Pod) bool { return pod.OwnerReferences[0].UID != owner && host.IsReady(pod) })
+		for event := range versions.ResultChan() {
+			if event.Type == watch.Added {
+				host.Equal(h, "the first mirror after that", event.Object.(*v1.Pod).UID, mirror.UID)
+				break
+			}
 		}
 		static.Labels = map[string]string{"tier": "front"}
 		h.Apply(static)

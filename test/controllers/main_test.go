@@ -44,12 +44,12 @@ func onClusterWith(t *testing.T, agentFlags []string, test func(*cluster), flags
 			}
 			return err
 		})
-		t.Cleanup(func() {
+		defer func() {
 			if t.Failed() {
 				output, _ := c.TryKubectl("", "get", "all,nodes,events", "-o", "wide")
 				t.Log(output)
 			}
-		})
+		}()
 		test(c)
 	})
 }

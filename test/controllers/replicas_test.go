@@ -84,7 +84,7 @@ func TestPodsThatCannotBeMadeOrRunAreNotMadeInAFlood(t *testing.T) {
 		h := c.h
 		// The API takes this in a template, and refuses it in a pod.
 		refused := c.replicaSet("refused", 400)
-		refused.Spec.Template.Annotations = map[string]string{v1.MirrorPodAnnotationKey: "x"}
+		refused.Spec.Template.Finalizers = []string{"not a name"}
 		apply(c, refused)
 		c.AwaitKubectl("describe rs refused", "ReplicaFailure", "FailedCreate")
 
@@ -113,7 +113,7 @@ func TestPodsThatCannotBeMadeOrRunAreNotMadeInAFlood(t *testing.T) {
 		if attempts >= 25 {
 			t.Errorf("%d creates were refused", attempts)
 		}
-		c.Kubectl("patch", "rs", "refused", "-p", `{"spec":{"replicas":1,"template":{"metadata":{"annotations":null}}}}`)
+		c.Kubectl("patch", "rs", "refused", "-p", `{"spec":{"replicas":1,"template":{"metadata":{"finalizers":null}}}}`)
 		c.awaitReady("refused", 1)
 		c.AwaitKubectl("get rs refused -o jsonpath=[{.status.conditions}]", "[]")
 	})

@@ -29,9 +29,10 @@ func TestTheAgentIsANodeOfKubernetes(t *testing.T) {
 		h.Outside()
 		k := h.StartKubernetes()
 		k.StartControllers()
-		agent := h.StartAgent("--kubeconfig="+k.NodeKubeconfig(host.NodeName), "--client-ca-file="+k.CAFile, "--service-account-token-max-age=2s")
+		agent := h.StartAgent("--kubeconfig="+k.NodeKubeconfig(host.NodeName), "--client-ca-file="+k.CAFile, "--service-account-token-max-age=2s", "--cluster-dns=10.96.0.10")
 		m := member{k, h, h.PodsOf(k.Client)}
 		m.rollsOutADeployment()
+		h.Lacks(h.Shell("nft list tables; ip -o link"), "table ip berth", "berth-dns")
 		m.projectsAndRefreshesTokens()
 		m.servesOnlyTheAPIServer()
 		m.mirrorsAStaticPod()
@@ -64,6 +65,8 @@ func (m member) projectsAndRefreshesTokens() {
 	container.Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: []string{"/workload", "preStop", "--gated"}}}}
 	m.pods.Run(h.Pod("app", container))
 	host.Equal(h, "the CA", h.Evidence.Ask("app", "read", folder+"ca.crt"), h.Read(m.CAFile))
+	h.Contains(h.Evidence.Ask("app", "read", "/etc/resolv.conf"), "nameserver 10.96.0.10\nsearch default.svc.cluster.local svc.cluster.local cluster.local example.test\n")
+	host.Equal(h, "the API's address", h.Evidence.Ask("app", "env", "KUBERNETES_SERVICE_HOST"), "10.96.0.1")
 	first, next := h.Evidence.Ask("app", "read", folder+"token"), ""
 	h.Eventually(func() error {
 		if next = h.Evidence.Ask("app", "read", folder+"token"); next == first {
@@ -139,5 +142,25 @@ func (m member) finalizesADeletion() {
 	h.AwaitClean()
 	h.Eventually(func() error {
 		return host.Missing(strings.Join(strings.Fields(m.Kubectl("get", "events", "--field-selector=involvedObject.name=app")), " "), "Normal Started", "Normal Killing")
+	})
+}
+
+func TestTheAgentRunsKubernetesNetworkWhenToldTo(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		h.Outside()
+		k := h.StartKubernetes()
+		k.StartControllers("--allocate-node-cidrs", "--cluster-cidr=10.244.0.0/16")
+		k.Kubectl("create", "clusterrolebinding", "berth-network", "--clusterrole=system:node-proxier", "--group=system:nodes")
+		h.StartAgent("--kubeconfig="+k.NodeKubeconfig(host.NodeName), "--cluster-network=on")
+		web, pods := h.Pod("web", h.Container("web", "run", "--port=8080")), h.PodsOf(k.Client)
+		web.Labels = map[string]string{"app": "web"}
+		pods.Run(web, h.Pod("client"))
+		h.Contains(pods.Await("web", host.IsReady).Status.PodIP, "10.244.")
+		k.Kubectl("expose", "pod", "web", "--port=80", "--target-port=8080")
+		h.Eventually(func() error {
+			_, err := h.Evidence.Try("client", "get", "http://web/name")
+			return err
+		})
+		host.Equal(h, "the source", h.Evidence.Ask("client", "get", "http://web/peer"), pods.Await("client", host.IsReady).Status.PodIP)
 	})
 }

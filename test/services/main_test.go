@@ -41,13 +41,13 @@ func onCluster(t *testing.T, prepare, test func(*cluster), agentFlags ...string)
 			node.Shell("echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter")
 			node.Join(c.ControlPlane, agentFlags...)
 		}
-		t.Cleanup(func() {
+		defer func() {
 			if t.Failed() {
 				output, _ := c.TryKubectl("", "get", "pods,services,endpointslices,nodes", "-o", "wide")
 				rules, _ := c.a.Try("sh", "-c", "ip route; iptables -S; nft list table ip berth")
 				t.Log(output, "\n", rules)
 			}
-		})
+		}()
 		test(c)
 	})
 }

@@ -50,7 +50,7 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 		host.Equal(h, "the early pod's address", c.a.AwaitReady("early").Status.PodIP, earlyIP)
 		h.Evidence.Expect(1, "early start")
 
-		c.a.Shell("ip link set eth0 down; ip link set eth0 up; ip route add default via " + host.LANAddress + "; ip link del berth-vxlan")
+		c.a.Shell("ip link del berth-vxlan; ip link set eth0 down; ip link set eth0 up; ip route add default via " + host.LANAddress)
 		c.awaitAnswers(c.from("on-a"), "http://web/name", "on-a", "on-b", "on-c")
 		c.a.Run("ip", "route", "replace", "203.0.113.0/24", "via", host.LANAddress)
 		c.a.Run("ip", "route", "del", "default")

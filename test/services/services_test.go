@@ -95,7 +95,7 @@ func TestServicesFromOutside(t *testing.T) {
 		c.expose("lockout", "client", func(s *v1.ServiceSpec) {
 			s.Type, s.Ports[0].Port, s.Ports[1].Port = v1.ServiceTypeLoadBalancer, 6443, 82
 		})
-		c.AwaitKubectl("describe services", "is held by Service default/balanced", "is held by the control plane")
+		c.AwaitKubectl("get events", "is held by Service default/balanced", "is held by the control plane")
 		c.Kubectl("delete", "service", "balanced")
 		c.awaitAnswers(c.c.Get, "http://"+c.a.IP+"/name", "client")
 		c.awaitError(host.Get, "http://"+c.a.IP+"/name", "timeout")

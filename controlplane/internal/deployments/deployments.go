@@ -46,7 +46,7 @@ type rollout struct {
 
 func (c controller) Plan(key cluster.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
 	d := c.state.Deployments.Get(key)
-	if d == nil || d.DeletionTimestamp != nil {
+	if d == nil || d.DeletionTimestamp != nil || c.state.Closing(d.Namespace) {
 		return reconcile.Plan{}
 	}
 	r := rollout{Deployment: d, owner: workload.Owner{Object: d, Resource: c.state.Deployments.Resource()}, now: now}

@@ -27,6 +27,8 @@ type controller[T cluster.Typed] struct {
 	sets   *cluster.Table[T]
 	pods   *cluster.Table[*v1.Pod]
 	suffix func() string
+	// closing reports whether a namespace is being deleted, and so takes no new pod.
+	closing func(namespace string) bool
 
 	view              func(T) *appsv1.ReplicaSet
 	withStatus        func(T, appsv1.ReplicaSetStatus) T
@@ -56,7 +58,7 @@ func (c controller[T]) Plan(key cluster.Key, now time.Time, failure *reconcile.F
 	var creates, deletes []reconcile.Write
 	status, plan := statusOf(set, pods, now)
 	switch missing := int(*set.Spec.Replicas) - len(active); {
-	case set.DeletionTimestamp != nil:
+	case set.DeletionTimestamp != nil, c.closing(set.Namespace):
 	case missing < 0:
 		for i, victim := range c.victims(set, active, now)[:min(-missing, workload.MaxBurst)] {
 			if workload.Ready(victim) && len(active)-i <= workload.Keep(set) {
