@@ -13,11 +13,10 @@ import (
 	"berth/internal/podspec"
 )
 
-// Kubernetes has no such condition: there the rollout waits in silence for its deadline.
-const (
-	conditionBlocked appsv1.DeploymentConditionType = "Blocked"
-	reasonHostPort                                  = "HostPortInUse"
-)
+// conditionBlocked is not Kubernetes': there the rollout waits in silence for its deadline.
+const conditionBlocked appsv1.DeploymentConditionType = "Blocked"
+
+const reasonHostPort = "HostPortInUse"
 
 // watchHostPorts covers the binding of a pod, which changes nothing in its ReplicaSet's status.
 func (c controller) watchHostPorts(due func(cluster.Key)) {

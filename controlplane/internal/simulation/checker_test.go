@@ -16,7 +16,7 @@ import (
 var (
 	errSurge         = errors.New("more pods than maxSurge allows")
 	errUnavailable   = errors.New("fewer available pods than maxUnavailable allows")
-	errOverlap       = errors.New("Recreate made a pod while one of another revision existed")
+	errOverlap       = errors.New("a pod of another revision exists under Recreate")
 	errNoConvergence = errors.New("the rollout did not finish")
 )
 
