@@ -4,7 +4,6 @@ package cluster
 import (
 	"os"
 	"testing"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -12,13 +11,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
-
-const (
-	// slack bounds how late a timed step may be on a busy machine. Being early is never allowed.
-	slack = 1900 * time.Millisecond
-	// witnessLag is how much later than its sending a workload may note a signal.
-	witnessLag = 250 * time.Millisecond
-)
 
 // cluster is a control plane with one node, which has joined it over a link that the test can break.
 type cluster struct {
@@ -50,22 +42,6 @@ func (c *cluster) settle() {
 	c.h.T.Helper()
 	c.pods.Run(c.h.Pod("canary"))
 	c.Kubectl("delete", "pod", "canary")
-}
-
-// undisturbed fails the test unless each workload has started once and was never signalled.
-func undisturbed(h *host.Host, names ...string) {
-	h.T.Helper()
-	for _, name := range names {
-		h.Evidence.Expect(1, name+" start")
-		h.Evidence.Expect(0, name+" SIGTERM", name+" gone")
-	}
-}
-
-func between(h *host.Host, what string, from, to time.Time, least, most time.Duration) {
-	h.T.Helper()
-	if took := to.Sub(from); took < least || took > most {
-		h.T.Errorf("%s took %s, want %s to %s", what, took, least, most)
-	}
 }
 
 func withPreStop(container v1.Container, args ...string) v1.Container {

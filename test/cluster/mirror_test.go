@@ -46,7 +46,7 @@ func TestMirrorPods(t *testing.T) {
 		c.agent.Crash(func() {})
 		c.settle()
 		host.Equal(h, "the mirror after a restart of the agent", c.pods.Await(name, host.IsReady).UID, mirror.UID)
-		undisturbed(h, "web")
+		h.Evidence.Undisturbed("web")
 
 		static.Spec.Containers[0].Args = []string{"run", "--code=2"}
 		h.Apply(static)

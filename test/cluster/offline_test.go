@@ -54,7 +54,7 @@ func TestWithoutTheCacheNothingIsStoredAndRunningPodsStay(t *testing.T) {
 		h.AwaitStatus("/pods", `"Kept"`, "the API server has not been read yet")
 		c.link.Up()
 		c.settle()
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 		host.Equal(h, "files with the Secret", h.Shell(`grep -rlE 'hunter2|aHVudGVyMg' "$1" || true`, host.RootDir), "")
 	})
 }
@@ -66,6 +66,6 @@ func TestStaticPodsDoNotWaitForAKubeconfig(t *testing.T) {
 		h.AwaitReady("static")
 		h.AwaitStatus("/readyz", "cannot use the kubeconfig")
 		h.PodsOf(h.StartControlPlane().Client).Await("static-"+host.NodeName, host.IsReady)
-		undisturbed(h, "static")
+		h.Evidence.Undisturbed("static")
 	})
 }

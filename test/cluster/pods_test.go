@@ -66,7 +66,7 @@ func TestAnAssignedPodGetsItsConfigurationAndIsReported(t *testing.T) {
 		c.agent.Crash(func() {})
 		c.settle()
 		host.Equal(h, "its status after a restart of the agent", host.JSON(h, c.pods.Await("app", host.IsReady).Status), host.JSON(h, ready.Status))
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 		h.Evidence.Expect(0, "elsewhere start")
 		h.Lacks(c.agent.Output()+h.Status("/pods")+h.Status("/sources")+c.Kubectl("get", "events,pods", "-o", "yaml")+fmt.Sprint(h.Containers()), "hunter2")
 

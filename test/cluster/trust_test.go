@@ -136,6 +136,6 @@ func TestEveryCertificateRenewsWithoutARestart(t *testing.T) {
 		})
 		c.link.Up()
 		c.pods.Run(h.Pod("later"))
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 	})
 }

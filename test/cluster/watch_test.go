@@ -50,7 +50,7 @@ func TestAQuietWatchSurvivesTenThousandWritesACompactionAndACut(t *testing.T) {
 		c.pods.Run(h.Pod("next"))
 		c.setColour("blue")
 		awaitColour(h, "first", "blue")
-		undisturbed(h, "first")
+		h.Evidence.Undisturbed("first")
 	})
 }
 
@@ -65,7 +65,7 @@ func TestAConnectionThatDropsPacketsInSilenceIsReplaced(t *testing.T) {
 		c.pods.Run(h.Pod("next"))
 		awaitColour(h, "first", "blue")
 		c.pods.Await("crasher", func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 })
-		undisturbed(h, "first")
+		h.Evidence.Undisturbed("first")
 	})
 }
 
@@ -95,7 +95,7 @@ func goesBack(c *cluster, save, restore func()) {
 	h.Evidence.Expect(1, "forgotten.preStop start")
 	awaitColour(h, "kept", "red")
 	c.pods.Await("crasher", restarted)
-	undisturbed(h, "kept")
+	h.Evidence.Undisturbed("kept")
 }
 
 func TestTheNodeFollowsARestoredSnapshot(t *testing.T) {

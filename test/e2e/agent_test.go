@@ -40,7 +40,7 @@ func TestTheRuntimeIsFoundAndKept(t *testing.T) {
 		h.Run("rm", "-r", host.RootDir)
 		host.Equal(h, "where the pods are", runtimeOf(), "docker")
 		h.Evidence.Await("app start")
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 
 		h.Run(host.Program("berth-agent"), "reset")
 		host.Equal(h, "on a fresh node", runtimeOf(), "containerd")

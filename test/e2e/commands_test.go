@@ -137,7 +137,7 @@ func TestExec(t *testing.T) {
 			return host.Missing(output, "user 0, terminal")
 		})
 		h.Evidence.Expect(0, "terminal.shell done")
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 	})
 }
 

@@ -123,7 +123,7 @@ func TestConfigMapsAndSecretsBesideTheManifest(t *testing.T) {
 		agent.Crash(func() { h.Must(os.Remove(dir + "config.yaml")) })
 		h.Contains(h.AwaitPod("app", hasReason("VolumeNotUpdated")).Status.Message, "Secret default/login is missing")
 		awaitFiles(map[string]string{"/login/password": "hunter2-blue"})
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 		h.Must(os.Remove(dir + "app.yaml"))
 		h.AwaitClean()
 	})

@@ -149,7 +149,7 @@ func TestRestartsBackOffAndKeepOnlyTheLastRun(t *testing.T) {
 		// A restart of the agent does not reset the back-off.
 		agent.Crash(func() {})
 		for run, delay := range []time.Duration{0, 2 * time.Second, 4 * time.Second, 4 * time.Second} {
-			between(h, "the back-off", h.Evidence.AwaitNth("app.crash done", run+1), h.Evidence.AwaitNth("app.crash start", run+2), delay, delay+2*slack)
+			h.Between("the back-off", h.Evidence.AwaitNth("app.crash done", run+1), h.Evidence.AwaitNth("app.crash start", run+2), delay, delay+2*host.Slack)
 		}
 		h.Eventually(func() error {
 			runs := ""

@@ -32,7 +32,7 @@ func TestKillingTheAgentAtAnyMomentStartsNothingTwiceAndLeaksNothing(t *testing.
 			h.AwaitReady(name)
 			h.Evidence.Await(name + " start")
 		}
-		undisturbed(h, names...)
+		h.Evidence.Undisturbed(names...)
 		for _, name := range names {
 			h.Delete(name)
 			crashSoon()

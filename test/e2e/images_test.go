@@ -140,7 +140,7 @@ func TestAnEditedPodRunsUntilItsSuccessorCanStart(t *testing.T) {
 		h.Apply(withResources(h.Pod("app"), "cpu=10000", ""))
 		h.AwaitPod("app", hasReason("OutOfcpu"))
 
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 		h.Evidence.Exit("app", 1)
 		h.Evidence.AwaitNth("app start", 2)
 

@@ -171,7 +171,7 @@ func TestNamespacesAndSysctls(t *testing.T) {
 		agent.Crash(func() { h.Evidence.Exit("one", 1) })
 		h.Evidence.AwaitNth("one start", 2)
 		host.Equal(h, "shared after a restart", h.Evidence.Ask("one", "link", "/proc/self/ns/pid"), h.Evidence.Ask("two", "link", "/proc/self/ns/pid"))
-		undisturbed(h, "two")
+		h.Evidence.Undisturbed("two")
 		h.Delete("shared", "on-host", "unsafe")
 		h.AwaitClean()
 	})

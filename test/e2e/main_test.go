@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -13,21 +12,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
-
-const (
-	// slack bounds how late a timed step may be on a busy machine. Being early is never allowed.
-	slack = 1900 * time.Millisecond
-	// witnessLag is how much later than its sending a workload may note a signal.
-	witnessLag = 250 * time.Millisecond
-)
-
-// between fails the test unless the time from one moment to another is from least to most.
-func between(h *host.Host, what string, from, to time.Time, least, most time.Duration) {
-	h.T.Helper()
-	if took := to.Sub(from); took < least || took > most {
-		h.T.Errorf("%s took %s, want %s to %s", what, took, least, most)
-	}
-}
 
 // inOrder waits for each event, and fails the test unless they first happened in this order.
 func inOrder(h *host.Host, events ...string) {
@@ -82,15 +66,6 @@ func settle(h *host.Host) {
 	h.Evidence.AwaitNth("canary start", h.Evidence.Count("canary gone")+1)
 	h.Delete("canary")
 	h.AwaitGone("canary")
-}
-
-// undisturbed fails the test unless each workload has started once and was never signalled.
-func undisturbed(h *host.Host, names ...string) {
-	h.T.Helper()
-	for _, name := range names {
-		h.Evidence.Expect(1, name+" start")
-		h.Evidence.Expect(0, name+" SIGTERM", name+" gone")
-	}
 }
 
 // run starts pods and waits until they are ready and each workload has announced itself.

@@ -79,7 +79,7 @@ func TestSidecarsStartFirstAndStopLastInReverse(t *testing.T) {
 
 		h.Evidence.Exit("second", 0)
 		h.Evidence.AwaitNth("second start", 2)
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 
 		// The order is on the labels too.
 		agent.Crash(func() {
@@ -114,8 +114,8 @@ func TestSidecarsShareTheDeadlineAndEndWithTheJob(t *testing.T) {
 		h.Evidence.Exit("job", 0)
 		h.Evidence.Await("helper SIGTERM")
 		h.AwaitPod("job", host.InPhase(v1.PodSucceeded))
-		between(h, "the sidecar's signal", removed, h.Evidence.Await("last SIGTERM"), 3*time.Second, 3*time.Second+slack)
-		between(h, "the sidecar's kill", removed, h.Evidence.Await("last gone"), 5*time.Second, 6*time.Second+slack)
+		h.Between("the sidecar's signal", removed, h.Evidence.Await("last SIGTERM"), 3*time.Second, 3*time.Second+host.Slack)
+		h.Between("the sidecar's kill", removed, h.Evidence.Await("last gone"), 5*time.Second, 6*time.Second+host.Slack)
 	})
 }
 
@@ -127,7 +127,7 @@ func TestActiveDeadline(t *testing.T) {
 		applied := time.Now()
 		run(h, pod)
 		agent.Crash(func() {})
-		between(h, "the deadline", applied, h.Evidence.Await("app.preStop start"), 10*time.Second, 11*time.Second+slack)
+		h.Between("the deadline", applied, h.Evidence.Await("app.preStop start"), 10*time.Second, 11*time.Second+host.Slack)
 		host.Equal(h, "reason", h.AwaitPod("app", host.InPhase(v1.PodFailed)).Status.Reason, "DeadlineExceeded")
 		agent.Crash(func() { h.Run("rm", "-r", host.RootDir) })
 		h.AwaitPod("app", host.InPhase(v1.PodFailed))

@@ -62,7 +62,7 @@ func TestMemoryPressureEvictsInKubernetesOrder(t *testing.T) {
 		awaitCondition(h, v1.NodeMemoryPressure, 0)
 		h.AwaitReady("newcomer")
 		h.Evidence.AwaitNth("large start", 2)
-		undisturbed(h, "critical")
+		h.Evidence.Undisturbed("critical")
 	})
 }
 
@@ -91,7 +91,7 @@ func TestDiskPressureEvictsTheLargestAndFreesItsFiles(t *testing.T) {
 		h.AwaitPod("hog", hasReason("Evicted"))
 		berth(h, "restart", "hog")
 		h.Evidence.AwaitNth("hog start", 2)
-		undisturbed(h, "modest")
+		h.Evidence.Undisturbed("modest")
 	})
 }
 
@@ -107,6 +107,6 @@ func TestStorageLimitsEvict(t *testing.T) {
 		h.Contains(h.AwaitPod("volume", hasReason("Evicted")).Status.Message, "emptyDir scratch holds", "over its limit of 2Mi")
 		h.Contains(h.AwaitPod("layer", hasReason("Evicted")).Status.Message, "container layer holds")
 		h.Evidence.Await("volume SIGTERM")
-		undisturbed(h, "within")
+		h.Evidence.Undisturbed("within")
 	})
 }

@@ -50,7 +50,7 @@ func TestReadinessByEachKindOfProbe(t *testing.T) {
 				h.AwaitPod(name, phase.holds)
 			}
 		}
-		undisturbed(h, "exec", "http", "tcp", "grpc")
+		h.Evidence.Undisturbed("exec", "http", "tcp", "grpc")
 	})
 }
 
@@ -95,11 +95,11 @@ func TestFailedLivenessAndStartupProbesStopTheContainerGracefully(t *testing.T) 
 		h.Evidence.Ask("sick", "healthy", "yes")
 		h.Evidence.Ask("sick", "write", "/tmp/up=")
 		h.AwaitReady("sick")
-		undisturbed(h, "sick")
+		h.Evidence.Undisturbed("sick")
 		fell := time.Now()
 		h.Evidence.Ask("sick", "healthy", "")
 		inOrder(h, "sick.preStop done", "sick SIGTERM")
-		between(h, "the probe's own grace period", fell, h.Evidence.Await("sick gone"), 3*time.Second-witnessLag, 6*time.Second+2*slack)
+		h.Between("the probe's own grace period", fell, h.Evidence.Await("sick gone"), 3*time.Second-host.WitnessLag, 6*time.Second+2*host.Slack)
 		h.AwaitStatus("/pods", "stopped, as its liveness probe failed")
 		h.Evidence.AwaitNth("sick start", 2)
 
@@ -120,7 +120,7 @@ func TestReadinessGates(t *testing.T) {
 		host.Equal(h, "reason", conditionOf(closed, v1.PodReady).Reason, "ReadinessGatesNotReady")
 		pod.Status.Conditions = []v1.PodCondition{{Type: "example.com/approved", Status: v1.ConditionTrue}}
 		run(h, pod)
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 	})
 }
 
@@ -136,6 +136,6 @@ func TestAFrozenRuntimeFailsNoExecProbe(t *testing.T) {
 		h.Evidence.AwaitNth("clock tick", h.Evidence.Count("clock tick")+25)
 		h.SignalRuntime(syscall.SIGCONT)
 		h.Evidence.AwaitNth("app.probe done", h.Evidence.Count("app.probe done")+3)
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 	})
 }

@@ -138,11 +138,11 @@ func TestOtherContainersAreLeftAlone(t *testing.T) {
 				containerID(h.AwaitReady("app").Status.ContainerStatuses[0]), h.Evidence.Dir)
 			h.Evidence.Await("copy start")
 			agent.Stop(syscall.SIGTERM)
-			defer undisturbed(h, "copy")
+			defer h.Evidence.Undisturbed("copy")
 		}
 		h.Must(os.MkdirAll(host.RootDir+"/pods/not-ours", 0o700))
 		h.Run(host.Program("berth-agent"), append([]string{"reset"}, h.AgentFlags()...)...)
-		undisturbed(h, "theirs")
+		h.Evidence.Undisturbed("theirs")
 		h.Run("ip", "link", "show", "berth0")
 		h.Run("ls", host.RootDir+"/pods/not-ours")
 	})

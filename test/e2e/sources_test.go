@@ -92,7 +92,7 @@ func TestSymlinksAndAReplacedDirectory(t *testing.T) {
 
 		h.Shell(`cd /etc/berth; rm -r old; cp -r manifests linked; rm -r manifests; ln -s linked manifests`)
 		settle(h)
-		undisturbed(h, "stays", "new")
+		h.Evidence.Undisturbed("stays", "new")
 	})
 }
 
@@ -130,7 +130,7 @@ func TestABadFileLeavesTheLastGoodPodsRunning(t *testing.T) {
 
 		agent.Crash(func() {})
 		settle(h)
-		undisturbed(h, "first", "second")
+		h.Evidence.Undisturbed("first", "second")
 		// The pods are not merely left alone: they are still looked after.
 		h.Evidence.Exit("second", 1)
 		h.AwaitPod("second", restarted(1))
@@ -147,7 +147,7 @@ func TestABadFileLeavesTheLastGoodPodsRunning(t *testing.T) {
 		h.Write(dir+"app.yaml", podYAML(h, "first"))
 		h.AwaitGone("second")
 		h.AwaitPod("first", hasReason(""))
-		undisturbed(h, "first")
+		h.Evidence.Undisturbed("first")
 	})
 }
 
@@ -242,7 +242,7 @@ func TestAFailingURLLeavesTheLastGoodPodsRunning(t *testing.T) {
 		server.serve("")
 		agent.Crash(func() {})
 		settle(h)
-		undisturbed(h, "app")
+		h.Evidence.Undisturbed("app")
 		h.Evidence.Exit("app", 1)
 		h.AwaitPod("app", restarted(1))
 		h.Evidence.AwaitNth("app start", 2)
@@ -266,7 +266,7 @@ func TestOrphansGoOnlyOnceTheirSourceHasBeenRead(t *testing.T) {
 		h.Evidence.Await("from-file SIGTERM")
 		h.AwaitStatus("/pods", "Kept", "404 Not Found")
 		settle(h)
-		undisturbed(h, "from-url")
+		h.Evidence.Undisturbed("from-url")
 		server.serve(podYAML(h, "other"))
 		h.Evidence.Await("from-url SIGTERM")
 	})
@@ -284,7 +284,7 @@ func TestDuplicatesResolveTheSameWayAndAreReported(t *testing.T) {
 		}
 		agent.Crash(func() {})
 		settle(h)
-		undisturbed(h, "a")
+		h.Evidence.Undisturbed("a")
 		h.Evidence.Expect(0, "b start", "url start")
 
 		h.Delete("a")

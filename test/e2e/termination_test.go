@@ -43,7 +43,7 @@ func TestEachKindOfHookComesBeforeTheSignal(t *testing.T) {
 		// All this happens while the first container's hook still runs: containers stop in parallel.
 		inOrder(h, "http drained", "http SIGTERM", "http gone")
 		inOrder(h, "failing.preStop done", "failing SIGTERM")
-		between(h, "the sleep hook", removed, h.Evidence.Await("sleep SIGTERM"), 2*time.Second, 3*time.Second+slack)
+		h.Between("the sleep hook", removed, h.Evidence.Await("sleep SIGTERM"), 2*time.Second, 3*time.Second+host.Slack)
 		h.Evidence.Await("missing SIGTERM")
 		h.Evidence.Await("bare SIGTERM")
 		h.Evidence.Expect(0, "exec SIGTERM")
@@ -92,13 +92,13 @@ func TestOneDeadlineCoversHookAndSignal(t *testing.T) {
 		h.Delete("pod")
 		const grace = 6 * time.Second
 		for _, name := range []string{"stubborn", "slow"} {
-			between(h, "killing "+name, removed, h.Evidence.Await(name+" gone"), grace, grace+slack+time.Second/2)
+			h.Between("killing "+name, removed, h.Evidence.Await(name+" gone"), grace, grace+host.Slack+time.Second/2)
 		}
 		for _, name := range []string{"hung", "hung-http"} {
-			between(h, "cutting off the hook of "+name, removed, h.Evidence.Await(name+" SIGTERM"), grace, grace+slack)
+			h.Between("cutting off the hook of "+name, removed, h.Evidence.Await(name+" SIGTERM"), grace, grace+host.Slack)
 		}
 		for _, name := range []string{"late", "hung", "hung-http"} {
-			between(h, "signal to kill of "+name, h.Evidence.Await(name+" SIGTERM"), h.Evidence.Await(name+" gone"), 2*time.Second-witnessLag, 2*time.Second+slack)
+			h.Between("signal to kill of "+name, h.Evidence.Await(name+" SIGTERM"), h.Evidence.Await(name+" gone"), 2*time.Second-host.WitnessLag, 2*time.Second+host.Slack)
 		}
 		h.AwaitClean()
 		h.Evidence.Expect(1, "stubborn SIGTERM", "hung SIGTERM", "hung.preStop start", "hung-http hook")
@@ -111,7 +111,7 @@ func TestAPeriodOfZeroKillsAtOnce(t *testing.T) {
 		run(h, withGrace(h.Pod("app", withPreStop(h.Container("app", "run", "--stubborn"), task("preStop"))), 0))
 		removed := time.Now()
 		h.Delete("app")
-		between(h, "the kill", removed, h.Evidence.Await("app gone"), 0, slack)
+		h.Between("the kill", removed, h.Evidence.Await("app gone"), 0, host.Slack)
 		h.AwaitClean()
 		h.Evidence.Expect(0, "app.preStop start", "app SIGTERM")
 	})
@@ -191,7 +191,7 @@ func TestLabelsAloneStopAPodThatWasRemovedWhileTheAgentWasDown(t *testing.T) {
 		})
 		inOrder(h, "exec.preStop done", "exec SIGTERM")
 		inOrder(h, "http drain", "http SIGTERM")
-		between(h, "the grace period", restart, h.Evidence.Await("exec gone"), 4*time.Second, 5*time.Second+slack)
+		h.Between("the grace period", restart, h.Evidence.Await("exec gone"), 4*time.Second, 5*time.Second+host.Slack)
 		h.AwaitClean()
 	})
 }
@@ -220,7 +220,7 @@ func TestAnAgentKilledInMidTerminationKeepsTheDeadlineAndRepeatsNoHook(t *testin
 		h.Evidence.Expect(0, "after SIGTERM")
 		h.Evidence.Open("after.preStop")
 		for _, name := range []string{"before", "during", "after", "http", "clock"} {
-			between(h, "killing "+name, removed, h.Evidence.Await(name+" gone"), 15*time.Second, 16*time.Second+slack)
+			h.Between("killing "+name, removed, h.Evidence.Await(name+" gone"), 15*time.Second, 16*time.Second+host.Slack)
 			h.Evidence.Expect(1, name+" SIGTERM")
 		}
 		h.Evidence.Expect(1, "before.preStop start", "during.preStop start", "after.preStop start", "http drain")

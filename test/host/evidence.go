@@ -165,3 +165,12 @@ func (e *Evidence) Exit(name string, code int) time.Time {
 	_, _ = e.Try(name, "exit", fmt.Sprint(code))
 	return e.AwaitNth(name+" gone", deaths+1)
 }
+
+// Undisturbed fails the test unless each workload has started once and was never signalled.
+func (e *Evidence) Undisturbed(names ...string) {
+	e.host.T.Helper()
+	for _, name := range names {
+		e.Expect(1, name+" start")
+		e.Expect(0, name+" SIGTERM", name+" gone")
+	}
+}
