@@ -20,11 +20,13 @@ type stopHistory struct {
 	grace     time.Duration
 	hookRuns  map[string]int
 	signalled map[string]time.Time
+	// drained has the containers for which the nodes have answered.
+	drained map[string]bool
 }
 
 func TestTerminationKeepsItsPromises(t *testing.T) {
 	for seed := range uint64(2000) {
-		h := &stopHistory{random: rand.New(rand.NewPCG(seed, 0)), hookRuns: map[string]int{}, signalled: map[string]time.Time{}}
+		h := &stopHistory{random: rand.New(rand.NewPCG(seed, 0)), hookRuns: map[string]int{}, signalled: map[string]time.Time{}, drained: map[string]bool{}}
 		if err := h.play(); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
@@ -34,6 +36,7 @@ func TestTerminationKeepsItsPromises(t *testing.T) {
 func (h *stopHistory) play() error {
 	h.situation = situation{wish: wish{remove: true}, now: at(0)}
 	h.grace = time.Duration(h.random.IntN(6)) * time.Second
+	h.drainLimit = time.Duration(h.random.IntN(3)) * time.Second
 	for i := range 1 + h.random.IntN(4) {
 		c := runs(fmt.Sprint("c", i))
 		c.Labels.Stop = runtime.StopRules{GracePeriod: h.grace, Sidecar: h.random.IntN(2) * (i + 1)}
@@ -88,7 +91,17 @@ func (h *stopHistory) passTime(wake time.Time) {
 func (h *stopHistory) perform(s step) (done bool, err error) {
 	c, deadline := h.observed.Latest(s.container), at(0).Add(h.grace)
 	signalled, wasSignalled := h.signalled[s.container]
+	draining := !h.drained[c.ID] && h.now.Before(at(0).Add(min(h.drainLimit, h.grace/2)))
+	if draining != (s.kind == stepDrain) {
+		return false, fmt.Errorf("%s gets the step %s at %s of %s, with a drain limit of %s", c.ID, s.kind, h.now.Sub(at(0)), h.grace, h.drainLimit)
+	}
 	switch s.kind {
+	case stepDrain:
+		if h.random.IntN(2) == 0 {
+			return false, nil
+		}
+		h.drained[c.ID] = true
+		h.record = h.record.withRun(c.ID, func(run *runRecord) { run.Stop.Drained = h.now })
 	case stepPreStop:
 		if h.hookRuns[c.ID] > 0 || wasSignalled || !h.now.Before(deadline) {
 			return false, fmt.Errorf("%s's hook runs again, or too late", c.ID)
