@@ -19,6 +19,9 @@ import (
 
 const conditionServed = "io.berth/ServedOnNodes"
 
+// The agents' UDP ports, which no Node reports. The second is the default of --drain-port.
+const vxlanPort, drainPort = 4789, 10251
+
 type controller struct {
 	state *cluster.State
 	// apiPort is the control plane's, which may share its machine with a node.
@@ -81,24 +84,29 @@ type port struct {
 func (c controller) Plan(_ cluster.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	nodes, services := c.state.Nodes.All(), c.state.Services.All()
 	// To take one of these would cut off the very way by which it could be undone.
-	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane"}
+	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane", {v1.ProtocolUDP, vxlanPort}: "the agents", {v1.ProtocolUDP, drainPort}: "the agents"}
 	for _, node := range nodes {
 		holders[port{v1.ProtocolTCP, node.Status.DaemonEndpoints.KubeletEndpoint.Port}] = "the agents"
 	}
 	for _, service := range services {
 		for _, p := range service.Spec.Ports {
 			if p.NodePort != p.Port || !wantsNodes(service) {
-				holders[port{p.Protocol, p.NodePort}] = "Service " + cluster.KeyOf(service).String() + ", as a node port"
+				holders[port{p.Protocol, p.NodePort}] = nameOf(service) + ", as a node port"
 			}
 		}
 	}
 	services = slices.DeleteFunc(services, func(s *v1.Service) bool {
 		return !wantsNodes(s) && meta.FindStatusCondition(s.Status.Conditions, conditionServed) == nil
 	})
-	// One that is being served keeps its ports.
-	slices.SortStableFunc(services, func(a, b *v1.Service) int {
-		return cmp.Or(cmp.Compare(min(len(b.Status.LoadBalancer.Ingress), 1), min(len(a.Status.LoadBalancer.Ingress), 1)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	})
+	slices.SortStableFunc(services, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	// A port that is being served stays with its Service, even if an older one is changed to ask for it.
+	for _, service := range services {
+		for _, p := range portsOf(service) {
+			if ingress := service.Status.LoadBalancer.Ingress; wantsNodes(service) && len(ingress) > 0 && slices.Contains(ingress[0].Ports, p) {
+				holders[port{p.Protocol, p.Port}] = cmp.Or(holders[port{p.Protocol, p.Port}], nameOf(service))
+			}
+		}
+	}
 	ingress := ingressOf(nodes)
 	var writes []reconcile.Write
 	for _, service := range services {
@@ -107,6 +115,15 @@ func (c controller) Plan(_ cluster.Key, now time.Time, _ *reconcile.Failure) rec
 		}
 	}
 	return reconcile.Do(writes...)
+}
+
+func nameOf(service *v1.Service) string { return "Service " + cluster.KeyOf(service).String() }
+
+func portsOf(service *v1.Service) (ports []v1.PortStatus) {
+	for _, p := range service.Spec.Ports {
+		ports = append(ports, v1.PortStatus{Port: p.Port, Protocol: p.Protocol})
+	}
+	return ports
 }
 
 // serve gives a Service all its ports or none.
@@ -119,7 +136,7 @@ func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[po
 	}
 	condition := metav1.Condition{Type: conditionServed, Status: metav1.ConditionTrue, Reason: "PortsFree", LastTransitionTime: metav1.NewTime(now)}
 	for _, p := range service.Spec.Ports {
-		if holder := holders[port{p.Protocol, p.Port}]; holder != "" {
+		if holder := holders[port{p.Protocol, p.Port}]; holder != "" && holder != nameOf(service) {
 			condition.Status, condition.Reason, ingress = metav1.ConditionFalse, "PortInUse", nil
 			condition.Message = fmt.Sprintf("port %d/%s of the nodes is held by %s; choose another port", p.Port, p.Protocol, holder)
 			write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: condition.Message}
@@ -127,10 +144,13 @@ func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[po
 	}
 	for _, p := range service.Spec.Ports {
 		if write.Note == nil {
-			holders[port{p.Protocol, p.Port}] = "Service " + cluster.KeyOf(service).String()
+			holders[port{p.Protocol, p.Port}] = nameOf(service)
 		}
 	}
-	updated.Status.LoadBalancer.Ingress = ingress
+	updated.Status.LoadBalancer.Ingress = slices.Clone(ingress)
+	for i := range ingress {
+		updated.Status.LoadBalancer.Ingress[i].Ports = portsOf(service)
+	}
 	meta.SetStatusCondition(&updated.Status.Conditions, condition)
 	return write
 }
