@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -110,7 +111,12 @@ func (s *Server) answer(request *dns.Msg, transport string, aliases int) *dns.Ms
 		exists = len(records) > 0
 	}
 	if !inZone && !exists && (!isReverse || !slices.ContainsFunc(s.Private, func(p netip.Prefix) bool { return p.Contains(address) })) {
-		return s.forward(request, transport)
+		reply := s.forward(request, transport)
+		// A Service's full name has too few dots to be tried first, so the node's search domains are put after it. musl gives up at a failure there.
+		if reply.Rcode == dns.RcodeServerFailure && strings.Contains(strings.ToLower(question.Name), ".svc."+s.zone.domain) {
+			reply.Rcode = dns.RcodeNameError
+		}
+		return reply
 	}
 	reply := new(dns.Msg).SetReply(request)
 	reply.Authoritative, reply.RecursionAvailable = true, true
