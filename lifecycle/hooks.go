@@ -8,8 +8,10 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/handler"
 	"berth/internal/podspec"
 	"berth/runtime"
@@ -34,13 +36,23 @@ func (w *worker) postStart(c runtime.Container, spec *v1.Container) action {
 	})
 }
 
+// listedUID is the pod's own, or for a static pod that of its mirror.
+func (w *worker) listedUID() types.UID {
+	if containers := w.state.observed.Containers; w.Cluster != nil && len(containers) > 0 {
+		if pod := containers[0].Labels.Pod; pod.Source != desired.SourceAPI {
+			return w.Cluster.ListedUID(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+		}
+	}
+	return w.uid
+}
+
 // drain is cancelled when its time is up, and the stop goes on whatever its outcome.
 func (w *worker) drain(c runtime.Container) action {
-	events := w.eventsOf(c.Labels.Name)
+	events, uid := w.eventsOf(c.Labels.Name), w.listedUID()
 	return func(ctx context.Context) (func(), error) {
 		var err error
 		if w.Cluster != nil {
-			err = w.Cluster.Drain(ctx, w.uid)
+			err = w.Cluster.Drain(ctx, uid)
 		}
 		ended := time.Now()
 		return func() {

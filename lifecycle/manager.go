@@ -40,6 +40,8 @@ type Cluster interface {
 	// Awaited says what an assigned pod must wait for, or "". Call Manager.Reconsider when it changes.
 	Awaited() string
 	Surroundings() podenv.Cluster
+	// ListedUID is that by which Services list this node's pod of a name, or "".
+	ListedUID(name types.NamespacedName) types.UID
 	// DrainLimit is how long Drain may take. It is 0 for a pod that backs no Service.
 	DrainLimit(uid types.UID) time.Duration
 	// Drain returns once the pod gets no new connections, or with an error when ctx ends.

@@ -149,7 +149,7 @@ func (w *worker) assess() {
 		s.unsupported = w.report.unsupported
 	}
 	if w.Cluster != nil {
-		if s.awaited, s.drainLimit = "", w.Cluster.DrainLimit(w.uid); desired.Assigned(s.wish.pod) {
+		if s.awaited, s.drainLimit = "", w.Cluster.DrainLimit(w.listedUID()); desired.Assigned(s.wish.pod) {
 			s.awaited = w.Cluster.Awaited()
 		}
 	}

@@ -69,6 +69,9 @@ func (m *Member) answerDrains(ctx context.Context, hasRules bool) {
 	})
 }
 
+// ListedUID is that by which Services list this node's pod of a name, or "".
+func (m *Member) ListedUID(name types.NamespacedName) types.UID { return m.directory.UIDOf(name) }
+
 // DrainLimit is how long Drain may take for a pod. It is 0 for one that backs no Service.
 func (m *Member) DrainLimit(uid types.UID) time.Duration {
 	if listed, _, _ := m.directory.Backing(uid); !listed {

@@ -22,6 +22,7 @@ type table struct {
 
 // keepRules brings the table in line with the directory after each change. Changes that come meanwhile go together.
 func (t *term) keepRules(ctx context.Context) {
+	defer t.directory.DropChanges()
 	rules := table{term: t}
 	for failures, check := 0, false; ; {
 		directoryMoved := t.directory.Moved()
@@ -78,6 +79,7 @@ func (t *table) sync(p progress) (err error) {
 	} else if len(entries) > 0 {
 		if err = t.current.Update(entries); err != nil && !errors.As(err, new(proxy.FlowError)) {
 			// Somebody may have changed the table, which is no fault of the node's.
+			t.Log.Info("writing all rules for Services anew, as a change did not fit the table", "error", err)
 			t.current = nil
 			return t.sync(p)
 		}

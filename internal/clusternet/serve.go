@@ -38,7 +38,10 @@ func retryPolicy() backoff.Policy {
 
 func (m *Member) serve(ctx context.Context, known facts) {
 	t := &term{Member: m, facts: known, reroute: mailbox.NewBell(), refirewall: mailbox.NewBell(), recheck: mailbox.NewBell(), rewrite: mailbox.NewBell()}
-	t.notePeers()
+	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
+	if p, _ := m.now(); p.nodes {
+		t.notePeers()
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
@@ -127,6 +130,7 @@ func (m *Member) place(known facts, peers []directory.Peer) (changed bool) {
 	if i := slices.IndexFunc(peers, func(peer directory.Peer) bool { return peer.Name == m.Node }); i >= 0 {
 		self = directory.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
 	}
+	m.Network.KeepAddresses(m.directory.AddressOf)
 	m.Network.SetCluster(network.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.nameServer(known)})
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 	return self != before.self || pods != before.pods
@@ -161,8 +165,12 @@ func (t *term) serveNames(ctx context.Context, address netip.AddrPort) error {
 	if err := routes.Anchor(address.Addr()); err != nil {
 		return err
 	}
+	// A node may name this server to resolve Services itself. A question sent there would go round in a circle.
+	upstreams := func() []netip.AddrPort {
+		return slices.DeleteFunc(t.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
+	}
 	return clusterdns.New(clusterdns.Options{
-		Directory: t.directory, Domain: t.Domain, Upstreams: t.Upstreams, Private: []netip.Prefix{t.facts.Ranges.Pods, t.facts.Ranges.Services},
+		Directory: t.directory, Domain: t.Domain, Upstreams: upstreams, Private: []netip.Prefix{t.facts.Ranges.Pods, t.facts.Ranges.Services},
 		Known: func() bool { p, _ := t.now(); return p.services && p.slices },
 		Admits: func(client netip.Addr) bool {
 			p, _ := t.now()

@@ -49,6 +49,7 @@ func (m *Member) keepStored(ctx context.Context) {
 		last = ctx.Err() != nil
 		directoryMoved := m.directory.Moved()
 		p, progressMoved := m.now()
+		retry := false
 		if whole := p.slices && p.nodes; p.Known && p.liveServices && (whole || !m.serves(p.facts)) {
 			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Directory: m.directory.Snapshot()}
 			if !reflect.DeepEqual(draft, saved) {
@@ -58,12 +59,12 @@ func (m *Member) keepStored(ctx context.Context) {
 				} else if !failing {
 					m.Log.Warn("cannot store the Services, so a restart without the API server would go by older ones", "error", err)
 				}
-				failing = err != nil
+				failing, retry = err != nil, err != nil
 				// After the end of ctx comes one more round.
 				_ = backoff.Wait(ctx, storeEvery)
 			}
 		}
-		if !failing {
+		if !retry {
 			select {
 			case <-ctx.Done():
 			case <-directoryMoved:

@@ -4,6 +4,7 @@ package directory
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"sync"
@@ -46,15 +47,16 @@ type Directory struct {
 	peers    map[string]Peer
 	// revision is the newest resource version of a slice. Nodes that have the same one agree on every endpoint.
 	revision uint64
-	dirty    sets.Set[Key]
-	moved    chan struct{}
+	// dirty is nil while nobody takes the changes, as it would then grow with every name that a Service ever had.
+	dirty sets.Set[Key]
+	moved chan struct{}
 }
 
 // New returns an empty directory for a node.
 func New(node string) *Directory {
 	return &Directory{
 		node: node, services: map[Key]*v1.Service{}, slices: map[Key]*discoveryv1.EndpointSlice{}, slicesOf: map[Key]sets.Set[Key]{},
-		backers: map[types.UID]map[Key]bool{}, peers: map[string]Peer{}, dirty: sets.New[Key](), moved: make(chan struct{}),
+		backers: map[types.UID]map[Key]bool{}, peers: map[string]Peer{}, moved: make(chan struct{}),
 	}
 }
 
@@ -73,6 +75,12 @@ func (d *Directory) change(apply func()) {
 	d.moved = make(chan struct{})
 }
 
+func (d *Directory) touch(service Key) {
+	if d.dirty != nil {
+		d.dirty.Insert(service)
+	}
+}
+
 // slim keeps of an object's metadata what is used here.
 func slim(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	kept := metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion}
@@ -86,7 +94,7 @@ func (d *Directory) setService(key Key, service *v1.Service) {
 	if delete(d.services, key); service != nil {
 		d.services[key] = &v1.Service{ObjectMeta: slim(service.ObjectMeta), Spec: service.Spec, Status: service.Status}
 	}
-	d.dirty.Insert(key)
+	d.touch(key)
 }
 
 func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
@@ -95,7 +103,7 @@ func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
 		if d.slicesOf[serviceOf(old)].Delete(key); len(d.slicesOf[serviceOf(old)]) == 0 {
 			delete(d.slicesOf, serviceOf(old))
 		}
-		d.dirty.Insert(serviceOf(old))
+		d.touch(serviceOf(old))
 		d.eachOwnPod(old, func(uid types.UID, _ bool) {
 			if delete(d.backers[uid], key); len(d.backers[uid]) == 0 {
 				delete(d.backers, uid)
@@ -107,7 +115,7 @@ func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
 	}
 	d.slices[key] = &discoveryv1.EndpointSlice{ObjectMeta: slim(slice.ObjectMeta), AddressType: slice.AddressType, Endpoints: slice.Endpoints, Ports: slice.Ports}
 	d.slicesOf[serviceOf(slice)] = d.slicesOf[serviceOf(slice)].Union(sets.New(key))
-	d.dirty.Insert(serviceOf(slice))
+	d.touch(serviceOf(slice))
 	d.eachOwnPod(slice, func(uid types.UID, routed bool) {
 		if d.backers[uid] == nil {
 			d.backers[uid] = map[Key]bool{}
@@ -174,8 +182,8 @@ func (d *Directory) Services(keep func(*v1.Service) bool) (services []*v1.Servic
 func (d *Directory) TakeChanges(all bool) (entries []Entry, revision uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if all {
-		d.dirty.Insert(slices.Collect(maps.Keys(d.services))...)
+	if all || d.dirty == nil {
+		d.dirty = d.dirty.Union(sets.KeySet(d.services))
 	}
 	for key := range d.dirty {
 		entries = append(entries, d.entry(key))
@@ -184,9 +192,48 @@ func (d *Directory) TakeChanges(all bool) (entries []Entry, revision uint64) {
 	return entries, d.revision
 }
 
+// DropChanges stops keeping them. The next TakeChanges returns all entries.
+func (d *Directory) DropChanges() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dirty = nil
+}
+
 // Backing says whether a pod of this node is listed behind a Service, whether it gets new connections, and as of which revision.
 func (d *Directory) Backing(uid types.UID) (listed, routed bool, revision uint64) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return len(d.backers[uid]) > 0, slices.Contains(slices.Collect(maps.Values(d.backers[uid])), true), d.revision
+}
+
+// findOwn returns an endpoint with an address, of one of this node's pods.
+func (d *Directory) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv1.Endpoint, found bool) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for uid, listings := range d.backers {
+		for slice := range listings {
+			for _, endpoint := range d.slices[slice].Endpoints {
+				if pod := endpoint.TargetRef; pod != nil && pod.UID == uid && len(endpoint.Addresses) > 0 && is(pod) {
+					return endpoint, true
+				}
+			}
+		}
+	}
+	return discoveryv1.Endpoint{}, false
+}
+
+// AddressOf is that by which a Service lists a pod of this node. It is not valid if none does.
+func (d *Directory) AddressOf(uid types.UID) (address netip.Addr) {
+	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.UID == uid }); found {
+		address, _ = netip.ParseAddr(endpoint.Addresses[0])
+	}
+	return address
+}
+
+// UIDOf is that by which a Service lists a pod of this node, or "".
+func (d *Directory) UIDOf(name Key) types.UID {
+	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name }); found {
+		return endpoint.TargetRef.UID
+	}
+	return ""
 }

@@ -32,13 +32,11 @@ func (f Feed[T]) Changed(object T) { f.put(object) }
 // Deleted takes a last version.
 func (f Feed[T]) Deleted(last T) { f.remove(last) }
 
-// replace calls set only for what differs, so that a reconnection reprograms nothing.
+// replace does not go by resource versions, as those of a restored store or another cluster can be the same for other contents.
 func replace[T metav1.Object](held map[Key]T, objects []T, set func(Key, T)) {
 	gone := sets.KeySet(held)
 	for _, object := range objects {
-		if old, known := held[keyOf(object)]; !known || old.GetResourceVersion() != object.GetResourceVersion() {
-			set(keyOf(object), object)
-		}
+		set(keyOf(object), object)
 		gone.Delete(keyOf(object))
 	}
 	for key := range gone {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/containernetworking/cni/libcni"
 	"github.com/coreos/go-iptables/iptables"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const clusterName = "berth-cluster"
@@ -28,6 +29,16 @@ type Cluster struct {
 
 // SetCluster has later pods join the cluster's network, unless there is a CNI configuration. Check sets the rules for it.
 func (n *Network) SetCluster(cluster Cluster) { n.cluster.Store(&cluster) }
+
+// KeepAddresses has a pod that gets a new sandbox ask for the address by which the cluster lists it.
+func (n *Network) KeepAddresses(listed func(types.UID) netip.Addr) { n.listed.Store(&listed) }
+
+func (n *Network) listedAddress(uid types.UID) netip.Addr {
+	if listed := n.listed.Load(); listed != nil {
+		return (*listed)(uid)
+	}
+	return netip.Addr{}
+}
 
 // BuiltIn reports whether new pods get a network of Berth's own.
 func (n *Network) BuiltIn() bool {

@@ -43,6 +43,7 @@ type Network struct {
 	cni     *libcni.CNIConfig
 	bridge  *bridge
 	cluster atomic.Pointer[Cluster]
+	listed  atomic.Pointer[func(types.UID) netip.Addr]
 	// ruled is the cluster whose firewall rules have been set. The bridge's mutex guards it.
 	ruled Cluster
 }
@@ -94,6 +95,14 @@ func (n *Network) file(uid types.UID) statefile.File[record] {
 
 // Attach gives the pod an interface, an address and its host ports, in place of any earlier attachment.
 func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error {
+	// While the control plane is away, no node would hear of a new address. If the old one is taken, any is better than none.
+	if address := n.listedAddress(pod.UID); address.IsValid() && n.attach(ctx, pod, sandboxID, netNS, address) == nil {
+		return nil
+	}
+	return n.attach(ctx, pod, sandboxID, netNS, netip.Addr{})
+}
+
+func (n *Network) attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string, address netip.Addr) error {
 	if err := n.Detach(ctx, pod.UID, sandboxID, netNS); err != nil {
 		return err
 	}
@@ -117,7 +126,11 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	if err := n.file(pod.UID).Save(r); err != nil {
 		return err
 	}
-	result, err := n.cni.AddNetworkList(ctx, config.list, r.runtimeConf(pod.UID, netNS))
+	call := r.runtimeConf(pod.UID, netNS)
+	if config.routed.Contains(address) {
+		call.Args = append(call.Args, [2]string{"IP", address.String()})
+	}
+	result, err := n.cni.AddNetworkList(ctx, config.list, call)
 	if err != nil {
 		return fmt.Errorf("CNI network %s: %w", config.list.Name, err)
 	}

@@ -2,9 +2,11 @@ package host
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -15,7 +17,7 @@ func (h *Host) Reboot() {
 	h.Eventually(func() (left error) {
 		entries, err := filepath.Glob("/proc/[0-9]*")
 		for _, entry := range entries {
-			if pid, _ := strconv.Atoi(filepath.Base(entry)); pid > 1 && pid != os.Getpid() && syscall.Kill(pid, syscall.SIGKILL) == nil {
+			if pid, _ := strconv.Atoi(filepath.Base(entry)); pid > 1 && pid != os.Getpid() && h.runs(pid) && syscall.Kill(pid, syscall.SIGKILL) == nil {
 				left = errors.New("process " + entry + " is still there")
 			}
 		}
@@ -26,7 +28,20 @@ func (h *Host) Reboot() {
 		mount -t tmpfs -o mode=755 tmpfs /run
 		mount --make-rshared /run
 		grep -o ' /var/lib/[^ ]*' /proc/self/mounts | sort -r | xargs -r -n 1 umount -l
-		for link in berth0 docker0; do ip link del "$link" 2>/dev/null || true; done
+		for link in berth0 docker0 berth-dns berth-vxlan $(ip -o link | grep -o ' veth[^@]*'); do ip link del "$link" 2>/dev/null || true; done
+		ip route flush proto 190
+		nft flush ruleset
 		for table in filter nat; do iptables -t "$table" -F; iptables -t "$table" -X; done`)
 	h.StartRuntime()
+}
+
+// runs reports whether a process is this machine's. That of AddNode has those in its network, and its containers.
+func (h *Host) runs(pid int) bool {
+	if h.holder == 0 {
+		return true
+	}
+	own, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", h.holder))
+	network, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid))
+	groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	return pid != h.holder && (own != "" && network == own || strings.Contains(string(groups), h.Cgroup+"/"))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -40,6 +41,7 @@ func TestClusterDNS(t *testing.T) {
 		for _, node := range c.nodes {
 			node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\n")
 		}
+		c.b.Write("/etc/resolv.conf", "nameserver 169.254.53.53\nnameserver "+host.LANAddress+"\n")
 	}, func(c *cluster) {
 		h, web := c.h, c.expose("web", "db", nil).Spec.ClusterIP
 		c.expose("db", "db", func(s *v1.ServiceSpec) { s.ClusterIP = v1.ClusterIPNone })
@@ -68,6 +70,15 @@ func TestClusterDNS(t *testing.T) {
 		host.Equal(h, "the host name", h.Evidence.Ask("named", "hostname", "")+".", "primary.db"+suffix)
 		host.Equal(h, "the policy Default", h.Evidence.Ask("plain", "read", "/etc/resolv.conf"), "nameserver "+host.LANAddress+"\n")
 		host.Equal(h, "a link that was turned off", h.Evidence.Ask("plain", "env", "WEB_SERVICE_HOST"), "")
+
+		// A node that names its own agent first resolves Services too, and no question goes round in a circle.
+		h.Contains(c.b.Run("busybox", "nslookup", "web"+suffix, "169.254.53.53"), "Address: "+web)
+		h.Contains(c.b.Run("busybox", "nslookup", "outside"+suffix, "169.254.53.53"), "db.example.org", "Address: 192.0.2.7")
+		h.Contains(c.b.Run("getent", "ahostsv4", "db"+suffix), both...)
+		flows := c.b.Shell("grep -c 'src=169.254.53.53 dst=169.254.53.53' /proc/net/nf_conntrack")
+		if n, err := strconv.Atoi(strings.TrimSpace(flows)); err != nil || n > 100 {
+			t.Errorf("the node has asked itself %s questions", flows)
+		}
 
 		// A neighbour that routes the server's address to a node gets no answer.
 		server := strings.Fields(h.Evidence.Ask("client", "read", "/etc/resolv.conf"))[1]

@@ -118,6 +118,21 @@ func TestAPodIsStoppedOnlyOnceItGetsNoNewConnections(t *testing.T) {
 		name, _ := io.ReadAll(response.Body)
 		host.Equal(h, "the answer on a connection from before", string(name), "first")
 
+		// A static pod is listed under its mirror's UID, and waits all the same.
+		static := hooked("static", "fixed")
+		static.Spec.NodeName = ""
+		c.a.Apply(static)
+		fixed := "http://" + c.expose("fixed", "fixed", nil).Spec.ClusterIP + "/name"
+		c.awaitAnswers(c.a.Get, fixed, "static")
+		c.awaitAnswers(c.c.Get, fixed, "static")
+		c.c.Agent.Signal(syscall.SIGSTOP)
+		c.a.Delete("static")
+		c.AwaitKubectl("get pods -l app=fixed -o yaml", "waits for the nodes")
+		c.awaitError(c.a.Get, fixed, "connection refused")
+		h.Evidence.Expect(0, "static.preStop start")
+		c.c.Agent.Signal(syscall.SIGCONT)
+		h.Evidence.Await("static.preStop start")
+
 		// A dead node holds it up for half of the grace period at most, which it does not lengthen.
 		c.c.Disconnect()
 		began := remove("second", 6)

@@ -1,10 +1,14 @@
 package services
 
 import (
+	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"regexp"
 	"syscall"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -12,7 +16,7 @@ import (
 )
 
 func TestClusterIPs(t *testing.T) {
-	onCluster(t, nil, func(c *cluster) {
+	onCluster(t, func(c *cluster) { checkUpdatesAgainstRewrites(c.h) }, func(c *cluster) {
 		h := c.h
 		web, empty := c.expose("web", "web", nil).Spec.ClusterIP, c.expose("empty", "late", nil).Spec.ClusterIP
 		addresses := c.run(c.server("web-a", "web", c.a), c.server("web-b", "web", c.b), c.server("web-c", "web", c.c), c.server("client", "client", c.b))
@@ -53,6 +57,22 @@ func TestClusterIPs(t *testing.T) {
 		h.Must(err)
 		h.Must(answers(c.from("client"), sticky, next))
 
+		brief := c.expose("brief", "web", func(s *v1.ServiceSpec) {
+			s.SessionAffinity, s.SessionAffinityConfig = v1.ServiceAffinityClientIP, &v1.SessionAffinityConfig{ClientIP: &v1.ClientIPConfig{TimeoutSeconds: new(int32(2))}}
+		}).Spec.ClusterIP
+		remembered := regexp.MustCompile(regexp.QuoteMeta(addresses["client"]) + ` timeout 2s`)
+		for _, want := range []bool{true, false} {
+			h.Eventually(func() error {
+				if want {
+					_, _ = c.from("client")("http://" + brief + "/name")
+				}
+				if remembered.MatchString(c.b.Run("nft", "list", "table", "ip", "berth")) != want {
+					return fmt.Errorf("whether the client is remembered is not %t", want)
+				}
+				return nil
+			})
+		}
+
 		c.Kubectl("delete", "services", "--all")
 		for _, node := range c.nodes {
 			h.Eventually(func() error {
@@ -61,7 +81,7 @@ func TestClusterIPs(t *testing.T) {
 				}
 				return nil
 			})
-			h.Lacks(node.Agent.Output(), "Services do not work", "UDP client")
+			h.Lacks(node.Agent.Output(), "Services do not work", "UDP client", "did not fit the table")
 		}
 	})
 }
@@ -103,6 +123,42 @@ func TestServicesFromOutside(t *testing.T) {
 		h.Run("ip", "route", "add", "192.0.2.99", "via", c.b.IP)
 		c.expose("routed", "web", func(s *v1.ServiceSpec) { s.ExternalIPs = []string{"192.0.2.99"} })
 		c.awaitAnswers(host.Get, "http://192.0.2.99/name", "web-a", "web-c")
+
+		// A flow of datagrams through a node port follows its endpoint, which may be on the node's own network.
+		onHost := c.server("on-host", "moving", c.c)
+		onHost.Spec.HostNetwork = true
+		moving := c.expose("moving", "moving", func(s *v1.ServiceSpec) { s.Type = v1.ServiceTypeNodePort })
+		c.run(onHost)
+		flow, err := net.Dial("udp", fmt.Sprint(c.b.IP, ":", moving.Spec.Ports[1].NodePort))
+		h.Must(err)
+		awaitDatagram(h, flow, "on-host")
+		for _, from := range []client{c.from("client"), c.from("web-c"), c.from("on-host"), c.a.Get} {
+			c.awaitAnswers(from, "http://"+moving.Spec.ClusterIP+"/name", "on-host")
+		}
+		c.Kubectl("label", "pod", "on-host", "app=none", "--overwrite")
+		c.Kubectl("label", "pod", "web-a", "app=moving", "--overwrite")
+		awaitDatagram(h, flow, "web-a")
+
+		// Without a selector, a Service leads to what its Endpoints say, also outside the cluster.
+		server, err := url.Parse(h.ServePeer(host.LANAddress))
+		h.Must(err)
+		manual := c.expose("manual", "", func(s *v1.ServiceSpec) { s.Selector = nil }).Spec.ClusterIP
+		c.KubectlWith(fmt.Sprintf(`{"apiVersion":"v1","kind":"Endpoints","metadata":{"name":"manual"},
+			"subsets":[{"addresses":[{"ip":%q}],"ports":[{"name":"web","port":%s}]}]}`, server.Hostname(), server.Port()), "create", "-f", "-")
+		c.awaitAnswers(c.from("client"), "http://"+manual, c.b.IP)
+
+		h.Contains(c.a.Run("ip", "route", "get", c.pods.Await("client", host.IsReady).Status.PodIP), "dev berth-vxlan")
+	}, "--always-vxlan")
+}
+
+func awaitDatagram(h *host.Host, flow net.Conn, want string) {
+	h.T.Helper()
+	h.Eventually(func() error {
+		answer := make([]byte, 2000)
+		_, sendErr := flow.Write([]byte("who"))
+		h.Must(flow.SetReadDeadline(time.Now().Add(time.Second)))
+		n, err := flow.Read(answer)
+		return errors.Join(sendErr, err, host.Missing(string(answer[:n]), want))
 	})
 }
 
@@ -135,16 +191,30 @@ func TestServicesOutlastFlushesOutagesAndAReboot(t *testing.T) {
 			c.awaitAnswers(c.b.Get, "http://"+other+"/name", "client")
 		}
 
-		h.Eventually(func() error {
-			return host.Missing(c.b.Read(host.RootDir+"/sources/network.json"), other, `"web-c"`, `"client"`)
-		})
+		// An agent that has lost its stored state takes away no rule for a moment.
+		outbound := func() string { return c.a.Run("nft", "-a", "-s", "list", "chain", "ip", "nat", "BERTH-POSTROUTING") }
+		before = outbound()
+		c.a.Agent.Crash(func() { c.a.Run("rm", host.RootDir+"/sources/network.json") })
+		c.awaitAnswers(c.from("web-a"), "http://other/name", "client")
+
+		// Docker's daemon puts its own rules first again when it starts.
+		c.b.StopRuntime(syscall.SIGTERM)
+		c.b.StartRuntime()
+		works()
+
+		for _, node := range []*host.Node{c.a, c.b} {
+			h.Eventually(func() error {
+				stored, _ := node.Try("cat", host.RootDir+"/sources/network.json")
+				return host.Missing(stored, other, `"web-c"`, `"client"`)
+			})
+		}
+		host.Equal(h, "the rules for outbound traffic", outbound(), before)
 		c.Stop(syscall.SIGKILL)
 		c.b.Agent.Crash(func() { c.awaitAnswers(c.from("client"), web, "web-a", "web-c") })
 		works()
-		// This is what a reboot leaves of the node's network.
-		c.b.Agent.Crash(func() {
-			c.b.Shell("nft flush ruleset; ip link del berth-dns; ip link del berth-vxlan; ip route flush proto 190")
-		})
+		// Nobody can be told of a new address, so the pod behind the Service needs its old one.
+		c.a.Agent.Crash(c.a.Reboot)
 		works()
+		c.awaitAnswers(c.from("web-a"), "http://other/name", "client")
 	})
 }
