@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -14,9 +13,6 @@ import (
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/workload"
 )
-
-// reasonLost makes kubectl show a pod that is being deleted as Unknown.
-const reasonLost = "NodeLost"
 
 // evictor removes the pods that may no longer stay on their node.
 type evictor struct {
@@ -42,18 +38,19 @@ type situation struct {
 
 const (
 	// unready is one situation, so a node that goes from not ready to silent does not start over.
-	unready  = "node not ready"
-	stopping = "stop not confirmed"
+	unready   = "node not ready"
+	stopping  = "stop not confirmed"
+	lingering = "marked and not deleted"
 )
 
 // round is the making of one plan. A clock that it does not read is dropped.
 type round struct {
 	*evictor
-	node          *v1.Node
-	now           time.Time
-	before, after clocks
-	plan          reconcile.Plan
-	marks, ends   []reconcile.Write
+	node                 *v1.Node
+	now                  time.Time
+	before, after        clocks
+	plan                 reconcile.Plan
+	marks, ends, unmarks []reconcile.Write
 }
 
 func isUsers(taint v1.Taint) bool { return taint.Effect == v1.TaintEffectNoExecute && !managed(taint) }
@@ -65,13 +62,18 @@ func evicts(node *v1.Node) bool {
 func (e *evictor) Watch(due func(cluster.Key)) {
 	e.monitor.release = due
 	watchNodes(e.state, evicts, due)
+	e.state.Pods.Subscribe(func(old, now *v1.Pod) {
+		if old != nil && markedOnly(old) || now != nil && markedOnly(now) {
+			due(cluster.Key{Name: cluster.Either(old, now).Spec.NodeName})
+		}
+	})
 }
 
 func (e *evictor) Plan(key cluster.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	node := e.state.Nodes.Get(key)
-	if node == nil || !evicts(node) {
+	if node == nil {
 		delete(e.clocks, key.Name)
 		return reconcile.Plan{}
 	}
@@ -81,14 +83,18 @@ func (e *evictor) Plan(key cluster.Key, now time.Time, _ *reconcile.Failure) rec
 		if workload.Finished(pod) && pod.DeletionTimestamp == nil {
 			continue
 		}
+		ends := len(r.ends)
 		if taint := r.expiredTaint(pod); taint != nil && pod.DeletionTimestamp == nil {
 			r.evict(pod, "evicted from node "+node.Name+" by its taint "+taint.ToString())
 		} else if r.outstayedUnready(pod) {
 			r.leaveUnready(pod)
 		}
+		if spared := len(r.ends) == ends; spared && markedOnly(pod) {
+			r.unmark(pod)
+		}
 	}
 	e.clocks[key.Name] = r.after
-	return r.plan.Then(r.marks...).Then(r.ends...)
+	return r.plan.Then(r.marks...).Then(r.ends...).Then(r.unmarks...)
 }
 
 // since starts the clock of a situation, unless it runs.
@@ -176,19 +182,4 @@ func (r *round) evict(pod *v1.Pod, message string) {
 	r.ends = append(r.ends, reconcile.Write{Verb: reconcile.Delete, Object: pod, Note: &reconcile.Note{
 		About: pod, Warning: true, Reason: "TaintManagerEviction", Message: message, FailureReason: "FailedEviction",
 	}})
-}
-
-// mark gives the reason only where no agent is left to speak for the pod.
-func (r *round) mark(pod *v1.Pod, message string) {
-	disrupted := workload.Condition(pod, v1.DisruptionTarget).Status == v1.ConditionTrue
-	if workload.Finished(pod) || disrupted && (!r.silent() || pod.Status.Reason == reasonLost) {
-		return
-	}
-	marked := workload.WithCondition(pod, v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "DeletionByTaintManager", Message: message, LastTransitionTime: metav1.NewTime(r.now),
-	})
-	if r.silent() {
-		marked.Status.Reason, marked.Status.Message = reasonLost, message
-	}
-	r.marks = append(r.marks, reconcile.Write{Verb: reconcile.UpdateStatus, Object: marked, Optional: true})
 }

@@ -134,6 +134,37 @@ func TestOnlyAConflictOnTheReasonDelaysTheDelete(t *testing.T) {
 	}
 }
 
+func TestANodeThatReturnsBetweenTheMarkAndTheDeleteKeepsNoMark(t *testing.T) {
+	inWorld(t, defaults(), withNodes(pod("web", "b")), func(w *world) {
+		w.deleteRefusal = apierrors.NewBadRequest("no")
+		w.until("6m", "a", "c")
+		w.expectDisruption("web", v1.ConditionTrue)
+		w.report("b", isReady(v1.ConditionTrue))
+		w.expectDisruption("web", v1.ConditionFalse)
+		w.expect("5m40s NodeLost web", "6m0s spared web")
+	})
+}
+
+func TestAnothersMarkGoesIfNoDeleteFollows(t *testing.T) {
+	markedBy := func(reason string) func(*v1.Pod) {
+		return func(pod *v1.Pod) {
+			pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: reason}}
+		}
+	}
+	drained := markedBy("EvictionByEvictionAPI")
+	inWorld(t, defaults(), withNodes(), func(w *world) {
+		w.put(pod("forgotten", "a", drained))
+		w.put(pod("deleted", "a", drained, func(pod *v1.Pod) { pod.DeletionTimestamp = &metav1.Time{} }))
+		w.put(pod("pressed", "a", markedBy(v1.PodReasonTerminationByKubelet)))
+		w.until("1m59s", "a")
+		w.expectDisruption("forgotten", v1.ConditionTrue)
+		w.until("2m", "a")
+		w.expectDisruption("forgotten", v1.ConditionFalse)
+		w.expectDisruption("deleted", v1.ConditionTrue)
+		w.expectDisruption("pressed", v1.ConditionTrue)
+	})
+}
+
 func TestANodeThatSaysItIsNotReadyStopsItsPodsItself(t *testing.T) {
 	inWorld(t, defaults(), withNodes(pod("web", "b")), func(w *world) {
 		w.report("b", isReady(v1.ConditionFalse))

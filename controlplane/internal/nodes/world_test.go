@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -20,6 +21,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
+	"berth/controlplane/internal/workload"
 	"berth/internal/backoff"
 )
 
@@ -33,6 +35,8 @@ type world struct {
 	version int
 	// refusals answer the next writes that give a pod the reason NodeLost.
 	refusals []error
+	// deleteRefusal answers every delete.
+	deleteRefusal error
 	// log has what was done to pods, and when: "5m40s delete web".
 	log []string
 }
@@ -134,6 +138,13 @@ func (w *world) expect(want ...string) {
 	w.log = nil
 }
 
+func (w *world) expectDisruption(name string, want v1.ConditionStatus) {
+	w.Helper()
+	if got := workload.Condition(w.state.Pods.Get(cluster.Key{Name: name}), v1.DisruptionTarget).Status; got != want {
+		w.Errorf("the DisruptionTarget of %s after %s: got %q, want %q", name, time.Since(w.began), got, want)
+	}
+}
+
 func (w *world) expectTaints(name, want string) {
 	w.Helper()
 	var taints []string
@@ -157,6 +168,8 @@ func (w *world) Send(_ context.Context, write reconcile.Write) (cluster.Object, 
 	switch {
 	case stored == nil || write.Verb != reconcile.Delete && stored.GetResourceVersion() != object.GetResourceVersion():
 		return nil, apierrors.NewConflict(v1.Resource("any"), object.GetName(), nil)
+	case write.Verb == reconcile.Delete && w.deleteRefusal != nil:
+		return nil, w.deleteRefusal
 	case write.Deletion.Force:
 		note("force")
 		kind.Remove(stored)
@@ -171,7 +184,7 @@ func (w *world) Send(_ context.Context, write reconcile.Write) (cluster.Object, 
 		w.refusals = w.refusals[1:]
 		return nil, err
 	case isPod && pod.Status.Reason != stored.(*v1.Pod).Status.Reason:
-		note(pod.Status.Reason)
+		note(cmp.Or(pod.Status.Reason, "spared"))
 	}
 	w.store(object)
 	return object, nil
