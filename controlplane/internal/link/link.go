@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,9 +51,15 @@ func New(ctx context.Context, config *rest.Config, state *cluster.State) (*Link,
 	if err != nil {
 		return nil, err
 	}
-	events := record.NewBroadcaster(record.WithContext(ctx))
+	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
 	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: core.Events("")})
 	return &Link{state: state, client: core.RESTClient(), metadata: names, events: events}, nil
+}
+
+// spamKey gives each reason its own allowance, so that the many steps of one rollout do not hide why the next began.
+func spamKey(event *v1.Event) string {
+	about := event.InvolvedObject
+	return strings.Join([]string{event.Source.Component, about.Kind, about.Namespace, about.Name, string(about.UID), event.Reason}, "/")
 }
 
 // As returns a Link whose Events name a controller as their source.
