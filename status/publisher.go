@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -134,9 +135,15 @@ func (p *Publisher) Listed(pods []*v1.Pod) {
 
 // Changed takes a new version of a pod.
 func (p *Publisher) Changed(pod *v1.Pod) {
+	// Only word from the node ends a node controller's doubt. Until then, each would undo the other's write without a pause.
+	if slices.ContainsFunc(pod.Status.Conditions, doubtsNode) {
+		p.nodeNews.Ring()
+	}
 	p.remote.put(pod)
 	p.queue.Add(nameOf(pod))
 }
+
+func doubtsNode(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Reason == "NodeNotReady" }
 
 // Deleted takes the last version of a pod.
 func (p *Publisher) Deleted(last *v1.Pod) {
