@@ -39,6 +39,8 @@ type connection struct {
 	config    *rest.Config
 	transport *http.Transport
 	rest      *rest.RESTClient
+	// written is the kubeconfig's time of change from before it was read.
+	written time.Time
 }
 
 // New reads nothing yet: a kubeconfig that is missing or broken fails each call until it is mended.
@@ -90,8 +92,19 @@ func (c *Client) connect() (_ *connection, err error) {
 	return c.current, nil
 }
 
-// checked passes an error on. After a refusal of the credentials, the next call looks for newer ones.
+func (c *Client) outdated() bool {
+	info, err := os.Stat(c.kubeconfig)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return err == nil && c.current != nil && !info.ModTime().Equal(c.current.written)
+}
+
+// checked passes an error on. The next call looks for newer credentials after a refusal of them,
+// and after any failure if the kubeconfig has changed, as it may now name another server or CA.
 func (c *Client) checked(err error) error {
+	if err != nil && c.outdated() {
+		c.Reload()
+	}
 	if apierrors.IsUnauthorized(err) {
 		c.Reload()
 		return fmt.Errorf("the API server does not accept the credentials of %s (%w); renew them, or run berth-agent join again", c.kubeconfig, err)
@@ -100,9 +113,6 @@ func (c *Client) checked(err error) error {
 }
 
 func load(path string) (*rest.Config, error) {
-	if _, err := os.Stat(path); err != nil {
-		return nil, err
-	}
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
 	if err != nil {
 		return nil, err
@@ -115,6 +125,10 @@ func load(path string) (*rest.Config, error) {
 }
 
 func open(path string) (*connection, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
 	config, err := load(path)
 	if err != nil {
 		return nil, err
@@ -147,7 +161,7 @@ func open(path string) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &connection{config: config, transport: transport, rest: client}, nil
+	return &connection{config: config, transport: transport, rest: client, written: info.ModTime()}, nil
 }
 
 // Unreachable tells a failure that says nothing about the request from the API server's verdict on it.
