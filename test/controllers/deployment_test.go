@@ -85,6 +85,7 @@ func TestRolloutsKeepTheirBoundsAndTheirHistory(t *testing.T) {
 
 		host.Equal(h, "the version after undo", c.versionOf(c.rollOut("web", 3, "rollout", "undo")[0]), "")
 		c.awaitSizes("web", map[string]int32{"2": 0, "3": 3})
+		h.Lacks(c.Kubectl("get", "deployment/web", "-o", "jsonpath={.metadata.annotations}"), "io.berth")
 		// The restart rolls over a rollout that is stuck.
 		c.breakImage("web")
 		c.awaitSizes("web", map[string]int32{"2": 0, "3": 3, "4": 1})

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/controlplane/internal/reconcile"
+	"berth/controlplane/internal/workload"
 )
 
 // Kubernetes' reasons for the Progressing condition.
@@ -29,6 +30,9 @@ const (
 func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcile.Plan) {
 	updated := &appsv1.Deployment{ObjectMeta: *r.ObjectMeta.DeepCopy(), Spec: r.Spec, Status: r.counts()}
 	status := &updated.Status
+	// kubectl rollout undo copies a ReplicaSet's annotations to the Deployment.
+	delete(updated.Annotations, completedAnnotation)
+	delete(updated.Annotations, workload.KeepAnnotation)
 	if r.current != nil {
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
 	}
