@@ -3,6 +3,8 @@ package podconfig
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -105,11 +108,17 @@ func (s *apiSource) change(apply func()) {
 
 func (s *apiSource) failed(err error) {
 	s.change(func() {
-		if s.err == nil {
+		if s.err == nil || needsMending(err) && !needsMending(s.err) {
 			s.log.Warn("cannot watch the API server; the pods keep running", "error", err)
 		}
 		s.err, s.overdue = err, true
 	})
+}
+
+// needsMending tells a failure that no waiting ends from the outage that often comes before it.
+func needsMending(err error) bool {
+	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return distrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
 }
 
 // Listed implements apiclient.Observer.
