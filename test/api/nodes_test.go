@@ -39,13 +39,19 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 		} {
 			h.Must(c.getPath(node, path))
 		}
+		// Its routes and its rules for Services follow from these.
+		for _, path := range []string{"/api/v1/nodes", "/api/v1/services", "/apis/discovery.k8s.io/v1/endpointslices", trust.RangesPath} {
+			h.Must(c.getPath(node, path))
+		}
+		c.fails(errorOf(node.CoreV1().Services("default").Create(c.ctx, &v1.Service{ObjectMeta: named("a")}, metav1.CreateOptions{})), apierrors.IsForbidden)
+		c.fails(node.DiscoveryV1().EndpointSlices("default").Delete(c.ctx, "a", metav1.DeleteOptions{}), apierrors.IsForbidden)
 		c.fails(c.getPath(node, in+"pods/missing"), apierrors.IsNotFound)
 		for _, path := range []string{
 			"/api/v1/pods", "/api/v1/pods?fieldSelector=spec.nodeName=b", "/api/v1/pods?fieldSelector=spec.nodeName!=a", "/api/v1/pods?watch=1",
 			"/api/v1/watch/pods", in + "pods?fieldSelector=metadata.name=other", in + "pods/other", in + "pods/other/status", in + "pods/own/log",
 			in + "pods/own/exec", in + "secrets", in + "secrets/other", in + "secrets/missing", in + "configmaps/other",
 			in + "secrets?fieldSelector=metadata.name=other&watch=1", "/api/v1/secrets?fieldSelector=metadata.name=own",
-			"/api/v1/namespaces/kube-system/secrets/own", "/api/v1/nodes", "/api/v1/nodes/b", "/api/v1/nodes/a/proxy/stats", in + "events",
+			"/api/v1/namespaces/kube-system/secrets/own", "/api/v1/nodes/b/proxy/stats", "/api/v1/nodes/a/proxy/stats", in + "events",
 			"/apis/apps/v1/deployments", "/metrics", "/berth/v1/tokens", "/berth/v1/snapshot",
 		} {
 			c.fails(c.getPath(node, path), apierrors.IsForbidden, "system:node:a")
