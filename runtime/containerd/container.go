@@ -147,12 +147,7 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 		return err
 	}
 	r.logs.Keep(log)
-	// Given a file, the shim writes the output itself, so it is kept and never blocks while the agent is down.
-	// For a terminal it takes only a plain path.
-	output := (&url.URL{Scheme: "file", Path: log.Spool()}).String()
-	if log.Terminal {
-		output = log.Spool()
-	}
+	stdout, stderr := outputNames(log)
 	// The shim holds both ends of this pipe, so the container's input stays open.
 	if stdin != "" {
 		if err := unix.Mkfifo(stdin, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
@@ -160,9 +155,21 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 		}
 	}
 	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
-		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: output, Stderr: output, Terminal: log.Terminal,
+		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: log.Terminal,
 	})
 	return err
+}
+
+// outputNames have the shim write the output itself, so it is kept and never blocks while the agent is down.
+// They spell one file in two ways: given one name, the shim closes the file when stdout ends, and loses the rest of stderr.
+func outputNames(log logs.Log) (stdout, stderr string) {
+	spool := log.Spool()
+	// The shim parses the first name as a URL, which a "%" in a plain path can break. For a terminal it takes nothing else.
+	if _, err := url.Parse(spool); err != nil && !log.Terminal {
+		spool = (&url.URL{Scheme: "file", Path: spool}).String()
+		return spool, spool
+	}
+	return spool, "/." + spool
 }
 
 // Signal implements runtime.Containers.

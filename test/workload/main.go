@@ -46,6 +46,7 @@ func main() {
 	needs := flags.String("needs", "", "task: fail unless this file exists")
 	echo := flags.Bool("echo", false, "task: describe the terminal, and copy the input to the output")
 	awaitSize := flags.Bool("await-size", false, "task: describe the terminal once it has a size")
+	mute := flags.Bool("mute", false, "task: close the standard output first")
 	if err := flags.Parse(os.Args[2:]); err != nil {
 		log.Fatal(err)
 	}
@@ -63,6 +64,9 @@ func main() {
 	if os.Args[1] != "run" {
 		w.name += "." + os.Args[1]
 		fmt.Print(*say)
+		if *mute {
+			_ = os.Stdout.Close()
+		}
 		w.say("start")
 		if *gated {
 			if _, err := bufio.NewReader(w).ReadString('\n'); err != nil {
