@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/docker/docker/api/types/container"
@@ -23,6 +24,13 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 		return classify(err)
 	}
 	defer stream.Close()
+	// Docker keeps the stream of a container that has just exited open for a next start, which never comes.
+	if details, err = r.client.ContainerInspect(ctx, id); err != nil {
+		return classify(err)
+	}
+	if !details.State.Running {
+		return errors.New("the container has exited; its output is in its log")
+	}
 	if input {
 		go func() {
 			// Docker takes the end of any other input as a wish to detach, which would lose the answer to it.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"berth/runtime"
 	"berth/test/host"
@@ -55,6 +56,21 @@ func TestStdinOnceEndsWithTheFirstInput(t *testing.T) {
 		h.Must(s.Release(s.ctx, id))
 		h.Must(<-ended)
 		h.Contains(output.String(), "all of it")
+
+		// kubectl run -i comes this late to a short command. Whether that is an error is the back end's choice.
+		late, cancel := context.WithTimeout(s.ctx, 30*time.Second)
+		defer cancel()
+		_ = s.Attach(late, id, runtime.AttachRequest{Stdin: strings.NewReader(""), Stdout: io.Discard, Stderr: io.Discard})
+		host.Equal(h, "an attach after the exit ends by itself", late.Err(), nil)
+
+		id = s.run(s.spec("mute", "task", "--mute", "--gated", "--await-size"))
+		h.Evidence.Await("mute.task start")
+		h.Evidence.Open("mute.task")
+		awaitExit("mute")
+		h.Must(s.Release(s.ctx, id))
+		output.Reset()
+		h.Must(s.Logs(s.ctx, id, runtime.LogRequest{}, &output))
+		host.Equal(h, "standard error after the end of standard output", output.String(), "user 0, no terminal\n")
 	})
 }
 
