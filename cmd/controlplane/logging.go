@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 
 	"k8s.io/klog/v2"
@@ -25,6 +28,31 @@ func setUpLogging(level slog.Level, format string) (*slog.Logger, error) {
 	if level <= slog.LevelDebug {
 		libraryLevel = slog.LevelInfo
 	}
-	klog.SetSlogLogger(newLog(libraryLevel))
+	klog.SetSlogLogger(slog.New(withoutHangUps{newLog(libraryLevel).Handler()}))
 	return newLog(level), nil
+}
+
+// withoutHangUps drops the error that the libraries log when they read a stream that they have closed themselves,
+// as at the end of an ordinary exec or attach.
+type withoutHangUps struct{ slog.Handler }
+
+func (h withoutHangUps) Handle(ctx context.Context, record slog.Record) error {
+	hungUp := false
+	record.Attrs(func(attr slog.Attr) bool {
+		err, _ := attr.Value.Any().(error)
+		hungUp = errors.Is(err, net.ErrClosed)
+		return !hungUp
+	})
+	if hungUp {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h withoutHangUps) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return withoutHangUps{h.Handler.WithAttrs(attrs)}
+}
+
+func (h withoutHangUps) WithGroup(name string) slog.Handler {
+	return withoutHangUps{h.Handler.WithGroup(name)}
 }

@@ -107,6 +107,7 @@ func TestAttach(t *testing.T) {
 		}
 		h.Contains(c.KubectlWith("through the filter", "attach", "-i", "filter"), "through the filter")
 		c.pods.Await("filter", host.InPhase(v1.PodSucceeded))
+		h.Lacks(c.Output(), "use of closed network connection")
 		terminal := c.inTerminal("attach -it shell")
 		// To make a shell draw its prompt, kubectl first sends a size that is one too large.
 		h.Eventually(func() error {
