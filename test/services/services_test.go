@@ -200,6 +200,10 @@ func TestServicesOutlastFlushesOutagesAndAReboot(t *testing.T) {
 		// Docker's daemon puts its own rules first again when it starts.
 		c.b.StopRuntime(syscall.SIGTERM)
 		c.b.StartRuntime()
+		c.b.Run("docker", "run", "-d", "-p", "8099:8080", "-e", "WORKLOAD=dockers", "-v", h.Evidence.Dir+":/evidence", h.Registry.Workload(), "run", "--port=8080")
+		for _, from := range []client{host.Get, c.b.Get, c.from("client"), c.from("web-c")} {
+			c.awaitAnswers(from, "http://"+c.b.IP+":8099/name", "dockers")
+		}
 		works()
 
 		for _, node := range []*host.Node{c.a, c.b} {
