@@ -1,10 +1,15 @@
 GO ?= go
 # How many private test hosts run at once.
 PARALLEL ?= 4
-LINT_VERSION := v2.15.0
-LINT := bin/golangci-lint-$(LINT_VERSION)
+# .ci/run names the same version.
+LINT_VERSION := v2.12.2
+LINT ?= bin/golangci-lint-$(LINT_VERSION)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BUILD := CGO_ENABLED=0 $(GO) build
+# make lint runs vet. Here it would analyse every dependency again.
+TEST := $(GO) test -vet=off
+# Leaving out the other packages saves building etcd and kubectl for the race detector.
+TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
 .PHONY: build demo-programs run test test-unit test-programs test-e2e kubernetes-programs test-interop bench lint docs openapi clean
 
@@ -23,23 +28,25 @@ run:
 
 test: test-unit test-e2e
 
-# Only packages with tests are named, so that the race build leaves out etcd and the API server library.
+# The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 $(GO) test -race $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '^berth/test/')
+	CGO_ENABLED=1 $(TEST) -race -short $$($(TESTED) ./... | grep -v '^berth/test/')
+	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation
 
+# Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
 	@scripts/setup.sh e2e
-	$(BUILD) -o bin/workload ./test/workload
+	$(BUILD) -ldflags=-s -o bin/workload ./test/workload
 	$(BUILD) -o bin/kubectl ./test/kubectl
 	$(BUILD) -o bin/etcd ./test/etcd
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
-HOST_TEST = CGO_ENABLED=0 $(GO) test -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
+HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(GO) list ./test/... | grep -Ev '^berth/test/(interop|bench)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench)$$')
 
 # KUBERNETES_BIN is a folder with unmodified Kubernetes programs.
 kubernetes-programs:
@@ -60,7 +67,7 @@ bench: kubernetes-programs test-programs
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run ./...
 
-$(LINT):
+bin/golangci-lint-$(LINT_VERSION):
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 

@@ -1,12 +1,15 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,12 +29,16 @@ type Registry struct {
 	Address string
 	// Store is the registry itself, for a test that serves it another way as well.
 	Store     http.Handler
+	blobs     registry.BlobPutHandler
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 	standard  string
 }
 
 func newRegistry(h *Host) *Registry {
-	r := &Registry{host: h, Store: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
+	folder := filepath.Join(h.Dir, "blobs")
+	h.Must(os.MkdirAll(folder, 0o700))
+	blobs := registry.NewDiskBlobHandler(folder)
+	r := &Registry{host: h, blobs: blobs.(registry.BlobPutHandler), Store: registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithBlobHandler(blobs))}
 	r.Address = strings.Replace(h.Serve(http.HandlerFunc(r.answer)), "127.0.0.1", "localhost", 1)
 	return r
 }
@@ -53,7 +60,9 @@ func (r *Registry) Build(config registryv1.Config, extra map[string][]byte) regi
 	if config.Entrypoint == nil {
 		config.Entrypoint, config.Cmd = []string{"/workload"}, []string{"run"}
 	}
-	files := map[string][]byte{"/workload": []byte(r.host.Read(Program("workload"))), "/tmp/": nil}
+	workload, err := os.ReadFile(Program("workload"))
+	r.host.Must(err)
+	files := map[string][]byte{"/workload": workload, "/tmp/": nil}
 	maps.Copy(files, extra)
 	image, err := localimage.Build(config, files)
 	r.host.Must(err)
@@ -66,8 +75,23 @@ func (r *Registry) Push(nameAndTag string, config registryv1.Config, extra map[s
 	reference := r.Address + "/" + nameAndTag
 	tag, err := name.NewTag(reference, name.Insecure)
 	r.host.Must(err)
-	r.host.Must(remote.Write(tag, r.Build(config, extra)))
+	image := r.Build(config, extra)
+	r.storeLayers(image)
+	r.host.Must(remote.Write(tag, image))
 	return reference
+}
+
+// storeLayers spares every test an upload, which the registry would copy in memory many times.
+func (r *Registry) storeLayers(image registryv1.Image) {
+	layers, err := image.Layers()
+	r.host.Must(err)
+	for _, layer := range layers {
+		digest, err := layer.Digest()
+		r.host.Must(err)
+		content, err := layer.Compressed()
+		r.host.Must(err)
+		r.host.Must(errors.Join(r.blobs.Put(r.host.T.Context(), "", digest, content), content.Close()))
+	}
 }
 
 // Workload returns the reference of the plain workload image.

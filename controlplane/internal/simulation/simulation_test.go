@@ -26,8 +26,11 @@ func rulesByKind() map[string]kinds.Kind {
 
 func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
 	t.Parallel()
-	rules, totals := rulesByKind(), map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
+	rules, totals, wanted := rulesByKind(), map[string]int{}, *histories
+	if testing.Short() {
+		wanted = min(wanted, 20)
+	}
+	for seed := *firstSeed; seed < *firstSeed+wanted; seed++ {
 		w := newWorld(seed, rules, "")
 		if err := w.play(); err != nil {
 			t.Fatalf("%v; replay it with -seed=%d -histories=1\n%v", err, seed, w.store.history[:min(len(w.store.history), 500)])
@@ -43,8 +46,8 @@ func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
 	}
 	t.Log(totals)
 	for what, total := range totals {
-		if total < int(*histories) && *histories >= 100 {
-			t.Errorf("only %d %s in %d histories", total, what, *histories)
+		if total < int(wanted) && wanted >= 100 {
+			t.Errorf("only %d %s in %d histories", total, what, wanted)
 		}
 	}
 }
