@@ -233,6 +233,10 @@ func (a *agent) reset(ctx context.Context) error {
 	if _, err := podconfig.New(a.sourceOptions()); err != nil {
 		return err
 	}
+	// A reset tells the control plane nothing, so waiting to leave the Services would only use up the grace period.
+	if a.clusterNet != nil {
+		a.clusterNet.DrainTimeout = 0
+	}
 	if err := a.manager.Drain(ctx); err != nil {
 		return errors.New("interrupted before every pod was gone; run reset again to finish")
 	}

@@ -67,7 +67,7 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 		c.awaitAnswer("on-b", "get", "http://"+moved.Status.PodIP+":8080/peer", addresses["on-b"])
 
 		c.a.Agent.Stop(syscall.SIGTERM)
-		c.a.Run(host.Program("berth-agent"), append([]string{"reset"}, c.a.AgentFlags()...)...)
+		h.Lacks(c.a.Run(host.Program("berth-agent"), append([]string{"reset"}, c.a.AgentFlags()...)...), "may still get new connections")
 		left := c.a.Shell("ip -o link; ip route; iptables-save; nft list tables")
 		h.Lacks(strings.ToLower(left), "berth", "10.88.")
 	})
