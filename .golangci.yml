@@ -9,7 +9,7 @@ linters:
   exclusions:
     rules:
       # The API still serves this kind.
-      - {linters: [staticcheck], text: 'SA1019: k8s.io/api/core/v1.Endpoint'}
+      - {linters: [staticcheck], text: 'SA1019: v1\.Endpoint'}
   settings:
     depguard:
       # A trailing $ allows a package without those below it.

@@ -29,9 +29,10 @@ run:
 test: test-unit test-e2e
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
+# Compiling for the detector takes longer than the tests, and a quarter less without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 $(TEST) -race -short $$($(TESTED) ./... | grep -v '^berth/test/')
+	CGO_ENABLED=1 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -v '^berth/test/')
 	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation
 
 # Every test host pulls and unpacks the workload, so it is stripped.
