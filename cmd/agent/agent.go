@@ -19,6 +19,7 @@ import (
 
 	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/control"
+	"berth/cmd/agent/internal/settings"
 	"berth/gc"
 	"berth/internal/apiclient"
 	"berth/internal/backoff"
@@ -46,7 +47,7 @@ const (
 
 // agent is the wiring that running and resetting share.
 type agent struct {
-	settings
+	settings.Settings
 	log     *slog.Logger
 	status  *status.Store
 	metrics *metrics.Metrics
@@ -64,21 +65,21 @@ type agent struct {
 
 // withAgent claims the node for the duration of use.
 func withAgent(args []string, use func(*agent) error) (err error) {
-	s, err := parseFlags(args)
+	s, err := settings.Parse(args)
 	if err != nil {
 		return usageError{err}
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("the agent sets up networks and mounts, so it needs root; run it with sudo")
 	}
-	rootLock, err := node.Lock(filepath.Join(s.root, "agent.lock"), "the root folder "+s.root+"; stop it, or choose another --root-dir")
+	rootLock, err := node.Lock(filepath.Join(s.Root, "agent.lock"), "the root folder "+s.Root+"; stop it, or choose another --root-dir")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, rootLock.Close()) }()
 	// Two agents of one name would each take the other's pods for orphans.
-	nameLock, err := node.Lock(fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(s.nodeName))),
-		"the node name "+s.nodeName+"; stop it, or set --hostname-override")
+	nameLock, err := node.Lock(fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(s.NodeName))),
+		"the node name "+s.NodeName+"; stop it, or set --hostname-override")
 	if err != nil {
 		return err
 	}
@@ -90,51 +91,51 @@ func withAgent(args []string, use func(*agent) error) (err error) {
 	return use(a)
 }
 
-func newAgent(s settings) (a *agent, err error) {
-	a = &agent{settings: s, log: s.logger(), status: &status.Store{}, metrics: metrics.New(), findIP: node.AddressSource(s.nodeIP)}
+func newAgent(s settings.Settings) (a *agent, err error) {
+	a = &agent{Settings: s, log: s.Logger(), status: &status.Store{}, metrics: metrics.New(), findIP: node.AddressSource(s.NodeIP)}
 	// containerd's client has a logger of its own, and repeats there the errors that it returns.
 	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
-	a.node.Name, a.node.Labels, a.node.Spec.Taints, a.node.Status.NodeInfo = s.nodeName, node.Labels(s.nodeName, s.nodeLabels), s.taints, node.Info()
-	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.eviction.Thresholds.Resources(s.root, s.maxPods); err != nil {
+	a.node.Name, a.node.Labels, a.node.Spec.Taints, a.node.Status.NodeInfo = s.NodeName, node.Labels(s.NodeName, s.NodeLabels), s.Taints, node.Info()
+	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.Eviction.Thresholds.Resources(s.Root, s.MaxPods); err != nil {
 		return nil, err
 	}
-	if a.ledger, err = imageledger.Open(filepath.Join(s.root, "pulled-images.json")); err != nil {
+	if a.ledger, err = imageledger.Open(filepath.Join(s.Root, "pulled-images.json")); err != nil {
 		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
 	}
 	a.archivesRead = make(chan struct{})
-	s.imagePolicy.Ledger, s.pulls.Ledger, s.pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
-	owner, layout := runtime.Owner{Node: s.nodeName, Root: s.root}, podfs.Layout{Root: s.root, RunDir: runDir}
+	s.ImagePolicy.Ledger, s.Pulls.Ledger, s.Pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
+	owner, layout := runtime.Owner{Node: s.NodeName, Root: s.Root}, podfs.Layout{Root: s.Root, RunDir: runDir}
 	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log, imageNews: mailbox.NewBell()}
 	a.network = network.New(network.Options{
-		Node: owner.Node, Root: owner.Root, ConfDir: s.cniConfDir, BinDirs: s.cniBinDirs, StateDir: cniStateDir, PodCIDR: s.podCIDR, Log: a.log,
+		Node: owner.Node, Root: owner.Root, ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR, Log: a.log,
 	})
 	var cluster lifecycle.Cluster
-	if s.kubeconfig != "" {
-		a.client = apiclient.New(s.kubeconfig)
+	if s.Kubeconfig != "" {
+		a.client = apiclient.New(s.Kubeconfig)
 		a.clusterNet = a.newClusterNet()
 		cluster = a.clusterNet
 	}
 	a.manager = lifecycle.NewManager(lifecycle.Options{
 		Runtime: a.backend, Network: a.network, Cluster: cluster, Status: a.status, Metrics: a.metrics, Log: a.log,
-		Collector: &gc.Collector{Runtime: a.backend, Network: a.network, Layout: layout, Images: s.imagePolicy, Log: a.log},
-		Owner:     owner, Layout: layout, NodeIP: a.findIP, ResolvConf: s.resolvConf, BackOff: s.backOff, Resync: s.resync,
-		Allocatable: a.node.Status.Allocatable, Eviction: s.eviction, Images: s.pulls,
-		MaxPIDs: max(s.maxPIDs, 0), LogMaxBytes: s.logMaxSize.Value(), LogMaxFiles: s.logMaxFiles,
+		Collector: &gc.Collector{Runtime: a.backend, Network: a.network, Layout: layout, Images: s.ImagePolicy, Log: a.log},
+		Owner:     owner, Layout: layout, NodeIP: a.findIP, ResolvConf: s.ResolvConf, BackOff: s.BackOff, Resync: s.Resync,
+		Allocatable: a.node.Status.Allocatable, Eviction: s.Eviction, Images: s.Pulls,
+		MaxPIDs: max(s.MaxPIDs, 0), LogMaxBytes: s.LogMaxSize.Value(), LogMaxFiles: s.LogMaxFiles,
 	})
 	return a, nil
 }
 
 func (a *agent) sourceOptions() podconfig.Options {
-	return podconfig.Options{NodeName: a.nodeName, StateDir: filepath.Join(a.root, "sources"), Log: a.log}
+	return podconfig.Options{NodeName: a.NodeName, StateDir: filepath.Join(a.Root, "sources"), Log: a.log}
 }
 
 func (a *agent) serve(ctx context.Context) (err error) {
 	options := a.sourceOptions()
-	options.ManifestPath, options.RescanInterval = a.manifestPath, a.fileFrequency
-	options.URL, options.URLHeader, options.PollInterval = a.manifestURL, a.urlHeader, a.httpFrequency
+	options.ManifestPath, options.RescanInterval = a.ManifestPath, a.FileFrequency
+	options.URL, options.URLHeader, options.PollInterval = a.ManifestURL, a.URLHeader, a.HTTPFrequency
 	pods, update := access.Pods{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected()}, a.manager.Update
 	var cluster *member
-	if a.kubeconfig != "" {
+	if a.Kubeconfig != "" {
 		if cluster, err = a.newMember(pods); err != nil {
 			return err
 		}
@@ -147,18 +148,18 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", a.statusAddr)
+	listener, err := net.Listen("tcp", a.StatusAddr)
 	if err != nil {
 		return fmt.Errorf("%w; choose another --status-addr", err)
 	}
-	controlListener, err := control.Listen(a.root)
+	controlListener, err := control.Listen(a.Root)
 	if err != nil {
 		return err
 	}
 	endpoint := status.Endpoint{Store: a.status, Node: a.node, NodeIP: a.findIP, Sources: sources.Reports, Metrics: a.metrics.Registry}
 	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
 	a.status.SetHealth(networkPart, errors.New("not checked yet"))
-	a.log.Info("agent started", "node", a.nodeName, "status", "http://"+listener.Addr().String())
+	a.log.Info("agent started", "node", a.NodeName, "status", "http://"+listener.Addr().String())
 	defer a.log.Info("agent stopped; pods keep running")
 
 	group, ctx := errgroup.WithContext(ctx)
@@ -198,7 +199,7 @@ func (a *agent) importArchives(ctx context.Context) {
 		return
 	}
 	imagearchive.Folder{
-		Path: a.archiveDir, StatePath: filepath.Join(a.root, "imported-images.json"), Rescan: a.resync, Log: a.log,
+		Path: a.ArchiveDir, StatePath: filepath.Join(a.Root, "imported-images.json"), Rescan: a.Resync, Log: a.log,
 		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry, Scanned: sync.OnceFunc(func() { close(a.archivesRead) }),
 		Absent: func(ctx context.Context, reference string) bool {
 			_, err := a.backend.Image(ctx, reference)
@@ -210,9 +211,9 @@ func (a *agent) importArchives(ctx context.Context) {
 const networkPart = "network"
 
 func (a *agent) checkNetwork(ctx context.Context) {
-	retry, failures := backoff.Policy{Start: time.Second, Max: a.resync}, 0
+	retry, failures := backoff.Policy{Start: time.Second, Max: a.Resync}, 0
 	for {
-		wait := a.resync
+		wait := a.Resync
 		err := a.network.Check()
 		if a.status.SetHealth(networkPart, err) && err != nil {
 			a.log.Warn("the pod network is not ready", "error", err)
@@ -240,5 +241,5 @@ func (a *agent) reset(ctx context.Context) error {
 	if err := a.manager.Drain(ctx); err != nil {
 		return errors.New("interrupted before every pod was gone; run reset again to finish")
 	}
-	return errors.Join(a.network.Dismantle(), a.dismantleClusterNet(), runtimeChoiceFile(a.root).Remove())
+	return errors.Join(a.network.Dismantle(), a.dismantleClusterNet(), runtimeChoiceFile(a.Root).Remove())
 }

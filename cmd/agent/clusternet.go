@@ -12,13 +12,13 @@ import (
 	"berth/internal/podfs"
 )
 
-func (a *agent) clusterNetState() string { return filepath.Join(a.root, "sources", "network.json") }
+func (a *agent) clusterNetState() string { return filepath.Join(a.Root, "sources", "network.json") }
 
 func (a *agent) newClusterNet() *clusternet.Member {
 	return clusternet.New(clusternet.Options{
-		Settings: a.clusterNetwork, Client: a.client, Network: a.network, Node: a.nodeName, Standalone: a.podCIDR,
-		StatePath: a.clusterNetState(), Resync: a.resync, Log: a.log,
-		Upstreams: func() []netip.AddrPort { return podfs.NameServers(a.resolvConf) },
+		Settings: a.ClusterNetwork, Client: a.client, Network: a.network, Node: a.NodeName, Standalone: a.PodCIDR,
+		StatePath: a.clusterNetState(), Resync: a.Resync, Log: a.log,
+		Upstreams: func() []netip.AddrPort { return podfs.NameServers(a.ResolvConf) },
 		HasPod: func(address netip.Addr) bool {
 			return slices.ContainsFunc(a.status.Pods(), func(pod *v1.Pod) bool { return pod.Status.PodIP == address.String() })
 		},
@@ -34,7 +34,7 @@ func (a *agent) newClusterNet() *clusternet.Member {
 
 // dismantleClusterNet leaves the kernel alone unless this agent has been in a cluster, as another on the machine may be.
 func (a *agent) dismantleClusterNet() error {
-	if _, err := os.Stat(a.clusterNetState()); err != nil && a.kubeconfig == "" {
+	if _, err := os.Stat(a.clusterNetState()); err != nil && a.Kubeconfig == "" {
 		return nil
 	}
 	return clusternet.Dismantle(a.clusterNetState())

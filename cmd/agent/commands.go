@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"berth/cmd/agent/internal/control"
+	"berth/cmd/agent/internal/settings"
 	"berth/internal/mailbox"
 	"berth/runtime"
 )
@@ -35,8 +36,8 @@ type client struct {
 }
 
 func newClient(usage string) *client {
-	c := &client{FlagSet: newFlagSet("Usage: berth-agent " + usage + "\n"), streams: control.Streams{Stdout: os.Stdout, Stderr: os.Stderr}}
-	c.StringVar(&c.root, "root-dir", defaultRoot, "the agent's root folder")
+	c := &client{FlagSet: settings.NewFlagSet("Usage: berth-agent " + usage + "\n"), streams: control.Streams{Stdout: os.Stdout, Stderr: os.Stderr}}
+	c.StringVar(&c.root, "root-dir", settings.DefaultRoot, "the agent's root folder")
 	return c
 }
 

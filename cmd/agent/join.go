@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"berth/cmd/agent/internal/settings"
 	"berth/internal/credential"
 	"berth/internal/node"
 )
@@ -23,10 +24,10 @@ Usage:
 
 func join(ctx context.Context, args []string) error {
 	var invitation credential.Invitation
-	flags := newFlagSet(joinUsage)
+	flags := settings.NewFlagSet(joinUsage)
 	flags.StringVar(&invitation.Token, "token", "", "a join token")
 	flags.StringVar(&invitation.CAHash, "ca-hash", "", "the hash of the control plane's CA")
-	root := flags.String("root-dir", defaultRoot, "the agent's folder, where the credentials go")
+	root := flags.String("root-dir", settings.DefaultRoot, "the agent's folder, where the credentials go")
 	override := flags.String("hostname-override", "", "the node's name (default: the host name)")
 	if err := flags.Parse(args); err != nil {
 		return usageError{err}
@@ -50,7 +51,7 @@ func join(ctx context.Context, args []string) error {
 		return err
 	}
 	fmt.Printf("Node %s has joined, and its credentials are in %s.\nStart or restart the agent", name, credential.Kubeconfig(*root))
-	if *override != "" || *root != defaultRoot {
+	if *override != "" || *root != settings.DefaultRoot {
 		fmt.Print(", with the same --root-dir and --hostname-override")
 	}
 	fmt.Println(".")

@@ -33,27 +33,27 @@ func (a *agent) newMember(pods access.Pods) (m *member, err error) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	klog.SetLogger(logr.Discard())
 	client := a.client
-	serving := &credential.Serving{Client: client, Node: a.nodeName, CertFile: a.certFile, KeyFile: a.keyFile, Log: a.log}
+	serving := &credential.Serving{Client: client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
 	m = &member{port: agentport.Server{
-		Pods: pods, Guard: agentport.Guard{Client: client, Node: a.nodeName, ClientCAFile: a.clientCAFile},
-		Certificate: serving.Certificate, Node: a.nodeName, Root: a.root, Log: a.log,
+		Pods: pods, Guard: agentport.Guard{Client: client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
+		Certificate: serving.Certificate, Node: a.NodeName, Root: a.Root, Log: a.log,
 	}}
-	if a.port != 0 {
+	if a.Port != 0 {
 		host := ""
-		if a.address.IsValid() {
-			host = a.address.String()
+		if a.Address.IsValid() {
+			host = a.Address.String()
 		}
-		if m.listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(int(a.port)))); err != nil {
+		if m.listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(int(a.Port)))); err != nil {
 			return nil, fmt.Errorf("%w; choose another --port", err)
 		}
 	}
-	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.port)
+	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)
 	m.publisher = status.NewPublisher(status.PublisherOptions{
-		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, RenewEvery: a.renewEvery, Log: a.log,
+		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, RenewEvery: a.RenewEvery, Log: a.log,
 		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
 	})
 	m.reportImages = func(ctx context.Context) { a.backend.followImages(ctx, pods.Connected, m.publisher.SetImages) }
-	m.source = podconfig.APIOptions{Client: client, Cache: a.offlineCache, TokenMaxAge: a.tokenMaxAge, Observer: m.publisher}
+	m.source = podconfig.APIOptions{Client: client, Cache: a.OfflineCache, TokenMaxAge: a.TokenMaxAge, Observer: m.publisher}
 	return m, nil
 }
 

@@ -13,18 +13,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/cmd/agent/internal/settings"
 	"berth/internal/mailbox"
 	"berth/internal/node"
 	"berth/internal/statefile"
 	"berth/runtime"
 	"berth/runtime/containerd"
 	"berth/runtime/docker"
-)
-
-const (
-	runtimeAuto       = "auto"
-	runtimeContainerd = "containerd"
-	runtimeDocker     = "docker"
 )
 
 // candidate is a place where a runtime may be. The chosen one is stored.
@@ -46,7 +41,7 @@ type backend interface {
 // The lifecycle makes no other call until a Watch has succeeded.
 type autoRuntime struct {
 	backend
-	settings settings
+	settings settings.Settings
 	owner    runtime.Owner
 	log      *slog.Logger
 	// imageNews rings when the agent has added or removed an image.
@@ -67,18 +62,18 @@ func (a *autoRuntime) Watch(ctx context.Context, changed func(types.UID)) (<-cha
 func (a *autoRuntime) candidates() []candidate {
 	s := a.settings
 	all := []candidate{
-		{runtimeContainerd, "/run/containerd/containerd.sock"},
-		{runtimeDocker, "/run/docker.sock"},
-		{runtimeDocker, "/var/run/docker.sock"},
+		{settings.RuntimeContainerd, "/run/containerd/containerd.sock"},
+		{settings.RuntimeDocker, "/run/docker.sock"},
+		{settings.RuntimeDocker, "/var/run/docker.sock"},
 	}
-	if s.runtimeSocket != "" {
-		all = []candidate{{runtimeContainerd, s.runtimeSocket}, {runtimeDocker, s.runtimeSocket}}
+	if s.RuntimeSocket != "" {
+		all = []candidate{{settings.RuntimeContainerd, s.RuntimeSocket}, {settings.RuntimeDocker, s.RuntimeSocket}}
 	}
-	wanted := s.runtime
-	if last, found, _ := runtimeChoiceFile(s.root).Load(); found && wanted == runtimeAuto && s.runtimeSocket == "" {
+	wanted := s.Runtime
+	if last, found, _ := runtimeChoiceFile(s.Root).Load(); found && wanted == settings.RuntimeAuto && s.RuntimeSocket == "" {
 		return []candidate{last}
 	}
-	return slices.DeleteFunc(all, func(c candidate) bool { return wanted != runtimeAuto && c.Runtime != wanted })
+	return slices.DeleteFunc(all, func(c candidate) bool { return wanted != settings.RuntimeAuto && c.Runtime != wanted })
 }
 
 // choose takes the first runtime that holds pods of this node, or else the first that answers.
@@ -104,19 +99,19 @@ func (a *autoRuntime) choose(ctx context.Context) error {
 	if a.backend == nil {
 		return fmt.Errorf("%w (%s); start it, or set --runtime and --container-runtime-endpoint", runtime.ErrUnavailable, strings.Join(failures, "; "))
 	}
-	return runtimeChoiceFile(a.settings.root).Save(chosen)
+	return runtimeChoiceFile(a.settings.Root).Save(chosen)
 }
 
 func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, hasPods bool, err error) {
 	if _, err := os.Stat(c.Socket); err != nil {
 		return nil, false, errors.Unwrap(err)
 	}
-	if c.Runtime == runtimeDocker {
+	if c.Runtime == settings.RuntimeDocker {
 		found, err = docker.New(docker.Options{Socket: c.Socket, Owner: a.owner})
 	} else {
 		found, err = containerd.New(containerd.Options{
-			Socket: c.Socket, Owner: a.owner, SandboxDir: filepath.Join(runDir, "sandboxes"), CgroupRoot: a.settings.cgroupRoot,
-			SystemdCgroups: a.settings.cgroupDriver == "systemd" || a.settings.cgroupDriver == "auto" && node.UsesSystemd(),
+			Socket: c.Socket, Owner: a.owner, SandboxDir: filepath.Join(runDir, "sandboxes"), CgroupRoot: a.settings.CgroupRoot,
+			SystemdCgroups: a.settings.CgroupDriver == "systemd" || a.settings.CgroupDriver == "auto" && node.UsesSystemd(),
 			// Docker's folder comes along, so that one CA file serves both runtimes.
 			RegistryDirs: []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"}, Log: a.log,
 		})

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"strings"
@@ -22,7 +22,7 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"--image-gc-high-threshold=50":                  "must not be above",
 		"--container-log-max-files=1":                   "from 2 to",
 	} {
-		_, err := parseFlags(strings.Fields("--hostname-override=node " + args))
+		_, err := Parse(strings.Fields("--hostname-override=node " + args))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
@@ -30,13 +30,13 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 }
 
 func TestFlagsAsPeopleTypeThem(t *testing.T) {
-	s, err := parseFlags([]string{
+	s, err := Parse([]string{
 		"--hostname-override=Web-1", "--container-runtime-endpoint=unix:///run/x.sock", "--registry-mirror=docker.io=https://Mirror.example:5000/hub/",
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := s.nodeName+" "+s.runtimeSocket+" "+s.pulls.Mirrors["docker.io"][0], "web-1 /run/x.sock mirror.example:5000/hub"; got != want {
+	if got, want := s.NodeName+" "+s.RuntimeSocket+" "+s.Pulls.Mirrors["docker.io"][0], "web-1 /run/x.sock mirror.example:5000/hub"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

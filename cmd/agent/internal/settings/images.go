@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"cmp"
@@ -17,44 +17,44 @@ import (
 )
 
 type imageSettings struct {
-	pulls       lifecycle.ImageOptions
-	imagePolicy gc.ImagePolicy
-	archiveDir  string
+	Pulls       lifecycle.ImageOptions
+	ImagePolicy gc.ImagePolicy
+	ArchiveDir  string
 	mirrorFlags []string
 }
 
 func (s *imageSettings) register(flags *pflag.FlagSet) {
-	flags.IntVar(&s.pulls.MaxParallel, "max-parallel-image-pulls", 3, "how many images are pulled at once")
+	flags.IntVar(&s.Pulls.MaxParallel, "max-parallel-image-pulls", 3, "how many images are pulled at once")
 	flags.StringArrayVar(&s.mirrorFlags, "registry-mirror", nil, "`REGISTRY=HOST[/PATH]` to try before that registry; can be repeated")
-	flags.StringVar(&s.archiveDir, "image-archive-dir", "", "folder of image archives to import (default: images in the root folder)")
-	flags.IntVar(&s.imagePolicy.HighPercent, "image-gc-high-threshold", 85, "percent of disk use above which unused images are removed; 100 turns that off")
-	flags.IntVar(&s.imagePolicy.LowPercent, "image-gc-low-threshold", 80, "percent of disk use down to which they are removed")
-	flags.DurationVar(&s.imagePolicy.MinAge, "minimum-image-ttl-duration", 2*time.Minute, "how long after its last use an image is spared")
+	flags.StringVar(&s.ArchiveDir, "image-archive-dir", "", "folder of image archives to import (default: images in the root folder)")
+	flags.IntVar(&s.ImagePolicy.HighPercent, "image-gc-high-threshold", 85, "percent of disk use above which unused images are removed; 100 turns that off")
+	flags.IntVar(&s.ImagePolicy.LowPercent, "image-gc-low-threshold", 80, "percent of disk use down to which they are removed")
+	flags.DurationVar(&s.ImagePolicy.MinAge, "minimum-image-ttl-duration", 2*time.Minute, "how long after its last use an image is spared")
 }
 
 func (s *imageSettings) complete(root string) (err error) {
-	if s.pulls.MaxParallel < 1 {
+	if s.Pulls.MaxParallel < 1 {
 		return errors.New("--max-parallel-image-pulls must be at least 1")
 	}
-	if low, high := s.imagePolicy.LowPercent, s.imagePolicy.HighPercent; low < 0 || low > high || high > 100 {
+	if low, high := s.ImagePolicy.LowPercent, s.ImagePolicy.HighPercent; low < 0 || low > high || high > 100 {
 		return errors.New("the image GC thresholds are percentages, and --image-gc-low-threshold must not be above --image-gc-high-threshold")
 	}
-	s.pulls.Mirrors = map[string][]string{}
+	s.Pulls.Mirrors = map[string][]string{}
 	for i, mirror := range s.mirrorFlags {
 		registry, prefix, _ := strings.Cut(strings.ToLower(mirror), "=")
 		prefix = strings.TrimSuffix(strings.TrimPrefix(prefix, "https://"), "/")
 		if !isRegistry(registry) || !isRegistry(prefix) || strings.Contains(registry, "/") {
 			return fmt.Errorf("--registry-mirror number %d is not valid; write it as docker.io=mirror.example.com[:PORT][/PATH]", i+1)
 		}
-		s.pulls.Mirrors[registry] = append(s.pulls.Mirrors[registry], prefix)
+		s.Pulls.Mirrors[registry] = append(s.Pulls.Mirrors[registry], prefix)
 	}
 	// A systemd unit has no HOME unless it names a user.
 	home, _ := os.UserHomeDir()
-	s.pulls.DockerConfigs = []string{
+	s.Pulls.DockerConfigs = []string{
 		filepath.Join(root, "config.json"),
 		filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(home, "/root"), ".docker")), "config.json"),
 	}
-	s.archiveDir, err = filepath.Abs(cmp.Or(s.archiveDir, filepath.Join(root, "images")))
+	s.ArchiveDir, err = filepath.Abs(cmp.Or(s.ArchiveDir, filepath.Join(root, "images")))
 	return err
 }
 

@@ -1,4 +1,4 @@
-package main
+package settings
 
 import (
 	"errors"
@@ -16,12 +16,12 @@ import (
 
 // networkSettings concern a cluster's network.
 type networkSettings struct {
-	clusterNetwork clusternet.Settings
+	ClusterNetwork clusternet.Settings
 	nameServers    []string
 }
 
 func (s *networkSettings) register(flags *pflag.FlagSet) {
-	n := &s.clusterNetwork
+	n := &s.ClusterNetwork
 	flags.StringVar((*string)(&n.Mode), "cluster-network", string(clusternet.Auto), "run routes, Services and DNS: on, off, or auto, which is on with Berth's control plane")
 	flags.BoolVar(&n.AlwaysTunnel, "always-vxlan", false, "use VXLAN even to nodes on the same link, as most clouds need; set it on every node")
 	flags.StringSliceVar(&s.nameServers, "cluster-dns", nil, "addresses of the cluster's name servers (default: the agent's own, if it runs the cluster's network)")
@@ -31,7 +31,7 @@ func (s *networkSettings) register(flags *pflag.FlagSet) {
 }
 
 func (s *networkSettings) complete() error {
-	n := &s.clusterNetwork
+	n := &s.ClusterNetwork
 	n.Mode, n.Domain = clusternet.Mode(strings.ToLower(string(n.Mode))), strings.ToLower(strings.TrimSuffix(n.Domain, "."))
 	switch {
 	case !slices.Contains([]clusternet.Mode{clusternet.Auto, clusternet.On, clusternet.Off}, n.Mode):
