@@ -8,7 +8,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -81,11 +84,18 @@ func serveTerm(ctx context.Context, config Config, leases coordinationv1.LeasesG
 
 // lead starts from an empty state, so nothing of an earlier term is left.
 func lead(ctx context.Context, config Config) error {
-	state := cluster.NewState()
-	api, err := link.New(ctx, config.API, state)
+	core, err := corev1.NewForConfig(config.API)
 	if err != nil {
 		return err
 	}
+	names, err := metadata.NewForConfig(config.API)
+	if err != nil {
+		return err
+	}
+	state := cluster.NewState()
+	api := link.New(ctx, link.Clients{
+		REST: core.RESTClient(), Scheme: scheme.Scheme, Metadata: names, Events: &corev1.EventSinkImpl{Interface: core.Events("")},
+	}, state)
 	loops := newLoops(state, config.Settings, func(name string) (reconcile.Syncer, *slog.Logger) {
 		return reconcile.Syncer{State: state, Env: api.As(name)}, config.Log.With("controller", name)
 	})

@@ -24,7 +24,7 @@ func (l *Link) confirmReleased(ctx context.Context, owner cluster.Object) error 
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
 			resource := kind.Resource().GroupVersion().WithResource(kind.Resource().Plural)
-			stored, err := l.metadata.Resource(resource).Namespace(owner.GetNamespace()).List(ctx, metav1.ListOptions{})
+			stored, err := l.clients.Metadata.Resource(resource).Namespace(owner.GetNamespace()).List(ctx, metav1.ListOptions{})
 			if err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"berth/controlplane/internal/cluster"
@@ -38,10 +39,7 @@ func TestADependentThatOnlyTheStoreKnowsHoldsItsOwner(t *testing.T) {
 			_ = json.NewEncoder(w).Encode(list)
 		}))
 		t.Cleanup(server.Close)
-		link, err := New(t.Context(), &rest.Config{Host: server.URL, QPS: -1}, state)
-		if err != nil {
-			t.Fatal(err)
-		}
+		link := New(t.Context(), Clients{Metadata: metadata.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1})}, state)
 		owner := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "owner", UID: "1", DeletionTimestamp: new(metav1.Now()), Finalizers: []string{c.finalizer}}}
 		if _, err := link.Send(t.Context(), reconcile.Write{Verb: reconcile.ConfirmReleased, Object: owner}); apierrors.IsConflict(err) != c.held || !c.held && err != nil {
 			t.Errorf("%+v: got %v", c, err)

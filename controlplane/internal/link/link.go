@@ -14,9 +14,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
@@ -32,28 +31,28 @@ const (
 	maxWritesAtOnce = 32
 )
 
+// Clients are the ways to the API.
+type Clients struct {
+	// REST and Scheme know every kind of the state.
+	REST     rest.Interface
+	Scheme   *runtime.Scheme
+	Metadata metadata.Interface
+	Events   record.EventSink
+}
+
 // Link implements reconcile.Env.
 type Link struct {
 	state    *cluster.State
-	client   rest.Interface
-	metadata metadata.Interface
+	clients  Clients
 	events   record.EventBroadcaster
 	recorder record.EventRecorder
 }
 
 // New returns a Link whose Events are recorded until ctx ends.
-func New(ctx context.Context, config *rest.Config, state *cluster.State) (*Link, error) {
-	core, err := corev1.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	names, err := metadata.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
+func New(ctx context.Context, clients Clients, state *cluster.State) *Link {
 	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
-	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: core.Events("")})
-	return &Link{state: state, client: core.RESTClient(), metadata: names, events: events}, nil
+	events.StartRecordingToSink(clients.Events)
+	return &Link{state: state, clients: clients, events: events}
 }
 
 // spamKey gives each reason its own allowance, so that the many steps of one rollout do not hide why the next began.
@@ -64,12 +63,12 @@ func spamKey(event *v1.Event) string {
 
 // As returns a Link whose Events name a controller as their source.
 func (l Link) As(controller string) *Link {
-	l.recorder = l.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: controller})
+	l.recorder = l.events.NewRecorder(l.clients.Scheme, v1.EventSource{Component: controller})
 	return &l
 }
 
 func (l *Link) request(verb string, resource cluster.Resource, namespace string) *rest.Request {
-	return l.client.Verb(verb).AbsPath(resource.Prefix()).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Plural)
+	return l.clients.REST.Verb(verb).AbsPath(resource.Prefix()).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Plural)
 }
 
 func (l *Link) about(verb string, object cluster.Object) *rest.Request {
