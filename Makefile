@@ -32,13 +32,14 @@ test: test-unit test-e2e
 # Compiling for the detector takes longer than the tests, and a quarter less without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -v '^berth/test/')
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -v '^berth/test/')
 	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
 	@scripts/setup.sh e2e
 	$(BUILD) -ldflags=-s -o bin/workload ./test/workload
+	$(BUILD) -ldflags=-s -o bin/grpchealth ./test/grpchealth
 	$(BUILD) -o bin/kubectl ./test/kubectl
 	$(BUILD) -o bin/etcd ./test/etcd
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -36,7 +37,13 @@ func TestReadinessByEachKindOfProbe(t *testing.T) {
 			container := webContainer(h, name)
 			container.Env = append(container.Env, v1.EnvVar{Name: "HEALTH_FILE", Value: "/tmp/healthy"})
 			container.ReadinessProbe, probe.FailureThreshold = probe, 2
-			h.Apply(h.Pod(name, container))
+			pod := h.Pod(name, container)
+			if probe.GRPC != nil {
+				program := map[string][]byte{"/grpchealth": []byte(h.Read(host.Program("grpchealth")))}
+				image := h.Registry.Push("grpchealth:1", registryv1.Config{Entrypoint: []string{"/grpchealth"}}, program)
+				pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: "server", Image: image})
+			}
+			h.Apply(pod)
 		}
 		h.AwaitStatus("/pods", "the command exited with code 1", ":8080/read: status 500", ":9090: connect: connection refused", ":9091: NOT_SERVING")
 		for _, phase := range []struct {

@@ -12,6 +12,9 @@ import (
 // patience bounds every wait. It is generous, as a test that passes never spends it.
 const patience = 45 * time.Second
 
+// A long wait looks less often, which leaves the processor to the programs under test.
+const minPoll, maxPoll = 20 * time.Millisecond, 100 * time.Millisecond
+
 // Must ends the test on an error.
 func (h *Host) Must(err error) {
 	h.T.Helper()
@@ -23,16 +26,18 @@ func (h *Host) Must(err error) {
 // Eventually waits until check returns nil. It is for state that announces no change, such as an HTTP endpoint.
 func (h *Host) Eventually(check func() error) {
 	h.T.Helper()
-	ticker := time.NewTicker(20 * time.Millisecond)
+	ticker := time.NewTicker(minPoll)
 	defer ticker.Stop()
-	for deadline := time.Now().Add(patience); ; <-ticker.C {
+	for start := time.Now(); ; <-ticker.C {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		waited := time.Since(start)
+		if waited > patience {
 			h.T.Fatalf("still after %s: %v", patience, err)
 		}
+		ticker.Reset(min(max(waited/5, minPoll), maxPoll))
 	}
 }
 

@@ -66,7 +66,7 @@ func Main(m *testing.M) int {
 	if err == nil {
 		defer func() { _ = os.RemoveAll(bin) }()
 		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("workload", "test/workload"),
-			build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
+			build("grpchealth", "test/grpchealth"), build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
 			build("berth-controlplane", "cmd/controlplane"), build("kubectl", "test/kubectl"), build("etcd", "test/etcd"))
 	}
 	if err != nil {

@@ -1,22 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"log"
 	"net"
 	"os"
 	"sync"
-
-	"google.golang.org/grpc"
-	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 )
 
 const healthFile = "/tmp/healthy"
 
-// health shows in a way for each kind of probe: a file, TCP port 9090, and gRPC service "app" on port 9091.
+// health shows to probes as a file and as TCP port 9090.
 type health struct {
-	healthv1.UnimplementedHealthServer
 	mu   sync.Mutex
 	port net.Listener
 }
@@ -29,22 +23,4 @@ func (h *health) set(healthy bool) (err error) {
 	}
 	h.port, err = net.Listen("tcp", ":9090")
 	return errors.Join(err, os.WriteFile(healthFile, nil, 0o644))
-}
-
-func (h *health) Check(_ context.Context, request *healthv1.HealthCheckRequest) (*healthv1.HealthCheckResponse, error) {
-	if _, err := os.Stat(healthFile); err != nil || request.GetService() != "app" {
-		return &healthv1.HealthCheckResponse{Status: healthv1.HealthCheckResponse_NOT_SERVING}, nil
-	}
-	return &healthv1.HealthCheckResponse{Status: healthv1.HealthCheckResponse_SERVING}, nil
-}
-
-// serveGRPC leaves the port to whichever container of the pod takes it first.
-func (h *health) serveGRPC() {
-	listener, err := net.Listen("tcp", ":9091")
-	if err != nil {
-		return
-	}
-	server := grpc.NewServer()
-	healthv1.RegisterHealthServer(server, h)
-	go func() { log.Fatal(server.Serve(listener)) }()
 }

@@ -124,12 +124,10 @@ func serve(w witness, port string) {
 	if port != "" {
 		addresses["tcp"] = ":" + port
 	}
-	health := &health{}
 	if port != "" {
-		health.serveGRPC()
 		answerDatagrams(w.name, port)
 	}
-	handler := newHandler(w, health)
+	handler := newHandler(w, &health{})
 	for network, address := range addresses {
 		listener, err := net.Listen(network, address)
 		if err != nil {
