@@ -1,6 +1,6 @@
 version: "2"
 run:
-  timeout: 15m
+  timeout: 30m
 formatters:
   enable: [gofmt]
 linters:
