@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
+	"berth/internal/backoff"
 	"berth/runtime"
 )
 
@@ -65,7 +66,7 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 func (r *Runtime) killExec(ctx context.Context, id, execID string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	command, err := r.client.ContainerExecInspect(ctx, execID)
+	command, err := r.awaitExecStart(ctx, execID)
 	if err != nil || !command.Running || command.Pid == 0 {
 		return
 	}
@@ -77,6 +78,21 @@ func (r *Runtime) killExec(ctx context.Context, id, execID string) {
 	defer func() { _ = process.Release() }()
 	if groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", command.Pid)); err == nil && strings.Contains(string(groups), id) {
 		_ = process.Kill()
+	}
+}
+
+// awaitExecStart waits until a command has a process ID or has failed to start. The process may run before
+// Docker knows its ID, and no event tells when it does.
+func (r *Runtime) awaitExecStart(ctx context.Context, execID string) (container.ExecInspect, error) {
+	pause := backoff.Policy{Start: 5 * time.Millisecond, Max: 200 * time.Millisecond}
+	for looks := 1; ; looks++ {
+		command, err := r.client.ContainerExecInspect(ctx, execID)
+		if err != nil || command.Pid != 0 || command.ExitCode != 0 {
+			return command, err
+		}
+		if err := backoff.Wait(ctx, pause.Delay(looks)); err != nil {
+			return command, err
+		}
 	}
 }
 
