@@ -29,7 +29,7 @@ run:
 test: test-unit test-e2e
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
-# Compiling for the detector takes longer than the tests, and a quarter less without inlining.
+# Compiling for the detector takes longer than the tests, and is quicker without inlining.
 test-unit:
 	@scripts/setup.sh unit
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -v '^berth/test/')

@@ -123,8 +123,6 @@ func serve(w witness, port string) {
 	addresses := map[string]string{"unix": socket}
 	if port != "" {
 		addresses["tcp"] = ":" + port
-	}
-	if port != "" {
 		answerDatagrams(w.name, port)
 	}
 	handler := newHandler(w, &health{})
