@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -156,17 +155,17 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	endpoint := status.Endpoint{Store: a.status, Node: a.node, NodeIP: a.findIP, Sources: sources.Reports, Metrics: a.metrics.Registry}
+	routes := a.statusRoutes(pods, sources.Reports)
 	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
 	a.status.SetHealth(networkPart, errors.New("not checked yet"))
 	a.log.Info("agent started", "node", a.NodeName, "status", "http://"+listener.Addr().String())
 	defer a.log.Info("agent stopped; pods keep running")
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return a.serveHTTP(ctx, listener, endpoint.Handler()) })
+	group.Go(func() error { return a.serveStatus(ctx, listener, routes) })
 	group.Go(func() error { return commands.Serve(ctx, controlListener) })
 	if cluster != nil {
-		group.Go(func() error { return cluster.run(ctx, endpoint.Handler()) })
+		group.Go(func() error { return cluster.run(ctx, routes) })
 		group.Go(func() error { a.clusterNet.Run(ctx); return nil })
 	}
 	for _, loop := range []func(context.Context){
@@ -178,18 +177,6 @@ func (a *agent) serve(ctx context.Context) (err error) {
 		})
 	}
 	return group.Wait()
-}
-
-func (a *agent) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
-	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }
 
 func (a *agent) importArchives(ctx context.Context) {

@@ -49,6 +49,7 @@ type Settings struct {
 	limitSettings
 	clusterSettings
 	networkSettings
+	endpointSettings
 
 	CgroupDriver  string
 	ManifestPath  string
@@ -62,7 +63,6 @@ type Settings struct {
 	Runtime       string
 	RuntimeSocket string
 	CgroupRoot    string
-	StatusAddr    string
 	CNIConfDir    string
 	CNIBinDirs    []string
 	PodCIDR       netip.Prefix
@@ -100,7 +100,6 @@ func Parse(args []string) (Settings, error) {
 	flags.StringVar(&s.RuntimeSocket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
 	flags.StringVar(&s.CgroupRoot, "cgroup-root", "/berth", "cgroup under which containers run on containerd")
 	flags.StringVar(&s.CgroupDriver, "cgroup-driver", "auto", "auto, cgroupfs or systemd, on containerd; Docker uses its daemon's")
-	flags.StringVar(&s.StatusAddr, "status-addr", "127.0.0.1:10255", "address of the read-only status endpoint")
 	flags.StringVar(&s.CNIConfDir, "cni-conf-dir", "/etc/cni/net.d", "folder of CNI configurations; if it has none, the built-in bridge is used")
 	flags.StringSliceVar(&s.CNIBinDirs, "cni-bin-dir", []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}, "folders of CNI plugins")
 	flags.TextVar(&s.PodCIDR, "pod-cidr", netip.MustParsePrefix("10.87.0.0/16"), "IPv4 `range` of the built-in bridge")
@@ -108,6 +107,7 @@ func Parse(args []string) (Settings, error) {
 	flags.DurationVar(&s.BackOff.Start, "backoff-start", 10*time.Second, "first delay between restarts of a container, and between failed pulls")
 	flags.DurationVar(&s.BackOff.Max, "backoff-max", 5*time.Minute, "longest such delay")
 	flags.DurationVar(&s.Resync, "sync-frequency", time.Minute, "how often pods, leftovers and firewall rules are checked, as insurance")
+	s.endpointSettings.register(flags)
 	s.clusterSettings.register(flags)
 	s.networkSettings.register(flags)
 	s.imageSettings.register(flags)
