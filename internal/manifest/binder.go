@@ -4,14 +4,19 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/spelling"
+	"berth/internal/yamltree"
 )
 
 // binder fills Kubernetes types from a syntax tree. The usual route through JSON loses line numbers,
@@ -68,8 +73,8 @@ func (b *binder) decode(node *yaml.Node, target reflect.Value) bool {
 }
 
 func (b *binder) bind(node *yaml.Node, at *field.Path, target reflect.Value) {
-	node = followAlias(node)
-	if !b.spend(node, 0) || isNull(node) {
+	node = yamltree.FollowAlias(node)
+	if !b.spend(node, 0) || yamltree.IsNull(node) {
 		return
 	}
 	switch target.Type() {
@@ -99,7 +104,7 @@ func (b *binder) bind(node *yaml.Node, at *field.Path, target reflect.Value) {
 
 func (b *binder) bindList(node *yaml.Node, at *field.Path, target reflect.Value) {
 	if node.Kind != yaml.SequenceNode {
-		b.fail(node, at, "expected a list, found "+describe(node))
+		b.fail(node, at, "expected a list, found "+yamltree.Describe(node))
 		return
 	}
 	target.Set(reflect.MakeSlice(target.Type(), 0, 0))
@@ -108,7 +113,7 @@ func (b *binder) bindList(node *yaml.Node, at *field.Path, target reflect.Value)
 		if b.aborted {
 			return
 		}
-		if isNull(item) && target.Type().Elem().Kind() != reflect.String {
+		if yamltree.IsNull(item) && target.Type().Elem().Kind() != reflect.String {
 			b.fail(item, at.Index(i), "is empty; fill it in or remove it")
 			continue
 		}
@@ -122,7 +127,7 @@ func (b *binder) bindList(node *yaml.Node, at *field.Path, target reflect.Value)
 
 func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Value) {
 	if node.Kind != yaml.MappingNode {
-		b.fail(node, at, "expected an object with fields, found "+describe(node))
+		b.fail(node, at, "expected an object with fields, found "+yamltree.Describe(node))
 		return
 	}
 	if target.Kind() == reflect.Map {
@@ -144,19 +149,17 @@ func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Valu
 			at := at.Child(entry.key.Value)
 			b.lines[at.String()] = entry.key.Line
 			b.bind(entry.value, at, member)
-		} else if node.Style&yaml.FlowStyle != 0 && isNull(entry.value) && entry.value.Value == "" {
+		} else if node.Style&yaml.FlowStyle != 0 && yamltree.IsNull(entry.value) && entry.value.Value == "" {
 			// The rest of a value after a comma, as in {value: hunter,2}, arrives as a key. It may be a secret.
 			b.fail(entry.key, at, "has text that is not a field; write name: value, and put a value that holds a comma in quotes")
-		} else if fieldLike.MatchString(entry.key.Value) {
-			b.fail(entry.key, at.Child(entry.key.Value), "unknown field; "+suggest(entry.key.Value, members))
+		} else if spelling.IsName(entry.key.Value) {
+			b.fail(entry.key, at.Child(entry.key.Value), "unknown field; "+spelling.Suggest(entry.key.Value, slices.Collect(maps.Keys(members)), "check its spelling and indentation"))
 		} else {
 			// Text such as value:hunter2, without the space, arrives as a key. It must not be quoted.
 			b.fail(entry.key, at, "has a key that is not a field name; write each field as name: value, with a space")
 		}
 	}
 }
-
-var fieldLike = regexp.MustCompile(`^[\pL\pN_ -]{1,64}$`)
 
 func collectMembers(target reflect.Value, members map[string]reflect.Value) {
 	for member, value := range target.Fields() {
@@ -179,15 +182,15 @@ func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
 	var merged []*yaml.Node
 	firstLine := map[string]int{}
 	for i := 0; i+1 < len(node.Content); i += 2 {
-		key, value := followAlias(node.Content[i]), node.Content[i+1]
+		key, value := yamltree.FollowAlias(node.Content[i]), node.Content[i+1]
 		line, repeated := firstLine[key.Value]
 		switch {
 		case !b.spend(key, depth):
 			return nil
 		case key.Kind != yaml.ScalarNode:
-			b.fail(key, at, "has "+describe(key)+" as a key; is a template such as {{ name }} left unfilled?")
-		case key.ShortTag() == "!!merge" && followAlias(value).Kind == yaml.SequenceNode:
-			merged = append(merged, followAlias(value).Content...)
+			b.fail(key, at, "has "+yamltree.Describe(key)+" as a key; is a template such as {{ name }} left unfilled?")
+		case key.ShortTag() == "!!merge" && yamltree.FollowAlias(value).Kind == yaml.SequenceNode:
+			merged = append(merged, yamltree.FollowAlias(value).Content...)
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, value)
 		case repeated:
@@ -198,8 +201,8 @@ func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
 		}
 	}
 	for _, source := range merged {
-		if source = followAlias(source); source.Kind != yaml.MappingNode {
-			b.fail(source, at, "<< can merge only objects, found "+describe(source))
+		if source = yamltree.FollowAlias(source); source.Kind != yaml.MappingNode {
+			b.fail(source, at, "<< can merge only objects, found "+yamltree.Describe(source))
 		} else if b.spend(source, depth) {
 			for _, entry := range b.entries(source, at, depth+1) {
 				if _, overridden := firstLine[entry.key.Value]; !overridden {
@@ -213,7 +216,7 @@ func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
 }
 
 func (b *binder) bindScalar(node *yaml.Node, at *field.Path, target reflect.Value) {
-	found := describe(node)
+	found := yamltree.Describe(node)
 	switch target.Kind() {
 	case reflect.Bool:
 		// Decode also knows yes, no, on and off, which Kubernetes accepts.
@@ -234,7 +237,7 @@ func (b *binder) bindScalar(node *yaml.Node, at *field.Path, target reflect.Valu
 }
 
 func (b *binder) bindText(node *yaml.Node, at *field.Path, target reflect.Value) {
-	switch found := describe(node); {
+	switch found := yamltree.Describe(node); {
 	case found != "text":
 		b.fail(node, at, "expected text, found "+found+"; put it in quotes")
 	case node.Style&yaml.TaggedStyle != 0 && node.ShortTag() != "!!str":
@@ -252,7 +255,7 @@ func (b *binder) bindText(node *yaml.Node, at *field.Path, target reflect.Value)
 
 func wholeNumber(node *yaml.Node) (value int64, whole bool) {
 	var fraction float64
-	if describe(node) != "a number" || node.Decode(&value) != nil || node.Decode(&fraction) != nil {
+	if yamltree.Describe(node) != "a number" || node.Decode(&value) != nil || node.Decode(&fraction) != nil {
 		return 0, false
 	}
 	return value, float64(value) == fraction
@@ -269,7 +272,7 @@ func (b *binder) bindCustom(node *yaml.Node, at *field.Path, target json.Unmarsh
 		expected = "a quantity, such as 500m or 64Mi"
 	}
 	if node.Kind != yaml.ScalarNode || isQuantity && (len(node.Value) > 64 || hugeExponent.MatchString(node.Value)) {
-		b.fail(node, at, "expected "+expected+", found "+describe(node))
+		b.fail(node, at, "expected "+expected+", found "+yamltree.Describe(node))
 		return
 	}
 	raw, err := json.Marshal(node.Value)

@@ -2,7 +2,6 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"berth/internal/podspec"
+	"berth/internal/yamltree"
 )
 
 // Limits on one file or URL body.
@@ -22,8 +22,8 @@ const (
 	MaxBytes = 4 << 20
 	MaxPods  = 1000
 	// maxValues counts values after aliases are expanded, which is what stops an alias bomb.
-	maxValues = 500_000
-	maxDepth  = 64
+	maxValues = yamltree.MaxValues
+	maxDepth  = yamltree.MaxDepth
 	// maxProblems keeps an error readable.
 	maxProblems = 10
 )
@@ -52,15 +52,7 @@ func parse(data []byte) (Objects, error) {
 	if len(data) > MaxBytes {
 		return Objects{}, ErrTooLarge
 	}
-	text, err := toUTF8(data)
-	if err != nil {
-		return Objects{}, err
-	}
-	// The parser builds its whole tree before any value is counted, at some 200 bytes each.
-	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > maxValues {
-		return Objects{}, fmt.Errorf("more than the limit of %d values, counted as lines and commas; split the manifest", maxValues)
-	}
-	documents, err := splitDocuments(text)
+	documents, err := yamltree.Parse(data)
 	if err != nil {
 		return Objects{}, err
 	}
@@ -84,9 +76,9 @@ type reader struct {
 
 // object reads a document, or an item of a list of the kind inList.
 func (r *reader) object(node *yaml.Node, inList string) {
-	node = followAlias(node)
+	node = yamltree.FollowAlias(node)
 	if node.Kind != yaml.MappingNode {
-		r.fail(node, nil, "expected an object with apiVersion and kind, found "+describe(node))
+		r.fail(node, nil, "expected an object with apiVersion and kind, found "+yamltree.Describe(node))
 		return
 	}
 	r.lines = map[string]int{}
@@ -97,9 +89,9 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	for _, entry := range r.entries(node, nil, 0) {
 		switch entry.key.Value {
 		case "apiVersion":
-			header.APIVersion = followAlias(entry.value).Value
+			header.APIVersion = yamltree.FollowAlias(entry.value).Value
 		case "kind":
-			header.Kind = followAlias(entry.value).Value
+			header.Kind = yamltree.FollowAlias(entry.value).Value
 		}
 	}
 	isList := inList == "" && (header.Kind == "List" || header.Kind == "PodList")
@@ -129,7 +121,7 @@ func (r *reader) list(node *yaml.Node, kind string) {
 	}
 	// A list that was cut off before its first item must not read as "no pods".
 	itemsWritten := slices.ContainsFunc(r.entries(node, nil, 0), func(e entry) bool {
-		return e.key.Value == "items" && (!isNull(e.value) || e.value.Value == "null")
+		return e.key.Value == "items" && (!yamltree.IsNull(e.value) || e.value.Value == "null")
 	})
 	if r.decode(node, reflect.ValueOf(&list).Elem()) && !itemsWritten {
 		r.fail(node, field.NewPath("items"), "is missing; to run no pods, write items: []")

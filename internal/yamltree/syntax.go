@@ -1,4 +1,4 @@
-package manifest
+package yamltree
 
 import (
 	"bytes"
@@ -13,8 +13,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// splitDocuments parses text into one tree for each document that has content.
-func splitDocuments(text []byte) ([]*yaml.Node, error) {
+// Parse returns one tree for each document that has content.
+func Parse(data []byte) ([]*yaml.Node, error) {
+	text, err := toUTF8(data)
+	if err != nil {
+		return nil, err
+	}
+	// The parser builds its whole tree before any value is counted, at some 200 bytes each.
+	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > MaxValues {
+		return nil, fmt.Errorf("more than the limit of %d values, counted as lines and commas; split the manifest", MaxValues)
+	}
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		documents, err := yamlDocuments(text)
 		if err != nil {
@@ -45,7 +53,7 @@ func yamlDocuments(text []byte) ([]*yaml.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(document.Content) > 0 && !isNull(document.Content[0]) {
+		if len(document.Content) > 0 && !IsNull(document.Content[0]) {
 			documents = append(documents, document.Content[0])
 		}
 	}
@@ -66,10 +74,7 @@ func explainYAMLError(text []byte, err error) error {
 	case bytes.Contains(text, []byte(":\u00A0")), bytes.Contains(text, []byte("\n\u00A0")):
 		hint = "; replace the no-break spaces with plain ones"
 	}
-	if line = max(line, failingLine(text, err)); line > 0 {
-		cause = fmt.Sprintf("line %d: %s", line, cause)
-	}
-	return fmt.Errorf("%s (not valid YAML%s)", cause, hint)
+	return Problem{max(line, failingLine(text, err)), fmt.Sprintf("%s (not valid YAML%s)", cause, hint)}
 }
 
 // maxSearchedBytes bounds the cost of failingLine, which parses the text a dozen times or so.
@@ -110,7 +115,7 @@ func jsonDocuments(text []byte) ([]*yaml.Node, error) {
 			err = errors.New("the text ends too early")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w (not valid JSON)", p.line, err)
+			return nil, Problem{p.line, err.Error() + " (not valid JSON)"}
 		}
 		documents = append(documents, document)
 	}
@@ -126,7 +131,7 @@ func (p *jsonParser) token() (json.Token, error) {
 }
 
 func (p *jsonParser) value(depth int) (*yaml.Node, error) {
-	if p.values++; depth > maxDepth || p.values > 2*maxValues {
+	if p.values++; depth > MaxDepth || p.values > 2*MaxValues {
 		return nil, errors.New("too many values, or nested too deeply")
 	}
 	token, err := p.token()
@@ -165,19 +170,21 @@ func (p *jsonParser) collection(node *yaml.Node, opening json.Delim, depth int) 
 	return err
 }
 
-func followAlias(node *yaml.Node) *yaml.Node {
+// FollowAlias returns the node that an alias stands for, and any other node itself.
+func FollowAlias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-func isNull(node *yaml.Node) bool {
+// IsNull holds for null, and for a key with nothing after it.
+func IsNull(node *yaml.Node) bool {
 	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
 }
 
-// describe names the type of a value without quoting it: it may be a secret.
-func describe(node *yaml.Node) string {
+// Describe names the type of a value without quoting it: it may be a secret.
+func Describe(node *yaml.Node) string {
 	switch node.ShortTag() {
 	case "!!map":
 		return "an object"

@@ -1,0 +1,35 @@
+// Package spelling finds the name that someone meant.
+package spelling
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Nearest returns the known name that is closest to unknown in any letter case, or "" if none is close.
+func Nearest(unknown string, known []string) string {
+	best, bestDistance := "", len(unknown)/4+2
+	for _, name := range slices.Sorted(slices.Values(known)) {
+		if distance := levenshtein.ComputeDistance(strings.ToLower(unknown), strings.ToLower(name)); distance < bestDistance {
+			best, bestDistance = name, distance
+		}
+	}
+	return best
+}
+
+// Suggest asks whether the nearest name was meant. If none is near, it gives the other remedy.
+func Suggest(unknown string, known []string, otherwise string) string {
+	if nearest := Nearest(unknown, known); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return otherwise
+}
+
+var nameLike = regexp.MustCompile(`^[\pL\pN_ -]{1,64}$`)
+
+// IsName reports whether a key may be quoted. Text such as value:hunter2, without the space, arrives as a key too.
+func IsName(key string) bool { return nameLike.MatchString(key) }
