@@ -29,11 +29,12 @@ run:
 test: test-unit test-e2e
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
+# So does cmd/controlplane, which links etcd.
 # Compiling for the detector takes longer than the tests, and is quicker without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -v '^berth/test/')
-	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
+	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation ./cmd/controlplane
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
@@ -73,9 +74,10 @@ bin/golangci-lint-$(LINT_VERSION):
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
-# Rewrites the table in docs/pod-fields.md from the code.
+# Rewrites the tables in docs/pod-fields.md and docs/configuration.md from the code.
 docs:
 	$(GO) test ./internal/podspec -run TestTheFieldTableInTheDocsIsCurrent -update
+	CGO_ENABLED=0 $(TEST) -p 1 ./cmd/agent/internal/settings ./cmd/controlplane -run TestTheKeysInTheDocsAreCurrent -update
 
 # Rewrites the API's schemas from the Kubernetes types. Run it after raising their version.
 openapi:

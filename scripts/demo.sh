@@ -84,16 +84,16 @@ clean_up() {
 	echo "Cleaned up."
 }
 
-plane_answers() { join_command=$("$bin/berth-controlplane" token create --ttl 1m --data-dir "$home/controlplane" 2>/dev/null); }
+plane_answers() { join_command=$("$bin/berth-controlplane" token create --config= --ttl 1m --data-dir "$home/controlplane" 2>/dev/null); }
 
 start_control_plane() {
 	local join_command
 	local -a join
-	"$bin/berth-controlplane" --data-dir "$home/controlplane" --listen "$api" 9>&- &
+	"$bin/berth-controlplane" --config= --data-dir "$home/controlplane" --listen "$api" 9>&- &
 	plane_pid=$!
 	await "the control plane (if $api is taken, set API_ADDR)" "$plane_pid" plane_answers
 	read -ra join <<<"$join_command"
-	"$bin/berth-agent" "${join[@]:1}" --root-dir "$home/agent" --hostname-override berth-demo >/dev/null
+	"$bin/berth-agent" "${join[@]:1}" --config= --root-dir "$home/agent" --hostname-override berth-demo >/dev/null
 	# This copy is for the user who has called sudo, and for nobody else.
 	install -m 600 -o "${SUDO_UID:-0}" "$home/controlplane/admin.kubeconfig" "$home/kubeconfig"
 }
@@ -112,7 +112,7 @@ trap 'exit 0' INT TERM HUP
 choose_runtime
 read -ra flags <<<"${AGENT_FLAGS:-}"
 # The example should run on a nearly full disk too.
-flags+=(--runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo --eviction-hard=)
+flags+=(--config= --runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo --eviction-hard=)
 "$bin/mkimage" "$image" "$bin/example-web" "$home/web.tar"
 images load
 start_control_plane

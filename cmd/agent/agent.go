@@ -63,11 +63,7 @@ type agent struct {
 }
 
 // withAgent claims the node for the duration of use.
-func withAgent(args []string, use func(*agent) error) (err error) {
-	s, err := settings.Parse(args)
-	if err != nil {
-		return usageError{err}
-	}
+func withAgent(s settings.Settings, use func(*agent) error) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("the agent sets up networks and mounts, so it needs root; run it with sudo")
 	}

@@ -18,14 +18,10 @@ import (
 
 	"berth/cmd/agent/internal/control"
 	"berth/cmd/agent/internal/settings"
+	"berth/internal/cli"
 	"berth/internal/mailbox"
 	"berth/runtime"
 )
-
-// exitCode is that of a command that ran in a container.
-type exitCode int32
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int32(c)) }
 
 // client is what the commands that talk to a running agent have in common.
 type client struct {
@@ -35,9 +31,9 @@ type client struct {
 	streams control.Streams
 }
 
-func newClient(usage string) *client {
-	c := &client{FlagSet: settings.NewFlagSet("Usage: berth-agent " + usage + "\n"), streams: control.Streams{Stdout: os.Stdout, Stderr: os.Stderr}}
-	c.StringVar(&c.root, "root-dir", settings.DefaultRoot, "the agent's root folder")
+func newClient(flags *pflag.FlagSet) *client {
+	c := &client{FlagSet: flags, streams: control.Streams{Stdout: os.Stdout, Stderr: os.Stderr}}
+	settings.RootFlag(flags, &c.root, "the agent's root folder")
 	return c
 }
 
@@ -45,32 +41,32 @@ func (c *client) containerFlag() {
 	c.StringVarP(&c.request.Target.Container, "container", "c", "", "the container (default: the first)")
 }
 
-// parseForPod takes the first argument as the pod, and returns the rest.
-func (c *client) parseForPod(args []string, takesMore bool) ([]string, error) {
+// forPod makes the action of a command whose first argument is the pod. act gets the rest.
+func (c *client) forPod(takesMore bool, act cli.Action) cli.Action {
 	c.StringVarP(&c.request.Target.Namespace, "namespace", "n", "", "the pod's namespace (default: whichever has it)")
-	if err := c.Parse(args); err != nil {
-		return nil, usageError{err}
+	return func(ctx context.Context, args []string) error {
+		if len(args) == 0 || len(args) > 1 && !takesMore {
+			return cli.Misuse(errors.New("name one pod"))
+		}
+		c.request.Target.Pod = args[0]
+		return act(ctx, args[1:])
 	}
-	if c.NArg() == 0 || c.NArg() > 1 && !takesMore {
-		return nil, usageError{errors.New("name one pod")}
-	}
-	c.request.Target.Pod = c.Arg(0)
-	return c.Args()[1:], nil
 }
 
 func (c *client) call(ctx context.Context) (control.Result, error) {
 	result, err := control.Call(ctx, c.root, c.request, c.streams)
 	if ctx.Err() != nil {
 		// What a shell reports for Ctrl-C.
-		return result, exitCode(130)
+		return result, cli.ExitCode(130)
 	}
 	return result, err
 }
 
-func listPods(ctx context.Context, args []string) error {
-	c := newClient("pods")
-	if err := c.Parse(args); err != nil || c.NArg() > 0 {
-		return usageError{cmp.Or(err, errors.New("pods takes no arguments"))}
+func listPods(flags *pflag.FlagSet) cli.Action { return newClient(flags).printPods }
+
+func (c *client) printPods(ctx context.Context, args []string) error {
+	if len(args) > 0 {
+		return cli.Misuse(errors.New("pods takes no arguments"))
 	}
 	c.request.Pods = true
 	result, err := c.call(ctx)
@@ -88,8 +84,8 @@ func listPods(ctx context.Context, args []string) error {
 	return errors.Join(err, table.Flush())
 }
 
-func showLogs(ctx context.Context, args []string) error {
-	c, logs := newClient("logs POD [flags]"), &control.LogsRequest{}
+func showLogs(flags *pflag.FlagSet) cli.Action {
+	c, logs := newClient(flags), &control.LogsRequest{}
 	c.containerFlag()
 	c.BoolVarP(&logs.Follow, "follow", "f", false, "go on until the container exits")
 	c.BoolVarP(&logs.Previous, "previous", "p", false, "show the run before this one")
@@ -97,33 +93,36 @@ func showLogs(ctx context.Context, args []string) error {
 	tail := c.Int("tail", -1, "start this many lines before the end")
 	since := c.Duration("since", 0, "show only output newer than this, such as 5m")
 	c.TextVar(&logs.Since, "since-time", time.Time{}, "show only output after this `time`, such as 2030-01-31T12:00:00Z")
-	if _, err := c.parseForPod(args, false); err != nil {
+	return c.forPod(false, func(ctx context.Context, _ []string) error {
+		if *since < 0 || *since > 0 && !logs.Since.IsZero() {
+			return cli.Misuse(errors.New("give either a positive --since or a --since-time"))
+		}
+		if *since > 0 {
+			logs.Since = time.Now().Add(-*since)
+		}
+		if *tail >= 0 {
+			logs.Tail = tail
+		}
+		c.request.Logs = logs
+		_, err := c.call(ctx)
 		return err
-	}
-	if *since < 0 || *since > 0 && !logs.Since.IsZero() {
-		return usageError{errors.New("give either a positive --since or a --since-time")}
-	}
-	if *since > 0 {
-		logs.Since = time.Now().Add(-*since)
-	}
-	if *tail >= 0 {
-		logs.Tail = tail
-	}
-	c.request.Logs = logs
-	_, err := c.call(ctx)
-	return err
+	})
 }
 
-func execInPod(ctx context.Context, args []string) (err error) {
-	c, exec := newClient("exec POD [flags] -- COMMAND [ARG...]"), &control.ExecRequest{}
+func execInPod(flags *pflag.FlagSet) cli.Action {
+	c, exec := newClient(flags), &control.ExecRequest{}
 	c.containerFlag()
 	c.BoolVarP(&exec.Stdin, "stdin", "i", false, "pass on standard input")
 	c.BoolVarP(&exec.TTY, "tty", "t", false, "give the command a terminal")
-	if exec.Command, err = c.parseForPod(args, true); err != nil {
-		return err
-	}
+	return c.forPod(true, func(ctx context.Context, command []string) error {
+		exec.Command = command
+		return c.execute(ctx, exec)
+	})
+}
+
+func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
 	if len(exec.Command) == 0 {
-		return usageError{errors.New("name a command after --")}
+		return cli.Misuse(errors.New("name a command after --"))
 	}
 	if c.request.Exec = exec; exec.Stdin {
 		c.streams.Stdin = os.Stdin
@@ -140,7 +139,7 @@ func execInPod(ctx context.Context, args []string) (err error) {
 	}
 	result, err := c.call(ctx)
 	if err == nil && result.ExitCode != 0 {
-		return exitCode(result.ExitCode)
+		return cli.ExitCode(result.ExitCode)
 	}
 	return err
 }
@@ -159,15 +158,14 @@ func followSize(terminal int) <-chan runtime.TerminalSize {
 	return sizes
 }
 
-func restartPod(ctx context.Context, args []string) error {
-	c := newClient("restart POD [flags]")
-	if _, err := c.parseForPod(args, false); err != nil {
-		return err
-	}
-	c.request.Restart = true
-	if _, err := c.call(ctx); err != nil {
-		return err
-	}
-	fmt.Printf("restarting %s; berth-agent pods shows how far it is\n", c.request.Target.Pod)
-	return nil
+func restartPod(flags *pflag.FlagSet) cli.Action {
+	c := newClient(flags)
+	return c.forPod(false, func(ctx context.Context, _ []string) error {
+		c.request.Restart = true
+		if _, err := c.call(ctx); err != nil {
+			return err
+		}
+		fmt.Printf("restarting %s; berth-agent pods shows how far it is\n", c.request.Target.Pod)
+		return nil
+	})
 }

@@ -11,49 +11,62 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"berth/cmd/agent/internal/settings"
+	"berth/internal/cli"
 	"berth/internal/credential"
 	"berth/internal/node"
 )
 
-const joinUsage = `berth-agent join gets this node's certificate from Berth's control plane. berth-controlplane token create prints the command.
+const joinHelp = "berth-controlplane token create prints the whole command:\n  berth-agent join https://HOST:PORT --token TOKEN --ca-hash sha256:HASH"
 
-Usage:
-  berth-agent join https://HOST:PORT --token TOKEN --ca-hash sha256:HASH [flags]
-`
+// joining is the command line of join.
+type joining struct {
+	invitation     credential.Invitation
+	root, override string
+}
 
-func join(ctx context.Context, args []string) error {
-	var invitation credential.Invitation
-	flags := settings.NewFlagSet(joinUsage)
-	flags.StringVar(&invitation.Token, "token", "", "a join token")
-	flags.StringVar(&invitation.CAHash, "ca-hash", "", "the hash of the control plane's CA")
-	root := flags.String("root-dir", settings.DefaultRoot, "the agent's folder, where the credentials go")
-	override := flags.String("hostname-override", "", "the node's name (default: the host name)")
-	if err := flags.Parse(args); err != nil {
-		return usageError{err}
+func join(flags *pflag.FlagSet) cli.Action {
+	j := &joining{}
+	flags.StringVar(&j.invitation.Token, "token", "", "a join token")
+	flags.StringVar(&j.invitation.CAHash, "ca-hash", "", "the hash of the control plane's CA")
+	settings.RootFlag(flags, &j.root, "the agent's folder, where the credentials go")
+	flags.StringVar(&j.override, "hostname-override", "", "the node's name (default: the host name)")
+	return func(ctx context.Context, args []string) error {
+		if err := j.run(ctx, args); err != nil {
+			return err
+		}
+		fmt.Print("Start or restart the agent")
+		// What came from the configuration file, the agent will find there too.
+		if flags.Changed("root-dir") || flags.Changed("hostname-override") {
+			fmt.Print(", with the same --root-dir and --hostname-override")
+		}
+		fmt.Println(".")
+		return nil
 	}
+}
+
+func (j *joining) run(ctx context.Context, args []string) error {
+	invitation := j.invitation
 	invitation.Token, invitation.CAHash = strings.TrimSpace(invitation.Token), strings.ToLower(strings.TrimSpace(invitation.CAHash))
-	server, err := url.Parse(flags.Arg(0))
+	server, err := url.Parse(cmp.Or(args...))
 	switch {
-	case flags.NArg() != 1 || err != nil || server.Scheme != "https" || server.Hostname() == "":
-		return usageError{errors.New("join takes the control plane's address, as https://HOST:PORT")}
+	case len(args) != 1 || err != nil || server.Scheme != "https" || server.Hostname() == "":
+		return cli.Misuse(errors.New("join takes the control plane's address, as https://HOST:PORT"))
 	case invitation.Token == "" || !regexp.MustCompile(`^sha256:[0-9a-f]{64}$`).MatchString(invitation.CAHash):
-		return usageError{errors.New("join needs --token and --ca-hash, as berth-controlplane token create prints them")}
+		return cli.Misuse(errors.New("join needs --token and --ca-hash, as berth-controlplane token create prints them"))
 	}
 	invitation.Server = &url.URL{Scheme: "https", Host: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))}
-	name, err := node.Name(*override)
+	name, err := node.Name(j.override)
 	if err != nil {
-		return usageError{err}
+		return cli.Misuse(err)
 	}
-	if err := credential.Join(ctx, invitation, *root, name); errors.Is(err, fs.ErrPermission) {
+	if err := credential.Join(ctx, invitation, j.root, name); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; run join with sudo", err)
 	} else if err != nil {
 		return err
 	}
-	fmt.Printf("Node %s has joined, and its credentials are in %s.\nStart or restart the agent", name, credential.Kubeconfig(*root))
-	if *override != "" || *root != settings.DefaultRoot {
-		fmt.Print(", with the same --root-dir and --hostname-override")
-	}
-	fmt.Println(".")
+	fmt.Printf("Node %s has joined, and its credentials are in %s.\n", name, credential.Kubeconfig(j.root))
 	return nil
 }

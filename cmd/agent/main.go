@@ -3,60 +3,46 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"berth/cmd/agent/internal/settings"
+	"berth/internal/cli"
 )
 
-// usageError is a mistake on the command line.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	// A second signal ends the program at once.
-	context.AfterFunc(ctx, stop)
-	err := dispatch(ctx, os.Args[1:])
-	if err == nil || errors.Is(err, pflag.ErrHelp) {
-		return
-	}
-	if code, ranCommand := errors.AsType[exitCode](err); ranCommand {
-		os.Exit(int(code))
-	}
-	fmt.Fprintln(os.Stderr, "berth-agent:", err)
-	if _, misused := errors.AsType[usageError](err); misused {
-		fmt.Fprintln(os.Stderr, "See berth-agent --help.")
-		os.Exit(2)
-	}
-	os.Exit(1)
+	cli.Program{
+		Name: "berth-agent", ConfigFile: "/etc/berth/agent.yaml",
+		Summary: "runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.",
+		Commands: []cli.Command{
+			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: asAgent((*agent).serve)},
+			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove the pod network", Define: asAgent((*agent).reset)},
+			{Name: "join", Args: "URL [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
+			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
+			{Name: "logs", Args: "POD", Summary: "show a container's output", Define: showLogs, Complete: podNames},
+			{Name: "exec", Args: "POD -- COMMAND...", Summary: "run a command in a container", Define: execInPod, Complete: podNames},
+			{Name: "restart", Args: "POD", Summary: "restart a pod's containers now, without back-off", Define: restartPod, Complete: podNames},
+		},
+	}.Main()
 }
 
-func dispatch(ctx context.Context, args []string) error {
-	command := ""
-	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		command, args = args[0], args[1:]
+// withSettings makes a command that takes all of the agent's flags.
+func withSettings(act func(context.Context, settings.Settings) error) func(*pflag.FlagSet) cli.Action {
+	return func(flags *pflag.FlagSet) cli.Action {
+		check := settings.Define(flags)
+		return func(ctx context.Context, args []string) error {
+			s, err := check(args)
+			if err != nil {
+				return err
+			}
+			return act(ctx, s)
+		}
 	}
-	switch command {
-	case "":
-		return withAgent(args, func(a *agent) error { return a.serve(ctx) })
-	case "reset":
-		return withAgent(args, func(a *agent) error { return a.reset(ctx) })
-	case "join":
-		return join(ctx, args)
-	case "pods":
-		return listPods(ctx, args)
-	case "logs":
-		return showLogs(ctx, args)
-	case "exec":
-		return execInPod(ctx, args)
-	case "restart":
-		return restartPod(ctx, args)
-	}
-	return usageError{fmt.Errorf("unknown command %q", command)}
+}
+
+// asAgent makes a command that claims the node.
+func asAgent(act func(*agent, context.Context) error) func(*pflag.FlagSet) cli.Action {
+	return withSettings(func(ctx context.Context, s settings.Settings) error {
+		return withAgent(s, func(a *agent) error { return act(a, ctx) })
+	})
 }

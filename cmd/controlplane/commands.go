@@ -12,52 +12,59 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth/controlplane"
+	"berth/internal/cli"
 )
 
-// command is the command line after a command's name.
-type command struct {
-	flags   *pflag.FlagSet
+// request is the command line of a command other than the server.
+type request struct {
 	dataDir string
+	// argument is the only one, if the command takes any.
+	argument string
 }
 
-func newCommand() *command {
-	c := &command{}
-	c.flags = newFlagSet(&c.dataDir)
-	return c
+// onDataDir makes a command that takes --data-dir, and one argument if that has a name.
+func onDataDir(argument string, act func(context.Context, request) error) func(*pflag.FlagSet) cli.Action {
+	return func(flags *pflag.FlagSet) cli.Action {
+		var r request
+		dataDirFlag(flags, &r.dataDir)
+		return func(ctx context.Context, args []string) error {
+			if argument != "" {
+				if len(args) == 0 {
+					return cli.Misuse(fmt.Errorf("%s is missing", argument))
+				}
+				r.argument, args = args[0], args[1:]
+			}
+			if len(args) > 0 {
+				return cli.Misuse(fmt.Errorf("unexpected argument %q", args[0]))
+			}
+			return act(ctx, r)
+		}
+	}
 }
 
-// parse reads the flags, and requires one argument for each name.
-func (c *command) parse(args []string, names ...string) error {
-	if err := c.flags.Parse(args); err != nil {
-		return usageError{err}
-	}
-	switch {
-	case c.flags.NArg() < len(names):
-		return usageError{fmt.Errorf("%s is missing", names[c.flags.NArg()])}
-	case c.flags.NArg() > len(names):
-		return usageError{fmt.Errorf("unexpected argument %q", c.flags.Arg(len(names)))}
-	}
-	return nil
+// onServer is onDataDir for a command that talks to the running server.
+func onServer(argument string, act func(context.Context, controlplane.Admin, request) error) func(*pflag.FlagSet) cli.Action {
+	return onDataDir(argument, func(ctx context.Context, r request) error {
+		admin, err := controlplane.NewAdmin(r.dataDir)
+		if err != nil {
+			return err
+		}
+		return act(ctx, admin, r)
+	})
 }
 
-func (c *command) connect(args []string, names ...string) (controlplane.Admin, error) {
-	if err := c.parse(args, names...); err != nil {
-		return controlplane.Admin{}, err
-	}
-	return controlplane.NewAdmin(c.dataDir)
+func createToken(flags *pflag.FlagSet) cli.Action {
+	lifetime := flags.Duration("ttl", 24*time.Hour, "how long nodes can join with the token")
+	return onServer("", func(ctx context.Context, admin controlplane.Admin, _ request) error {
+		return printInvitation(ctx, admin, *lifetime)
+	})(flags)
 }
 
-func createToken(ctx context.Context, args []string) error {
-	c := newCommand()
-	lifetime := c.flags.Duration("ttl", 24*time.Hour, "how long nodes can join with the token")
-	admin, err := c.connect(args)
-	if err != nil {
-		return err
+func printInvitation(ctx context.Context, admin controlplane.Admin, lifetime time.Duration) error {
+	if lifetime <= 0 {
+		return cli.Misuse(errors.New("--ttl must be positive: every token expires"))
 	}
-	if *lifetime <= 0 {
-		return usageError{errors.New("--ttl must be positive: every token expires")}
-	}
-	invitation, err := admin.CreateToken(ctx, *lifetime)
+	invitation, err := admin.CreateToken(ctx, lifetime)
 	if err != nil {
 		return err
 	}
@@ -65,11 +72,7 @@ func createToken(ctx context.Context, args []string) error {
 	return err
 }
 
-func listTokens(ctx context.Context, args []string) error {
-	admin, err := newCommand().connect(args)
-	if err != nil {
-		return err
-	}
+func listTokens(ctx context.Context, admin controlplane.Admin, _ request) error {
 	tokens, err := admin.Tokens(ctx)
 	if err != nil {
 		return err
@@ -81,22 +84,13 @@ func listTokens(ctx context.Context, args []string) error {
 	return printTable(rows)
 }
 
-func deleteToken(ctx context.Context, args []string) error {
-	c := newCommand()
-	admin, err := c.connect(args, "ID")
-	if err != nil {
-		return err
-	}
+func deleteToken(ctx context.Context, admin controlplane.Admin, r request) error {
 	// The whole token will do, and its secret goes no further.
-	id, _, _ := strings.Cut(c.flags.Arg(0), ".")
+	id, _, _ := strings.Cut(r.argument, ".")
 	return admin.DeleteToken(ctx, id)
 }
 
-func listClaims(ctx context.Context, args []string) error {
-	admin, err := newCommand().connect(args)
-	if err != nil {
-		return err
-	}
+func listClaims(ctx context.Context, admin controlplane.Admin, _ request) error {
 	claims, err := admin.Claims(ctx)
 	if err != nil {
 		return err
@@ -108,39 +102,25 @@ func listClaims(ctx context.Context, args []string) error {
 	return printTable(rows)
 }
 
-func deleteClaim(ctx context.Context, args []string) error {
-	c := newCommand()
-	admin, err := c.connect(args, "NODE")
-	if err != nil {
-		return err
-	}
-	return admin.DeleteClaim(ctx, c.flags.Arg(0))
+func deleteClaim(ctx context.Context, admin controlplane.Admin, r request) error {
+	return admin.DeleteClaim(ctx, r.argument)
 }
 
-func saveSnapshot(ctx context.Context, args []string) error {
-	c := newCommand()
-	admin, err := c.connect(args, "FILE")
-	if err != nil {
+func saveSnapshot(ctx context.Context, admin controlplane.Admin, r request) error {
+	if err := admin.SaveSnapshot(ctx, r.argument); err != nil {
 		return err
 	}
-	if err := admin.SaveSnapshot(ctx, c.flags.Arg(0)); err != nil {
-		return err
-	}
-	_, err = fmt.Printf("Saved %s. A restore also needs %s, which never changes: keep one copy, apart from the snapshots.\n",
-		c.flags.Arg(0), controlplane.KeysFolder(c.dataDir))
+	_, err := fmt.Printf("Saved %s. A restore also needs %s, which never changes: keep one copy, apart from the snapshots.\n",
+		r.argument, controlplane.KeysFolder(r.dataDir))
 	return err
 }
 
-func restoreSnapshot(args []string) error {
-	c := newCommand()
-	if err := c.parse(args, "FILE"); err != nil {
-		return err
-	}
-	replaced, err := controlplane.Restore(c.dataDir, c.flags.Arg(0))
+func restoreSnapshot(_ context.Context, r request) error {
+	replaced, err := controlplane.Restore(r.dataDir, r.argument)
 	if err != nil {
 		return err
 	}
-	message := "Restored " + c.flags.Arg(0) + ". Start the server."
+	message := "Restored " + r.argument + ". Start the server."
 	if replaced != "" {
 		message += " The old store is in " + replaced + " until you delete it."
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -17,36 +16,22 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"berth/controlplane"
+	"berth/internal/cli"
 )
-
-const usage = `berth-controlplane serves the Kubernetes API for kubectl and Berth's agents.
-
-Usage:
-  berth-controlplane [flags]                run the server; kubectl uses admin.kubeconfig in the data folder
-  berth-controlplane token create           print a command that joins a node
-  berth-controlplane token list             list the tokens that are still good
-  berth-controlplane token delete ID        end a token; nodes that joined with it stay
-  berth-controlplane claim list             list the names that joined nodes hold
-  berth-controlplane claim delete NODE      shut a node out, and free its name
-  berth-controlplane snapshot save FILE     save the store of the running server
-  berth-controlplane snapshot restore FILE  replace the store of the stopped server
-`
 
 // minLifetime allows for certificates telling the time in whole seconds.
 const minLifetime = 3 * time.Second
 
-func newFlagSet(dataDir *string) *pflag.FlagSet {
-	flags := pflag.NewFlagSet("berth-controlplane", pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.SetOutput(io.Discard)
-	flags.Usage = func() { fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(120)) }
+func dataDirFlag(flags *pflag.FlagSet, dataDir *string) {
 	flags.StringVar(dataDir, "data-dir", "/var/lib/berth-controlplane", "folder for the keys, the embedded etcd and admin.kubeconfig")
-	return flags
+	cli.MarkFolders(flags, "data-dir")
 }
 
-func parseFlags(args []string) (c controlplane.Config, err error) {
+// serverFlags adds the server's flags. The function that it returns checks them, once they are parsed.
+func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config, error) {
+	var c controlplane.Config
 	var level slog.Level
-	flags := newFlagSet(&c.DataDir)
+	dataDirFlag(flags, &c.DataDir)
 	flags.StringVar(&c.Listen, "listen", ":6443", "address of the API")
 	flags.StringVar(&c.Advertise, "advertise-address", "", "name or IP address at which nodes reach the API (default: that of --listen, or of the default route)")
 	flags.StringSliceVar(&c.ExtraNames, "tls-san", nil, "more names or IP addresses for the API's certificate")
@@ -71,14 +56,16 @@ func parseFlags(args []string) (c controlplane.Config, err error) {
 	flags.IntVar(&c.FinishedPods, "terminated-pod-gc-threshold", 1000, "how many finished pods are kept; 0 keeps all")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")
-	if err := flags.Parse(args); err != nil {
-		return c, err
+	cli.MarkFiles(flags, "etcd-cafile", "etcd-certfile", "etcd-keyfile")
+	cli.MarkChoices(flags, "log-level", "debug", "info", "warn", "error")
+	cli.MarkChoices(flags, "logging-format", "text", "json")
+	return func(args []string) (_ controlplane.Config, err error) {
+		if len(args) > 0 {
+			return c, fmt.Errorf("unexpected argument %q; a command comes before its flags", args[0])
+		}
+		c.Log, err = setUpLogging(level, *format)
+		return c, errors.Join(err, checkServing(c), checkEtcd(c), checkRanges(c), checkEviction(c))
 	}
-	if flags.NArg() > 0 {
-		return c, fmt.Errorf("unexpected argument %q; a command comes before its flags", flags.Arg(0))
-	}
-	c.Log, err = setUpLogging(level, *format)
-	return c, errors.Join(err, checkServing(c), checkEtcd(c), checkRanges(c), checkEviction(c))
 }
 
 func checkServing(c controlplane.Config) error {

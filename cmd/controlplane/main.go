@@ -3,68 +3,37 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"berth/controlplane"
+	"berth/internal/cli"
 )
 
-// usageError is a mistake on the command line.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	// A second signal ends the program at once.
-	context.AfterFunc(ctx, stop)
-	err := dispatch(ctx, os.Args[1:])
-	if err == nil || errors.Is(err, pflag.ErrHelp) {
-		return
-	}
-	fmt.Fprintln(os.Stderr, "berth-controlplane:", err)
-	if _, misused := errors.AsType[usageError](err); misused {
-		fmt.Fprintln(os.Stderr, "See berth-controlplane --help.")
-		os.Exit(2)
-	}
-	os.Exit(1)
+	cli.Program{
+		Name: "berth-controlplane", ConfigFile: "/etc/berth/controlplane.yaml",
+		Summary: "serves the Kubernetes API for kubectl and Berth's agents.",
+		Commands: []cli.Command{
+			{Args: "[flags]", Summary: "run the server; kubectl uses admin.kubeconfig in the data folder", Define: serve},
+			{Name: "token create", Summary: "print a command that joins a node", Define: createToken},
+			{Name: "token list", Summary: "list the tokens that are still good", Define: onServer("", listTokens)},
+			{Name: "token delete", Args: "ID", Summary: "end a token; nodes that joined with it stay", Define: onServer("ID", deleteToken)},
+			{Name: "claim list", Summary: "list the names that joined nodes hold", Define: onServer("", listClaims)},
+			{Name: "claim delete", Args: "NODE", Summary: "shut a node out, and free its name", Define: onServer("NODE", deleteClaim)},
+			{Name: "snapshot save", Args: "FILE", Summary: "save the store of the running server", Define: onServer("FILE", saveSnapshot), TakesFiles: true},
+			{Name: "snapshot restore", Args: "FILE", Summary: "replace the store of the stopped server", Define: onDataDir("FILE", restoreSnapshot), TakesFiles: true},
+		},
+	}.Main()
 }
 
-func dispatch(ctx context.Context, args []string) error {
-	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
-		config, err := parseFlags(args)
+func serve(flags *pflag.FlagSet) cli.Action {
+	check := serverFlags(flags)
+	return func(ctx context.Context, args []string) error {
+		config, err := check(args)
 		if err != nil {
-			return usageError{err}
+			return cli.Misuse(err)
 		}
 		return controlplane.Run(ctx, config)
 	}
-	words := min(2, len(args))
-	command, args := strings.Join(args[:words], " "), args[words:]
-	switch command {
-	case "token create":
-		return createToken(ctx, args)
-	case "token list":
-		return listTokens(ctx, args)
-	case "token delete":
-		return deleteToken(ctx, args)
-	case "claim list":
-		return listClaims(ctx, args)
-	case "claim delete":
-		return deleteClaim(ctx, args)
-	case "snapshot save":
-		return saveSnapshot(ctx, args)
-	case "snapshot restore":
-		return restoreSnapshot(args)
-	}
-	if strings.HasSuffix(command, " --help") || strings.HasSuffix(command, " -h") {
-		fmt.Print(usage)
-		return nil
-	}
-	return usageError{fmt.Errorf("unknown command %q", command)}
 }

@@ -22,6 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"berth/internal/version"
 )
 
 // silence is how long a connection may be quiet before it is pinged, and how long the answer may take.
@@ -140,7 +142,7 @@ func open(path string) (*connection, error) {
 	}
 	config.GroupVersion, config.NegotiatedSerializer = &v1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	config.UserAgent, config.QPS, config.WarningHandler = "berth-agent", -1, rest.NoWarnings{}
+	config.UserAgent, config.QPS, config.WarningHandler = "berth-agent/"+version.String(), -1, rest.NoWarnings{}
 	// Without HTTP/2, as behind some proxies, TCP's own probes find a dead connection.
 	dialer := &net.Dialer{Timeout: silence, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * silence, Interval: silence, Count: 2}}
 	transport := &http.Transport{

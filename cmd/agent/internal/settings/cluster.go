@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/cert"
 
+	"berth/internal/cli"
 	"berth/internal/credential"
 )
 
@@ -47,6 +48,8 @@ func (s *clusterSettings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.CertFile, "tls-cert-file", "", "that port's certificate for a Kubernetes API server (default: self-signed)")
 	flags.StringVar(&s.KeyFile, "tls-private-key-file", "", "its key")
 	flags.DurationVar(&s.TokenMaxAge, "service-account-token-max-age", 24*time.Hour, "age at which a pod's token is replaced, if 80% of its life has not passed by then")
+	cli.MarkFiles(flags, "kubeconfig", "client-ca-file", "tls-cert-file", "tls-private-key-file")
+	cli.MarkPairs(flags, "node-labels", "=")
 }
 
 func (s *clusterSettings) complete(root string) (err error) {

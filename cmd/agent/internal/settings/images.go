@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth/gc"
+	"berth/internal/cli"
 	"berth/lifecycle"
 )
 
@@ -30,6 +31,11 @@ func (s *imageSettings) register(flags *pflag.FlagSet) {
 	flags.IntVar(&s.ImagePolicy.HighPercent, "image-gc-high-threshold", 85, "percent of disk use above which unused images are removed; 100 turns that off")
 	flags.IntVar(&s.ImagePolicy.LowPercent, "image-gc-low-threshold", 80, "percent of disk use down to which they are removed")
 	flags.DurationVar(&s.ImagePolicy.MinAge, "minimum-image-ttl-duration", 2*time.Minute, "how long after its last use an image is spared")
+	cli.MarkFolders(flags, "image-archive-dir")
+	cli.MarkPairs(flags, "registry-mirror", "=")
+	cli.MarkAlias(flags, "image-gc-high-threshold", "imageGCHighThresholdPercent")
+	cli.MarkAlias(flags, "image-gc-low-threshold", "imageGCLowThresholdPercent")
+	cli.MarkAlias(flags, "minimum-image-ttl-duration", "imageMinimumGCAge")
 }
 
 func (s *imageSettings) complete(root string) (err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"berth/internal/cli"
 	"berth/internal/pressure"
 	"berth/lifecycle"
 )
@@ -31,6 +32,8 @@ func (s *limitSettings) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Eviction.Interval, "eviction-check-frequency", 10*time.Second, "how often memory, disks and storage limits are checked")
 	flags.DurationVar(&s.Eviction.Transition, "eviction-pressure-transition-period", 5*time.Minute,
 		"how long a pressure condition outlasts its cause, and an evicted pod stays down")
+	cli.MarkPairs(flags, "eviction-hard", "<")
+	cli.MarkAlias(flags, "pod-max-pids", "podPidsLimit")
 }
 
 func (s *limitSettings) complete() (err error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"berth/internal/cli"
 	"berth/internal/clusternet"
 )
 
@@ -28,6 +29,7 @@ func (s *networkSettings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&n.Domain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
 	flags.DurationVar(&n.DrainTimeout, "drain-timeout", 2*time.Second, "longest wait, before a pod's hook or signal, for the nodes to stop sending it connections")
 	flags.Uint16Var(&n.DrainPort, "drain-port", 10251, "UDP port on which nodes confirm that; the same on every node")
+	cli.MarkChoices(flags, "cluster-network", string(clusternet.Auto), string(clusternet.On), string(clusternet.Off))
 }
 
 func (s *networkSettings) complete() error {

@@ -4,7 +4,6 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -18,20 +17,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"berth/internal/backoff"
+	"berth/internal/cli"
 	"berth/internal/node"
 )
-
-const usage = `berth-agent runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.
-
-Usage:
-  berth-agent [flags]                 run the agent; stopping it leaves the pods running
-  berth-agent reset [flags]           stop every pod gracefully, and remove the pod network
-  berth-agent join URL [flags]        get this node's credentials from Berth's control plane
-  berth-agent pods                    list the pods, with what they use and wait for
-  berth-agent logs POD                show a container's output
-  berth-agent exec POD -- COMMAND...  run a command in a container
-  berth-agent restart POD             restart a pod's containers now, without back-off
-`
 
 // DefaultRoot is the default of --root-dir.
 const DefaultRoot = "/var/lib/berth"
@@ -69,31 +57,34 @@ type Settings struct {
 	ResolvConf    string
 	BackOff       backoff.Policy
 	Resync        time.Duration
+	headerFlags   []string
 	logLevel      slog.Level
 	logFormat     string
 }
 
-// NewFlagSet returns an empty set whose --help begins with usage.
-func NewFlagSet(usage string) *pflag.FlagSet {
-	flags := pflag.NewFlagSet("berth-agent", pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.SetOutput(io.Discard)
-	flags.Usage = func() { fmt.Print(usage, "\nFlags:\n", flags.FlagUsagesWrapped(120)) }
-	return flags
+// RootFlag adds --root-dir to a command that needs no other setting.
+func RootFlag(flags *pflag.FlagSet, root *string, usage string) {
+	flags.StringVar(root, "root-dir", DefaultRoot, usage)
+	cli.MarkFolders(flags, "root-dir")
 }
 
-// Parse reads the flags of running and resetting.
-func Parse(args []string) (Settings, error) {
-	var s Settings
-	var headers []string
-	flags := NewFlagSet(usage)
+// Define adds the agent's flags. The function that it returns checks them, once they are parsed.
+func Define(flags *pflag.FlagSet) func(args []string) (Settings, error) {
+	s := &Settings{}
+	s.register(flags)
+	return func(args []string) (Settings, error) {
+		err := s.check(flags, args)
+		return *s, cli.Misuse(err)
+	}
+}
 
+func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.ManifestPath, "pod-manifest-path", "/etc/berth/manifests", "directory of pod manifests, or one file; empty turns this source off")
 	flags.DurationVar(&s.FileFrequency, "file-check-frequency", 20*time.Second, "how often the directory is rescanned, as insurance against a lost event")
 	flags.StringVar(&s.ManifestURL, "manifest-url", "", "URL of more pod manifests")
-	flags.StringArrayVar(&headers, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
+	flags.StringArrayVar(&s.headerFlags, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
 	flags.DurationVar(&s.HTTPFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
-	flags.StringVar(&s.Root, "root-dir", DefaultRoot, "folder for the agent's state and the pods' volumes")
+	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' volumes")
 	flags.StringVar(&s.NodeName, "hostname-override", "", "the node's name (default: the host name)")
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
 	flags.StringVar(&s.Runtime, "runtime", RuntimeAuto, "auto, containerd or docker")
@@ -115,16 +106,25 @@ func Parse(args []string) (Settings, error) {
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "logging-format", "text", "text or json")
 
-	if err := flags.Parse(args); err != nil {
-		return s, err
-	}
-	if flags.NArg() > 0 {
+	cli.MarkFiles(flags, "pod-manifest-path", "resolv-conf")
+	cli.MarkFolders(flags, "cni-conf-dir", "cni-bin-dir")
+	cli.MarkChoices(flags, "runtime", RuntimeAuto, RuntimeContainerd, RuntimeDocker)
+	cli.MarkChoices(flags, "cgroup-driver", "auto", "cgroupfs", "systemd")
+	cli.MarkChoices(flags, "log-level", "debug", "info", "warn", "error")
+	cli.MarkChoices(flags, "logging-format", "text", "json")
+	cli.MarkPairs(flags, "manifest-url-header", ": ")
+	cli.MarkAlias(flags, "pod-manifest-path", "staticPodPath")
+	cli.MarkAlias(flags, "manifest-url", "staticPodURL")
+	cli.MarkAlias(flags, "manifest-url-header", "staticPodURLHeader")
+}
+
+func (s *Settings) check(flags *pflag.FlagSet, args []string) (err error) {
+	if len(args) > 0 {
 		// The word is not repeated: it is often the secret half of an unquoted header.
-		return s, errors.New("there is an argument that belongs to no flag; put a command first, and quote values that have spaces")
+		return errors.New("there is an argument that belongs to no flag; put a command first, and quote values that have spaces")
 	}
-	var err error
-	if s.URLHeader, err = parseHeaders(headers); err != nil {
-		return s, err
+	if s.URLHeader, err = parseHeaders(s.headerFlags); err != nil {
+		return err
 	}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if value, isDuration := flags.GetDuration(flag.Name); isDuration == nil && value <= 0 {
@@ -132,9 +132,9 @@ func Parse(args []string) (Settings, error) {
 		}
 	})
 	if err != nil {
-		return s, err
+		return err
 	}
-	return s, s.complete()
+	return s.complete()
 }
 
 // complete checks the settings, and fills in those that depend on the machine.

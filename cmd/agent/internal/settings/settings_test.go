@@ -3,7 +3,26 @@ package settings
 import (
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
+
+	"berth/internal/cli/clitest"
 )
+
+func parse(args []string) (Settings, error) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	check := Define(flags)
+	if err := flags.Parse(args); err != nil {
+		return Settings{}, err
+	}
+	return check(flags.Args())
+}
+
+func TestTheKeysInTheDocsAreCurrent(t *testing.T) {
+	define := func(flags *pflag.FlagSet) { Define(flags) }
+	clitest.CheckTable(t, "../../../../docs/configuration.md", "## The agent's keys", define)
+	clitest.CheckExamples(t, "../../../../packaging/config/agent.yaml", define)
+}
 
 func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 	for args, want := range map[string]string{
@@ -22,7 +41,7 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"--image-gc-high-threshold=50":                  "must not be above",
 		"--container-log-max-files=1":                   "from 2 to",
 	} {
-		_, err := Parse(strings.Fields("--hostname-override=node " + args))
+		_, err := parse(strings.Fields("--hostname-override=node " + args))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
@@ -30,7 +49,7 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 }
 
 func TestFlagsAsPeopleTypeThem(t *testing.T) {
-	s, err := Parse([]string{
+	s, err := parse([]string{
 		"--hostname-override=Web-1", "--container-runtime-endpoint=unix:///run/x.sock", "--registry-mirror=docker.io=https://Mirror.example:5000/hub/",
 	})
 	if err != nil {
