@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/mailbox"
 	"berth/internal/podspec"
+	"berth/internal/timeline"
 	"berth/lifecycle/internal/confine"
 	"berth/runtime"
 )
@@ -32,7 +30,7 @@ func (w *worker) actionFor(s step) action {
 	}
 	switch s.kind {
 	case stepImage:
-		return w.findImage(podspec.Container(&pod.Spec, s.container))
+		return w.findImage(s, podspec.Container(&pod.Spec, s.container))
 	case stepSandbox:
 		return w.createSandbox(pod)
 	case stepNetwork:
@@ -69,7 +67,7 @@ func (w *worker) actionFor(s step) action {
 	case stepRemoveSandbox:
 		return plain(func(ctx context.Context) error { return w.Collector.RemoveSandbox(ctx, w.uid, observed) })
 	case stepRemovePod:
-		return then(func(ctx context.Context) error { return w.Collector.RemovePod(ctx, w.uid, observed) }, func() { w.gone = true })
+		return then(func(ctx context.Context) error { return w.removePod(ctx, observed) }, func() { w.gone = true })
 	}
 	panic("lifecycle: no action for step " + s.kind)
 }
@@ -87,7 +85,7 @@ func then(call func(context.Context) error, change func()) action {
 	}
 }
 
-func (w *worker) findImage(container *v1.Container) action {
+func (w *worker) findImage(s step, container *v1.Container) action {
 	sources, events := w.sources(), w.eventsOf(container.Name)
 	return func(ctx context.Context) (func(), error) {
 		ctx, cancel := context.WithTimeout(ctx, imageTimeout)
@@ -103,12 +101,15 @@ func (w *worker) findImage(container *v1.Container) action {
 		if err != nil {
 			return nil, err
 		}
+		detail := container.Image + " is already on the node"
 		if pulled.Load() {
+			detail = container.Image
 			events.normal("Pulled", fmt.Sprintf("got image %s in %s", container.Image, time.Since(began).Round(time.Millisecond)))
 		} else {
 			events.normal("Pulled", "image "+container.Image+" is already on the node")
 		}
 		return func() {
+			w.chronicle.End(s.span(), time.Now(), timeline.Done, detail)
 			if imageOf(w.report.pod, container.Name) == container.Image {
 				w.state.images[container.Name] = image
 			}
@@ -116,26 +117,13 @@ func (w *worker) findImage(container *v1.Container) action {
 	}
 }
 
-// pullBoard is where pulls post their progress for the worker, without waiting for it.
-type pullBoard struct {
-	changed mailbox.Bell
-	mu      sync.Mutex
-	phrases map[string]string
-}
-
-func (b *pullBoard) set(container, phrase string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.phrases[container] != phrase {
-		b.phrases[container] = phrase
-		b.changed.Ring()
+func (w *worker) removePod(ctx context.Context, observed runtime.Pod) error {
+	err := w.Collector.RemovePod(ctx, w.uid, observed)
+	if err == nil {
+		// A folder that stays is no error to the collector. A second try tells why it does, if it does.
+		w.Status.SetLeftover(w.uid, w.folder.Remove())
 	}
-}
-
-func (b *pullBoard) read() map[string]string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return maps.Clone(b.phrases)
+	return err
 }
 
 func (w *worker) createSandbox(pod *v1.Pod) action {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/moby/sys/signal"
 	v1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"berth/internal/podenv"
 	"berth/internal/podfs"
 	"berth/internal/podspec"
+	"berth/internal/timeline"
 	"berth/runtime"
 )
 
@@ -76,16 +78,45 @@ func (w *worker) create(container *v1.Container, attempt int32) action {
 		spec.Labels.Previous = &runtime.Run{ID: ended.ID, StartedAt: ended.StartedAt, Exit: w.state.record.explain(*ended).Exit}
 	}
 	return func(ctx context.Context) (func(), error) {
-		if err := w.configure(&spec, sources, container); err != nil {
+		env, err := w.configure(&spec, sources, container)
+		if err != nil {
 			return nil, configError{err}
 		}
-		_, err := w.Runtime.Create(ctx, spec)
-		if err != nil && !errors.Is(err, runtime.ErrNotFound) {
-			return nil, err
+		chart, err := w.prepareFiles(&spec, podfs.Run{Sources: sources, Container: container, Attempt: attempt, Env: env, ResolvConf: w.ResolvConf})
+		if err != nil {
+			return chart, configError{err}
 		}
-		// The next run looks for its image anew, and so does this one if the image has just been removed.
-		return func() { delete(w.state.images, container.Name) }, err
+		if _, err = w.Runtime.Create(ctx, spec); err != nil && !errors.Is(err, runtime.ErrNotFound) {
+			return chart, err
+		}
+		return func() {
+			chart()
+			// The next run looks for its image anew, and so does this one if the image has just been removed.
+			delete(w.state.images, container.Name)
+		}, err
 	}
+}
+
+// prepareFiles makes what a run mounts. It returns the change that puts that in the timeline.
+func (w *worker) prepareFiles(spec *runtime.ContainerSpec, run podfs.Run) (chart func(), err error) {
+	began := time.Now()
+	mounts, err := w.folder.Prepare(run)
+	ended := time.Now()
+	for _, mount := range mounts {
+		spec.Mounts = append(spec.Mounts, runtime.Mount(mount))
+	}
+	return func() {
+		key := step{stepVolumes, run.Container.Name, run.Attempt}.span()
+		// Where only the container's creation is retried, one line is enough.
+		if len(run.Container.VolumeMounts) > 0 && w.chronicle.Last(key).Outcome != timeline.Done {
+			w.chronicle.Begin(key, began)
+		}
+		if err != nil {
+			w.chronicle.End(key, ended, timeline.Failed, err.Error())
+		} else {
+			w.chronicle.End(key, ended, timeline.Done, "")
+		}
+	}, err
 }
 
 // initPosition counts from 1, and is 0 for a regular container.
@@ -93,32 +124,27 @@ func initPosition(pod *v1.Pod, container *v1.Container) int {
 	return 1 + slices.IndexFunc(pod.Spec.InitContainers, func(c v1.Container) bool { return c.Name == container.Name })
 }
 
-// configure fills in what takes more than a copy from the manifest, and prepares the files that go with it.
-func (w *worker) configure(spec *runtime.ContainerSpec, sources podenv.Sources, container *v1.Container) (err error) {
+// configure fills in what takes more than a copy from the manifest.
+func (w *worker) configure(spec *runtime.ContainerSpec, sources podenv.Sources, container *v1.Container) (env *podenv.Env, err error) {
 	pod := sources.Pod
 	if spec.Labels.Stop, err = stopRules(pod, container, spec.Image); err != nil {
-		return err
+		return nil, err
 	}
 	if spec.Security, err = w.node.Security(pod, container, spec.Image); err != nil {
-		return err
+		return nil, err
 	}
 	hostname, err := sources.Hostname()
 	if pod.Spec.HostNetwork {
 		hostname, err = os.Hostname()
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	env, err := sources.Resolve(container, hostname)
-	if err != nil {
-		return err
+	if env, err = sources.Resolve(container, hostname); err != nil {
+		return nil, err
 	}
 	spec.Env, spec.Command, spec.Args = env.List(), env.ExpandAll(container.Command), env.ExpandAll(container.Args)
-	mounts, err := w.folder.Prepare(podfs.Run{Sources: sources, Container: container, Attempt: spec.Labels.Attempt, Env: env, ResolvConf: w.ResolvConf})
-	for _, mount := range mounts {
-		spec.Mounts = append(spec.Mounts, runtime.Mount(mount))
-	}
-	return err
+	return env, nil
 }
 
 func stopRules(pod *v1.Pod, container *v1.Container, image runtime.Image) (runtime.StopRules, error) {

@@ -10,6 +10,7 @@ import (
 
 	"berth/internal/backoff"
 	"berth/internal/podspec"
+	"berth/internal/timeline"
 	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
@@ -69,11 +70,24 @@ func (h healthRecord) after(kind stepKind, result error, decisive bool) healthRe
 	return h
 }
 
+// describeProbe is "" for a probe that has passed.
+func describeProbe(result error, output string) string {
+	switch output = timeline.Line(output); {
+	case result == nil:
+		return ""
+	case output == "":
+		return result.Error()
+	}
+	return result.Error() + ", with the output “" + output + "”"
+}
+
 // probe checks a container until a result changes its record, so a healthy pod's worker sleeps through its probes.
 func (w *worker) probe(s step, c runtime.Container) action {
 	container := podspec.Container(&w.state.wish.pod.Spec, s.container)
 	spec := map[stepKind]*v1.Probe{stepStartup: container.StartupProbe, stepLiveness: container.LivenessProbe, stepReadiness: container.ReadinessProbe}[s.kind]
-	target := probe.Target{Runtime: w.Runtime, Pod: w.uid, ID: c.ID, IP: func() string { return w.addressOf(c) }, Container: container}
+	target := probe.Target{
+		Runtime: w.Runtime, Pod: w.uid, ID: c.ID, PID: c.PID, IP: func() string { return w.addressOf(c) }, Container: container, Config: w.config.Load,
+	}
 	health := w.state.record.Runs[c.ID].Health
 	tally, resumed := w.tallies[s]
 	if !resumed {
@@ -91,12 +105,13 @@ func (w *worker) probe(s step, c runtime.Container) action {
 				return nil, err
 			}
 			began, decisive := time.Now(), false
-			result := target.Check(ctx, spec)
+			output, result := target.Check(ctx, spec)
 			if ctx.Err() != nil || errors.Is(result, probe.ErrInconclusive) {
 				tally = tally.Skip(began)
 				continue
 			}
 			tally, decisive = tally.Add(spec, result == nil, started, began)
+			w.probeFailures.set(s, describeProbe(result, output))
 			// The quick probes of a container that has just started are expected to fail.
 			if result != nil && (s.kind == stepLiveness || health.Ready || began.Sub(started) >= runtime.Seconds(int64(spec.PeriodSeconds)) || decisive && tally.Kills) {
 				events.warning("Unhealthy", fmt.Sprintf("the %s probe failed: %v", s.kind, result))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -139,7 +140,7 @@ func (w *worker) runHook(ctx context.Context, call hookCall, execID string) erro
 		}
 		return err
 	case hook.HTTPGet != nil:
-		return handler.HTTPGet(ctx, hook.HTTPGet, w.addressOf(call.container))
+		return handler.HTTPGet(ctx, hook.HTTPGet, w.addressOf(call.container), io.Discard)
 	case hook.Sleep != nil:
 		return backoff.Wait(ctx, time.Until(call.since.Add(runtime.Seconds(hook.Sleep.Seconds))))
 	}

@@ -190,7 +190,7 @@ func (s situation) lastExit() (last time.Time) {
 	return last
 }
 
-func (p *planner) terminating() bool { return !p.record.Terminating.IsZero() }
+func (s situation) terminating() bool { return !s.record.Terminating.IsZero() }
 
 func (p *planner) add(s step) { p.plan.steps = append(p.plan.steps, s) }
 

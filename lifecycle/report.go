@@ -46,6 +46,7 @@ func (w *worker) adopt() {
 	}
 	if !labels.Started.IsZero() && !labels.Started.Equal(w.state.podStarted) {
 		w.state.podStarted, w.report.timed = labels.Started, true
+		w.chronicle = adoptedChronicle(labels.Started, time.Now())
 	}
 	if w.report.pod == nil {
 		w.describe(podFromLabels(labels, w.state.observed))
@@ -109,6 +110,7 @@ func (w *worker) publish() {
 		w.Metrics.PodStart.Observe(time.Since(w.state.podStarted).Seconds())
 	}
 	w.report.status = pod.Status
+	w.Status.SetStory(w.uid, w.story(&pod))
 	w.Status.SetPod(&pod, w.stage())
 }
 
@@ -164,7 +166,7 @@ func (w *worker) headline() (reason, message string) {
 	case s.record.Failure.Reason != "":
 		return s.record.Failure.Reason, s.record.Failure.Message
 	case s.wish.hold != "":
-		return "Kept", "no source lists this pod, but it is kept because " + s.wish.hold
+		return status.ReasonKept, "no source lists this pod, but it is kept because " + s.wish.hold
 	case s.unsupported != "":
 		return reasonUnsupported, s.unsupported
 	case w.report.missing != nil:

@@ -89,6 +89,7 @@ func (w *worker) begin(ctx context.Context, s step) {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	}
 	w.tasks.cancels[s] = cancel
+	w.chronicle.stepBegan(s, time.Now())
 	act, round := w.actionFor(s), w.tasks.round
 	go func() {
 		began := time.Now()
@@ -109,6 +110,7 @@ func (w *worker) complete(r result) {
 		w.save()
 	}
 	w.announceResult(r)
+	w.chronicle.stepEnded(r, w.state, time.Now())
 	outcome := "ok"
 	switch {
 	case r.cancelled:

@@ -36,9 +36,14 @@ type worker struct {
 	retry     mailbox.Bell
 	restart   mailbox.Bell
 	evictions mailbox.Box[string]
-	pulls     pullBoard
+	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails.
+	pulls         *board[string]
+	probeFailures *board[step]
+	posted        mailbox.Bell
 	// freed tells the eviction guard that the pod is over and holds nothing more that it could free.
 	freed atomic.Bool
+	// config is the wish's, for probes, which outlast it.
+	config atomic.Pointer[desired.Config]
 
 	log   *slog.Logger
 	state situation
@@ -54,6 +59,7 @@ type worker struct {
 	seen, stale bool
 	gone        bool
 	report      report
+	chronicle   chronicle
 }
 
 type projection struct {
@@ -65,13 +71,14 @@ func newWorker(node *shared, uid types.UID, first wish) *worker {
 	w := &worker{
 		shared: node, uid: uid, folder: node.Layout.Of(uid), log: node.Log.With("uid", uid),
 		wishes: mailbox.New[wish](), lastSent: first, changed: mailbox.NewBell(), retry: mailbox.NewBell(), restart: mailbox.NewBell(),
-		evictions: mailbox.New[string](), pulls: pullBoard{changed: mailbox.NewBell(), phrases: map[string]string{}},
+		evictions: mailbox.New[string](), posted: mailbox.NewBell(),
 		state: situation{
 			images: map[string]runtime.Image{}, setbacks: map[step]setback{},
 			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: time.Now(),
 		},
 		tasks: newTasks(), tallies: map[step]probe.Tally{}, stale: true, report: report{messages: map[string]string{}},
 	}
+	w.pulls, w.probeFailures, w.chronicle = newBoard[string](w.posted), newBoard[step](w.posted), newChronicle(w.state.podStarted)
 	w.accept(first)
 	return w
 }
@@ -96,8 +103,9 @@ func (w *worker) run(ctx context.Context) {
 		if w.report.pod != nil {
 			w.log.Info("pod is gone")
 		}
+		removed := time.Now()
 		w.linger(ctx)
-		w.Status.DeletePod(w.uid)
+		w.depart(removed)
 	}
 }
 
@@ -203,7 +211,7 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 			w.state.restart = true
 			w.forgiveFailures()
 		case w.state.eviction = <-w.evictions:
-		case <-w.pulls.changed:
+		case <-w.posted:
 		case <-alarm:
 		}
 	}
@@ -229,6 +237,7 @@ func (w *worker) accept(next wish) {
 		w.report.unsupported = strings.Join(slices.Concat(findings.Refusals, w.node.Refusals(next.pod)), "; ")
 	}
 	w.state.wish = next
+	w.config.Store(next.config)
 }
 
 // forgetChangedImages drops the result, the pull and the back-off of each image that the next version replaces.

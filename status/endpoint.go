@@ -35,6 +35,7 @@ func (e Endpoint) Handler() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
 	mux.HandleFunc("GET /pods", e.servePods)
+	mux.HandleFunc("GET /pods/{namespace}/{name}", e.serveDescription)
 	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.Store.describeNode(e.Node, e.NodeIP())) })
 	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, struct {
@@ -42,6 +43,7 @@ func (e Endpoint) Handler() http.Handler {
 		}{e.Sources()})
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
+	e.addPage(mux)
 	return mux
 }
 
@@ -51,6 +53,15 @@ func (e Endpoint) servePods(w http.ResponseWriter, _ *http.Request) {
 		list.Items = append(list.Items, redact(pod))
 	}
 	writeJSON(w, list)
+}
+
+func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
+	found := e.Store.Describe(r.PathValue("namespace"), r.PathValue("name"))
+	if len(found) == 0 {
+		writeText(w, http.StatusNotFound, "this node has no such pod; /pods lists them")
+		return
+	}
+	writeJSON(w, found[0])
 }
 
 // serveReadiness answers as Kubernetes' components do: a line for each check, then the verdict.
@@ -88,9 +99,13 @@ func writeText(w http.ResponseWriter, code int, text string) {
 	_, _ = fmt.Fprintln(w, text)
 }
 
-func writeJSON[T any](w http.ResponseWriter, value T) {
+func setJSONHeaders(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+}
+
+func writeJSON[T any](w http.ResponseWriter, value T) {
+	setJSONHeaders(w)
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(value)

@@ -8,12 +8,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/timeline"
 )
 
 // The reasons in a pod's status that have a meaning beyond display.
 const (
 	ReasonTerminating = "Terminating"
 	ReasonEvicted     = "Evicted"
+	ReasonKept        = "Kept"
 )
 
 // Stage says what the API server may be told of a pod.
@@ -52,8 +55,11 @@ type Store struct {
 	// listeners are added before anything runs.
 	listeners []listener
 
-	mu   sync.Mutex
-	pods map[types.UID]entry
+	mu        sync.Mutex
+	pods      map[types.UID]entry
+	stories   map[types.UID]timeline.Story
+	departed  []account
+	leftovers map[types.UID]string
 	// problems has an entry for each part that has reported. It is "" for a healthy one.
 	problems map[string]string
 	pressure map[v1.NodeConditionType]v1.NodeCondition
@@ -78,7 +84,9 @@ func (s *Store) SetPod(pod *v1.Pod, stage Stage) {
 func (s *Store) DeletePod(uid types.UID) {
 	s.mu.Lock()
 	last := s.pods[uid].pod
-	delete(s.pods, uid)
+	if delete(s.pods, uid); last != nil {
+		s.keepDeparted(last)
+	}
 	s.mu.Unlock()
 	if last != nil {
 		s.announcePod(last)
@@ -143,6 +151,20 @@ func (s *Store) SetHealth(part string, problem error) (changed bool) {
 		s.announceNode()
 	}
 	return changed
+}
+
+// check is how a part of the node is doing.
+type check struct {
+	Name    string `json:"name"`
+	Problem string `json:"problem,omitempty"`
+}
+
+func (s *Store) checks() (checks []check) {
+	problems := s.health()
+	for _, name := range slices.Sorted(maps.Keys(problems)) {
+		checks = append(checks, check{name, problems[name]})
+	}
+	return checks
 }
 
 func (s *Store) health() map[string]string {

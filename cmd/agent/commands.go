@@ -84,6 +84,18 @@ func (c *client) printPods(ctx context.Context, args []string) error {
 	return errors.Join(err, table.Flush())
 }
 
+func describePod(flags *pflag.FlagSet) cli.Action {
+	c := newClient(flags)
+	c.request.Describe = true
+	return c.forPod(false, func(ctx context.Context, _ []string) error {
+		result, err := c.call(ctx)
+		if err == nil {
+			_, err = fmt.Print(control.FormatDescription(*result.Description, time.Now()))
+		}
+		return err
+	})
+}
+
 func showLogs(flags *pflag.FlagSet) cli.Action {
 	c, logs := newClient(flags), &control.LogsRequest{}
 	c.containerFlag()

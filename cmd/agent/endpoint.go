@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"berth/cmd/agent/internal/access"
+	"berth/cmd/agent/internal/statusport"
 	"berth/internal/desired"
 	"berth/status"
 )
@@ -19,8 +21,14 @@ func (a *agent) statusRoutes(pods access.Pods, sources func() []desired.SourceRe
 }
 
 func (a *agent) serveStatus(ctx context.Context, listener net.Listener, routes http.Handler) error {
+	if a.Profiling {
+		routes = statusport.WithProfiles(routes)
+	}
+	// Without a host name, the other names still serve.
+	hostname, _ := os.Hostname()
+	names := append([]string{a.NodeName, hostname, a.StatusAddr}, a.StatusHosts...)
 	server := &http.Server{
-		Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: statusport.OnlyAs(names, routes), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

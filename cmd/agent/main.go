@@ -19,6 +19,7 @@ func main() {
 			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove the pod network", Define: asAgent((*agent).reset)},
 			{Name: "join", Args: "URL [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
 			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
+			{Name: "describe", Args: "POD", Summary: "say what a pod waits for, and show its timeline", Define: describePod, Complete: podNames},
 			{Name: "logs", Args: "POD", Summary: "show a container's output", Define: showLogs, Complete: podNames},
 			{Name: "exec", Args: "POD -- COMMAND...", Summary: "run a command in a container", Define: execInPod, Complete: podNames},
 			{Name: "restart", Args: "POD", Summary: "restart a pod's containers now, without back-off", Define: restartPod, Complete: podNames},

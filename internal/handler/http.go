@@ -22,7 +22,7 @@ const (
 )
 
 // HTTPGet succeeds on a status from 200 to 399. Its errors hold no header, query or body.
-func HTTPGet(ctx context.Context, action *v1.HTTPGetAction, podIP string) error {
+func HTTPGet(ctx context.Context, action *v1.HTTPGetAction, podIP string, body io.Writer) error {
 	address, err := hostPort(action.Host, podIP, action.Port)
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func HTTPGet(ctx context.Context, action *v1.HTTPGetAction, podIP string) error 
 	}
 	defer func() { _ = response.Body.Close() }()
 	// A handler may send its headers first and then do its work, so its end is the end of the body.
-	_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxBody))
+	_, err = io.Copy(body, io.LimitReader(response.Body, maxBody))
 	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
 		return fmt.Errorf("GET %s%s: status %d", address, target.Path, response.StatusCode)
 	}

@@ -3,6 +3,7 @@ package handler
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -30,7 +31,7 @@ func TestStatusDecidesAndErrorsHoldNoSecret(t *testing.T) {
 		action, ip := aim(t, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "s3cret", code)
 		})), "/stop?token=s3cret")
-		err := HTTPGet(t.Context(), action, ip)
+		err := HTTPGet(t.Context(), action, ip, io.Discard)
 		if (err == nil) != ok || err != nil && (!strings.HasSuffix(err.Error(), "/stop: status "+strconv.Itoa(code)) || strings.Contains(err.Error(), "s3cret")) {
 			t.Errorf("status %d: error = %v", code, err)
 		}
@@ -42,7 +43,7 @@ func TestTheRequestIsTheOneDescribed(t *testing.T) {
 	action, ip := aim(t, httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r })), "/a%2Fb?x=1")
 	action.Host = ip
 	action.HTTPHeaders = []v1.HTTPHeader{{Name: "host", Value: "shop.test"}, {Name: "accept", Value: "a"}, {Name: "Accept", Value: "b"}}
-	if err := HTTPGet(t.Context(), action, ""); err != nil {
+	if err := HTTPGet(t.Context(), action, "", io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	r := <-requests
@@ -63,7 +64,7 @@ func TestRedirectsStayOnTheHost(t *testing.T) {
 				http.NotFound(w, r)
 			}
 		})), path)
-		if err := HTTPGet(t.Context(), action, ip); (err == nil) != (want == "") || err != nil && !strings.HasSuffix(err.Error(), want) {
+		if err := HTTPGet(t.Context(), action, ip, io.Discard); (err == nil) != (want == "") || err != nil && !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", path, err, want)
 		}
 	}
@@ -76,18 +77,18 @@ func TestTheContextCutsOffAHungHandler(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})), "/?token=s3cret")
-	if err := HTTPGet(ctx, action, ip); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "s3cret") {
+	if err := HTTPGet(ctx, action, ip, io.Discard); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("error = %v, want a cancellation without the query", err)
 	}
 }
 
 func TestAMissingAddressOrPortIsExplained(t *testing.T) {
 	action, ip := aim(t, httptest.NewServer(http.NotFoundHandler()), "/")
-	if err := HTTPGet(t.Context(), action, ""); err == nil || !strings.Contains(err.Error(), "no address") {
+	if err := HTTPGet(t.Context(), action, "", io.Discard); err == nil || !strings.Contains(err.Error(), "no address") {
 		t.Errorf("without an address: %v", err)
 	}
 	action.Port = intstr.FromString("admin")
-	if err := HTTPGet(t.Context(), action, ip); err == nil || !strings.Contains(err.Error(), `no port named "admin"`) {
+	if err := HTTPGet(t.Context(), action, ip, io.Discard); err == nil || !strings.Contains(err.Error(), `no port named "admin"`) {
 		t.Errorf("with an unknown port: %v", err)
 	}
 }

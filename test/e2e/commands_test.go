@@ -154,7 +154,7 @@ func TestPodsAndRestart(t *testing.T) {
 
 		table := berth(h, "pods")
 		for _, row := range []string{
-			`default +app-test-host +1/1 +Running +0 +\S+ +` + ip + ` +[1-9]\S*s +[56]\d\.\dMi`, `crashing-test-host +0/1 +CrashLoopBackOff +1 .* back-off 1h0m0s after exit code 1`,
+			`default +app-test-host +1/1 +Running +0 +\S+ +` + ip + ` +[1-9]\S*s +[56]\d\.\dMi`, `crashing-test-host +0/1 +CrashLoopBackOff +1 .* Container crashing exited with code 1 \(it restarts in 3[56]\d\d s\)`,
 		} {
 			if !regexp.MustCompile(row).MatchString(table) {
 				h.T.Errorf("no row like %s in:\n%s", row, table)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/backoff"
+	"berth/internal/desired"
 	"berth/internal/handler"
 	"berth/internal/podenv"
 	"berth/internal/podspec"
@@ -22,29 +23,47 @@ import (
 // ErrInconclusive means that the runtime failed, which says nothing about the container.
 var ErrInconclusive = errors.New("the probe could not be run")
 
+var errTimeout = errors.New("no answer")
+
 // Target is the container to check.
 type Target struct {
 	Runtime runtime.Runtime
 	Pod     types.UID
 	ID      string
+	PID     int
 	// IP is asked each time, as the address of a pod on the host network can change.
 	IP        func() string
 	Container *v1.Container
+	// Config has the Secrets to keep out of the output.
+	Config func() *desired.Config
 }
 
-// Check probes once. Its error holds none of the container's output.
-func (t Target) Check(ctx context.Context, probe *v1.Probe) error {
+// Check probes once. The output of a probe that fails comes apart from its error, and without the secrets that Berth knows.
+func (t Target) Check(ctx context.Context, probe *v1.Probe) (output string, err error) {
+	var written handler.Output
+	if err = t.checkInTime(ctx, probe, &written); err == nil {
+		return "", nil
+	}
+	output, cut := written.Text()
+	if output == "" {
+		return "", err
+	}
+	// Output that ends with the probe's time may end anywhere.
+	return t.secrets(probe).Apply(output, cut || errors.Is(err, errTimeout)), err
+}
+
+func (t Target) checkInTime(ctx context.Context, probe *v1.Probe, output io.Writer) error {
 	timeout := runtime.Seconds(int64(probe.TimeoutSeconds))
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := t.check(bounded, probe.ProbeHandler.DeepCopy())
+	err := t.check(bounded, probe.ProbeHandler.DeepCopy(), output)
 	switch {
 	case err == nil || bounded.Err() == nil:
 		return err
 	case probe.Exec != nil && !t.runtimeAnswers(ctx, timeout):
 		return ErrInconclusive
 	}
-	return fmt.Errorf("no answer within %s", timeout)
+	return fmt.Errorf("%w within %s", errTimeout, timeout)
 }
 
 func (t Target) runtimeAnswers(ctx context.Context, within time.Duration) bool {
@@ -54,8 +73,8 @@ func (t Target) runtimeAnswers(ctx context.Context, within time.Duration) bool {
 	return err == nil
 }
 
-func (t Target) exec(ctx context.Context, command []string) error {
-	request := runtime.ExecRequest{Command: podenv.Literal(t.Container).ExpandAll(command), Stdout: io.Discard, Stderr: io.Discard}
+func (t Target) exec(ctx context.Context, command []string, output io.Writer) error {
+	request := runtime.ExecRequest{Command: podenv.Literal(t.Container).ExpandAll(command), Stdout: output, Stderr: output}
 	switch code, err := t.Runtime.Exec(ctx, t.ID, request); {
 	case err == nil && code == 0:
 		return nil
@@ -69,13 +88,13 @@ func (t Target) exec(ctx context.Context, command []string) error {
 	}
 }
 
-func (t Target) check(ctx context.Context, how *v1.ProbeHandler) error {
+func (t Target) check(ctx context.Context, how *v1.ProbeHandler, output io.Writer) error {
 	switch {
 	case how.Exec != nil:
-		return t.exec(ctx, how.Exec.Command)
+		return t.exec(ctx, how.Exec.Command, output)
 	case how.HTTPGet != nil:
 		how.HTTPGet.Port = podspec.ResolvePort(t.Container, how.HTTPGet.Port)
-		return handler.HTTPGet(ctx, how.HTTPGet, t.IP())
+		return handler.HTTPGet(ctx, how.HTTPGet, t.IP(), output)
 	case how.TCPSocket != nil:
 		how.TCPSocket.Port = podspec.ResolvePort(t.Container, how.TCPSocket.Port)
 		return handler.TCP(ctx, how.TCPSocket, t.IP())

@@ -2,13 +2,11 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -56,7 +54,7 @@ func (p Pods) Running(ctx context.Context, pod *v1.Pod, name string) (string, er
 	if latest := observed.Latest(name); latest != nil && latest.State == runtime.Running {
 		return latest.ID, nil
 	}
-	return "", fmt.Errorf("container %s is not running: %s", name, Why(pod))
+	return "", fmt.Errorf("container %s is not running: %s", name, p.Why(pod))
 }
 
 // Run returns the ID of a container that has started. The previous one is that which the status shows as the last state.
@@ -69,7 +67,7 @@ func (p Pods) Run(ctx context.Context, pod *v1.Pod, name string, previous bool) 
 		return latest.ID, nil
 	}
 	if !previous {
-		return "", fmt.Errorf("container %s has not started: %s", name, Why(pod))
+		return "", fmt.Errorf("container %s has not started: %s", name, p.Why(pod))
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		for _, c := range observed.Containers {
@@ -81,24 +79,14 @@ func (p Pods) Run(ctx context.Context, pod *v1.Pod, name string, previous bool) 
 	return "", fmt.Errorf("no previous run of container %s is kept", name)
 }
 
-// FirstWait is what the first container that waits is waiting for.
-func FirstWait(pod *v1.Pod) v1.ContainerStateWaiting {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if c.State.Waiting != nil && pod.Status.Phase != v1.PodFailed {
-			return *c.State.Waiting
+// Why is the sentence on what a pod waits for.
+func (p Pods) Why(pod *v1.Pod) string {
+	for _, newest := range p.Store.Describe(pod.Namespace, pod.Name) {
+		for _, version := range append(newest.Earlier, newest) {
+			if version.UID == pod.UID && version.State != status.StateGone {
+				return version.Summary
+			}
 		}
 	}
-	return v1.ContainerStateWaiting{}
-}
-
-// Why is one line on what keeps a pod from being ready, or "".
-func Why(pod *v1.Pod) string {
-	reasons := []string{pod.Status.Message, FirstWait(pod).Message}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == v1.PodReady {
-			reasons = append(reasons, condition.Message, condition.Reason)
-		}
-	}
-	// A registry's answer may hold anything, and this goes to a terminal.
-	return strings.Join(strings.FieldsFunc(cmp.Or(reasons...), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	return "The pod is gone."
 }

@@ -64,7 +64,7 @@ func (f forwarder) dial(port uint16) (conn *net.TCPConn, err error) {
 	}
 	sandbox := observed.Sandbox
 	if sandbox == nil || !sandbox.Ready {
-		return nil, fmt.Errorf("the pod has no network: %s", access.Why(f.pod))
+		return nil, fmt.Errorf("the pod has no network: %s", f.pods.Why(f.pod))
 	}
 	err = nsthread.Run(func() error {
 		if !sandbox.Labels.HostNetwork {

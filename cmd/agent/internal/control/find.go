@@ -13,17 +13,15 @@ import (
 
 // findPod takes the name with or without the node's, and with or without NAMESPACE/.
 func findPod(pods []*v1.Pod, target Target) (*v1.Pod, error) {
-	if namespace, name, qualified := strings.Cut(target.Pod, "/"); qualified {
-		target.Namespace, target.Pod = namespace, name
-	}
+	target.Namespace, target.Pod = target.qualified()
 	pods = slices.DeleteFunc(pods, func(pod *v1.Pod) bool {
 		return target.Namespace != "" && pod.Namespace != target.Namespace || pod.Name != target.Pod && pod.Name != target.Pod+"-"+pod.Spec.NodeName
 	})
 	if len(pods) == 0 {
-		return nil, fmt.Errorf("there is no pod %s; berth-agent pods lists them", target.Pod)
+		return nil, errNoPod(target)
 	}
 	if first, last := pods[0].Namespace, pods[len(pods)-1].Namespace; first != last {
-		return nil, fmt.Errorf("there is a pod %s in both %s and %s; write NAMESPACE/NAME", target.Pod, first, last)
+		return nil, errAmbiguous(target, first, last)
 	}
 	// While a pod is being replaced, the older one has the containers.
 	return pods[0], nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"berth/runtime"
+	"berth/status"
 )
 
 // Target names a container as a person would. Empty fields are filled in where that is unambiguous.
@@ -15,11 +16,12 @@ type Target struct {
 
 // Request is the first message on a connection. It has one of the operations set.
 type Request struct {
-	Target  Target
-	Pods    bool
-	Restart bool
-	Logs    *LogsRequest
-	Exec    *ExecRequest
+	Target   Target
+	Pods     bool
+	Describe bool
+	Restart  bool
+	Logs     *LogsRequest
+	Exec     *ExecRequest
 }
 
 // LogsRequest selects output of the present run, or of the previous one.
@@ -60,9 +62,10 @@ type output struct {
 
 // Result is how an operation ended.
 type Result struct {
-	Error    string
-	ExitCode int32
-	Pods     []PodRow
+	Error       string
+	ExitCode    int32
+	Pods        []PodRow
+	Description *status.Description
 }
 
 // sender writes whole messages from any goroutine.

@@ -93,7 +93,11 @@ func (s Server) converse(ctx context.Context, conn net.Conn) {
 
 func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
 	if request.Pods {
-		return Result{Pods: s.rows(ctx)}, nil
+		return Result{Pods: s.rows()}, nil
+	}
+	if request.Describe {
+		result.Description, err = s.describe(request.Target)
+		return result, err
 	}
 	pod, err := findPod(s.Store.Pods(), request.Target)
 	if err != nil {

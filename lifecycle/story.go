@@ -1,0 +1,49 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/timeline"
+	"berth/runtime"
+)
+
+// story brings the timeline up to date, and says what the pod waits for.
+func (w *worker) story(pod *v1.Pod) timeline.Story {
+	v := view{
+		situation: w.state, plan: w.report.plan, pod: pod, probeFailures: w.probeFailures.read(),
+		missing: w.report.missing, blind: w.sight.err, seen: w.seen, gone: w.gone,
+	}
+	if v.wish.outage != "" || v.now.IsZero() || v.blind != nil {
+		// No decision has been made that would have read the clock.
+		v.now = time.Now()
+	}
+	if !w.gone {
+		w.chronicle.follow(v)
+	}
+	for probe := range v.probeFailures {
+		if !slices.ContainsFunc(v.observed.Containers, func(c runtime.Container) bool { return stepFor(probe.kind, &c) == probe }) {
+			w.probeFailures.set(probe, "")
+		}
+	}
+	wait := v.explain()
+	story := timeline.Story{Timeline: w.chronicle.Timeline, Wait: wait.Wait, Settled: wait.settled, Stuck: wait.stuck, KillAt: v.killAt()}
+	for _, c := range v.observed.Containers {
+		if running(&c) {
+			story.PIDs = append(story.PIDs, c.PID)
+		}
+	}
+	return story
+}
+
+// depart ends the story of a pod of which nothing is left on the node, or in the API server.
+func (w *worker) depart(removed time.Time) {
+	now, finalized := time.Now(), timeline.Key{Step: spanFinalized}
+	w.chronicle.Begin(finalized, removed)
+	w.chronicle.End(finalized, now, timeline.Done, "")
+	w.chronicle.Cancel(now, func(timeline.Key) bool { return true })
+	w.publish()
+	w.Status.DeletePod(w.uid)
+}

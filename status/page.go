@@ -1,0 +1,46 @@
+package status
+
+import (
+	"embed"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/desired"
+)
+
+//go:embed page
+var pageFiles embed.FS
+
+// overview is all that the page shows. It changes with the page, and is no route for programs.
+type overview struct {
+	Now       time.Time              `json:"now"`
+	Node      v1.Node                `json:"node"`
+	Checks    []check                `json:"checks"`
+	Leftovers []string               `json:"leftovers"`
+	Sources   []desired.SourceReport `json:"sources"`
+	Pods      []Description          `json:"pods"`
+}
+
+func (e Endpoint) addPage(mux *http.ServeMux) {
+	for route, file := range map[string]string{"{$}": "index.html", "page/style.css": "style.css", "page/main.js": "main.js", "page/dom.js": "dom.js", "page/pods.js": "pods.js", "page/format.js": "format.js"} {
+		mux.HandleFunc("GET /"+route, func(w http.ResponseWriter, r *http.Request) {
+			// Were users' text ever taken for markup, it could still run and load nothing.
+			w.Header().Set("Content-Security-Policy",
+				"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'")
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Cache-Control", "no-cache")
+			http.ServeFileFS(w, r, pageFiles, "page/"+file)
+		})
+	}
+	mux.HandleFunc("GET /page/overview", func(w http.ResponseWriter, _ *http.Request) {
+		setJSONHeaders(w)
+		// A client that has gone cannot be told.
+		_ = json.NewEncoder(w).Encode(overview{
+			Now: time.Now(), Node: e.Store.describeNode(e.Node, e.NodeIP()), Checks: e.Store.checks(), Leftovers: e.Store.leftoverProblems(),
+			Sources: e.Sources(), Pods: e.Store.DescribeAll(),
+		})
+	})
+}

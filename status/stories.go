@@ -1,0 +1,77 @@
+package status
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/timeline"
+)
+
+// maxDeparted is how many pods can still be described after they have gone.
+const maxDeparted = 20
+
+// account is a pod with its story.
+type account struct {
+	pod   *v1.Pod
+	story timeline.Story
+	gone  bool
+	// leftover says why the folder of a pod that is gone stays.
+	leftover string
+}
+
+// SetStory goes before each SetPod.
+func (s *Store) SetStory(uid types.UID, story timeline.Story) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stories == nil {
+		s.stories = map[types.UID]timeline.Story{}
+	}
+	s.stories[uid] = story
+}
+
+// SetLeftover records why a removed pod's folder stays, or with nil that it has gone too.
+func (s *Store) SetLeftover(uid types.UID, problem error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if problem == nil {
+		delete(s.leftovers, uid)
+		return
+	}
+	if s.leftovers == nil {
+		s.leftovers = map[types.UID]string{}
+	}
+	s.leftovers[uid] = timeline.Line(problem.Error())
+}
+
+// keepDeparted needs the lock.
+func (s *Store) keepDeparted(pod *v1.Pod) {
+	s.departed = append(s.departed, account{pod: pod, story: s.stories[pod.UID], gone: true})
+	s.departed = slices.Delete(s.departed, 0, max(len(s.departed)-maxDeparted, 0))
+	delete(s.stories, pod.UID)
+}
+
+// accounts lists the pods as Pods does, and then those that have gone, the last first.
+func (s *Store) accounts() (accounts []account) {
+	pods := s.Pods()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, pod := range pods {
+		if story, present := s.stories[pod.UID]; present {
+			accounts = append(accounts, account{pod: pod, story: story})
+		}
+	}
+	for _, departed := range slices.Backward(s.departed) {
+		departed.leftover = s.leftovers[departed.pod.UID]
+		accounts = append(accounts, departed)
+	}
+	return accounts
+}
+
+func (s *Store) leftoverProblems() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Values(s.leftovers))
+}
