@@ -101,7 +101,7 @@ func (w *worker) findImage(s step, container *v1.Container) action {
 		if err != nil {
 			return nil, err
 		}
-		detail := container.Image + " is already on the node"
+		detail := "already on the node"
 		if pulled.Load() {
 			detail = container.Image
 			events.normal("Pulled", fmt.Sprintf("got image %s in %s", container.Image, time.Since(began).Round(time.Millisecond)))

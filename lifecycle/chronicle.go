@@ -96,7 +96,7 @@ func (c *chronicle) stepEnded(r result, s situation, now time.Time) {
 	case r.step.kind == stepKill:
 		c.End(key, now, timeline.Failed, "SIGKILL, as the grace period was over")
 	default:
-		c.End(key, now, timeline.Done, "")
+		c.End(key, now, timeline.Done, c.earlier(key, "after a failure: "))
 	}
 }
 
@@ -153,7 +153,9 @@ func (c *chronicle) earlier(key timeline.Key, prefix string) string {
 func (c *chronicle) followRun(container *runtime.Container, v view) {
 	run, before := spanOf(spanRun, container), c.states[container.ID]
 	if container.State != runtime.Created && (before == "" || before == runtime.Created) {
-		c.Begin(run, cmp.Or(container.StartedAt, container.Exit.Time))
+		// Of a run that was over before it was seen, the runtime may know only when it was created.
+		moments := []time.Time{cmp.Or(container.StartedAt, container.Exit.Time), c.Last(stepFor(stepStart, container).span()).Began}
+		c.Begin(run, slices.MaxFunc(moments, time.Time.Compare))
 	}
 	if container.State == runtime.Exited && before != runtime.Exited {
 		outcome := timeline.Failed

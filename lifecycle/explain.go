@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -154,7 +153,7 @@ func (v view) failedStep() verdict {
 		case errors.Is(failed.err, images.ErrNeverPull):
 			return trouble("waiting for image "+imageOf(v.pod, s.container)+": "+cause, "")
 		case s.kind == stepImage:
-			return trouble("waiting for image "+imageOf(v.pod, s.container)+", whose pull failed: "+cause, helpAfterPull(cause)).until(failed.retryAt, nextTry)
+			return pullTrouble(imageOf(v.pod, s.container), cause).until(failed.retryAt, nextTry)
 		case misconfigured:
 			return trouble("container "+s.container+" waits for its configuration: "+cause, "")
 		case s.kind == stepVolumes:
@@ -166,28 +165,6 @@ func (v view) failedStep() verdict {
 		}
 	}
 	return verdict{}
-}
-
-// helpAfterPull goes by the words of the failure, as Docker passes on nothing else.
-func helpAfterPull(failure string) string {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(failure), word) })
-	}
-	switch {
-	case has("x509", "certificate"):
-		return "put the registry's CA in /etc/docker/certs.d/HOST/ca.crt"
-	case has("toomanyrequests", "too many requests"):
-		return "log in to the registry, or use a mirror"
-	case has("unauthorized", "denied", "forbidden", "authoriz", "credentials"):
-		return "check the image's name, and the login in imagePullSecrets"
-	case has("no space left"):
-		return "free some disk space"
-	case has("no such host", "dial tcp", "timeout", "no data for", "connection re"):
-		return "check that the node reaches the registry, or import the image from an archive"
-	case has("not found", "unknown"):
-		return "check the image's name and tag"
-	}
-	return "check the registry, or import the image from an archive"
 }
 
 func (v view) crashLoop() verdict {

@@ -58,6 +58,10 @@ func (h *stopHistory) play() error {
 		if h.record = (record{}); err != nil || json.Unmarshal(stored, &h.record) != nil {
 			return fmt.Errorf("the record does not survive storing: %s", stored)
 		}
+		// What users are told of the kill must not be later than the kill.
+		if told := (view{situation: h.situation}).stopWait(); told.What == "" || told.Until.After(h.killAt()) {
+			return fmt.Errorf("with the kill at %s, the wait is %+v", h.killAt(), told)
+		}
 		acted := false
 		for _, s := range decided.steps {
 			done, err := h.perform(s)

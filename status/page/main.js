@@ -40,9 +40,9 @@ function nodeSection({ node, checks, leftovers }) {
 function sourceCard(source) {
   const files = source.files ?? [];
   const notes = files.flatMap((file) => [
-    file.error && el("li.bad", el("b", file.name), " ", file.error),
-    file.reason && el("li.idle", el("b", file.name), " is ignored: ", file.reason),
-    ...(file.warnings ?? []).map((warning) => el("li.busy", el("b", file.name), " ", warning)),
+    file.error && el("li.bad", el("span.name", "Error: "), file.error),
+    file.reason && el("li.idle", el("span.name", "Ignored: "), `${file.name}: ${file.reason}`),
+    ...(file.warnings ?? []).map((warning) => el("li.busy", el("span.name", "Warning: "), `${file.name}: ${warning}`)),
   ]).filter(Boolean);
   const failing = files.filter((file) => file.error).length;
   const colour = source.state === "error" || failing > 0 ? "bad" : source.state === "ok" ? "good" : "idle";

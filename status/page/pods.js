@@ -86,7 +86,7 @@ function timeline(pod) {
       el("span.what", step.step, who && el("span.dim", ` ${who}`)),
       el("span.track", bar),
       el("span.took", step.seconds > 0 && duration(step.seconds), outcome && el("span.outcome", ` ${outcome}`)),
-      detail && el("span.detail", detail));
+      detail && el(detail.length > 45 ? "span.detail.long" : "span.detail", detail));
   });
   return el("div.timeline", el("ol", ...rows), !!pod.dropped && el("p.dim", `${count(pod.dropped, "step")} in between no longer kept.`));
 }

@@ -98,7 +98,7 @@ func TestATimelineFollowsAPodFromItsManifestToItsRemoval(t *testing.T) {
 		app.ReadinessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{TCPSocket: &v1.TCPSocketAction{Port: intstr.FromInt(9090)}}, PeriodSeconds: 1}
 		throttle := h.Registry.Throttle()
 		h.StartAgent()
-		h.Apply(withGrace(h.Pod("app", app), 5))
+		h.Apply(withGrace(h.Pod("app", app), 10))
 
 		pod := awaitSummary(h, "app", "getting image "+app.Image, "MiB")
 		h.Contains(stepOf(h, pod, "pull").Detail, "pulled ", " MiB")
@@ -115,12 +115,12 @@ func TestATimelineFollowsAPodFromItsManifestToItsRemoval(t *testing.T) {
 		h.Evidence.Await("app.hook start")
 		awaitSummary(h, "app", "Waiting for the preStop hook of container app", "s of grace left")
 		h.Evidence.Open("app.hook")
+		asked := time.Now()
 		pod = awaitSummary(h, "app", "to exit after SIGTERM")
 		left, err := strconv.Atoi(regexp.MustCompile(`(\d+) s of grace left`).FindStringSubmatch(pod.Summary)[1])
-		if h.Must(err); left > 5 {
-			h.T.Errorf("more grace is left than there was: %s", pod.Summary)
+		if h.Must(err); float64(left) < time.Until(pod.KillAt).Seconds() || float64(left-1) > pod.KillAt.Sub(asked).Seconds() {
+			h.T.Errorf("asked at %s, with the kill at %s: %s", asked, pod.KillAt, pod.Summary)
 		}
-		awaitSummary(h, "app", "(1 s of grace left)")
 		if killed := h.Evidence.AwaitNth("app gone", 2); killed.Before(pod.KillAt) {
 			h.T.Errorf("killed at %s, before the announced %s", killed, pod.KillAt)
 		}
