@@ -67,6 +67,7 @@ type news struct {
 	finished bool
 	// prepared means that the pod has its images and configuration, and could start at once.
 	prepared bool
+	halt     haltNews
 }
 
 // wish is what a worker is to do with its pod: run it, remove it, or hold it as it is.
@@ -86,6 +87,8 @@ type wish struct {
 	misfit misfit
 	// outage says why the runtime cannot be used.
 	outage string
+	// halt stops the containers and starts none, but leaves the pod to come back.
+	halt bool
 }
 
 // assign is pure. It gives a wish to every known pod, which includes the wanted ones.

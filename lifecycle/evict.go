@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/backoff"
 	"berth/internal/cgroup"
 	"berth/internal/podspec"
 	"berth/internal/pressure"
@@ -24,6 +23,9 @@ type Eviction struct {
 	// Transition is how long a pressure condition outlasts its cause, and how long an evicted pod stays down.
 	Transition time.Duration
 }
+
+// guardPatience allows for measuring large volumes, which has no deadline.
+const guardPatience = 30 * time.Minute
 
 // guard watches the node's memory and disks. It has a goroutine of its own.
 type guard struct {
@@ -46,6 +48,8 @@ func (g *guard) run(ctx context.Context, report func(room)) {
 	case <-ctx.Done():
 		return
 	}
+	loop := g.Loops.Add("eviction", guardPatience)
+	defer loop.Leave()
 	for last := g.room(); ; {
 		round, cancel := context.WithTimeout(ctx, callTimeout)
 		// Asked before measuring, so that the measurement shows what the last eviction freed.
@@ -65,7 +69,7 @@ func (g *guard) run(ctx context.Context, report func(room)) {
 			g.evictFor(round, shortages[0])
 		}
 		cancel()
-		if backoff.Wait(ctx, g.Eviction.Interval) != nil {
+		if loop.Wait(ctx, nil, g.Eviction.Interval) != nil {
 			return
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"berth/internal/node"
 	"berth/internal/podenv"
 	"berth/internal/podfs"
+	"berth/internal/watchdog"
 	"berth/lifecycle/internal/confine"
 	"berth/lifecycle/internal/images"
 	"berth/runtime"
@@ -68,6 +69,7 @@ type Options struct {
 	Status    *status.Store
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
+	Loops     *watchdog.Loops
 
 	Owner  runtime.Owner
 	Layout podfs.Layout
@@ -121,6 +123,7 @@ func (s *shared) send(ctx context.Context, event workerEvent) {
 type Manager struct {
 	*shared
 	wishes mailbox.Box[desired.State]
+	halt   mailbox.Bell
 	// connected is closed once the runtime has answered.
 	connected chan struct{}
 	running   sync.WaitGroup
@@ -144,7 +147,7 @@ func NewManager(options Options) *Manager {
 				MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
 			},
 		},
-		wishes: mailbox.New[desired.State](), connected: make(chan struct{}), workers: map[types.UID]*worker{}, known: map[types.UID]knownPod{},
+		wishes: mailbox.New[desired.State](), halt: mailbox.NewBell(), connected: make(chan struct{}), workers: map[types.UID]*worker{}, known: map[types.UID]knownPod{},
 	}
 }
 
@@ -177,7 +180,7 @@ func (m *Manager) Reconsider() {
 // Update replaces the wanted pods. It never blocks.
 func (m *Manager) Update(state desired.State) { m.wishes.Put(state) }
 
-// Run works until ctx ends, and then leaves every container as it is.
+// Run works until ctx ends, and then leaves every container as it is. It also returns when a Halt is over.
 func (m *Manager) Run(ctx context.Context) { m.run(ctx, false) }
 
 // Drain stops and removes every pod, gracefully. It is called in place of Run and Update.
@@ -191,6 +194,8 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 	defer m.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	loop := m.Loops.Add("pod manager", 0)
+	defer loop.Leave()
 	surveys := mailbox.New[survey]()
 	m.running.Go(func() { m.followRuntime(ctx, surveys.Put) })
 	guard, rooms := m.newGuard(), mailbox.New[room]()
@@ -199,13 +204,16 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 		m.running.Go(func() { guard.run(ctx, rooms.Put) })
 	}
 
-	// Nothing may be decided before both the sources and the runtime have had their say.
+	// Nothing may be decided before both the sources and the runtime have had their say. A halt needs no source.
 	var state *desired.State
 	var found *survey
+	var halt halting
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-loop.Pings:
+			continue
 		case wanted := <-m.wishes:
 			state = &wanted
 		case latest := <-surveys:
@@ -214,12 +222,20 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 		case room = <-rooms:
 		case event := <-m.events:
 			m.hear(event)
+		case <-m.halt:
+			m.beginHalt(&halt)
+		case <-halt.overdue:
+			m.abandonHalt(found)
+			return
 		}
-		if state == nil || found == nil {
-			continue
+		if found != nil && (state != nil || halt.begun()) {
+			m.distribute(ctx, m.wishesFor(state, room), found.outage, halt.begun())
+			if untilEmpty && found.outage == "" && len(m.workers) == 0 {
+				return
+			}
 		}
-		m.distribute(ctx, *state, room, found.outage)
-		if untilEmpty && found.outage == "" && len(m.workers) == 0 {
+		if halt.begun() && halt.advance(m.known, found != nil && found.outage == "", time.Now()) {
+			m.Log.Info("every pod has stopped")
 			return
 		}
 	}
@@ -258,15 +274,27 @@ func (m *Manager) hear(event workerEvent) {
 	delete(m.workers, event.uid)
 }
 
-func (m *Manager) distribute(ctx context.Context, state desired.State, room room, outage string) {
-	noteSources(state, m.known)
-	for uid, wish := range assign(state, m.known, room) {
+// wishesFor holds every pod if there is no state.
+func (m *Manager) wishesFor(state *desired.State, room room) map[types.UID]wish {
+	if state != nil {
+		noteSources(*state, m.known)
+		return assign(*state, m.known, room)
+	}
+	held := map[types.UID]wish{}
+	for uid := range m.known {
+		held[uid] = wish{hold: haltDetail}
+	}
+	return held
+}
+
+func (m *Manager) distribute(ctx context.Context, wishes map[types.UID]wish, outage string, halt bool) {
+	for uid, wish := range wishes {
 		// Until the runtime has said what runs, nobody knows what fits.
 		if known := m.known[uid]; m.surveyed && wish.pod != nil && !leaving(wish.pod) && wish.hold == "" && wish.misfit == (misfit{}) {
 			known.admitted = true
 			m.known[uid] = known
 		}
-		wish.outage = outage
+		wish.outage, wish.halt = outage, halt
 		w := m.workers[uid]
 		if w == nil {
 			w = m.startWorker(ctx, uid, wish)
@@ -284,6 +312,8 @@ func (m *Manager) startWorker(ctx context.Context, uid types.UID, first wish) *w
 	m.workers[uid] = w
 	m.mu.Unlock()
 	m.running.Go(func() {
+		w.loop = m.Loops.Add("pod "+string(uid), callTimeout)
+		defer w.loop.Leave()
 		w.run(ctx)
 		m.send(ctx, workerEvent{uid: uid, exited: true})
 	})

@@ -83,6 +83,8 @@ func decide(s situation) plan {
 	switch {
 	case ending.begun() && !s.observed.AnyRunning():
 		p.clearAway()
+	case s.wish.halt:
+		p.standDown()
 	case !p.plan.ended && s.wish.pod != nil && s.wish.misfit == misfit{}:
 		p.bringUp()
 	}
@@ -105,6 +107,8 @@ func (p *planner) settleFate() {
 	// A static pod that is over has given up its claims, so to run again it must start afresh and be admitted again.
 	case p.wish.remove, static && p.restart && over, static && failure.Reclaimed && p.reached(failure.At.Add(p.evictionPause)):
 		p.record.Terminating = p.now
+	case over && failure.Reason == "" && p.interrupted():
+		p.record.Failure = failureRecord{Reason: reasonInterrupted, Message: "the pod was stopped for a shutdown of the machine before it had finished", At: p.now}
 	case over:
 	case p.wish.misfit.final:
 		p.record.Failure = failureRecord{Reason: p.wish.misfit.reason, Message: p.wish.misfit.message, At: p.now}
@@ -226,6 +230,8 @@ func (p *planner) tend(c *runtime.Container, ending stopRecord) {
 	case ending.begun():
 		p.stopWithPod(c, ending)
 	case run.Stop.begun():
+	case p.wish.halt:
+		stopFor(causeHalt, haltDetail)
 	case spec == nil:
 		// A held pod has no spec to restart from, so nothing new may stop it. Its last probe results stand.
 		if run.Health.Starting || !run.Health.Ready && run.Health.LastError != "" {

@@ -75,7 +75,8 @@ func (p *planner) start(container *v1.Container, latest *runtime.Container, obst
 // A run of twice the longest delay, 10 minutes by default, starts the count again.
 func (s situation) backOffStep(ended *runtime.Container) int {
 	initDone := ended.Labels.Init && ended.Labels.Stop.Sidecar == 0 && s.succeeded(ended)
-	if initDone || s.record.Runs[ended.ID].Superseded || s.outdated(ended) || ended.Exit.Time.Sub(ended.StartedAt) >= 2*s.backOff.Max {
+	run := s.record.Runs[ended.ID]
+	if initDone || run.Superseded || run.Stop.Cause == causeHalt || s.outdated(ended) || ended.Exit.Time.Sub(ended.StartedAt) >= 2*s.backOff.Max {
 		return 0
 	}
 	return ended.Labels.BackOffStep

@@ -29,6 +29,8 @@ type failureRecord struct {
 const (
 	reasonUnsupported = "Unsupported"
 	reasonEvicted     = status.ReasonEvicted
+	// reasonInterrupted is the kubelet's for the same case.
+	reasonInterrupted = "Terminated"
 	reasonDeadline    = "DeadlineExceeded"
 )
 
@@ -86,6 +88,7 @@ const (
 	causeImageChanged stopCause = "ImageChanged"
 	causePodFailed    stopCause = "PodFailed"
 	causePodFinished  stopCause = "PodFinished"
+	causeHalt         stopCause = "NodeShutdown"
 )
 
 // wholePod reports whether all of the pod's containers stop for this cause.

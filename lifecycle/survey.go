@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/backoff"
+	"berth/internal/watchdog"
 	"berth/runtime"
 )
 
@@ -25,8 +26,10 @@ type survey struct {
 func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 	reconnect, failures := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}, 0
 	markConnected := sync.OnceFunc(func() { close(m.connected) })
+	loop := m.Loops.Add("runtime events", callTimeout)
+	defer loop.Leave()
 	for {
-		err := m.follow(ctx, func(found survey) {
+		err := m.follow(ctx, loop, func(found survey) {
 			failures = 0
 			markConnected()
 			if m.Status.SetHealth(runtimePart, nil) {
@@ -42,13 +45,13 @@ func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 		}
 		report(survey{outage: err.Error()})
 		failures++
-		if backoff.Wait(ctx, reconnect.Delay(failures)) != nil {
+		if loop.Wait(ctx, nil, reconnect.Delay(failures)) != nil {
 			return
 		}
 	}
 }
 
-func (m *Manager) follow(ctx context.Context, report func(survey)) error {
+func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(survey)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended, err := m.Runtime.Watch(ctx, func(uid types.UID) { m.tell(uid, func(w *worker) { w.changed.Ring() }) })
@@ -61,13 +64,18 @@ func (m *Manager) follow(ctx context.Context, report func(survey)) error {
 			return err
 		}
 		report(found)
-		select {
-		case err := <-ended:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-m.doubted:
-		case <-time.After(m.Resync):
+		for alarm := time.After(m.Resync); ; {
+			select {
+			case <-loop.Pings:
+				continue
+			case err := <-ended:
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-m.doubted:
+			case <-alarm:
+			}
+			break
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"berth/internal/podfs"
 	"berth/internal/podspec"
 	"berth/internal/statefile"
+	"berth/internal/watchdog"
 	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
@@ -46,6 +47,7 @@ type worker struct {
 	config atomic.Pointer[desired.Config]
 
 	log   *slog.Logger
+	loop  *watchdog.Loop
 	state situation
 	// stored is the record as the disk has it, and told the news as the Manager has it.
 	stored  record
@@ -112,11 +114,12 @@ func (w *worker) run(ctx context.Context) {
 // linger keeps the last status of a removed pod for as long as the API server lists the pod as deleted.
 func (w *worker) linger(ctx context.Context) {
 	for w.state.wish.remove && w.state.wish.pod != nil {
-		w.send(ctx, workerEvent{uid: w.uid, news: news{idle: true, finished: true}})
+		w.send(ctx, workerEvent{uid: w.uid, news: news{idle: true, finished: true, halt: haltNews{done: true}}})
 		w.publish()
 		select {
 		case wish := <-w.wishes:
 			w.accept(wish)
+		case <-w.loop.Pings:
 		case <-ctx.Done():
 			return
 		}
@@ -177,6 +180,7 @@ func (w *worker) tellManager(ctx context.Context) {
 	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
 	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
 	now := news{staying: !w.report.plan.ended, finished: over, idle: over || len(s.observed.Containers) == 0}
+	now.halt = s.haltNews(w.stale || len(w.tasks.cancels) > 0)
 	w.report.missing = nil
 	if s.wish.blocked != "" && !desired.Assigned(s.wish.pod) && s.wish.misfit == (misfit{}) && !w.report.plan.ended {
 		w.report.missing = w.missingConfig()
@@ -194,8 +198,10 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 	if !wake.IsZero() {
 		alarm = time.After(time.Until(wake))
 	}
-	for first := true; first || len(w.wishes)+len(w.changed)+len(w.restart)+len(w.tasks.results) > 0; first = false {
+	for woken := false; !woken || len(w.wishes)+len(w.changed)+len(w.restart)+len(w.tasks.results) > 0; {
 		select {
+		case <-w.loop.Pings:
+			continue
 		case <-ctx.Done():
 			return
 		case wish := <-w.wishes:
@@ -214,6 +220,7 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 		case <-w.posted:
 		case <-alarm:
 		}
+		woken = true
 	}
 }
 

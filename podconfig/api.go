@@ -22,6 +22,7 @@ import (
 	"berth/internal/desired"
 	"berth/internal/mailbox"
 	"berth/internal/podspec"
+	"berth/internal/watchdog"
 )
 
 const (
@@ -53,6 +54,7 @@ type apiSource struct {
 	APIOptions
 	node    string
 	log     *slog.Logger
+	loops   *watchdog.Loops
 	cache   *apiCache
 	changed mailbox.Bell
 	running sync.WaitGroup
@@ -70,7 +72,7 @@ type apiSource struct {
 
 func newAPISource(options Options) *apiSource {
 	s := &apiSource{
-		APIOptions: options.API, node: options.NodeName, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewBell(),
+		APIOptions: options.API, node: options.NodeName, loops: options.Loops, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewBell(),
 		pods: map[types.UID]*assignedPod{}, objects: map[desired.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
 		forced: map[types.UID]time.Time{},
 	}
@@ -87,8 +89,11 @@ func (s *apiSource) run(ctx context.Context, update func(view)) {
 	if s.cache != nil {
 		s.running.Go(func() { s.cache.run(ctx) })
 	}
+	loop := s.loops.Add("assigned pods", 0)
+	defer loop.Leave()
 	for patience := time.After(cachePatience); ; {
 		select {
+		case <-loop.Pings:
 		case <-ctx.Done():
 			return
 		case <-patience:

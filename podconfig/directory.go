@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"berth/internal/pathwatch"
+	"berth/internal/watchdog"
 )
 
 // directory is the source that reads a folder of manifests, or a single manifest.
@@ -18,11 +19,14 @@ type directory struct {
 	path     string
 	interval time.Duration
 	ledger   *ledger
+	loops    *watchdog.Loops
 }
 
 func (d *directory) run(ctx context.Context, publish func(view)) {
 	watcher := pathwatch.New(d.ledger.log, func(name string) bool { return ignoreReason(name) == "" })
 	defer watcher.Close()
+	loop := d.loops.Add("manifest directory", 0)
+	defer loop.Leave()
 	for {
 		wait := d.interval
 		readings, err := d.scan(watcher)
@@ -32,7 +36,7 @@ func (d *directory) run(ctx context.Context, publish func(view)) {
 			wait = min(wait, lookAgain)
 		}
 		d.ledger.commit(publish)
-		if !watcher.Wait(ctx, wait) {
+		if !watcher.Wait(ctx, loop.Pings, wait) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"berth/internal/desired"
+	"berth/internal/watchdog"
 )
 
 // Options configure the sources. An empty ManifestPath, URL or API turns that source off.
@@ -29,7 +30,8 @@ type Options struct {
 
 	API APIOptions
 
-	Log *slog.Logger
+	Log   *slog.Logger
+	Loops *watchdog.Loops
 }
 
 // Sources follows all pod sources.
@@ -53,7 +55,7 @@ func New(options Options) (*Sources, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.directory = &directory{path: path, interval: options.RescanInterval, ledger: openLedger(options, desired.SourceFile, path)}
+		s.directory = &directory{path: path, interval: options.RescanInterval, loops: options.Loops, ledger: openLedger(options, desired.SourceFile, path)}
 		s.views = append(s.views, s.directory.ledger.view())
 	} else if err := ledgerFile(options.StateDir, desired.SourceFile).Remove(); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"berth/internal/backoff"
 	"berth/internal/desired"
 	"berth/internal/manifest"
+	"berth/internal/watchdog"
 )
 
 const (
@@ -28,6 +29,7 @@ type urlSource struct {
 	interval time.Duration
 	client   *http.Client
 	ledger   *ledger
+	loops    *watchdog.Loops
 
 	// etag and body are those of the last answer with content.
 	etag string
@@ -42,7 +44,7 @@ func newURLSource(options Options) (*urlSource, error) {
 	// Passwords and signed queries stay out of logs and reports.
 	public := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}
 	s := &urlSource{
-		url: parsed, header: options.URLHeader, interval: options.PollInterval,
+		url: parsed, header: options.URLHeader, interval: options.PollInterval, loops: options.Loops,
 		ledger: openLedger(options, desired.SourceHTTP, public.String()),
 	}
 	s.client = &http.Client{Timeout: fetchTimeout, CheckRedirect: s.checkRedirect}
@@ -67,6 +69,8 @@ func (s *urlSource) checkRedirect(next *http.Request, earlier []*http.Request) e
 }
 
 func (s *urlSource) run(ctx context.Context, publish func(view)) {
+	loop := s.loops.Add("manifest URL", fetchTimeout)
+	defer loop.Leave()
 	retry, failures := backoff.Policy{Start: time.Second, Max: s.interval}, 0
 	for {
 		err := s.fetch(ctx)
@@ -85,7 +89,7 @@ func (s *urlSource) run(ctx context.Context, publish func(view)) {
 			failures = 0
 		}
 		s.ledger.commit(publish)
-		if backoff.Wait(ctx, wait) != nil {
+		if loop.Wait(ctx, nil, wait) != nil {
 			return
 		}
 	}

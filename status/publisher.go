@@ -15,6 +15,7 @@ import (
 	"berth/internal/apiclient"
 	"berth/internal/desired"
 	"berth/internal/mailbox"
+	"berth/internal/watchdog"
 )
 
 const (
@@ -36,6 +37,7 @@ type PublisherOptions struct {
 	// RuntimeVersion is "" while the runtime cannot be asked.
 	RuntimeVersion func(context.Context) string
 	Log            *slog.Logger
+	Loops          *watchdog.Loops
 }
 
 // Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,

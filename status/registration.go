@@ -30,6 +30,8 @@ const startPatience = 5 * time.Second
 // keepNode registers the node, reports its changes and renews its Lease.
 func (p *Publisher) keepNode(ctx context.Context) {
 	p.awaitReadiness(ctx)
+	loop := p.Loops.Add("node status", heartbeatPatience)
+	defer loop.Leave()
 	var lease *coordinationv1.Lease
 	for failures := 0; ctx.Err() == nil; {
 		node, err := p.syncNode(ctx)
@@ -44,13 +46,14 @@ func (p *Publisher) keepNode(ctx context.Context) {
 		} else if wait = min(2*apiclient.Retry(failures), p.RenewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
 			p.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-p.nodeNews:
-		case <-time.After(wait):
+		if loop.Wait(ctx, p.nodeNews, wait) != nil {
+			return
 		}
 	}
 }
+
+// heartbeatPatience is more than the deadlines of all calls of one round.
+const heartbeatPatience = 5 * time.Minute
 
 func (p *Publisher) awaitReadiness(ctx context.Context) {
 	for patience := time.After(startPatience); p.Store.readyCondition().Status != v1.ConditionTrue; {

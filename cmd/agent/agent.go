@@ -31,6 +31,7 @@ import (
 	"berth/internal/network"
 	"berth/internal/node"
 	"berth/internal/podfs"
+	"berth/internal/watchdog"
 	"berth/lifecycle"
 	"berth/podconfig"
 	"berth/runtime"
@@ -50,6 +51,7 @@ type agent struct {
 	log     *slog.Logger
 	status  *status.Store
 	metrics *metrics.Metrics
+	loops   *watchdog.Loops
 	network *network.Network
 	// client and clusterNet are nil on a node without an API server.
 	client       *apiclient.Client
@@ -87,7 +89,7 @@ func withAgent(s settings.Settings, use func(*agent) error) (err error) {
 }
 
 func newAgent(s settings.Settings) (a *agent, err error) {
-	a = &agent{Settings: s, log: s.Logger(), status: &status.Store{}, metrics: metrics.New(), findIP: node.AddressSource(s.NodeIP)}
+	a = &agent{Settings: s, log: s.Logger(), status: &status.Store{}, metrics: metrics.New(), loops: &watchdog.Loops{}, findIP: node.AddressSource(s.NodeIP)}
 	// containerd's client has a logger of its own, and repeats there the errors that it returns.
 	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
 	a.node.Name, a.node.Labels, a.node.Spec.Taints, a.node.Status.NodeInfo = s.NodeName, node.Labels(s.NodeName, s.NodeLabels), s.Taints, node.Info()
@@ -111,7 +113,7 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 		cluster = a.clusterNet
 	}
 	a.manager = lifecycle.NewManager(lifecycle.Options{
-		Runtime: a.backend, Network: a.network, Cluster: cluster, Status: a.status, Metrics: a.metrics, Log: a.log,
+		Runtime: a.backend, Network: a.network, Cluster: cluster, Status: a.status, Metrics: a.metrics, Log: a.log, Loops: a.loops,
 		Collector: &gc.Collector{Runtime: a.backend, Network: a.network, Layout: layout, Images: s.ImagePolicy, Log: a.log},
 		Owner:     owner, Layout: layout, NodeIP: a.findIP, ResolvConf: s.ResolvConf, BackOff: s.BackOff, Resync: s.Resync,
 		Allocatable: a.node.Status.Allocatable, Eviction: s.Eviction, Images: s.Pulls,
@@ -121,7 +123,7 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 }
 
 func (a *agent) sourceOptions() podconfig.Options {
-	return podconfig.Options{NodeName: a.NodeName, StateDir: filepath.Join(a.Root, "sources"), Log: a.log}
+	return podconfig.Options{NodeName: a.NodeName, StateDir: filepath.Join(a.Root, "sources"), Log: a.log, Loops: a.loops}
 }
 
 func (a *agent) serve(ctx context.Context) (err error) {
@@ -191,9 +193,15 @@ func (a *agent) importArchives(ctx context.Context) {
 	}.Run(ctx)
 }
 
-const networkPart = "network"
+const (
+	networkPart = "network"
+	// networkPatience lets every call to iptables wait for another program's lock.
+	networkPatience = 10 * time.Minute
+)
 
 func (a *agent) checkNetwork(ctx context.Context) {
+	loop := a.loops.Add("pod network", networkPatience)
+	defer loop.Leave()
 	retry, failures := backoff.Policy{Start: time.Second, Max: a.Resync}, 0
 	for {
 		wait := a.Resync
@@ -206,7 +214,7 @@ func (a *agent) checkNetwork(ctx context.Context) {
 		} else {
 			failures = 0
 		}
-		if backoff.Wait(ctx, wait) != nil {
+		if loop.Wait(ctx, nil, wait) != nil {
 			return
 		}
 	}

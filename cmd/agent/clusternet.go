@@ -17,7 +17,7 @@ func (a *agent) clusterNetState() string { return filepath.Join(a.Root, "sources
 func (a *agent) newClusterNet() *clusternet.Member {
 	return clusternet.New(clusternet.Options{
 		Settings: a.ClusterNetwork, Client: a.client, Network: a.network, Node: a.NodeName, Standalone: a.PodCIDR,
-		StatePath: a.clusterNetState(), Resync: a.Resync, Log: a.log,
+		StatePath: a.clusterNetState(), Resync: a.Resync, Log: a.log, Loops: a.loops,
 		Upstreams: func() []netip.AddrPort { return podfs.NameServers(a.ResolvConf) },
 		HasPod: func(address netip.Addr) bool {
 			return slices.ContainsFunc(a.status.Pods(), func(pod *v1.Pod) bool { return pod.Status.PodIP == address.String() })

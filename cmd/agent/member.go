@@ -49,7 +49,7 @@ func (a *agent) newMember(pods access.Pods) (m *member, err error) {
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)
 	m.publisher = status.NewPublisher(status.PublisherOptions{
-		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, RenewEvery: a.RenewEvery, Log: a.log,
+		Client: client, Store: a.status, Node: a.node, NodeIP: a.findIP, RenewEvery: a.RenewEvery, Log: a.log, Loops: a.loops,
 		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
 	})
 	m.reportImages = func(ctx context.Context) { a.backend.followImages(ctx, pods.Connected, m.publisher.SetImages) }

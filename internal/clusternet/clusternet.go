@@ -18,6 +18,7 @@ import (
 	"berth/internal/proxy"
 	"berth/internal/routes"
 	"berth/internal/trust"
+	"berth/internal/watchdog"
 )
 
 // Mode says whether the agent runs the cluster's network.
@@ -60,6 +61,7 @@ type Options struct {
 	// Health is told why Services do not work, or with nil that they do. It reports whether that is news.
 	Health func(error) bool
 	Log    *slog.Logger
+	Loops  *watchdog.Loops
 }
 
 // facts are what the API server says about itself. They are part of a stored format.

@@ -11,6 +11,9 @@ import (
 	"berth/internal/proxy"
 )
 
+// rulesPatience is more than the deadlines of one round of calls to the kernel.
+const rulesPatience = 5 * time.Minute
+
 // table is the state of keepRules.
 type table struct {
 	*term
@@ -23,6 +26,8 @@ type table struct {
 // keepRules brings the table in line with the directory after each change. Changes that come meanwhile go together.
 func (t *term) keepRules(ctx context.Context) {
 	defer t.directory.DropChanges()
+	loop := t.Loops.Add("Services", rulesPatience)
+	defer loop.Leave()
 	rules := table{term: t}
 	for failures, check := 0, false; ; {
 		directoryMoved := t.directory.Moved()
@@ -44,17 +49,22 @@ func (t *term) keepRules(ctx context.Context) {
 			rules.current, wait, directoryMoved = nil, retryPolicy().Delay(failures), nil
 		}
 		check = false
-		select {
-		case <-ctx.Done():
-			return
-		case <-directoryMoved:
-		case <-progressMoved:
-		case <-t.rewrite:
-			rules.current = nil
-		case <-t.recheck:
-			check = true
-		case <-time.After(wait):
-			check = true
+		for alarm := time.After(wait); ; {
+			select {
+			case <-loop.Pings:
+				continue
+			case <-ctx.Done():
+				return
+			case <-directoryMoved:
+			case <-progressMoved:
+			case <-t.rewrite:
+				rules.current = nil
+			case <-t.recheck:
+				check = true
+			case <-alarm:
+				check = true
+			}
+			break
 		}
 	}
 }

@@ -66,7 +66,7 @@ func (f Folder) Run(ctx context.Context) {
 				f.Log.Warn("cannot record the imported archives", "error", err)
 			}
 		}
-		if f.Scanned(); !watcher.Wait(ctx, f.Rescan) {
+		if f.Scanned(); !watcher.Wait(ctx, nil, f.Rescan) {
 			return
 		}
 	}

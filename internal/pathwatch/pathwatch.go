@@ -73,20 +73,25 @@ func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
 }
 
 // Wait blocks until something may have changed, or for limit at most. It reports false once ctx has ended.
-func (w *Watcher) Wait(ctx context.Context, limit time.Duration) bool {
+// Meanwhile it answers the pings, which may be nil.
+func (w *Watcher) Wait(ctx context.Context, pings <-chan struct{}, limit time.Duration) bool {
 	// The kernel reports a close a moment before the file stops counting as open, so that event alone would not do.
 	if w.busyRounds++; w.awaitsClose {
 		limit = backoff.Policy{Start: 5 * time.Millisecond, Max: limit}.Delay(w.busyRounds)
 	}
 	w.awaitsClose = false
-	select {
-	case <-ctx.Done():
-		return false
-	case <-w.changed:
-		w.busyRounds = 0
-	case <-time.After(limit):
+	for alarm := time.After(limit); ; {
+		select {
+		case <-pings:
+			continue
+		case <-ctx.Done():
+			return false
+		case <-w.changed:
+			w.busyRounds = 0
+		case <-alarm:
+		}
+		return true
 	}
-	return true
 }
 
 // Close stops the watcher.
