@@ -20,6 +20,9 @@ const (
 // so the next Run brings the pods back. It never blocks, and may come before Run and without any Update.
 func (m *Manager) Halt() { m.halt.Ring() }
 
+// Halted reports whether Run has returned because every pod had stopped. Call it after Run.
+func (m *Manager) Halted() bool { return m.halted }
+
 // haltNews is how far a pod has come with a halt.
 type haltNews struct {
 	done bool

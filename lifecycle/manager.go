@@ -130,6 +130,7 @@ type Manager struct {
 	known     map[types.UID]knownPod
 	// surveyed is set by the first listing. A later one may be out of date, and admits no pod that has a worker.
 	surveyed bool
+	halted   bool
 
 	// mu guards Run's writes to workers against other goroutines' reads.
 	mu      sync.Mutex
@@ -236,6 +237,7 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 		}
 		if halt.begun() && halt.advance(m.known, found != nil && found.outage == "", time.Now()) {
 			m.Log.Info("every pod has stopped")
+			m.halted = true
 			return
 		}
 	}

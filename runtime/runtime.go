@@ -111,6 +111,11 @@ type Access interface {
 	WrittenBytes(ctx context.Context, containerID string) (int64, error)
 }
 
+// Dismantler removes what a back end has made for all pods. What is still in use stays, and is no error.
+type Dismantler interface {
+	Dismantle(ctx context.Context) error
+}
+
 // State is where a container is in its one run.
 type State string
 

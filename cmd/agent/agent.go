@@ -18,6 +18,7 @@ import (
 
 	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/control"
+	"berth/cmd/agent/internal/service"
 	"berth/cmd/agent/internal/settings"
 	"berth/gc"
 	"berth/internal/apiclient"
@@ -40,12 +41,13 @@ import (
 
 const (
 	// runDir holds what must not outlive a reboot.
-	runDir = "/run/berth"
+	runDir     = "/run/berth"
+	sandboxDir = runDir + "/sandboxes"
 	// cniStateDir is where CNI plugins keep their own state.
 	cniStateDir = "/var/lib/cni"
 )
 
-// agent is the wiring that running and resetting share.
+// agent is the wiring that running, halting and resetting share.
 type agent struct {
 	settings.Settings
 	log     *slog.Logger
@@ -64,23 +66,34 @@ type agent struct {
 	findIP       func() string
 }
 
+func rootLock(root string) string { return filepath.Join(root, "agent.lock") }
+
+func nameLock(node string) string {
+	return fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(node)))
+}
+
+func (a *agent) layout() podfs.Layout { return podfs.Layout{Root: a.Root, RunDir: runDir} }
+
+func (a *agent) pulledImagesPath() string { return filepath.Join(a.Root, "pulled-images.json") }
+
+func (a *agent) importedImagesPath() string { return filepath.Join(a.Root, "imported-images.json") }
+
 // withAgent claims the node for the duration of use.
 func withAgent(s settings.Settings, use func(*agent) error) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("the agent sets up networks and mounts, so it needs root; run it with sudo")
 	}
-	rootLock, err := node.Lock(filepath.Join(s.Root, "agent.lock"), "the root folder "+s.Root+"; stop it, or choose another --root-dir")
+	root, err := node.Lock(rootLock(s.Root), "the root folder "+s.Root+"; stop it, or choose another --root-dir")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, rootLock.Close()) }()
+	defer func() { err = errors.Join(err, root.Close()) }()
 	// Two agents of one name would each take the other's pods for orphans.
-	nameLock, err := node.Lock(fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(s.NodeName))),
-		"the node name "+s.NodeName+"; stop it, or set --hostname-override")
+	name, err := node.Lock(nameLock(s.NodeName), "the node name "+s.NodeName+"; stop it, or set --hostname-override")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, nameLock.Close()) }()
+	defer func() { err = errors.Join(err, name.Close()) }()
 	a, err := newAgent(s)
 	if err != nil {
 		return err
@@ -96,15 +109,15 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.Eviction.Thresholds.Resources(s.Root, s.MaxPods); err != nil {
 		return nil, err
 	}
-	if a.ledger, err = imageledger.Open(filepath.Join(s.Root, "pulled-images.json")); err != nil {
+	if a.ledger, err = imageledger.Open(a.pulledImagesPath()); err != nil {
 		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
 	}
 	a.archivesRead = make(chan struct{})
 	s.ImagePolicy.Ledger, s.Pulls.Ledger, s.Pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
-	owner, layout := runtime.Owner{Node: s.NodeName, Root: s.Root}, podfs.Layout{Root: s.Root, RunDir: runDir}
+	owner, layout := runtime.Owner{Node: s.NodeName, Root: s.Root}, a.layout()
 	a.backend = &autoRuntime{settings: s, owner: owner, log: a.log, imageNews: mailbox.NewBell()}
 	a.network = network.New(network.Options{
-		Node: owner.Node, Root: owner.Root, ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR, Log: a.log,
+		Node: owner.Node, Root: owner.Root, ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, RunDir: runDir, PodCIDR: s.PodCIDR, Log: a.log,
 	})
 	var cluster lifecycle.Cluster
 	if s.Kubeconfig != "" {
@@ -157,8 +170,23 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
 	a.status.SetHealth(networkPart, errors.New("not checked yet"))
 	a.log.Info("agent started", "node", a.NodeName, "status", "http://"+listener.Addr().String())
-	defer a.log.Info("agent stopped; pods keep running")
+	defer func() {
+		if !a.manager.Halted() {
+			a.log.Info("agent stopped; pods keep running")
+		}
+	}()
 
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	loops := []func(context.Context){
+		a.checkNetwork, a.importArchives, func(ctx context.Context) { sources.Run(ctx, update) },
+		// After a halt, the agent has no more to do.
+		func(ctx context.Context) { a.manager.Run(ctx); stop() },
+	}
+	if service.Supervised() {
+		systemd := service.Notifier{Changes: a.status.Changes(), Headline: a.status.Headline, Loops: a.loops, Log: a.log}
+		loops = append(loops, systemd.Report, systemd.FeedWatchdog)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.serveStatus(ctx, listener, routes) })
 	group.Go(func() error { return commands.Serve(ctx, controlListener) })
@@ -166,9 +194,7 @@ func (a *agent) serve(ctx context.Context) (err error) {
 		group.Go(func() error { return cluster.run(ctx, routes) })
 		group.Go(func() error { a.clusterNet.Run(ctx); return nil })
 	}
-	for _, loop := range []func(context.Context){
-		a.checkNetwork, a.importArchives, a.manager.Run, func(ctx context.Context) { sources.Run(ctx, update) },
-	} {
+	for _, loop := range loops {
 		group.Go(func() error {
 			loop(ctx)
 			return nil
@@ -184,7 +210,7 @@ func (a *agent) importArchives(ctx context.Context) {
 		return
 	}
 	imagearchive.Folder{
-		Path: a.ArchiveDir, StatePath: filepath.Join(a.Root, "imported-images.json"), Rescan: a.Resync, Log: a.log,
+		Path: a.ArchiveDir, StatePath: a.importedImagesPath(), Rescan: a.Resync, Log: a.log,
 		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry, Scanned: sync.OnceFunc(func() { close(a.archivesRead) }),
 		Absent: func(ctx context.Context, reference string) bool {
 			_, err := a.backend.Image(ctx, reference)
@@ -218,19 +244,4 @@ func (a *agent) checkNetwork(ctx context.Context) {
 			return
 		}
 	}
-}
-
-func (a *agent) reset(ctx context.Context) error {
-	// With every source off, this forgets their last good pods.
-	if _, err := podconfig.New(a.sourceOptions()); err != nil {
-		return err
-	}
-	// A reset tells the control plane nothing, so waiting to leave the Services would only use up the grace period.
-	if a.clusterNet != nil {
-		a.clusterNet.DrainTimeout = 0
-	}
-	if err := a.manager.Drain(ctx); err != nil {
-		return errors.New("interrupted before every pod was gone; run reset again to finish")
-	}
-	return errors.Join(a.network.Dismantle(), a.dismantleClusterNet(), runtimeChoiceFile(a.Root).Remove())
 }

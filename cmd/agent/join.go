@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"berth/cmd/agent/internal/service"
 	"berth/cmd/agent/internal/settings"
 	"berth/internal/cli"
 	"berth/internal/credential"
@@ -37,14 +38,26 @@ func join(flags *pflag.FlagSet) cli.Action {
 		if err := j.run(ctx, args); err != nil {
 			return err
 		}
-		fmt.Print("Start or restart the agent")
-		// What came from the configuration file, the agent will find there too.
-		if flags.Changed("root-dir") || flags.Changed("hostname-override") {
-			fmt.Print(", with the same --root-dir and --hostname-override")
-		}
-		fmt.Println(".")
-		return nil
+		// What came from the default configuration file, the agent will find there too.
+		return j.activate(ctx, flags.Changed("root-dir") || flags.Changed("hostname-override") || flags.Changed("config"))
 	}
+}
+
+// activate has the agent use the credentials.
+func (j *joining) activate(ctx context.Context, ownSettings bool) error {
+	switch {
+	case tellAgent(j.root, signalJoined):
+		fmt.Println("The running agent takes them up now.")
+	case !ownSettings && service.Agent.Enabled(ctx):
+		fmt.Println("Starting the service.")
+		return service.Agent.Start(ctx)
+	default:
+		fmt.Println("Start the agent.")
+	}
+	if ownSettings {
+		fmt.Println("It must have the same --root-dir and --hostname-override.")
+	}
+	return nil
 }
 
 func (j *joining) run(ctx context.Context, args []string) error {

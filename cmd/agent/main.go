@@ -15,8 +15,9 @@ func main() {
 		Name: "berth-agent", ConfigFile: "/etc/berth/agent.yaml",
 		Summary: "runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.",
 		Commands: []cli.Command{
-			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: asAgent((*agent).serve)},
-			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove the pod network", Define: asAgent((*agent).reset)},
+			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(runAgent)},
+			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove all that Berth made on this machine", Define: reset},
+			{Name: "halt", Args: "[flags]", Summary: "stop every pod gracefully, and the agent, until its next start; for a shutdown", Define: withSettings(halt)},
 			{Name: "join", Args: "URL [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
 			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
 			{Name: "describe", Args: "POD", Summary: "say what a pod waits for, and show its timeline", Define: describePod, Complete: podNames},
@@ -39,11 +40,4 @@ func withSettings(act func(context.Context, settings.Settings) error) func(*pfla
 			return act(ctx, s)
 		}
 	}
-}
-
-// asAgent makes a command that claims the node.
-func asAgent(act func(*agent, context.Context) error) func(*pflag.FlagSet) cli.Action {
-	return withSettings(func(ctx context.Context, s settings.Settings) error {
-		return withAgent(s, func(a *agent) error { return act(a, ctx) })
-	})
 }

@@ -34,6 +34,7 @@ func runtimeChoiceFile(root string) statefile.File[candidate] {
 
 type backend interface {
 	runtime.Runtime
+	runtime.Dismantler
 	Close() error
 }
 
@@ -110,7 +111,7 @@ func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, ha
 		found, err = docker.New(docker.Options{Socket: c.Socket, Owner: a.owner})
 	} else {
 		found, err = containerd.New(containerd.Options{
-			Socket: c.Socket, Owner: a.owner, SandboxDir: filepath.Join(runDir, "sandboxes"), CgroupRoot: a.settings.CgroupRoot,
+			Socket: c.Socket, Owner: a.owner, SandboxDir: sandboxDir, CgroupRoot: a.settings.CgroupRoot,
 			SystemdCgroups: a.settings.CgroupDriver == "systemd" || a.settings.CgroupDriver == "auto" && node.UsesSystemd(),
 			// Docker's folder comes along, so that one CA file serves both runtimes.
 			RegistryDirs: []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"}, Log: a.log,

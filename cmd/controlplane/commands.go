@@ -116,7 +116,7 @@ func saveSnapshot(ctx context.Context, admin controlplane.Admin, r request) erro
 }
 
 func restoreSnapshot(_ context.Context, r request) error {
-	replaced, err := controlplane.Restore(r.dataDir, r.argument)
+	replaced, err := restoreAsOwner(r.dataDir, r.argument)
 	if err != nil {
 		return err
 	}

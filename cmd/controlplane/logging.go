@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"k8s.io/klog/v2"
+
+	"berth/internal/journal"
 )
 
 // setUpLogging returns the program's log, and has the Kubernetes libraries write in the same format.
@@ -21,7 +23,7 @@ func setUpLogging(level slog.Level, format string) (*slog.Logger, error) {
 		if format == "json" {
 			return slog.New(slog.NewJSONHandler(os.Stderr, options))
 		}
-		return slog.New(slog.NewTextHandler(os.Stderr, options))
+		return slog.New(journal.OrStderr("berth-controlplane", level))
 	}
 	// Their info is our debug. Their own debug levels stay off, as those print request bodies, Secrets included.
 	libraryLevel := slog.LevelError

@@ -6,13 +6,16 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"berth/internal/statefile"
 	"berth/internal/trust"
 )
 
@@ -41,4 +44,15 @@ func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, e
 func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
 	life := min(certificate.NotAfter.Sub(received), certificate.NotAfter.Sub(certificate.NotBefore))
 	return received.Add(max(life/3*2, time.Second))
+}
+
+// Remove deletes what Join wrote.
+func Remove(root string) error {
+	var errs []error
+	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile} {
+		errs = append(errs, statefile.File[struct{}]{Path: filepath.Join(root, name)}.Remove())
+	}
+	// The folder stays if it holds anything else.
+	_ = os.Remove(filepath.Join(root, filepath.Dir(keyFile)))
+	return errors.Join(errs...)
 }

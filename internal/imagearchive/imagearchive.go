@@ -130,3 +130,12 @@ func (f Folder) load(ctx context.Context, watcher *pathwatch.Watcher, path strin
 	}
 	return images, errors.Join(err, f.Ledger.Forget(func(e imageledger.Entry) bool { return slices.Contains(images, e.Reference) }))
 }
+
+// Imported lists the images of the archives that a Folder with that StatePath has imported.
+func Imported(statePath string) (references []string) {
+	done, _, _ := statefile.File[map[string]archive]{Path: statePath}.Load()
+	for _, file := range done {
+		references = append(references, file.Images...)
+	}
+	return references
+}

@@ -13,10 +13,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/containernetworking/cni/libcni"
 	cnitypes "github.com/containernetworking/cni/pkg/types/100"
+	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,6 +34,8 @@ type Options struct {
 	BinDirs    []string
 	// StateDir is CNI's own state folder. It is apart from the root folder, so that losing that leaks no address.
 	StateDir string
+	// RunDir must not outlive a reboot.
+	RunDir string
 	// PodCIDR is the range of the built-in bridge.
 	PodCIDR netip.Prefix
 	Log     *slog.Logger
@@ -45,7 +49,8 @@ type Network struct {
 	cluster atomic.Pointer[Cluster]
 	listed  atomic.Pointer[func(types.UID) netip.Addr]
 	// ruled is the cluster whose firewall rules have been set. The bridge's mutex guards it.
-	ruled Cluster
+	ruled  Cluster
+	noting sync.Once
 }
 
 // Attachment is a pod's place on the network.
@@ -114,6 +119,7 @@ func (n *Network) attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	if err != nil {
 		return err
 	}
+	n.noteAbsent()
 	if config.bridged {
 		err = n.bridge.prepare()
 	} else if config.routed.IsValid() {
@@ -216,6 +222,7 @@ func (n *Network) Check() error {
 	if err != nil {
 		return err
 	}
+	n.noteAbsent()
 	// Pods from before the node had a range are still on the bridge.
 	if config.bridged || config.routed.IsValid() && n.bridge.exists() {
 		err = n.bridge.ensureRules()
@@ -231,8 +238,13 @@ func (n *Network) Dismantle() error {
 	if attached, err := n.recordedPods(); err != nil || len(attached) > 0 {
 		return err
 	}
-	return errors.Join(n.bridge.remove(), n.removeClusterRules(), os.RemoveAll(n.recordDir()),
+	err := errors.Join(n.bridge.remove(), n.removeClusterRules(), n.removeLeftovers(), os.RemoveAll(n.recordDir()),
 		os.RemoveAll(filepath.Join(n.addressDir(), builtInName)), os.RemoveAll(filepath.Join(n.addressDir(), clusterName)))
+	for _, shared := range []string{n.addressDir(), filepath.Join(n.options.StateDir, "results"), n.options.StateDir} {
+		// One that another user of CNI has files in stays.
+		_ = unix.Rmdir(shared)
+	}
+	return err
 }
 
 func (r record) runtimeConf(uid types.UID, netNS string) *libcni.RuntimeConf {

@@ -33,3 +33,30 @@ func Lock(path, subject string) (io.Closer, error) {
 	}
 	return file, nil
 }
+
+// Holder returns the process that holds a lock. It is 0 if none does that this one can see.
+// The caller must not hold the lock itself, as closing any descriptor of the file would release it.
+func Holder(path string) int {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = file.Close() }()
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+		return 0
+	}
+	return max(int(lock.Pid), 0)
+}
+
+// AwaitRelease blocks until no other process holds a lock.
+func AwaitRelease(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.FcntlFlock(file.Fd(), unix.F_SETLKW, &unix.Flock_t{Type: unix.F_RDLCK})
+	}
+	return errors.Join(err, file.Close())
+}

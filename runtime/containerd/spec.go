@@ -113,6 +113,10 @@ func limit(s *specs.Spec, resources runtime.Resources) {
 			s.Annotations = map[string]string{"org.systemd.property.MemorySwapMax": "uint64 0"}
 		}
 	}
+	// As with the kubelet, a container does not go on with some of its processes killed.
+	if cgroup.Unified() {
+		s.Linux.Resources.Unified = map[string]string{cgroup.OOMGroupFile: "1"}
+	}
 	if resources.PIDs > 0 {
 		s.Linux.Resources.Pids = &specs.LinuxPids{Limit: &resources.PIDs}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"berth/internal/cgroup"
 	"berth/runtime"
 )
 
@@ -55,8 +56,17 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 		if state, _ := r.state(ctx, id); state == runtime.Exited {
 			return nil
 		}
+	} else if cgroup.Unified() {
+		r.killTogether(ctx, id)
 	}
 	return classify(err)
+}
+
+// killTogether sets what Docker has no option for. A container that has exited already needs none.
+func (r *Runtime) killTogether(ctx context.Context, id string) {
+	if details, err := r.client.ContainerInspect(ctx, id); err == nil && details.State.Running {
+		_ = cgroup.KillTogether(details.State.Pid, details.ID)
+	}
 }
 
 func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {

@@ -99,3 +99,12 @@ func (r *Runtime) importSandboxImage(ctx context.Context) error {
 func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 	return ignoreNotFound(r.client.ContainerRemove(ctx, sandboxName(uid), container.RemoveOptions{Force: true}))
 }
+
+// Dismantle implements runtime.Dismantler.
+func (r *Runtime) Dismantle(ctx context.Context) error {
+	_, err := r.client.ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
+	if errdefs.IsConflict(err) {
+		return nil
+	}
+	return ignoreNotFound(err)
+}

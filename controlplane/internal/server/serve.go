@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"berth/controlplane/internal/pki"
 )
 
@@ -26,7 +28,11 @@ func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
 
 // Serve answers until the context ends, and closes the listener.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	// Without a listener of its own, the library only starts its hooks and tells systemd.
+	// The library forgets systemd's socket once it has used it, so this comes first.
+	if _, err := daemon.SdNotify(false, "STATUS=Serving at "+s.config.Addresses.Advertised()); err != nil {
+		s.config.Log.Warn("cannot notify systemd", "error", err)
+	}
+	// Without a listener of its own, the library only starts its hooks and tells systemd that the server is ready.
 	if _, _, err := s.generic.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"berth/internal/backoff"
 	"berth/internal/cli"
+	"berth/internal/journal"
 	"berth/internal/node"
 )
 
@@ -184,5 +185,5 @@ func (s Settings) Logger() *slog.Logger {
 	if s.logFormat == "json" {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
+	return slog.New(journal.OrStderr("berth-agent", s.logLevel))
 }

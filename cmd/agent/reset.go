@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"berth/cmd/agent/internal/service"
+	"berth/cmd/agent/internal/settings"
+	"berth/internal/cgroup"
+	"berth/internal/cli"
+	"berth/internal/credential"
+	"berth/internal/imagearchive"
+	"berth/internal/node"
+	"berth/internal/statefile"
+	"berth/podconfig"
+	"berth/runtime"
+)
+
+const (
+	// runtimePatience is how long a reset waits for a runtime that may be starting.
+	runtimePatience = 15 * time.Second
+	// dismantleTimeout bounds the removal of the images.
+	dismantleTimeout = 10 * time.Minute
+)
+
+func reset(flags *pflag.FlagSet) cli.Action {
+	keepCredentials := flags.Bool("keep-credentials", false, "keep what join wrote, so that the node stays in its cluster")
+	return withSettings(func(ctx context.Context, s settings.Settings) error {
+		if service.Agent.RunsAs(ctx, node.Holder(rootLock(s.Root))) {
+			if err := service.Agent.Stop(ctx); err != nil {
+				return err
+			}
+			defer fmt.Println("The service is stopped. It runs the manifests again after systemctl start berth-agent, or a reboot.")
+		}
+		return withAgent(s, func(a *agent) error { return a.reset(ctx, *keepCredentials) })
+	})(flags)
+}
+
+func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
+	if a.mayHavePods() {
+		if err := a.removePods(ctx); err != nil {
+			return err
+		}
+		if err := a.dismantleRuntime(ctx); err != nil {
+			return err
+		}
+	}
+	// With every source off, this forgets their last good pods.
+	if _, err := podconfig.New(a.sourceOptions()); err != nil {
+		return err
+	}
+	// The network's own clean-up comes last, as it looks at what the firewall still holds.
+	if err := errors.Join(a.dismantleClusterNet(), a.network.Dismantle()); err != nil {
+		return err
+	}
+	if !keepCredentials {
+		if _, err := os.Stat(credential.Kubeconfig(a.Root)); err == nil {
+			fmt.Printf("The node's credentials go too. Before it joins again, run kubectl delete node %s.\n", a.NodeName)
+		}
+		if err := credential.Remove(a.Root); err != nil {
+			return err
+		}
+	}
+	return a.removeFiles()
+}
+
+func (a *agent) removePods(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	errAway := errors.New("the container runtime does not answer, so nothing was removed; start it, and run reset again")
+	go func() {
+		select {
+		case <-a.manager.Connected():
+		case <-ctx.Done():
+		case <-time.After(runtimePatience):
+			cancel(errAway)
+		}
+	}()
+	a.skipDrains()
+	switch err := a.manager.Drain(ctx); {
+	case err == nil:
+		return nil
+	case errors.Is(context.Cause(ctx), errAway):
+		return errAway
+	}
+	return errors.New("interrupted before every pod was gone; run reset again to finish")
+}
+
+// dismantleRuntime leaves every image that a container uses, whoever made that.
+func (a *agent) dismantleRuntime(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, dismantleTimeout)
+	defer cancel()
+	var errs []error
+	remove := func(reference, id string) {
+		if err := a.backend.RemoveImage(ctx, reference, id); !errors.Is(err, runtime.ErrInUse) {
+			errs = append(errs, err)
+		}
+	}
+	for _, image := range a.ledger.LeastRecentlyUsed() {
+		remove(image.Reference, image.ID)
+	}
+	// Docker's images are everybody's, and an archive is often saved from the very same daemon.
+	if a.backend.Name() != settings.RuntimeDocker {
+		for _, reference := range imagearchive.Imported(a.importedImagesPath()) {
+			if image, err := a.backend.Image(ctx, reference); err == nil {
+				remove(reference, image.ID)
+			}
+		}
+	}
+	errs = append(errs, a.backend.Dismantle(ctx))
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("the pods are gone, but not their images: %w", err)
+	}
+	return a.removeCgroup(ctx)
+}
+
+// removeCgroup leaves a cgroup with another name than Berth's own, which the user may have made.
+func (a *agent) removeCgroup(ctx context.Context) error {
+	const own = "berth"
+	if path.Clean("/"+a.CgroupRoot) != "/"+own {
+		return nil
+	}
+	cgroup.RemoveIfEmpty(own)
+	// Stopping a slice stops what is in it, such as another agent's containers.
+	if node.UsesSystemd() && cgroup.IsEmpty(own+".slice") {
+		if err := service.Unit(own + ".slice").Stop(ctx); err != nil {
+			return err
+		}
+		// runc also makes it in the hierarchies that systemd does not manage.
+		cgroup.RemoveIfEmpty(own + ".slice")
+	}
+	return nil
+}
+
+// removeFiles goes by name, as the root folder also holds the user's files and /run/berth those of other agents.
+func (a *agent) removeFiles() error {
+	var errs []error
+	for _, file := range []string{
+		runtimeChoiceFile(a.Root).Path, a.pulledImagesPath(), a.importedImagesPath(), filepath.Join(a.Root, "agent.sock"), nameLock(a.NodeName), rootLock(a.Root),
+	} {
+		errs = append(errs, statefile.File[struct{}]{Path: file}.Remove())
+	}
+	for _, folder := range []string{
+		a.sourceOptions().StateDir, filepath.Join(a.Root, "pods"), filepath.Join(runDir, "mounts"), sandboxDir, runDir,
+	} {
+		// One that is not empty stays.
+		_ = os.Remove(folder)
+	}
+	return errors.Join(errs...)
+}

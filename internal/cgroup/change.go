@@ -1,0 +1,54 @@
+package cgroup
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// OOMGroupFile makes the kernel kill all of a cgroup's processes when one runs out of memory. Only v2 has it.
+const OOMGroupFile = "memory.oom.group"
+
+// KillTogether sets OOMGroupFile for a process's cgroup, which must be named after the container, on v2.
+func KillTogether(pid int, containerID string) error {
+	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	if err != nil {
+		return err
+	}
+	group, unified := strings.CutPrefix(strings.TrimSpace(string(membership)), "0::")
+	if !unified || !strings.Contains(group, containerID) {
+		return fmt.Errorf("process %d is not in a cgroup of container %s", pid, containerID)
+	}
+	return os.WriteFile(filepath.Join(root, group, OOMGroupFile), []byte("1"), 0)
+}
+
+// places lists a top-level cgroup in each hierarchy that has it.
+func places(name string) []string {
+	pattern := filepath.Join(root, "*", name)
+	if Unified() {
+		pattern = filepath.Join(root, name)
+	}
+	found, _ := filepath.Glob(pattern)
+	return found
+}
+
+// IsEmpty reports whether a top-level cgroup exists, and has no cgroups below it.
+func IsEmpty(name string) bool {
+	found := places(name)
+	return len(found) > 0 && !slices.ContainsFunc(found, func(path string) bool {
+		entries, err := os.ReadDir(path)
+		return err != nil || slices.ContainsFunc(entries, fs.DirEntry.IsDir)
+	})
+}
+
+// RemoveIfEmpty removes a top-level cgroup. The kernel refuses that for one with processes or children.
+func RemoveIfEmpty(name string) {
+	for _, path := range places(name) {
+		_ = unix.Rmdir(path)
+	}
+}

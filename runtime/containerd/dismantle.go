@@ -1,0 +1,24 @@
+package containerd
+
+import (
+	"context"
+
+	"github.com/containerd/containerd/v2/core/leases"
+	"github.com/containerd/errdefs"
+)
+
+// Dismantle implements runtime.Dismantler. containerd refuses to delete a namespace that holds anything.
+func (r *Runtime) Dismantle(ctx context.Context) error {
+	// Deleting a lease is the way to have the unused layers collected now.
+	lease, err := r.client.LeasesService().Create(ctx, leases.WithRandomID())
+	if err == nil {
+		err = r.client.LeasesService().Delete(ctx, lease, leases.SynchronousDelete)
+	}
+	if err == nil {
+		err = r.client.NamespaceService().Delete(ctx, namespace)
+	}
+	if errdefs.IsFailedPrecondition(native(err)) {
+		return nil
+	}
+	return ignoreNotFound(err)
+}
