@@ -4,18 +4,52 @@ PARALLEL ?= 4
 # .ci/run names the same version.
 LINT_VERSION := v2.12.2
 LINT ?= bin/golangci-lint-$(LINT_VERSION)
+NFPM_VERSION := v2.45.2
+NFPM ?= bin/nfpm-$(NFPM_VERSION)
+# Of the programs and the packages. dpkg and rpm both order a later commit's after an earlier one's.
+VERSION ?= $(shell scripts/version.sh)
+VERSION := $(VERSION)
+ARCH ?= $(shell $(GO) env GOHOSTARCH)
+ARCHES ?= amd64 arm64
+PREFIX ?= /usr/local
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 BUILD := CGO_ENABLED=0 $(GO) build
+STAMP := -X berth/internal/version.release=$(VERSION)
 # make lint runs vet. Here it would analyse every dependency again.
 TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building etcd and kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build demo-programs run test test-unit test-programs test-e2e kubernetes-programs test-interop bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e kubernetes-programs test-interop bench lint docs openapi clean
 
 build:
-	$(BUILD) -o bin/berth-agent ./cmd/agent
-	$(BUILD) -o bin/berth-controlplane ./cmd/controlplane
+	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
+	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-controlplane ./cmd/controlplane
+
+# The programs for ARCH. Those for this machine are needed anyway, to print the completions.
+PROGRAMS = $(if $(filter $(ARCH),$(shell $(GO) env GOHOSTARCH)),bin,bin/$(ARCH))
+release-programs: build
+	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-agent ./cmd/agent
+	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-controlplane ./cmd/controlplane
+
+DIST ?= dist
+FORMATS ?= deb
+deb: release-programs $(NFPM)
+	NFPM=$(NFPM) VERSION=$(VERSION) ARCH=$(ARCH) packaging/package.sh $(PROGRAMS) $(DIST) $(FORMATS)
+
+dist:
+	for arch in $(ARCHES); do $(MAKE) --no-print-directory deb ARCH=$$arch FORMATS='deb rpm tar' || exit; done
+	cd $(DIST) && sha256sum berth-*$(VERSION)* >SHA256SUMS
+
+bin/nfpm-$(NFPM_VERSION):
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv bin/nfpm $@
+
+# Only the copying runs as root, and with DESTDIR nothing does.
+install uninstall: build
+	rm -rf bin/tree
+	for part in agent controlplane; do packaging/stage.sh $$part bin/berth-$$part bin/tree '$(PREFIX)' || exit; done
+	$(if $(DESTDIR),,$(SUDO)) env DESTDIR='$(DESTDIR)' packaging/install.sh $@ bin/tree
 
 demo-programs: build
 	$(BUILD) -o bin/example-web ./examples/web
@@ -26,7 +60,7 @@ run:
 	@$(MAKE) --no-print-directory demo-programs
 	@$(SUDO) env RUNTIME=$(RUNTIME) STATUS_ADDR=$(STATUS_ADDR) API_ADDR=$(API_ADDR) scripts/demo.sh bin examples
 
-test: test-unit test-e2e
+test: test-unit test-e2e test-packages
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
 # So does cmd/controlplane, which links etcd.
@@ -49,7 +83,24 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')
+
+test-containerd2: test-programs
+	scripts/test-containerd2.sh
+
+# The packages, under a booted systemd in a container.
+test-packages: test-debs
+	@scripts/setup.sh packages
+	$(HOST_TEST) ./test/packages
+
+# The same in a virtual machine with cgroup v2, through real reboots.
+test-vm: test-debs
+	@scripts/setup.sh vm
+	$(HOST_TEST) -v ./test/vm
+
+test-debs: test-programs
+	rm -rf bin/packages
+	@$(MAKE) --no-print-directory deb DIST=bin/packages
 
 # KUBERNETES_BIN is a folder with unmodified Kubernetes programs.
 kubernetes-programs:
@@ -87,4 +138,4 @@ openapi:
 		$(addprefix k8s.io/apimachinery/pkg/,apis/meta/v1 api/resource runtime util/intstr version)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e
+# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -41,13 +41,24 @@ e2e)
 	need tini tini
 	need unshare util-linux
 	need script bsdutils
+	need chromium chromium
+	need chromedriver chromium-driver
 	# It goes into images that have no libraries.
 	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)
 	# Newer releases of Debian ship the client apart from the daemon.
 	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi
 	;;
+packages)
+	need debootstrap debootstrap
+	need systemd-nspawn systemd-container
+	;;
+vm)
+	need debootstrap debootstrap
+	need mke2fs e2fsprogs
+	need qemu-system-x86_64 qemu-system-x86
+	;;
 *)
-	echo "usage: $0 run|unit|e2e" >&2
+	echo "usage: $0 run|unit|e2e|packages|vm" >&2
 	exit 2
 	;;
 esac

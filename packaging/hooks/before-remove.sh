@@ -1,0 +1,20 @@
+#!/bin/sh
+# Acts on a removal, for which dpkg passes "remove" and rpm 0, and not on an upgrade.
+set -e
+package=@PACKAGE@
+
+case $1 in
+remove | 0) ;;
+*) exit 0 ;;
+esac
+if command -v systemctl >/dev/null; then systemctl --quiet disable "$package.service" || true; fi
+# dpkg calls the next install an upgrade, as the configuration stays.
+if [ "$1" = remove ]; then touch "/etc/berth/.$package.removed"; fi
+
+[ -d /run/systemd/system ] || exit 0
+systemctl stop "$package.service"
+if [ "$package" = berth-agent ]; then
+	systemctl stop berth-shutdown.service
+	# Without the program, nothing could stop the pods gracefully later.
+	berth-agent reset --keep-credentials || echo "Pods may be left. To remove them, install berth-agent again and run: berth-agent reset" >&2
+fi
