@@ -43,7 +43,7 @@ linters:
           allow: [berth/internal/, berth/controlplane/]
           deny: [{pkg: berth/, desc: see the import table in docs/architecture.md}]
         containerd-sdk:
-          files: ["$all", "!${base-path}/runtime/containerd/**"]
+          files: ["$all", "!${base-path}/runtime/containerd/**", "!${base-path}/test/bench/**"]
           deny: [{pkg: github.com/containerd/containerd, desc: only runtime/containerd uses this SDK}]
         docker-sdk:
           files: ["$all", "!${base-path}/runtime/docker/**"]

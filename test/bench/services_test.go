@@ -1,11 +1,9 @@
-// Package bench measures Berth beside Kubernetes, in one run and on one API server. Run it with make bench.
 package bench
 
 import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -18,8 +16,6 @@ import (
 
 	"berth/test/host"
 )
-
-func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
 
 const (
 	serviceCount = 1000

@@ -85,6 +85,9 @@ func build(name, folder string) error {
 // Program returns the path of a built program.
 func Program(name string) string { return filepath.Join(os.Getenv(binEnv), name) }
 
+// Inside reports whether this is the run of a test inside its host.
+func Inside() bool { return os.Getenv(scratchEnv) != "" }
+
 // OnBoth runs a test on a host of each runtime.
 func OnBoth(t *testing.T, test func(*Host)) {
 	t.Parallel()

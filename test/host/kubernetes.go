@@ -38,6 +38,7 @@ const (
 // Kubernetes is an unmodified kube-apiserver, with Node and RBAC authorization and NodeRestriction.
 type Kubernetes struct {
 	*Process
+	Etcd *Process
 	// CAFile signs every certificate, also the one with which the API server calls a node's port.
 	CAFile string
 	// Kubeconfig is the path of an administrator's. Config and Client are made from it, with no rate limit.
@@ -64,9 +65,19 @@ func KubernetesProgram(name string) string { return filepath.Join(os.Getenv(kube
 // StartKubernetes starts etcd and the API server, and waits until it is ready. Later flags win.
 func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
 	h.T.Helper()
+	return h.startKubernetes(h.StartEtcd(), flags)
+}
+
+// StartDurableKubernetes is StartKubernetes on an etcd that flushes its writes, as Berth's does.
+func (h *Host) StartDurableKubernetes(flags ...string) *Kubernetes {
+	h.T.Helper()
+	return h.startKubernetes(h.StartEtcd("--unsafe-no-fsync=false"), flags)
+}
+
+func (h *Host) startKubernetes(etcd *Process, flags []string) *Kubernetes {
+	h.T.Helper()
 	h.Must(FindKubernetes())
-	h.StartEtcd()
-	k := &Kubernetes{Process: &Process{host: h}}
+	k := &Kubernetes{Process: &Process{host: h}, Etcd: etcd}
 	k.CAFile, _ = k.issue("ca", &x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	serving, servingKey := k.issue("apiserver", &x509.Certificate{
 		Subject: pkix.Name{CommonName: "kube-apiserver"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP)},
@@ -104,17 +115,30 @@ func (h *Host) StartKubernetes(flags ...string) *Kubernetes {
 	return k
 }
 
-// StartControllers starts kube-controller-manager with the flags, and kube-scheduler. It waits until
-// the default namespace has what a pod needs: a service account, and the CA for its token's volume.
+// StartControllers is LaunchControllers and AwaitControllers.
 func (k *Kubernetes) StartControllers(flags ...string) {
+	k.host.T.Helper()
+	k.LaunchControllers(flags...)
+	k.AwaitControllers()
+}
+
+// LaunchControllers starts kube-scheduler, and kube-controller-manager with the flags.
+func (k *Kubernetes) LaunchControllers(flags ...string) []*Process {
 	h := k.host
 	h.T.Helper()
 	common := []string{"--kubeconfig=" + k.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"}
-	h.Start(KubernetesProgram("kube-scheduler"), common...)
-	h.Start(KubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
+	scheduler := h.Start(KubernetesProgram("kube-scheduler"), common...)
+	manager := h.Start(KubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
 		// Its default is a folder of the real machine, which it would create.
 		"--root-ca-file=" + k.CAFile, "--flex-volume-plugin-dir=" + filepath.Join(kubernetesDir, "plugins"),
 	}, flags)...)
+	return []*Process{scheduler, manager}
+}
+
+// AwaitControllers waits until the default namespace has what a pod needs: a service account, and the CA for its token's volume.
+func (k *Kubernetes) AwaitControllers() {
+	h := k.host
+	h.T.Helper()
 	h.Eventually(func() error {
 		if _, err := k.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(h.T.Context(), "default", metav1.GetOptions{}); err != nil {
 			return err

@@ -60,6 +60,9 @@ func (p *Process) Stop(signal syscall.Signal) int {
 	return p.Wait()
 }
 
+// PID is the ID on the test's own host.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
 // Signal sends a signal that need not end the process.
 func (p *Process) Signal(signal syscall.Signal) { p.host.Must(p.command.Process.Signal(signal)) }
 

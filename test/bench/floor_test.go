@@ -1,0 +1,99 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"syscall"
+	"time"
+
+	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/pkg/cio"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/containernetworking/cni/libcni"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/nsthread"
+	"berth/test/host"
+)
+
+// bare makes the calls that any agent must make for a pod, one after the other, and nothing else.
+type bare struct {
+	*machine
+	client  *client.Client
+	content client.Image
+	cni     *libcni.CNIConfig
+	network *libcni.NetworkConfigList
+}
+
+func measureFloor(h *host.Host, record recorder) {
+	b, ctx, pace := bare{machine: newMachine(h, "floor"), cni: libcni.NewCNIConfig([]string{cniPlugins(h)}, nil)}, h.T.Context(), newPacer()
+	var err error
+	b.client, err = client.New(host.ContainerdSocket, client.WithDefaultNamespace("floor"))
+	h.Must(err)
+	b.content, err = b.client.GetImage(ctx, b.image)
+	h.Must(err)
+	b.network, err = libcni.NetworkConfFromFile(cniFile)
+	h.Must(err)
+
+	// cycle starts pods together, and then stops them together.
+	cycle := func(count int) (start, stop float64) {
+		stops := make([]func() error, count)
+		together := func(work func(i int) error) float64 {
+			pace.pause()
+			var group errgroup.Group
+			began := time.Now()
+			for i := range count {
+				group.Go(func() error { return work(i) })
+			}
+			h.Must(group.Wait())
+			return time.Since(began).Seconds()
+		}
+		start = together(func(i int) (err error) { stops[i], err = b.start(ctx, fmt.Sprint("pod-", i)); return err })
+		return start, together(func(i int) error { return stops[i]() })
+	}
+	cycle(1)
+	for range singlePods {
+		start, stop := cycle(1)
+		record(createPod, start)
+		record(deletePod, stop)
+	}
+	for range bursts {
+		start, _ := cycle(30)
+		record(thirtyPods, start)
+	}
+}
+
+func (b bare) start(ctx context.Context, name string) (stop func() error, err error) {
+	attachment := &libcni.RuntimeConf{ContainerID: name, NetNS: "/run/" + name, IfName: "eth0"}
+	if err := nsthread.Run(func() error {
+		return errors.Join(unix.Unshare(unix.CLONE_NEWNET), os.WriteFile(attachment.NetNS, nil, 0o600), unix.Mount("/proc/thread-self/ns/net", attachment.NetNS, "", unix.MS_BIND, ""))
+	}); err != nil {
+		return nil, err
+	}
+	if _, err := b.cni.AddNetworkList(ctx, b.network, attachment); err != nil {
+		return nil, err
+	}
+	container, err := b.client.NewContainer(ctx, name, client.WithNewSnapshot(name, b.content), client.WithNewSpec(oci.WithImageConfig(b.content),
+		oci.WithLinuxNamespace(specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: attachment.NetNS}), oci.WithCgroup(path.Join(b.Cgroup, name))))
+	if err != nil {
+		return nil, err
+	}
+	task, err := container.NewTask(ctx, cio.NullIO)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		exited, err := task.Wait(ctx)
+		if err = errors.Join(err, task.Kill(ctx, syscall.SIGTERM)); err != nil {
+			return err
+		}
+		<-exited
+		_, err = task.Delete(ctx)
+		return errors.Join(err, container.Delete(ctx, client.WithSnapshotCleanup), b.cni.DelNetworkList(ctx, b.network, attachment), unix.Unmount(attachment.NetNS, unix.MNT_DETACH))
+	}, task.Start(ctx)
+}

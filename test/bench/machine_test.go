@@ -1,0 +1,73 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+
+	registryv1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"berth/test/host"
+)
+
+const (
+	cniDir  = "/etc/kubernetes/cni"
+	cniFile = cniDir + "/bench.conflist"
+)
+
+// machine is a host that is the same for every system, with the images present.
+type machine struct {
+	*host.Host
+	// image runs a shell that exits on SIGTERM, and pause is Kubernetes' sandbox.
+	image, pause string
+	// containerd is nil on Docker.
+	containerd *host.Process
+}
+
+// newMachine starts containerd unless the host has Docker. It puts the images in one of its namespaces.
+func newMachine(h *host.Host, namespace string) *machine {
+	h.Outside()
+	m := &machine{
+		Host:  h,
+		image: pushBusybox(h, "shell:1", "sh", "-c", "trap 'exit 0' TERM; /busybox sleep 2147483647 & wait"),
+		pause: pushBusybox(h, "pause:1", "sleep", "2147483647"),
+	}
+	if h.Runtime == host.Docker {
+		h.Run("docker", "pull", m.image)
+		return m
+	}
+	// Without masquerading, which would cost Kubernetes and the floor some calls of iptables for each pod.
+	h.Write(cniFile, `{"cniVersion": "0.4.0", "name": "bench", "plugins": [
+		{"type": "bridge", "bridge": "bench0", "isGateway": true, "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]], "routes": [{"dst": "0.0.0.0/0"}]}},
+		{"type": "portmap", "capabilities": {"portMappings": true}}]}`)
+	h.Write("/etc/containerd/config.toml", fmt.Sprintf(`version = 2
+		disabled_plugins = ["io.containerd.internal.v1.opt"]
+		[plugins."io.containerd.grpc.v1.cri"]
+		sandbox_image = %q
+		restrict_oom_score_adj = true
+		cni = {bin_dir = %q, conf_dir = %q}`, m.pause, cniPlugins(h), cniDir))
+	m.containerd = h.Start("containerd", "--log-level=warn")
+	h.Eventually(func() error { _, err := h.Try("ctr", "version"); return err })
+	for _, image := range []string{m.image, m.pause} {
+		h.Run("ctr", "-n", namespace, "images", "pull", "--plain-http", image)
+	}
+	return m
+}
+
+func pushBusybox(h *host.Host, name string, args ...string) string {
+	path, err := exec.LookPath("busybox")
+	h.Must(err)
+	busybox, err := os.ReadFile(path)
+	h.Must(err)
+	return h.Registry.Push(name, registryv1.Config{Entrypoint: append([]string{"/busybox"}, args...)}, map[string][]byte{"/busybox": busybox})
+}
+
+func cniPlugins(h *host.Host) string {
+	for _, folder := range []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"} {
+		if _, err := os.Stat(folder + "/bridge"); err == nil {
+			return folder
+		}
+	}
+	h.T.Fatal("the CNI plugins are missing")
+	return ""
+}
