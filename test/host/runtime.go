@@ -2,6 +2,7 @@ package host
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"syscall"
 )
@@ -20,6 +21,7 @@ func (h *Host) StartRuntime() {
 		h.Write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n")
 		h.daemons[Containerd] = h.Start("containerd", "--log-level=warn")
 		h.Eventually(func() error { return dial(h.Path(ContainerdSocket)) })
+		h.checkContainerdVersion()
 	}
 	if h.Runtime == Docker {
 		h.daemons[Docker] = h.Start("dockerd", "--containerd="+ContainerdSocket, "--log-level=warn", "--live-restore",
@@ -28,6 +30,15 @@ func (h *Host) StartRuntime() {
 			_, err := get(unixClient(h.Path(DockerSocket)), "http://docker/_ping")
 			return err
 		})
+	}
+}
+
+// checkContainerdVersion keeps a run that is meant for one release from passing on another.
+func (h *Host) checkContainerdVersion() {
+	h.T.Helper()
+	if wanted := os.Getenv("BERTH_TEST_CONTAINERD_VERSION"); wanted != "" {
+		_, server, _ := strings.Cut(h.Run("ctr", "version"), "Server:")
+		h.Must(Missing(server, " "+wanted))
 	}
 }
 
