@@ -61,11 +61,7 @@ func (d *directory) scan(watcher *pathwatch.Watcher) ([]reading, error) {
 	var readings []reading
 	for _, entry := range entries {
 		path, actual := filepath.Join(d.path, entry.Name()), filepath.Join(root, entry.Name())
-		ignored := ignoreReason(entry.Name())
-		if ignored == "" && entry.IsDir() {
-			ignored = "folders are not searched"
-		}
-		if ignored != "" {
+		if ignored := ignoreEntry(entry); ignored != "" {
 			readings = append(readings, reading{name: entry.Name(), path: path, ignored: ignored})
 			continue
 		}
@@ -98,6 +94,14 @@ func describePathError(path string, err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+func ignoreEntry(entry fs.DirEntry) string {
+	reason := ignoreReason(entry.Name())
+	if reason == "" && entry.IsDir() {
+		return "folders are not searched"
+	}
+	return reason
 }
 
 func ignoreReason(name string) string {

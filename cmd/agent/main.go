@@ -24,6 +24,7 @@ func main() {
 			{Name: "logs", Args: "POD", Summary: "show a container's output", Define: showLogs, Complete: podNames},
 			{Name: "exec", Args: "POD -- COMMAND...", Summary: "run a command in a container", Define: execInPod, Complete: podNames},
 			{Name: "restart", Args: "POD", Summary: "restart a pod's containers now, without back-off", Define: restartPod, Complete: podNames},
+			{Name: "validate", Args: "FILE...", Summary: "check manifests as the agent would, without running them", Help: validateHelp, Define: validate, TakesFiles: true, WithoutRoot: true},
 		},
 	}.Main()
 }

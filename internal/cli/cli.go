@@ -52,6 +52,9 @@ type Action func(ctx context.Context, args []string) error
 // ExitCode is an error that ends the program with that code, and prints nothing.
 type ExitCode int
 
+// Interrupted is what a shell reports for Ctrl-C.
+const Interrupted ExitCode = 130
+
 func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 type usageError struct{ error }

@@ -1,8 +1,11 @@
 package desired
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // Needs are what a pod takes from its Config.
@@ -17,56 +20,95 @@ func (n Needs) None() bool { return len(n.Objects)+len(n.Tokens) == 0 }
 // NeedsOf lists what a spec refers to, in the fields that Berth honours.
 func NeedsOf(namespace string, spec *v1.PodSpec) Needs {
 	needs := Needs{sets.New[Ref](), sets.New[TokenKind]()}
-	add := func(kind, name string) {
-		if name != "" {
-			needs.Objects.Insert(Ref{kind, namespace, name})
-		}
-	}
-	for _, secret := range spec.ImagePullSecrets {
-		add(KindSecret, secret.Name)
-	}
-	for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			addVariables(&containers[i], add)
-		}
+	for _, use := range UsesOf(namespace, spec) {
+		needs.Objects.Insert(use.Ref)
 	}
 	for _, volume := range spec.Volumes {
-		switch {
-		case volume.ConfigMap != nil:
-			add(KindConfigMap, volume.ConfigMap.Name)
-		case volume.Secret != nil:
-			add(KindSecret, volume.Secret.SecretName)
-		case volume.Projected != nil:
-			for _, source := range volume.Projected.Sources {
-				switch {
-				case source.ConfigMap != nil:
-					add(KindConfigMap, source.ConfigMap.Name)
-				case source.Secret != nil:
-					add(KindSecret, source.Secret.Name)
-				case source.ServiceAccountToken != nil:
-					needs.Tokens.Insert(TokenKindOf(source.ServiceAccountToken))
-				}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if source.ServiceAccountToken != nil {
+				needs.Tokens.Insert(TokenKindOf(source.ServiceAccountToken))
 			}
 		}
 	}
 	return needs
 }
 
-func addVariables(container *v1.Container, add func(kind, name string)) {
-	for _, source := range container.EnvFrom {
-		if source.ConfigMapRef != nil {
-			add(KindConfigMap, source.ConfigMapRef.Name)
-		} else if source.SecretRef != nil {
-			add(KindSecret, source.SecretRef.Name)
+// Use is one place where a pod refers to a ConfigMap or a Secret.
+type Use struct {
+	Ref
+	At       *field.Path
+	Optional *bool
+	// Key is the one that a variable takes, and Items are those that a volume picks.
+	Key   string
+	Items []v1.KeyToPath
+}
+
+// UsesOf lists those places.
+func UsesOf(namespace string, spec *v1.PodSpec) []Use {
+	u, at := uses{namespace: namespace}, field.NewPath("spec")
+	for i, secret := range spec.ImagePullSecrets {
+		u.add(KindSecret, secret.Name, Use{At: at.Child("imagePullSecrets").Index(i)})
+	}
+	for i := range spec.InitContainers {
+		u.variables(at.Child("initContainers").Index(i), &spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		u.variables(at.Child("containers").Index(i), &spec.Containers[i])
+	}
+	for i := range spec.Volumes {
+		u.volume(at.Child("volumes").Index(i), &spec.Volumes[i])
+	}
+	return slices.DeleteFunc(u.list, func(use Use) bool { return use.Name == "" })
+}
+
+type uses struct {
+	namespace string
+	list      []Use
+}
+
+func (u *uses) add(kind, name string, use Use) {
+	use.Ref = Ref{kind, u.namespace, name}
+	u.list = append(u.list, use)
+}
+
+func (u *uses) variables(at *field.Path, container *v1.Container) {
+	for i, source := range container.EnvFrom {
+		if ref := source.ConfigMapRef; ref != nil {
+			u.add(KindConfigMap, ref.Name, Use{At: at.Child("envFrom").Index(i).Child("configMapRef"), Optional: ref.Optional})
+		} else if ref := source.SecretRef; ref != nil {
+			u.add(KindSecret, ref.Name, Use{At: at.Child("envFrom").Index(i).Child("secretRef"), Optional: ref.Optional})
 		}
 	}
-	for _, variable := range container.Env {
-		switch from := variable.ValueFrom; {
-		case from == nil:
-		case from.ConfigMapKeyRef != nil:
-			add(KindConfigMap, from.ConfigMapKeyRef.Name)
-		case from.SecretKeyRef != nil:
-			add(KindSecret, from.SecretKeyRef.Name)
+	for i, variable := range container.Env {
+		if variable.ValueFrom == nil {
+			continue
+		}
+		at := at.Child("env").Index(i).Child("valueFrom")
+		if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
+			u.add(KindConfigMap, ref.Name, Use{At: at.Child("configMapKeyRef"), Optional: ref.Optional, Key: ref.Key})
+		} else if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
+			u.add(KindSecret, ref.Name, Use{At: at.Child("secretKeyRef"), Optional: ref.Optional, Key: ref.Key})
+		}
+	}
+}
+
+func (u *uses) volume(at *field.Path, volume *v1.Volume) {
+	switch {
+	case volume.ConfigMap != nil:
+		u.add(KindConfigMap, volume.ConfigMap.Name, Use{At: at.Child("configMap"), Optional: volume.ConfigMap.Optional, Items: volume.ConfigMap.Items})
+	case volume.Secret != nil:
+		u.add(KindSecret, volume.Secret.SecretName, Use{At: at.Child("secret"), Optional: volume.Secret.Optional, Items: volume.Secret.Items})
+	case volume.Projected != nil:
+		for i, source := range volume.Projected.Sources {
+			at := at.Child("projected", "sources").Index(i)
+			if ref := source.ConfigMap; ref != nil {
+				u.add(KindConfigMap, ref.Name, Use{At: at.Child("configMap"), Optional: ref.Optional, Items: ref.Items})
+			} else if ref := source.Secret; ref != nil {
+				u.add(KindSecret, ref.Name, Use{At: at.Child("secret"), Optional: ref.Optional, Items: ref.Items})
+			}
 		}
 	}
 }

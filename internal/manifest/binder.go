@@ -22,9 +22,9 @@ import (
 // binder fills Kubernetes types from a syntax tree. The usual route through JSON loses line numbers,
 // quotes values in its errors, and stops at the first problem.
 type binder struct {
-	problems []string
-	// lines holds the line of each field of the current object, by path.
-	lines map[string]int
+	problems []yamltree.Problem
+	// lines are those of the current object.
+	lines fieldLines
 	// budget is the number of values left to visit.
 	budget  int
 	aborted bool
@@ -35,10 +35,10 @@ func (b *binder) problem(line int, text string) {
 		return
 	}
 	if len(b.problems) == maxProblems {
-		b.problems, b.aborted = append(b.problems, "and more"), true
+		b.problems, b.aborted = append(b.problems, yamltree.Problem{Line: line, Text: "and more, from here on"}), true
 		return
 	}
-	b.problems = append(b.problems, fmt.Sprintf("line %d: %s", line, text))
+	b.problems = append(b.problems, yamltree.Problem{Line: line, Text: text})
 }
 
 func (b *binder) fail(node *yaml.Node, at *field.Path, text string) {

@@ -28,8 +28,9 @@ func (r *reader) configMap(node *yaml.Node) {
 			errs = append(errs, field.Duplicate(field.NewPath("binaryData").Key(key), key))
 		}
 	}
-	r.report(node, errs)
-	r.objects.ConfigMaps = append(r.objects.ConfigMaps, configMap)
+	if r.accept(configMap, errs) {
+		r.objects.ConfigMaps = append(r.objects.ConfigMaps, configMap)
+	}
 }
 
 func (r *reader) secret(node *yaml.Node) {
@@ -43,8 +44,9 @@ func (r *reader) secret(node *yaml.Node) {
 			errs = append(errs, field.Invalid(field.NewPath("data"), field.OmitValueType{}, err.Error()))
 		}
 	}
-	r.report(node, errs)
-	r.objects.Secrets = append(r.objects.Secrets, secret)
+	if r.accept(secret, errs) {
+		r.objects.Secrets = append(r.objects.Secrets, secret)
+	}
 }
 
 // identify reduces metadata to the name and namespace, which is all that a pod can refer to.

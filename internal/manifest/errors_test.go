@@ -51,7 +51,7 @@ func TestErrorsNameFileLineFieldAndCause(t *testing.T) {
 		"no-break space":    {"apiVersion:\u00A0v1\nkind: Pod\n", "line 2: mapping values are not allowed in this context (not valid YAML; replace the no-break"},
 		"cut JSON":          {"{\n\"kind\": \"Pod\",\n\"spec\": {", "line 3: the text ends too early"},
 		"no kind":           {"apiVersion: v1\n", "line 1: kind: is missing"},
-		"other kind":        {webPod + "---\napiVersion: apps/v1\nkind: Deployment\n", `line 10: kind: "Deployment" cannot be read here`},
+		"other kind":        {webPod + "---\napiVersion: apps/v1\nkind: Deployment\n", `line 11: kind: "Deployment" cannot be read here`},
 		"other kind listed": {"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Service}\n", `line 4: kind: "Service" cannot be read here`},
 		"other version":     {strings.Replace(webPod, "v1", "v2", 1), `line 1: apiVersion: is "v2"`},
 		"cut before items":  {"apiVersion: v1\nkind: List\n", "line 1: items: is missing"},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"berth/internal/podspec"
+	"berth/internal/spelling"
 	"berth/internal/yamltree"
 )
 
@@ -24,8 +25,9 @@ const (
 	// maxValues counts values after aliases are expanded, which is what stops an alias bomb.
 	maxValues = yamltree.MaxValues
 	maxDepth  = yamltree.MaxDepth
-	// maxProblems keeps an error readable.
-	maxProblems = 10
+	// maxProblems bounds the work on one input, and maxQuoted keeps an error readable.
+	maxProblems = 200
+	maxQuoted   = 10
 )
 
 // ErrTooLarge is the error for input past MaxBytes.
@@ -41,37 +43,77 @@ type Objects struct {
 // Parse reads YAML or JSON. An error means that nothing of the input may be used.
 // Its text starts with name and, where known, the line and the field. It never quotes an env value.
 func Parse(name string, data []byte) (Objects, error) {
-	objects, err := parse(data)
-	if err != nil {
-		return Objects{}, fmt.Errorf("%s: %w", name, err)
+	if len(data) > MaxBytes {
+		return Objects{}, fmt.Errorf("%s: %w", name, ErrTooLarge)
 	}
-	return objects, nil
+	contents := Read(data)
+	if len(contents.Problems) == 0 {
+		return contents.Objects, nil
+	}
+	var texts []string
+	for _, problem := range contents.Problems {
+		texts = append(texts, problem.Error())
+	}
+	if len(texts) > maxQuoted {
+		texts = append(texts[:maxQuoted], "and more")
+	}
+	return Objects{}, fmt.Errorf("%s: %s", name, strings.Join(texts, "; "))
 }
 
-func parse(data []byte) (Objects, error) {
-	if len(data) > MaxBytes {
-		return Objects{}, ErrTooLarge
+// Contents are all that can be told of a manifest, even of one with mistakes.
+type Contents struct {
+	// Objects are those without a problem.
+	Objects
+	Problems []yamltree.Problem
+	lines    map[metav1.Object]fieldLines
+}
+
+// Line is where a field of one of the Objects is written.
+func (c Contents) Line(object metav1.Object, field string) int { return c.lines[object].of(field) }
+
+// fieldLines holds the line of each field of an object by its path, and under "" that of the object itself.
+type fieldLines map[string]int
+
+// of falls back to the nearest parent that was written.
+func (l fieldLines) of(path string) int {
+	for path != "" && l[path] == 0 {
+		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
 	}
-	documents, err := yamltree.Parse(data)
+	return l[path]
+}
+
+// Read is Parse for a caller that wants each problem apart.
+func Read(data []byte) Contents {
+	documents, err := documentsOf(data)
 	if err != nil {
-		return Objects{}, err
+		problem, located := errors.AsType[yamltree.Problem](err)
+		if !located {
+			problem.Text = err.Error()
+		}
+		return Contents{Problems: []yamltree.Problem{problem}}
 	}
-	if len(documents) == 0 {
-		return Objects{}, errors.New("is empty; to run no pods from it, remove it or write a List with no items")
-	}
-	r := &reader{binder: binder{budget: maxValues}}
+	r := &reader{binder: binder{budget: maxValues}, objectLines: map[metav1.Object]fieldLines{}}
 	for _, document := range documents {
 		r.object(document, "")
 	}
-	if len(r.problems) > 0 {
-		return Objects{}, errors.New(strings.Join(r.problems, "; "))
+	return Contents{r.objects, r.problems, r.objectLines}
+}
+
+func documentsOf(data []byte) ([]*yaml.Node, error) {
+	if len(data) > MaxBytes {
+		return nil, ErrTooLarge
 	}
-	return r.objects, nil
+	documents, err := yamltree.Parse(data)
+	if err == nil && len(documents) == 0 {
+		err = errors.New("is empty; to run no pods from it, remove it or write a List with no items")
+	}
+	return documents, err
 }
 
 type reader struct {
 	binder
-	objects Objects
+	objects     Objects
+	objectLines map[metav1.Object]fieldLines
 }
 
 // object reads a document, or an item of a list of the kind inList.
@@ -81,27 +123,29 @@ func (r *reader) object(node *yaml.Node, inList string) {
 		r.fail(node, nil, "expected an object with apiVersion and kind, found "+yamltree.Describe(node))
 		return
 	}
-	r.lines = map[string]int{}
+	r.lines = fieldLines{"": node.Line}
 	var header metav1.TypeMeta
+	versionAt, kindAt := node, node
 	if inList == "PodList" {
 		header = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
 	}
 	for _, entry := range r.entries(node, nil, 0) {
 		switch entry.key.Value {
 		case "apiVersion":
-			header.APIVersion = yamltree.FollowAlias(entry.value).Value
+			header.APIVersion, versionAt = yamltree.FollowAlias(entry.value).Value, entry.key
 		case "kind":
-			header.Kind = yamltree.FollowAlias(entry.value).Value
+			header.Kind, kindAt = yamltree.FollowAlias(entry.value).Value, entry.key
 		}
 	}
 	isList := inList == "" && (header.Kind == "List" || header.Kind == "PodList")
 	switch {
 	case header.Kind == "":
-		r.fail(node, field.NewPath("kind"), "is missing; write kind: Pod")
+		r.fail(kindAt, field.NewPath("kind"), "is missing; write kind: Pod")
 	case header.Kind != "Pod" && header.Kind != "ConfigMap" && header.Kind != "Secret" && !isList:
-		r.fail(node, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; a manifest holds Pod, ConfigMap, Secret, PodList or List", header.Kind))
+		r.fail(kindAt, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; %s", header.Kind,
+			spelling.Suggest(header.Kind, []string{"Pod", "ConfigMap", "Secret"}, "a manifest holds Pod, ConfigMap, Secret, PodList or List")))
 	case header.APIVersion != "v1":
-		r.fail(node, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: v1", header.APIVersion))
+		r.fail(versionAt, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: v1", header.APIVersion))
 	case isList:
 		r.list(node, header.Kind)
 	case header.Kind == "ConfigMap":
@@ -146,8 +190,25 @@ func (r *reader) pod(node *yaml.Node) {
 	pod = &v1.Pod{ObjectMeta: authoredMeta(pod.ObjectMeta), Spec: pod.Spec, Status: v1.PodStatus{Conditions: gateConditions(pod)}}
 	defaulted := pod.DeepCopy()
 	podspec.SetDefaults(defaulted)
-	r.report(node, podspec.Validate(defaulted))
-	r.objects.Pods = append(r.objects.Pods, pod)
+	if r.accept(pod, suggestVolumes(pod, podspec.Validate(defaulted))) {
+		r.objects.Pods = append(r.objects.Pods, pod)
+	}
+}
+
+// suggestVolumes adds the nearest volume's name to the error of a mount that names none.
+func suggestVolumes(pod *v1.Pod, errs field.ErrorList) field.ErrorList {
+	var names []string
+	for _, volume := range pod.Spec.Volumes {
+		names = append(names, volume.Name)
+	}
+	for _, err := range errs[:min(len(errs), maxQuoted)] {
+		if name, isText := err.BadValue.(string); isText && strings.HasPrefix(err.Detail, "no volume has this name") {
+			if nearest := spelling.Nearest(name, names); nearest != "" {
+				err.Detail += fmt.Sprintf(", or did you mean %q?", nearest)
+			}
+		}
+	}
+	return errs
 }
 
 // gateConditions are the one part of a status that a manifest can set: without an API server, nothing else could open a readiness gate.
@@ -161,16 +222,11 @@ func authoredMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: meta.Name, Namespace: meta.Namespace, Labels: meta.Labels, Annotations: meta.Annotations}
 }
 
-// report places each validation error on the line of its field, or of the nearest parent that was written.
-func (r *reader) report(object *yaml.Node, errs field.ErrorList) {
+// accept reports the validation errors of the current object, and whether it has none.
+func (r *reader) accept(object metav1.Object, errs field.ErrorList) bool {
 	for _, err := range errs {
-		line := object.Line
-		for path := err.Field; path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
-			if written, ok := r.lines[path]; ok {
-				line = written
-				break
-			}
-		}
-		r.problem(line, err.Error())
+		r.problem(r.lines.of(err.Field), err.Error())
 	}
+	r.objectLines[object] = r.lines
+	return len(errs) == 0
 }

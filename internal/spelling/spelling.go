@@ -14,6 +14,10 @@ import (
 func Nearest(unknown string, known []string) string {
 	best, bestDistance := "", len(unknown)/4+2
 	for _, name := range slices.Sorted(slices.Values(known)) {
+		// The lengths alone rule out a huge text, whose distance would be slow to compute.
+		if max(len(unknown)-len(name), len(name)-len(unknown)) >= bestDistance {
+			continue
+		}
 		if distance := levenshtein.ComputeDistance(strings.ToLower(unknown), strings.ToLower(name)); distance < bestDistance {
 			best, bestDistance = name, distance
 		}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"berth/internal/cli"
+	"berth/internal/node"
+	"berth/lifecycle"
+	"berth/podconfig"
+)
+
+const validateHelp = "A FILE may be a folder, or - for standard input. All are taken as the files of one manifest directory."
+
+func validate(flags *pflag.FlagSet) cli.Action {
+	override := flags.String("hostname-override", "", "the node's name, which becomes part of each pod's (default: the host name)")
+	strict := flags.Bool("strict", false, "fail on warnings too")
+	return func(ctx context.Context, paths []string) error {
+		if len(paths) == 0 {
+			return cli.Misuse(errors.New("name a file, a folder, or - for standard input"))
+		}
+		// The machine that checks need not be fit to be a node.
+		name, err := node.Name(*override)
+		if err != nil && *override != "" {
+			return cli.Misuse(err)
+		}
+		checker := podconfig.Checker{NodeName: cmp.Or(name, "node"), Stdin: os.Stdin, Refusals: lifecycle.RefusalsOnAnyNode}
+		// Reading a terminal cannot be cancelled.
+		done := make(chan podconfig.Verdict, 1)
+		go func() { done <- checker.Check(paths) }()
+		select {
+		case verdict := <-done:
+			return printVerdict(verdict, *strict)
+		case <-ctx.Done():
+			return cli.Interrupted
+		}
+	}
+}
+
+func printVerdict(verdict podconfig.Verdict, strict bool) error {
+	var report strings.Builder
+	count := map[podconfig.Severity]int{}
+	for _, finding := range verdict.Findings {
+		count[finding.Severity]++
+		place := finding.File
+		if finding.Line > 0 {
+			place += fmt.Sprint(":", finding.Line)
+		}
+		fmt.Fprintln(&report, cli.OneLine(fmt.Sprintf("%s: %s: %s", place, finding.Severity, finding.Text)))
+	}
+	fmt.Fprintf(&report, "%s, %s in %s with %s and %s.\n", counted(count[podconfig.Error], "error"), counted(count[podconfig.Warning], "warning"),
+		counted(verdict.Files, "file"), counted(verdict.Pods, "pod"), counted(verdict.Objects, "other object"))
+	if _, err := fmt.Print(report.String()); err != nil {
+		return err
+	}
+	switch {
+	case verdict.Files == 0:
+		return errors.New("found no manifest to check")
+	case count[podconfig.Error] > 0, strict && count[podconfig.Warning] > 0:
+		return cli.ExitCode(1)
+	}
+	return nil
+}
+
+func counted(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
+}

@@ -1,0 +1,164 @@
+package podconfig
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/desired"
+	"berth/internal/manifest"
+	"berth/internal/podspec"
+)
+
+// Severity is how much a Finding matters.
+type Severity string
+
+// An Error keeps a file or a pod from running. A Note is about a file that is not a manifest.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Note    Severity = "note"
+)
+
+// Finding is one thing that Check has to say. Line is 0 if it concerns the whole file.
+type Finding struct {
+	File     string
+	Line     int
+	Severity Severity
+	// Text begins with the field, if there is one. It holds no value of a Secret or a variable.
+	Text string
+}
+
+// Checker judges manifests as if they were the files of one manifest directory. It changes nothing.
+type Checker struct {
+	NodeName string
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Refusals adds the reasons, each beginning with its field, for which no node would start a pod.
+	Refusals func(*v1.Pod) []string
+}
+
+// Verdict is the outcome of Check. The counts are of the valid objects, without duplicates.
+type Verdict struct {
+	Findings             []Finding
+	Files, Pods, Objects int
+}
+
+// definition is one valid pod, ConfigMap or Secret.
+type definition struct {
+	path     string
+	contents manifest.Contents
+	written  metav1.Object
+	// One of these is set.
+	pod    *v1.Pod
+	object *desired.Object
+}
+
+// finding takes a text that begins with a field of the definition.
+func (d definition) finding(severity Severity, text string) Finding {
+	field, _, _ := strings.Cut(text, " ")
+	return Finding{d.path, d.contents.Line(d.written, strings.TrimSuffix(field, ":")), severity, text}
+}
+
+// Check reads files and folders. Its findings are in order of file and line.
+func (c Checker) Check(paths []string) Verdict {
+	var verdict Verdict
+	var definitions []definition
+	for _, r := range c.readAll(paths) {
+		switch {
+		case r.ignored != "":
+			verdict.add(Finding{File: r.path, Severity: Note, Text: "is ignored: " + r.ignored})
+			continue
+		case r.err != nil:
+			verdict.add(Finding{File: r.path, Severity: Error, Text: strings.TrimPrefix(describePathError(r.path, r.err).Error(), r.path+": ")})
+		default:
+			definitions = append(definitions, c.checkFile(r, &verdict)...)
+		}
+		verdict.Files++
+	}
+	checkTogether(definitions, &verdict)
+	slices.SortStableFunc(verdict.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return verdict
+}
+
+func (v *Verdict) add(finding Finding) { v.Findings = append(v.Findings, finding) }
+
+func (c Checker) checkFile(r reading, verdict *Verdict) (definitions []definition) {
+	contents := manifest.Read(r.data)
+	for _, problem := range contents.Problems {
+		verdict.add(Finding{r.path, problem.Line, Error, problem.Text})
+	}
+	for _, written := range contents.Pods {
+		d := definition{path: r.path, contents: contents, written: written}
+		var err error
+		if d.pod, err = staticPod(written, desired.SourceFile, c.NodeName); err != nil {
+			verdict.add(d.finding(Error, err.Error()))
+			continue
+		}
+		review := podspec.Review(d.pod)
+		for _, text := range slices.Concat(review.Refusals, c.Refusals(d.pod)) {
+			verdict.add(d.finding(Error, text))
+		}
+		for _, text := range review.Warnings {
+			verdict.add(d.finding(Warning, text))
+		}
+		definitions = append(definitions, d)
+	}
+	for _, written := range contents.ConfigMaps {
+		definitions = append(definitions, definition{path: r.path, contents: contents, written: written, object: desired.FromConfigMap(written)})
+	}
+	for _, written := range contents.Secrets {
+		definitions = append(definitions, definition{path: r.path, contents: contents, written: written, object: desired.FromSecret(written)})
+	}
+	return definitions
+}
+
+// readAll returns each file once, in the order of precedence that one directory would give them.
+func (c Checker) readAll(paths []string) (readings []reading) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+			readings = append(readings, readFolder(path)...)
+		} else {
+			readings = append(readings, c.readNamed(path))
+		}
+	}
+	slices.SortStableFunc(readings, func(a, b reading) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.path, b.path)) })
+	return slices.CompactFunc(readings, func(a, b reading) bool { return a.path == b.path && a.ignored == b.ignored })
+}
+
+// readNamed takes a file of any name, and a pipe too.
+func (c Checker) readNamed(path string) reading {
+	r, source := reading{name: "stdin", path: "stdin"}, c.Stdin
+	if path != "-" {
+		r = reading{name: filepath.Base(path), path: filepath.Clean(path)}
+		var file *os.File
+		if file, r.err = os.Open(path); r.err != nil {
+			return r
+		}
+		defer func() { _ = file.Close() }()
+		source = file
+	}
+	r.data, r.err = io.ReadAll(io.LimitReader(source, manifest.MaxBytes+1))
+	return r
+}
+
+func readFolder(folder string) (readings []reading) {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return []reading{{path: folder, err: err}}
+	}
+	for _, entry := range entries {
+		r := reading{name: entry.Name(), path: filepath.Join(folder, entry.Name()), ignored: ignoreEntry(entry)}
+		if r.ignored == "" {
+			r.data, r.err = readSettled(r.path)
+		}
+		readings = append(readings, r)
+	}
+	return readings
+}

@@ -1,0 +1,95 @@
+package podconfig
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/desired"
+	"berth/internal/spelling"
+)
+
+// maxSuggestions bounds the search for misspelt references, which compares each with every name.
+const maxSuggestions = 100
+
+// checkTogether finds duplicates, and references that lead nowhere.
+func checkTogether(definitions []definition, verdict *Verdict) {
+	// The merge gets each definition as a file of its own, so that its warnings can be put on a line.
+	source := view{report: desired.SourceReport{Name: desired.SourceFile}}
+	for _, d := range definitions {
+		file := fileView{path: fmt.Sprintf("%s:%d", d.path, d.contents.Line(d.written, "metadata.name"))}
+		if d.pod != nil {
+			file.pods = []*v1.Pod{d.pod}
+		} else {
+			file.objects = []*desired.Object{d.object}
+		}
+		source.files = append(source.files, file)
+	}
+	result := merge([]view{source})
+	known := references{objects: result.state.Configs[desired.SourceFile].Objects}
+	verdict.Pods, verdict.Objects = len(result.state.Pods), len(known.objects)
+	for i, d := range definitions {
+		for _, duplicate := range result.reports[0].Files[i].Warnings {
+			verdict.add(d.finding(Warning, "metadata.name: "+duplicate))
+		}
+		if d.pod == nil {
+			continue
+		}
+		for _, use := range desired.UsesOf(d.pod.Namespace, &d.pod.Spec) {
+			for _, text := range known.lacking(use) {
+				verdict.add(d.finding(Warning, text))
+			}
+		}
+	}
+}
+
+type references struct {
+	objects   map[desired.Ref]*desired.Object
+	suggested int
+}
+
+func (r *references) lacking(use desired.Use) (texts []string) {
+	object := r.objects[use.Ref]
+	switch {
+	case ptr.Deref(use.Optional, false):
+		return nil
+	case object == nil:
+		return []string{fmt.Sprintf("%s: %s is not among the valid objects of these files; %s", use.At, use.Ref, r.remedyForObject(use.Ref))}
+	}
+	if _, present := object.Data[use.Key]; use.Key != "" && !present {
+		texts = append(texts, fmt.Sprintf("%s: %s", use.At.Child("key"), r.missingKey(object, use.Key)))
+	}
+	for i, item := range use.Items {
+		_, isText := object.Data[item.Key]
+		if _, isBinary := object.Binary[item.Key]; !isText && !isBinary {
+			texts = append(texts, fmt.Sprintf("%s: %s", use.At.Child("items").Index(i).Child("key"), r.missingKey(object, item.Key)))
+		}
+	}
+	return texts
+}
+
+func (r *references) remedyForObject(missing desired.Ref) string {
+	const remedy = "it must be in the same directory or URL as the pod"
+	if r.suggested++; r.suggested > maxSuggestions {
+		return remedy
+	}
+	var names []string
+	for ref := range r.objects {
+		if ref.Kind == missing.Kind && ref.Namespace == missing.Namespace {
+			names = append(names, ref.Name)
+		}
+	}
+	return spelling.Suggest(missing.Name, names, remedy)
+}
+
+func (r *references) missingKey(object *desired.Object, key string) string {
+	if r.suggested++; r.suggested <= maxSuggestions {
+		if nearest := spelling.Nearest(key, slices.Collect(maps.Keys(object.Data))); nearest != "" {
+			return fmt.Sprintf("%s has no key %q; did you mean %q?", object.Ref, key, nearest)
+		}
+	}
+	return object.MissingKey(key).Error()
+}
