@@ -77,9 +77,16 @@ func (a *autoRuntime) candidates() []candidate {
 	return slices.DeleteFunc(all, func(c candidate) bool { return wanted != settings.RuntimeAuto && c.Runtime != wanted })
 }
 
-// choose takes the first runtime that holds pods of this node, or else the first that answers.
 func (a *autoRuntime) choose(ctx context.Context) error {
-	var chosen candidate
+	chosen, err := a.find(ctx)
+	if err != nil {
+		return err
+	}
+	return runtimeChoiceFile(a.settings.Root).Save(chosen)
+}
+
+// find takes the first runtime that holds pods of this node, or else the first that answers.
+func (a *autoRuntime) find(ctx context.Context) (chosen candidate, err error) {
 	var failures []string
 	for _, c := range a.candidates() {
 		found, hasPods, err := a.probe(ctx, c)
@@ -98,9 +105,9 @@ func (a *autoRuntime) choose(ctx context.Context) error {
 		}
 	}
 	if a.backend == nil {
-		return fmt.Errorf("%w (%s); start it, or set --runtime and --container-runtime-endpoint", runtime.ErrUnavailable, strings.Join(failures, "; "))
+		return chosen, fmt.Errorf("%w (%s); start it, or set --runtime and --container-runtime-endpoint", runtime.ErrUnavailable, strings.Join(failures, "; "))
 	}
-	return runtimeChoiceFile(a.settings.Root).Save(chosen)
+	return chosen, nil
 }
 
 func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, hasPods bool, err error) {

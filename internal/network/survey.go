@@ -1,0 +1,39 @@
+package network
+
+import "net/netip"
+
+// Survey is the network that a new pod would join.
+type Survey struct {
+	Name string
+	// Plugins are the programs that attaching calls.
+	Plugins []string
+	// BuiltIn is false with a CNI configuration of the user's.
+	BuiltIn bool
+}
+
+// Survey changes nothing. It fails as attaching would, on a bad configuration or a missing plugin.
+// routed asks about a node that gets its range from a cluster.
+func (n *Network) Survey(routed, hostPorts bool) (Survey, error) {
+	trial := New(n.options)
+	if routed {
+		// The plugins are the same for every range.
+		trial.SetCluster(Cluster{Own: netip.PrefixFrom(netip.IPv4Unspecified(), 24)})
+	}
+	config, err := trial.loadConfig(hostPorts)
+	if err != nil {
+		return Survey{BuiltIn: n.BuiltIn()}, err
+	}
+	survey := Survey{Name: config.list.Name, BuiltIn: n.BuiltIn()}
+	for _, plugin := range config.list.Plugins {
+		if survey.Plugins = append(survey.Plugins, plugin.Network.Type); plugin.Network.IPAM.Type != "" {
+			survey.Plugins = append(survey.Plugins, plugin.Network.IPAM.Type)
+		}
+	}
+	return survey, nil
+}
+
+// AttachedCount is the number of pods, of any agent on the machine, that are on a pod network.
+func (n *Network) AttachedCount() (int, error) {
+	uids, err := n.recordedPods()
+	return len(uids), err
+}
