@@ -116,6 +116,7 @@ test-interop: kubernetes-programs test-programs
 # The folder must also hold kube-proxy. Run it on an idle machine.
 bench: PARALLEL = 1
 bench: kubernetes-programs test-programs
+	$(BUILD) -o bin/simnodes ./test/simnodes
 	$(HOST_TEST) -v ./test/bench
 
 lint: $(LINT)

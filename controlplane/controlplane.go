@@ -53,6 +53,8 @@ type Config struct {
 	ForceDeleteLostPods bool
 	// FinishedPods is how many of them are kept, or 0 for all.
 	FinishedPods int
+	// Profiling serves Go's profiles to administrators.
+	Profiling bool
 
 	Log *slog.Logger
 }
@@ -179,7 +181,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	defer stores.Close()
 	api, err := server.New(server.Config{
 		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
-		Ranges: trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange},
+		Ranges: trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange}, Profiling: p.Profiling,
 	})
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config,
 	flags.TextVar(&c.ServiceRange, "service-cluster-ip-range", netip.MustParsePrefix("10.96.0.0/16"), "IPv4 `range` of the Services' addresses")
 	c.NodePorts = utilnet.PortRange{Base: 30000, Size: 2768}
 	flags.Var(&c.NodePorts, "service-node-port-range", "`range` of the Services' node ports")
-	flags.TextVar(&c.PodRange, "cluster-cidr", netip.MustParsePrefix("10.88.0.0/16"), "IPv4 `range` from which each Node gets its podCIDR")
+	flags.TextVar(&c.PodRange, "cluster-cidr", netip.MustParsePrefix("10.88.0.0/15"), "IPv4 `range` from which each Node gets its podCIDR")
 	flags.IntVar(&c.NodePrefixLength, "node-cidr-mask-size", 24, "prefix length of a Node's podCIDR")
 	flags.BoolVar(&c.Controllers, "controllers", true, "run the scheduler and the controllers when this server is elected; false serves the API alone")
 	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent, or absent while pods name it; make it at least four of the agents' --node-status-update-frequency")
@@ -54,6 +54,7 @@ func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config,
 	flags.Float64Var(&c.NodeEvictionRate, "node-eviction-rate", 0.1, "from how many such nodes a second pods are evicted, at most")
 	flags.BoolVar(&c.ForceDeleteLostPods, "force-delete-lost-pods", true, "remove a silent node's evicted pods after their grace period, or 5m if that is less")
 	flags.IntVar(&c.FinishedPods, "terminated-pod-gc-threshold", 1000, "how many finished pods are kept; 0 keeps all")
+	flags.BoolVar(&c.Profiling, "profiling", false, "serve Go's profiles to administrators, under /debug/pprof/")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")
 	cli.MarkFiles(flags, "etcd-cafile", "etcd-certfile", "etcd-keyfile")

@@ -44,6 +44,7 @@ type Config struct {
 	Addresses           Addresses
 	Ranges              trust.Ranges
 	CertificateLifetime time.Duration
+	Profiling           bool
 	Log                 *slog.Logger
 }
 
@@ -84,7 +85,7 @@ func (s *Server) LocalClient() *restclient.Config {
 
 func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stopping stopSignal) *generic.Config {
 	c := generic.NewConfig(config.Registry.Codecs)
-	c.ExternalAddress, c.EffectiveVersion, c.EnableProfiling = config.Addresses.advertisedHostPort(), newVersion(), false
+	c.ExternalAddress, c.EffectiveVersion, c.EnableProfiling = config.Addresses.advertisedHostPort(), newVersion(), config.Profiling
 	c.LoopbackClientConfig = &restclient.Config{
 		Host: config.Addresses.Local(), BearerToken: rand.Text(), QPS: -1, DisableCompression: true,
 		TLSClientConfig: restclient.TLSClientConfig{CAData: pki.PEM(config.Authority.Certificate.Raw)},

@@ -1,0 +1,218 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strconv"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/test/host"
+	"berth/test/simnodes/report"
+)
+
+const (
+	fleetReady    = "All pods, to Ready"
+	readyInTime   = "Pods Ready within the limit"
+	bindRate      = "Pods bound per second"
+	busyDelay     = "Write to its agent, meanwhile"
+	quietDelay    = "Write to its agent, afterwards"
+	planePeak     = "Control plane's peak memory"
+	planeWork     = "Control plane's CPU"
+	fleetWork     = "Simulated nodes' CPU"
+	watchRestarts = "Watches that began again"
+)
+
+const (
+	podsPerNode = 30
+	// probeEvery is of how many bound pods one gets a timed write.
+	probeEvery = 10
+	// scaleLimit keeps a run within the time of a test host.
+	scaleLimit = 170 * time.Second
+	// allowedGrowth is for ten times the size.
+	allowedGrowth = 12
+)
+
+// Pick sizes and systems as in -run TestScale/Berth-50$.
+func TestScale(t *testing.T) {
+	samples, sizes := newJournal(t), []int{50, 500}
+	named := func(system string, nodes int) string { return fmt.Sprintf("%s-%d", system, nodes) }
+	for _, nodes := range sizes {
+		for _, system := range []string{berth, peer} {
+			samples.measure(t, named(system, nodes), named(system, nodes), "", func(h *host.Host, record recorder) {
+				startFleet(h, system, nodes).measure(record)
+			})
+		}
+	}
+	if host.Inside() {
+		return
+	}
+	all := samples.read(t)
+	for _, nodes := range sizes {
+		fmt.Print(all.table([]row{
+			{fleetReady, "s", 2}, {readyInTime, "", 0}, {bindRate, "", 0}, {busyDelay, "ms", 0}, {quietDelay, "ms", 0},
+			{planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {watchRestarts, "", 0},
+		}, named(berth, nodes), named(peer, nodes)))
+	}
+	fmt.Print("\n| Berth at ten times the size | Growth | Target |\n|---|---|---|\n")
+	for _, metric := range []string{fleetReady, planePeak} {
+		growth, target := all.of(named(berth, sizes[1]), metric).median()/all.of(named(berth, sizes[0]), metric).median(), fmt.Sprintf("at most %dx", allowedGrowth)
+		if growth > allowedGrowth {
+			target += ", **missed**"
+		}
+		fmt.Printf("| %s | %.1fx | %s |\n", metric, growth, target)
+	}
+}
+
+func (f *fleet) measure(record recorder) {
+	wanted := f.nodes * podsPerNode
+	planeBefore, fleetBefore := f.plane.cpuSeconds(), f.agents.cpuSeconds()
+	burst, probes := f.fill()
+	record(planeWork, f.plane.cpuSeconds()-planeBefore)
+	record(fleetWork, f.agents.cpuSeconds()-fleetBefore)
+	record(planePeak, f.plane.sum("status", "VmHWM")/1024)
+	record(readyInTime, float64(len(burst.ready)))
+	record(bindRate, float64(len(burst.bound))/burst.toLastBound.Seconds())
+	if len(burst.ready) == wanted {
+		record(fleetReady, burst.toLastReady.Seconds())
+	}
+	f.recordDelays(record, busyDelay, probes)
+	if len(burst.ready) < wanted {
+		return
+	}
+	// Every node's watch must still deliver, and must have missed nothing.
+	probes = nil
+	for _, pod := range burst.podOn {
+		sent, err := f.probe(pod)
+		f.Must(err)
+		probes = append(probes, sent)
+	}
+	host.Equal(f.Host, "nodes with pods", len(probes), f.nodes)
+	f.recordDelays(record, quietDelay, probes)
+	f.Eventually(f.checkWatches)
+	lists := 0
+	for _, node := range f.report() {
+		lists += node.Lists
+	}
+	record(watchRestarts, float64(lists-f.nodes))
+}
+
+// burst is what a watch has shown of the pods, by their names.
+type burst struct {
+	bound, ready             map[string]bool
+	toLastBound, toLastReady time.Duration
+	// podOn has one pod of each node.
+	podOn map[string]string
+}
+
+// fill creates a Deployment for each node, and follows the pods until all are Ready or the limit is reached.
+func (f *fleet) fill() (b burst, probes []int64) {
+	wanted, pods := f.nodes*podsPerNode, f.client.CoreV1().Pods(metav1.NamespaceDefault)
+	ctx, cancel := context.WithTimeout(f.T.Context(), scaleLimit)
+	defer cancel()
+	stream := resumingWatch(ctx, f.Host, pods)
+	defer stream.Stop()
+
+	var writers errgroup.Group
+	began, sent := time.Now(), make(chan int64, wanted)
+	writers.Go(f.deployAll)
+	b = burst{bound: map[string]bool{}, ready: map[string]bool{}, podOn: map[string]string{}}
+	for event := range stream.ResultChan() {
+		pod, isPod := event.Object.(*v1.Pod)
+		if !isPod {
+			f.T.Fatalf("the watch of the pods failed: %v", event.Object)
+		}
+		if pod.Spec.NodeName != "" && !b.bound[pod.Name] {
+			b.bound[pod.Name], b.podOn[pod.Spec.NodeName], b.toLastBound = true, pod.Name, time.Since(began)
+			if len(b.bound)%probeEvery == 0 {
+				writers.Go(func() error {
+					at, err := f.probe(pod.Name)
+					sent <- at
+					return err
+				})
+			}
+		}
+		if delete(b.ready, pod.Name); host.IsReady(pod) {
+			b.ready[pod.Name], b.toLastReady = true, time.Since(began)
+		}
+		if len(b.ready) == wanted {
+			break
+		}
+	}
+	f.Must(writers.Wait())
+	close(sent)
+	for at := range sent {
+		probes = append(probes, at)
+	}
+	return b, probes
+}
+
+func (f *fleet) deployAll() error {
+	var creates errgroup.Group
+	creates.SetLimit(8)
+	for i := range f.nodes {
+		name := fmt.Sprint("app-", i)
+		labels := map[string]string{"app": name}
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(podsPerNode)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: v1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       v1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []v1.Container{{Name: "app", Image: fleetImage}}},
+			},
+		}}
+		creates.Go(func() error {
+			_, err := f.client.AppsV1().Deployments(metav1.NamespaceDefault).Create(f.T.Context(), deployment, metav1.CreateOptions{})
+			return err
+		})
+	}
+	return creates.Wait()
+}
+
+// probe writes the time to a pod, for its agent to tell how long that took to arrive.
+func (f *fleet) probe(pod string) (sent int64, err error) {
+	sent = time.Now().UnixNano()
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, report.SentAnnotation, strconv.FormatInt(sent, 10))
+	_, err = f.client.CoreV1().Pods(metav1.NamespaceDefault).Patch(f.T.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{})
+	return sent, err
+}
+
+// recordDelays fails the test unless every probe arrives.
+func (f *fleet) recordDelays(record recorder, metric string, probes []int64) {
+	delays := map[int64]time.Duration{}
+	f.Eventually(func() error {
+		for _, node := range f.report() {
+			maps.Copy(delays, node.Delays)
+		}
+		for _, sent := range probes {
+			if _, arrived := delays[sent]; !arrived {
+				return fmt.Errorf("the write of %s has not reached its agent", time.Unix(0, sent))
+			}
+		}
+		return nil
+	})
+	for _, sent := range probes {
+		record(metric, delays[sent].Seconds()*1000)
+	}
+}
+
+// checkWatches compares what each agent has heard with what the store holds.
+func (f *fleet) checkWatches() error {
+	stored, err := f.client.CoreV1().Pods(metav1.NamespaceDefault).List(f.T.Context(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	nodes := f.report()
+	for _, pod := range stored.Items {
+		if heard := nodes[pod.Spec.NodeName].Versions[pod.Name]; heard != pod.ResourceVersion {
+			return fmt.Errorf("%s has pod %s at version %q, and the store at %s", pod.Spec.NodeName, pod.Name, heard, pod.ResourceVersion)
+		}
+	}
+	return nil
+}

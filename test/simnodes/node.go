@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/gc"
+	"berth/internal/apiclient"
+	"berth/internal/backoff"
+	"berth/internal/credential"
+	"berth/internal/desired"
+	"berth/internal/directory"
+	"berth/internal/imageledger"
+	"berth/internal/metrics"
+	"berth/internal/network"
+	"berth/internal/node"
+	"berth/internal/podfs"
+	"berth/internal/pressure"
+	"berth/internal/watchdog"
+	"berth/lifecycle"
+	"berth/podconfig"
+	"berth/runtime"
+	"berth/status"
+	"berth/test/memruntime"
+	"berth/test/simnodes/report"
+)
+
+// startNode wires an agent as cmd/agent does, with the default periods. Its root folder holds a kubeconfig, and gives it its name.
+func startNode(ctx context.Context, root string, number int, settings settings, log *slog.Logger) (*witness, error) {
+	name, store, loops, client := filepath.Base(root), &status.Store{}, &watchdog.Loops{}, apiclient.New(credential.Kubeconfig(root))
+	owner, layout := runtime.Owner{Node: name, Root: root}, podfs.Layout{Root: root, RunDir: filepath.Join(root, "run")}
+	log = log.With("node", name)
+	backend := memruntime.New(idleWorld{}).Connect(owner)
+	if _, err := backend.Pull(ctx, runtime.PullRequest{Reference: settings.image}); err != nil {
+		return nil, err
+	}
+	ledger, err := imageledger.Open(filepath.Join(root, "pulled-images.json"))
+	if err != nil {
+		return nil, err
+	}
+	var self v1.Node
+	self.Name, self.Labels, self.Status.NodeInfo = name, node.Labels(name, nil), node.Info()
+	if self.Status.Capacity, self.Status.Allocatable, err = (pressure.Thresholds{}).Resources(root, settings.maxPods); err != nil {
+		return nil, err
+	}
+	// Nothing is ever sent to these addresses.
+	high, low := byte(number>>8), byte(number)
+	nodeIP := netip.AddrFrom4([4]byte{198, 18, high, low}).String
+	addresses := &addressBook{last: netip.AddrFrom4([4]byte{10, 88 + high, low, 1}), attached: map[types.UID]network.Attachment{}}
+	noArchives := make(chan struct{})
+	close(noArchives)
+
+	manager := lifecycle.NewManager(lifecycle.Options{
+		Runtime: backend, Network: addresses, Status: store, Metrics: metrics.New(), Log: log, Loops: loops,
+		Collector: &gc.Collector{Runtime: backend, Network: addresses, Layout: layout, Images: gc.ImagePolicy{Ledger: ledger, HighPercent: 100}, Log: log},
+		Owner:     owner, Layout: layout, NodeIP: nodeIP, ResolvConf: "/etc/resolv.conf", Allocatable: self.Status.Allocatable,
+		BackOff: backoff.Policy{Start: 10 * time.Second, Max: 5 * time.Minute}, Resync: time.Minute,
+		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
+		Images:   lifecycle.ImageOptions{MaxParallel: 3, Ledger: ledger, ArchivesRead: noArchives},
+	})
+	publisher := status.NewPublisher(status.PublisherOptions{
+		Client: client, Store: store, Node: self, NodeIP: nodeIP, RenewEvery: 10 * time.Second, Log: log, Loops: loops,
+		RuntimeVersion: func(context.Context) string { return backend.Name() + "://" + memruntime.Version },
+	})
+	watched := &witness{next: publisher, seen: report.Node{Versions: map[string]string{}, Delays: map[int64]time.Duration{}}}
+	sources, err := podconfig.New(podconfig.Options{
+		NodeName: name, StateDir: filepath.Join(root, "sources"), Log: log, Loops: loops,
+		API: podconfig.APIOptions{Client: client, TokenMaxAge: 24 * time.Hour, Observer: watched},
+	})
+	if err != nil {
+		return nil, err
+	}
+	go manager.Run(ctx)
+	go publisher.Run(ctx)
+	go sources.Run(ctx, func(state desired.State) {
+		manager.Update(state)
+		publisher.Update(state)
+	})
+	return watched, followCluster(ctx, client, name, log)
+}
+
+// followCluster holds the watches that the agent has for the cluster's network, and makes no rule or route of them.
+func followCluster(ctx context.Context, client *apiclient.Client, name string, log *slog.Logger) error {
+	_, isBerth, err := client.Ranges(ctx)
+	if err != nil {
+		return err
+	}
+	known, failed := directory.New(name), func(err error) { log.Warn("cannot watch the cluster", "error", err) }
+	go client.Services().FollowAll(ctx, known.ServiceFeed(), failed)
+	if isBerth {
+		go client.EndpointSlices().FollowAll(ctx, known.SliceFeed(), failed)
+		go client.Nodes().FollowAll(ctx, known.NodeFeed(func() {}), failed)
+	}
+	return nil
+}
