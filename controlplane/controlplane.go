@@ -172,7 +172,8 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 // serve runs the API and the controllers.
 func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Listener) error {
 	stores, err := registry.New(ctx, registry.Config{
-		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL, MayReadPod: auth.MayReadPod,
+		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL,
+		MayReadPod: auth.MayReadPod, IsNode: auth.IsNode,
 		Ranges: registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: p.PodRange, NodePrefixLength: p.NodePrefixLength},
 	})
 	if err != nil {
@@ -190,7 +191,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	tasks.Go(func() error { return api.Serve(ctx, listener) })
 	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
 	if p.Controllers {
-		tasks.Go(func() error { return leader.Run(ctx, p.leaderConfig(api.LocalClient())) })
+		tasks.Go(func() error { return leader.Run(ctx, p.leaderConfig(api.LocalClient(), stores.Direct())) })
 	}
 	return tasks.Wait()
 }

@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ func (a Authenticator) AuthenticateRequest(r *http.Request) (_ *authenticator.Re
 	if header := r.Header.Get("Authorization"); header != "" {
 		caller, err = a.byToken(r, header)
 	} else if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		caller, err = a.byCertificate(r.TLS.PeerCertificates[0], r.URL.Path == trust.CertificatesPath)
+		caller, err = a.byCertificate(r.Context(), r.TLS.PeerCertificates[0], r.URL.Path == trust.CertificatesPath)
 	}
 	if err != nil {
 		return nil, false, err
@@ -54,7 +55,11 @@ func (a Authenticator) byToken(r *http.Request, header string) (*user.DefaultInf
 	return &user.DefaultInfo{Name: "berth:token:" + id, Groups: []string{user.AllAuthenticated}, Extra: map[string][]string{extraToken: {id}}}, err
 }
 
-func (a Authenticator) byCertificate(certificate *x509.Certificate, renewing bool) (*user.DefaultInfo, error) {
+func (a Authenticator) byCertificate(ctx context.Context, certificate *x509.Certificate, renewing bool) (*user.DefaultInfo, error) {
+	kept := proofOf(ctx)
+	if known := kept.Load(); known.holdsFor(certificate, time.Now()) {
+		return new(known.caller), nil
+	}
 	key, err := join.KeyID(certificate.PublicKey)
 	if err != nil {
 		return nil, err
@@ -68,8 +73,12 @@ func (a Authenticator) byCertificate(certificate *x509.Certificate, renewing boo
 	if _, isNode := nodeOf(caller); isNode && renewing && time.Now().After(certificate.NotAfter) {
 		options.CurrentTime, caller.Extra[extraExpired] = certificate.NotAfter, []string{"true"}
 	}
-	if _, err := certificate.Verify(options); err != nil {
+	chains, err := certificate.Verify(options)
+	if err != nil {
 		return nil, fmt.Errorf("the certificate of %q: %w", caller.Name, err)
+	}
+	if options.CurrentTime.IsZero() {
+		kept.Store(newProof(chains[0], *caller))
 	}
 	return caller, nil
 }

@@ -22,6 +22,7 @@ import (
 // Pods finds pods.
 type Pods interface {
 	Pod(ctx context.Context, namespace, name string) (*v1.Pod, error)
+	CachedPod(ctx context.Context, namespace, name string) (*v1.Pod, error)
 	PodsOn(ctx context.Context, node, namespace string, current bool) ([]v1.Pod, error)
 }
 
@@ -90,6 +91,10 @@ func (a Authorizer) allowsNode(ctx context.Context, r access.Request) (allowed b
 	when, rule := access.Decide(r)
 	switch when {
 	case access.IfOwnPod:
+		// The cache may show an earlier pod of that name. MayReadPod and Admission cover that too.
+		if pod, err := a.Pods.CachedPod(ctx, r.Namespace, r.Name); err == nil && pod.Spec.NodeName == r.Node {
+			return true, "", nil
+		}
 		pod, err := a.Pods.Pod(ctx, r.Namespace, r.Name)
 		if apierrors.IsNotFound(err) {
 			// A node has to learn that its pod is gone. MayReadPod and Admission cover one that appears meanwhile.
@@ -114,6 +119,14 @@ func (a Authorizer) isUsed(ctx context.Context, r access.Request, current bool) 
 		}
 	}
 	return false, err
+}
+
+// IsNode reports whether a request is a node's.
+func IsNode(ctx context.Context) (isNode bool) {
+	if u, known := request.UserFrom(ctx); known {
+		_, isNode = nodeOf(u)
+	}
+	return isNode
 }
 
 // MayReadPod refuses a node a pod that is not its own.

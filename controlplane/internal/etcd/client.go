@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -20,12 +21,16 @@ const connectTimeout = 15 * time.Second
 type Endpoints struct {
 	URLs                      []string
 	CAFile, CertFile, KeyFile string
+	// embedded is nil for an external cluster.
+	embedded *inProcess
 }
 
 // Client is the one connection through which the server reads and writes.
 type Client struct {
 	*kubernetes.Client
 	history *History
+	// embedded means that only this process can write to the store, or restore it.
+	embedded bool
 }
 
 // Connect returns once the cluster has answered and its revision is beyond all in the history.
@@ -43,6 +48,9 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 			}),
 		},
 	}
+	if endpoints.embedded != nil {
+		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(endpoints.embedded.intercept))
+	}
 	if strings.HasPrefix(endpoints.URLs[0], "https:") {
 		var err error
 		files := transport.TLSInfo{TrustedCAFile: endpoints.CAFile, CertFile: endpoints.CertFile, KeyFile: endpoints.KeyFile}
@@ -54,8 +62,11 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 	if err != nil {
 		return nil, fmt.Errorf("connecting to etcd: %w", err)
 	}
+	if endpoints.embedded != nil {
+		connection.Watcher = clientv3.NewWatchFromWatchClient(adapter.WatchServerToWatchClient(endpoints.embedded), connection.Client)
+	}
 	connection.Kubernetes = guardedWriter{Interface: connection.Kubernetes, kv: connection.KV}
-	client := &Client{Client: connection, history: history}
+	client := &Client{Client: connection, history: history, embedded: endpoints.embedded != nil}
 	if err := client.catchUp(ctx); err != nil {
 		// The first error is the one that matters.
 		_ = client.Close()

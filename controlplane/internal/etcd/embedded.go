@@ -47,6 +47,7 @@ func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
 	}
 	select {
 	case <-e.server.Server.ReadyNotify():
+		e.Endpoints.embedded = newInProcess(e.server.Server)
 		return e, nil
 	case <-e.server.Server.StopNotify():
 		err = errors.New("etcd stopped while it started")
@@ -69,6 +70,8 @@ func embeddedConfig(dir string, socket url.URL, logLevel zap.AtomicLevel) *embed
 	config.TickMs, config.ElectionMs = 100, 500
 	// No follower needs the raft log, which is kept in memory.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
+	// A write is durable once it is in the log. Each commit to the database file costs two more flushes, for which writes wait.
+	config.BackendBatchInterval, config.BackendBatchLimit = time.Minute, 200
 	config.QuotaBackendBytes = 8 << 30
 	// It moves the bookmarks of a kind that nobody writes.
 	config.WatchProgressNotifyInterval = 30 * time.Second
@@ -91,6 +94,7 @@ func (e *Embedded) Wait(ctx context.Context) error {
 func (e *Embedded) Close() error {
 	// etcd logs each listener that it closes as an error.
 	e.logLevel.SetLevel(zap.PanicLevel)
+	e.Endpoints.embedded.close()
 	e.server.Close()
 	return e.folder.Close()
 }

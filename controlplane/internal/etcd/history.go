@@ -169,6 +169,9 @@ func (c *Client) Follow(ctx context.Context) error {
 	checks, saves := time.NewTicker(checkInterval), time.NewTicker(saveInterval)
 	defer checks.Stop()
 	defer saves.Stop()
+	if c.embedded {
+		checks.Stop()
+	}
 	for {
 		select {
 		case <-ctx.Done():

@@ -33,7 +33,10 @@ const (
 
 // Config holds the settings of the election and of the controllers.
 type Config struct {
-	API *rest.Config
+	API    *rest.Config
+	Stores link.Stores
+	// Unopposed means that no other server can reach the store. There is then no election, and no Lease to write every few seconds.
+	Unopposed bool
 	// Identity must stay the same across a restart, so that a lone control plane need not wait for its own lease to end.
 	Identity string
 	Settings
@@ -42,6 +45,9 @@ type Config struct {
 
 // Run stands for election, again and again, until ctx ends.
 func Run(ctx context.Context, config Config) error {
+	if config.Unopposed {
+		return lead(ctx, config)
+	}
 	leases, err := coordinationv1.NewForConfig(config.API)
 	if err != nil {
 		return err
@@ -94,7 +100,8 @@ func lead(ctx context.Context, config Config) error {
 	}
 	state := cluster.NewState()
 	api := link.New(ctx, link.Clients{
-		REST: core.RESTClient(), Scheme: scheme.Scheme, Metadata: names, Events: &corev1.EventSinkImpl{Interface: core.Events("")},
+		REST: core.RESTClient(), Scheme: scheme.Scheme, Metadata: names, Stores: config.Stores,
+		Events: link.DirectEvents(ctx, config.Stores, &corev1.EventSinkImpl{Interface: core.Events("")}),
 	}, state)
 	loops := newLoops(state, config.Settings, func(name string) (reconcile.Syncer, *slog.Logger) {
 		return reconcile.Syncer{State: state, Env: api.As(name)}, config.Log.With("controller", name)

@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -60,13 +59,13 @@ func (l *Link) follow(ctx context.Context, kind cluster.Kind, log *slog.Logger, 
 
 // list asks for no version, so it gets the newest state and the table never goes back.
 func (l *Link) list(ctx context.Context, kind cluster.Kind) (version string, err error) {
-	list, err := l.request(http.MethodGet, kind.Resource(), "").Timeout(time.Minute).Do(ctx).Get()
+	list, err := l.clients.Stores.List(ctx, kind.Resource().Plural)
 	if err != nil {
 		return "", err
 	}
 	var objects []cluster.Object
-	if err := meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
-		objects = append(objects, item.(cluster.Object))
+	if err := meta.EachListItem(list, func(item runtime.Object) error {
+		objects = append(objects, item.DeepCopyObject().(cluster.Object))
 		return nil
 	}); err != nil {
 		return "", err
@@ -83,13 +82,15 @@ func (l *Link) list(ctx context.Context, kind cluster.Kind) (version string, err
 
 // watch returns the version to go on from, or an error if it takes a new list.
 func (l *Link) watch(ctx context.Context, kind cluster.Kind, version string) (string, error) {
-	stream, err := l.request(http.MethodGet, kind.Resource(), "").
-		Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version).Watch(ctx)
+	stream, err := l.clients.Stores.Watch(ctx, kind.Resource().Plural, version)
 	if err != nil {
 		return "", err
 	}
 	defer stream.Stop()
 	for event := range stream.ResultChan() {
+		if shared, isShared := event.Object.(runtime.CacheableObject); isShared {
+			event.Object = shared.GetObject()
+		}
 		object, isObject := event.Object.(cluster.Object)
 		if !isObject {
 			return "", apierrors.FromObject(event.Object)

@@ -4,6 +4,7 @@ package link
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +31,9 @@ const (
 	callTimeout = reconcile.DoubtWindow / 3
 	// maxWritesAtOnce is for each stage of a plan. etcd commits writes that come together in one flush.
 	maxWritesAtOnce = 32
+	// These bound all controllers together, so that a rush of them delays no other request for long.
+	// Creates have the lesser share, as each brings more work after it.
+	createSeats, writeSeats = 16, 32
 )
 
 // Clients are the ways to the API.
@@ -37,22 +42,24 @@ type Clients struct {
 	REST     rest.Interface
 	Scheme   *runtime.Scheme
 	Metadata metadata.Interface
+	Stores   Stores
 	Events   record.EventSink
 }
 
 // Link implements reconcile.Env.
 type Link struct {
-	state    *cluster.State
-	clients  Clients
-	events   record.EventBroadcaster
-	recorder record.EventRecorder
+	state           *cluster.State
+	clients         Clients
+	events          record.EventBroadcaster
+	recorder        record.EventRecorder
+	creates, writes *semaphore.Weighted
 }
 
 // New returns a Link whose Events are recorded until ctx ends.
 func New(ctx context.Context, clients Clients, state *cluster.State) *Link {
 	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
 	events.StartRecordingToSink(clients.Events)
-	return &Link{state: state, clients: clients, events: events}
+	return &Link{state: state, clients: clients, events: events, creates: semaphore.NewWeighted(createSeats), writes: semaphore.NewWeighted(writeSeats)}
 }
 
 // spamKey gives each reason its own allowance, so that the many steps of one rollout do not hide why the next began.
@@ -78,41 +85,56 @@ func (l *Link) about(verb string, object cluster.Object) *rest.Request {
 
 // Send implements reconcile.Env.
 func (l *Link) Send(ctx context.Context, write reconcile.Write) (cluster.Object, error) {
-	object, name := write.Object, write.Object.GetName()
+	if write.Verb == reconcile.ConfirmReleased {
+		return nil, l.confirmReleased(ctx, write.Object)
+	}
+	seats := l.writes
+	if write.Verb == reconcile.Create {
+		seats = l.creates
+	}
+	if err := seats.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer seats.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stored, err := l.send(ctx, write)
+	object, _ := stored.(cluster.Object)
+	return object, err
+}
+
+func (l *Link) send(ctx context.Context, write reconcile.Write) (runtime.Object, error) {
+	object, name, stores, resource := write.Object, write.Object.GetName(), l.clients.Stores, l.state.KindOf(write.Object).Resource().Plural
 	switch write.Verb {
 	case reconcile.Create:
-		return answer(l.about(http.MethodPost, object).Body(copyOf(object)).Do(ctx))
+		return stores.Create(ctx, resource, object.DeepCopyObject())
 	case reconcile.Update:
-		return answer(l.about(http.MethodPut, object).Name(name).Body(copyOf(object)).Do(ctx))
+		if stored, err := stores.Update(ctx, resource, object.DeepCopyObject()); !errors.Is(err, errors.ErrUnsupported) {
+			return stored, err
+		}
+		// The encoder sets an object's kind for a moment, and others may be reading this one.
+		return l.about(http.MethodPut, object).Name(name).Body(object.DeepCopyObject()).Do(ctx).Get()
 	case reconcile.UpdateStatus:
-		return answer(l.about(http.MethodPut, object).Name(name).SubResource("status").Body(copyOf(object)).Do(ctx))
+		return stores.UpdateStatus(ctx, resource, object.DeepCopyObject())
 	case reconcile.SetOwnership:
 		patch, err := ownershipPatch(object)
 		if err != nil {
 			return nil, err
 		}
-		return answer(l.about(http.MethodPatch, object).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx))
+		return l.about(http.MethodPatch, object).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Get()
 	case reconcile.Delete:
+		if _, isPod := object.(*v1.Pod); isPod {
+			return nil, stores.DeletePod(ctx, object.GetNamespace(), name, deleteOptions(write))
+		}
 		return nil, l.about(http.MethodDelete, object).Name(name).Body(deleteOptions(write)).Do(ctx).Error()
-	case reconcile.ConfirmReleased:
-		return nil, l.confirmReleased(ctx, object)
 	case reconcile.Bind:
 		binding := &v1.Binding{
 			ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: name, UID: object.GetUID()},
 			Target:     v1.ObjectReference{Kind: "Node", Name: object.(*v1.Pod).Spec.NodeName},
 		}
-		return nil, l.about(http.MethodPost, object).Name(name).SubResource("binding").Body(binding).Do(ctx).Error()
+		return nil, stores.Bind(ctx, binding)
 	}
 	return nil, apierrors.NewBadRequest(fmt.Sprintf("%s is not a write", write.Verb))
-}
-
-// copyOf keeps the encoder, which sets an object's kind for a moment, off an object that others may be reading.
-func copyOf(object cluster.Object) cluster.Object { return object.DeepCopyObject().(cluster.Object) }
-
-func answer(result rest.Result) (cluster.Object, error) {
-	decoded, err := result.Get()
-	object, _ := decoded.(cluster.Object)
-	return object, err
 }
 
 func ownershipPatch(object cluster.Object) ([]byte, error) {
@@ -145,11 +167,12 @@ func deleteOptions(write reconcile.Write) *metav1.DeleteOptions {
 
 // Read implements reconcile.Env.
 func (l *Link) Read(ctx context.Context, like cluster.Object) (cluster.Object, error) {
-	stored, err := answer(l.about(http.MethodGet, like).Name(like.GetName()).Do(ctx))
+	stored, err := l.about(http.MethodGet, like).Name(like.GetName()).Do(ctx).Get()
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
-	return stored, err
+	object, _ := stored.(cluster.Object)
+	return object, err
 }
 
 // Await implements reconcile.Env.

@@ -17,6 +17,15 @@ func (r *Registry) Pod(ctx context.Context, namespace, name string) (*v1.Pod, er
 	return get[*v1.Pod](ctx, r.stores["pods"], namespace, name)
 }
 
+// CachedPod returns a pod that may be out of date, and that the caller must not change.
+func (r *Registry) CachedPod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
+	pod, err := r.stores["pods"].Store.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{ResourceVersion: "0"})
+	if err != nil {
+		return nil, err
+	}
+	return pod.(*v1.Pod), nil
+}
+
 // Node reads a Node from etcd.
 func (r *Registry) Node(ctx context.Context, name string) (*v1.Node, error) {
 	return get[*v1.Node](ctx, r.stores["nodes"], "", name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,9 @@ import (
 // keyPrefix is Kubernetes' own.
 const keyPrefix = "/registry"
 
+// eventsAtOnce is low, so that in a rush the Events wait and the pods do not.
+const eventsAtOnce = 4
+
 // Config is what a registry needs.
 type Config struct {
 	Etcd                         *etcd.Client
@@ -30,6 +34,8 @@ type Config struct {
 	Ranges                       Ranges
 	// MayReadPod can refuse the caller a pod that a get has found.
 	MayReadPod func(ctx context.Context, pod *v1.Pod) error
+	// IsNode reports whether the caller is a node.
+	IsNode func(ctx context.Context) bool
 }
 
 // Registry holds the stores.
@@ -99,14 +105,16 @@ func (r *Registry) add(kind kinds.Kind) error {
 		store.ShouldDeleteDuringUpdate, store.ReturnDeletedObject = isFinalized, true
 		paths[resource], paths["namespaces/finalize"] = newNamespaces(store), newFinalize(store)
 	case "events":
+		store.creates = semaphore.NewWeighted(eventsAtOnce)
 		store.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
 	case "services":
-		store.allocate, store.ReturnDeletedObject = r.allocateService, true
+		store.allocate, store.creates, store.ReturnDeletedObject = r.allocateService, semaphore.NewWeighted(1), true
 	case "nodes":
-		store.allocate = r.allocateNode
+		store.allocate, store.creates = r.allocateNode, semaphore.NewWeighted(1)
 	}
 	if kind.Status != nil {
-		paths[resource+"/status"] = newStatus(store)
+		store.status = newStatus(store)
+		paths[resource+"/status"] = store.status
 	}
 	if kind.Scale != nil {
 		paths[resource+"/scale"] = scale{store}

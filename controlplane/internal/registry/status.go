@@ -16,6 +16,7 @@ import (
 type part struct {
 	rest.Getter
 	rest.TableConvertor
+	whole  *store
 	writer *genericregistry.Store
 }
 
@@ -27,7 +28,7 @@ func newPart(whole *store, rules kinds.Status, ignored string) part {
 	strategy.kind.CreateOnUpdate, strategy.ignored = false, ignored
 	writer := *whole.Store
 	writer.UpdateStrategy, writer.ResetFieldsStrategy, writer.BeginUpdate = strategy, strategy, nil
-	return part{Getter: whole, TableConvertor: whole, writer: &writer}
+	return part{Getter: whole, TableConvertor: whole, whole: whole, writer: &writer}
 }
 
 func (p part) New() runtime.Object { return p.writer.New() }
@@ -40,5 +41,5 @@ func (p part) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 // Update never creates, not even for an apply.
 func (p part) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
-	return p.writer.Update(ctx, name, change, admitCreate, admitUpdate, false, options)
+	return p.writer.Update(ctx, name, p.whole.asCallers(ctx, change), admitCreate, admitUpdate, false, options)
 }

@@ -34,6 +34,11 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 		if err != nil {
 			return nil, nil, err
 		}
+		// Events are most of what is stored, and are seldom read.
+		if s.uncached = uncached; s.kind.Name == "Event" {
+			s.awaitCache = func(context.Context) error { return nil }
+			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
+		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
 			Storage: uncached, Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
 			ResourcePrefix: prefix, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
@@ -44,7 +49,7 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 			return nil, nil, err
 		}
 		cached := cacher.NewCacheDelegator(watchCache, uncached)
-		s.uncached, s.awaitCache = uncached, watchCache.Wait
+		s.awaitCache = watchCache.Wait
 		return noFutureWatches{cached}, sync.OnceFunc(func() {
 			cached.Stop()
 			watchCache.Stop()

@@ -3,8 +3,8 @@ package registry
 import (
 	"context"
 	"strings"
-	"sync"
 
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -31,12 +31,15 @@ type store struct {
 	strategy   strategy
 	uncached   storage.Interface
 	awaitCache func(context.Context) error
+	isNode     func(context.Context) bool
+	// status is zero for a kind that has none.
+	status part
 
 	// mayRead and allocate are nil for most kinds. On a create, old is nil.
 	mayRead  func(ctx context.Context, object runtime.Object) error
 	allocate func(ctx context.Context, object, old runtime.Object) error
-	// allocating spares concurrent creates the retries that the guard would cost them.
-	allocating sync.Mutex
+	// creates, if set, bounds how many are under way. That spares those which allocate the retries that the guard would cost them.
+	creates *semaphore.Weighted
 }
 
 func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
@@ -44,7 +47,7 @@ func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
 	if kind.Status != nil {
 		rules.ignored = "status"
 	}
-	s := &store{kind: kind, strategy: rules}
+	s := &store{kind: kind, strategy: rules, isNode: r.config.IsNode}
 	options := &generic.StoreOptions{AttrFunc: func(object runtime.Object) (labels.Set, fields.Set, error) {
 		return object.(kinds.Object).GetLabels(), kind.Fields(object.(kinds.Object)), nil
 	}}
@@ -116,9 +119,11 @@ func (s *store) Get(ctx context.Context, name string, options *metav1.GetOptions
 }
 
 func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (created runtime.Object, err error) {
-	if s.allocate != nil {
-		s.allocating.Lock()
-		defer s.allocating.Unlock()
+	if s.creates != nil {
+		if err := s.creates.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer s.creates.Release(1)
 	}
 	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
 		created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
@@ -130,7 +135,7 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 func (s *store) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (updated runtime.Object, created bool, err error) {
 	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
-		updated, created, err = s.Store.Update(ctx, name, change, admitCreate, admitUpdate, mayCreate, options)
+		updated, created, err = s.Store.Update(ctx, name, s.asCallers(ctx, change), admitCreate, admitUpdate, mayCreate, options)
 		return err
 	})
 	return updated, created, err

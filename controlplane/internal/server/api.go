@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	namer "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	generic "k8s.io/apiserver/pkg/server"
@@ -28,7 +27,6 @@ import (
 	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/join"
 	"berth/controlplane/internal/nodeproxy"
-	"berth/controlplane/internal/openapi"
 	"berth/controlplane/internal/pki"
 	"berth/controlplane/internal/registry"
 	"berth/internal/trust"
@@ -59,7 +57,8 @@ type Server struct {
 func New(config Config) (*Server, error) {
 	tokens, claims := join.NewTokens(config.Etcd.KV), join.NewClaims(config.Etcd.KV, registry.NodeKey)
 	stopping := make(stopSignal)
-	api, err := genericConfig(config, tokens, claims, stopping).Complete(nil).New("berth", generic.NewEmptyDelegate())
+	c := genericConfig(config, tokens, claims, stopping)
+	api, err := c.Complete(nil).New("berth", generic.NewEmptyDelegate())
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +71,7 @@ func New(config Config) (*Server, error) {
 	if err := installGroups(api, config.Registry, agents); err != nil {
 		return nil, err
 	}
+	installDocuments(api, c)
 	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
 	routes := admin.Routes{URL: config.Addresses.Advertised(), Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
@@ -99,17 +99,14 @@ func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stoppi
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
-		return generic.DefaultBuildHandlerChain(rules.RecheckWatches(api), c)
+		return withFilters(rules.RecheckWatches(api), c)
 	}
 	streams := filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log", "exec", "attach", "portforward", "proxy"))
 	c.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
 		return streams(r, info) || info.Path == admin.SnapshotPath
 	}
 
-	names := namer.NewDefinitionNamer(registry.PublishedScheme())
-	c.OpenAPIConfig = generic.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, names)
-	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, names)
-	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title = "Berth", "Berth"
+	describe(c)
 
 	// Not in /livez: a restart does not bring etcd back.
 	etcdAnswers := healthz.NamedCheck("etcd", func(r *http.Request) error {

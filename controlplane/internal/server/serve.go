@@ -11,6 +11,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"berth/controlplane/internal/auth"
 	"berth/controlplane/internal/pki"
 )
 
@@ -66,7 +67,7 @@ func (s *Server) httpServer() *http.Server {
 		return pki.Identity{Subject: pkix.Name{CommonName: "berth-controlplane"}, Hosts: s.config.Addresses.hosts(), Lifetime: s.config.CertificateLifetime}
 	})
 	return &http.Server{
-		Handler: s.generic.Handler,
+		Handler: s.generic.Handler, ConnContext: auth.RememberProof,
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
 			// Each request verifies the client's certificate, as a connection can outlive it.
