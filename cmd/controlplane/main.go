@@ -3,11 +3,13 @@ package main
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/spf13/pflag"
 
 	"berth/controlplane"
 	"berth/internal/cli"
+	"berth/internal/heaptrim"
 )
 
 func main() {
@@ -34,6 +36,10 @@ func serve(flags *pflag.FlagSet) cli.Action {
 		if err != nil {
 			return cli.Misuse(err)
 		}
+		if !config.Profiling {
+			runtime.MemProfileRate = 0
+		}
+		go heaptrim.Run(ctx)
 		return controlplane.Run(ctx, config)
 	}
 }

@@ -3,9 +3,10 @@ package spelling
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -33,7 +34,9 @@ func Suggest(unknown string, known []string, otherwise string) string {
 	return otherwise
 }
 
-var nameLike = regexp.MustCompile(`^[\pL\pN_ -]{1,64}$`)
-
 // IsName reports whether a key may be quoted. Text such as value:hunter2, without the space, arrives as a key too.
-func IsName(key string) bool { return nameLike.MatchString(key) }
+func IsName(key string) bool {
+	return key != "" && utf8.RuneCountInString(key) <= 64 && !strings.ContainsFunc(key, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("_ -", r)
+	})
+}

@@ -32,7 +32,7 @@ func TestMistakesOnTheCommandLineAreExplained(t *testing.T) {
 			"--event-ttl=0":                                       "at least 1s",
 			"--service-cluster-ip-range=10.96.0.1/16":             "IPv4 network",
 			"--cluster-cidr=10.0.0.0/8":                           "must not overlap",
-			"--node-cidr-mask-size=8":                             "from 16",
+			"--node-cidr-mask-size=8":                             "from 15",
 			"--service-node-port-range=0-5":                       "range of ports",
 			"--logging-format=xml":                                "text or json",
 			"--data-dir=x token list":                             "a command comes before its flags",

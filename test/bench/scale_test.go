@@ -3,8 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"maps"
-	"strconv"
 	"testing"
 	"time"
 
@@ -12,10 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"berth/test/host"
-	"berth/test/simnodes/report"
 )
 
 const (
@@ -27,6 +24,7 @@ const (
 	planePeak     = "Control plane's peak memory"
 	planeWork     = "Control plane's CPU"
 	fleetWork     = "Simulated nodes' CPU"
+	eventsStored  = "Events stored, once they have stopped"
 	watchRestarts = "Watches that began again"
 )
 
@@ -58,7 +56,7 @@ func TestScale(t *testing.T) {
 	for _, nodes := range sizes {
 		fmt.Print(all.table([]row{
 			{fleetReady, "s", 2}, {readyInTime, "", 0}, {bindRate, "", 0}, {busyDelay, "ms", 0}, {quietDelay, "ms", 0},
-			{planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {watchRestarts, "", 0},
+			{planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {eventsStored, "", 0}, {watchRestarts, "", 0},
 		}, named(berth, nodes), named(peer, nodes)))
 	}
 	fmt.Print("\n| Berth at ten times the size | Growth | Target |\n|---|---|---|\n")
@@ -77,7 +75,7 @@ func (f *fleet) measure(record recorder) {
 	burst, probes := f.fill()
 	record(planeWork, f.plane.cpuSeconds()-planeBefore)
 	record(fleetWork, f.agents.cpuSeconds()-fleetBefore)
-	record(planePeak, f.plane.sum("status", "VmHWM")/1024)
+	defer func() { record(planePeak, f.plane.sum("status", "VmHWM")/1024) }()
 	record(readyInTime, float64(len(burst.ready)))
 	record(bindRate, float64(len(burst.bound))/burst.toLastBound.Seconds())
 	if len(burst.ready) == wanted {
@@ -87,6 +85,7 @@ func (f *fleet) measure(record recorder) {
 	if len(burst.ready) < wanted {
 		return
 	}
+	record(eventsStored, float64(f.awaitEvents()))
 	// Every node's watch must still deliver, and must have missed nothing.
 	probes = nil
 	for _, pod := range burst.podOn {
@@ -175,44 +174,14 @@ func (f *fleet) deployAll() error {
 	return creates.Wait()
 }
 
-// probe writes the time to a pod, for its agent to tell how long that took to arrive.
-func (f *fleet) probe(pod string) (sent int64, err error) {
-	sent = time.Now().UnixNano()
-	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, report.SentAnnotation, strconv.FormatInt(sent, 10))
-	_, err = f.client.CoreV1().Pods(metav1.NamespaceDefault).Patch(f.T.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{})
-	return sent, err
-}
-
-// recordDelays fails the test unless every probe arrives.
-func (f *fleet) recordDelays(record recorder, metric string, probes []int64) {
-	delays := map[int64]time.Duration{}
-	f.Eventually(func() error {
-		for _, node := range f.report() {
-			maps.Copy(delays, node.Delays)
-		}
-		for _, sent := range probes {
-			if _, arrived := delays[sent]; !arrived {
-				return fmt.Errorf("the write of %s has not reached its agent", time.Unix(0, sent))
-			}
-		}
-		return nil
-	})
-	for _, sent := range probes {
-		record(metric, delays[sent].Seconds()*1000)
+// awaitEvents returns their number once it has held still for a second. They may lag behind the pods, and take memory too.
+func (f *fleet) awaitEvents() (count int64) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for before := int64(-1); count != before; <-ticker.C {
+		page, err := f.client.CoreV1().Events(metav1.NamespaceDefault).List(f.T.Context(), metav1.ListOptions{Limit: 1})
+		f.Must(err)
+		before, count = count, int64(len(page.Items))+ptr.Deref(page.RemainingItemCount, 0)
 	}
-}
-
-// checkWatches compares what each agent has heard with what the store holds.
-func (f *fleet) checkWatches() error {
-	stored, err := f.client.CoreV1().Pods(metav1.NamespaceDefault).List(f.T.Context(), metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	nodes := f.report()
-	for _, pod := range stored.Items {
-		if heard := nodes[pod.Spec.NodeName].Versions[pod.Name]; heard != pod.ResourceVersion {
-			return fmt.Errorf("%s has pod %s at version %q, and the store at %s", pod.Spec.NodeName, pod.Name, heard, pod.ResourceVersion)
-		}
-	}
-	return nil
+	return count
 }

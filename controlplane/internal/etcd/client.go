@@ -29,8 +29,8 @@ type Endpoints struct {
 type Client struct {
 	*kubernetes.Client
 	history *History
-	// embedded means that only this process can write to the store, or restore it.
-	embedded bool
+	// Embedded means that only this process can write to the store, or restore it.
+	Embedded bool
 }
 
 // Connect returns once the cluster has answered and its revision is beyond all in the history.
@@ -66,7 +66,7 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 		connection.Watcher = clientv3.NewWatchFromWatchClient(adapter.WatchServerToWatchClient(endpoints.embedded), connection.Client)
 	}
 	connection.Kubernetes = guardedWriter{Interface: connection.Kubernetes, kv: connection.KV}
-	client := &Client{Client: connection, history: history, embedded: endpoints.embedded != nil}
+	client := &Client{Client: connection, history: history, Embedded: endpoints.embedded != nil}
 	if err := client.catchUp(ctx); err != nil {
 		// The first error is the one that matters.
 		_ = client.Close()

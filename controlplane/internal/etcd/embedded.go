@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
@@ -42,11 +43,17 @@ func StartEmbedded(ctx context.Context, dir string) (*Embedded, error) {
 	// A socket's path has at most 107 bytes, and the folder's may be longer.
 	socket := url.URL{Scheme: "unix", Path: fmt.Sprintf("/proc/self/fd/%d/etcd.sock", folder.Fd())}
 	e := &Embedded{Endpoints: Endpoints{URLs: []string{socket.String()}}, folder: folder, logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
+	if _, err := os.Stat(filepath.Join(dir, "member")); err != nil {
+		// Until its first commit, a new store calls it an error that it cannot tell its version.
+		e.logLevel.SetLevel(zap.PanicLevel)
+	}
 	if e.server, err = embed.StartEtcd(embeddedConfig(dir, socket, e.logLevel)); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), folder.Close())
 	}
 	select {
 	case <-e.server.Server.ReadyNotify():
+		e.server.Server.Backend().ForceCommit()
+		e.logLevel.SetLevel(zap.ErrorLevel)
 		e.Endpoints.embedded = newInProcess(e.server.Server)
 		return e, nil
 	case <-e.server.Server.StopNotify():

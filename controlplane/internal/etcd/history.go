@@ -169,7 +169,7 @@ func (c *Client) Follow(ctx context.Context) error {
 	checks, saves := time.NewTicker(checkInterval), time.NewTicker(saveInterval)
 	defer checks.Stop()
 	defer saves.Stop()
-	if c.embedded {
+	if c.Embedded {
 		checks.Stop()
 	}
 	for {

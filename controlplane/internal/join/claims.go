@@ -30,11 +30,16 @@ type Claim struct {
 type Claims struct {
 	records records[Claim]
 	nodeKey func(node string) string
+	holders *holders
 }
 
-// NewClaims returns those in a store, in which nodeKey is the key of a Node.
-func NewClaims(kv clientv3.KV, nodeKey func(node string) string) Claims {
-	return Claims{records[Claim]{kv, "/berth/claims/"}, nodeKey}
+// NewClaims returns those in a store, in which nodeKey is the key of a Node. exclusive means that nothing else writes to the store.
+func NewClaims(kv clientv3.KV, nodeKey func(node string) string, exclusive bool) Claims {
+	c := Claims{records: records[Claim]{kv, "/berth/claims/"}, nodeKey: nodeKey}
+	if exclusive {
+		c.holders = &holders{keys: map[string]string{}, unsettled: map[string]int{}}
+	}
+	return c
 }
 
 // KeyID identifies a public key.
@@ -45,8 +50,15 @@ func KeyID(key crypto.PublicKey) (string, error) {
 
 // Holds reports whether the name is that key's now.
 func (c Claims) Holds(ctx context.Context, node, key string) (bool, error) {
-	claim, _, err := c.records.get(ctx, node)
-	return key != "" && claim.Key == key, err
+	holder, err := c.holders.lookUp(node, func() (string, error) {
+		claim, _, err := c.records.get(ctx, node)
+		return claim.Key, err
+	})
+	return key != "" && holder == key, err
+}
+
+func (c Claims) put(ctx context.Context, node string, claim Claim, revision int64, conditions ...clientv3.Cmp) (saved bool, err error) {
+	return c.holders.change(node, func() (bool, error) { return c.records.put(ctx, node, claim, revision, conditions...) })
 }
 
 func (c Claims) take(ctx context.Context, node, key string) (taken bool, err error) {
@@ -69,7 +81,7 @@ func (c Claims) take(ctx context.Context, node, key string) (taken bool, err err
 		default:
 			return false, nil
 		}
-		if taken, err := c.records.put(ctx, node, Claim{Node: node, Key: key, Since: time.Now()}, revision, conditions...); err != nil || taken {
+		if taken, err := c.put(ctx, node, Claim{Node: node, Key: key, Since: time.Now()}, revision, conditions...); err != nil || taken {
 			return taken, err
 		}
 	}
@@ -97,7 +109,7 @@ func (c Claims) change(ctx context.Context, node string, edit func(*Claim)) (fou
 			return false, err
 		}
 		edit(&claim)
-		if saved, err := c.records.put(ctx, node, claim, revision); err != nil || saved {
+		if saved, err := c.put(ctx, node, claim, revision); err != nil || saved {
 			return saved, err
 		}
 	}

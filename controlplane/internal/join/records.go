@@ -9,7 +9,7 @@ import (
 	"berth/controlplane/internal/etcd"
 )
 
-// records are values kept as JSON under a prefix in etcd. They are read from there every time, so a revocation holds at once.
+// records are values kept as JSON under a prefix in etcd.
 type records[T any] struct {
 	kv     clientv3.KV
 	prefix string

@@ -54,6 +54,9 @@ type Registry struct {
 
 // New returns once every cache is filled.
 func New(ctx context.Context, config Config) (_ *Registry, err error) {
+	if err := dropCacheSnapshots(); err != nil {
+		return nil, err
+	}
 	scheme := newScheme(true)
 	compactor := etcd3.NewCompactor(config.Etcd.Client.Client, config.CompactionInterval, clock.RealClock{}, nil)
 	r := &Registry{

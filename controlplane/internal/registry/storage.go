@@ -8,14 +8,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/cacher"
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 )
+
+// dropCacheSnapshots leaves the later pages of a list to etcd. For them, and to check itself, a cache would
+// copy a part of its tree at every write. The library has only this switch for the whole process.
+func dropCacheSnapshots() error {
+	return feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		string(features.ListFromCacheSnapshot): false, string(features.DetectCacheInconsistency): false,
+	})
+}
 
 // storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
 func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {

@@ -55,7 +55,7 @@ type Server struct {
 
 // New builds the API on a registry.
 func New(config Config) (*Server, error) {
-	tokens, claims := join.NewTokens(config.Etcd.KV), join.NewClaims(config.Etcd.KV, registry.NodeKey)
+	tokens, claims := join.NewTokens(config.Etcd.KV), join.NewClaims(config.Etcd.KV, registry.NodeKey, config.Etcd.Embedded)
 	stopping := make(stopSignal)
 	c := genericConfig(config, tokens, claims, stopping)
 	api, err := c.Complete(nil).New("berth", generic.NewEmptyDelegate())
