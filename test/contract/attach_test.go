@@ -79,6 +79,8 @@ func TestVersionIsTheDaemons(t *testing.T) {
 		version, err := s.Version(s.ctx)
 		h.Must(err)
 		host.Equal(h, version+" is a version", regexp.MustCompile(`^\d+\.\d+`).MatchString(version), true)
-		h.Contains(h.Run(map[string]string{host.Containerd: "containerd", host.Docker: "dockerd"}[h.Runtime], "--version"), version)
+		if s.memory == nil {
+			h.Contains(h.Run(map[string]string{host.Containerd: "containerd", host.Docker: "dockerd"}[h.Runtime], "--version"), version)
+		}
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"berth/runtime/containerd"
 	"berth/runtime/docker"
 	"berth/test/host"
+	"berth/test/memruntime"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
@@ -34,34 +35,56 @@ type subject struct {
 	pod     runtime.PodLabels
 	sandbox runtime.Sandbox
 	image   runtime.Image
+	// memory is nil on a host with a real runtime.
+	memory *memruntime.Daemon
 }
 
-func connect(h *host.Host, owner runtime.Owner) (backend runtime.Runtime) {
+func (s *subject) connect(owner runtime.Owner) (backend runtime.Runtime) {
 	var err error
-	if h.Runtime == host.Docker {
+	switch s.Host.Runtime {
+	case host.Docker:
 		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner})
-	} else {
-		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: h.Cgroup})
+	case host.Containerd:
+		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: s.Cgroup})
+	default:
+		backend = s.memory.Connect(owner)
 	}
-	h.Must(err)
+	s.Must(err)
 	return backend
 }
 
-// contract runs one clause against each back end.
+func (s *subject) setDown(down bool) {
+	switch {
+	case s.memory != nil:
+		s.memory.SetDown(down)
+	case down:
+		s.StopRuntime(syscall.SIGKILL)
+	default:
+		s.StartRuntime()
+	}
+}
+
+// contract runs one clause against each back end, and against the in-memory runtime.
 func contract(t *testing.T, clause func(h *host.Host, s *subject)) {
-	host.OnBoth(t, func(h *host.Host) {
-		s := &subject{ctx: h.T.Context(), Host: h, pod: runtime.PodLabels{
-			Owner: runtime.Owner{Node: "node", Root: "/root-dir"}, Source: "file", Namespace: "space", Name: "pod", UID: podUID,
-			Started: time.Unix(1700000000, 5).UTC(),
-		}}
-		s.Runtime = connect(h, s.pod.Owner)
-		var err error
-		s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Workload()})
-		h.Must(err)
-		s.sandbox, err = s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod, Hostname: "the-pod"})
-		h.Must(err)
-		clause(h, s)
-	})
+	kernelContract(t, clause)
+	t.Run("memory", func(t *testing.T) { host.On(t, "", func(h *host.Host) { clause(h, newSubject(h)) }) })
+}
+
+func newSubject(h *host.Host) *subject {
+	s := &subject{ctx: h.T.Context(), Host: h, pod: runtime.PodLabels{
+		Owner: runtime.Owner{Node: "node", Root: "/root-dir"}, Source: "file", Namespace: "space", Name: "pod", UID: podUID,
+		Started: time.Unix(1700000000, 5).UTC(),
+	}}
+	if h.Runtime == "" {
+		s.memory = memruntime.New(newHostWorld(h))
+	}
+	s.Runtime = s.connect(s.pod.Owner)
+	var err error
+	s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Workload()})
+	h.Must(err)
+	s.sandbox, err = s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod, Hostname: "the-pod"})
+	h.Must(err)
+	return s
 }
 
 func (s *subject) spec(name string, args ...string) runtime.ContainerSpec {
@@ -121,6 +144,9 @@ func TestAContainerGoesFromCreatedToGone(t *testing.T) {
 		if _, err := s.Create(s.ctx, spec); err == nil {
 			h.T.Error("the same run was created twice")
 		}
+		if _, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod}); err == nil {
+			h.T.Error("a pod got a second sandbox")
+		}
 
 		before := time.Now()
 		h.Must(s.Runtime.Start(s.ctx, id))
@@ -159,7 +185,9 @@ func TestAContainerGoesFromCreatedToGone(t *testing.T) {
 		pods, err := s.Runtime.Pods(s.ctx)
 		h.Must(err)
 		host.Equal(h, "pods left", len(pods), 0)
-		h.AwaitClean()
+		if s.memory == nil {
+			h.AwaitClean()
+		}
 	})
 }
 
@@ -187,7 +215,7 @@ func TestLabelsComeBackWholeAndOnlyToTheirOwner(t *testing.T) {
 		host.Equal(h, "sandbox", host.JSON(h, s.inspect().Sandbox), host.JSON(h, &s.sandbox))
 
 		for owner, want := range map[runtime.Owner]int{{Node: "node", Root: "/new"}: 1, {Node: "new", Root: "/root-dir"}: 1, {Node: "new", Root: "/new"}: 0} {
-			other := connect(h, owner)
+			other := s.connect(owner)
 			pods, err := other.Pods(s.ctx)
 			h.Must(err)
 			pod, err := other.Inspect(s.ctx, podUID)
@@ -199,33 +227,11 @@ func TestLabelsComeBackWholeAndOnlyToTheirOwner(t *testing.T) {
 	})
 }
 
-func TestASandboxSharesNetworkIPCAndHostname(t *testing.T) {
-	contract(t, func(h *host.Host, s *subject) {
-		s.run(s.spec("one", "run", "--port=8080"))
-		s.run(s.spec("two"))
-		h.Evidence.Await("one start")
-		host.Equal(h, "over loopback", h.Evidence.Ask("two", "get", "http://127.0.0.1:8080/name"), "one")
-		for _, namespace := range []string{"/proc/self/ns/net", "/proc/self/ns/ipc"} {
-			host.Equal(h, namespace, h.Evidence.Ask("one", "link", namespace), h.Evidence.Ask("two", "link", namespace))
-			h.Lacks(h.Evidence.Ask("one", "link", namespace), h.Run("readlink", namespace))
-		}
-		h.Lacks(h.Evidence.Ask("one", "link", "/proc/self/ns/pid"), h.Evidence.Ask("two", "link", "/proc/self/ns/pid"))
-		h.Contains(h.Evidence.Ask("one", "link", "/proc/self/ns/net"), h.Run("stat", "-Lc%i", s.sandbox.NetNS))
-		h.Evidence.Ask("one", "write", "/dev/shm/note=shared")
-		host.Equal(h, "/dev/shm", h.Evidence.Ask("two", "read", "/dev/shm/note"), "shared")
-		host.Equal(h, "hostname", h.Evidence.Ask("two", "hostname", ""), "the-pod")
-		if _, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod}); err == nil {
-			h.T.Error("a pod got a second sandbox")
-		}
-	})
-}
-
 func TestTheImageSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 	contract(t, func(h *host.Host, s *subject) {
 		reference := h.Registry.Push("configured:1", registryv1.Config{
-			Entrypoint: []string{"/workload", "run"}, Cmd: []string{"--code=1"}, Env: []string{"A=image", "B=image"},
-			WorkingDir: "/tmp", User: "app", StopSignal: "SIGQUIT",
-		}, map[string][]byte{"/etc/passwd": []byte("app:x:1234:2345::/home/app:\n"), "/etc/group": []byte("extra:x:77:app\n")})
+			Entrypoint: []string{"/workload", "run"}, Cmd: []string{"--code=1"}, Env: []string{"A=image", "B=image"}, StopSignal: "SIGQUIT",
+		}, nil)
 		_, err := s.Image(s.ctx, reference)
 		host.Equal(h, "an absent image is ErrNotFound", errors.Is(err, runtime.ErrNotFound), true)
 		pulled, err := s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
@@ -237,19 +243,17 @@ func TestTheImageSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 		h.Contains(pulled.ID, h.Registry.Address+"/configured@sha256:")
 
 		plain, withArgs, withCommand := s.spec("plain"), s.spec("args", "--code=2"), s.spec("command")
-		withCommand.Command, withCommand.WorkingDir = []string{"/workload", "run"}, "/made/here"
+		withCommand.Command = []string{"/workload", "run"}
 		withCommand.Env = append(withCommand.Env, "B=spec")
 		for _, spec := range []runtime.ContainerSpec{plain, withArgs, withCommand} {
 			s.run(spec)
 		}
 		for _, check := range [][4]string{
 			{"plain", "args", "", "/workload run --code=1"}, {"args", "args", "", "/workload run --code=2"}, {"command", "args", "", "/workload run"},
-			{"plain", "link", "/proc/self/cwd", "/tmp"}, {"command", "link", "/proc/self/cwd", "/made/here"},
-			{"command", "env", "A", "image"}, {"command", "env", "B", "spec"}, {"plain", "env", "HOME", "/home/app"},
+			{"command", "env", "A", "image"}, {"command", "env", "B", "spec"},
 		} {
 			host.Equal(h, strings.Join(check[:3], " "), h.Evidence.Ask(check[0], check[1], check[2]), check[3])
 		}
-		h.Contains(h.Evidence.Ask("plain", "read", "/proc/self/status"), "Uid:\t1234", "Gid:\t2345", "Groups:\t77 2345")
 		if _, err := s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Address + "/absent:1"}); err == nil {
 			h.T.Error("pulled an image that the registry lacks")
 		}
@@ -302,7 +306,7 @@ func TestAHookRunsOnceAndOutlivesItsCaller(t *testing.T) {
 
 		h.Evidence.Open("app.hook")
 		for range 2 {
-			code, err := connect(h, s.pod.Owner).RunHook(s.ctx, id, hook)
+			code, err := s.connect(s.pod.Owner).RunHook(s.ctx, id, hook)
 			h.Must(err)
 			host.Equal(h, "exit code", code, 5)
 		}
@@ -321,7 +325,7 @@ func TestAnAbsentDaemonIsErrUnavailable(t *testing.T) {
 		id := s.run(s.spec("app"))
 		ended, err := s.Watch(s.ctx, func(types.UID) {})
 		h.Must(err)
-		h.StopRuntime(syscall.SIGKILL)
+		s.setDown(true)
 		streamErr := <-ended
 		_, watchErr := s.Watch(s.ctx, func(types.UID) {})
 		_, inspectErr := s.Inspect(s.ctx, podUID)
@@ -331,25 +335,11 @@ func TestAnAbsentDaemonIsErrUnavailable(t *testing.T) {
 				h.T.Errorf("got %v, want ErrUnavailable", err)
 			}
 		}
-		h.StartRuntime()
+		s.setDown(false)
 		h.Eventually(func() error {
 			_, err := s.Inspect(s.ctx, podUID)
 			return err
 		})
 		host.Equal(h, "state", s.inspect().Latest("app").State, runtime.Running)
-	})
-}
-
-func TestAnImagesVolumeIsWritableUnderAReadOnlyRoot(t *testing.T) {
-	contract(t, func(h *host.Host, s *subject) {
-		var err error
-		reference := h.Registry.Push("database:1", registryv1.Config{Volumes: map[string]struct{}{"/data": {}}}, map[string][]byte{"/data/seed": []byte("from the image")})
-		s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
-		h.Must(err)
-		spec := s.spec("app")
-		spec.Security.ReadOnlyRoot = true
-		s.run(spec)
-		h.Evidence.Ask("app", "write", "/data/new=written")
-		host.Equal(h, "seed", h.Evidence.Ask("app", "read", "/data/seed"), "from the image")
 	})
 }

@@ -1,0 +1,65 @@
+package contract
+
+import (
+	"testing"
+
+	registryv1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"berth/runtime"
+	"berth/test/host"
+)
+
+// kernelContract runs a clause about namespaces, users or files against the back ends that have such things.
+func kernelContract(t *testing.T, clause func(h *host.Host, s *subject)) {
+	host.OnBoth(t, func(h *host.Host) { clause(h, newSubject(h)) })
+}
+
+func TestASandboxSharesNetworkIPCAndHostname(t *testing.T) {
+	kernelContract(t, func(h *host.Host, s *subject) {
+		s.run(s.spec("one", "run", "--port=8080"))
+		s.run(s.spec("two"))
+		h.Evidence.Await("one start")
+		host.Equal(h, "over loopback", h.Evidence.Ask("two", "get", "http://127.0.0.1:8080/name"), "one")
+		for _, namespace := range []string{"/proc/self/ns/net", "/proc/self/ns/ipc"} {
+			host.Equal(h, namespace, h.Evidence.Ask("one", "link", namespace), h.Evidence.Ask("two", "link", namespace))
+			h.Lacks(h.Evidence.Ask("one", "link", namespace), h.Run("readlink", namespace))
+		}
+		h.Lacks(h.Evidence.Ask("one", "link", "/proc/self/ns/pid"), h.Evidence.Ask("two", "link", "/proc/self/ns/pid"))
+		h.Contains(h.Evidence.Ask("one", "link", "/proc/self/ns/net"), h.Run("stat", "-Lc%i", s.sandbox.NetNS))
+		h.Evidence.Ask("one", "write", "/dev/shm/note=shared")
+		host.Equal(h, "/dev/shm", h.Evidence.Ask("two", "read", "/dev/shm/note"), "shared")
+		host.Equal(h, "hostname", h.Evidence.Ask("two", "hostname", ""), "the-pod")
+	})
+}
+
+func TestTheImageSuppliesTheUserAndTheFolder(t *testing.T) {
+	kernelContract(t, func(h *host.Host, s *subject) {
+		var err error
+		reference := h.Registry.Push("configured:1", registryv1.Config{WorkingDir: "/tmp", User: "app"},
+			map[string][]byte{"/etc/passwd": []byte("app:x:1234:2345::/home/app:\n"), "/etc/group": []byte("extra:x:77:app\n")})
+		s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
+		h.Must(err)
+		elsewhere := s.spec("elsewhere")
+		elsewhere.WorkingDir = "/made/here"
+		s.run(s.spec("plain"))
+		s.run(elsewhere)
+		host.Equal(h, "the image's folder", h.Evidence.Ask("plain", "link", "/proc/self/cwd"), "/tmp")
+		host.Equal(h, "the spec's folder", h.Evidence.Ask("elsewhere", "link", "/proc/self/cwd"), "/made/here")
+		host.Equal(h, "HOME", h.Evidence.Ask("plain", "env", "HOME"), "/home/app")
+		h.Contains(h.Evidence.Ask("plain", "read", "/proc/self/status"), "Uid:\t1234", "Gid:\t2345", "Groups:\t77 2345")
+	})
+}
+
+func TestAnImagesVolumeIsWritableUnderAReadOnlyRoot(t *testing.T) {
+	kernelContract(t, func(h *host.Host, s *subject) {
+		var err error
+		reference := h.Registry.Push("database:1", registryv1.Config{Volumes: map[string]struct{}{"/data": {}}}, map[string][]byte{"/data/seed": []byte("from the image")})
+		s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
+		h.Must(err)
+		spec := s.spec("app")
+		spec.Security.ReadOnlyRoot = true
+		s.run(spec)
+		h.Evidence.Ask("app", "write", "/data/new=written")
+		host.Equal(h, "seed", h.Evidence.Ask("app", "read", "/data/seed"), "from the image")
+	})
+}
