@@ -120,7 +120,7 @@ func runInside(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() {
-		if err := errors.Join(os.RemoveAll(scratch), removeCgroups(filepath.Base(scratch))); err != nil {
+		if err := errors.Join(os.RemoveAll(scratch), RemoveCgroups(filepath.Base(scratch))); err != nil {
 			t.Errorf("cleaning up the host: %v", err)
 		}
 	}()
@@ -146,8 +146,8 @@ func runInside(t *testing.T) {
 	t.Log("\n" + inner)
 }
 
-// removeCgroups removes a host's cgroup from each hierarchy, children first.
-func removeCgroups(name string) error {
+// RemoveCgroups removes a host's cgroup from each hierarchy, children first.
+func RemoveCgroups(name string) error {
 	roots, _ := filepath.Glob("/sys/fs/cgroup/*/" + name)
 	var groups []string
 	for _, root := range append(roots, "/sys/fs/cgroup/"+name) {

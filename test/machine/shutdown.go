@@ -1,0 +1,61 @@
+package machine
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/test/host"
+)
+
+// CheckShutdown reboots a machine that has joined and has no pods. It leaves none.
+func CheckShutdown(m *Machine) {
+	// Its hook takes longer than systemd gives a unit.
+	slow := Pod("slow", m.stopTimeout()+2)
+	slow.Spec.ShareProcessNamespace = new(true)
+	stubborn := Pod("stubborn", 0)
+	stubborn.Spec.TerminationGracePeriodSeconds, stubborn.Spec.Containers[0].Lifecycle = new(int64(m.stopTimeout()+2)), nil
+	stubborn.Spec.Containers[0].Command = Script(`trap 'say term' TERM; say start; busybox sleep 86400 & wait; busybox sleep 1; say lingered; wait`)
+	once, retried := Pod("once", 0), Pod("retried", 0)
+	once.Spec.RestartPolicy, retried.Spec.RestartPolicy = v1.RestartPolicyNever, v1.RestartPolicyOnFailure
+	m.Shell(": >/evidence/log")
+	m.Apply(slow)
+	m.Apply(stubborn)
+	m.Create(once)
+	m.Create(retried)
+	m.AwaitHeadline("Pods: 4 ready")
+	for _, pod := range []string{"slow", "stubborn", "once", "retried"} {
+		m.AwaitSaid(pod, "start")
+	}
+
+	m.Reboot()
+	m.AwaitHeadline("Pods: 3 ready, 1 failed")
+	m.AwaitSaid("slow", "start hook hooked term kept start")
+	m.AwaitSaid("retried", "start hook hooked term kept start")
+	m.AwaitSaid("stubborn", "start term lingered start")
+	m.ExpectSaid("once", "start hook hooked term")
+	_, shutdown, _ := strings.Cut(m.Shell("cat /evidence/log"), " hook\n")
+	shutdown, afterwards, _ := strings.Cut(shutdown, "network down")
+	m.Check.Lacks(shutdown, "start")
+	m.Check.Lacks(afterwards, "term", "hook")
+	m.Await("kubectl get pod once -o jsonpath='{.status.phase} {.status.reason}'", "Failed Terminated")
+	host.Equal(m.Check, "the exit of a pod that ignores its signal", m.Status("stubborn").ContainerStatuses[0].LastTerminationState.Terminated.ExitCode, 137)
+	m.Check.Contains(m.Shell("journalctl -b -1 -u berth-shutdown -o cat"), "every pod has stopped")
+
+	m.Shell("rm /etc/berth/manifests/*; kubectl delete pod once retried --wait=false")
+	m.AwaitHeadline("No pods")
+}
+
+// CheckShutdownWithoutAgent reboots a machine whose agent is stopped, and has a mistake in its configuration.
+func CheckShutdownWithoutAgent(m *Machine) {
+	m.Apply(Pod("alone", 1))
+	m.AwaitSaid("alone", "start")
+	m.Shell("systemctl stop berth-agent; cp /etc/berth/agent.yaml /root/; echo 'log-levle: debug' >>/etc/berth/agent.yaml")
+	m.Reboot()
+	m.ExpectSaid("alone", "start hook hooked term")
+	m.Check.Contains(m.Shell("journalctl -b -u berth-agent -o cat"), "log-levle")
+	m.Shell("cp /root/agent.yaml /etc/berth/; systemctl restart berth-agent")
+	m.AwaitSaid("alone", "start hook hooked term kept start")
+	m.Shell("rm /etc/berth/manifests/alone.json")
+	m.AwaitHeadline("No pods")
+}

@@ -1,0 +1,83 @@
+// Package vm runs the packages on Debian's kernel with cgroup v2, on both runtimes.
+package vm
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"berth/test/host"
+	"berth/test/machine"
+)
+
+func TestVirtualMachine(t *testing.T) {
+	m := machine.Virtual(t)
+	m.Expect("stat -f -c %T /sys/fs/cgroup", "cgroup2fs")
+	m.Install("berth-agent")
+	m.Shell("cp " + machine.ImageArchive + " /var/lib/berth/images/")
+	m.Join()
+	t.Log(m.Shell("uname -r; systemctl --version | head -n 1; containerd --version; docker info -f 'Docker {{.ServerVersion}} with the {{.CgroupDriver}} driver'"))
+	for _, runtime := range []string{host.Containerd, host.Docker} {
+		m.Step(runtime, func(m *machine.Machine) {
+			m.Shell("berth-agent reset --keep-credentials; echo 'runtime: " + runtime + "' >/etc/berth/agent.yaml; systemctl start berth-agent")
+			m.Step("limits", func(m *machine.Machine) { limits(m, runtime) })
+			m.Step("out of memory", outOfMemory)
+			m.Step("shutdown", machine.CheckShutdown)
+			m.Step("shutdown without the agent", machine.CheckShutdownWithoutAgent)
+		})
+	}
+	m.Step("reset leaves others' containers", reset)
+}
+
+func limited(name string) *v1.Pod {
+	pod := machine.Pod(name, 0)
+	pod.Spec.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceMemory: resource.MustParse("32Mi"), v1.ResourceCPU: resource.MustParse("250m")}
+	return pod
+}
+
+func limits(m *machine.Machine, runtime string) {
+	pod := limited("limited")
+	pod.Spec.Containers[0].Command = machine.Script(`trap 'exit 0' TERM; while :; do :; done`)
+	m.Apply(pod)
+	m.AwaitHeadline("Pods: 1 ready")
+	scheme, id, _ := strings.Cut(m.Status("limited").ContainerStatuses[0].ContainerID, "://")
+	host.Equal(m.Check, "the runtime", scheme, runtime)
+	inCgroup := fmt.Sprintf("cd /sys/fs/cgroup/*.slice/*-%s.scope; ", id)
+	// systemd writes its own idea of the limits at a reload, as in every upgrade.
+	for _, before := range []string{"", "systemctl daemon-reload; "} {
+		m.Expect(before+inCgroup+"cat memory.max memory.swap.max cpu.max memory.oom.group", "33554432\n0\n25000 100000\n1")
+	}
+	m.Await(inCgroup + "grep 'nr_throttled [1-9]' cpu.stat")
+	m.Await(`berth-agent pods | grep -E 'limited.* [0-9.]+ ?[KM]i'`)
+	m.Shell("rm /etc/berth/manifests/*")
+	m.AwaitHeadline("No pods")
+}
+
+func outOfMemory(m *machine.Machine) {
+	// The hog is a child, so the container ends only if the kernel kills all of it.
+	pod := limited("hog")
+	pod.Spec.RestartPolicy = v1.RestartPolicyNever
+	pod.Spec.Containers[0].Command = machine.Script(`until [ -e /evidence/go ]; do busybox sleep 1; done; busybox tail /dev/zero; busybox sleep 86400`)
+	m.Apply(pod)
+	m.AwaitHeadline("Pods: 1 ready")
+	m.Shell("touch /evidence/go")
+	m.AwaitHeadline("Pods: 1 failed")
+	exit := m.Status("hog").ContainerStatuses[0].State.Terminated
+	host.Equal(m.Check, "the exit", fmt.Sprint(exit.Reason, " ", exit.ExitCode), "OOMKilled 137")
+	m.Shell("rm /etc/berth/manifests/* /evidence/go")
+	m.AwaitHeadline("No pods")
+}
+
+func reset(m *machine.Machine) {
+	m.Apply(machine.Pod("ours", 0))
+	m.AwaitSaid("ours", "start")
+	m.Shell("docker run -d --name theirs " + machine.Image + " /bin/busybox sleep 86400; berth-agent reset")
+	m.ExpectSaid("ours", "start hook hooked term")
+	m.Expect("docker ps -a --format '{{.Names}} {{.State}}'; docker images --format '{{.Repository}}:{{.Tag}}'", "theirs running\n"+machine.Image)
+	firewall := m.Shell("nft list ruleset")
+	m.Check.Contains(firewall, "chain DOCKER")
+	m.Check.Lacks(strings.ToLower(firewall), "berth")
+}
