@@ -175,7 +175,9 @@ func (c *chronicle) followRun(container *runtime.Container, v view) {
 	restart.Restarts++
 	_, waits := v.plan.waiting[container.Labels.Name]
 	detail := "at once"
-	if delay := v.backOff.Delay(v.backOffStep(container)); delay > 0 {
+	if v.wish.halt {
+		detail = "when the agent is back"
+	} else if delay := v.backOff.Delay(v.backOffStep(container)); delay > 0 {
 		detail = "after a back-off of " + delay.String()
 	}
 	if !v.plan.ended {

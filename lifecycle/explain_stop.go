@@ -52,6 +52,15 @@ func (v view) stopWaitOf(c *runtime.Container, stop stopRecord) (wait verdict) {
 	return wait
 }
 
+// haltWait is for a pod that has stopped, or never started, and will come back.
+func (v view) haltWait() (wait verdict) {
+	if v.wish.halt {
+		wait = progress("the pod is stopped, as " + haltDetail)
+		wait.Help = "it starts when the agent is back"
+	}
+	return wait
+}
+
 // stopCause adds the probe's output, which the record does not keep.
 func (v view) stopCause(c *runtime.Container) string {
 	stop := v.record.Runs[c.ID].Stop

@@ -65,6 +65,11 @@ func TestExplain(t *testing.T) {
 		"a readiness gate": {"app", []runtime.Container{runs("app")}, func(s *situation) {
 			s.wish.pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: "example.com/balanced"}}
 		}, "example.com/balanced", false},
+		"halted": {"app", []runtime.Container{exited("app", 0, 0)}, func(s *situation) { s.wish.halt = true },
+			"The pod is stopped, as the machine is shutting down; it starts when the agent is back.", false},
+		"halted before its start": {"app", nil, func(s *situation) { s.wish.halt = true }, "The pod is stopped, as the machine is shutting down", false},
+		"halting": {"app", []runtime.Container{stopping("app", 0)}, func(s *situation) { s.wish.halt = true },
+			"it is being stopped, as the machine is shutting down", false},
 		"no room": {"app", nil, func(s *situation) { s.wish.misfit.refusal = refusal{"OutOfcpu", "the node lacks cpu"} },
 			"Waiting for room, as the node lacks cpu; remove another pod, or lower this one's requests.", true},
 		"the runtime is away": {"app", []runtime.Container{runs("app")}, func(s *situation) { s.wish.outage = "no socket" },
