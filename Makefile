@@ -80,7 +80,7 @@ test-programs: demo-programs
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
 HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
-	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
+	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
 
 test-e2e: test-programs
 	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')

@@ -26,7 +26,7 @@ func Virtual(t *testing.T) *Machine {
 	disk, agent := filepath.Join(m.dir, "disk"), guestAgent(filepath.Join(m.dir, "agent.sock"))
 	m.Check.Shell(`PATH=$PATH:/usr/sbin; mke2fs -q -t ext4 -d "$1" "$2" 6G`, m.root, disk)
 	m.start = func() *exec.Cmd {
-		return exec.Command("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-accel", accelerator(), "-m", "2G", "-smp", "2",
+		return exec.Command("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-accel", accelerator(), "-m", "2G", "-smp", "1",
 			"-kernel", filepath.Join(m.root, "vmlinuz"), "-initrd", filepath.Join(m.root, "initrd.img"), "-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off",
 			"-drive", "if=virtio,format=raw,cache=unsafe,file="+disk, "-device", "virtio-rng-pci", "-device", "virtio-serial",
 			"-chardev", "socket,id=agent,server=on,wait=off,path="+string(agent), "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0")
