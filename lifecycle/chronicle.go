@@ -175,8 +175,8 @@ func (c *chronicle) followRun(container *runtime.Container, v view) {
 	restart.Restarts++
 	_, waits := v.plan.waiting[container.Labels.Name]
 	detail := "at once"
-	if v.wish.halt {
-		detail = "when the agent is back"
+	if v.wish.halt || stop.Cause == causeHalt {
+		detail = "at the agent's first start after the shutdown"
 	} else if delay := v.backOff.Delay(v.backOffStep(container)); delay > 0 {
 		detail = "after a back-off of " + delay.String()
 	}

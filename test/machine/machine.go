@@ -116,7 +116,7 @@ func (m *Machine) boot() {
 
 func (m *Machine) explainFailure() {
 	if t := m.Check.T; t.Failed() {
-		journal, _ := m.Try("journalctl --no-pager --no-hostname -n 120 -u 'berth*' -u init.scope; cat /evidence/log")
+		journal, _ := m.Try("journalctl --no-pager --no-hostname -u 'berth*' -u init.scope | grep -v -e '\\.mount:' -e 0x -e '\\.go:' | tail -n 100; cat /evidence/log")
 		console := m.Check.Read(filepath.Join(m.dir, "console"))
 		t.Logf("the console's end:\n%s\nthe journal's end:\n%s", console[max(0, len(console)-2000):], journal)
 	}

@@ -2,6 +2,7 @@
 package packages
 
 import (
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -140,7 +141,7 @@ func watchdog(m *machine.Machine) {
 	m.Await("journalctl -o cat -u berth-agent", "Watchdog timeout")
 	m.Await("systemctl show -p NRestarts -p SubState berth-agent", "NRestarts=1", "running")
 	undisturbed(m)
-	m.Shell("rm " + dropIn + "; systemctl daemon-reload")
+	m.Shell("rm -r " + filepath.Dir(dropIn) + "; systemctl daemon-reload")
 }
 
 // leftovers lists what Berth makes on a machine.
