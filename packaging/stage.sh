@@ -22,6 +22,7 @@ put_unit "$name.service"
 if [[ $part == agent ]]; then
 	put_unit berth-shutdown.service
 	put_unit berth-.scope.d/shutdown.conf
+	put_unit berth-.scope.d/memory.conf
 else
 	put "$usr/lib/sysusers.d/$name.conf" <"$here/systemd/$name.sysusers"
 fi

@@ -25,8 +25,8 @@ type Machine struct {
 	Check *host.Host
 	// dir is a scratch folder, and root the machine's files before its first boot.
 	dir, root string
-	// patience bounds every wait.
-	patience time.Duration
+	// patience bounds every wait, and pause is the time between its looks.
+	patience, pause time.Duration
 	// start powers the machine on, and execute runs a script in it.
 	start   func() *exec.Cmd
 	execute func(ctx context.Context, script string) (output string, err error)
@@ -42,7 +42,7 @@ func newMachine(t *testing.T, kind string, patience time.Duration, extraPackages
 	}
 	// A short path, as a socket lives in it.
 	dir, err := os.MkdirTemp("/tmp", "berth-test-")
-	m := &Machine{Check: &host.Host{T: t}, dir: dir, root: filepath.Join(dir, "root"), patience: patience}
+	m := &Machine{Check: &host.Host{T: t}, dir: dir, root: filepath.Join(dir, "root"), patience: patience, pause: 150 * time.Millisecond}
 	m.Check.Must(err)
 	t.Cleanup(func() { m.Check.Must(os.RemoveAll(dir)) })
 	bootstrap := func(root string) {
@@ -164,7 +164,7 @@ func (m *Machine) Expect(script, want string) {
 // Await repeats a script until it succeeds and prints every part.
 func (m *Machine) Await(script string, parts ...string) string {
 	m.Check.T.Helper()
-	ticker := time.NewTicker(m.patience / 400)
+	ticker := time.NewTicker(m.pause)
 	defer ticker.Stop()
 	for start := time.Now(); ; <-ticker.C {
 		output, err := m.Try(script)

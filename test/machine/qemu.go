@@ -17,13 +17,17 @@ import (
 	"time"
 )
 
-// Virtual boots Debian's kernel in qemu, with cgroup v2, containerd, Docker and no network device.
+// Virtual boots Debian's kernel in qemu, with cgroup v2, containerd, a Docker that is not enabled, and no network device.
 func Virtual(t *testing.T) *Machine {
 	if runtime.GOARCH != "amd64" {
 		t.Fatal("the virtual machine is amd64, and needs a machine of that kind to build it")
 	}
 	m := newMachine(t, "vm", 5*time.Minute, "linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "containernetworking-plugins", "iptables")
 	disk, agent := filepath.Join(m.dir, "disk"), guestAgent(filepath.Join(m.dir, "agent.sock"))
+	// Under emulation each boot's units count, and so does each look at the machine.
+	m.pause = 3 * time.Second
+	m.Check.Shell(`chroot "$1" systemctl --quiet disable docker.service docker.socket e2scrub_reap.service
+		chroot "$1" systemctl --quiet mask getty.target timers.target`, m.root)
 	m.Check.Shell(`PATH=$PATH:/usr/sbin; mke2fs -q -t ext4 -d "$1" "$2" 6G`, m.root, disk)
 	m.start = func() *exec.Cmd {
 		return exec.Command("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-accel", accelerator(), "-m", "2G", "-smp", "1",

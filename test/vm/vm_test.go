@@ -19,9 +19,12 @@ func TestVirtualMachine(t *testing.T) {
 	m.Install("berth-agent")
 	m.Shell("cp " + machine.ImageArchive + " /var/lib/berth/images/")
 	m.Join()
-	t.Log(m.Shell("uname -r; systemctl --version | head -n 1; containerd --version; docker info -f 'Docker {{.ServerVersion}} with the {{.CgroupDriver}} driver'"))
+	t.Log(m.Shell("uname -r; systemctl --version | head -n 1; containerd --version"))
 	for _, runtime := range []string{host.Containerd, host.Docker} {
 		m.Step(runtime, func(m *machine.Machine) {
+			if runtime == host.Docker {
+				t.Log(m.Shell("systemctl --quiet enable --now docker; docker info -f 'Docker {{.ServerVersion}} with the {{.CgroupDriver}} driver'"))
+			}
 			m.Shell("berth-agent reset --keep-credentials; echo 'runtime: " + runtime + "' >/etc/berth/agent.yaml; systemctl start berth-agent")
 			m.Step("limits", func(m *machine.Machine) { limits(m, runtime) })
 			m.Step("out of memory", outOfMemory)
@@ -46,9 +49,11 @@ func limits(m *machine.Machine, runtime string) {
 	scheme, id, _ := strings.Cut(m.Status("limited").ContainerStatuses[0].ContainerID, "://")
 	host.Equal(m.Check, "the runtime", scheme, runtime)
 	inCgroup := fmt.Sprintf("cd /sys/fs/cgroup/*.slice/*-%s.scope; ", id)
-	// systemd writes its own idea of the limits at a reload, as in every upgrade.
-	for _, before := range []string{"", "systemctl daemon-reload; "} {
-		m.Expect(before+inCgroup+"cat memory.max memory.swap.max cpu.max memory.oom.group", "33554432\n0\n25000 100000\n1")
+	m.Expect(inCgroup+"cat memory.max cpu.max memory.swap.max memory.oom.group", "33554432\n25000 100000\n0\n1")
+	// systemd writes its own idea of the limits at a reload, as in every upgrade. Docker tells it only the first two.
+	m.Expect("systemctl daemon-reload; "+inCgroup+"cat memory.max cpu.max", "33554432\n25000 100000")
+	if runtime == host.Containerd {
+		m.Expect(inCgroup+"cat memory.swap.max memory.oom.group", "0\n1")
 	}
 	m.Await(inCgroup + "grep 'nr_throttled [1-9]' cpu.stat")
 	m.Await(`berth-agent pods | grep -E 'limited.* [0-9.]+ ?[KM]i'`)
@@ -67,6 +72,7 @@ func outOfMemory(m *machine.Machine) {
 	m.AwaitHeadline("Pods: 1 failed")
 	exit := m.Status("hog").ContainerStatuses[0].State.Terminated
 	host.Equal(m.Check, "the exit", fmt.Sprint(exit.Reason, " ", exit.ExitCode), "OOMKilled 137")
+	m.Expect("systemctl list-units --failed --no-legend '*.scope'", "")
 	m.Shell("rm /etc/berth/manifests/* /evidence/go")
 	m.AwaitHeadline("No pods")
 }
