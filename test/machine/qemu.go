@@ -22,7 +22,7 @@ func Virtual(t *testing.T) *Machine {
 	if runtime.GOARCH != "amd64" {
 		t.Fatal("the virtual machine is amd64, and needs a machine of that kind to build it")
 	}
-	m := newMachine(t, "vm", 5*time.Minute, "linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "containernetworking-plugins", "iptables")
+	m := newMachine(t, "vm", 5*time.Minute, "linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "apparmor", "containernetworking-plugins", "iptables")
 	disk, agent := filepath.Join(m.dir, "disk"), guestAgent(filepath.Join(m.dir, "agent.sock"))
 	// Under emulation each boot's units count, and so does each look at the machine.
 	m.pause = 3 * time.Second
