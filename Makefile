@@ -80,7 +80,7 @@ test-programs: demo-programs
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
 HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
-	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN))'
+	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS)'
 
 test-e2e: test-programs
 	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')
@@ -104,7 +104,7 @@ test-debs: test-programs
 
 # KUBERNETES_BIN is a folder with unmodified Kubernetes programs.
 kubernetes-programs:
-	@for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do \
+	@for program in kube-apiserver kube-controller-manager kube-scheduler kubectl $(KUBERNETES_NODE); do \
 		test -x '$(KUBERNETES_BIN)'/$$program || { \
 			echo "No $$program in KUBERNETES_BIN='$(KUBERNETES_BIN)'. Run make $(MAKECMDGOALS) KUBERNETES_BIN=DIR, where DIR holds Kubernetes 1.34's programs." >&2; \
 			exit 1; }; \
@@ -113,11 +113,13 @@ kubernetes-programs:
 test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
 
-# The folder must also hold kube-proxy. Run it on an idle machine.
-bench: PARALLEL = 1
+# The folder must also hold kubelet and kube-proxy. Run it on an idle machine. The samples and the chart go to bin/bench.
+bench: PARALLEL = 2
+bench: KUBERNETES_NODE = kubelet kube-proxy
 bench: kubernetes-programs test-programs
 	$(BUILD) -o bin/simnodes ./test/simnodes
-	$(HOST_TEST) -v ./test/bench
+	@scripts/setup.sh bench
+	$(HOST_TEST) -v -timeout 90m ./test/bench
 
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run ./...

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm
+# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm|bench
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -57,8 +57,12 @@ vm)
 	need mke2fs e2fsprogs
 	need qemu-system-x86_64 qemu-system-x86
 	;;
+bench)
+	need podman podman
+	need catatonit catatonit
+	;;
 *)
-	echo "usage: $0 run|unit|e2e|packages|vm" >&2
+	echo "usage: $0 run|unit|e2e|packages|vm|bench" >&2
 	exit 2
 	;;
 esac

@@ -35,8 +35,13 @@ func dropManifests(h *host.Host, record recorder) {
 }
 
 func playManifests(h *host.Host, record recorder) {
-	// Podman would otherwise put its locks, and a cgroup that outlives the host, on the real machine.
+	// Podman would otherwise put its locks on the real machine.
 	h.Shell("mount -t tmpfs tmpfs /dev/shm")
+	// It takes no other parent for its cgroups, and those outlive the host.
+	const parent = "libpod_parent"
+	if len(host.Cgroups(parent)) == 0 {
+		h.T.Cleanup(func() { h.Must(host.RemoveCgroups(parent)) })
+	}
 	h.Write("/etc/containers/containers.conf", `[containers]
 		default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
 		cgroups = "no-conmon"

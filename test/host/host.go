@@ -146,10 +146,9 @@ func runInside(t *testing.T) {
 	t.Log("\n" + inner)
 }
 
-// RemoveCgroups removes a host's cgroup from each hierarchy, children first.
-func RemoveCgroups(name string) error {
+// Cgroups lists a cgroup of the top level in each hierarchy, with its children.
+func Cgroups(name string) (groups []string) {
 	roots, _ := filepath.Glob("/sys/fs/cgroup/*/" + name)
-	var groups []string
 	for _, root := range append(roots, "/sys/fs/cgroup/"+name) {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
@@ -158,7 +157,12 @@ func RemoveCgroups(name string) error {
 			return nil
 		})
 	}
-	for _, group := range slices.Backward(groups) {
+	return groups
+}
+
+// RemoveCgroups removes them, children first.
+func RemoveCgroups(name string) error {
+	for _, group := range slices.Backward(Cgroups(name)) {
 		if err := os.Remove(group); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
