@@ -1,7 +1,6 @@
 package network
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -101,14 +100,7 @@ func (b *bridge) remove() error {
 	if err := b.eachRule(func(r rule) error { return b.firewall.DeleteIfExists(r.table, r.chain, r.args()...) }); err != nil {
 		return err
 	}
-	link, err := netlink.LinkByName(BridgeName)
-	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return netlink.LinkDel(link)
+	return removeLink(BridgeName)
 }
 
 func (b *bridge) exists() bool {

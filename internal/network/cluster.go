@@ -1,7 +1,6 @@
 package network
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -12,8 +11,6 @@ import (
 	"github.com/coreos/go-iptables/iptables"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-const clusterName = "berth-cluster"
 
 // ServiceMark is the bit of a connection's mark which says that Berth has sent it to a Service's endpoint.
 const ServiceMark = 0x4000
@@ -44,19 +41,6 @@ func (n *Network) listedAddress(uid types.UID) netip.Addr {
 func (n *Network) BuiltIn() bool {
 	files, err := libcni.ConfFiles(n.options.ConfDir, configExtensions())
 	return err == nil && len(files) == 0
-}
-
-// clusterConfig gives each pod a routed link of its own. On a bridge, the answer of a Service's pod
-// on the same node would skip the node's rules, unless a module sent every bridge of the machine through them.
-func (n *Network) clusterConfig(cluster *Cluster) (*libcni.NetworkConfigList, error) {
-	dataDir, err := json.Marshal(n.addressDir())
-	if err != nil {
-		return nil, err
-	}
-	return newList(clusterName, "0.4.0", fmt.Appendf(nil, `{
-		"type": "ptp", "mtu": %d,
-		"ipam": {"type": "host-local", "ranges": [[{"subnet": %q}]], "routes": [{"dst": "0.0.0.0/0"}], "dataDir": %s}
-	}`, cluster.MTU, cluster.Own, dataDir))
 }
 
 // ownChain is a chain of Berth's, to which one of iptables' own jumps.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,10 +21,10 @@ const (
 )
 
 type config struct {
-	list *libcni.NetworkConfigList
-	// bridged means the built-in bridge, and a valid routed range the cluster's network.
+	// routed is set for the cluster's network, and list for any other. bridged means that it is the built-in bridge.
+	routed  *Cluster
+	list    *libcni.NetworkConfigList
 	bridged bool
-	routed  netip.Prefix
 }
 
 func configExtensions() []string { return []string{".conflist", ".conf", ".json"} }
@@ -37,18 +36,19 @@ func newPluginRunner() invoke.Exec {
 func (n *Network) addressDir() string { return filepath.Join(n.options.StateDir, "networks") }
 
 // loadConfig reads the first file of the configuration folder, or falls back to a built-in network.
-// It adds the portmap plugin only for a pod that needs it, as each plugin is a process to wait for.
+// It adds the portmap plugin to the user's, and only for a pod that needs it, as each plugin is a process to wait for.
 func (n *Network) loadConfig(mapPorts bool) (config, error) {
 	files, err := libcni.ConfFiles(n.options.ConfDir, configExtensions())
 	if err != nil {
 		return config{}, fmt.Errorf("reading the CNI configuration: %w", err)
 	}
-	var list *libcni.NetworkConfigList
-	var chosen config
 	if cluster := n.cluster.Load(); len(files) == 0 && cluster != nil && cluster.Own.IsValid() {
-		chosen.routed = cluster.Own
-		list, err = n.clusterConfig(cluster)
-	} else if chosen.bridged = len(files) == 0; chosen.bridged {
+		return config{routed: cluster}, nil
+	}
+	var list *libcni.NetworkConfigList
+	chosen := config{bridged: len(files) == 0}
+	if chosen.bridged {
+		mapPorts = false
 		list, err = n.builtInConfig()
 	} else if list, err = loadFile(slices.Min(files)); err != nil {
 		err = fmt.Errorf("%s: %w; mend or remove it", slices.Min(files), err)

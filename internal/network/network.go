@@ -1,4 +1,4 @@
-// Package network connects pods through CNI.
+// Package network connects pods: through CNI, or in a cluster by a routed link that it makes itself.
 package network
 
 import (
@@ -17,11 +17,11 @@ import (
 	"sync/atomic"
 
 	"github.com/containernetworking/cni/libcni"
-	cnitypes "github.com/containernetworking/cni/pkg/types/100"
 	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/hostports"
 	"berth/internal/podspec"
 	"berth/internal/statefile"
 )
@@ -43,11 +43,13 @@ type Options struct {
 
 // Network attaches and detaches pods. Calls for one pod must not overlap.
 type Network struct {
-	options Options
-	cni     *libcni.CNIConfig
-	bridge  *bridge
-	cluster atomic.Pointer[Cluster]
-	listed  atomic.Pointer[func(types.UID) netip.Addr]
+	options   Options
+	cni       *libcni.CNIConfig
+	bridge    *bridge
+	ports     hostports.Folder
+	addresses func() *addresses
+	cluster   atomic.Pointer[Cluster]
+	listed    atomic.Pointer[func(types.UID) netip.Addr]
 	// ruled is the cluster whose firewall rules have been set. The bridge's mutex guards it.
 	ruled  Cluster
 	noting sync.Once
@@ -62,34 +64,38 @@ type Attachment struct {
 	Lost bool `json:"-"`
 }
 
-// record holds all that detaching needs. It is written before the plugins run, so a crash leaks nothing.
+// record holds all that detaching needs. It is written before anything is made, so a crash leaks nothing.
 type record struct {
 	Attachment
-	Node      string          `json:"node"`
-	Root      string          `json:"root"`
-	Namespace string          `json:"namespace"`
-	Name      string          `json:"name"`
-	Config    json.RawMessage `json:"config"`
-	Ports     []portMapping   `json:"ports,omitempty"`
+	Node      string `json:"node"`
+	Root      string `json:"root"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Config and Ports are what the plugins were given. A pod on the cluster's network has none.
+	Config json.RawMessage `json:"config,omitempty"`
+	Ports  []portMapping   `json:"ports,omitempty"`
 	// Range is the node's, for a pod on the cluster's network.
 	Range netip.Prefix `json:"range,omitzero"`
 }
 
-// portMapping is CNI's portMappings capability.
-type portMapping struct {
-	HostPort      int32  `json:"hostPort"`
-	ContainerPort int32  `json:"containerPort"`
-	Protocol      string `json:"protocol"`
-	HostIP        string `json:"hostIP,omitempty"`
+// address is not valid while attaching has not finished.
+func (r record) address() (address netip.Addr) {
+	if len(r.IPs) > 0 {
+		address, _ = netip.ParseAddr(r.IPs[0])
+	}
+	return address
 }
 
 // New changes nothing on the node.
 func New(options Options) *Network {
-	return &Network{
+	n := &Network{
 		options: options,
 		cni:     libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
 		bridge:  &bridge{podCIDR: options.PodCIDR},
+		ports:   hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
 	}
+	n.addresses = sync.OnceValue(n.readAddresses)
+	return n
 }
 
 func (n *Network) recordDir() string { return filepath.Join(n.options.StateDir, "berth") }
@@ -100,84 +106,75 @@ func (n *Network) file(uid types.UID) statefile.File[record] {
 
 // Attach gives the pod an interface, an address and its host ports, in place of any earlier attachment.
 func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error {
-	// While the control plane is away, no node would hear of a new address. If the old one is taken, any is better than none.
-	if address := n.listedAddress(pod.UID); address.IsValid() && n.attach(ctx, pod, sandboxID, netNS, address) == nil {
-		return nil
-	}
-	return n.attach(ctx, pod, sandboxID, netNS, netip.Addr{})
-}
-
-func (n *Network) attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string, address netip.Addr) error {
 	if err := n.Detach(ctx, pod.UID, sandboxID, netNS); err != nil {
 		return err
 	}
-	r := record{
-		Attachment: Attachment{SandboxID: sandboxID}, Node: n.options.Node, Root: n.options.Root,
-		Namespace: pod.Namespace, Name: pod.Name, Ports: hostPorts(pod),
-	}
-	config, err := n.loadConfig(len(r.Ports) > 0)
+	ports := podspec.HostPorts(&pod.Spec)
+	config, err := n.loadConfig(len(ports) > 0)
 	if err != nil {
 		return err
 	}
 	n.noteAbsent()
-	if config.bridged {
-		err = n.bridge.prepare()
-	} else if config.routed.IsValid() {
-		err = n.ensureClusterRules(true)
+	r := record{Attachment: Attachment{SandboxID: sandboxID}, Node: n.options.Node, Root: n.options.Root, Namespace: pod.Namespace, Name: pod.Name}
+	var link string
+	switch {
+	case config.routed != nil:
+		r.Range, link, err = config.routed.Own, linkName(pod.UID), n.ensureClusterRules(true)
+	case config.bridged:
+		r.Config, link, err = config.list.Bytes, BridgeName, n.bridge.prepare()
+	default:
+		r.Config, r.Ports = config.list.Bytes, portMappings(ports)
+	}
+	if err == nil {
+		err = n.file(pod.UID).Save(r)
+	}
+	if err == nil {
+		r.IPs, err = n.join(ctx, config, r, pod.UID, netNS)
+	}
+	if err == nil && link != "" {
+		err = n.ports.Open(pod.UID, r.address(), link, ports)
 	}
 	if err != nil {
 		return err
-	}
-	r.Config, r.Range = config.list.Bytes, config.routed
-	if err := n.file(pod.UID).Save(r); err != nil {
-		return err
-	}
-	call := r.runtimeConf(pod.UID, netNS)
-	if config.routed.Contains(address) {
-		call.Args = append(call.Args, [2]string{"IP", address.String()})
-	}
-	result, err := n.cni.AddNetworkList(ctx, config.list, call)
-	if err != nil {
-		return fmt.Errorf("CNI network %s: %w", config.list.Name, err)
-	}
-	current, err := cnitypes.NewResultFromResult(result)
-	if err != nil {
-		return err
-	}
-	for _, ip := range current.IPs {
-		r.IPs = append(r.IPs, ip.Address.IP.String())
-	}
-	if len(r.IPs) == 0 {
-		return fmt.Errorf("CNI network %s gave the pod no address; add an ipam section to it", config.list.Name)
 	}
 	return n.file(pod.UID).Save(r)
+}
+
+func (n *Network) join(ctx context.Context, config config, r record, uid types.UID, netNS string) (ips []string, err error) {
+	if config.routed == nil {
+		return n.addWithPlugins(ctx, config.list, r.runtimeConf(uid, netNS))
+	}
+	address, err := n.connect(uid, netNS, config.routed)
+	if err != nil {
+		return nil, fmt.Errorf("the cluster's network: %w", err)
+	}
+	return []string{address.String()}, nil
 }
 
 // Detach undoes Attach with the configuration of that time. A pod that is not attached is a success.
 // The plugins get netNS only if sandboxID is the sandbox that was attached.
 func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS string) error {
-	r, found, err := n.file(uid).Load()
+	r, _, err := n.file(uid).Load()
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return err
 	}
 	if err != nil {
 		n.options.Log.Warn("dropping a damaged network record; the pod's address may stay reserved", "error", err)
 	}
-	if found {
-		list, err := libcni.NetworkConfFromBytes(r.Config)
-		if err != nil {
+	if sandboxID != r.SandboxID {
+		netNS = ""
+	}
+	// The ports close first, so that they never lead to the address's next holder.
+	if err := n.ports.Close(uid); err != nil {
+		return err
+	}
+	if len(r.Config) > 0 {
+		if err := n.deleteWithPlugins(ctx, r, r.runtimeConf(uid, netNS)); err != nil {
 			return err
 		}
-		if sandboxID != r.SandboxID {
-			netNS = ""
-		}
-		if err := n.cni.DelNetworkList(ctx, list, r.runtimeConf(uid, netNS)); err != nil {
-			if len(r.IPs) > 0 || ctx.Err() != nil {
-				return fmt.Errorf("CNI network %s: %w", list.Name, err)
-			}
-			// A configuration that could not add often cannot delete either, and must not block its own mended version.
-			n.options.Log.Warn("cannot undo a failed network set-up", "network", list.Name, "error", err)
-		}
+	}
+	if err := n.disconnect(uid); err != nil {
+		return err
 	}
 	return n.file(uid).Remove()
 }
@@ -224,13 +221,13 @@ func (n *Network) Check() error {
 	}
 	n.noteAbsent()
 	// Pods from before the node had a range are still on the bridge.
-	if config.bridged || config.routed.IsValid() && n.bridge.exists() {
+	if config.bridged || config.routed != nil && n.bridge.exists() {
 		err = n.bridge.ensureRules()
 	}
 	if n.cluster.Load() != nil {
 		err = errors.Join(err, n.ensureClusterRules(false))
 	}
-	return err
+	return errors.Join(err, n.ports.Restore())
 }
 
 // Dismantle removes the built-in bridge and all rules, unless a pod of any agent is still attached.
@@ -238,33 +235,11 @@ func (n *Network) Dismantle() error {
 	if attached, err := n.recordedPods(); err != nil || len(attached) > 0 {
 		return err
 	}
-	err := errors.Join(n.bridge.remove(), n.removeClusterRules(), n.removeLeftovers(), os.RemoveAll(n.recordDir()),
-		os.RemoveAll(filepath.Join(n.addressDir(), builtInName)), os.RemoveAll(filepath.Join(n.addressDir(), clusterName)))
+	err := errors.Join(n.bridge.remove(), n.removeClusterRules(), n.ports.Dismantle(), n.removeLeftovers(),
+		os.RemoveAll(n.recordDir()), os.RemoveAll(filepath.Join(n.addressDir(), builtInName)))
 	for _, shared := range []string{n.addressDir(), filepath.Join(n.options.StateDir, "results"), n.options.StateDir} {
 		// One that another user of CNI has files in stays.
 		_ = unix.Rmdir(shared)
 	}
 	return err
-}
-
-func (r record) runtimeConf(uid types.UID, netNS string) *libcni.RuntimeConf {
-	conf := &libcni.RuntimeConf{
-		ContainerID: r.SandboxID, NetNS: netNS, IfName: "eth0",
-		Args: [][2]string{
-			{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", r.Namespace}, {"K8S_POD_NAME", r.Name},
-			{"K8S_POD_UID", string(uid)}, {"K8S_POD_INFRA_CONTAINER_ID", r.SandboxID},
-		},
-	}
-	if len(r.Ports) > 0 {
-		conf.CapabilityArgs = map[string]any{portCapability: r.Ports}
-	}
-	return conf
-}
-
-func hostPorts(pod *v1.Pod) []portMapping {
-	var mappings []portMapping
-	for _, port := range podspec.HostPorts(&pod.Spec) {
-		mappings = append(mappings, portMapping{port.HostPort, port.ContainerPort, strings.ToLower(string(port.Protocol)), port.HostIP})
-	}
-	return mappings
 }

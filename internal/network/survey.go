@@ -16,11 +16,11 @@ type Survey struct {
 func (n *Network) Survey(routed, hostPorts bool) (Survey, error) {
 	trial := New(n.options)
 	if routed {
-		// The plugins are the same for every range.
+		// Any range will do.
 		trial.SetCluster(Cluster{Own: netip.PrefixFrom(netip.IPv4Unspecified(), 24)})
 	}
 	config, err := trial.loadConfig(hostPorts)
-	if err != nil {
+	if err != nil || config.routed != nil {
 		return Survey{BuiltIn: n.BuiltIn()}, err
 	}
 	survey := Survey{Name: config.list.Name, BuiltIn: n.BuiltIn()}

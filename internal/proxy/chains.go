@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/network"
+	"berth/internal/nft"
 )
 
 // masqueradeMark is a bit of a connection's mark, like network.ServiceMark.
@@ -29,6 +30,13 @@ const (
 	// probeChain is never empty while the table is whole.
 	probeChain = "services"
 )
+
+type rule = nft.Rule
+
+// key is a frontend as nft.ProtocolAndPort loads it, after its address if it has one. Each field fills a register.
+func (f frontend) key() []byte {
+	return append(f.address.AsSlice(), f.protocol, 0, 0, 0, byte(f.port>>8), byte(f.port), 0, 0)
+}
 
 // chain is a chain with its rules.
 type chain struct {
@@ -54,26 +62,26 @@ func fixedChains() []chain {
 		// Before iptables' own chains, where Docker and the portmap plugin have their rules.
 		return chain{nftables.Chain{Name: name, Type: kind, Hooknum: hook, Priority: nftables.ChainPriorityRef(priority - 10)}, rules}
 	}
-	byAddress, byPort := append(rule{destination(word)}, protocolAndPort(word+1)...), append(toThisNode(), protocolAndPort(word)...)
-	translate, refuse := verdict(expr.VerdictJump, probeChain), verdict(expr.VerdictGoto, "refuse")
-	check := append(connectionHas(expr.CtKeySTATE, expr.CtStateBitNEW), verdict(expr.VerdictJump, "untranslated")...)
+	byAddress, byPort := append(rule{nft.Destination(nft.Word)}, nft.ProtocolAndPort(nft.Word+1)...), append(nft.ToThisNode(), nft.ProtocolAndPort(nft.Word)...)
+	translate, refuse := nft.Verdict(expr.VerdictJump, probeChain), nft.Verdict(expr.VerdictGoto, "refuse")
+	check := append(nft.ConnectionHas(expr.CtKeySTATE, expr.CtStateBitNEW), nft.Verdict(expr.VerdictJump, "untranslated")...)
 	// Ports are chosen at random, as two connections that start together could otherwise get the same one.
 	masquerade := rule{&expr.Masq{FullyRandom: true}}
 	return []chain{
-		plainChain(probeChain, slices.Concat(byAddress, verdictFrom(addressVerdicts)), slices.Concat(byPort, verdictFrom(portVerdicts))),
+		plainChain(probeChain, slices.Concat(byAddress, nft.VerdictFrom(addressVerdicts)), slices.Concat(byPort, nft.VerdictFrom(portVerdicts))),
 		// The kernel limits how many ICMP errors it sends, so TCP gets a reset.
-		plainChain("refuse", append(protocolIs(unix.IPPROTO_TCP), &expr.Reject{Type: unix.NFT_REJECT_TCP_RST}),
+		plainChain("refuse", append(nft.ProtocolIs(unix.IPPROTO_TCP), &expr.Reject{Type: unix.NFT_REJECT_TCP_RST}),
 			rule{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: 3}}),
 		plainChain("untranslated",
-			append(connectionHas(expr.CtKeyMARK, network.ServiceMark), verdict(expr.VerdictReturn, "")...),
-			slices.Concat(rule{destination(word)}, in(clusterIPSet), refuse),
-			slices.Concat(byAddress, in(addressSet), refuse), slices.Concat(byPort, in(portSet), refuse)),
+			append(nft.ConnectionHas(expr.CtKeyMARK, network.ServiceMark), nft.Verdict(expr.VerdictReturn, "")...),
+			slices.Concat(rule{nft.Destination(nft.Word)}, nft.In(clusterIPSet), refuse),
+			slices.Concat(byAddress, nft.In(addressSet), refuse), slices.Concat(byPort, nft.In(portSet), refuse)),
 		hooked("nat-prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, *nftables.ChainPriorityNATDest, translate),
 		hooked("nat-output", nftables.ChainTypeNAT, nftables.ChainHookOutput, *nftables.ChainPriorityNATDest, translate),
 		hooked("nat-postrouting", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource,
-			slices.Concat(connectionHas(expr.CtKeyMARK, masqueradeMark), masquerade),
+			slices.Concat(nft.ConnectionHas(expr.CtKeyMARK, masqueradeMark), masquerade),
 			// A pod that reaches itself would not take a packet from its own address.
-			slices.Concat(connectionHas(expr.CtKeyMARK, network.ServiceMark), rule{source(word), destination(word + 1)}, in(hairpinSet), masquerade)),
+			slices.Concat(nft.ConnectionHas(expr.CtKeyMARK, network.ServiceMark), rule{nft.Source(nft.Word), nft.Destination(nft.Word + 1)}, nft.In(hairpinSet), masquerade)),
 		hooked("filter-input", nftables.ChainTypeFilter, nftables.ChainHookInput, *nftables.ChainPriorityFilter, check),
 		hooked("filter-forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter, check),
 		hooked("filter-output", nftables.ChainTypeFilter, nftables.ChainHookOutput, *nftables.ChainPriorityFilter, check),
@@ -86,21 +94,21 @@ func chainsOf(f frontend, r route, node Node) (chains []chain) {
 	if r.restricted {
 		var stranger rule
 		for _, allowed := range r.sources {
-			stranger = append(stranger, outside(source, allowed)...)
+			stranger = append(stranger, nft.Outside(nft.Source, allowed)...)
 		}
-		rules = append(rules, append(stranger, verdict(expr.VerdictDrop, "")...))
+		rules = append(rules, append(stranger, nft.Verdict(expr.VerdictDrop, "")...))
 	}
-	notFromAPod := outside(source, node.Pods)
+	notFromAPod := nft.Outside(nft.Source, node.Pods)
 	if r.keepSource {
 		chains = append(chains, plainChain(f.String()+"-local", choose(f, r, onlyLocal(r.endpoints))...))
-		rules = append(rules, slices.Concat(notFromAPod, notFromThisNode(), verdict(expr.VerdictGoto, chains[0].Name)))
+		rules = append(rules, slices.Concat(notFromAPod, nft.NotFromThisNode(), nft.Verdict(expr.VerdictGoto, chains[0].Name)))
 	}
 	switch {
 	case r.exposure == own:
 	case r.exposure == clusterIP, r.keepSource:
-		rules = append(rules, slices.Concat(notFromAPod, markConnection(masqueradeMark)))
+		rules = append(rules, slices.Concat(notFromAPod, nft.MarkConnection(masqueradeMark)))
 	default:
-		rules = append(rules, markConnection(masqueradeMark))
+		rules = append(rules, nft.MarkConnection(masqueradeMark))
 	}
 	return append(chains, plainChain(f.String(), append(rules, choose(f, r, r.endpoints)...)...))
 }
@@ -109,18 +117,18 @@ func chainsOf(f frontend, r route, node Node) (chains []chain) {
 func choose(f frontend, r route, endpoints []endpoint) (rules []rule) {
 	send := func(when rule, to endpoint, remember bool) {
 		if remember {
-			when = append(when, rememberSource(affinitySet(r, to.Addr()), r.affinity)...)
+			when = append(when, nft.RememberSource(affinitySet(r, to.Addr()), r.affinity)...)
 		}
-		rules = append(rules, slices.Concat(protocolIs(f.protocol), when, markConnection(network.ServiceMark), dnat(to.AddrPort)))
+		rules = append(rules, slices.Concat(nft.ProtocolIs(f.protocol), when, nft.MarkConnection(network.ServiceMark), nft.DNAT(to.AddrPort)))
 	}
 	sticky := r.affinity > 0
 	for _, e := range endpoints {
 		if sticky {
-			send(append(rule{source(word)}, in(affinitySet(r, e.Addr()))...), e, true)
+			send(append(rule{nft.Source(nft.Word)}, nft.In(affinitySet(r, e.Addr()))...), e, true)
 		}
 	}
 	for i, e := range endpoints {
-		send(oneIn(len(endpoints)-i), e, sticky)
+		send(nft.OneIn(len(endpoints)-i), e, sticky)
 	}
 	// A full set fails its rule, and must not refuse the client.
 	if sticky && len(endpoints) > 0 {

@@ -2,21 +2,16 @@ package proxy
 
 import (
 	"errors"
-	"strings"
-	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
-	"github.com/mdlayher/netlink"
-	"golang.org/x/sys/unix"
+
+	"berth/internal/nft"
 )
 
 const (
 	tableName = "berth"
-	// socketBuffer must hold a whole transaction, and the kernel's answer to each rule. It is a limit, and takes no memory.
-	socketBuffer  = 512 << 20
-	kernelTimeout = time.Minute
 	// maxSticky is how many clients one endpoint remembers.
 	maxSticky = 65535
 )
@@ -30,25 +25,12 @@ type transaction struct {
 }
 
 func begin() (*transaction, error) {
-	conn, err := nftables.New(nftables.WithSockOptions(widen))
+	conn, err := nft.Connect()
 	t := &transaction{Conn: conn, table: &nftables.Table{Family: nftables.TableFamilyIPv4, Name: tableName}, sets: fixedSets()}
 	for name, set := range t.sets {
 		set.Table, set.Name = t.table, name
 	}
 	return t, err
-}
-
-func widen(conn *netlink.Conn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return errors.Join(conn.SetDeadline(time.Now().Add(kernelTimeout)), raw.Control(func(socket uintptr) {
-		// In a user namespace only the plain options work, up to the machine's limit.
-		for _, option := range []int{unix.SO_SNDBUF, unix.SO_RCVBUF, unix.SO_SNDBUFFORCE, unix.SO_RCVBUFFORCE} {
-			_ = unix.SetsockoptInt(int(socket), unix.SOL_SOCKET, option, socketBuffer)
-		}
-	}))
 }
 
 func (t *transaction) note(err error) { t.err = errors.Join(t.err, err) }
@@ -57,12 +39,7 @@ func (t *transaction) commit() error {
 	if t.err != nil {
 		return t.err
 	}
-	if err := t.Flush(); err != nil {
-		// Each message that follows a failed one adds a line.
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		return errors.New(first)
-	}
-	return nil
+	return nft.Commit(t.Conn)
 }
 
 func (t *transaction) named(name string) *nftables.Chain {

@@ -46,7 +46,7 @@ func TestDoctorChangesNothingAndAcceptsARunningAgent(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
 		const state = `nft --stateless list ruleset 2>&1; ip -o link; cat /proc/sys/net/ipv4/ip_forward; ls -A /run /var/lib /etc; ctr namespaces ls`
 		before := h.Shell(state)
-		expectHealthy(h, h.Runtime+" ", "the built-in bridge on 10.87.0.0/16, with bridge, host-local, portmap", "10255/tcp is free", "has not joined")
+		expectHealthy(h, h.Runtime+" ", "the built-in bridge on 10.87.0.0/16, with bridge, host-local", "10255/tcp is free", "has not joined")
 		host.Equal(h, "the machine", h.Shell(state), before)
 
 		h.StartAgent()
@@ -110,7 +110,7 @@ func TestDoctorFindsWhatIsBrokenInACluster(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		plane := h.StartControlPlane()
 		h.Run(host.Program("berth-agent"), plane.JoinArgs("127.0.0.1:6443")...)
-		expectHealthy(h, "the agent will register node test-host", "the cluster's network, with ptp", "of the control plane's", "10250/tcp is free")
+		expectHealthy(h, "the agent will register node test-host", "the cluster's network, which needs no plugin", "of the control plane's", "10250/tcp is free")
 		agent := h.StartAgent()
 		h.Eventually(func() error {
 			report, _ := doctor(h, "")

@@ -223,13 +223,13 @@ func (h *Host) AwaitClean() {
 		if containers := h.Containers(); len(containers) > 0 {
 			errs = append(errs, fmt.Errorf("containers are left: %v", containers))
 		}
-		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*"} {
+		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/run/berth/ports/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*"} {
 			if left, _ := filepath.Glob(h.Path(pattern)); len(left) > 0 {
 				errs = append(errs, fmt.Errorf("files are left: %v", left))
 			}
 		}
-		for line := range strings.Lines(h.Shell("ip -o link; iptables -t nat -S; cat /proc/self/mounts; cat /proc/[0-9]*/comm 2>/dev/null || true")) {
-			for _, trace := range []string{" veth", "CNI-DN-", "/run/berth/", RootDir + "/", "containerd-shim"} {
+		for line := range strings.Lines(h.Shell("ip -o link; iptables -t nat -S; nft list chain ip berth-ports ports 2>/dev/null || true; cat /proc/self/mounts; cat /proc/[0-9]*/comm 2>/dev/null || true")) {
+			for _, trace := range []string{" veth", "CNI-DN-", "dnat to", "/run/berth/", RootDir + "/", "containerd-shim"} {
 				if strings.Contains(line, trace) {
 					errs = append(errs, fmt.Errorf("left: %s", line))
 				}

@@ -34,6 +34,7 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 			host.Equal(h, "the MTU", h.Evidence.Ask(from, "read", "/sys/class/net/eth0/mtu"), "1350\n")
 			host.Equal(h, "a host port", h.Evidence.Ask(from, "get", "http://"+c.b.IP+":8088/name"), "on-b")
 		}
+		c.awaitAnswers(c.b.Get, "http://127.0.0.1:8088/name", "on-b")
 		for _, node := range c.nodes {
 			for name, address := range addresses {
 				c.awaitAnswers(node.Get, "http://"+address+":8080/name", name)

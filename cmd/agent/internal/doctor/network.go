@@ -36,8 +36,9 @@ func (e examination) checkCNI() (problems []Finding) {
 	}
 	what := fmt.Sprintf("the network %q of %s", survey.Name, e.CNIConfDir)
 	if survey.BuiltIn && routed {
-		what = "the cluster's network"
-	} else if survey.BuiltIn {
+		return orFine(problems, "the cluster's network, which needs no plugin")
+	}
+	if survey.BuiltIn {
 		what, problems = "the built-in bridge on "+e.PodCIDR.String(), append(problems, e.checkPodRange()...)
 	}
 	return orFine(problems, what+", with "+strings.Join(survey.Plugins, ", "))

@@ -1,0 +1,148 @@
+// Package hostports leads ports of the node to pods on Berth's own networks.
+//
+// A folder has a file for each pod, and one nftables table follows from that folder. All agents of a machine share both.
+package hostports
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/statefile"
+)
+
+// Folder must not outlive a reboot, as the pods' links do not. Calls for one pod must not overlap.
+type Folder struct {
+	Path string
+	Log  *slog.Logger
+}
+
+// forwarding is a stored format.
+type forwarding struct {
+	Protocol v1.Protocol `json:"protocol"`
+	// From has the unspecified address if it is for all of the node's.
+	From netip.AddrPort `json:"from"`
+	To   netip.AddrPort `json:"to"`
+}
+
+func forwardingsOf(pod netip.Addr, ports []v1.ContainerPort) (all []forwarding) {
+	for _, port := range ports {
+		host, err := netip.ParseAddr(port.HostIP)
+		if err != nil {
+			host = netip.IPv4Unspecified()
+		}
+		// The pod has no IPv6 address.
+		if host = host.Unmap(); host.Is4() {
+			all = append(all, forwarding{port.Protocol, netip.AddrPortFrom(host, uint16(port.HostPort)), netip.AddrPortFrom(pod, uint16(port.ContainerPort))})
+		}
+	}
+	return all
+}
+
+func (f Folder) file(uid types.UID) statefile.File[[]forwarding] {
+	return statefile.File[[]forwarding]{Path: filepath.Join(f.Path, string(uid)+".json")}
+}
+
+// Open leads the ports to a pod that the node reaches through the named link.
+func (f Folder) Open(uid types.UID, pod netip.Addr, link string, ports []v1.ContainerPort) error {
+	wanted := forwardingsOf(pod, ports)
+	if len(wanted) == 0 {
+		return nil
+	}
+	// Otherwise the kernel drops what comes from the node's loopback.
+	if err := os.WriteFile("/proc/sys/net/ipv4/conf/"+link+"/route_localnet", []byte("1"), 0); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(f.Path, 0o700); err != nil {
+		return err
+	}
+	return f.locked(func() error {
+		if err := f.file(uid).Save(wanted); err != nil {
+			return err
+		}
+		if err := f.apply("", wanted); err != nil {
+			// On a kernel that cannot write the table, the file would keep the pod from ever leaving.
+			return errors.Join(err, f.file(uid).Remove())
+		}
+		return nil
+	})
+}
+
+// Close undoes Open. A pod without ports is a success.
+func (f Folder) Close(uid types.UID) error {
+	closing, found, err := f.file(uid).Load()
+	if !found && err == nil {
+		return nil
+	}
+	return f.locked(func() error {
+		// The file goes last, as it is the only reminder of the rules.
+		if err := f.apply(uid, closing); err != nil {
+			return err
+		}
+		return f.file(uid).Remove()
+	})
+}
+
+// Restore writes the table again if it is not what the folder says, as after a flush.
+func (f Folder) Restore() error {
+	err := f.locked(func() error {
+		all, err := f.read("")
+		if err != nil || tableHolds(all) {
+			return err
+		}
+		return f.apply("", all)
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Dismantle removes the table and the folder.
+func (f Folder) Dismantle() error { return errors.Join(removeTable(), os.RemoveAll(f.Path)) }
+
+func (f Folder) locked(work func() error) (err error) {
+	folder, err := os.Open(f.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, folder.Close()) }()
+	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (f Folder) apply(without types.UID, changed []forwarding) error {
+	all, err := f.read(without)
+	if err == nil {
+		err = writeTable(all)
+	}
+	if err != nil {
+		return err
+	}
+	if err := forgetFlows(changed); err != nil {
+		f.Log.Warn("a UDP client may not follow a change of a host port", "error", err)
+	}
+	return nil
+}
+
+// read passes over a damaged file, which must not close the ports of other pods.
+func (f Folder) read(without types.UID) (all []forwarding, err error) {
+	entries, err := os.ReadDir(f.Path)
+	for _, entry := range entries {
+		if uid, isFile := strings.CutSuffix(entry.Name(), ".json"); isFile && types.UID(uid) != without {
+			ofPod, _, _ := f.file(types.UID(uid)).Load()
+			all = append(all, ofPod...)
+		}
+	}
+	return all, err
+}

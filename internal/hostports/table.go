@@ -1,0 +1,129 @@
+package hostports
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/nft"
+)
+
+// translated is the bit of a connection's status that a DNAT sets.
+const translated = 1 << 5
+
+func table() *nftables.Table {
+	return &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "berth-ports"}
+}
+
+func portsChain() *nftables.Chain { return &nftables.Chain{Table: table(), Name: "ports"} }
+
+func only(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+
+func (f forwarding) protocol() byte {
+	switch f.Protocol {
+	case v1.ProtocolUDP:
+		return unix.IPPROTO_UDP
+	case v1.ProtocolSCTP:
+		return unix.IPPROTO_SCTP
+	}
+	return unix.IPPROTO_TCP
+}
+
+func (f forwarding) comment() []byte {
+	return userdata.AppendString(nil, userdata.TypeComment, fmt.Sprintf("%s/%d to %s", f.From, f.protocol(), f.To))
+}
+
+func (f forwarding) rule() (rule nft.Rule) {
+	if !f.From.Addr().IsUnspecified() {
+		rule = nft.Within(nft.Destination, only(f.From.Addr()))
+	}
+	return slices.Concat(rule, nft.ProtocolIs(f.protocol()), nft.PortIs(f.From.Port()), nft.DNAT(f.To))
+}
+
+// writeTable leaves the table in place when it has no ports: its deletion would set off the checks of all who watch the firewall.
+func writeTable(all []forwarding) error {
+	conn, err := nft.Connect()
+	if err != nil {
+		return err
+	}
+	conn.FlushTable(conn.AddTable(table()))
+	hook := func(name string, at *nftables.ChainHook, priority *nftables.ChainPriority) *nftables.Chain {
+		// After the Services' chains, and before iptables' own.
+		return conn.AddChain(&nftables.Chain{Table: table(), Name: name, Type: nftables.ChainTypeNAT, Hooknum: at, Priority: nftables.ChainPriorityRef(*priority - 5)})
+	}
+	add := func(chain *nftables.Chain, comment []byte, phrases ...nft.Rule) {
+		conn.AddRule(&nftables.Rule{Table: table(), Chain: chain, Exprs: slices.Concat(phrases...), UserData: comment})
+	}
+	ports := conn.AddChain(portsChain())
+	toPorts := nft.Verdict(expr.VerdictJump, ports.Name)
+	// A port on loopback is for the node alone, whatever a neighbour writes in its packets.
+	add(hook("prerouting", nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest), nil, nft.ToThisNode(), toPorts)
+	add(hook("output", nftables.ChainHookOutput, nftables.ChainPriorityNATDest), nil, nft.ToLocal(), toPorts)
+	postrouting := hook("postrouting", nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource)
+	for i, f := range all {
+		if add(ports, f.comment(), f.rule()); i > 0 && all[i-1].To.Addr() == f.To.Addr() {
+			continue
+		}
+		// The pod would send its answer to these senders to itself.
+		pod := only(f.To.Addr())
+		for _, sender := range []netip.Prefix{nft.Loopback(), pod} {
+			add(postrouting, nil, nft.Within(nft.Destination, pod), nft.Within(nft.Source, sender), nft.ConnectionHas(expr.CtKeySTATUS, translated), nft.Rule{&expr.Masq{}})
+		}
+	}
+	if err := nft.Commit(conn); err != nil {
+		return fmt.Errorf("cannot write the nftables table %s: %w; host ports need a kernel with nf_tables, nft_nat, nft_masq and nft_fib", table().Name, err)
+	}
+	return nil
+}
+
+func tableHolds(all []forwarding) bool {
+	// This fails if there is no table, which holds no ports.
+	rules, _ := new(nftables.Conn).GetRules(table(), portsChain())
+	return slices.EqualFunc(rules, all, func(rule *nftables.Rule, f forwarding) bool { return slices.Equal(rule.UserData, f.comment()) })
+}
+
+func removeTable() error {
+	conn := new(nftables.Conn)
+	if _, err := conn.ListTableOfFamily(table().Name, table().Family); err != nil {
+		return nil
+	}
+	conn.DelTable(table())
+	return nft.Commit(conn)
+}
+
+// forgetFlows drops the UDP flows to ports that have changed. One that stays busy would otherwise keep its old way for ever.
+func forgetFlows(changed []forwarding) error {
+	filter := flowsTo{forwardings: slices.DeleteFunc(slices.Clone(changed), func(f forwarding) bool { return f.Protocol != v1.ProtocolUDP })}
+	if len(filter.forwardings) == 0 {
+		return nil
+	}
+	var err error
+	if filter.local, err = netlink.AddrList(nil, netlink.FAMILY_V4); err == nil {
+		_, err = netlink.ConntrackDeleteFilters(netlink.ConntrackTable, unix.AF_INET, filter)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot clear the UDP flows to a host port: %w", err)
+	}
+	return nil
+}
+
+type flowsTo struct {
+	forwardings []forwarding
+	local       []netlink.Addr
+}
+
+// MatchConntrackFlow leaves alone a flow to the same port of another machine.
+func (t flowsTo) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
+	to := flow.Forward
+	toNode := to.DstIP.IsLoopback() || slices.ContainsFunc(t.local, func(address netlink.Addr) bool { return address.IP.Equal(to.DstIP) })
+	return to.Protocol == unix.IPPROTO_UDP && toNode && slices.ContainsFunc(t.forwardings, func(f forwarding) bool {
+		return f.From.Port() == to.DstPort && (f.From.Addr().IsUnspecified() || to.DstIP.Equal(f.From.Addr().AsSlice()))
+	})
+}
