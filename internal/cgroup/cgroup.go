@@ -45,6 +45,12 @@ type Usage struct {
 	Memory int64
 }
 
+// Names reports whether the path of a process's cgroup holds a container's ID.
+func Names(pid int, containerID string) bool {
+	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	return err == nil && strings.Contains(string(membership), containerID)
+}
+
 // UsageOf reads the cgroup that a process is in.
 func UsageOf(pid int) (Usage, error) {
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
@@ -88,6 +87,8 @@ func (r *Runtime) store(ctx context.Context, record containers.Container, spec *
 		return err
 	}
 	_, err = r.client.ContainerService().Create(ctx, record)
+	// Its event may come later than the next Inspect, and a call that failed may have worked.
+	r.roster.Add(podOf(record.ID), record.ID)
 	return classify(err)
 }
 
@@ -172,13 +173,7 @@ func outputNames(log logs.Log) (stdout, stderr string) {
 	return spool, "/." + spool
 }
 
-// Signal implements runtime.Containers.
-func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
-	_, err := r.client.TaskService().Kill(ctx, &tasks.KillRequest{ContainerID: id, Signal: uint32(signal)})
-	return ignoreNotFound(err)
-}
-
-// Release implements runtime.Containers. It ends the container's shim.
+// Release implements runtime.Containers. The shim ends with the last of its containers.
 func (r *Runtime) Release(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {
@@ -194,7 +189,7 @@ func (r *Runtime) Release(ctx context.Context, id string) error {
 	return r.endTask(ctx, record)
 }
 
-// endTask finishes the log after the shim has gone, as only then has all output reached the spool.
+// endTask finishes the log after the shim has let go, as only then has all output reached the spool.
 func (r *Runtime) endTask(ctx context.Context, record containers.Container) error {
 	if err := r.deleteTask(ctx, record.ID); err != nil {
 		return err
@@ -215,7 +210,16 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
 		return err
 	}
-	return ignoreNotFound(r.client.ContainerService().Delete(ctx, id))
+	return r.deleteRecord(ctx, id)
+}
+
+func (r *Runtime) deleteRecord(ctx context.Context, id string) error {
+	mark := r.roster.Mark()
+	if err := ignoreNotFound(r.client.ContainerService().Delete(ctx, id)); err != nil {
+		return err
+	}
+	r.roster.Drop(podOf(id), id, mark)
+	return nil
 }
 
 // deleteTask fails for a running task. The shim itself ends one that was never started.

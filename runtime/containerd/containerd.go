@@ -23,6 +23,7 @@ import (
 
 	"berth/runtime"
 	"berth/runtime/containerd/internal/logs"
+	"berth/runtime/containerd/internal/roster"
 )
 
 const (
@@ -53,6 +54,7 @@ type Runtime struct {
 	options Options
 	client  *client.Client
 	logs    *logs.Keeper
+	roster  roster.Roster
 	// loadingAppArmor keeps pods that start together from each compiling the default profile.
 	loadingAppArmor sync.Mutex
 

@@ -32,15 +32,19 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	ctx, cancel := context.WithCancel(ctx)
 	echoTopic := "/berth/echo/" + rand.Text()
 	var filters []string
-	for _, topic := range []string{"/tasks/exit", "/tasks/oom", "/containers/delete", echoTopic} {
+	for _, topic := range []string{"/tasks/exit", "/tasks/oom", "/containers/create", "/containers/delete", echoTopic} {
 		filters = append(filters, fmt.Sprintf("namespace==%s,topic==%q", namespace, topic))
 	}
 	envelopes, errs := r.client.Subscribe(ctx, filters...)
-	if err := r.awaitEcho(ctx, echoTopic, envelopes, errs); err != nil {
+	err := r.awaitEcho(ctx, echoTopic, envelopes, errs)
+	if err == nil {
+		_, err = r.allRecords(ctx)
+	}
+	if err != nil {
 		cancel()
 		return nil, classify(err)
 	}
-	ended := make(chan error, 1)
+	ended, stopFollowing := make(chan error, 1), r.roster.Follow()
 	go func() {
 		defer cancel()
 		for {
@@ -50,6 +54,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 					changed(podOf(id))
 				}
 			case err := <-errs:
+				stopFollowing()
 				ended <- fmt.Errorf("%w: the event stream ended: %v", runtime.ErrUnavailable, err)
 				return
 			}
@@ -85,6 +90,8 @@ func (r *Runtime) subject(envelope *coreevents.Envelope) string {
 		return ""
 	}
 	switch event := event.(type) {
+	case *events.ContainerCreate:
+		r.roster.Add(podOf(event.ID), event.ID)
 	case *events.TaskExit:
 		if event.ID == event.ContainerID {
 			return event.ContainerID
@@ -105,7 +112,7 @@ func (r *Runtime) subject(envelope *coreevents.Envelope) string {
 
 // Pods implements runtime.Observer.
 func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
-	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", runtime.LabelFormat))
+	records, err := r.allRecords(ctx)
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -121,6 +128,39 @@ func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	return slices.Collect(maps.Values(pods)), nil
 }
 
+// allRecords also brings the roster up to date.
+func (r *Runtime) allRecords(ctx context.Context) ([]containers.Container, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	mark := r.roster.Mark()
+	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", runtime.LabelFormat))
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		r.roster.Add(podOf(record.ID), record.ID)
+	}
+	r.roster.Sweep(mark)
+	return records, nil
+}
+
+func (r *Runtime) recordsOf(ctx context.Context, uid types.UID) (records []containers.Container, err error) {
+	ids, complete := r.roster.Of(uid)
+	if !complete {
+		return r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
+	}
+	for _, id := range ids {
+		record, err := r.client.ContainerService().Get(ctx, id)
+		if ignoreNotFound(err) != nil {
+			return nil, err
+		}
+		if err == nil {
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
 func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, bool) {
 	labels, ok := runtime.DecodeContainerLabels(record.Labels)
 	return labels, ok && r.options.Owner.Owns(labels.Pod) && podOf(record.ID) == labels.Pod.UID
@@ -128,7 +168,7 @@ func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, 
 
 // Inspect implements runtime.Observer.
 func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
-	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
+	records, err := r.recordsOf(ctx, uid)
 	if err != nil {
 		return runtime.Pod{}, classify(err)
 	}

@@ -96,5 +96,5 @@ func (r *Runtime) removePIDHolder(ctx context.Context, uid types.UID) error {
 	if err := r.deleteTask(ctx, id); err != nil {
 		return err
 	}
-	return ignoreNotFound(r.client.ContainerService().Delete(ctx, id))
+	return r.deleteRecord(ctx, id)
 }

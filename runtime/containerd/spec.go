@@ -52,6 +52,7 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if spec.WorkingDir != "" {
 		s.Process.Cwd = path.Join("/", spec.WorkingDir)
 	}
+	s.Annotations = map[string]string{shimGroup: cmp.Or(r.runningShim(ctx, spec.Labels.Pod.UID), record.ID)}
 	limit(s, spec.Resources)
 
 	pod, sandbox := spec.Labels.Pod, r.sandboxDir(spec.Labels.Pod.UID)
@@ -110,7 +111,7 @@ func limit(s *specs.Spec, resources runtime.Resources) {
 		}
 		// runc 1.1 does not tell systemd of a swap limit of zero, so a daemon-reload would lift it.
 		if cgroup.Unified() {
-			s.Annotations = map[string]string{"org.systemd.property.MemorySwapMax": "uint64 0"}
+			s.Annotations["org.systemd.property.MemorySwapMax"] = "uint64 0"
 		}
 	}
 	// As with the kubelet, a container does not go on with some of its processes killed.

@@ -203,3 +203,20 @@ func TestHostPathTypes(t *testing.T) {
 		host.Equal(h, "made", h.Run("stat", "-c%F %a", h.Dir+"/made-dir", h.Dir+"/made-file"), "directory 755\nregular empty file 644")
 	})
 }
+
+func TestAPodsContainersShareOneShim(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		h.StartAgent()
+		run(h, h.Pod("pod", h.Container("first"), h.Container("second")))
+		for _, name := range []string{"first", "second"} {
+			h.Evidence.Exit(name, 1)
+			h.Evidence.AwaitNth(name+" start", 2)
+			h.Eventually(func() error {
+				return host.Missing("<"+h.Shell("cat /proc/[0-9]*/comm 2>/dev/null | grep -c containerd-shim")+">", "<1>")
+			})
+		}
+		h.Evidence.Expect(2, "first start", "second start")
+		h.Delete("pod")
+		h.AwaitClean()
+	})
+}
