@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -75,9 +76,12 @@ func (c *apiCache) run(ctx context.Context) {
 			if reflect.DeepEqual(draft, saved) {
 				continue
 			}
+			began := time.Now()
 			err := c.file.SaveDurably(draft)
 			if err == nil {
 				saved, failures = draft, 0
+				// The file holds all pods, so in a burst of changes one write must stand for many.
+				_ = backoff.Wait(ctx, min(10*time.Since(began), time.Second))
 				continue
 			}
 			if failures++; failures == 1 {

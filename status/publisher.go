@@ -46,6 +46,7 @@ type Publisher struct {
 	PublisherOptions
 	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	remote   remotePods
+	delays   delays
 	events   *recorder
 	nodeNews mailbox.Bell
 	// images is nil until the runtime has listed them.

@@ -23,6 +23,8 @@ const (
 	maxEvents = 1024
 	// repeatEvery is how often the count of one repeating event is written at most.
 	repeatEvery = 10 * time.Second
+	// Events wait for a lull, as writing them would slow down the starts and stops that they tell of.
+	eventLull, eventPatience = 300 * time.Millisecond, 3 * time.Second
 	// eventMemory is how long an event that has been written can still be counted up.
 	eventMemory     = 10 * time.Minute
 	maxEventMessage = 1024
@@ -49,6 +51,8 @@ type recorder struct {
 
 	mu     sync.Mutex
 	series []*series
+	// latest is when the last series began.
+	latest time.Time
 }
 
 func newRecorder(client *apiclient.Client, node string, log *slog.Logger) *recorder {
@@ -79,7 +83,7 @@ func (r *recorder) note(about v1.ObjectReference, kind, reason, message string) 
 	i := slices.IndexFunc(r.series, func(s *series) bool { return s.about == about && s.reason == reason && s.message == message })
 	if i < 0 {
 		r.series = append(r.series[max(len(r.series)+1-maxEvents, 0):], &series{about: about, kind: kind, reason: reason, message: message, first: now})
-		i = len(r.series) - 1
+		i, r.latest = len(r.series)-1, now
 	}
 	r.series[i].count++
 	r.series[i].last = now
@@ -92,12 +96,16 @@ func (r *recorder) next() (due *series, copied series, wake <-chan time.Time) {
 	defer r.mu.Unlock()
 	var soonest time.Time
 	for _, s := range r.series {
+		due := s.due
+		if due.IsZero() {
+			due = s.first.Add(min(r.latest.Sub(s.first)+eventLull, eventPatience))
+		}
 		switch {
 		case s.written == s.count:
-		case !s.due.After(time.Now()):
+		case !due.After(time.Now()):
 			return s, *s, nil
-		case soonest.IsZero() || s.due.Before(soonest):
-			soonest = s.due
+		case soonest.IsZero() || due.Before(soonest):
+			soonest = due
 		}
 	}
 	if !soonest.IsZero() {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -18,6 +19,7 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 		return nil
 	}
 	if remote.pod == nil {
+		p.delays.end(name)
 		return p.createMirror(ctx, name)
 	}
 	if static, isMirror := mirrored(remote.pod); isMirror {
@@ -28,25 +30,33 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	if local.stage == Tentative || local.pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
 		return nil
 	}
-	if err := p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil {
-		return err
+	removed := local.stage == Removed && remote.pod.DeletionTimestamp != nil
+	// Of a pod that has its exit codes and is about to go, nobody would read more.
+	if !removed || !desired.Terminal(remote.pod.Status.Phase) || len(remote.pod.Finalizers) > 0 {
+		if err := p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil || !removed {
+			return err
+		}
 	}
-	if local.stage == Removed && remote.pod.DeletionTimestamp != nil {
-		return p.deleteNow(ctx, remote.pod)
-	}
-	return nil
+	return p.deleteNow(ctx, remote.pod)
 }
 
 // writeStatus sends the UID and the resource version along, so it lands neither on another pod nor over another's write.
 func (p *Publisher) writeStatus(ctx context.Context, remote remotePod, status v1.PodStatus) error {
+	name := nameOf(remote.pod)
 	status, err := asStored(status)
 	if err != nil || equality.Semantic.DeepEqual(status, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(status, *remote.answered) {
+		p.delays.end(name)
 		return err
+	}
+	if left := p.delays.left(name, patienceFor(remote.pod, status), time.Now()); left > 0 {
+		p.queue.AddAfter(name, left)
+		return nil
 	}
 	pods := p.Client.Pods(remote.pod.Namespace)
 	written, err := pods.UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
 	switch {
 	case err == nil:
+		p.delays.end(name)
 		p.remote.refresh(remotePod{pod: written, list: remote.list, answered: &status})
 	case apierrors.IsNotFound(err):
 		return nil

@@ -1,0 +1,64 @@
+package status
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/desired"
+)
+
+// Most starts and stops are over in less time than it takes to report their steps. A status that only
+// tells of such a step waits for the next one to replace it.
+const (
+	startingPatience = time.Second
+	// stoppingPatience is short, as Services wait for the news.
+	stoppingPatience = 20 * time.Millisecond
+)
+
+// patienceFor is pure. It is zero for a status that anyone may act on.
+func patienceFor(remote *v1.Pod, next v1.PodStatus) time.Duration {
+	switch {
+	case desired.Terminal(next.Phase):
+	case remote.DeletionTimestamp != nil:
+		return stoppingPatience
+	case onlyStarting(remote.Status) && onlyStarting(next):
+		return startingPatience
+	}
+	return 0
+}
+
+func onlyStarting(status v1.PodStatus) bool {
+	return status.Phase == v1.PodPending && status.Reason == "" &&
+		!slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(c v1.ContainerStatus) bool {
+			return c.State.Waiting == nil || c.State.Waiting.Reason != "ContainerCreating" && c.State.Waiting.Reason != "PodInitializing"
+		})
+}
+
+// delays holds since when each pod's status has been waiting.
+type delays struct {
+	mu    sync.Mutex
+	since map[types.NamespacedName]time.Time
+}
+
+// left counts from the first status that waited, so a stream of them is written once in each period.
+func (d *delays) left(name types.NamespacedName, patience time.Duration, now time.Time) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.since == nil {
+		d.since = map[types.NamespacedName]time.Time{}
+	}
+	if d.since[name].IsZero() {
+		d.since[name] = now
+	}
+	return patience - now.Sub(d.since[name])
+}
+
+func (d *delays) end(name types.NamespacedName) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.since, name)
+}
