@@ -48,11 +48,12 @@ func startKubernetes(h *host.Host) *cluster {
 	prepareForKubelet(h)
 	began := time.Now()
 	k := h.StartDurableKubernetes()
-	h.Write("/etc/kubernetes/kubelet.yaml", fmt.Sprintf(`{
+	h.Write("/etc/kubernetes/kubelet.yaml", fmt.Sprintf(`# Read as JSON without this line.
+{
 		apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
 		cgroupDriver: cgroupfs, cgroupRoot: %q, failSwapOn: false, oomScoreAdj: 0, maxOpenFiles: 20000, volumePluginDir: /etc/kubernetes/plugins,
 		kubeAPIQPS: 1000, kubeAPIBurst: 1000, eventRecordQPS: 0, authentication: {x509: {clientCAFile: %q}}}`, h.Cgroup, k.CAFile))
-	c.agent = h.Start(host.KubernetesProgram("kubelet"), "--config=/etc/kubernetes/kubelet.yaml", "--kubeconfig="+k.NodeKubeconfig(host.NodeName))
+	c.agent = h.Start(host.KubernetesProgram("kubelet"), "--config=/etc/kubernetes/kubelet.yaml", "--node-ip="+host.NodeIP, "--kubeconfig="+k.NodeKubeconfig(host.NodeName))
 	controllers := k.LaunchControllers()
 	c.client, c.plane = k.Client, append(controllers, k.Process, k.Etcd)
 	c.coldStart = awaitReadyNode(h, c.client).Sub(began).Seconds()

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -9,11 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"berth/test/host"
 )
 
-const patience = 2 * time.Minute
+const patience = 30 * time.Second
 
 // podWatch is the clock of every latency: a change counts when the watch delivers it.
 type podWatch struct {
@@ -26,9 +29,21 @@ type podWatch struct {
 }
 
 func watchPods(h *host.Host, client kubernetes.Interface) *podWatch {
-	stream, err := client.CoreV1().Pods(metav1.NamespaceDefault).Watch(h.T.Context(), metav1.ListOptions{})
+	pods := client.CoreV1().Pods(metav1.NamespaceDefault)
+	list, err := pods.List(h.T.Context(), metav1.ListOptions{})
+	h.Must(err)
+	// An API server ends a watch that falls behind in a burst.
+	stream, err := watchtools.NewRetryWatcherWithContext(h.T.Context(), list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
+		if from.ResourceVersion != list.ResourceVersion {
+			h.T.Log("the watch of the pods has ended, and resumes")
+		}
+		return pods.Watch(ctx, from)
+	}})
 	h.Must(err)
 	w := &podWatch{h: h, changed: make(chan struct{}, 1), pods: map[string]*v1.Pod{}}
+	for _, pod := range list.Items {
+		w.note(&pod, false)
+	}
 	go func() {
 		for event := range stream.ResultChan() {
 			if pod, isPod := event.Object.(*v1.Pod); isPod {
@@ -56,7 +71,7 @@ func (w *podWatch) timeTo(ready int, version string, change func() error) float6
 	w.h.T.Helper()
 	began := time.Now()
 	w.h.Must(change())
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(patience + time.Duration(ready)*time.Second/2); ; {
 		at, err := w.holds(ready, version)
 		if err == nil && at.After(began) {
 			return at.Sub(began).Seconds()
@@ -64,7 +79,7 @@ func (w *podWatch) timeTo(ready int, version string, change func() error) float6
 		select {
 		case <-w.changed:
 		case <-timeout:
-			w.h.T.Fatalf("still after %s: %v", patience, err)
+			w.h.T.Fatalf("still after %s: %v", time.Since(began), err)
 		}
 	}
 }
