@@ -153,6 +153,8 @@ func reset(m *machine.Machine) {
 	m.Create(machine.Pod("assigned", 0))
 	m.AwaitSaid("assigned", "start")
 	m.Check.Contains(m.Shell(leftovers), "table ip nat", "CNI-HOSTPORT", "berth0", "/run/berth", "/var/lib/cni", "node.key", "berth.slice")
+	// An interrupted pull leaves such a lease.
+	m.Shell("ctr -n berth leases create")
 	m.Check.Contains(m.Shell("berth-agent reset"), "kubectl delete node machine", "systemctl start berth-agent")
 	m.ExpectSaid("app", "start hook hooked term")
 	m.ExpectSaid("assigned", "start hook hooked term")
