@@ -111,6 +111,8 @@ func TestAnExpiredCertificateIsOnlyGoodForRenewing(t *testing.T) {
 		key := newKey(c.h)
 		certificate := c.certificate(c.withToken(c.newToken()), "a", trust.Client, key)
 		expired := c.withCertificate(certificate, key)
+		// The connection outlives the certificate.
+		c.h.Must(c.getPath(expired, "/version"))
 		c.h.Eventually(func() error { return laterThan(c.parse(certificate).NotAfter) })
 		c.fails(c.getPath(expired, "/version"), apierrors.IsUnauthorized)
 		c.fails(errorOf(c.ask(expired, "a", trust.Serving, key)), apierrors.IsForbidden, "current client certificate")

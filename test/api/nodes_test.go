@@ -162,3 +162,22 @@ func TestANodeWritesOnlyItsPodsStatusAndMirrorPods(t *testing.T) {
 		h.Must(mirror(func(*v1.Pod) {}))
 	})
 }
+
+func TestANodesReportLeavesTheOwnersOfFieldsAlone(t *testing.T) {
+	onEmbedded(t, func(c *cluster) {
+		h, pods := c.h, c.join("a", newKey(c.h)).CoreV1().Pods("default")
+		pod := create(c, c.pods(), newPod("own", "a"))
+		owners := host.JSON(h, pod.ManagedFields)
+		h.Contains(owners, "f:containers")
+		pod.ManagedFields, pod.Status.Message = nil, "reported"
+		h.Must(errorOf(pods.UpdateStatus(c.ctx, pod, metav1.UpdateOptions{})))
+		host.Equal(h, "the message", c.pod("own").Status.Message, "reported")
+		host.Equal(h, "the owners", host.JSON(h, c.pod("own").ManagedFields), owners)
+
+		h.Must(errorOf(pods.Patch(c.ctx, "own", types.ApplyPatchType, []byte(`{apiVersion: v1, kind: Pod, metadata: {name: own}, status: {reason: Applied}}`),
+			metav1.PatchOptions{FieldManager: "applier"}, "status")))
+		owners = host.JSON(h, c.pod("own").ManagedFields)
+		h.Contains(owners, "f:containers", "applier")
+		h.Lacks(owners, "before-first-apply")
+	})
+}

@@ -37,7 +37,7 @@ type Claims struct {
 func NewClaims(kv clientv3.KV, nodeKey func(node string) string, exclusive bool) Claims {
 	c := Claims{records: records[Claim]{kv, "/berth/claims/"}, nodeKey: nodeKey}
 	if exclusive {
-		c.holders = &holders{keys: map[string]string{}, unsettled: map[string]int{}}
+		c.holders = newHolders()
 	}
 	return c
 }

@@ -11,6 +11,8 @@ type holders struct {
 	unsettled map[string]int
 }
 
+func newHolders() *holders { return &holders{keys: map[string]string{}, unsettled: map[string]int{}} }
+
 func (h *holders) lookUp(node string, read func() (key string, err error)) (string, error) {
 	if h == nil {
 		return read()

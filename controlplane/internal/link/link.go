@@ -33,7 +33,7 @@ const (
 	maxWritesAtOnce = 32
 	// These bound all controllers together, so that a rush of them delays no other request for long.
 	// Creates have the lesser share, as each brings more work after it.
-	createSeats, writeSeats = 16, 32
+	createSeats, writeSeats = 8, 16
 )
 
 // Clients are the ways to the API.

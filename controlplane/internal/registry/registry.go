@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,9 +21,6 @@ import (
 
 // keyPrefix is Kubernetes' own.
 const keyPrefix = "/registry"
-
-// eventsAtOnce is low, so that in a rush the Events wait and the pods do not.
-const eventsAtOnce = 4
 
 // Config is what a registry needs.
 type Config struct {
@@ -103,17 +99,18 @@ func (r *Registry) add(kind kinds.Kind) error {
 	case "pods":
 		store.DeleteStrategy, store.ReturnDeletedObject = podDeletion{r.Scheme}, true
 		store.mayRead = func(ctx context.Context, pod runtime.Object) error { return r.config.MayReadPod(ctx, pod.(*v1.Pod)) }
+		store.nodesReports = newSeats(statusSeats)
 		paths["pods/binding"], paths["pods/eviction"] = binding{store}, eviction{store}
 	case "namespaces":
 		store.ShouldDeleteDuringUpdate, store.ReturnDeletedObject = isFinalized, true
 		paths[resource], paths["namespaces/finalize"] = newNamespaces(store), newFinalize(store)
 	case "events":
-		store.creates = semaphore.NewWeighted(eventsAtOnce)
+		store.nodesCreates = newSeats(eventSeats)
 		store.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
 	case "services":
-		store.allocate, store.creates, store.ReturnDeletedObject = r.allocateService, semaphore.NewWeighted(1), true
+		store.allocate, store.ReturnDeletedObject = r.allocateService, true
 	case "nodes":
-		store.allocate, store.creates = r.allocateNode, semaphore.NewWeighted(1)
+		store.allocate = r.allocateNode
 	}
 	if kind.Status != nil {
 		store.status = newStatus(store)

@@ -40,6 +40,10 @@ func (p part) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 
 // Update never creates, not even for an apply.
 func (p part) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
-	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
-	return p.writer.Update(ctx, name, p.whole.asCallers(ctx, change), admitCreate, admitUpdate, false, options)
+	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (updated runtime.Object, _ bool, err error) {
+	err = p.whole.forNode(ctx, p.whole.nodesReports).during(ctx, func() (err error) {
+		updated, _, err = p.writer.Update(ctx, name, p.whole.asCallers(ctx, change), admitCreate, admitUpdate, false, options)
+		return err
+	})
+	return updated, false, err
 }

@@ -3,8 +3,8 @@ package registry
 import (
 	"context"
 	"strings"
+	"sync"
 
-	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -38,8 +38,10 @@ type store struct {
 	// mayRead and allocate are nil for most kinds. On a create, old is nil.
 	mayRead  func(ctx context.Context, object runtime.Object) error
 	allocate func(ctx context.Context, object, old runtime.Object) error
-	// creates, if set, bounds how many are under way. That spares those which allocate the retries that the guard would cost them.
-	creates *semaphore.Weighted
+	// allocating spares concurrent creates the retries that the guard would cost them.
+	allocating sync.Mutex
+
+	nodesCreates, nodesReports seats
 }
 
 func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
@@ -119,15 +121,15 @@ func (s *store) Get(ctx context.Context, name string, options *metav1.GetOptions
 }
 
 func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (created runtime.Object, err error) {
-	if s.creates != nil {
-		if err := s.creates.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		defer s.creates.Release(1)
+	if s.allocate != nil {
+		s.allocating.Lock()
+		defer s.allocating.Unlock()
 	}
-	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
-		created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
-		return err
+	err = s.forNode(ctx, s.nodesCreates).during(ctx, func() error {
+		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
+			created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
+			return err
+		})
 	})
 	return created, err
 }
