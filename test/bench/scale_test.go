@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -53,16 +55,24 @@ func TestScale(t *testing.T) {
 		return
 	}
 	all := samples.read(t)
-	for _, nodes := range sizes {
-		fmt.Print(all.table([]row{
-			{fleetReady, "s", 2}, {readyInTime, "", 0}, {bindRate, "", 0}, {busyDelay, "ms", 0}, {quietDelay, "ms", 0},
-			{planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {eventsStored, "", 0}, {watchRestarts, "", 0},
-		}, named(berth, nodes), named(peer, nodes)))
+	measured := func(nodes int) bool {
+		return len(all.of(named(berth, nodes), planePeak))+len(all.of(named(peer, nodes), planePeak)) > 0
+	}
+	for _, nodes := range slices.DeleteFunc(slices.Clone(sizes), func(nodes int) bool { return !measured(nodes) }) {
+		costs := []row{
+			{fleetReady, "s", 2}, {busyDelay, "ms", 0}, {quietDelay, "ms", 0}, {planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {watchRestarts, "", 0},
+		}
+		// Of these, more is better.
+		counts := []row{{readyInTime, "", 0}, {bindRate, "", 0}, {eventsStored, "", 0}}
+		fmt.Print(all.table(costs, named(berth, nodes), named(peer, nodes)), all.table(counts, named(peer, nodes), named(berth, nodes)))
+	}
+	if !measured(sizes[0]) || !measured(sizes[1]) {
+		return
 	}
 	fmt.Print("\n| Berth at ten times the size | Growth | Target |\n|---|---|---|\n")
 	for _, metric := range []string{fleetReady, planePeak} {
 		growth, target := all.of(named(berth, sizes[1]), metric).median()/all.of(named(berth, sizes[0]), metric).median(), fmt.Sprintf("at most %dx", allowedGrowth)
-		if growth > allowedGrowth {
+		if growth > allowedGrowth || math.IsNaN(growth) {
 			target += ", **missed**"
 		}
 		fmt.Printf("| %s | %.1fx | %s |\n", metric, growth, target)
