@@ -35,7 +35,7 @@ const (
 	// probeEvery is of how many bound pods one gets a timed write.
 	probeEvery = 10
 	// scaleLimit keeps a run within the time of a test host.
-	scaleLimit = 170 * time.Second
+	scaleLimit = 160 * time.Second
 	// allowedGrowth is for ten times the size.
 	allowedGrowth = 12
 )
@@ -65,6 +65,9 @@ func TestScale(t *testing.T) {
 		// Of these, more is better.
 		counts := []row{{readyInTime, "", 0}, {bindRate, "", 0}, {eventsStored, "", 0}}
 		fmt.Print(all.table(costs, named(berth, nodes), named(peer, nodes)), all.table(counts, named(peer, nodes), named(berth, nodes)))
+		if own := all.of(named(berth, nodes), fleetReady); len(own) > 0 && all.of(named(peer, nodes), readyInTime).median() < float64(nodes*podsPerNode) {
+			fmt.Printf("\n%s was stopped after %s, so Berth is more than %.1fx as fast.\n", peer, scaleLimit, scaleLimit.Seconds()/own.median())
+		}
 	}
 	if !measured(sizes[0]) || !measured(sizes[1]) {
 		return

@@ -14,14 +14,17 @@ type guardKey struct{}
 
 // Guard makes the write of one object depend on other keys, in the same transaction.
 type Guard struct {
+	// Repeated means that an earlier attempt went by a key that had changed.
+	Repeated bool
+
 	unchanged map[string]int64
 	touched   map[string]bool
 }
 
 // Guarded runs a write again and again until the keys that it put under guard held still.
 func Guarded(ctx context.Context, write func(context.Context) error) error {
-	for {
-		guard := &Guard{unchanged: map[string]int64{}, touched: map[string]bool{}}
+	for repeated := false; ; repeated = true {
+		guard := &Guard{Repeated: repeated, unchanged: map[string]int64{}, touched: map[string]bool{}}
 		if err := write(context.WithValue(ctx, guardKey{}, guard)); !errors.Is(err, errGuardFailed) {
 			return err
 		}

@@ -19,11 +19,7 @@ func (r *Registry) Pod(ctx context.Context, namespace, name string) (*v1.Pod, er
 
 // CachedPod returns a pod that may be out of date, and that the caller must not change.
 func (r *Registry) CachedPod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
-	pod, err := r.stores["pods"].Store.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{ResourceVersion: "0"})
-	if err != nil {
-		return nil, err
-	}
-	return pod.(*v1.Pod), nil
+	return cached[*v1.Pod](ctx, r.stores["pods"], namespace, name)
 }
 
 // Node reads a Node from etcd.
@@ -45,8 +41,16 @@ func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current b
 	return list.(*v1.PodList).Items, nil
 }
 
-func get[T runtime.Object](ctx context.Context, from *store, namespace, name string) (found T, err error) {
-	object, err := from.Store.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{})
+func get[T runtime.Object](ctx context.Context, from *store, namespace, name string) (T, error) {
+	return getAt[T](ctx, from, namespace, name, "")
+}
+
+func cached[T runtime.Object](ctx context.Context, from *store, namespace, name string) (T, error) {
+	return getAt[T](ctx, from, namespace, name, "0")
+}
+
+func getAt[T runtime.Object](ctx context.Context, from *store, namespace, name, version string) (found T, err error) {
+	object, err := from.Store.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{ResourceVersion: version})
 	if apierrors.IsNotFound(err) {
 		// The library would name the resource of the request that is being served.
 		return found, apierrors.NewNotFound(from.DefaultQualifiedResource, name)

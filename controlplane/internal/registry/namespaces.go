@@ -39,8 +39,12 @@ func (r *Registry) createSystemNamespaces(ctx context.Context) error {
 
 // requireOpenNamespace refuses a create in a namespace that is missing or terminating. The guard makes
 // that hold at the moment of the write, so nothing can slip in behind the sweep that empties a namespace.
-func (r *Registry) requireOpenNamespace(ctx context.Context, kind kinds.Kind, name string) error {
-	namespace, err := get[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+func (r *Registry) requireOpenNamespace(ctx context.Context, kind kinds.Kind, name string, dryRun bool) error {
+	namespace, err := cached[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+	// The cache is good enough only where the guard will check its word.
+	if err != nil || namespace.DeletionTimestamp != nil || dryRun || etcd.GuardOf(ctx).Repeated {
+		namespace, err = get[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+	}
 	if err != nil {
 		return err
 	}

@@ -69,9 +69,9 @@ func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
 			return storage.SelectionPredicate{Label: label, Field: field, GetAttrs: options.AttrFunc, IndexFields: indexed}
 		},
 		CreateStrategy: rules, UpdateStrategy: rules, DeleteStrategy: rules, ResetFieldsStrategy: rules, TableConvertor: table{kind},
-		BeginCreate: func(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
+		BeginCreate: func(ctx context.Context, object runtime.Object, options *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
 			if kind.Namespaced {
-				if err := r.requireOpenNamespace(ctx, kind, object.(kinds.Object).GetName()); err != nil {
+				if err := r.requireOpenNamespace(ctx, kind, object.(kinds.Object).GetName(), len(options.DryRun) > 0); err != nil {
 					return nil, err
 				}
 			}
