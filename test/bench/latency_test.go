@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -26,14 +27,15 @@ const singlePods, rollouts, bursts = 10, 3, 2
 
 const versionLabel = "version"
 
-// pacer leaves a pause between two measurements. Its random length keeps them from falling in step with
-// the kubelet's one-second relist, and the shell has its trap in place by the end of it.
-type pacer struct{ *rand.Rand }
+// pacer leaves a pause between two measurements, by the end of which the shell has its trap in place.
+// The lengths spread evenly over a second, so that no phase of the kubelet's one-second relist is favoured.
+type pacer struct{ phase *float64 }
 
-func newPacer() pacer { return pacer{rand.New(rand.NewPCG(1, 1))} }
+func newPacer() pacer { return pacer{new(rand.Float64())} }
 
 func (p pacer) pause() {
-	time.Sleep(200*time.Millisecond + time.Duration(p.Int64N(int64(time.Second))))
+	*p.phase = math.Mod(*p.phase+math.Phi, 1)
+	time.Sleep(200*time.Millisecond + time.Duration(*p.phase*float64(time.Second)))
 }
 
 // template asks for no token, which Berth has none of and which would cost the kubelet a volume.
