@@ -25,6 +25,7 @@ import (
 	"berth/internal/backoff"
 	"berth/internal/clusternet"
 	"berth/internal/desired"
+	"berth/internal/heaptrim"
 	"berth/internal/imagearchive"
 	"berth/internal/imageledger"
 	"berth/internal/mailbox"
@@ -179,7 +180,7 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	loops := []func(context.Context){
-		a.checkNetwork, a.importArchives, func(ctx context.Context) { sources.Run(ctx, update) },
+		a.checkNetwork, a.importArchives, heaptrim.Run, func(ctx context.Context) { sources.Run(ctx, update) },
 		// After a halt, the agent has no more to do.
 		func(ctx context.Context) { a.manager.Run(ctx); stop() },
 	}

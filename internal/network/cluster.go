@@ -107,8 +107,7 @@ func (n *Network) ensureClusterRules(onlyIfNew bool) error {
 		if cluster == nil || onlyIfNew && n.ruled == *cluster {
 			return nil
 		}
-		// A node without pods of its own still passes connections on.
-		errs := []error{os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)}
+		errs := []error{enableForwarding()}
 		for _, chain := range cluster.chains(n.BuiltIn()) {
 			errs = append(errs, chain.ensure(firewall))
 		}
@@ -120,6 +119,9 @@ func (n *Network) ensureClusterRules(onlyIfNew bool) error {
 		return nil
 	})
 }
+
+// enableForwarding is also for a node without pods of its own, which still passes connections on.
+func enableForwarding() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) }
 
 func (n *Network) removeClusterRules() error {
 	return n.bridge.withFirewall(func(firewall *iptables.IPTables) error {

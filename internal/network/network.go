@@ -50,6 +50,7 @@ type Network struct {
 	addresses func() *addresses
 	cluster   atomic.Pointer[Cluster]
 	listed    atomic.Pointer[func(types.UID) netip.Addr]
+	checked   atomic.Pointer[standing]
 	// ruled is the cluster whose firewall rules have been set. The bridge's mutex guards it.
 	ruled  Cluster
 	noting sync.Once
@@ -211,23 +212,6 @@ func (n *Network) recordedPods() ([]types.UID, error) {
 		}
 	}
 	return uids, err
-}
-
-// Check says why a new pod could not be attached, and restores the firewall rules.
-func (n *Network) Check() error {
-	config, err := n.loadConfig(false)
-	if err != nil {
-		return err
-	}
-	n.noteAbsent()
-	// Pods from before the node had a range are still on the bridge.
-	if config.bridged || config.routed != nil && n.bridge.exists() {
-		err = n.bridge.ensureRules()
-	}
-	if n.cluster.Load() != nil {
-		err = errors.Join(err, n.ensureClusterRules(false))
-	}
-	return errors.Join(err, n.ports.Restore())
 }
 
 // Dismantle removes the built-in bridge and all rules, unless a pod of any agent is still attached.

@@ -26,7 +26,9 @@ const (
 
 const (
 	// settling lets the work that follows a start end, such as its events.
-	settling = 20 * time.Second
+	settling = 15 * time.Second
+	// resync is the period of both agents' look at everything. The first after a change counts as writing, as it sets the files' access times.
+	resync = time.Minute
 	// idleWindow holds a whole number of each timer that runs at least every two minutes, Go's forced collection among them.
 	idleWindow = 2 * time.Minute
 	// clockTicks is USER_HZ, which Linux keeps at 100.
@@ -107,7 +109,7 @@ func (c *cluster) measureCost(record recorder) {
 	time.Sleep(settling)
 	empty := c.nodeMiB()
 	pods.timeTo(30, "0", c.deploy(30, nil))
-	time.Sleep(settling)
+	time.Sleep(resync + time.Second)
 
 	agent, plane, runtime := processesOf(c.Host, c.agent), processesOf(c.Host, c.plane...), c.runtimeProcesses()
 	counters := func() map[string]float64 {
