@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/test/host"
+	"berth/test/simnodes/report"
 )
 
 const (
@@ -22,6 +24,7 @@ const (
 	readyInTime   = "Pods Ready within the limit"
 	bindRate      = "Pods bound per second"
 	busyDelay     = "Write to its agent, meanwhile"
+	ownDelay      = "The same write to the test's own watch"
 	quietDelay    = "Write to its agent, afterwards"
 	planePeak     = "Control plane's peak memory"
 	planeWork     = "Control plane's CPU"
@@ -60,7 +63,8 @@ func TestScale(t *testing.T) {
 	}
 	for _, nodes := range slices.DeleteFunc(slices.Clone(sizes), func(nodes int) bool { return !measured(nodes) }) {
 		costs := []row{
-			{fleetReady, "s", 2}, {busyDelay, "ms", 0}, {quietDelay, "ms", 0}, {planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {watchRestarts, "", 0},
+			{fleetReady, "s", 2}, {busyDelay, "ms", 0}, {ownDelay, "ms", 0}, {quietDelay, "ms", 0},
+			{planePeak, "MiB", 0}, {planeWork, "s", 0}, {fleetWork, "s", 0}, {watchRestarts, "", 0},
 		}
 		// Of these, more is better.
 		counts := []row{{readyInTime, "", 0}, {bindRate, "", 0}, {eventsStored, "", 0}}
@@ -95,6 +99,9 @@ func (f *fleet) measure(record recorder) {
 		record(fleetReady, burst.toLastReady.Seconds())
 	}
 	f.recordDelays(record, busyDelay, probes)
+	for _, delay := range burst.delays {
+		record(ownDelay, delay.Seconds()*1000)
+	}
 	if len(burst.ready) < wanted {
 		return
 	}
@@ -122,6 +129,8 @@ type burst struct {
 	toLastBound, toLastReady time.Duration
 	// podOn has one pod of each node.
 	podOn map[string]string
+	// delays are from each probe to this one watch of all pods.
+	delays map[int64]time.Duration
 }
 
 // fill creates a Deployment for each node, and follows the pods until all are Ready or the limit is reached.
@@ -135,7 +144,7 @@ func (f *fleet) fill() (b burst, probes []int64) {
 	var writers errgroup.Group
 	began, sent := time.Now(), make(chan int64, wanted)
 	writers.Go(f.deployAll)
-	b = burst{bound: map[string]bool{}, ready: map[string]bool{}, podOn: map[string]string{}}
+	b = burst{bound: map[string]bool{}, ready: map[string]bool{}, podOn: map[string]string{}, delays: map[int64]time.Duration{}}
 	for event := range stream.ResultChan() {
 		pod, isPod := event.Object.(*v1.Pod)
 		if !isPod {
@@ -150,6 +159,9 @@ func (f *fleet) fill() (b burst, probes []int64) {
 					return err
 				})
 			}
+		}
+		if at, err := strconv.ParseInt(pod.Annotations[report.SentAnnotation], 10, 64); err == nil && b.delays[at] == 0 {
+			b.delays[at] = time.Since(time.Unix(0, at))
 		}
 		if delete(b.ready, pod.Name); host.IsReady(pod) {
 			b.ready[pod.Name], b.toLastReady = true, time.Since(began)
