@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"berth/cmd/agent/internal/settings"
@@ -23,6 +24,10 @@ var errJoined = errors.New("the node has new credentials")
 
 // runAgent serves until ctx ends or the pods are halted. After a join the program starts over, in the same process.
 func runAgent(ctx context.Context, s settings.Settings) error {
+	if !s.Profiling {
+		// The profile's table alone takes a megabyte.
+		runtime.MemProfileRate = 0
+	}
 	// Others find the agent by its lock, so it listens before it takes that.
 	requests := make(chan os.Signal, 2)
 	signal.Notify(requests, signalHalt, signalJoined)
