@@ -36,13 +36,35 @@ func fillNode(count int) func(*host.Host, recorder) {
 	}
 }
 
+func fillBare(count int) func(*host.Host, recorder) {
+	return func(h *host.Host, record recorder) {
+		b := newBare(h)
+		addOne := func(metric string) {
+			for range singlePods {
+				start, stop := b.startPods(1)
+				record(metric, start)
+				stop()
+			}
+		}
+		addOne(firstPod)
+		all, _ := b.startPods(count)
+		record(allReady, all)
+		addOne(oneMorePod)
+	}
+}
+
 // Growth no faster than the count is a ratio of at most 5.
 func TestAFullNode(t *testing.T) {
-	const few, many = "50-pods", "250-pods"
+	const few, many = 50, 250
 	samples := newJournal(t)
-	samples.measure(t, few, few, "", fillNode(50))
-	samples.measure(t, many, many, "", fillNode(250))
-	if !host.Inside() {
-		fmt.Print(samples.read(t).table([]row{{allReady, "s", 0}, {loadedSize, "MiB", 0}, {firstPod, "s", 0}, {oneMorePod, "s", 0}}, few, many))
+	named := func(system string, count int) string { return fmt.Sprintf("%s-%d", system, count) }
+	for _, count := range []int{few, many} {
+		samples.measure(t, named(berth, count), named(berth, count), "", fillNode(count))
+		samples.measure(t, named(floor, count), named(floor, count), "", fillBare(count))
 	}
+	if host.Inside() {
+		return
+	}
+	all, times := samples.read(t), []row{{allReady, "s", 0}, {firstPod, "s", 0}, {oneMorePod, "s", 0}}
+	fmt.Print(all.table(append(times, row{loadedSize, "MiB", 0}), named(berth, few), named(berth, many)), all.table(times, named(floor, few), named(floor, many)))
 }

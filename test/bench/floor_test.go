@@ -28,47 +28,60 @@ type bare struct {
 	content client.Image
 	cni     *libcni.CNIConfig
 	network *libcni.NetworkConfigList
+	pace    pacer
+	started int
 }
 
-func measureFloor(h *host.Host, record recorder) {
-	b, ctx, pace := bare{machine: newMachine(h, "floor"), cni: libcni.NewCNIConfig([]string{cniPlugins(h)}, nil)}, h.T.Context(), newPacer()
+func newBare(h *host.Host) *bare {
+	b := &bare{machine: newMachine(h, "floor"), cni: libcni.NewCNIConfig([]string{cniPlugins(h)}, nil), pace: newPacer()}
 	var err error
 	b.client, err = client.New(host.ContainerdSocket, client.WithDefaultNamespace("floor"))
 	h.Must(err)
-	b.content, err = b.client.GetImage(ctx, b.image)
+	b.content, err = b.client.GetImage(h.T.Context(), b.image)
 	h.Must(err)
 	b.network, err = libcni.NetworkConfFromFile(cniFile)
 	h.Must(err)
+	_, stop := b.startPods(1)
+	stop()
+	return b
+}
 
-	// cycle starts pods together, and then stops them together.
-	cycle := func(count int) (start, stop float64) {
-		stops := make([]func() error, count)
-		together := func(work func(i int) error) float64 {
-			pace.pause()
-			var group errgroup.Group
-			began := time.Now()
-			for i := range count {
-				group.Go(func() error { return work(i) })
-			}
-			h.Must(group.Wait())
-			return time.Since(began).Seconds()
+// startPods starts them together, and returns the seconds that took. So does stop.
+func (b *bare) startPods(count int) (seconds float64, stop func() float64) {
+	stops, first := make([]func() error, count), b.started
+	b.started += count
+	together := func(work func(i int) error) float64 {
+		b.pace.pause()
+		var group errgroup.Group
+		began := time.Now()
+		for i := range count {
+			group.Go(func() error { return work(i) })
 		}
-		start = together(func(i int) (err error) { stops[i], err = b.start(ctx, fmt.Sprint("pod-", i)); return err })
-		return start, together(func(i int) error { return stops[i]() })
+		b.Must(group.Wait())
+		return time.Since(began).Seconds()
 	}
-	cycle(1)
+	seconds = together(func(i int) (err error) {
+		stops[i], err = b.start(b.T.Context(), fmt.Sprint("pod-", first+i))
+		return err
+	})
+	return seconds, func() float64 { return together(func(i int) error { return stops[i]() }) }
+}
+
+func measureFloor(h *host.Host, record recorder) {
+	b := newBare(h)
 	for range singlePods {
-		start, stop := cycle(1)
+		start, stop := b.startPods(1)
 		record(createPod, start)
-		record(deletePod, stop)
+		record(deletePod, stop())
 	}
 	for range bursts {
-		start, _ := cycle(30)
+		start, stop := b.startPods(30)
 		record(thirtyPods, start)
+		stop()
 	}
 }
 
-func (b bare) start(ctx context.Context, name string) (stop func() error, err error) {
+func (b *bare) start(ctx context.Context, name string) (stop func() error, err error) {
 	attachment := &libcni.RuntimeConf{ContainerID: name, NetNS: "/run/" + name, IfName: "eth0"}
 	if err := nsthread.Run(func() error {
 		return errors.Join(unix.Unshare(unix.CLONE_NEWNET), os.WriteFile(attachment.NetNS, nil, 0o600), unix.Mount("/proc/thread-self/ns/net", attachment.NetNS, "", unix.MS_BIND, ""))
