@@ -31,6 +31,8 @@ func (w *worker) actionFor(s step) action {
 	switch s.kind {
 	case stepImage:
 		return w.findImage(s, podspec.Container(&pod.Spec, s.container))
+	case stepTurn:
+		return w.awaitTurn
 	case stepSandbox:
 		return w.createSandbox(pod)
 	case stepNetwork:

@@ -100,6 +100,7 @@ type shared struct {
 	Options
 	node   confine.Node
 	finder *images.Finder
+	turns  turns
 	// doubted asks for a check of the runtime, after a worker could not reach it.
 	doubted mailbox.Bell
 	events  chan workerEvent
@@ -142,7 +143,7 @@ func NewManager(options Options) *Manager {
 	options.Status.SetHealth(runtimePart, errors.New("not connected yet"))
 	return &Manager{
 		shared: &shared{
-			Options: options, finder: images.New(options.Runtime, options.Images, options.Log), doubted: mailbox.NewBell(), events: make(chan workerEvent),
+			Options: options, turns: newTurns(), finder: images.New(options.Runtime, options.Images, options.Log), doubted: mailbox.NewBell(), events: make(chan workerEvent),
 			node: confine.Node{
 				Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
 				MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,

@@ -31,6 +31,8 @@ type situation struct {
 	// awaited is what the pod lacks from the cluster's network, and drainLimit how long its Services may hold up its stop.
 	awaited    string
 	drainLimit time.Duration
+	// needsTurn holds until the pod may make its first sandbox.
+	needsTurn bool
 	// eviction and restart are requests that have come in since the last decision.
 	eviction string
 	restart  bool

@@ -23,6 +23,8 @@ func (p *planner) provideSandbox() (obstacle string) {
 		next, obstacle = step{kind: stepNetwork}, "setting up the pod's network"
 	case p.observed.Sandbox != nil || p.attachment != nil:
 		next, obstacle = step{kind: stepRemoveSandbox}, "removing the pod's old sandbox"
+	case p.needsTurn:
+		next, obstacle = step{kind: stepTurn}, "waiting for its turn, as many pods are starting"
 	default:
 		next, obstacle = step{kind: stepSandbox}, "creating the pod's sandbox"
 	}

@@ -7,6 +7,7 @@ type stepKind string
 
 const (
 	stepImage         stepKind = "image"
+	stepTurn          stepKind = "turn"
 	stepSandbox       stepKind = "sandbox"
 	stepNetwork       stepKind = "network"
 	stepCreate        stepKind = "create"
@@ -45,7 +46,7 @@ const (
 // waits reports whether the step can take any time, and is cancelled once the plan no longer lists it.
 // The others are short and run to their end, as cutting them off would leave things half made.
 func (k stepKind) waits() bool {
-	return k == stepImage || k == stepPostStart || k == stepDrain || k == stepPreStop || k.probes()
+	return k == stepImage || k == stepTurn || k == stepPostStart || k == stepDrain || k == stepPreStop || k.probes()
 }
 
 func (k stepKind) probes() bool { return k == stepStartup || k == stepLiveness || k == stepReadiness }

@@ -109,6 +109,9 @@ func (w *worker) complete(r result) {
 		r.change()
 		w.save()
 	}
+	if r.step.kind == stepStart || r.err != nil {
+		w.endTurn()
+	}
 	w.announceResult(r)
 	w.chronicle.stepEnded(r, w.state, time.Now())
 	outcome := "ok"

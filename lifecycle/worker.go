@@ -54,6 +54,7 @@ type worker struct {
 	told    news
 	tasks   tasks
 	tallies map[step]probe.Tally
+	endTurn func()
 	// projected is what the projected volumes were last brought up to.
 	projected projection
 	// sight is how the last observation went. Only a stop goes on from one that is stale.
@@ -76,9 +77,9 @@ func newWorker(node *shared, uid types.UID, first wish) *worker {
 		evictions: mailbox.New[string](), posted: mailbox.NewBell(),
 		state: situation{
 			images: map[string]runtime.Image{}, setbacks: map[step]setback{},
-			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: time.Now(),
+			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: time.Now(), needsTurn: true,
 		},
-		tasks: newTasks(), tallies: map[step]probe.Tally{}, stale: true, report: report{messages: map[string]string{}},
+		tasks: newTasks(), tallies: map[step]probe.Tally{}, endTurn: func() {}, stale: true, report: report{messages: map[string]string{}},
 	}
 	w.pulls, w.probeFailures, w.chronicle = newBoard[string](w.posted), newBoard[step](w.posted), newChronicle(w.state.podStarted)
 	w.accept(first)
