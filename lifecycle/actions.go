@@ -36,9 +36,12 @@ func (w *worker) actionFor(s step) action {
 	case stepSandbox:
 		return w.createSandbox(pod)
 	case stepNetwork:
-		return plain(func(ctx context.Context) error {
+		return then(func(ctx context.Context) error {
 			return w.Network.Attach(ctx, pod, observed.Sandbox.ID, observed.Sandbox.NetNS)
-		})
+		}, func() { w.portsOpened = true })
+	case stepPorts:
+		ips := w.state.sandboxIPs()
+		return then(func(context.Context) error { return w.Network.RestorePorts(pod, ips) }, func() { w.portsOpened = true })
 	case stepCreate:
 		return w.create(podspec.Container(&pod.Spec, s.container), s.attempt)
 	case stepStart:

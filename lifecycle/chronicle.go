@@ -42,7 +42,7 @@ func spanOf(name string, c *runtime.Container) timeline.Key {
 
 // charted reports whether a step's span lasts as long as its action. That of a probe follows the pod's state.
 func (k stepKind) charted() bool {
-	return !k.probes() && k != stepTurn && k != stepPrune && k != stepDiscard
+	return !k.probes() && k != stepTurn && k != stepPrune && k != stepDiscard && k != stepPorts
 }
 
 // chronicle writes a pod's timeline.

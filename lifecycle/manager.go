@@ -34,6 +34,7 @@ import (
 type Network interface {
 	Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error
 	Lookup(uid types.UID) *network.Attachment
+	RestorePorts(pod *v1.Pod, ips []string) error
 }
 
 // Cluster is the part of a cluster's network that starting and stopping a pod needs.

@@ -38,7 +38,9 @@ type situation struct {
 	restart  bool
 
 	hasGarbage, volumesStale bool
-	backOff                  backoff.Policy
+	// portsUnsure marks a pod with host ports that this run of the agent has neither opened nor checked.
+	portsUnsure bool
+	backOff     backoff.Policy
 	// evictionPause is how long an evicted pod stays down.
 	evictionPause time.Duration
 	// podStarted is when the node took the pod on.
@@ -92,6 +94,9 @@ func decide(s situation) plan {
 	}
 	if s.volumesStale && s.observed.AnyRunning() {
 		p.add(step{kind: stepVolumes})
+	}
+	if s.portsUnsure && !p.plan.ended && s.observed.AnyRunning() {
+		p.add(step{kind: stepPorts})
 	}
 	if p.hasGarbage {
 		p.add(step{kind: stepPrune})

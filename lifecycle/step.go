@@ -10,6 +10,7 @@ const (
 	stepTurn          stepKind = "turn"
 	stepSandbox       stepKind = "sandbox"
 	stepNetwork       stepKind = "network"
+	stepPorts         stepKind = "ports"
 	stepCreate        stepKind = "create"
 	stepStart         stepKind = "start"
 	stepPostStart     stepKind = "postStart"

@@ -56,7 +56,8 @@ type worker struct {
 	tallies map[step]probe.Tally
 	endTurn func()
 	// projected is what the projected volumes were last brought up to.
-	projected projection
+	projected   projection
+	portsOpened bool
 	// sight is how the last observation went. Only a stop goes on from one that is stale.
 	sight       setback
 	seen, stale bool
@@ -169,6 +170,7 @@ func (w *worker) assess() {
 		s.podStarted = s.now
 	}
 	w.report.queued = s.queued()
+	s.portsUnsure = !w.portsOpened && s.wish.pod != nil && !s.wish.pod.Spec.HostNetwork && len(podspec.HostPorts(&s.wish.pod.Spec)) > 0
 	// The objects of a finished pod are no longer fetched.
 	complete := s.wish.pod != nil && s.wish.config.Awaited() == "" && !desired.Terminal(s.wish.pod.Status.Phase)
 	if complete && w.projected != (projection{s.wish.pod, s.wish.config}) {

@@ -76,6 +76,12 @@ func (f Folder) Open(uid types.UID, pod netip.Addr, link string, ports []v1.Cont
 	})
 }
 
+// Has reports whether the pod's file is there and whole.
+func (f Folder) Has(uid types.UID) bool {
+	_, found, _ := f.file(uid).Load()
+	return found
+}
+
 // Close undoes Open. A pod without ports is a success.
 func (f Folder) Close(uid types.UID) error {
 	closing, found, err := f.file(uid).Load()

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/containernetworking/cni/libcni"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -155,12 +156,17 @@ func (n *Network) join(ctx context.Context, config config, r record, uid types.U
 // Detach undoes Attach with the configuration of that time. A pod that is not attached is a success.
 // The plugins get netNS only if sandboxID is the sandbox that was attached.
 func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS string) error {
-	r, _, err := n.file(uid).Load()
+	r, found, err := n.file(uid).Load()
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return err
 	}
 	if err != nil {
-		n.options.Log.Warn("dropping a damaged network record; the pod's address may stay reserved", "error", err)
+		n.options.Log.Warn("dropping a damaged network record", "error", err)
+	}
+	if !found {
+		if r, err = n.recall(uid, sandboxID); err != nil {
+			return err
+		}
 	}
 	if sandboxID != r.SandboxID {
 		netNS = ""
@@ -178,6 +184,22 @@ func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS st
 		return err
 	}
 	return n.file(uid).Remove()
+}
+
+// RestorePorts opens the host ports of a running pod again, if the file that they follow from is lost or damaged.
+func (n *Network) RestorePorts(pod *v1.Pod, ips []string) error {
+	address := record{Attachment: Attachment{IPs: ips}}.address()
+	if !address.IsValid() || n.ports.Has(pod.UID) {
+		return nil
+	}
+	link := linkName(pod.UID)
+	if _, err := netlink.LinkByName(link); err != nil {
+		// On a user's network, the ports are the plugins' business.
+		if link = BridgeName; !n.options.PodCIDR.Contains(address) || !n.bridge.exists() {
+			return nil
+		}
+	}
+	return n.ports.Open(pod.UID, address, link, podspec.HostPorts(&pod.Spec))
 }
 
 // Lookup returns the pod's attachment, or nil. A damaged record reads as an unfinished attachment.

@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -57,6 +58,27 @@ func (n *Network) deleteWithPlugins(ctx context.Context, r record, call *libcni.
 		n.options.Log.Warn("cannot undo a failed network set-up", "network", list.Name, "error", err)
 	}
 	return nil
+}
+
+// recall makes up for a lost record from CNI's own cache. It is empty for a pod that the plugins did not attach.
+func (n *Network) recall(uid types.UID, sandboxID string) (r record, err error) {
+	cached, err := n.cni.GetCachedAttachments(sandboxID)
+	for _, attachment := range cached {
+		args := map[string]string{}
+		for _, arg := range attachment.CniArgs {
+			args[arg[0]] = arg[1]
+		}
+		if args["K8S_POD_UID"] != string(uid) {
+			continue
+		}
+		r = record{Attachment: Attachment{SandboxID: attachment.ContainerID}, Namespace: args["K8S_POD_NAMESPACE"], Name: args["K8S_POD_NAME"], Config: attachment.Config}
+		ports, err := json.Marshal(attachment.CapabilityArgs[portCapability])
+		if err == nil {
+			err = json.Unmarshal(ports, &r.Ports)
+		}
+		return r, err
+	}
+	return r, err
 }
 
 func (r record) runtimeConf(uid types.UID, netNS string) *libcni.RuntimeConf {

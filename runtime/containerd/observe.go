@@ -192,6 +192,9 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 		}
 		pod.Containers = append(pod.Containers, container)
 	}
+	if pod.Sandbox == nil {
+		pod.Sandbox = r.sandboxAround(pod.Containers)
+	}
 	return pod, nil
 }
 

@@ -30,6 +30,11 @@ type sandboxRecord struct {
 	Labels map[string]string `json:"labels"`
 }
 
+func (s sandboxRecord) pod() runtime.PodLabels {
+	labels, _ := runtime.DecodePodLabels(s.Labels)
+	return labels
+}
+
 func (r *Runtime) sandboxDir(uid types.UID) sandboxDir {
 	return sandboxDir(filepath.Join(r.options.SandboxDir, string(uid)))
 }
@@ -92,7 +97,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err := nsthread.Run(func() error { return dir.holdNewNamespaces(spec) }); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("creating namespaces: %w", err)
 	}
-	return dir.describe(record), nil
+	return dir.describe(record.ID, record.pod()), nil
 }
 
 // holdNewNamespaces mounts them last, so that a sandbox with all its mounts is complete.
@@ -135,9 +140,8 @@ func enterNewNetwork(hostname string) error {
 	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}})
 }
 
-func (d sandboxDir) describe(record sandboxRecord) runtime.Sandbox {
-	sandbox := runtime.Sandbox{ID: record.ID, Ready: true}
-	sandbox.Labels, _ = runtime.DecodePodLabels(record.Labels)
+func (d sandboxDir) describe(id string, labels runtime.PodLabels) runtime.Sandbox {
+	sandbox := runtime.Sandbox{ID: id, Labels: labels, Ready: true}
 	for _, ns := range d.namespaces(sandbox.Labels) {
 		var filesystem unix.Statfs_t
 		if unix.Statfs(ns.Path, &filesystem) != nil || filesystem.Type != unix.NSFS_MAGIC {
@@ -150,17 +154,34 @@ func (d sandboxDir) describe(record sandboxRecord) runtime.Sandbox {
 	return sandbox
 }
 
+// inspectSandbox takes a damaged record for a missing one, so that its pod can still be stopped and removed.
 func (r *Runtime) inspectSandbox(uid types.UID) (*runtime.Sandbox, error) {
 	dir := r.sandboxDir(uid)
 	record, found, err := dir.record().Load()
-	if !found {
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, err
 	}
-	sandbox := dir.describe(record)
+	if !found {
+		return nil, nil
+	}
+	sandbox := dir.describe(record.ID, record.pod())
 	if !r.options.Owner.Owns(sandbox.Labels) {
 		return nil, nil
 	}
 	return &sandbox, nil
+}
+
+// sandboxAround makes up for a lost record from the labels of a running container, which would otherwise be restarted.
+func (r *Runtime) sandboxAround(containers []runtime.Container) *runtime.Sandbox {
+	for _, c := range containers {
+		if c.State != runtime.Running {
+			continue
+		}
+		if sandbox := r.sandboxDir(c.Labels.Pod.UID).describe(c.Labels.SandboxID, c.Labels.Pod); sandbox.Ready {
+			return &sandbox
+		}
+	}
+	return nil
 }
 
 func (r *Runtime) sandboxedPods() (map[types.UID]runtime.PodLabels, error) {

@@ -41,12 +41,10 @@ func (h *Host) AgentFlags() []string {
 // StartAgent starts the agent and waits until its endpoint answers. Later flags win over AgentFlags.
 func (h *Host) StartAgent(flags ...string) *Agent {
 	h.T.Helper()
-	a := &Agent{Process: h.Start(Program("berth-agent"), slices.Concat(h.AgentFlags(), flags)...), flags: flags}
+	a := &Agent{Process: h.Start(Program(h.AgentProgram), slices.Concat(h.AgentFlags(), flags)...), flags: flags}
 	h.Eventually(func() error {
-		select {
-		case <-a.exited:
+		if a.Exited() {
 			h.T.Fatal("the agent exited")
-		default:
 		}
 		_, err := h.Get(StatusURL + "/healthz")
 		return err

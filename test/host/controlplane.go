@@ -56,10 +56,8 @@ func (c *ControlPlane) Start() {
 	h.T.Helper()
 	c.Process = h.Start(Program("berth-controlplane"), append([]string{"--data-dir=" + c.Dir}, c.Flags...)...)
 	h.Eventually(func() (err error) {
-		select {
-		case <-c.exited:
+		if c.Exited() {
 			h.T.Fatal("the control plane exited")
-		default:
 		}
 		if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig); err != nil {
 			return err

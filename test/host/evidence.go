@@ -7,8 +7,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -21,16 +23,21 @@ type Evidence struct {
 	Dir string
 
 	mu     sync.Mutex
-	events []event
+	events []Event
 	conns  map[string]net.Conn
 	// added is closed and replaced at each event.
 	added chan struct{}
 }
 
-type event struct {
-	text string
-	at   time.Time
+// Event is one line of the record.
+type Event struct {
+	Name, What string
+	At         time.Time
+	// PID is the process's ID on the test's own host.
+	PID int
 }
+
+func (e Event) text() string { return e.Name + " " + e.What }
 
 func newEvidence(h *Host) *Evidence {
 	e := &Evidence{host: h, Dir: filepath.Join(h.Dir, "evidence"), conns: map[string]net.Conn{}, added: make(chan struct{})}
@@ -48,12 +55,12 @@ func newEvidence(h *Host) *Evidence {
 		}
 	}()
 	h.T.Cleanup(func() {
-		if h.T.Failed() {
+		if h.T.Failed() && !h.Terse {
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			var lines strings.Builder
 			for _, event := range e.events[max(0, len(e.events)-80):] {
-				fmt.Fprintln(&lines, event.at.UTC().Format("15:04:05.000"), event.text)
+				fmt.Fprintln(&lines, event.At.UTC().Format("15:04:05.000"), event.text())
 			}
 			h.T.Logf("evidence:\n%s", lines.String())
 		}
@@ -63,23 +70,42 @@ func newEvidence(h *Host) *Evidence {
 
 func (e *Evidence) listenTo(conn net.Conn) {
 	var name, what string
+	pid := peerPID(conn)
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
 		var nanoseconds int64
 		if _, err := fmt.Sscan(lines.Text(), &name, &nanoseconds, &what); err == nil {
-			e.add(name, what, time.Unix(0, nanoseconds), conn)
+			e.add(Event{name, what, time.Unix(0, nanoseconds), pid}, conn)
 		}
 	}
-	e.add(name, "gone", time.Now(), nil)
+	e.add(Event{name, "gone", time.Now(), pid}, nil)
 	_ = conn.Close()
 }
 
-func (e *Evidence) add(name, what string, at time.Time, conn net.Conn) {
+func peerPID(conn net.Conn) (pid int) {
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
+}
+
+// All returns the record so far.
+func (e *Evidence) All() []Event {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.events)
+}
+
+func (e *Evidence) add(event Event, conn net.Conn) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if conn != nil {
-		e.conns[name] = conn
+		e.conns[event.Name] = conn
 	}
-	e.events = append(e.events, event{name + " " + what, at})
+	e.events = append(e.events, event)
 	close(e.added)
 	e.added = make(chan struct{})
 }
@@ -88,8 +114,8 @@ func (e *Evidence) find(text string) (times []time.Time, added <-chan struct{}) 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, event := range e.events {
-		if event.text == text {
-			times = append(times, event.at)
+		if event.text() == text {
+			times = append(times, event.At)
 		}
 	}
 	return times, e.added

@@ -46,7 +46,11 @@ type Host struct {
 	Cgroup   string
 	Registry *Registry
 	Evidence *Evidence
-	daemons  map[string]*Process
+	// AgentProgram is the built program that StartAgent runs.
+	AgentProgram string
+	// Terse keeps the programs' output out of a failed test's log, for a test that starts hundreds.
+	Terse   bool
+	daemons map[string]*Process
 	// holder is the process whose namespaces make a machine of AddNode. It is 0 for the test's own host.
 	holder int
 	// nodes are those that AddNode has made.
@@ -97,14 +101,18 @@ func OnBoth(t *testing.T, test func(*Host)) {
 }
 
 // On runs a test on a new host with a running runtime. With "" it has none.
-func On(t *testing.T, runtime string, test func(*Host)) {
+func On(t *testing.T, runtime string, test func(*Host)) { OnFor(t, runtime, testTimeout, test) }
+
+// OnFor is On with another time limit.
+func OnFor(t *testing.T, runtime string, limit time.Duration, test func(*Host)) {
 	scratch := os.Getenv(scratchEnv)
 	if scratch == "" {
 		t.Parallel()
-		runInside(t)
+		runInside(t, limit)
 		return
 	}
-	h := &Host{T: t, Name: NodeName, Runtime: runtime, Dir: scratch, Cgroup: "/" + filepath.Base(scratch), daemons: map[string]*Process{}}
+	h := &Host{T: t, Name: NodeName, Runtime: runtime, Dir: scratch, Cgroup: "/" + filepath.Base(scratch),
+		AgentProgram: "berth-agent", daemons: map[string]*Process{}}
 	h.furnish()
 	h.Registry, h.Evidence = newRegistry(h), newEvidence(h)
 	if runtime != "" {
@@ -113,7 +121,7 @@ func On(t *testing.T, runtime string, test func(*Host)) {
 	test(h)
 }
 
-func runInside(t *testing.T) {
+func runInside(t *testing.T, limit time.Duration) {
 	// A short path, as sockets live in it.
 	scratch, err := os.MkdirTemp("/tmp", "berth-test-")
 	if err != nil {
@@ -128,10 +136,10 @@ func runInside(t *testing.T) {
 	for name := range strings.SplitSeq(t.Name(), "/") {
 		pattern = append(pattern, "^"+regexp.QuoteMeta(name)+"$")
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), testTimeout+time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), limit+time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, "unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc",
-		"tini", "--", os.Args[0], "-test.run="+strings.Join(pattern, "/"), "-test.v", "-test.timeout="+testTimeout.String())
+		"tini", "--", os.Args[0], "-test.run="+strings.Join(pattern, "/"), "-test.v", "-test.timeout="+limit.String())
 	command.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "DOCKER_")

@@ -50,7 +50,8 @@ func (h *Host) addNode(name, runtime, bridge, subnet string) *Node {
 	h.Eventually(func() error { return Missing(holder.Output(), "apart") })
 	n := &Node{lan: h, bridge: bridge, IP: fmt.Sprint(subnet, 11+len(h.nodes)), port: fmt.Sprint("port", len(h.nodes)), Host: &Host{
 		T: h.T, Name: name, Runtime: runtime, Dir: filepath.Join(h.Dir, name), Cgroup: h.Cgroup + "/" + name,
-		Registry: h.Registry, Evidence: h.Evidence, daemons: map[string]*Process{}, holder: holder.command.Process.Pid,
+		Registry: h.Registry, Evidence: h.Evidence, AgentProgram: h.AgentProgram, Terse: h.Terse,
+		daemons: map[string]*Process{}, holder: holder.command.Process.Pid,
 	}}
 	h.nodes = append(h.nodes, n)
 	h.Must(os.Mkdir(n.Dir, 0o755))

@@ -39,7 +39,7 @@ func (h *Host) Start(program string, args ...string) *Process {
 		if strings.Contains(output, "DATA RACE") || strings.Contains(output, "\npanic: ") {
 			h.T.Errorf("%s crashed or raced", program)
 		}
-		if h.T.Failed() {
+		if h.T.Failed() && !h.Terse {
 			h.T.Logf("output of %s on %s:\n%s", program, h.Name, output[max(0, len(output)-p.shownOutput()):])
 		}
 	})
@@ -69,6 +69,16 @@ func (p *Process) Signal(signal syscall.Signal) { p.host.Must(p.command.Process.
 // Interrupt does what Ctrl-C does in a terminal: it signals the whole process group.
 func (p *Process) Interrupt() {
 	p.host.Must(syscall.Kill(-p.command.Process.Pid, syscall.SIGINT))
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 // Wait returns the exit code.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -13,17 +14,17 @@ const (
 	DockerSocket     = "/run/docker.sock"
 )
 
-// StartRuntime starts the host's runtime and waits until it answers. As with the distributions' packages,
+// StartRuntime starts the host's daemons that do not run, and waits until they answer. As with the distributions' packages,
 // Docker uses a containerd that runs on its own.
 func (h *Host) StartRuntime() {
 	h.T.Helper()
-	if h.daemons[Containerd] == nil {
+	if !h.daemonRuns(Containerd) {
 		h.Write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n")
 		h.daemons[Containerd] = h.Start("containerd", "--log-level=warn")
 		h.Eventually(func() error { return dial(h.Path(ContainerdSocket)) })
 		h.checkContainerdVersion()
 	}
-	if h.Runtime == Docker {
+	if h.Runtime == Docker && !h.daemonRuns(Docker) {
 		h.daemons[Docker] = h.Start("dockerd", "--containerd="+ContainerdSocket, "--log-level=warn", "--live-restore",
 			"--exec-opt=native.cgroupdriver=cgroupfs", "--cgroup-parent="+h.Cgroup)
 		h.Eventually(func() error {
@@ -32,6 +33,13 @@ func (h *Host) StartRuntime() {
 		})
 	}
 }
+
+func (h *Host) daemonRuns(daemon string) bool {
+	return h.daemons[daemon] != nil && !h.daemons[daemon].Exited()
+}
+
+// Daemon returns the process of Containerd or Docker.
+func (h *Host) Daemon(name string) *Process { return h.daemons[name] }
 
 // checkContainerdVersion keeps a run that is meant for one release from passing on another.
 func (h *Host) checkContainerdVersion() {
@@ -43,10 +51,7 @@ func (h *Host) checkContainerdVersion() {
 }
 
 // StopRuntime ends the daemon that the agent talks to. Containers keep running.
-func (h *Host) StopRuntime(signal syscall.Signal) {
-	h.daemons[h.Runtime].Stop(signal)
-	delete(h.daemons, h.Runtime)
-}
+func (h *Host) StopRuntime(signal syscall.Signal) { h.daemons[h.Runtime].Stop(signal) }
 
 // SignalRuntime signals the daemon that the agent talks to.
 func (h *Host) SignalRuntime(signal syscall.Signal) {
@@ -81,4 +86,16 @@ func (h *Host) ForceRemove(id string) {
 	}
 	// A running agent may release the task first.
 	h.Shell(`ctr -n berth tasks rm -f "$1" || true; ctr -n berth containers rm "$1"`, id)
+}
+
+// Shim returns the ID of the process through which the runtime makes every call for a workload, or 0 if that has ended.
+func Shim(workload int) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", workload))
+	_, rest, _ := strings.Cut(string(status), "\nPPid:")
+	var parent int
+	_, _ = fmt.Sscan(rest, &parent)
+	if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", parent)); !strings.HasPrefix(string(name), "containerd-shim") {
+		return 0
+	}
+	return parent
 }

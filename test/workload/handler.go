@@ -81,6 +81,7 @@ func newHandler(w witness, health *health) http.Handler {
 	route("/exit", func(_ *http.Request, arg string) (string, error) {
 		code, err := strconv.Atoi(arg)
 		if err == nil {
+			w.say("exit")
 			os.Exit(code)
 		}
 		return "", err

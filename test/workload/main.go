@@ -39,7 +39,7 @@ func main() {
 	flags := flag.NewFlagSet(os.Args[1], flag.ExitOnError)
 	code := flags.Int("code", 0, "exit code")
 	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
-	linger := flags.Duration("linger", 0, "run: take this long to exit after a signal")
+	linger := flags.Duration("linger", 0, "take this long to finish a task, or to exit after a signal")
 	port := flags.String("port", "", "run: also serve on this TCP and UDP port")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
@@ -73,6 +73,7 @@ func main() {
 				log.Fatal(err)
 			}
 		}
+		time.Sleep(*linger)
 		if _, err := os.Stat(*needs); *needs != "" && err != nil {
 			*code = 1
 		}
@@ -97,6 +98,7 @@ func main() {
 			w.say("lingered")
 		}
 		if !*stubborn {
+			w.say("exit")
 			os.Exit(*code)
 		}
 	}
