@@ -87,15 +87,18 @@ func newWorker(node *shared, uid types.UID, first wish) *worker {
 	return w
 }
 
-func (w *worker) stateFile() statefile.File[record] {
-	return statefile.File[record]{Path: w.folder.StatePath()}
+func (w *worker) stateFile() statefile.File[datedRecord] {
+	return statefile.File[datedRecord]{Path: w.folder.StatePath()}
 }
 
 // run returns when the pod is gone or ctx ends.
 func (w *worker) run(ctx context.Context) {
-	var err error
-	if w.stored, _, err = w.stateFile().Load(); err != nil {
+	dated, found, err := w.stateFile().Load()
+	if err != nil {
 		w.log.Warn("cannot read the pod's state; a stop in progress starts over", "error", err)
+	}
+	if found {
+		w.stored = dated.readAt(readClocks())
 	}
 	w.state.record = w.stored
 	defer w.finishTasks()
@@ -304,7 +307,7 @@ func (w *worker) save() {
 	if w.gone || w.state.record.equal(w.stored) {
 		return
 	}
-	if err := w.stateFile().Save(w.state.record); err != nil {
+	if err := w.stateFile().Save(w.state.record.datedAt(readClocks())); err != nil {
 		w.log.Warn("cannot store the pod's state; after a restart of the agent, a stop in progress would start over", "error", err)
 		return
 	}
