@@ -27,7 +27,7 @@ func KillTogether(pid int, containerID string) error {
 	return os.WriteFile(filepath.Join(root, group, OOMGroupFile), []byte("1"), 0)
 }
 
-// places lists a top-level cgroup in each hierarchy that has it.
+// places lists a cgroup in each hierarchy that has it.
 func places(name string) []string {
 	pattern := filepath.Join(root, "*", name)
 	if Unified() {
@@ -46,7 +46,7 @@ func IsEmpty(name string) bool {
 	})
 }
 
-// RemoveIfEmpty removes a top-level cgroup. The kernel refuses that for one with processes or children.
+// RemoveIfEmpty removes a cgroup, given by its path from the top. The kernel refuses that for one with processes or children.
 func RemoveIfEmpty(name string) {
 	for _, path := range places(name) {
 		_ = unix.Rmdir(path)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/cgroup"
 	"berth/runtime"
 	"berth/runtime/containerd/internal/logs"
 )
@@ -95,6 +97,7 @@ func (r *Runtime) store(ctx context.Context, record containers.Container, spec *
 // logOf gives a Log without a path for a damaged label, which the keeper passes over.
 func logOf(record containers.Container) (log logs.Log) {
 	_ = json.Unmarshal([]byte(record.Labels[labelLog]), &log)
+	log.Container = record.ID
 	return log
 }
 
@@ -122,7 +125,10 @@ func (r *Runtime) startTask(ctx context.Context, record containers.Container) (t
 	process, err := r.process(ctx, record.ID, "")
 	switch {
 	case isNotFound(err):
-		err = r.createTask(ctx, record)
+		// A containerd that is killed while it creates a task comes back with an empty shim in that task's place.
+		if err = r.createTask(ctx, record); errdefs.IsAlreadyExists(native(err)) && r.deleteTask(ctx, record.ID) == nil {
+			err = r.createTask(ctx, record)
+		}
 	case err == nil && process.Status != task.Status_CREATED:
 		return record.CreatedAt, nil
 	}
@@ -201,16 +207,32 @@ func (r *Runtime) endTask(ctx context.Context, record containers.Container) erro
 // Remove implements runtime.Containers.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
+	if isNotFound(err) {
+		r.abandonLogs(r.logs.Kept(id), nil)
+	}
 	if err != nil {
 		return ignoreNotFound(err)
 	}
 	if err := r.endTask(ctx, record); err != nil {
 		return err
 	}
+	if record.Labels[labelStarted] == "" {
+		// A runc that was cut off while it created the container leaves its cgroup.
+		cgroup.RemoveIfEmpty(r.cgroupDir(id))
+	}
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
 		return err
 	}
 	return r.deleteRecord(ctx, id)
+}
+
+// abandonLogs frees the logs of containers that something other than Berth has removed.
+func (r *Runtime) abandonLogs(kept []logs.Log, present []containers.Container) {
+	for _, log := range kept {
+		if !slices.ContainsFunc(present, func(record containers.Container) bool { return record.ID == log.Container }) {
+			r.logs.Abandon(log)
+		}
+	}
 }
 
 func (r *Runtime) deleteRecord(ctx context.Context, id string) error {
@@ -225,6 +247,25 @@ func (r *Runtime) deleteRecord(ctx context.Context, id string) error {
 // deleteTask fails for a running task. The shim itself ends one that was never started.
 func (r *Runtime) deleteTask(ctx context.Context, id string) error {
 	_, err := r.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	if ignoreNotFound(err) == nil {
+		return nil
+	}
+	// If containerd was killed while it started the task, the process may run although the shim holds that it never began.
+	if process, _ := r.process(ctx, id, ""); process.GetStatus() == task.Status_CREATED {
+		if err := r.killTask(ctx, id); err != nil {
+			return err
+		}
+		_, err = r.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	}
+	return ignoreNotFound(err)
+}
+
+// killTask returns when the task has exited.
+func (r *Runtime) killTask(ctx context.Context, id string) error {
+	if err := r.Signal(ctx, id, unix.SIGKILL); err != nil {
+		return err
+	}
+	_, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: id})
 	return ignoreNotFound(err)
 }
 

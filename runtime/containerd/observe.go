@@ -168,10 +168,12 @@ func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, 
 
 // Inspect implements runtime.Observer.
 func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
+	kept := r.logs.Kept(string(uid) + ".")
 	records, err := r.recordsOf(ctx, uid)
 	if err != nil {
 		return runtime.Pod{}, classify(err)
 	}
+	r.abandonLogs(kept, records)
 	var pod runtime.Pod
 	if pod.Sandbox, err = r.inspectSandbox(uid); err != nil {
 		return runtime.Pod{}, err

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	goruntime "runtime"
-	"syscall"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/task"
@@ -87,11 +86,8 @@ func (r *Runtime) removePIDHolder(ctx context.Context, uid types.UID) error {
 	if _, err := r.client.ContainerService().Get(ctx, id); err != nil {
 		return ignoreNotFound(err)
 	}
-	if err := r.Signal(ctx, id, syscall.SIGKILL); err != nil {
+	if err := r.killTask(ctx, id); err != nil {
 		return err
-	}
-	if _, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: id}); ignoreNotFound(err) != nil {
-		return classify(err)
 	}
 	if err := r.deleteTask(ctx, id); err != nil {
 		return err

@@ -51,7 +51,7 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 	if state, err := r.state(ctx, id); err != nil || state != runtime.Created {
 		return classify(err)
 	}
-	err := r.client.ContainerStart(ctx, id, container.StartOptions{})
+	err := r.start(ctx, id)
 	if err != nil {
 		if state, _ := r.state(ctx, id); state == runtime.Exited {
 			return nil

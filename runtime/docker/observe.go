@@ -24,6 +24,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	if _, err := r.client.Ping(pingCtx); err != nil {
 		return nil, classify(err)
 	}
+	r.endAllStrays(pingCtx)
 	messages, errs := r.subscribe(ctx, filters.Arg("label", runtime.LabelFormat), filters.Arg("event", "die"), filters.Arg("event", "destroy"))
 	ended := make(chan error, 1)
 	go func() {

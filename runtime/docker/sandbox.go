@@ -50,7 +50,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		}
 	}
 	if err == nil {
-		err = r.client.ContainerStart(ctx, created.ID, container.StartOptions{})
+		err = r.start(ctx, created.ID)
 	}
 	if err != nil {
 		return runtime.Sandbox{}, classify(err)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -89,5 +90,51 @@ func TestARuntimeThatHangsForOneContainerStallsNoOtherPod(t *testing.T) {
 		inOrder(h, "hung.preStop done", "hung SIGTERM")
 		h.AwaitClean()
 		h.Evidence.Expect(1, "hung.preStop start")
+	})
+}
+
+// heldRunc is runc, but once it has done the command that is named in /run/hold, it answers only when /run/held is gone.
+const heldRunc = `#!/bin/sh
+PATH=${PATH#*:} runc "$@" || exit
+case " $* " in *" $(cat /run/hold 2>/dev/null || echo none) "*)
+	mv /run/hold /run/held
+	while [ -e /run/held ]; do sleep 0.05; done
+esac
+`
+
+func TestADaemonKilledInMidStartLeavesTheContainerRunningOnce(t *testing.T) {
+	host.OnBoth(t, func(h *host.Host) {
+		h.Write(h.Dir+"/bin/runc", heldRunc)
+		h.Must(errors.Join(os.Chmod(h.Dir+"/bin/runc", 0o755), os.Setenv("PATH", h.Dir+"/bin:"+os.Getenv("PATH"))))
+		h.Daemon(host.Containerd).Stop(syscall.SIGKILL)
+		h.StartRuntime()
+		h.StartAgent("--backoff-start=100ms")
+		awaitRunning := func(name string, want int) {
+			h.T.Helper()
+			h.Eventually(func() error {
+				if running := h.Evidence.Count(name+" start") - h.Evidence.Count(name+" gone"); running != want {
+					return fmt.Errorf("%s runs %d times, want %d", name, running, want)
+				}
+				return nil
+			})
+		}
+		for _, command := range []string{"create", "start"} {
+			run(h, h.Pod(command))
+			h.Write("/run/hold", command)
+			h.Evidence.Exit(command, 1)
+			h.Eventually(func() error { _, err := os.Stat("/run/held"); return err })
+			h.StopRuntime(syscall.SIGKILL)
+			h.Must(os.Remove("/run/held"))
+			h.StartRuntime()
+			h.AwaitPod(command, func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount > 0 })
+			awaitRunning(command, 1)
+			h.Delete(command)
+			h.AwaitGone(command)
+			awaitRunning(command, 0)
+		}
+		// Docker may keep a shim.
+		if h.Runtime == host.Containerd {
+			h.AwaitClean()
+		}
 	})
 }

@@ -84,6 +84,7 @@ func TestPodsComeBackAfterThingsAreRemovedBehindTheAgentsBack(t *testing.T) {
 		h.ForceRemove(containerID(pod.Status.ContainerStatuses[0]))
 		h.AwaitPod("app", restarted(1))
 		h.Evidence.AwaitNth("app start", 2)
+		h.Lacks(h.Shell(`ls -l "/proc/$1/fd" || true`, fmt.Sprint(agent.PID())), "/containers/app/0/")
 
 		loseSandbox := map[string]string{host.Containerd: `umount "/run/berth/sandboxes/$1/net"`, host.Docker: `docker rm -f "berth_sandbox_$1"`}
 		agent.Crash(func() { h.Shell(loseSandbox[h.Runtime], string(pod.UID)) })

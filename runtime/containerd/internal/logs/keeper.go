@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
@@ -21,6 +22,8 @@ type Log struct {
 	MaxFiles int    `json:"maxFiles"`
 	// Terminal marks a spool that the shim writes by position and not by appending.
 	Terminal bool `json:"terminal,omitempty"`
+	// Container is the ID of the one with that label.
+	Container string `json:"-"`
 }
 
 // Spool is the file for the shim to write to.
@@ -110,18 +113,44 @@ func (k *Keeper) pumpFor(log Log) *pump {
 
 // Finish moves the last output of a container whose shim has gone, and removes the spool.
 func (k *Keeper) Finish(log Log) {
-	p := k.pumpFor(log)
-	if p == nil {
-		return
+	if p := k.pumpFor(log); p != nil {
+		k.drop(p, true)
 	}
+}
+
+// Kept returns the logs that are being moved, of the containers whose ID has the prefix.
+func (k *Keeper) Kept(prefix string) (kept []Log) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, p := range k.pumps {
+		if strings.HasPrefix(p.Container, prefix) {
+			kept = append(kept, p.Log)
+		}
+	}
+	return kept
+}
+
+// Abandon lets go of a log and leaves its files, so Keep can take it up again.
+func (k *Keeper) Abandon(log Log) {
+	k.mu.Lock()
+	p := k.pumps[log.Spool()]
+	k.mu.Unlock()
+	if p != nil {
+		k.drop(p, false)
+	}
+}
+
+func (k *Keeper) drop(p *pump, finished bool) {
 	// The kernel may have dropped the watch already.
-	_ = k.watcher.Remove(log.Spool())
-	if err := p.close(true); err != nil {
-		k.log.Warn("cannot store the last of a container's output", "path", log.Path, "error", err)
+	_ = k.watcher.Remove(p.Spool())
+	if err := p.close(finished); err != nil {
+		k.log.Warn("cannot store the last of a container's output", "path", p.Path, "error", err)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	delete(k.pumps, log.Spool())
+	if k.pumps[p.Spool()] == p {
+		delete(k.pumps, p.Spool())
+	}
 }
 
 // Close leaves the spools for the next Keeper.
