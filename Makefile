@@ -20,7 +20,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building etcd and kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e kubernetes-programs test-interop bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak kubernetes-programs test-interop bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -80,10 +80,17 @@ test-programs: demo-programs
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
 HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
-	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS)'
+	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS) $(HOST_ENV)'
 
 test-e2e: test-programs
 	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')
+
+# SOAK is the least time under faults. SEED replays an earlier run's.
+SOAK ?= 30m
+soak: HOST_ENV = BERTH_SOAK=$(SOAK) BERTH_SEED=$(SEED)
+soak: test-programs
+	$(BUILD) -ldflags=-s -overlay test/faults/wrongclock/overlay.json -o bin/berth-agent-wrongclock ./cmd/agent
+	$(HOST_TEST) -v -timeout 0 -run TestThePromisesHoldUnderFaults ./test/faults
 
 test-containerd2: test-programs
 	scripts/test-containerd2.sh

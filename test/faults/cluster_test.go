@@ -1,0 +1,115 @@
+package faults
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"berth/test/faults/history"
+	"berth/test/host"
+)
+
+const (
+	// etcdRecordURL is the record's own way to etcd, which no partition cuts.
+	etcdRecordURL = "http://127.0.0.1:2389"
+	// timeToConverge bounds each wait for the cluster to come to rest.
+	timeToConverge = 60 * time.Second
+	// dockerNode is b's place among the nodes.
+	dockerNode = 1
+	// requestTimeout keeps the traffic going through an outage.
+	requestTimeout = 2 * time.Second
+)
+
+// cluster has a and c on containerd, b on Docker, and c behind a router. The test's own host holds the control plane and etcd.
+type cluster struct {
+	h      *host.Host
+	nodes  []*host.Node
+	etcd   *host.Process
+	plane  *host.ControlPlane
+	client *kubernetes.Clientset
+	record *record
+	pods   *podTraffic
+
+	underFaults time.Duration
+	breaches    []history.Breach
+}
+
+func newCluster(h *host.Host, wrongClock bool) *cluster {
+	h.Terse = true
+	c := &cluster{h: h, nodes: []*host.Node{h.AddNode("a", host.Containerd), h.AddNode("b", host.Docker), h.AddDistantNode("c", host.Containerd)}}
+	mountDisk(h, host.EtcdDir)
+	c.startEtcd()
+	c.record = newRecord(h)
+	c.plane = h.StartControlPlane("--etcd-servers="+host.EtcdURL, "--profiling", "--node-monitor-grace-period=12s", "--pod-eviction-timeout=10s", "--node-eviction-rate=10")
+	c.client = c.plane.Client
+	for _, node := range c.nodes {
+		mountDisk(node.Host, host.RootDir, "/var/lib/cni")
+		if wrongClock {
+			node.AgentProgram = "berth-agent-wrongclock"
+			setClock(node, 0)
+		}
+		node.Agent = node.StartAgent("--profiling", "--node-status-update-frequency=2s", "--sync-frequency=10s", "--backoff-start=500ms", "--backoff-max=2s")
+	}
+	return c
+}
+
+func (c *cluster) startEtcd() {
+	c.etcd = c.h.StartEtcd("--listen-client-urls="+host.EtcdURL+","+etcdRecordURL, "--unsafe-no-fsync=false")
+}
+
+// settle waits until a check finds nothing.
+func (c *cluster) settle(check func() []history.Breach) {
+	c.h.T.Helper()
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	for began := time.Now(); ; <-ticker.C {
+		if found := check(); len(found) == 0 || time.Since(began) > timeToConverge {
+			c.require(found)
+			return
+		}
+	}
+}
+
+// require ends the run on a breach, with those of the other promises, which may explain it.
+func (c *cluster) require(found []history.Breach) {
+	c.h.T.Helper()
+	if len(found) == 0 {
+		return
+	}
+	for _, b := range append(found, history.Check(c.record.snapshot())...) {
+		if !slices.Contains(c.breaches, b) {
+			c.breaches = append(c.breaches, b)
+			c.h.T.Error(b)
+		}
+	}
+	c.h.T.FailNow()
+}
+
+// repeat runs each step at its pace, in a goroutine of its own, until stop.
+func (c *cluster) repeat(pace time.Duration, steps ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(c.h.T.Context())
+	var running sync.WaitGroup
+	for _, step := range steps {
+		running.Go(func() {
+			for ticks := time.Tick(pace); ctx.Err() == nil; {
+				step(ctx)
+				select {
+				case <-ticks:
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// request is not cancelled with the traffic, so that the outcome of its last step is known.
+func request(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+}

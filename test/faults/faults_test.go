@@ -1,0 +1,121 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"berth/test/faults/history"
+	"berth/test/host"
+)
+
+// part is what a fault takes hold of. A round has one fault for a part at most, and repairs them in this order:
+// each program starts after what it cannot start without, and the agent comes back to a disk or a network that is still broken.
+type part int
+
+const (
+	partEtcd part = iota
+	partPlane
+	partRuntime
+	partAgent
+	partNetwork
+	partDisk
+	partMounts
+	partRegistry
+	partClock
+)
+
+type fault struct {
+	kind       string
+	part       part
+	effects    history.Effect
+	dockerOnly bool
+	// alone shares no round, as an outage of the control plane would keep it from having its effect.
+	alone bool
+	// lasts is its least time.
+	lasts time.Duration
+	// inject returns nil if it finds nothing to break.
+	inject func(*strike) (repair func())
+}
+
+// strike is a fault under way.
+type strike struct {
+	*cluster
+	part   part
+	node   *host.Node
+	dice   *rand.Rand
+	noted  history.Fault
+	repair func()
+}
+
+// catalog has in a soak also the faults that take long, or need another build of the agent.
+func catalog(soak bool) []fault {
+	const deaf, stalled, restarted, spoilt = history.Deafens, history.Stalls, history.Stalls | history.RestartsAgent, history.SpoilsState
+	faults := []fault{
+		{kind: "SIGKILL agent", part: partAgent, effects: restarted, inject: (*strike).killAgent},
+		{kind: "SIGSTOP agent", part: partAgent, effects: stalled, inject: func(s *strike) func() { return freeze(s.node.Agent.Process) }},
+		{kind: "SIGKILL control plane", part: partPlane, effects: deaf, inject: func(s *strike) func() { return kill(s.plane.Process, s.plane.Start) }},
+		{kind: "SIGSTOP control plane", part: partPlane, effects: deaf, inject: func(s *strike) func() { return freeze(s.plane.Process) }},
+		{kind: "SIGKILL etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return kill(s.etcd, s.startEtcd) }},
+		{kind: "SIGSTOP etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return freeze(s.etcd) }},
+		{kind: "partition of a node", part: partNetwork, effects: deaf, inject: (*strike).disconnect},
+		{kind: "partition towards a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "prerouting", "iifname eth0") }},
+		{kind: "partition from a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "postrouting", "oifname eth0") }},
+		{kind: "partition from etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return drop(s.h, "input", "tcp sport 2379") }},
+		{kind: "full disk under agent", part: partDisk, effects: spoilt, lasts: time.Second, inject: func(s *strike) func() { return fillDisk(s.node.Host) }},
+		{kind: "full disk under etcd", part: partEtcd, effects: deaf, inject: (*strike).fillEtcdsDisk},
+		{kind: "truncated state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(truncate) }},
+		{kind: "deleted state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(os.Remove) }},
+		{kind: "registry hangs in mid-pull", part: partRegistry, lasts: time.Second, inject: (*strike).hangRegistry},
+		{kind: "runtime hangs for one pod", part: partRuntime, effects: stalled, lasts: time.Second, inject: (*strike).freezeShim},
+		{kind: "busy mounts", part: partMounts, lasts: time.Second, inject: (*strike).holdMounts},
+		{kind: "container removed", part: partRuntime, effects: history.Destroys, inject: (*strike).removeContainer},
+	}
+	for _, name := range []string{host.Containerd, host.Docker} {
+		program := strings.TrimSuffix(name, "d") + "d"
+		faults = append(faults,
+			fault{kind: "SIGKILL " + program, part: partRuntime, effects: stalled | history.KillsRuntime, dockerOnly: name == host.Docker,
+				inject: func(s *strike) func() { return s.killDaemon(name) }},
+			fault{kind: "SIGSTOP " + program, part: partRuntime, effects: stalled, dockerOnly: name == host.Docker,
+				inject: func(s *strike) func() { return freeze(s.node.Daemon(name)) }})
+	}
+	if soak {
+		faults = append(faults,
+			fault{kind: "partition until a node is lost", part: partNetwork, effects: deaf, lasts: 28 * time.Second, alone: true, inject: (*strike).disconnect},
+			fault{kind: "wrong clock", part: partClock, inject: (*strike).stepClock})
+	}
+	return faults
+}
+
+func kill(process *host.Process, start func()) (repair func()) {
+	process.Stop(syscall.SIGKILL)
+	return start
+}
+
+func freeze(process *host.Process) (repair func()) {
+	process.Signal(syscall.SIGSTOP)
+	return func() { process.Signal(syscall.SIGCONT) }
+}
+
+func (s *strike) killAgent() (repair func()) {
+	return kill(s.node.Agent.Process, func() { s.node.Agent.Crash(func() {}) })
+}
+
+func (s *strike) killDaemon(name string) (repair func()) {
+	if s.node.Runtime == host.Docker {
+		s.noted.Effects |= history.KillsDocker
+	}
+	return kill(s.node.Daemon(name), s.node.StartRuntime)
+}
+
+func (s *strike) disconnect() (repair func()) {
+	s.node.Disconnect()
+	return s.node.Reconnect
+}
+
+func drop(machine *host.Host, hook, packets string) (repair func()) {
+	machine.Run("nft", "add table ip fault; add chain ip fault cut { type filter hook "+hook+" priority -400; }; add rule ip fault cut "+packets+" drop")
+	return func() { machine.Run("nft", "delete table ip fault") }
+}

@@ -1,0 +1,88 @@
+// Package faults runs traffic on three nodes while it breaks things, and checks the record against docs/guarantees.md.
+package faults
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	"berth/test/faults/history"
+	"berth/test/host"
+)
+
+func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
+
+// longestSpell bounds the time under faults between two checks, so that a leak is seen before a kill wipes it out.
+const longestSpell = 2 * time.Minute
+
+func TestThePromisesHoldUnderFaults(t *testing.T) {
+	seed, length := settings(t)
+	soak := length > 0
+	faults := &dealer{random: rand.New(rand.NewPCG(seed, 0)), faults: catalog(soak), pace: 500 * time.Millisecond}
+	if soak {
+		faults.pace = time.Second
+	}
+	host.OnFor(t, "", 2*length+6*time.Minute, func(h *host.Host) {
+		c := newCluster(h, soak)
+		defer c.report(seed)
+		defer c.followAPI()()
+		c.pods = newPodTraffic(c, seed)
+		empty := c.podsThings()
+		c.pods.startResidents()
+		c.settle(c.pods.converged)
+		baseline := c.steadyCensus()
+
+		for c.underFaults < length || !faults.dealtAll {
+			c.spell(seed, faults, min(length-c.underFaults, longestSpell))
+			c.settle(c.pods.converged)
+			c.pods.removeVisitors()
+			c.settle(c.pods.converged)
+			c.settle(func() []history.Breach { return history.CheckLeftovers(baseline, c.census()) })
+			c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
+			c.require(history.Check(c.record.snapshot()))
+		}
+
+		c.pods.removeResidents()
+		c.settle(c.pods.converged)
+		// The baseline holds what the residents use.
+		c.settle(func() []history.Breach { return history.CheckLeftovers(empty, c.podsThings()) })
+		c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
+		record := c.record.snapshot()
+		c.require(append(history.Check(record), history.CheckTraffic(history.Traffic(record), c.underFaults)...))
+	})
+}
+
+// spell runs traffic and faults for a time, and at least until each fault has come up.
+func (c *cluster) spell(seed uint64, faults *dealer, length time.Duration) {
+	c.pods.deploy()
+	began := time.Now()
+	defer c.pods.start()()
+	defer c.startWriters(seed)()
+	defer func() { c.underFaults += time.Since(began) }()
+	for time.Since(began) < length || !faults.dealtAll {
+		c.play(faults.deal())
+	}
+}
+
+// settings come from make soak, and the length is 0 without it. A seed that it does not give is drawn once, outside the host.
+func settings(t *testing.T) (seed uint64, length time.Duration) {
+	text := cmp.Or(os.Getenv("BERTH_SEED"), "1")
+	var err error
+	if soak := os.Getenv("BERTH_SOAK"); soak != "" {
+		if length, err = time.ParseDuration(soak); err != nil || length <= 0 {
+			t.Fatalf("SOAK is %q; give a time such as 30m", soak)
+		}
+		text = cmp.Or(os.Getenv("BERTH_SEED"), strconv.Itoa(rand.IntN(1e6)))
+	}
+	if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+		t.Fatalf("SEED is %q; give a whole number", text)
+	}
+	if err := os.Setenv("BERTH_SEED", text); err != nil {
+		t.Fatal(err)
+	}
+	t.Log("seed", seed)
+	return seed, length
+}

@@ -1,0 +1,57 @@
+package faults
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"berth/test/faults/history"
+	"berth/test/host"
+)
+
+func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }
+
+// report prints the counts. After a failure it also tells each breach's story, and keeps the history and the logs.
+func (c *cluster) report(seed uint64) {
+	h, t := c.record.snapshot(), c.h.T
+	faults := map[string]int{}
+	for _, f := range h.Faults {
+		faults[f.Kind]++
+	}
+	t.Logf("seed %d: %s under faults, %d faults, %d breaches\nfaults:\n%straffic:\n%s",
+		seed, c.underFaults.Round(time.Second), len(h.Faults), len(c.breaches), table(faults), table(history.Traffic(h)))
+	if !t.Failed() {
+		return
+	}
+	told := map[string]bool{}
+	for _, b := range c.breaches {
+		if story := history.Story(h, b.Subject); !told[story] && len(told) < 3 {
+			told[story] = true
+			t.Logf("the story of %s:\n%s", b.Subject, story)
+		}
+	}
+	folder := host.Program(fmt.Sprint("faults-", seed))
+	c.h.Must(os.RemoveAll(folder))
+	c.h.Write(filepath.Join(folder, "history.json"), host.JSON(c.h, h))
+	c.h.Write(filepath.Join(folder, "story.txt"), history.Story(h, ""))
+	// Each program's lives go into one file, oldest first.
+	c.h.Shell(`cd "$1"; for log in $(ls -tr *.log */*.log); do cat "$log" >>"$2/$(echo "${log%-*}" | tr / -).log"; done`, c.h.Dir, folder)
+	for _, node := range c.nodes {
+		stacks, _ := node.Get(host.StatusURL + "/debug/pprof/goroutine?debug=1")
+		c.h.Write(filepath.Join(folder, node.Name+"-goroutines.txt"), stacks)
+	}
+	c.h.Shell(`ps -eo pid,ppid,lstart,stat,args >"$1/processes.txt"; chmod -R a+rwX "$1"`, folder)
+	t.Logf("the history and the programs' logs are in %s", folder)
+}
+
+func table(counts map[string]int) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&text, "%7d  %s\n", counts[name], name)
+	}
+	return text.String()
+}
