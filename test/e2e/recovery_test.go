@@ -81,7 +81,10 @@ func TestPodsComeBackAfterThingsAreRemovedBehindTheAgentsBack(t *testing.T) {
 		agent := h.StartAgent()
 		run(h, h.Pod("app", withPreStop(h.Container("app"), task("preStop"))))
 		pod := h.AwaitReady("app")
+		// The agent must not get to release the container first.
+		agent.Signal(syscall.SIGSTOP)
 		h.ForceRemove(containerID(pod.Status.ContainerStatuses[0]))
+		agent.Signal(syscall.SIGCONT)
 		h.AwaitPod("app", restarted(1))
 		h.Evidence.AwaitNth("app start", 2)
 		h.Lacks(h.Shell(`ls -l "/proc/$1/fd" || true`, fmt.Sprint(agent.PID())), "/containers/app/0/")

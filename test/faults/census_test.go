@@ -64,14 +64,16 @@ func (c *cluster) census() history.Census {
 	return census
 }
 
-// forgottenByDocker lists the removed containers of which Docker has left a shim, a folder or a cgroup, as it does if its
-// daemon is killed while it starts one. Docker's API cannot reach those. The container's own processes still count.
+// forgottenByDocker lists the removed containers of which Docker has left a shim, a folder, a cgroup or the mount of
+// its init layer, as it does if its daemon is killed while it makes one. Docker's API cannot reach those.
+// The container's own processes still count.
 func (c *cluster) forgottenByDocker() []string {
 	if !slices.ContainsFunc(c.record.snapshot().Faults, func(f history.Fault) bool { return f.Effects&history.KillsDocker != 0 }) {
 		return nil
 	}
 	node := c.nodes[dockerNode]
-	traces := node.Shell("ls /run/containerd/io.containerd.runtime.v2.task/moby") + strings.Join(host.Cgroups(node.Cgroup[1:]), " ")
+	traces := node.Shell(`ls /run/containerd/io.containerd.runtime.v2.task/moby; grep -o '/var/lib/docker/overlay2/[0-9a-f]*-init/merged' /proc/self/mounts || true`) +
+		strings.Join(host.Cgroups(node.Cgroup[1:]), " ")
 	known := node.Run("docker", "ps", "-aq", "--no-trunc")
 	return slices.DeleteFunc(regexp.MustCompile("[0-9a-f]{64}").FindAllString(traces, -1), func(id string) bool { return strings.Contains(known, id) })
 }
