@@ -58,7 +58,7 @@ func (c *cluster) census() history.Census {
 			census[history.Thing{Place: "all nodes", Kind: "process", Name: strings.TrimSpace(string(name)) + strings.ReplaceAll(string(id), "\x00", " ")}]++
 		}
 	}
-	for _, id := range c.forgottenByDocker() {
+	for _, id := range slices.Concat(c.forgottenByDocker(), c.racedShims) {
 		maps.DeleteFunc(census, func(thing history.Thing, _ int) bool { return strings.Contains(thing.Name, id) })
 	}
 	return census

@@ -33,6 +33,9 @@ type cluster struct {
 	record *record
 	pods   *podTraffic
 
+	// racedShims are those whose task both ctr and the agent may have deleted at once, after which containerd can leave one idle.
+	racedShims []string
+
 	underFaults time.Duration
 	breaches    []history.Breach
 }

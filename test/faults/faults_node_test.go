@@ -72,6 +72,8 @@ func (s *strike) removeContainer() (repair func()) {
 		_, _ = s.node.Try("docker", "rm", "-f", v.id)
 	} else {
 		_, _ = s.node.Try("sh", "-c", `ctr -n berth tasks rm -f "$1"; ctr -n berth containers rm "$1"`, "sh", v.id)
+		uid, _, _ := strings.Cut(v.id, ".")
+		s.racedShims = append(s.racedShims, "containerd-shim -id "+uid)
 	}
 	s.noted.To = time.Now()
 	return func() {}
