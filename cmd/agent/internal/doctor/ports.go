@@ -99,6 +99,7 @@ func listenerOn(p port) (inode uint64, found bool, err error) {
 	}
 	var v4, v6 procfs.NetIPSocket
 	var v4Err, v6Err error
+	//nolint:staticcheck // netlink, which procfs advises, needs kernel modules that small kernels lack.
 	if p.protocol == "tcp" {
 		v4, v4Err = asSockets(proc.NetTCP())
 		v6, v6Err = asSockets(proc.NetTCP6())
