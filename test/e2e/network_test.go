@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -97,7 +98,7 @@ func TestTheUsersCNIConfigurationWins(t *testing.T) {
 			"ipam": {"type": "host-local", "subnet": "%s"}}`
 		path := h.Dir + "/cni/10-mine.conf"
 		h.Write(path, fmt.Sprintf(config, "not a range"))
-		h.StartAgent("--cni-conf-dir=" + h.Dir + "/cni")
+		agent := h.StartAgent("--cni-conf-dir=" + h.Dir + "/cni")
 		web := webContainer(h, "web")
 		web.Ports[0].HostPort = 18080
 		h.Apply(h.Pod("web", web))
@@ -113,6 +114,12 @@ func TestTheUsersCNIConfigurationWins(t *testing.T) {
 		h.Must(os.Remove(path))
 		h.Delete("web")
 		h.AwaitClean()
+
+		// The portmap plugin never removes its shared chains.
+		h.Contains(h.Run("iptables-save"), "CNI-HOSTPORT")
+		agent.Stop(syscall.SIGTERM)
+		berth(h, append([]string{"reset"}, h.AgentFlags()...)...)
+		h.Lacks(h.Run("iptables-save"), "CNI-HOSTPORT")
 	})
 }
 

@@ -152,7 +152,7 @@ const leftovers = `nft list ruleset; ip -o link | grep -v -e ' lo:' -e ' uplink:
 func reset(m *machine.Machine) {
 	m.Create(machine.Pod("assigned", 0))
 	m.AwaitSaid("assigned", "start")
-	m.Check.Contains(m.Shell(leftovers), "table ip nat", "CNI-HOSTPORT", "berth0", "/run/berth", "/var/lib/cni", "node.key", "berth.slice")
+	m.Check.Contains(m.Shell(leftovers), "table ip nat", "table ip berth-ports", "berth0", "/run/berth", "/var/lib/cni", "node.key", "berth.slice")
 	// An interrupted pull leaves such a lease.
 	m.Shell("ctr -n berth leases create")
 	m.Check.Contains(m.Shell("berth-agent reset"), "kubectl delete node machine", "systemctl start berth-agent")
