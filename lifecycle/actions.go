@@ -173,8 +173,3 @@ func (w *worker) signal(c runtime.Container, lastAttempt bool) action {
 		}, err
 	}
 }
-
-// transient tells a failure to reach the runtime from its verdict.
-func transient(err error) bool {
-	return errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
-}

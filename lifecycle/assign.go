@@ -57,40 +57,6 @@ func leaving(pod *v1.Pod) bool {
 	return pod.DeletionTimestamp != nil || desired.Terminal(pod.Status.Phase)
 }
 
-// news is what a worker tells the Manager about its pod.
-type news struct {
-	// idle means that nothing of the pod has started, or all has finished.
-	idle bool
-	// staying means that the pod has been looked at and is not on its way out.
-	staying bool
-	// finished means that the pod will not run again, so its claims are free.
-	finished bool
-	// prepared means that the pod has its images and configuration, and could start at once.
-	prepared bool
-	halt     haltNews
-}
-
-// wish is what a worker is to do with its pod: run it, remove it, or hold it as it is.
-type wish struct {
-	pod    *v1.Pod
-	config *desired.Config
-	// remove with a pod means that the API server waits for the removal.
-	remove bool
-	grace  deletionGrace
-	// hold says why a pod that no source lists is kept.
-	hold string
-	// superseded marks a pod that is held for the sake of its successor, and is looked after meanwhile.
-	superseded bool
-	// blocked says which pod must be gone before this one starts.
-	blocked string
-	// misfit says why the node has no room for the pod now.
-	misfit misfit
-	// outage says why the runtime cannot be used.
-	outage string
-	// halt stops the containers and starts none, but leaves the pod to come back.
-	halt bool
-}
-
 // assign is pure. It gives a wish to every known pod, which includes the wanted ones.
 func assign(state desired.State, known map[types.UID]knownPod, room room) map[types.UID]wish {
 	wishes, wantedByName, misfits := map[types.UID]wish{}, map[string]*v1.Pod{}, room.admit(state.Pods, known)

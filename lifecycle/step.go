@@ -61,10 +61,3 @@ func (k stepKind) stops() bool {
 func (k stepKind) exclusive() bool {
 	return !k.waits() && !k.stops()
 }
-
-// setback is a step's last failure, and when to try again.
-type setback struct {
-	err     error
-	count   int
-	retryAt time.Time
-}

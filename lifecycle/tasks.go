@@ -8,10 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"berth/internal/backoff"
-	"berth/lifecycle/internal/images"
 	"berth/lifecycle/internal/probe"
-	"berth/runtime"
 )
 
 const (
@@ -45,12 +42,6 @@ type tasks struct {
 
 func newTasks() tasks {
 	return tasks{cancels: map[step]context.CancelFunc{}, results: make(chan result, 8)}
-}
-
-// forgiveFailures ends every back-off, and spares the steps under way theirs: they began with what held before.
-func (w *worker) forgiveFailures() {
-	clear(w.state.setbacks)
-	w.tasks.round++
 }
 
 // launch brings the steps under way in line with the plan. It returns the time of the next retry.
@@ -131,14 +122,6 @@ func (w *worker) complete(r result) {
 	}
 	w.Metrics.Steps.WithLabelValues(string(r.step.kind), outcome).Inc()
 	w.log.Debug("step finished", "step", r.step.kind, "container", r.step.container, "result", outcome)
-}
-
-// retryPolicyFor spares registries, and retries what stays on the node sooner.
-func (w *worker) retryPolicyFor(r result) backoff.Policy {
-	if r.step.kind == stepImage && !errors.Is(r.err, images.ErrNeverPull) && !errors.Is(r.err, runtime.ErrUnavailable) {
-		return w.BackOff
-	}
-	return retryPolicy()
 }
 
 // finishTasks waits for the steps under way and stores their outcome, so that a restart repeats none of them.

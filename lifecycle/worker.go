@@ -3,21 +3,17 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/backoff"
 	"berth/internal/desired"
 	"berth/internal/mailbox"
 	"berth/internal/podfs"
 	"berth/internal/podspec"
-	"berth/internal/statefile"
 	"berth/internal/watchdog"
 	"berth/lifecycle/internal/probe"
 	"berth/runtime"
@@ -87,20 +83,9 @@ func newWorker(node *shared, uid types.UID, first wish) *worker {
 	return w
 }
 
-func (w *worker) stateFile() statefile.File[datedRecord] {
-	return statefile.File[datedRecord]{Path: w.folder.StatePath()}
-}
-
 // run returns when the pod is gone or ctx ends.
 func (w *worker) run(ctx context.Context) {
-	dated, found, err := w.stateFile().Load()
-	if err != nil {
-		w.log.Warn("cannot read the pod's state; a stop in progress starts over", "error", err)
-	}
-	if found {
-		w.stored = dated.readAt(readClocks())
-	}
-	w.state.record = w.stored
+	w.load()
 	defer w.finishTasks()
 	for !w.gone && ctx.Err() == nil {
 		wake := w.advance(ctx)
@@ -181,23 +166,6 @@ func (w *worker) assess() {
 	}
 }
 
-func (w *worker) tellManager(ctx context.Context) {
-	s := w.state
-	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
-	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
-	now := news{staying: !w.report.plan.ended, finished: over, idle: over || len(s.observed.Containers) == 0}
-	now.halt = s.haltNews(w.stale || len(w.tasks.cancels) > 0)
-	w.report.missing = nil
-	if s.wish.blocked != "" && !desired.Assigned(s.wish.pod) && s.wish.misfit == (misfit{}) && !w.report.plan.ended {
-		w.report.missing = w.missingConfig()
-		now.prepared = !now.idle || w.report.missing == nil && len(s.images) == len(s.wish.pod.Spec.InitContainers)+len(s.wish.pod.Spec.Containers)
-	}
-	if now != w.told {
-		w.told = now
-		w.send(ctx, workerEvent{uid: w.uid, news: now})
-	}
-}
-
 // await blocks until something happens, and then takes in all else that has happened.
 func (w *worker) await(ctx context.Context, wake time.Time) {
 	var alarm <-chan time.Time
@@ -228,103 +196,4 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 		}
 		woken = true
 	}
-}
-
-func (w *worker) accept(next wish) {
-	if next.superseded {
-		next.pod = w.keepSpec(next.pod)
-	}
-	recovered := w.state.wish.outage != "" && next.outage == ""
-	// What has failed may work now, as with a Secret that was missing.
-	if w.stale = w.stale || recovered; recovered || next.config != w.state.wish.config {
-		w.forgiveFailures()
-	}
-	if next.pod != nil && next.pod != w.report.pod {
-		w.forgetChangedImages(next.pod)
-		w.describe(next.pod)
-		findings := podspec.Review(next.pod)
-		if desired.Assigned(next.pod) {
-			findings = podspec.ReviewAssigned(next.pod)
-		}
-		w.report.ignored = findings.Warnings
-		w.report.unsupported = strings.Join(slices.Concat(findings.Refusals, w.node.Refusals(next.pod)), "; ")
-	}
-	w.state.wish = next
-	w.config.Store(next.config)
-}
-
-// forgetChangedImages drops the result, the pull and the back-off of each image that the next version replaces.
-func (w *worker) forgetChangedImages(next *v1.Pod) {
-	changed := func(container string) bool { return imageOf(w.report.pod, container) != imageOf(next, container) }
-	maps.DeleteFunc(w.state.images, func(container string, _ runtime.Image) bool { return changed(container) })
-	for container := range podspec.Containers(&next.Spec) {
-		if changed(container.Name) {
-			w.forgiveFailures()
-		}
-	}
-	for s, cancel := range w.tasks.cancels {
-		if s.kind == stepImage && changed(s.container) {
-			cancel()
-		}
-	}
-}
-
-func imageOf(pod *v1.Pod, container string) string {
-	if pod == nil || podspec.Container(&pod.Spec, container) == nil {
-		return ""
-	}
-	return podspec.Container(&pod.Spec, container).Image
-}
-
-// keepSpec stores the spec of a pod that its source no longer has, so that the pod is still
-// restarted and probed after a restart of the agent. Without a spec it returns the stored one, or nil.
-func (w *worker) keepSpec(pod *v1.Pod) *v1.Pod {
-	file := statefile.File[*v1.Pod]{Path: w.folder.KeptSpecPath()}
-	var err error
-	switch {
-	case w.state.wish.superseded:
-		return w.state.wish.pod
-	case pod != nil:
-		err = file.Save(pod)
-	default:
-		if pod, _, err = file.Load(); pod != nil {
-			podspec.SetDefaults(pod)
-		}
-	}
-	if err != nil {
-		w.log.Warn("cannot keep the spec of a pod that waits for its edited version", "error", err)
-	}
-	return pod
-}
-
-func (w *worker) describe(pod *v1.Pod) {
-	w.report.pod = pod
-	w.log = w.Log.With("pod", fullName(pod), "uid", w.uid)
-}
-
-// save goes on after a failure: a full disk must not keep a pod from stopping.
-func (w *worker) save() {
-	if w.gone || w.state.record.equal(w.stored) {
-		return
-	}
-	if err := w.stateFile().Save(w.state.record.datedAt(readClocks())); err != nil {
-		w.log.Warn("cannot store the pod's state; after a restart of the agent, a stop in progress would start over", "error", err)
-		return
-	}
-	w.stored = w.state.record
-}
-
-// setBack notes a failure, and logs it unless it repeats the last.
-func (w *worker) setBack(last setback, what string, err error, policy backoff.Policy) setback {
-	if transient(err) {
-		w.doubted.Ring()
-	}
-	if last.err == nil || last.err.Error() != err.Error() {
-		w.log.Warn("step failed and will be retried", "step", what, "error", err)
-	}
-	return setback{err: err, count: last.count + 1, retryAt: time.Now().Add(policy.Delay(last.count + 1))}
-}
-
-func retryPolicy() backoff.Policy {
-	return backoff.Policy{Start: 100 * time.Millisecond, Max: 10 * time.Second}
 }

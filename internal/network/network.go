@@ -3,7 +3,6 @@ package network
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,8 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -24,7 +21,6 @@ import (
 
 	"berth/internal/hostports"
 	"berth/internal/podspec"
-	"berth/internal/statefile"
 )
 
 // Options configure the pod network.
@@ -57,37 +53,6 @@ type Network struct {
 	noting sync.Once
 }
 
-// Attachment is a pod's place on the network.
-type Attachment struct {
-	SandboxID string `json:"sandboxID"`
-	// IPs is empty while attaching has not finished.
-	IPs []string `json:"ips,omitempty"`
-	// Lost means that the node no longer has the range that the addresses are from.
-	Lost bool `json:"-"`
-}
-
-// record holds all that detaching needs. It is written before anything is made, so a crash leaks nothing.
-type record struct {
-	Attachment
-	Node      string `json:"node"`
-	Root      string `json:"root"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	// Config and Ports are what the plugins were given. A pod on the cluster's network has none.
-	Config json.RawMessage `json:"config,omitempty"`
-	Ports  []portMapping   `json:"ports,omitempty"`
-	// Range is the node's, for a pod on the cluster's network.
-	Range netip.Prefix `json:"range,omitzero"`
-}
-
-// address is not valid while attaching has not finished.
-func (r record) address() (address netip.Addr) {
-	if len(r.IPs) > 0 {
-		address, _ = netip.ParseAddr(r.IPs[0])
-	}
-	return address
-}
-
 // New changes nothing on the node.
 func New(options Options) *Network {
 	n := &Network{
@@ -98,12 +63,6 @@ func New(options Options) *Network {
 	}
 	n.addresses = sync.OnceValue(n.readAddresses)
 	return n
-}
-
-func (n *Network) recordDir() string { return filepath.Join(n.options.StateDir, "berth") }
-
-func (n *Network) file(uid types.UID) statefile.File[record] {
-	return statefile.File[record]{Path: filepath.Join(n.recordDir(), string(uid)+".json")}
 }
 
 // Attach gives the pod an interface, an address and its host ports, in place of any earlier attachment.
@@ -200,40 +159,6 @@ func (n *Network) RestorePorts(pod *v1.Pod, ips []string) error {
 		}
 	}
 	return n.ports.Open(pod.UID, address, link, podspec.HostPorts(&pod.Spec))
-}
-
-// Lookup returns the pod's attachment, or nil. A damaged record reads as an unfinished attachment.
-func (n *Network) Lookup(uid types.UID) *Attachment {
-	r, found, err := n.file(uid).Load()
-	if !found && err == nil {
-		return nil
-	}
-	r.Lost = n.outOfRange(r)
-	return &r.Attachment
-}
-
-// Pods lists this agent's attached pods.
-func (n *Network) Pods() ([]types.UID, error) {
-	uids, err := n.recordedPods()
-	return slices.DeleteFunc(uids, func(uid types.UID) bool {
-		r, found, _ := n.file(uid).Load()
-		return !found || r.Node != n.options.Node && r.Root != n.options.Root
-	}), err
-}
-
-// recordedPods lists the attached pods of all agents on the machine.
-func (n *Network) recordedPods() ([]types.UID, error) {
-	entries, err := os.ReadDir(n.recordDir())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var uids []types.UID
-	for _, entry := range entries {
-		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord {
-			uids = append(uids, types.UID(uid))
-		}
-	}
-	return uids, err
 }
 
 // Dismantle removes the built-in bridge and all rules, unless a pod of any agent is still attached.

@@ -31,9 +31,3 @@ func (n *Network) Survey(routed, hostPorts bool) (Survey, error) {
 	}
 	return survey, nil
 }
-
-// AttachedCount is the number of pods, of any agent on the machine, that are on a pod network.
-func (n *Network) AttachedCount() (int, error) {
-	uids, err := n.recordedPods()
-	return len(uids), err
-}

@@ -1,0 +1,53 @@
+package lifecycle
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/desired"
+)
+
+// news is what a worker tells the Manager about its pod.
+type news struct {
+	// idle means that nothing of the pod has started, or all has finished.
+	idle bool
+	// staying means that the pod has been looked at and is not on its way out.
+	staying bool
+	// finished means that the pod will not run again, so its claims are free.
+	finished bool
+	// prepared means that the pod has its images and configuration, and could start at once.
+	prepared bool
+	halt     haltNews
+}
+
+// workerEvent is news from a worker, or its exit.
+type workerEvent struct {
+	uid    types.UID
+	news   news
+	exited bool
+}
+
+func (s *shared) send(ctx context.Context, event workerEvent) {
+	select {
+	case s.events <- event:
+	case <-ctx.Done():
+	}
+}
+
+func (w *worker) tellManager(ctx context.Context) {
+	s := w.state
+	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
+	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
+	now := news{staying: !w.report.plan.ended, finished: over, idle: over || len(s.observed.Containers) == 0}
+	now.halt = s.haltNews(w.stale || len(w.tasks.cancels) > 0)
+	w.report.missing = nil
+	if s.wish.blocked != "" && !desired.Assigned(s.wish.pod) && s.wish.misfit == (misfit{}) && !w.report.plan.ended {
+		w.report.missing = w.missingConfig()
+		now.prepared = !now.idle || w.report.missing == nil && len(s.images) == len(s.wish.pod.Spec.InitContainers)+len(s.wish.pod.Spec.Containers)
+	}
+	if now != w.told {
+		w.told = now
+		w.send(ctx, workerEvent{uid: w.uid, news: now})
+	}
+}

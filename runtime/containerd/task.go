@@ -1,0 +1,147 @@
+package containerd
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"github.com/containerd/containerd/api/types/task"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/mount"
+	"github.com/containerd/errdefs"
+	"golang.org/x/sys/unix"
+
+	"berth/runtime"
+	"berth/runtime/containerd/internal/logs"
+)
+
+// Start implements runtime.Containers.
+func (r *Runtime) Start(ctx context.Context, id string) error {
+	record, err := r.client.ContainerService().Get(ctx, id)
+	if err != nil || record.Labels[labelStarted] != "" || record.Labels[labelExit] != "" {
+		return classify(err)
+	}
+	started, err := r.startTask(ctx, record)
+	// The shim reports what runc refuses only as text. Any other failure is the node's, and worth a retry.
+	if err != nil && ctx.Err() == nil && strings.Contains(err.Error(), "OCI runtime") {
+		if err := r.storeExit(ctx, id, runtime.FailedStart(native(err).Error(), time.Now())); err != nil {
+			return err
+		}
+		return r.endTask(ctx, record)
+	}
+	if err != nil {
+		return classify(err)
+	}
+	return r.setLabel(ctx, id, labelStarted, started.UTC().Format(time.RFC3339Nano))
+}
+
+func (r *Runtime) startTask(ctx context.Context, record containers.Container) (time.Time, error) {
+	process, err := r.process(ctx, record.ID, "")
+	switch {
+	case isNotFound(err):
+		// A containerd that is killed while it creates a task comes back with an empty shim in that task's place.
+		if err = r.createTask(ctx, record); errdefs.IsAlreadyExists(native(err)) && r.deleteTask(ctx, record.ID) == nil {
+			err = r.createTask(ctx, record)
+		}
+	case err == nil && process.Status != task.Status_CREATED:
+		return record.CreatedAt, nil
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	started := time.Now()
+	_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
+	return started, err
+}
+
+func (r *Runtime) createTask(ctx context.Context, record containers.Container) error {
+	snapshots := r.client.SnapshotService(snapshotter)
+	mounts, err := snapshots.Prepare(ctx, record.SnapshotKey, record.Labels[labelLayers])
+	if errdefs.IsAlreadyExists(err) {
+		mounts, err = snapshots.Mounts(ctx, record.SnapshotKey)
+	}
+	if err != nil {
+		return err
+	}
+	log, stdin := logOf(record), record.Labels[labelStdin]
+	if err := log.CreateSpool(); err != nil {
+		return err
+	}
+	r.logs.Keep(log)
+	stdout, stderr := outputNames(log)
+	// The shim holds both ends of this pipe, so the container's input stays open.
+	if stdin != "" {
+		if err := unix.Mkfifo(stdin, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+	}
+	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
+		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: log.Terminal,
+	})
+	return err
+}
+
+// outputNames have the shim write the output itself, so it is kept and never blocks while the agent is down.
+// They spell one file in two ways: given one name, the shim closes the file when stdout ends, and loses the rest of stderr.
+func outputNames(log logs.Log) (stdout, stderr string) {
+	spool := log.Spool()
+	// The shim parses the first name as a URL, which a "%" in a plain path can break. For a terminal it takes nothing else.
+	if _, err := url.Parse(spool); err != nil && !log.Terminal {
+		spool = (&url.URL{Scheme: "file", Path: spool}).String()
+		return spool, spool
+	}
+	return spool, "/." + spool
+}
+
+// Release implements runtime.Containers. The shim ends with the last of its containers.
+func (r *Runtime) Release(ctx context.Context, id string) error {
+	record, err := r.client.ContainerService().Get(ctx, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	container, err := r.inspectContainer(ctx, record)
+	if err != nil || !container.Unreleased {
+		return ignoreNotFound(err)
+	}
+	if err := r.storeExit(ctx, id, container.Exit); err != nil {
+		return err
+	}
+	return r.endTask(ctx, record)
+}
+
+// endTask finishes the log after the shim has let go, as only then has all output reached the spool.
+func (r *Runtime) endTask(ctx context.Context, record containers.Container) error {
+	if err := r.deleteTask(ctx, record.ID); err != nil {
+		return err
+	}
+	r.logs.Finish(logOf(record))
+	return nil
+}
+
+// deleteTask fails for a running task. The shim itself ends one that was never started.
+func (r *Runtime) deleteTask(ctx context.Context, id string) error {
+	_, err := r.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	if ignoreNotFound(err) == nil {
+		return nil
+	}
+	// If containerd was killed while it started the task, the process may run although the shim holds that it never began.
+	if process, _ := r.process(ctx, id, ""); process.GetStatus() == task.Status_CREATED {
+		if err := r.killTask(ctx, id); err != nil {
+			return err
+		}
+		_, err = r.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: id})
+	}
+	return ignoreNotFound(err)
+}
+
+// killTask returns when the task has exited.
+func (r *Runtime) killTask(ctx context.Context, id string) error {
+	if err := r.Signal(ctx, id, unix.SIGKILL); err != nil {
+		return err
+	}
+	_, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: id})
+	return ignoreNotFound(err)
+}
