@@ -21,13 +21,7 @@ const signalAttempts = 3
 
 // actionFor binds a step to a copy of what it needs from the worker's state.
 func (w *worker) actionFor(s step) action {
-	pod, observed := w.state.wish.pod, w.state.observed
-	var run runtime.Container
-	for _, c := range observed.Containers {
-		if c.Labels.Name == s.container && c.Labels.Attempt == s.attempt {
-			run = c
-		}
-	}
+	pod, observed, run := w.state.wish.pod, w.state.observed, w.state.runOf(s)
 	switch s.kind {
 	case stepImage:
 		return w.findImage(s, podspec.Container(&pod.Spec, s.container))

@@ -73,13 +73,7 @@ func (c *chronicle) stepBegan(s step, now time.Time) {
 
 // stepEnded takes the situation after the result's change.
 func (c *chronicle) stepEnded(r result, s situation, now time.Time) {
-	key := r.step.span()
-	var run runRecord
-	for _, container := range s.observed.Containers {
-		if container.Labels.Name == r.step.container && container.Labels.Attempt == r.step.attempt {
-			run = s.record.Runs[container.ID]
-		}
-	}
+	key, run := r.step.span(), s.record.Runs[s.runOf(r.step).ID]
 	hook := map[stepKind]hookRecord{stepPostStart: run.PostStart, stepPreStop: run.Stop.PreStop}[r.step.kind]
 	switch {
 	case !r.step.kind.charted():

@@ -54,7 +54,7 @@ func (w *worker) announceResult(r result) {
 	switch {
 	case r.cancelled:
 	case r.err != nil:
-		events.warning("Failed", fmt.Sprintf("%s: %v", strings.TrimSpace(string(r.step.kind)+" "+r.step.container), r.err))
+		events.warning("Failed", fmt.Sprintf("%s: %v", r.step, r.err))
 	case r.step.kind == stepCreate:
 		events.normal("Created", "created container "+r.step.container)
 	case r.step.kind == stepStart:

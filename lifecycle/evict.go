@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/cgroup"
+	"berth/internal/desired"
 	"berth/internal/podspec"
 	"berth/internal/pressure"
 	"berth/runtime"
@@ -29,7 +30,8 @@ const guardPatience = 30 * time.Minute
 
 // guard watches the node's memory and disks. It has a goroutine of its own.
 type guard struct {
-	*Manager
+	*shared
+	crew     *crew
 	imageDir string
 	// shortages are the last of each condition, and seen is when they were last measured.
 	shortages map[v1.NodeConditionType]string
@@ -38,13 +40,13 @@ type guard struct {
 	victim *worker
 }
 
-func (m *Manager) newGuard() *guard {
-	return &guard{Manager: m, shortages: map[v1.NodeConditionType]string{}, seen: map[v1.NodeConditionType]time.Time{}}
+func newGuard(node *shared, workers *crew) *guard {
+	return &guard{shared: node, crew: workers, shortages: map[v1.NodeConditionType]string{}, seen: map[v1.NodeConditionType]time.Time{}}
 }
 
-func (g *guard) run(ctx context.Context, report func(room)) {
+func (g *guard) run(ctx context.Context, connected <-chan struct{}, report func(room)) {
 	select {
-	case <-g.connected:
+	case <-connected:
 	case <-ctx.Done():
 		return
 	}
@@ -132,25 +134,23 @@ func (g *guard) collectImages(ctx context.Context, shortages []pressure.Shortage
 // active lists the pods that have started and are not on their way out.
 func (g *guard) active() []*v1.Pod {
 	return slices.DeleteFunc(g.Status.Pods(), func(pod *v1.Pod) bool {
-		return pod.DeletionTimestamp != nil || pod.Status.Reason == reasonEvicted || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed ||
+		return pod.DeletionTimestamp != nil || pod.Status.Reason == reasonEvicted || desired.Terminal(pod.Status.Phase) ||
 			!slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c v1.ContainerStatus) bool { return c.ContainerID != "" })
 	})
 }
 
 // victimPending reports whether the last eviction has yet to free what its pod held.
 func (g *guard) victimPending() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	// A pod that has come back has the same UID and another worker.
-	return g.victim != nil && g.workers[g.victim.uid] == g.victim && !g.victim.freed.Load()
+	return g.victim != nil && g.crew.of(g.victim.uid) == g.victim && !g.victim.freed.Load()
 }
 
 func (g *guard) evict(pod *v1.Pod, why string) {
 	g.Log.Warn("evicting pod", "pod", fullName(pod), "cause", why)
-	g.tell(pod.UID, func(w *worker) {
+	if w := g.crew.of(pod.UID); w != nil {
 		g.victim = w
 		w.evictions.Put(why)
-	})
+	}
 }
 
 func (g *guard) evictFor(ctx context.Context, shortage pressure.Shortage) {

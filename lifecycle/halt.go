@@ -43,8 +43,8 @@ func (h *halting) begun() bool { return !h.since.IsZero() }
 
 func (m *Manager) beginHalt(h *halting) {
 	if !h.begun() {
-		m.Log.Info("stopping every pod, as " + haltDetail)
-		m.Status.SetHealth("shutdown", errors.New(haltDetail))
+		m.shared.Log.Info("stopping every pod, as " + haltDetail)
+		m.shared.Status.SetHealth("shutdown", errors.New(haltDetail))
 		h.since = time.Now()
 	}
 }
@@ -66,12 +66,12 @@ func (h *halting) advance(known map[types.UID]knownPod, reachable bool, now time
 
 func (m *Manager) abandonHalt(found *survey) {
 	if found != nil && found.outage != "" {
-		m.Log.Error("cannot stop the pods without the container runtime", "error", found.outage)
+		m.shared.Log.Error("cannot stop the pods without the container runtime", "error", found.outage)
 		return
 	}
 	for uid, pod := range m.known {
 		if !pod.halt.done {
-			m.Log.Error("giving up on a pod that does not stop", "pod", pod.name, "uid", uid)
+			m.shared.Log.Error("giving up on a pod that does not stop", "pod", pod.name, "uid", uid)
 		}
 	}
 }
@@ -87,13 +87,13 @@ func (s situation) haltNews(busy bool) (news haltNews) {
 			news.deadline = stop.killTime()
 		}
 	}
-	news.done = !busy && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil && !s.hasGarbage
+	news.done = !busy && !s.observed.AnyRunning() && !s.hasSandboxOrAddress() && !s.hasGarbage
 	return news
 }
 
 // standDown takes the place of bringUp during a halt.
 func (p *planner) standDown() {
-	if !p.observed.AnyRunning() && (p.observed.Sandbox != nil || p.attachment != nil) {
+	if !p.observed.AnyRunning() && p.hasSandboxOrAddress() {
 		p.add(step{kind: stepRemoveSandbox})
 	}
 	if p.wish.pod == nil || p.plan.ended {

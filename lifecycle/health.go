@@ -89,7 +89,7 @@ func (w *worker) probe(s step, c runtime.Container) action {
 		Runtime: w.Runtime, Pod: w.uid, ID: c.ID, PID: c.PID, IP: func() string { return w.addressOf(c) }, Container: container, Config: w.config.Load,
 	}
 	health := w.state.record.Runs[c.ID].Health
-	tally, resumed := w.tallies[s]
+	tally, resumed := w.tasks.tallies[s]
 	if !resumed {
 		tally.Eager = s.kind != stepLiveness && !health.Ready
 		tally.Kills = s.kind != stepReadiness
@@ -120,10 +120,10 @@ func (w *worker) probe(s step, c runtime.Container) action {
 				continue
 			}
 			return func() {
-				w.tallies[s] = tally
+				w.tasks.tallies[s] = tally
 				w.state.record = w.state.record.withRun(c.ID, func(run *runRecord) { run.Health = run.Health.after(s.kind, result, decisive) })
 				// A probe also fails when its container exits, and the event of that may still be on its way.
-				w.stale = w.stale || decisive && result != nil
+				w.sight.stale = w.sight.stale || decisive && result != nil
 			}, nil
 		}
 	}

@@ -81,7 +81,7 @@ func (w *worker) hook(call hookCall) action {
 			w.eventsOf(call.container.Labels.Name).warning(call.failureReason, fmt.Sprintf("the %s hook failed: %v", call.kind, err))
 			store(hookRecord{Failure: err.Error()})
 			// A hook also fails when its container exits, and the event of that may still be on its way.
-			w.stale = true
+			w.sight.stale = true
 		}, nil
 	}
 }

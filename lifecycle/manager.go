@@ -7,7 +7,6 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -15,14 +14,13 @@ import (
 
 	"berth/internal/desired"
 	"berth/internal/mailbox"
-	"berth/internal/node"
-	"berth/lifecycle/internal/confine"
-	"berth/lifecycle/internal/images"
 )
 
 // Manager runs the node's pods.
 type Manager struct {
-	*shared
+	// shared is not embedded, which would export its fields.
+	shared *shared
+	crew   *crew
 	wishes mailbox.Box[desired.State]
 	halt   mailbox.Bell
 	// connected is closed once the runtime has answered.
@@ -32,24 +30,14 @@ type Manager struct {
 	// surveyed is set by the first listing. A later one may be out of date, and admits no pod that has a worker.
 	surveyed bool
 	halted   bool
-
-	// mu guards Run's writes to workers against other goroutines' reads.
-	mu      sync.Mutex
-	workers map[types.UID]*worker
 }
 
 // NewManager starts nothing.
 func NewManager(options Options) *Manager {
 	options.Status.SetHealth(runtimePart, errors.New("not connected yet"))
 	return &Manager{
-		shared: &shared{
-			Options: options, turns: newTurns(), finder: images.New(options.Runtime, options.Images, options.Log), doubted: mailbox.NewBell(), events: make(chan workerEvent),
-			node: confine.Node{
-				Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
-				MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
-			},
-		},
-		wishes: mailbox.New[desired.State](), halt: mailbox.NewBell(), connected: make(chan struct{}), workers: map[types.UID]*worker{}, known: map[types.UID]knownPod{},
+		shared: newShared(options), crew: newCrew(), known: map[types.UID]knownPod{},
+		wishes: mailbox.New[desired.State](), halt: mailbox.NewBell(), connected: make(chan struct{}),
 	}
 }
 
@@ -58,23 +46,23 @@ func (m *Manager) Connected() <-chan struct{} { return m.connected }
 
 // Restart stops a pod's containers gracefully and starts them again without back-off. It reports whether the pod is known.
 func (m *Manager) Restart(uid types.UID) bool {
-	return m.tell(uid, func(w *worker) { w.restart.Ring() })
+	w := m.crew.of(uid)
+	if w != nil {
+		w.restart.Ring()
+	}
+	return w != nil
 }
 
 // Retry has every pod try again at once what has failed, as is worth it when an image has been imported.
 func (m *Manager) Retry() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, w := range m.workers {
+	for _, w := range m.crew.all() {
 		w.retry.Ring()
 	}
 }
 
 // Reconsider has every pod look again at how things stand.
 func (m *Manager) Reconsider() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, w := range m.workers {
+	for _, w := range m.crew.all() {
 		w.changed.Ring()
 	}
 }
@@ -96,14 +84,14 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 	defer m.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	loop := m.Loops.Add("pod manager", 0)
+	loop := m.shared.Loops.Add("pod manager", 0)
 	defer loop.Leave()
 	surveys := mailbox.New[survey]()
 	m.running.Go(func() { m.followRuntime(ctx, surveys.Put) })
-	guard, rooms := m.newGuard(), mailbox.New[room]()
+	guard, rooms := newGuard(m.shared, m.crew), mailbox.New[room]()
 	room := guard.note(guard.measureLocally())
 	if !untilEmpty {
-		m.running.Go(func() { guard.run(ctx, rooms.Put) })
+		m.running.Go(func() { guard.run(ctx, m.connected, rooms.Put) })
 	}
 
 	// Nothing may be decided before both the sources and the runtime have had their say. A halt needs no source.
@@ -122,7 +110,7 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 			found = &latest
 			m.learn(latest)
 		case room = <-rooms:
-		case event := <-m.events:
+		case event := <-m.shared.events:
 			m.hear(event)
 		case <-m.halt:
 			m.beginHalt(&halt)
@@ -132,12 +120,12 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 		}
 		if found != nil && (state != nil || halt.begun()) {
 			m.distribute(ctx, m.wishesFor(state, room), found.outage, halt.begun())
-			if untilEmpty && found.outage == "" && len(m.workers) == 0 {
+			if untilEmpty && found.outage == "" && len(m.crew.all()) == 0 {
 				return
 			}
 		}
 		if halt.begun() && halt.advance(m.known, found != nil && found.outage == "", time.Now()) {
-			m.Log.Info("every pod has stopped")
+			m.shared.Log.Info("every pod has stopped")
 			m.halted = true
 			return
 		}
@@ -147,14 +135,12 @@ func (m *Manager) run(ctx context.Context, untilEmpty bool) {
 // learn notes the pods that the node holds, and has every worker look again.
 func (m *Manager) learn(found survey) {
 	for _, pod := range found.pods {
-		if known := m.known[pod.UID]; known.name == "" {
-			m.known[pod.UID] = knownPod{source: pod.Source, name: pod.Namespace + "/" + pod.Name, claims: pod.Claims}
+		known := m.known[pod.UID]
+		if known.name == "" {
+			known = knownPod{source: pod.Source, name: pod.Namespace + "/" + pod.Name, claims: pod.Claims}
 		}
-		if m.workers[pod.UID] == nil || !m.surveyed {
-			known := m.known[pod.UID]
-			known.admitted = true
-			m.known[pod.UID] = known
-		}
+		known.admitted = known.admitted || m.crew.of(pod.UID) == nil || !m.surveyed
+		m.known[pod.UID] = known
 	}
 	m.surveyed = m.surveyed || found.outage == ""
 	for _, uid := range found.traces {
@@ -172,9 +158,7 @@ func (m *Manager) hear(event workerEvent) {
 		return
 	}
 	delete(m.known, event.uid)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.workers, event.uid)
+	m.crew.remove(event.uid)
 }
 
 // wishesFor holds every pod if there is no state.
@@ -198,7 +182,7 @@ func (m *Manager) distribute(ctx context.Context, wishes map[types.UID]wish, out
 			m.known[uid] = known
 		}
 		wish.outage, wish.halt = outage, halt
-		w := m.workers[uid]
+		w := m.crew.of(uid)
 		if w == nil {
 			w = m.startWorker(ctx, uid, wish)
 		}
@@ -211,25 +195,12 @@ func (m *Manager) distribute(ctx context.Context, wishes map[types.UID]wish, out
 
 func (m *Manager) startWorker(ctx context.Context, uid types.UID, first wish) *worker {
 	w := newWorker(m.shared, uid, first)
-	m.mu.Lock()
-	m.workers[uid] = w
-	m.mu.Unlock()
+	m.crew.add(w)
 	m.running.Go(func() {
-		w.loop = m.Loops.Add("pod "+string(uid), callTimeout)
+		w.loop = m.shared.Loops.Add("pod "+string(uid), callTimeout)
 		defer w.loop.Leave()
 		w.run(ctx)
-		m.send(ctx, workerEvent{uid: uid, exited: true})
+		m.shared.send(ctx, workerEvent{uid: uid, exited: true})
 	})
 	return w
-}
-
-// tell reaches a pod's worker from any goroutine, and reports whether there is one. The message must not block.
-func (m *Manager) tell(uid types.UID, message func(*worker)) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	w := m.workers[uid]
-	if w != nil {
-		message(w)
-	}
-	return w != nil
 }

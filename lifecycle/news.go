@@ -37,10 +37,10 @@ func (s *shared) send(ctx context.Context, event workerEvent) {
 
 func (w *worker) tellManager(ctx context.Context) {
 	s := w.state
-	over := w.report.plan.ended && !s.observed.AnyRunning() && s.observed.Sandbox == nil && s.attachment == nil
+	over := w.report.plan.ended && !s.observed.AnyRunning() && !s.hasSandboxOrAddress()
 	w.freed.Store(over && (s.record.Failure.Reason != reasonEvicted || s.record.Failure.Reclaimed))
 	now := news{staying: !w.report.plan.ended, finished: over, idle: over || len(s.observed.Containers) == 0}
-	now.halt = s.haltNews(w.stale || len(w.tasks.cancels) > 0)
+	now.halt = s.haltNews(w.sight.stale || len(w.tasks.cancels) > 0)
 	w.report.missing = nil
 	if s.wish.blocked != "" && !desired.Assigned(s.wish.pod) && s.wish.misfit == (misfit{}) && !w.report.plan.ended {
 		w.report.missing = w.missingConfig()

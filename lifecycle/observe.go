@@ -7,6 +7,14 @@ import (
 	"berth/runtime"
 )
 
+// sight is how well a worker knows what the runtime holds of its pod.
+type sight struct {
+	// setback is the failure of the last observation. Only a stop goes on from an earlier one.
+	setback
+	// seen means that an observation has succeeded, and stale that something may have changed since.
+	seen, stale bool
+}
+
 func (w *worker) observe(ctx context.Context) (fresh bool) {
 	if w.sight.err != nil && time.Now().Before(w.sight.retryAt) {
 		return false
@@ -16,7 +24,7 @@ func (w *worker) observe(ctx context.Context) (fresh bool) {
 	observed, err := w.Runtime.Inspect(bounded, w.uid)
 	if err != nil {
 		if ctx.Err() == nil {
-			w.sight = w.setBack(w.sight, "inspect", err, retryPolicy())
+			w.sight.setback = w.setBack(w.sight.setback, "inspect", err, retryPolicy())
 		}
 		return false
 	}
@@ -25,7 +33,7 @@ func (w *worker) observe(ctx context.Context) (fresh bool) {
 	w.logExits(observed)
 	w.readMessages(bounded, observed)
 	w.state.observed, w.state.attachment = observed, w.Network.Lookup(w.uid)
-	w.sight, w.seen, w.stale = setback{}, true, false
+	w.sight = sight{seen: true}
 	w.adopt()
 	return true
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	"berth/internal/mailbox"
 	"berth/internal/metrics"
 	"berth/internal/network"
+	"berth/internal/node"
 	"berth/internal/podenv"
 	"berth/internal/podfs"
 	"berth/internal/watchdog"
@@ -96,4 +98,18 @@ type shared struct {
 	// doubted asks for a check of the runtime, after a worker could not reach it.
 	doubted mailbox.Bell
 	events  chan workerEvent
+}
+
+func newShared(options Options) *shared {
+	return &shared{
+		Options: options,
+		node: confine.Node{
+			Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
+			MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
+		},
+		finder:  images.New(options.Runtime, options.Images, options.Log),
+		turns:   newTurns(),
+		doubted: mailbox.NewBell(),
+		events:  make(chan workerEvent),
+	}
 }

@@ -131,10 +131,6 @@ func earliest(a, b time.Time) time.Time {
 	return a
 }
 
-func stepFor(kind stepKind, c *runtime.Container) step {
-	return step{kind: kind, container: c.Labels.Name, attempt: c.Labels.Attempt}
-}
-
 func (p *planner) wait(container, reason, message string) {
 	p.plan.waiting[container] = v1.ContainerStateWaiting{Reason: reason, Message: message}
 }
@@ -178,4 +174,14 @@ func (p *planner) tend(c *runtime.Container, ending stopRecord) {
 	if stop := p.record.Runs[c.ID].Stop; stop.begun() {
 		p.continueStop(c, stop)
 	}
+}
+
+// runOf returns the run that a step is for, or a zero one if there is none.
+func (s situation) runOf(of step) runtime.Container {
+	for _, c := range s.observed.Containers {
+		if stepFor(of.kind, &c) == of {
+			return c
+		}
+	}
+	return runtime.Container{}
 }

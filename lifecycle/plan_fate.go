@@ -56,7 +56,7 @@ func (p *planner) clearAway() {
 		// The report mostly takes milliseconds, and all of a pod goes faster in one step.
 		if !p.reached(p.lastExit().Add(reportPatience)) {
 			p.hasGarbage = false
-		} else if p.observed.Sandbox != nil || p.attachment != nil {
+		} else if p.hasSandboxOrAddress() {
 			p.add(step{kind: stepRemoveSandbox})
 		}
 	case p.terminating():
@@ -65,7 +65,7 @@ func (p *planner) clearAway() {
 	case failure.Reason == reasonEvicted && !failure.Reclaimed:
 		p.add(step{kind: stepReclaim})
 		p.hasGarbage = false
-	case p.observed.Sandbox != nil || p.attachment != nil:
+	case p.hasSandboxOrAddress():
 		p.add(step{kind: stepRemoveSandbox})
 	}
 }

@@ -21,7 +21,7 @@ func (p *planner) provideSandbox() (obstacle string) {
 		return p.awaited
 	case p.sandboxLive():
 		next, obstacle = step{kind: stepNetwork}, "setting up the pod's network"
-	case p.observed.Sandbox != nil || p.attachment != nil:
+	case p.hasSandboxOrAddress():
 		next, obstacle = step{kind: stepRemoveSandbox}, "removing the pod's old sandbox"
 	case p.needsTurn:
 		next, obstacle = step{kind: stepTurn}, "waiting for its turn, as many pods are starting"
@@ -59,4 +59,9 @@ func (s situation) sandboxIPs() []string {
 // sandboxReady reports whether containers can start.
 func (s situation) sandboxReady() bool {
 	return s.sandboxLive() && (s.observed.Sandbox.Labels.HostNetwork || len(s.sandboxIPs()) > 0)
+}
+
+// hasSandboxOrAddress holds while stepRemoveSandbox has something to remove.
+func (s situation) hasSandboxOrAddress() bool {
+	return s.observed.Sandbox != nil || s.attachment != nil
 }

@@ -70,11 +70,11 @@ func (w *worker) publish() {
 // stage keeps from the API server a status that rests on too little, or a terminal phase that the pod would outlive.
 func (w *worker) stage() status.Stage {
 	s := w.state
-	switch terminating := !s.record.Terminating.IsZero(); {
-	case !w.seen, w.report.pod.Spec.RestartPolicy == "":
+	switch {
+	case !w.sight.seen, w.report.pod.Spec.RestartPolicy == "":
 		return status.Tentative
 	case !desired.Assigned(w.report.pod):
-	case s.wish.pod == nil, terminating != s.wish.remove:
+	case s.wish.pod == nil, s.terminating() != s.wish.remove:
 		return status.Tentative
 	case w.gone:
 		return status.Removed
@@ -114,7 +114,7 @@ func (w *worker) headline() (reason, message string) {
 		return "RuntimeUnavailable", "waiting for the container runtime: " + s.wish.outage
 	case w.sight.err != nil:
 		return "RuntimeUnavailable", "cannot inspect the pod: " + w.sight.err.Error()
-	case !s.record.Terminating.IsZero():
+	case s.terminating():
 		return status.ReasonTerminating, s.terminationProgress()
 	case s.record.Failure.Reason != "":
 		return s.record.Failure.Reason, s.record.Failure.Message

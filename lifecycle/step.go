@@ -1,6 +1,11 @@
 package lifecycle
 
-import "time"
+import (
+	"strings"
+	"time"
+
+	"berth/runtime"
+)
 
 // stepKind names a thing that a worker can do. The names appear in logs and metrics.
 type stepKind string
@@ -61,3 +66,10 @@ func (k stepKind) stops() bool {
 func (k stepKind) exclusive() bool {
 	return !k.waits() && !k.stops()
 }
+
+func stepFor(kind stepKind, c *runtime.Container) step {
+	return step{kind: kind, container: c.Labels.Name, attempt: c.Labels.Attempt}
+}
+
+// String is for logs and events.
+func (s step) String() string { return strings.TrimSpace(string(s.kind) + " " + s.container) }

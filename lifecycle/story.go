@@ -1,20 +1,18 @@
 package lifecycle
 
 import (
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/timeline"
-	"berth/runtime"
 )
 
 // story brings the timeline up to date, and says what the pod waits for.
 func (w *worker) story(pod *v1.Pod) timeline.Story {
 	v := view{
 		situation: w.state, plan: w.report.plan, pod: pod, probeFailures: w.probeFailures.read(),
-		missing: w.report.missing, blind: w.sight.err, seen: w.seen, gone: w.gone,
+		missing: w.report.missing, blind: w.sight.err, seen: w.sight.seen, gone: w.gone,
 	}
 	if v.wish.outage != "" || v.now.IsZero() || v.blind != nil {
 		// No decision has been made that would have read the clock.
@@ -24,7 +22,7 @@ func (w *worker) story(pod *v1.Pod) timeline.Story {
 		w.chronicle.follow(v)
 	}
 	for probe := range v.probeFailures {
-		if !slices.ContainsFunc(v.observed.Containers, func(c runtime.Container) bool { return stepFor(probe.kind, &c) == probe }) {
+		if v.runOf(probe).ID == "" {
 			w.probeFailures.set(probe, "")
 		}
 	}

@@ -26,22 +26,22 @@ type survey struct {
 func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 	reconnect, failures := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}, 0
 	markConnected := sync.OnceFunc(func() { close(m.connected) })
-	loop := m.Loops.Add("runtime events", callTimeout)
+	loop := m.shared.Loops.Add("runtime events", callTimeout)
 	defer loop.Leave()
 	for {
 		err := m.follow(ctx, loop, func(found survey) {
 			failures = 0
 			markConnected()
-			if m.Status.SetHealth(runtimePart, nil) {
-				m.Log.Info("connected to the container runtime", "runtime", m.Runtime.Name())
+			if m.shared.Status.SetHealth(runtimePart, nil) {
+				m.shared.Log.Info("connected to the container runtime", "runtime", m.shared.Runtime.Name())
 			}
 			report(found)
 		})
 		if ctx.Err() != nil {
 			return
 		}
-		if m.Status.SetHealth(runtimePart, err) {
-			m.Log.Warn("waiting for the container runtime", "error", err)
+		if m.shared.Status.SetHealth(runtimePart, err) {
+			m.shared.Log.Warn("waiting for the container runtime", "error", err)
 		}
 		report(survey{outage: err.Error()})
 		failures++
@@ -54,7 +54,11 @@ func (m *Manager) followRuntime(ctx context.Context, report func(survey)) {
 func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(survey)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ended, err := m.Runtime.Watch(ctx, func(uid types.UID) { m.tell(uid, func(w *worker) { w.changed.Ring() }) })
+	ended, err := m.shared.Runtime.Watch(ctx, func(uid types.UID) {
+		if w := m.crew.of(uid); w != nil {
+			w.changed.Ring()
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -64,7 +68,7 @@ func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(s
 			return err
 		}
 		report(found)
-		for alarm := time.After(m.Resync); ; {
+		for alarm := time.After(m.shared.Resync); ; {
 			select {
 			case <-loop.Pings:
 				continue
@@ -72,7 +76,7 @@ func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(s
 				return err
 			case <-ctx.Done():
 				return ctx.Err()
-			case <-m.doubted:
+			case <-m.shared.doubted:
 			case <-alarm:
 			}
 			break
@@ -83,13 +87,13 @@ func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(s
 func (m *Manager) survey(ctx context.Context) (survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	pods, err := m.Runtime.Pods(ctx)
+	pods, err := m.shared.Runtime.Pods(ctx)
 	if err != nil {
 		return survey{}, err
 	}
-	traces, err := m.Collector.Traces()
+	traces, err := m.shared.Collector.Traces()
 	if err != nil {
-		m.Log.Warn("cannot list what removed pods left behind", "error", err)
+		m.shared.Log.Warn("cannot list what removed pods left behind", "error", err)
 	}
 	return survey{pods: pods, traces: traces}, nil
 }

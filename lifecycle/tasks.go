@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"berth/lifecycle/internal/probe"
@@ -38,10 +37,13 @@ type tasks struct {
 	results chan result
 	// round counts the times that failures were forgiven.
 	round int
+	// tallies carry a probe's history from one of its actions to the next.
+	tallies map[step]probe.Tally
+	endTurn func()
 }
 
 func newTasks() tasks {
-	return tasks{cancels: map[step]context.CancelFunc{}, results: make(chan result, 8)}
+	return tasks{cancels: map[step]context.CancelFunc{}, results: make(chan result, 8), tallies: map[step]probe.Tally{}, endTurn: func() {}}
 }
 
 // launch brings the steps under way in line with the plan. It returns the time of the next retry.
@@ -57,7 +59,7 @@ func (w *worker) launch(ctx context.Context, steps []step) (retry time.Time) {
 	maps.DeleteFunc(w.state.setbacks, func(s step, _ setback) bool {
 		return !slices.Contains(steps, s) && (s.kind != stepCreate || !slices.Contains(steps, step{stepImage, s.container, s.attempt}))
 	})
-	maps.DeleteFunc(w.tallies, func(s step, _ probe.Tally) bool { return !slices.Contains(steps, s) })
+	maps.DeleteFunc(w.tasks.tallies, func(s step, _ probe.Tally) bool { return !slices.Contains(steps, s) })
 	for _, s := range steps {
 		retryAt := w.state.setbacks[s].retryAt
 		switch {
@@ -95,13 +97,13 @@ func (w *worker) begin(ctx context.Context, s step) {
 func (w *worker) complete(r result) {
 	w.tasks.cancels[r.step]()
 	delete(w.tasks.cancels, r.step)
-	w.stale = w.stale || r.step.kind.exclusive() || r.step.kind == stepKill
+	w.sight.stale = w.sight.stale || r.step.kind.exclusive() || r.step.kind == stepKill
 	if r.change != nil {
 		r.change()
 		w.save()
 	}
 	if r.step.kind == stepStart || r.err != nil {
-		w.endTurn()
+		w.tasks.endTurn()
 	}
 	w.announceResult(r)
 	w.chronicle.stepEnded(r, w.state, time.Now())
@@ -113,8 +115,7 @@ func (w *worker) complete(r result) {
 		outcome = "error"
 	case r.err != nil:
 		outcome = "error"
-		what := strings.TrimSpace(string(r.step.kind) + " " + r.step.container)
-		w.state.setbacks[r.step] = w.setBack(w.state.setbacks[r.step], what, r.err, w.retryPolicyFor(r))
+		w.state.setbacks[r.step] = w.setBack(w.state.setbacks[r.step], r.step.String(), r.err, w.retryPolicyFor(r))
 	case r.step.kind == stepKill:
 		w.state.setbacks[r.step] = setback{retryAt: time.Now().Add(killAgain)}
 	default:

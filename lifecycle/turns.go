@@ -41,7 +41,7 @@ func (w *worker) awaitTurn(ctx context.Context) (func(), error) {
 	}
 	ended := time.Now()
 	return func() {
-		w.state.needsTurn, w.endTurn = false, end
+		w.state.needsTurn, w.tasks.endTurn = false, end
 		if key := (step{kind: stepTurn}).span(); ended.Sub(began) > noticeableWait {
 			w.chronicle.Begin(key, began)
 			w.chronicle.End(key, ended, timeline.Done, "many pods were starting")

@@ -40,7 +40,7 @@ func (w *worker) accept(next wish) {
 	}
 	recovered := w.state.wish.outage != "" && next.outage == ""
 	// What has failed may work now, as with a Secret that was missing.
-	if w.stale = w.stale || recovered; recovered || next.config != w.state.wish.config {
+	if w.sight.stale = w.sight.stale || recovered; recovered || next.config != w.state.wish.config {
 		w.forgiveFailures()
 	}
 	if next.pod != nil && next.pod != w.report.pod {

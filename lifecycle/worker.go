@@ -15,16 +15,34 @@ import (
 	"berth/internal/podfs"
 	"berth/internal/podspec"
 	"berth/internal/watchdog"
-	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
 
-// worker owns one pod. Only its goroutine touches what is below the mailboxes; steps run beside it and report back.
+// worker owns one pod. Only its goroutine touches what is below the desk; steps run beside it and report back.
 type worker struct {
 	*shared
 	uid    types.UID
 	folder podfs.Folder
+	desk
 
+	log   *slog.Logger
+	loop  *watchdog.Loop
+	state situation
+	sight sight
+	tasks tasks
+	// stored is the record as the disk has it, and told the news as the Manager has it.
+	stored record
+	told   news
+	// projected is what the projected volumes were last brought up to.
+	projected   projection
+	portsOpened bool
+	gone        bool
+	report      report
+	chronicle   chronicle
+}
+
+// desk is the part of a worker that other goroutines use.
+type desk struct {
 	wishes mailbox.Box[wish]
 	// lastSent belongs to the Manager.
 	lastSent wish
@@ -33,7 +51,7 @@ type worker struct {
 	retry     mailbox.Bell
 	restart   mailbox.Bell
 	evictions mailbox.Box[string]
-	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails.
+	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails. Both ring posted.
 	pulls         *board[string]
 	probeFailures *board[step]
 	posted        mailbox.Bell
@@ -41,25 +59,6 @@ type worker struct {
 	freed atomic.Bool
 	// config is the wish's, for probes, which outlast it.
 	config atomic.Pointer[desired.Config]
-
-	log   *slog.Logger
-	loop  *watchdog.Loop
-	state situation
-	// stored is the record as the disk has it, and told the news as the Manager has it.
-	stored  record
-	told    news
-	tasks   tasks
-	tallies map[step]probe.Tally
-	endTurn func()
-	// projected is what the projected volumes were last brought up to.
-	projected   projection
-	portsOpened bool
-	// sight is how the last observation went. Only a stop goes on from one that is stale.
-	sight       setback
-	seen, stale bool
-	gone        bool
-	report      report
-	chronicle   chronicle
 }
 
 type projection struct {
@@ -68,17 +67,20 @@ type projection struct {
 }
 
 func newWorker(node *shared, uid types.UID, first wish) *worker {
+	now, posted := time.Now(), mailbox.NewBell()
 	w := &worker{
 		shared: node, uid: uid, folder: node.Layout.Of(uid), log: node.Log.With("uid", uid),
-		wishes: mailbox.New[wish](), lastSent: first, changed: mailbox.NewBell(), retry: mailbox.NewBell(), restart: mailbox.NewBell(),
-		evictions: mailbox.New[string](), posted: mailbox.NewBell(),
+		desk: desk{
+			wishes: mailbox.New[wish](), lastSent: first, evictions: mailbox.New[string](),
+			changed: mailbox.NewBell(), retry: mailbox.NewBell(), restart: mailbox.NewBell(),
+			pulls: newBoard[string](posted), probeFailures: newBoard[step](posted), posted: posted,
+		},
 		state: situation{
 			images: map[string]runtime.Image{}, setbacks: map[step]setback{},
-			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: time.Now(), needsTurn: true,
+			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: now, needsTurn: true,
 		},
-		tasks: newTasks(), tallies: map[step]probe.Tally{}, endTurn: func() {}, stale: true, report: report{messages: map[string]string{}},
+		sight: sight{stale: true}, tasks: newTasks(), report: report{messages: map[string]string{}}, chronicle: newChronicle(now),
 	}
-	w.pulls, w.probeFailures, w.chronicle = newBoard[string](w.posted), newBoard[step](w.posted), newChronicle(w.state.podStarted)
 	w.accept(first)
 	return w
 }
@@ -122,8 +124,8 @@ func (w *worker) advance(ctx context.Context) (wake time.Time) {
 	if w.state.wish.outage != "" {
 		return time.Time{}
 	}
-	blind := w.stale && !w.observe(ctx)
-	if blind && !w.seen {
+	blind := w.sight.stale && !w.observe(ctx)
+	if blind && !w.sight.seen {
 		return w.sight.retryAt
 	}
 	w.assess()
@@ -183,7 +185,7 @@ func (w *worker) await(ctx context.Context, wake time.Time) {
 		case result := <-w.tasks.results:
 			w.complete(result)
 		case <-w.changed:
-			w.stale = true
+			w.sight.stale = true
 		case <-w.retry:
 			w.forgiveFailures()
 		case <-w.restart:
