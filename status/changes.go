@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/desired"
 	"berth/internal/mailbox"
 )
 
@@ -54,8 +55,8 @@ func roughState(pod *v1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return "terminating"
 	}
-	if phase := pod.Status.Phase; phase == v1.PodSucceeded || phase == v1.PodFailed {
-		return strings.ToLower(string(phase))
+	if desired.Terminal(pod.Status.Phase) {
+		return strings.ToLower(string(pod.Status.Phase))
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == v1.PodReady && condition.Status == v1.ConditionTrue {

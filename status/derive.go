@@ -1,4 +1,4 @@
-// Package status derives the status of pods, keeps it, and serves it on the local endpoint.
+// Package status derives the status of pods and of the node, keeps it, serves it locally, and publishes it to the API server.
 package status
 
 import (

@@ -43,7 +43,7 @@ type PublisherOptions struct {
 // Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,
 // mirror pods, final deletions and Events. It compares states, so nothing is lost while the API server is away.
 type Publisher struct {
-	PublisherOptions
+	options  PublisherOptions
 	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	remote   remotePods
 	delays   delays
@@ -60,7 +60,7 @@ type Publisher struct {
 // NewPublisher must be called before the Store is used.
 func NewPublisher(options PublisherOptions) *Publisher {
 	p := &Publisher{
-		PublisherOptions: options, nodeNews: mailbox.NewBell(), events: newRecorder(options.Client, options.Node.Name, options.Log),
+		options: options, nodeNews: mailbox.NewBell(), events: newRecorder(options.Client, options.Node.Name, options.Log),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
 	}
 	options.Store.listeners = append(options.Store.listeners, p)
@@ -91,7 +91,7 @@ func (p *Publisher) syncNext(ctx context.Context) (more bool) {
 	if err := p.sync(ctx, name); err == nil {
 		p.queue.Forget(name)
 	} else if p.queue.AddRateLimited(name); p.queue.NumRequeues(name) == quietFailures+1 && !apiclient.Unreachable(err) {
-		p.Log.Warn("cannot report a pod to the API server, and will keep trying", "pod", name.String(), "error", err)
+		p.options.Log.Warn("cannot report a pod to the API server, and will keep trying", "pod", name.String(), "error", err)
 	}
 	return true
 }

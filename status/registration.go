@@ -30,7 +30,7 @@ const startPatience = 5 * time.Second
 // keepNode registers the node, reports its changes and renews its Lease.
 func (p *Publisher) keepNode(ctx context.Context) {
 	p.awaitReadiness(ctx)
-	loop := p.Loops.Add("node status", heartbeatPatience)
+	loop := p.options.Loops.Add("node status", heartbeatPatience)
 	defer loop.Leave()
 	var lease *coordinationv1.Lease
 	for failures := 0; ctx.Err() == nil; {
@@ -40,11 +40,11 @@ func (p *Publisher) keepNode(ctx context.Context) {
 			lease, leaseErr = p.renewLease(ctx, node, lease)
 			err = errors.Join(err, leaseErr)
 		}
-		wait := p.RenewEvery
+		wait := p.options.RenewEvery
 		if failures++; err == nil {
 			failures = 0
-		} else if wait = min(2*apiclient.Retry(failures), p.RenewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
-			p.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
+		} else if wait = min(2*apiclient.Retry(failures), p.options.RenewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
+			p.options.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
 		}
 		if loop.Wait(ctx, p.nodeNews, wait) != nil {
 			return
@@ -56,7 +56,7 @@ func (p *Publisher) keepNode(ctx context.Context) {
 const heartbeatPatience = 5 * time.Minute
 
 func (p *Publisher) awaitReadiness(ctx context.Context) {
-	for patience := time.After(startPatience); p.Store.readyCondition().Status != v1.ConditionTrue; {
+	for patience := time.After(startPatience); p.options.Store.readyCondition().Status != v1.ConditionTrue; {
 		select {
 		case <-p.nodeNews:
 		case <-patience:
@@ -69,18 +69,18 @@ func (p *Publisher) awaitReadiness(ctx context.Context) {
 
 // syncNode returns the stored node if there is one, even with an error.
 func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
-	nodes, ours := p.Client.Nodes(), p.Store.describeNode(p.Node, p.NodeIP())
+	nodes, ours := p.options.Client.Nodes(), p.options.Store.describeNode(p.options.Node, p.options.NodeIP())
 	stored, err := nodes.Get(ctx, ours.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	ours.Status.NodeInfo.ContainerRuntimeVersion = p.RuntimeVersion(ctx)
+	ours.Status.NodeInfo.ContainerRuntimeVersion = p.options.RuntimeVersion(ctx)
 	if err != nil {
 		ours.Status = mergeNodeStatus(v1.NodeStatus{}, ours.Status, time.Now())
 		if stored, err = nodes.Create(ctx, &ours); err != nil {
 			return nil, err
 		}
-		p.Log.Info("registered the node")
+		p.options.Log.Info("registered the node")
 		p.events.addForNode(v1.EventTypeNormal, "Registered", "the node has registered")
 	}
 	p.noteRegistration(stored)
@@ -168,7 +168,7 @@ func overlay(below, above v1.ResourceList) v1.ResourceList {
 
 // renewLease returns the lease to renew next time, or nil if that must be read again.
 func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordinationv1.Lease) (_ *coordinationv1.Lease, err error) {
-	leases := p.Client.NodeLeases()
+	leases := p.options.Client.NodeLeases()
 	write := leases.Update
 	if lease == nil {
 		if lease, err = leases.Get(ctx, node.Name); apierrors.IsNotFound(err) {
@@ -177,7 +177,7 @@ func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordi
 			return nil, err
 		}
 	}
-	seconds := int32(math.Ceil(renewalsPerLease * p.RenewEvery.Seconds()))
+	seconds := int32(math.Ceil(renewalsPerLease * p.options.RenewEvery.Seconds()))
 	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
 	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &node.Name, &seconds, new(metav1.NowMicro())
 	return write(ctx, lease)

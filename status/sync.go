@@ -25,7 +25,7 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	if static, isMirror := mirrored(remote.pod); isMirror {
 		return p.syncMirror(ctx, remote, static)
 	}
-	local := p.Store.entry(remote.pod.UID)
+	local := p.options.Store.entry(remote.pod.UID)
 	// A restored store can take a deletion back. The pod then starts again, and must not be reported as finished.
 	if local.stage == Tentative || local.pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
 		return nil
@@ -52,7 +52,7 @@ func (p *Publisher) writeStatus(ctx context.Context, remote remotePod, status v1
 		p.queue.AddAfter(name, left)
 		return nil
 	}
-	pods := p.Client.Pods(remote.pod.Namespace)
+	pods := p.options.Client.Pods(remote.pod.Namespace)
 	written, err := pods.UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
 	switch {
 	case err == nil:
@@ -83,7 +83,7 @@ func (p *Publisher) deleteNow(ctx context.Context, pod *v1.Pod) error {
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil
 	}
-	err := p.Client.Pods(pod.Namespace).DeleteNow(ctx, pod)
+	err := p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -107,13 +107,13 @@ func (p *Publisher) createMirror(ctx context.Context, name types.NamespacedName)
 	if static == nil || nodeUID == "" {
 		return nil
 	}
-	_, err := p.Client.Pods(name.Namespace).Create(ctx, mirrorOf(static, nodeUID))
+	_, err := p.options.Client.Pods(name.Namespace).Create(ctx, mirrorOf(static, nodeUID))
 	return err
 }
 
 func (p *Publisher) syncMirror(ctx context.Context, remote remotePod, uid types.UID) error {
 	static, wanted := p.staticNamed(nameOf(remote.pod))
-	local := p.Store.entry(uid)
+	local := p.options.Store.entry(uid)
 	switch {
 	case wanted == nil:
 		return nil

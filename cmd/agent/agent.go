@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	containerdlog "github.com/containerd/log"
 	v1 "k8s.io/api/core/v1"
 
 	"berth/cmd/agent/internal/settings"
@@ -92,8 +91,6 @@ func withAgent(s settings.Settings, use func(*agent) error) (err error) {
 
 func newAgent(s settings.Settings) (a *agent, err error) {
 	a = &agent{Settings: s, log: s.Logger(), status: &status.Store{}, metrics: metrics.New(), loops: &watchdog.Loops{}, findIP: node.AddressSource(s.NodeIP)}
-	// containerd's client has a logger of its own, and repeats there the errors that it returns.
-	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
 	a.node.Name, a.node.Labels, a.node.Spec.Taints, a.node.Status.NodeInfo = s.NodeName, node.Labels(s.NodeName, s.NodeLabels), s.Taints, node.Info()
 	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.Eviction.Thresholds.Resources(s.Root, s.MaxPods); err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	containerdlog "github.com/containerd/log"
 	"golang.org/x/sys/unix"
 
 	"berth/cmd/agent/internal/doctor"
@@ -23,7 +22,6 @@ import (
 const doctorHelp = "It takes the agent's flags and configuration, and changes nothing."
 
 func examine(ctx context.Context, s settings.Settings) error {
-	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
 	results := doctor.Machine{
 		Settings: s, LockFile: rootLock(s.Root),
 		Network:     network.New(network.Options{ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR}),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"berth/cmd/agent/internal/control"
 	"berth/cmd/agent/internal/service"
 	"berth/cmd/agent/internal/settings"
 	"berth/internal/cgroup"
@@ -143,7 +144,7 @@ func (a *agent) removeCgroup(ctx context.Context) error {
 func (a *agent) removeFiles() error {
 	var errs []error
 	for _, file := range []string{
-		runtimeChoiceFile(a.Root).Path, a.pulledImagesPath(), a.importedImagesPath(), filepath.Join(a.Root, "agent.sock"), nameLock(a.NodeName), rootLock(a.Root),
+		runtimeChoiceFile(a.Root).Path, a.pulledImagesPath(), a.importedImagesPath(), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
 	} {
 		errs = append(errs, statefile.File[struct{}]{Path: file}.Remove())
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	containerdlog "github.com/containerd/log"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/cmd/agent/internal/settings"
@@ -117,6 +118,8 @@ func (a *autoRuntime) probe(ctx context.Context, c candidate) (found backend, ha
 	if c.Runtime == settings.RuntimeDocker {
 		found, err = docker.New(docker.Options{Socket: c.Socket, Owner: a.owner})
 	} else {
+		// containerd's client has a logger of its own, and repeats there the errors that it returns.
+		containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
 		found, err = containerd.New(containerd.Options{
 			Socket: c.Socket, Owner: a.owner, SandboxDir: sandboxDir, CgroupRoot: a.settings.CgroupRoot,
 			SystemdCgroups: a.settings.CgroupDriver == "systemd" || a.settings.CgroupDriver == "auto" && node.UsesSystemd(),

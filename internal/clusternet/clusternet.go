@@ -21,27 +21,6 @@ import (
 	"berth/internal/watchdog"
 )
 
-// Mode says whether the agent runs the cluster's network.
-type Mode string
-
-// Auto is On with Berth's control plane, and Off with Kubernetes.
-const (
-	Auto Mode = "auto"
-	On   Mode = "on"
-	Off  Mode = "off"
-)
-
-// Settings come from the flags.
-type Settings struct {
-	Mode         Mode
-	AlwaysTunnel bool
-	// NameServers, if there are any, take the place of the agent's own.
-	NameServers  []netip.Addr
-	Domain       string
-	DrainPort    uint16
-	DrainTimeout time.Duration
-}
-
 // Options are a Member's settings and collaborators.
 type Options struct {
 	Settings
@@ -129,8 +108,6 @@ func (m *Member) advance(change func(*progress)) {
 	}
 }
 
-func (m *Member) serves(f facts) bool { return m.Mode == On || m.Mode == Auto && f.Berth }
-
 // Awaited says what an assigned pod must wait for before it can start, or "".
 func (m *Member) Awaited() string {
 	p, _ := m.now()
@@ -138,7 +115,7 @@ func (m *Member) Awaited() string {
 }
 
 func (m *Member) awaited(p progress) (missing string) {
-	switch serves := m.serves(p.facts); {
+	switch serves := m.Serves(p.Berth); {
 	case !p.Known || !p.services || serves && (!p.slices || !p.nodes):
 		missing = "waiting for the cluster's Services from the API server"
 	case serves && !p.self.Range.IsValid() && m.Network.BuiltIn():
@@ -156,7 +133,7 @@ func (m *Member) awaited(p progress) (missing string) {
 func (m *Member) Surroundings() podenv.Cluster {
 	p, _ := m.now()
 	cluster := podenv.Cluster{NameServers: m.NameServers, Services: m.directory.Services}
-	if server := m.nameServer(p.facts); server.IsValid() {
+	if server := m.NameServer(p.Berth); server.IsValid() {
 		cluster.NameServers = []netip.Addr{server.Addr()}
 	}
 	if len(cluster.NameServers) > 0 {
@@ -164,16 +141,6 @@ func (m *Member) Surroundings() podenv.Cluster {
 	}
 	return cluster
 }
-
-// nameServer is the same on every node. Its port is not 53, which another program on the node may hold on all addresses.
-func (m *Member) nameServer(f facts) netip.AddrPort {
-	if !m.serves(f) || len(m.NameServers) > 0 {
-		return netip.AddrPort{}
-	}
-	return netip.AddrPortFrom(anchorAddress(), 10253)
-}
-
-func anchorAddress() netip.Addr { return netip.AddrFrom4([4]byte{169, 254, 53, 53}) }
 
 // Run works until ctx ends, and leaves the routes and the rules in force.
 func (m *Member) Run(ctx context.Context) {
@@ -194,7 +161,7 @@ func (m *Member) Run(ctx context.Context) {
 		term, end := context.WithCancel(ctx)
 		var work sync.WaitGroup
 		switch {
-		case m.serves(p.facts) && p.Known:
+		case m.Serves(p.Berth) && p.Known:
 			served = true
 			work.Go(func() { m.serve(term, p.facts) })
 		case served || m.Mode == Off && proxy.Present():
@@ -205,7 +172,7 @@ func (m *Member) Run(ctx context.Context) {
 			m.Health(nil)
 		}
 		if p.Known && (p.Berth || m.Mode == On) {
-			work.Go(func() { m.answerDrains(term, m.serves(p.facts)) })
+			work.Go(func() { m.answerDrains(term, m.Serves(p.Berth)) })
 		}
 		select {
 		case <-ctx.Done():

@@ -79,7 +79,7 @@ func (t *table) sync(p progress) (err error) {
 	if t.current == nil && !live && proxy.Present() {
 		return nil
 	}
-	node, addresses := proxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.nameServer(t.facts)}, t.nodeAddresses.Load()
+	node, addresses := proxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.NameServer(t.facts.Berth)}, t.nodeAddresses.Load()
 	anew := t.current == nil || node != t.node
 	// A load balancer's address is served in another way if it is a node's.
 	entries, revision := t.directory.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))

@@ -73,7 +73,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 			return proxy.WatchLosses(ctx, t.recheck.Ring, func(loss proxy.Loss) { bells[loss].Ring() })
 		})
 	})
-	if address := m.nameServer(known); address.IsValid() {
+	if address := m.NameServer(known.Berth); address.IsValid() {
 		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return t.serveNames(ctx, address) })
 	}
 }
@@ -131,7 +131,7 @@ func (m *Member) place(known facts, peers []directory.Peer) (changed bool) {
 		self = directory.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
 	}
 	m.Network.KeepAddresses(m.directory.AddressOf)
-	m.Network.SetCluster(network.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.nameServer(known)})
+	m.Network.SetCluster(network.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.NameServer(known.Berth)})
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 	return self != before.self || pods != before.pods
 }

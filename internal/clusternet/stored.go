@@ -32,7 +32,7 @@ func (m *Member) restore() {
 	if !found || last.Node != m.Node {
 		return
 	}
-	whole := last.Whole && m.serves(last.Facts)
+	whole := last.Whole && m.Serves(last.Facts.Berth)
 	if !whole {
 		last.Directory.Slices, last.Directory.Peers = nil, nil
 	}
@@ -50,7 +50,7 @@ func (m *Member) keepStored(ctx context.Context) {
 		directoryMoved := m.directory.Moved()
 		p, progressMoved := m.now()
 		retry := false
-		if whole := p.slices && p.nodes; p.Known && p.liveServices && (whole || !m.serves(p.facts)) {
+		if whole := p.slices && p.nodes; p.Known && p.liveServices && (whole || !m.Serves(p.Berth)) {
 			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Directory: m.directory.Snapshot()}
 			if !reflect.DeepEqual(draft, saved) {
 				err := stateFile(m.StatePath).SaveDurably(draft)

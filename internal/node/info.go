@@ -2,7 +2,6 @@ package node
 
 import (
 	"maps"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -22,15 +21,11 @@ func Labels(name string, extra map[string]string) map[string]string {
 
 // Info describes the machine, but for its container runtime. What cannot be read stays empty.
 func Info() v1.NodeSystemInfo {
-	read := func(path string) string {
-		content, _ := os.ReadFile(path)
-		return strings.TrimSpace(string(content))
-	}
 	info := v1.NodeSystemInfo{
-		MachineID: read("/etc/machine-id"), SystemUUID: read("/sys/class/dmi/id/product_uuid"), BootID: read("/proc/sys/kernel/random/boot_id"),
-		KernelVersion: read("/proc/sys/kernel/osrelease"), OperatingSystem: runtime.GOOS, Architecture: runtime.GOARCH, KubeletVersion: apiVersion(),
+		MachineID: readText("/etc/machine-id"), SystemUUID: readText("/sys/class/dmi/id/product_uuid"), BootID: readText("/proc/sys/kernel/random/boot_id"),
+		KernelVersion: readText("/proc/sys/kernel/osrelease"), OperatingSystem: runtime.GOOS, Architecture: runtime.GOARCH, KubeletVersion: apiVersion(),
 	}
-	for line := range strings.Lines(read("/etc/os-release")) {
+	for line := range strings.Lines(readText("/etc/os-release")) {
 		if name, found := strings.CutPrefix(line, "PRETTY_NAME="); found {
 			info.OSImage = strings.Trim(name, "\"'\r\n")
 		}

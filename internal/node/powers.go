@@ -28,13 +28,13 @@ func FindPowers() Powers {
 		}
 	}
 	if !slices.Contains(powers.Capabilities, "CAP_SYS_RESOURCE") {
-		own, _ := strconv.Atoi(readWord("/proc/self/oom_score_adj"))
+		own, _ := strconv.Atoi(readText("/proc/self/oom_score_adj"))
 		powers.MinOOMScoreAdjust = max(own, 0)
 	}
 	// The runtimes use AppArmor only where they can also load a profile.
 	_, noParser := os.Stat("/sbin/apparmor_parser")
 	_, noInterface := os.Stat("/sys/kernel/security/apparmor")
-	powers.AppArmor = readWord("/sys/module/apparmor/parameters/enabled") == "Y" && noParser == nil && noInterface == nil
+	powers.AppArmor = readText("/sys/module/apparmor/parameters/enabled") == "Y" && noParser == nil && noInterface == nil
 	return powers
 }
 
@@ -63,8 +63,8 @@ func UsesSystemd() bool {
 	return err == nil
 }
 
-// readWord gives "" for a file that cannot be read.
-func readWord(path string) string {
+// readText gives "" for a file that cannot be read.
+func readText(path string) string {
 	content, _ := os.ReadFile(path)
 	return strings.TrimSpace(string(content))
 }

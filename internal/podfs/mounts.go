@@ -16,7 +16,7 @@ import (
 	"berth/internal/podenv"
 )
 
-// Mount is runtime.Mount.
+// Mount converts to runtime.Mount, which this package may not import.
 type Mount struct {
 	Source, Target string
 	ReadOnly       bool

@@ -61,7 +61,7 @@ type Runtime struct {
 	mu sync.Mutex
 	// images caches what never changes about an image, by the digest that its name points to.
 	images map[string]*imageDetails
-	// outOfMemory holds the containers that the kernel has killed in, until their exit is stored.
+	// outOfMemory holds the containers that the kernel has killed in, until they are removed.
 	outOfMemory sets.Set[string]
 }
 

@@ -3,16 +3,15 @@ package docker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"berth/internal/backoff"
+	"berth/internal/cgroup"
 	"berth/runtime"
 )
 
@@ -76,7 +75,7 @@ func (r *Runtime) killExec(ctx context.Context, id, execID string) {
 		return
 	}
 	defer func() { _ = process.Release() }()
-	if groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", command.Pid)); err == nil && strings.Contains(string(groups), id) {
+	if cgroup.Names(command.Pid, id) {
 		_ = process.Kill()
 	}
 }

@@ -191,16 +191,14 @@ func appArmorProfile(pod *v1.Pod, container *v1.Container) *v1.AppArmorProfile {
 	if container.SecurityContext != nil && container.SecurityContext.AppArmorProfile != nil {
 		return container.SecurityContext.AppArmorProfile
 	}
-	switch value := pod.Annotations["container.apparmor.security.beta.kubernetes.io/"+container.Name]; value {
-	case "":
-		return pod.Spec.SecurityContext.AppArmorProfile
-	case "unconfined":
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeUnconfined}
-	case "runtime/default":
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeRuntimeDefault}
-	default:
-		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: new(cmp.Or(strings.TrimPrefix(value, "localhost/"), value))}
+	if profile := podspec.AnnotatedAppArmor(pod.Annotations, container.Name); profile != nil {
+		return profile
 	}
+	// A node does not validate the annotation, and a misspelt one must not leave the container less confined.
+	if value := pod.Annotations[v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name]; value != "" {
+		return &v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: &value}
+	}
+	return pod.Spec.SecurityContext.AppArmorProfile
 }
 
 func (n Node) seccomp(profile *v1.SeccompProfile) (runtime.Profile, error) {

@@ -15,6 +15,9 @@ import (
 
 const socketName = "agent.sock"
 
+// SocketPath is where the agent of a root folder listens.
+func SocketPath(root string) string { return filepath.Join(root, socketName) }
+
 // atSocket gives use a short path to the socket, as the kernel allows only 108 bytes.
 func atSocket[T any](root string, use func(path string) (T, error)) (result T, err error) {
 	dir, err := os.Open(root)
@@ -27,7 +30,7 @@ func atSocket[T any](root string, use func(path string) (T, error)) (result T, e
 
 // Listen replaces the socket in the root folder. The caller must hold that folder's lock.
 func Listen(root string) (net.Listener, error) {
-	path := filepath.Join(root, socketName)
+	path := SocketPath(root)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
