@@ -16,25 +16,33 @@ func redact(pod *v1.Pod) v1.Pod {
 		clean.Annotations[v1.LastAppliedConfigAnnotation] = redacted
 	}
 	for container := range podspec.Containers(&clean.Spec) {
-		for i := range container.Env {
-			if container.Env[i].Value != "" {
-				container.Env[i].Value = redacted
-			}
+		redactContainer(container)
+	}
+	// Berth does not start these, but a pod of Kubernetes has them after kubectl debug.
+	for i := range clean.Spec.EphemeralContainers {
+		redactContainer((*v1.Container)(&clean.Spec.EphemeralContainers[i].EphemeralContainerCommon))
+	}
+	return *clean
+}
+
+func redactContainer(container *v1.Container) {
+	for i := range container.Env {
+		if container.Env[i].Value != "" {
+			container.Env[i].Value = redacted
 		}
-		for _, probe := range []*v1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
-			if probe != nil {
-				redactHeaders(probe.HTTPGet)
-			}
+	}
+	for _, probe := range []*v1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
+		if probe != nil {
+			redactHeaders(probe.HTTPGet)
 		}
-		if container.Lifecycle != nil {
-			for _, hook := range []*v1.LifecycleHandler{container.Lifecycle.PostStart, container.Lifecycle.PreStop} {
-				if hook != nil {
-					redactHeaders(hook.HTTPGet)
-				}
+	}
+	if container.Lifecycle != nil {
+		for _, hook := range []*v1.LifecycleHandler{container.Lifecycle.PostStart, container.Lifecycle.PreStop} {
+			if hook != nil {
+				redactHeaders(hook.HTTPGet)
 			}
 		}
 	}
-	return *clean
 }
 
 func redactHeaders(action *v1.HTTPGetAction) {

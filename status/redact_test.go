@@ -1,0 +1,27 @@
+package status
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func TestTheListOfPodsRedactsEveryKindOfContainer(t *testing.T) {
+	env := []v1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
+	store := &Store{}
+	store.SetPod(&v1.Pod{Spec: v1.PodSpec{
+		InitContainers: []v1.Container{{Env: env}}, Containers: []v1.Container{{Env: env}},
+		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Env: env}}},
+	}}, Observed)
+	answer := httptest.NewRecorder()
+	Endpoint{Store: store}.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/pods", nil))
+	if body := answer.Body.String(); strings.Contains(body, "hunter2") || strings.Count(body, redacted) != 3 {
+		t.Errorf("want three redacted values, got %s", body)
+	}
+	if env[0].Value != "hunter2" {
+		t.Error("the stored pod was changed")
+	}
+}
