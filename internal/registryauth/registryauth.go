@@ -16,6 +16,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
@@ -136,10 +137,24 @@ func matches(scope string, image reference.Named) bool {
 	return (sameHost || pattern == reference.Domain(image)) && (prefix == "" || strings.HasPrefix(reference.Path(image)+"/", prefix+"/"))
 }
 
+const (
+	// helperTimeout ends a helper that waits for a passphrase, which nobody will type.
+	helperTimeout = time.Minute
+	// helperLinger bounds the wait for a process that the helper has started, and that holds its output open.
+	helperLinger = 500 * time.Millisecond
+)
+
 func askHelper(ctx context.Context, helper, registry string) (Login, error) {
+	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
+	defer cancel()
 	command := exec.CommandContext(ctx, "docker-credential-"+helper, "get")
-	command.Stdin = strings.NewReader(registry)
+	command.Stdin, command.WaitDelay = strings.NewReader(registry), helperLinger
 	output, err := command.Output()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	} else if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
 	var answer struct{ Username, Secret string }
 	if err != nil || json.Unmarshal(output, &answer) != nil {
 		return Login{}, fmt.Errorf("docker-credential-%s gave no login for %s: %w", helper, registry, cmp.Or(err, errors.New("its answer is not JSON")))

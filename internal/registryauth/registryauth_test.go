@@ -1,10 +1,14 @@
 package registryauth
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/distribution/reference"
 )
@@ -64,5 +68,35 @@ func TestCredentialHelpersServeTheNodeAndNoSecret(t *testing.T) {
 		if keyring, err := FromSecret(map[string][]byte{".dockerconfigjson": []byte(config)}); err != nil || keyring.CredsStore != "" || keyring.CredHelpers != nil {
 			t.Errorf("%s as a Secret: got %+v, %v", config, keyring, err)
 		}
+	}
+}
+
+func TestAHelpersChildHoldsUpNoPull(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	// The children live until the test closes this pipe.
+	leash := filepath.Join(dir, "leash")
+	if err := syscall.Mkfifo(leash, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	held, err := os.OpenFile(leash, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = held.Close() })
+	for helper, last := range map[string]string{"answers": `echo '{"Username": "user", "Secret": "word"}'`, "hangs": "wait"} {
+		script := "#!/bin/sh\nexec 3<'" + leash + "'\nread -r never <&3 &\n" + last + "\n"
+		if err := os.WriteFile(filepath.Join(dir, "docker-credential-"+helper), []byte(script), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	if login, err := askHelper(t.Context(), "answers", "quay.example"); err != nil || login != (Login{Username: "user", Password: "word"}) {
+		t.Errorf("a helper that answers: got %v, %v", login, err)
+	}
+	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := askHelper(brief, "hangs", "quay.example"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a helper that hangs: got %v, want the end of its time", err)
 	}
 }
