@@ -14,7 +14,7 @@ const (
 	imageSettling = 500 * time.Millisecond
 	// imageRelist finds what others have pulled or removed.
 	imageRelist      = 10 * time.Minute
-	imageListTimeout = time.Minute
+	imageCallTimeout = time.Minute
 )
 
 func (a *autoRuntime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
@@ -46,7 +46,7 @@ func (a *autoRuntime) followImages(ctx context.Context, connected <-chan struct{
 		return
 	}
 	for failures := 0; backoff.Wait(ctx, imageSettling) == nil; {
-		listing, cancel := context.WithTimeout(ctx, imageListTimeout)
+		listing, cancel := context.WithTimeout(ctx, imageCallTimeout)
 		images, err := a.ListImages(listing)
 		cancel()
 		wait := imageRelist

@@ -95,6 +95,8 @@ func (a *agent) importArchives(ctx context.Context) {
 		Path: a.ArchiveDir, StatePath: a.importedImagesPath(), Rescan: a.Resync, Log: a.log,
 		Ledger: a.ledger, Import: a.backend.Import, Imported: a.manager.Retry, Scanned: sync.OnceFunc(func() { close(a.archivesRead) }),
 		Absent: func(ctx context.Context, reference string) bool {
+			ctx, cancel := context.WithTimeout(ctx, imageCallTimeout)
+			defer cancel()
 			_, err := a.backend.Image(ctx, reference)
 			return errors.Is(err, runtime.ErrNotFound)
 		},
