@@ -47,6 +47,7 @@ func newLoops(state *cluster.State, settings Settings, equip func(name string) (
 	add("pod-garbage-collector", podgc.ForFinished(state, settings.FinishedPods))
 	add("pod-garbage-collector", podgc.ForMissingNodes(state, settings.Nodes.GracePeriod))
 	add("pod-garbage-collector", podgc.ForUnplaced(state))
+	add("pod-garbage-collector", podgc.ForInterrupted(state))
 	loops = append(loops, scheduler.New(equip("default-scheduler")))
 	add("daemonset-controller", daemonsets.New(state, randomSuffix))
 	add("job-controller", jobs.New(state, randomSuffix))

@@ -1,4 +1,5 @@
-// Package podgc removes the pods that no agent will: finished ones beyond a number, and those of nodes that do not exist.
+// Package podgc removes the pods that no agent will: finished ones beyond a number, those of nodes that do not exist,
+// and those whose delete was cut short.
 package podgc
 
 import (

@@ -92,3 +92,20 @@ func TestAPodThatIsDeletedBeforeItHasANodeFails(t *testing.T) {
 		expect(t, ForUnplaced(state).Plan(cluster.KeyOf(pod), time.Time{}, nil), want)
 	}
 }
+
+func TestADeleteThatWasCutShortIsFinished(t *testing.T) {
+	cutShort, stopping := finalizing(pod("p", "", v1.PodPending, 0)), finalizing(pod("p", "a", v1.PodRunning, 0))
+	cutShort.Finalizers, stopping.Finalizers, stopping.DeletionGracePeriodSeconds = nil, nil, new(int64(30))
+	for pod, want := range map[*v1.Pod][2]string{
+		cutShort: {"wake at 102", "force p"}, stopping: {}, finalizing(pod("p", "", v1.PodFailed, 0)): {}, pod("p", "", v1.PodPending, 0): {},
+	} {
+		state, wasDue := cluster.NewState(), false
+		controller := ForInterrupted(state)
+		controller.Watch(func(cluster.Key) { wasDue = true })
+		if state.Pods.Put(pod); wasDue != (pod == cutShort) {
+			t.Errorf("due is %t for %+v", wasDue, pod.ObjectMeta)
+		}
+		expect(t, controller.Plan(cluster.KeyOf(pod), time.Unix(100, 0), nil), want[0])
+		expect(t, controller.Plan(cluster.KeyOf(pod), time.Unix(102, 0), nil), want[1])
+	}
+}
