@@ -40,9 +40,3 @@ func (r Resource) WaitsFor(owner, dependent metav1.Object) bool {
 		return names && key == KeyOf(owner) && (Orphaning(owner) || InForeground(owner) && blocks)
 	})
 }
-
-// Closing reports whether a namespace is being deleted, and so refuses every create.
-func (s *State) Closing(namespace string) bool {
-	stored := s.Namespaces.Get(Key{Name: namespace})
-	return stored != nil && stored.DeletionTimestamp != nil
-}

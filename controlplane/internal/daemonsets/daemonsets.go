@@ -32,6 +32,7 @@ func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selecto
 
 func (c controller) Watch(due func(cluster.Key)) {
 	workload.WatchClaims(c.state.DaemonSets, c.state.Pods, selectorOf, due)
+	cluster.WatchClosed(c.state, c.state.DaemonSets, due)
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if old == nil || now == nil || !maps.Equal(old.Labels, now.Labels) || !equality.Semantic.DeepEqual(old.Spec.Taints, now.Spec.Taints) {
 			for _, set := range c.state.DaemonSets.All() {

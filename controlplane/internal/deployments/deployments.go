@@ -30,6 +30,7 @@ func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector
 
 func (c controller) Watch(due func(cluster.Key)) {
 	workload.WatchClaims(c.state.Deployments, c.state.ReplicaSets, selectorOf, due)
+	cluster.WatchClosed(c.state, c.state.Deployments, due)
 	c.watchHostPorts(due)
 	c.watchConfig(due)
 }

@@ -29,6 +29,7 @@ func ForEndpoints(state *cluster.State) reconcile.Controller { return legacyCont
 
 func (c legacyController) Watch(due func(cluster.Key)) {
 	watchBackends(c.state, due)
+	cluster.WatchClosed(c.state, c.state.Services, due)
 	c.state.Endpoints.Subscribe(func(old, now *v1.Endpoints) { due(cluster.KeyOf(cluster.Either(old, now))) })
 }
 

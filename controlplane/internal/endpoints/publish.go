@@ -23,6 +23,7 @@ type publisher struct {
 }
 
 func (p publisher) watchSlices(due func(cluster.Key)) {
+	cluster.WatchClosed(p.state, p.state.Services, due)
 	p.state.EndpointSlices.Subscribe(func(old, now *discoveryv1.EndpointSlice) {
 		for _, slice := range []*discoveryv1.EndpointSlice{old, now} {
 			if slice != nil && slice.Labels[discoveryv1.LabelManagedBy] == p.manager {

@@ -35,6 +35,7 @@ func managedHere(job *batchv1.Job) bool {
 
 func (c controller) Watch(due func(cluster.Key)) {
 	workload.WatchClaims(c.state.Jobs, c.state.Pods, selectorOf, due)
+	cluster.WatchClosed(c.state, c.state.Jobs, due)
 }
 
 func (c controller) Plan(key cluster.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {

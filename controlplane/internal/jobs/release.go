@@ -48,9 +48,12 @@ func (r releaser) Plan(key cluster.Key, _ time.Time, _ *reconcile.Failure) recon
 		return reconcile.Plan{}
 	}
 	jobKey, controlled := workload.ControllerKey(pod, r.state.Jobs.Resource())
-	// A namespace that goes deletes its Jobs only after its pods.
-	if !controlled || r.state.Closing(key.Namespace) {
+	if !controlled {
 		return reconcile.Do(setTracking(pod, false))
+	}
+	// A namespace that goes deletes its Jobs only after its pods. This pod may be in a new one that the state has yet to show.
+	if namespace := r.state.Namespaces.Get(cluster.Key{Name: key.Namespace}); namespace != nil && namespace.DeletionTimestamp != nil {
+		return reconcile.Do(reconcile.Write{Verb: reconcile.Confirm, Object: namespace}).Then(setTracking(pod, false))
 	}
 	switch job, uid := r.state.Jobs.Get(jobKey), metav1.GetControllerOfNoCopy(pod).UID; {
 	case job == nil || job.UID != uid:

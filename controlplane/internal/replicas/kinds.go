@@ -12,7 +12,7 @@ import (
 // ForReplicaSets returns the controller. suffix gives the random end of a pod's name.
 func ForReplicaSets(state *cluster.State, suffix func() string) reconcile.Controller {
 	return controller[*appsv1.ReplicaSet]{
-		sets: state.ReplicaSets, pods: state.Pods, suffix: suffix, closing: state.Closing, countsTerminating: true,
+		state: state, sets: state.ReplicaSets, suffix: suffix, countsTerminating: true,
 		view: func(set *appsv1.ReplicaSet) *appsv1.ReplicaSet { return set },
 		withStatus: func(set *appsv1.ReplicaSet, status appsv1.ReplicaSetStatus) *appsv1.ReplicaSet {
 			return &appsv1.ReplicaSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}
@@ -23,7 +23,7 @@ func ForReplicaSets(state *cluster.State, suffix func() string) reconcile.Contro
 // ForReplicationControllers returns the same controller, which sees each as a ReplicaSet.
 func ForReplicationControllers(state *cluster.State, suffix func() string) reconcile.Controller {
 	return controller[*v1.ReplicationController]{
-		sets: state.ReplicationControllers, pods: state.Pods, suffix: suffix, closing: state.Closing, view: asReplicaSet, withStatus: withReplicaSetStatus,
+		state: state, sets: state.ReplicationControllers, suffix: suffix, view: asReplicaSet, withStatus: withReplicaSetStatus,
 	}
 }
 

@@ -24,11 +24,9 @@ import (
 const rejectionMemory = 30 * time.Minute
 
 type controller[T cluster.Typed] struct {
+	state  *cluster.State
 	sets   *cluster.Table[T]
-	pods   *cluster.Table[*v1.Pod]
 	suffix func() string
-	// closing reports whether a namespace is being deleted, and so takes no new pod.
-	closing func(namespace string) bool
 
 	view              func(T) *appsv1.ReplicaSet
 	withStatus        func(T, appsv1.ReplicaSetStatus) T
@@ -40,7 +38,8 @@ func (c controller[T]) selector(set T) labels.Selector {
 }
 
 func (c controller[T]) Watch(due func(cluster.Key)) {
-	workload.WatchClaims(c.sets, c.pods, c.selector, due)
+	workload.WatchClaims(c.sets, c.state.Pods, c.selector, due)
+	cluster.WatchClosed(c.state, c.sets, due)
 }
 
 func (c controller[T]) Plan(key cluster.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
@@ -50,7 +49,7 @@ func (c controller[T]) Plan(key cluster.Key, now time.Time, failure *reconcile.F
 		return reconcile.Plan{}
 	}
 	set, owner := c.view(stored), workload.Owner{Object: stored, Resource: c.sets.Resource()}
-	pods, claims := workload.Claim(c.pods, owner, c.selector(stored))
+	pods, claims := workload.Claim(c.state.Pods, owner, c.selector(stored))
 	if len(claims.Stages) > 0 {
 		return claims
 	}
@@ -58,7 +57,7 @@ func (c controller[T]) Plan(key cluster.Key, now time.Time, failure *reconcile.F
 	var creates, deletes []reconcile.Write
 	status, plan := statusOf(set, pods, now)
 	switch missing := int(*set.Spec.Replicas) - len(active); {
-	case set.DeletionTimestamp != nil, c.closing(set.Namespace):
+	case set.DeletionTimestamp != nil, c.state.Closing(set.Namespace):
 	case missing < 0:
 		for i, victim := range c.victims(set, active, now)[:min(-missing, workload.MaxBurst)] {
 			if workload.Ready(victim) && len(active)-i <= workload.Keep(set) {

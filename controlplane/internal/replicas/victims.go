@@ -20,7 +20,7 @@ func (c controller[T]) victims(set *appsv1.ReplicaSet, active []*v1.Pod, now tim
 	if parent := metav1.GetControllerOfNoCopy(set); parent != nil {
 		for _, sibling := range c.sets.OwnedBy(parent.UID) {
 			if sibling.GetUID() != set.UID {
-				relatives = append(relatives, c.pods.OwnedBy(sibling.GetUID())...)
+				relatives = append(relatives, c.state.Pods.OwnedBy(sibling.GetUID())...)
 			}
 		}
 	}
