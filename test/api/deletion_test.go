@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,6 +111,26 @@ func TestAPodWithNothingToStopGoesAtOnce(t *testing.T) {
 		host.Equal(c.h, "what is left", c.Kubectl(words("get pods -o name")...), "pod/held")
 		c.Kubectl("patch", "pod/held", "-p", `{"metadata":{"finalizers":null}}`)
 		c.expectGone("held")
+	})
+}
+
+func TestADeleteThatACrashCutShortIsFinished(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		const key = "/registry/pods/default/one"
+		create(c, c.pods(), newPod("one", ""))
+		c.deletePod("one", 0)
+		c.expectGone("one")
+		// The last write removed the pod. To store its version before that again is as if the server had died in between.
+		store := c.store()
+		removed, err := store.Get(c.ctx, key)
+		c.h.Must(err)
+		marked, err := store.Get(c.ctx, key, clientv3.WithRev(removed.Header.Revision-1))
+		c.h.Must(err)
+		c.h.Must(errorOf(store.Put(c.ctx, key, string(marked.Kvs[0].Value))))
+		host.Equal(c.h, "period", *c.pod("one").DeletionGracePeriodSeconds, 0)
+
+		c.Restart(func() { c.Flags = append(c.Flags, "--controllers=true") })
+		c.h.PodsOf(c.Client).AwaitGone("one")
 	})
 }
 
