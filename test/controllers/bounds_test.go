@@ -66,7 +66,7 @@ func (e extremes) with(pods map[string]*v1.Pod) extremes {
 	active, ready, versions := 0, 0, map[string]bool{}
 	for _, pod := range pods {
 		if pod.Status.Phase != v1.PodSucceeded && pod.Status.Phase != v1.PodFailed {
-			versions[pod.Labels["pod-template-hash"]] = true
+			versions[pod.Labels["pod-template-hash"]+pod.Labels["controller-revision-hash"]] = true
 		}
 		if pod.DeletionTimestamp == nil {
 			if active++; host.IsReady(pod) {

@@ -54,9 +54,9 @@ func TestADaemonSetFollowsNodesAndRollsWithinItsBounds(t *testing.T) {
 			}
 			host.Equal(c.h, "the extremes", seen(), want)
 		}
-		roll(extremes{most: 2, fewestReady: 1, versions: 1}, "rollout", "restart")
+		roll(extremes{most: 2, fewestReady: 1, versions: 2}, "rollout", "restart")
 		c.Kubectl("patch", "daemonset/daemon", "-p", `{"spec":{"minReadySeconds":1,"updateStrategy":{"rollingUpdate":{"maxSurge":1,"maxUnavailable":0}}}}`)
-		roll(extremes{most: 3, fewestReady: 2, versions: 1}, "rollout", "restart")
+		roll(extremes{most: 3, fewestReady: 2, versions: 2}, "rollout", "restart")
 
 		// A new set adopts the pods, and under OnDelete keeps them although its template differs.
 		old := c.awaitDaemons("daemon", "a", "b")
