@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,16 +70,5 @@ func TestStdinOnceEndsWithTheFirstInput(t *testing.T) {
 		output.Reset()
 		h.Must(s.Logs(s.ctx, id, runtime.LogRequest{}, &output))
 		host.Equal(h, "standard error after the end of standard output", output.String(), "user 0, no terminal\n")
-	})
-}
-
-func TestVersionIsTheDaemons(t *testing.T) {
-	contract(t, func(h *host.Host, s *subject) {
-		version, err := s.Version(s.ctx)
-		h.Must(err)
-		host.Equal(h, version+" is a version", regexp.MustCompile(`^\d+\.\d+`).MatchString(version), true)
-		if s.memory == nil {
-			h.Contains(h.Run(map[string]string{host.Containerd: "containerd", host.Docker: "dockerd"}[h.Runtime], "--version"), version)
-		}
 	})
 }

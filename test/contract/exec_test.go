@@ -37,3 +37,40 @@ func TestACommandGivenUpAtAnyMomentOfItsStartIsKilled(t *testing.T) {
 		})
 	})
 }
+
+func TestAHookRunsOnceAndOutlivesItsCaller(t *testing.T) {
+	contract(t, func(h *host.Host, s *subject) {
+		id := s.run(s.spec("app"))
+		hook, err := s.PrepareHook(s.ctx, id, "first", []string{"/workload", "hook", "--gated", "--code=5", "--say=output"})
+		h.Must(err)
+		ctx, cancel := context.WithCancel(s.ctx)
+		abandoned := make(chan error)
+		go func() {
+			_, err := s.RunHook(ctx, id, hook)
+			abandoned <- err
+		}()
+		h.Evidence.Await("app.hook start")
+		// The runtime has the hook's start behind it once it serves the container's next command.
+		quick, err := s.PrepareHook(s.ctx, id, "quick", []string{"/workload", "quick"})
+		h.Must(err)
+		code, err := s.RunHook(s.ctx, id, quick)
+		h.Must(err)
+		host.Equal(h, "exit code", code, 0)
+		cancel()
+		host.Equal(h, "the abandoned wait fails", <-abandoned != nil, true)
+
+		h.Evidence.Open("app.hook")
+		for range 2 {
+			code, err := s.connect(s.pod.Owner).RunHook(s.ctx, id, hook)
+			h.Must(err)
+			host.Equal(h, "exit code", code, 5)
+		}
+		h.Evidence.Expect(1, "app.hook start")
+
+		missing, err := s.PrepareHook(s.ctx, id, "missing", []string{"/no-such-program"})
+		h.Must(err)
+		if code, err := s.RunHook(s.ctx, id, missing); err == nil && code == 0 {
+			h.T.Error("a hook without a program succeeded")
+		}
+	})
+}

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"berth/test/host"
 )
@@ -95,4 +97,30 @@ func (c *cluster) awaitReady(app string, count int) (pods []v1.Pod) {
 		return nil
 	})
 	return pods
+}
+
+// submit creates a pod with the label app=APP, where APP is its name up to a dash. Its spec gets the fields of the YAML.
+func (c *cluster) submit(name, spec string, containers ...v1.Container) {
+	c.h.T.Helper()
+	pod := c.h.Pod(name, containers...)
+	app, _, _ := strings.Cut(name, "-")
+	pod.Labels = map[string]string{"app": app}
+	c.h.Must(yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
+	_, err := c.pods.Create(c.h.T.Context(), pod, metav1.CreateOptions{})
+	c.h.Must(err)
+}
+
+func podCondition(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return v1.PodCondition{}
+}
+
+// podNow fails the test unless the pod exists.
+func (c *cluster) podNow(name string) *v1.Pod {
+	c.h.T.Helper()
+	pod, err := c.pods.Get(c.h.T.Context(), name, metav1.GetOptions{})
+	c.h.Must(err)
+	return pod
 }

@@ -7,9 +7,7 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/test/host"
 )
@@ -77,10 +75,7 @@ func TestALostNodesPodsAreEvictedAsTheyTolerateAndTheRestSurviveItsReturn(t *tes
 func TestNothingIsEvictedWhileEveryNodeIsSilent(t *testing.T) {
 	onClusterWith(t, []string{fastHeartbeat}, func(c *cluster) {
 		c.b.Apply(c.h.Pod("static"))
-		apply(c, &appsv1.DaemonSet{
-			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}, ObjectMeta: metav1.ObjectMeta{Name: "daemon"},
-			Spec: appsv1.DaemonSetSpec{Selector: selecting("daemon"), Template: c.template("daemon")},
-		})
+		apply(c, c.daemonSet("daemon"))
 		c.submit("returning", "nodeName: a")
 		c.submit("lost", "{nodeName: b, terminationGracePeriodSeconds: 1}")
 		all := []string{"returning", "lost", "static-b", c.replicaOn("b", c.awaitReady("daemon", 2))}

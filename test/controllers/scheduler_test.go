@@ -3,34 +3,14 @@ package controllers
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"berth/test/host"
 )
-
-// submit creates a pod with the label app=APP, where APP is its name up to a dash. Its spec gets the fields of the YAML.
-func (c *cluster) submit(name, spec string, containers ...v1.Container) {
-	c.h.T.Helper()
-	pod := c.h.Pod(name, containers...)
-	app, _, _ := strings.Cut(name, "-")
-	pod.Labels = map[string]string{"app": app}
-	c.h.Must(yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
-	_, err := c.pods.Create(c.h.T.Context(), pod, metav1.CreateOptions{})
-	c.h.Must(err)
-}
-
-func podCondition(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind }); i >= 0 {
-		return pod.Status.Conditions[i]
-	}
-	return v1.PodCondition{}
-}
 
 func (c *cluster) landsOn(name, node string) {
 	c.h.T.Helper()
@@ -43,14 +23,6 @@ func (c *cluster) waitsFor(name string, causes ...string) *v1.Pod {
 		scheduled := podCondition(pod, v1.PodScheduled)
 		return scheduled.Status == v1.ConditionFalse && scheduled.Reason == v1.PodReasonUnschedulable && host.Missing(scheduled.Message, causes...) == nil
 	})
-}
-
-// podNow fails the test unless the pod exists.
-func (c *cluster) podNow(name string) *v1.Pod {
-	c.h.T.Helper()
-	pod, err := c.pods.Get(c.h.T.Context(), name, metav1.GetOptions{})
-	c.h.Must(err)
-	return pod
 }
 
 // addPaperNode makes a Node that has no agent. With no zone it lacks that label.

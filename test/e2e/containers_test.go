@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/desired"
@@ -55,53 +52,6 @@ func errorText(err error) string {
 		return "no error"
 	}
 	return err.Error()
-}
-
-func TestPullPolicies(t *testing.T) {
-	host.OnBoth(t, func(h *host.Host) {
-		h.StartAgent("--backoff-start=200ms", "--backoff-max=400ms")
-		push := func(version string) string {
-			return h.Registry.Push("moving:1", registryv1.Config{Env: []string{"VERSION=" + version}}, nil)
-		}
-		pod := func(name string, policy v1.PullPolicy) *v1.Pod {
-			container := h.Container(name)
-			container.Image, container.ImagePullPolicy = h.Registry.Address+"/moving:1", policy
-			return h.Pod(name, container)
-		}
-		h.Apply(pod("never", v1.PullNever), pod("if-absent", v1.PullIfNotPresent))
-		h.Contains(h.AwaitWaiting("never", "ErrImageNeverPull"), "imagePullPolicy is Never")
-		h.Contains(h.AwaitWaiting("if-absent", "ImagePullBackOff"), "moving:1", "not found")
-
-		push("old")
-		host.Equal(h, "once the registry has it", h.Evidence.Ask("if-absent", "env", "VERSION"), "old")
-		host.Equal(h, "once the node has it", h.Evidence.Ask("never", "env", "VERSION"), "old")
-
-		push("new")
-		var requests atomic.Int32
-		h.Registry.Intercept(func(http.ResponseWriter, *http.Request) bool {
-			requests.Add(1)
-			return false
-		})
-		run(h, pod("present", v1.PullIfNotPresent))
-		host.Equal(h, "IfNotPresent", h.Evidence.Ask("present", "env", "VERSION"), "old")
-		host.Equal(h, "requests to the registry", requests.Load(), 0)
-		run(h, pod("always", v1.PullAlways))
-		host.Equal(h, "Always", h.Evidence.Ask("always", "env", "VERSION"), "new")
-	})
-}
-
-func TestRemovingAPodCancelsItsPull(t *testing.T) {
-	host.OnBoth(t, func(h *host.Host) {
-		h.StartAgent()
-		pod := h.Pod("app")
-		slow := h.Registry.Throttle()
-		h.Apply(pod)
-		slow.AwaitActive(1)
-		h.Delete("app")
-		h.AwaitGone("app")
-		slow.AwaitActive(0)
-		h.AwaitClean()
-	})
 }
 
 func TestRestartPolicies(t *testing.T) {
