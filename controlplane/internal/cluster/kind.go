@@ -88,12 +88,3 @@ func untyped[T Typed](object T) Object {
 	}
 	return object
 }
-
-// Either returns the object of a change that is not nil, the newer if both are.
-func Either[T comparable](old, now T) T {
-	var absent T
-	if now == absent {
-		return old
-	}
-	return now
-}

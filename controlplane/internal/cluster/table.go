@@ -5,70 +5,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-// Object is a pointer to an API type. One from a table is shared, and must be copied before it is changed.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
-
-// Typed is an Object of one kind, which can be compared with nil.
-type Typed interface {
-	comparable
-	Object
-}
-
-// Key names an object within its kind.
-type Key = types.NamespacedName
-
-// KeyOf returns an object's key.
-func KeyOf(object metav1.Object) Key {
-	return Key{Namespace: object.GetNamespace(), Name: object.GetName()}
-}
-
-// VersionOf is the revision of etcd at which an object was last written.
-func VersionOf(object metav1.Object) uint64 {
-	version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
-	return version
-}
-
-// term is one value of one index.
-type term struct {
-	index byte
-	value string
-}
-
-const (
-	byNamespace = iota
-	byOwner
-	// uncontrolled is by namespace, of the objects that no controller owns.
-	uncontrolled
-	byNode
-	byLabel
-	bySelector
-)
-
-func termsOf(object Object) []term {
-	terms := []term{{byNamespace, object.GetNamespace()}}
-	for _, owner := range object.GetOwnerReferences() {
-		terms = append(terms, term{byOwner, string(owner.UID)})
-	}
-	if metav1.GetControllerOfNoCopy(object) == nil {
-		terms = append(terms, term{uncontrolled, object.GetNamespace()})
-	}
-	if pod, isPod := object.(*v1.Pod); isPod {
-		terms = append(terms, term{byNode, pod.Spec.NodeName})
-	}
-	return append(terms, labelTermsOf(object)...)
-}
 
 // Table holds the objects of one kind as they were at one revision. It moves only forward, and may lag behind other tables.
 type Table[T Typed] struct {

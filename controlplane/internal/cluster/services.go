@@ -7,25 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-func labelTerm(index byte, namespace, key, value string) term {
-	return term{index, namespace + " " + key + "=" + value}
-}
-
-// labelTermsOf lets a Service find its pods, and a pod its Services, without a scan of the namespace.
-func labelTermsOf(object Object) (terms []term) {
-	switch object := object.(type) {
-	case *v1.Pod:
-		for key, value := range object.Labels {
-			terms = append(terms, labelTerm(byLabel, object.Namespace, key, value))
-		}
-	case *v1.Service:
-		for key, value := range object.Spec.Selector {
-			terms = append(terms, labelTerm(bySelector, object.Namespace, key, value))
-		}
-	}
-	return terms
-}
-
 // PodsOf lists the pods that a Service selects. One without a selector has none.
 func (s *State) PodsOf(service *v1.Service) []*v1.Pod {
 	candidates := s.Pods.sorted(func() (fewest map[Key]*v1.Pod) {
