@@ -11,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"berth/internal/desired"
 )
 
 // CheckCreate returns why a node may not create an object.
@@ -85,9 +87,7 @@ func checkMirrorPod(node string, pod *v1.Pod) error {
 }
 
 func usesServiceAccount(spec *v1.PodSpec) bool {
-	return spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || slices.ContainsFunc(spec.Volumes, func(volume v1.Volume) bool {
-		return slices.ContainsFunc(projections(volume), func(source v1.VolumeProjection) bool { return source.ServiceAccountToken != nil })
-	})
+	return spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || len(desired.NeedsOf("", spec).Tokens) > 0
 }
 
 // checkNodeChange keeps a node from undoing what an administrator decided about it.

@@ -15,6 +15,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
+	"berth/controlplane/internal/workload"
 )
 
 const conditionServed = "io.berth/ServedOnNodes"
@@ -62,7 +63,7 @@ func addressOf(node *v1.Node) string {
 }
 
 func ready(node *v1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status == v1.ConditionTrue })
+	return workload.NodeCondition(node, v1.NodeReady).Status == v1.ConditionTrue
 }
 
 // ingressOf lists the ready nodes. If none is, the fault may be the control plane's, and it lists all.

@@ -15,6 +15,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/workload"
+	"berth/internal/podspec"
 )
 
 // group holds the endpoints that can share a slice.
@@ -99,9 +100,7 @@ func targetOf(port v1.ServicePort, pod *v1.Pod) int32 {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != v1.ContainerRestartPolicyAlways
-	})
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c v1.Container) bool { return !podspec.IsSidecar(&c) })
 	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
 		for _, offered := range container.Ports {
 			if offered.Name == port.TargetPort.StrVal && offered.Protocol == port.Protocol {
