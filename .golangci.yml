@@ -53,6 +53,7 @@ linters:
           deny:
             - {pkg: k8s.io/apiserver, desc: it would add to the agent's memory}
             - {pkg: go.etcd.io, desc: it would add to the agent's memory}
+            - {pkg: berth/controlplane, desc: it links both of those}
         no-kubernetes:
           deny: [{pkg: k8s.io/kubernetes, desc: it is not a dependency}]
 issues:
