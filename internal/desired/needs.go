@@ -14,9 +14,6 @@ type Needs struct {
 	Tokens  sets.Set[TokenKind]
 }
 
-// None reports whether nothing is needed.
-func (n Needs) None() bool { return len(n.Objects)+len(n.Tokens) == 0 }
-
 // NeedsOf lists what a spec refers to, in the fields that Berth honours.
 func NeedsOf(namespace string, spec *v1.PodSpec) Needs {
 	needs := Needs{sets.New[Ref](), sets.New[TokenKind]()}

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Placeholder stands for what was taken out.
-const Placeholder = "[redacted]"
+// placeholder stands for what was taken out.
+const placeholder = "[redacted]"
 
 // minPart keeps a line such as "}" of a secret file from being taken out everywhere.
 const minPart = 4
@@ -59,7 +59,7 @@ func (s Secrets) Apply(text string, cut bool) string {
 		if !hidden[i] {
 			clean.WriteByte(text[i])
 		} else if i == 0 || !hidden[i-1] {
-			clean.WriteString(Placeholder)
+			clean.WriteString(placeholder)
 		}
 	}
 	return clean.String()

@@ -81,8 +81,8 @@ func parseThreshold(value string) (Threshold, bool) {
 
 // Shortage is a signal below its threshold.
 type Shortage struct {
-	Signal               Signal
-	Available, Threshold int64
+	Signal    Signal
+	Threshold int64
 }
 
 func (s Shortage) String() string {
@@ -95,7 +95,7 @@ func (t Thresholds) Shortages(levels map[Signal]Level) []Shortage {
 	for _, signal := range slices.Sorted(maps.Keys(t)) {
 		level, measured := levels[signal]
 		if least := t[signal].Of(level.Capacity); measured && level.Capacity > 0 && level.Available < least {
-			shortages = append(shortages, Shortage{signal, level.Available, least})
+			shortages = append(shortages, Shortage{signal, least})
 		}
 	}
 	if i := slices.IndexFunc(shortages, func(s Shortage) bool { return s.Signal == Memory }); i > 0 {

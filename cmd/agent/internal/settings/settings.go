@@ -22,8 +22,8 @@ import (
 	"berth/internal/node"
 )
 
-// DefaultRoot is the default of --root-dir.
-const DefaultRoot = "/var/lib/berth"
+// defaultRoot is the default of --root-dir.
+const defaultRoot = "/var/lib/berth"
 
 // The values of --runtime.
 const (
@@ -65,7 +65,7 @@ type Settings struct {
 
 // RootFlag adds --root-dir to a command that needs no other setting.
 func RootFlag(flags *pflag.FlagSet, root *string, usage string) {
-	flags.StringVar(root, "root-dir", DefaultRoot, usage)
+	flags.StringVar(root, "root-dir", defaultRoot, usage)
 	cli.MarkFolders(flags, "root-dir")
 }
 
