@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/desired"
+	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -46,7 +47,7 @@ func noteSources(state desired.State, known map[types.UID]knownPod) {
 			k.source, k.name, k.pod, k.claims = desired.SourceOf(pod), fullName(pod), pod, claimsOf(pod)
 		}
 		if seconds := pod.DeletionGracePeriodSeconds; pod.DeletionTimestamp != nil && seconds != nil {
-			k.grace = deletionGrace{asked: true, period: runtime.Seconds(*seconds)}
+			k.grace = deletionGrace{asked: true, period: podspec.Seconds(*seconds)}
 		}
 		known[pod.UID] = k
 	}

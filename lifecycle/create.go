@@ -148,7 +148,7 @@ func (w *worker) configure(spec *runtime.ContainerSpec, sources podenv.Sources, 
 }
 
 func stopRules(pod *v1.Pod, container *v1.Container, image runtime.Image) (runtime.StopRules, error) {
-	rules := runtime.StopRules{GracePeriod: runtime.Seconds(*pod.Spec.TerminationGracePeriodSeconds), Signal: syscall.SIGTERM}
+	rules := runtime.StopRules{GracePeriod: podspec.Seconds(*pod.Spec.TerminationGracePeriodSeconds), Signal: syscall.SIGTERM}
 	if podspec.IsSidecar(container) {
 		rules.Sidecar = initPosition(pod, container)
 	}

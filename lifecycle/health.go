@@ -26,7 +26,7 @@ func (p *planner) checkHealth(c *runtime.Container, spec *v1.Container) {
 		}
 		grace := c.Labels.Stop.GracePeriod
 		if failed != nil && failed.TerminationGracePeriodSeconds != nil {
-			grace = runtime.Seconds(*failed.TerminationGracePeriodSeconds)
+			grace = podspec.Seconds(*failed.TerminationGracePeriodSeconds)
 		}
 		p.beginStop(c, stopRecord{Cause: causeUnhealthy, Detail: health.Failure, Began: p.now}, grace)
 		return
@@ -97,7 +97,7 @@ func (w *worker) probe(s step, c runtime.Container) action {
 	started, events := c.StartedAt, w.eventsOf(s.container)
 	// With its record lost, a container may still be starting, so it gets all the time that its startup probe allows.
 	if startup := container.StartupProbe; s.kind == stepLiveness && startup != nil && !health.Started {
-		started = started.Add(runtime.Seconds(int64(startup.InitialDelaySeconds) + int64(startup.FailureThreshold)*int64(startup.PeriodSeconds)))
+		started = started.Add(podspec.Seconds(int64(startup.InitialDelaySeconds) + int64(startup.FailureThreshold)*int64(startup.PeriodSeconds)))
 	}
 	return func(ctx context.Context) (func(), error) {
 		for {
@@ -113,7 +113,7 @@ func (w *worker) probe(s step, c runtime.Container) action {
 			tally, decisive = tally.Add(spec, result == nil, started, began)
 			w.probeFailures.set(s, describeProbe(result, output))
 			// The quick probes of a container that has just started are expected to fail.
-			if result != nil && (s.kind == stepLiveness || health.Ready || began.Sub(started) >= runtime.Seconds(int64(spec.PeriodSeconds)) || decisive && tally.Kills) {
+			if result != nil && (s.kind == stepLiveness || health.Ready || began.Sub(started) >= podspec.Seconds(int64(spec.PeriodSeconds)) || decisive && tally.Kills) {
 				events.warning("Unhealthy", fmt.Sprintf("the %s probe failed: %v", s.kind, result))
 			}
 			if health.after(s.kind, result, decisive) == health {

@@ -109,7 +109,7 @@ func (w *worker) runHook(ctx context.Context, call hookCall, execID string) erro
 	case hook.HTTPGet != nil:
 		return handler.HTTPGet(ctx, hook.HTTPGet, w.addressOf(call.container), io.Discard)
 	case hook.Sleep != nil:
-		return backoff.Wait(ctx, time.Until(call.since.Add(runtime.Seconds(hook.Sleep.Seconds))))
+		return backoff.Wait(ctx, time.Until(call.since.Add(podspec.Seconds(hook.Sleep.Seconds))))
 	}
 	return errors.New("a hook must be exec, httpGet or sleep")
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"berth/internal/desired"
-	"berth/runtime"
+	"berth/internal/podspec"
 )
 
 // settleFate records what befalls the pod as a whole.
@@ -29,7 +29,7 @@ func (p *planner) settleFate() {
 		for _, c := range p.observed.Containers {
 			p.record = p.record.withRun(c.ID, func(run *runRecord) { run.Superseded = true })
 		}
-	case pod.Spec.ActiveDeadlineSeconds != nil && !p.queued() && p.reached(p.podStarted.Add(runtime.Seconds(*pod.Spec.ActiveDeadlineSeconds))):
+	case pod.Spec.ActiveDeadlineSeconds != nil && !p.queued() && p.reached(p.podStarted.Add(podspec.Seconds(*pod.Spec.ActiveDeadlineSeconds))):
 		p.record.Failure = failureRecord{
 			Reason: reasonDeadline, Message: fmt.Sprintf("the pod was active for longer than its %d s", *pod.Spec.ActiveDeadlineSeconds), At: p.now,
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/desired"
+	"berth/internal/podspec"
 	"berth/runtime"
 	"berth/status"
 )
@@ -43,7 +44,7 @@ func (w *worker) publish() {
 	}
 	if terminating := w.state.record.Terminating; !terminating.IsZero() && pod.DeletionTimestamp == nil {
 		grace := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(0)))
-		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = grace, new(metav1.NewTime(terminating.Add(runtime.Seconds(*grace))))
+		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = grace, new(metav1.NewTime(terminating.Add(podspec.Seconds(*grace))))
 	}
 	facts := status.Facts{
 		Spec: &pod.Spec, Observed: runtime.Pod{Sandbox: w.state.observed.Sandbox},

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"encoding/json"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"berth/internal/podspec"
 )
 
 // The label keys. They are a stored format: docs/formats.md describes them.
@@ -129,11 +130,6 @@ type StopRules struct {
 	Sidecar int
 }
 
-// Seconds converts a period from a manifest without overflow.
-func Seconds(seconds int64) time.Duration {
-	return time.Duration(min(seconds, math.MaxInt32)) * time.Second
-}
-
 // Encode returns the labels of a sandbox.
 func (p PodLabels) Encode() (map[string]string, error) {
 	labels := map[string]string{
@@ -210,7 +206,7 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 		BackOffStep: int(number(labels[labelBackOffStep], 0, 0)),
 		Previous:    getJSON[Run](labels, labelPreviousRun),
 		Stop: StopRules{
-			GracePeriod: Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),
+			GracePeriod: podspec.Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),
 			Signal:      syscall.Signal(number(labels[labelStopSignal], 1, int32(syscall.SIGTERM))),
 			PreStop:     getJSON[v1.LifecycleHandler](labels, labelPreStop),
 			Sidecar:     int(number(labels[labelSidecar], 0, 0)),

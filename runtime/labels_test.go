@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"maps"
-	"math"
 	"reflect"
 	"strings"
 	"syscall"
@@ -12,6 +11,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
+
+	"berth/internal/podspec"
 )
 
 const containerdLabelLimit = 4096
@@ -65,7 +66,7 @@ func TestLabelsRoundTripWithinTheLimit(t *testing.T) {
 		labels.Attempt = rapid.Int32Min(0).Draw(t, "attempt")
 		labels.PodIPs = rapid.SampledFrom([][]string{nil, {"10.0.0.2"}, {"10.0.0.2", "fd00::2"}}).Draw(t, "ips")
 		labels.Stop = StopRules{
-			GracePeriod: Seconds(rapid.Int64Min(0).Draw(t, "grace")),
+			GracePeriod: podspec.Seconds(rapid.Int64Min(0).Draw(t, "grace")),
 			Signal:      syscall.Signal(rapid.IntRange(1, 64).Draw(t, "signal")),
 			PreStop:     rapid.SampledFrom([]*v1.LifecycleHandler{execHook(long("command")), nil}).Draw(t, "hook"),
 		}
@@ -126,11 +127,5 @@ func TestEitherHalfOfTheOwnerSuffices(t *testing.T) {
 		if got := owner.Owns(pod); got != want {
 			t.Errorf("%+v: Owns = %t", owner, got)
 		}
-	}
-}
-
-func TestSecondsDoesNotOverflow(t *testing.T) {
-	if got := Seconds(math.MaxInt64); got < 365*24*time.Hour {
-		t.Errorf("the longest period is %v", got)
 	}
 }

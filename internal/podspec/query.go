@@ -2,8 +2,10 @@ package podspec
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -85,4 +87,9 @@ func AffinityTerms(spec *v1.PodSpec) []v1.PodAffinityTerm {
 func podAffinities(spec *v1.PodSpec) [2]v1.PodAffinity {
 	affinity := ptr.Deref(spec.Affinity, v1.Affinity{})
 	return [2]v1.PodAffinity{ptr.Deref(affinity.PodAffinity, v1.PodAffinity{}), v1.PodAffinity(ptr.Deref(affinity.PodAntiAffinity, v1.PodAntiAffinity{}))}
+}
+
+// Seconds converts a period from a manifest without overflow.
+func Seconds(seconds int64) time.Duration {
+	return time.Duration(min(seconds, math.MaxInt32)) * time.Second
 }

@@ -53,7 +53,7 @@ func (t Target) Check(ctx context.Context, probe *v1.Probe) (output string, err 
 }
 
 func (t Target) checkInTime(ctx context.Context, probe *v1.Probe, output io.Writer) error {
-	timeout := runtime.Seconds(int64(probe.TimeoutSeconds))
+	timeout := podspec.Seconds(int64(probe.TimeoutSeconds))
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := t.check(bounded, probe.ProbeHandler.DeepCopy(), output)
@@ -120,9 +120,9 @@ type Tally struct {
 
 // Due is when to probe next.
 func (t Tally) Due(probe *v1.Probe, containerStarted time.Time) time.Time {
-	period := runtime.Seconds(int64(probe.PeriodSeconds))
+	period := podspec.Seconds(int64(probe.PeriodSeconds))
 	if t.last.IsZero() {
-		return containerStarted.Add(runtime.Seconds(int64(probe.InitialDelaySeconds)))
+		return containerStarted.Add(podspec.Seconds(int64(probe.InitialDelaySeconds)))
 	}
 	regular := t.counted.Add(period)
 	if early := t.last.Add(backoff.Policy{Start: 20 * time.Millisecond, Max: period}.Delay(t.attempts)); t.Eager && early.Before(regular) {
@@ -140,7 +140,7 @@ func (t Tally) Skip(began time.Time) Tally {
 
 // Add notes a result. It is decisive once enough like it have come in a row.
 func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Time) (next Tally, decisive bool) {
-	period := runtime.Seconds(int64(probe.PeriodSeconds))
+	period := podspec.Seconds(int64(probe.PeriodSeconds))
 	t.last = began
 	t.attempts++
 	switch {
@@ -149,7 +149,7 @@ func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Ti
 		return t, t.successes >= probe.SuccessThreshold
 	case t.Eager && !t.counted.IsZero() && began.Before(t.counted.Add(period)):
 		return t, false
-	case t.Kills && began.Before(containerStarted.Add(period+runtime.Seconds(int64(probe.InitialDelaySeconds)))):
+	case t.Kills && began.Before(containerStarted.Add(period+podspec.Seconds(int64(probe.InitialDelaySeconds)))):
 		t.counted = began
 		return t, false
 	}

@@ -12,6 +12,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -39,7 +40,7 @@ func parseLogQuery(query url.Values, now time.Time) (logQuery, error) {
 		parsed.limitBytes = number("limitBytes")
 	}
 	if query.Has("sinceSeconds") {
-		parsed.Since = now.Add(-runtime.Seconds(number("sinceSeconds")))
+		parsed.Since = now.Add(-podspec.Seconds(number("sinceSeconds")))
 	} else if query.Has("sinceTime") {
 		var err error
 		if parsed.Since, err = time.Parse(time.RFC3339, query.Get("sinceTime")); err != nil {
