@@ -3,6 +3,7 @@ package podconfig
 import (
 	"cmp"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,6 +71,7 @@ func (d definition) finding(severity Severity, text string) Finding {
 func (c Checker) Check(paths []string) Verdict {
 	var verdict Verdict
 	var definitions []definition
+	var load manifest.Load
 	for _, r := range c.readAll(paths) {
 		switch {
 		case r.ignored != "":
@@ -78,7 +80,7 @@ func (c Checker) Check(paths []string) Verdict {
 		case r.err != nil:
 			verdict.add(Finding{File: r.path, Severity: Error, Text: strings.TrimPrefix(describePathError(r.path, r.err).Error(), r.path+": ")})
 		default:
-			definitions = append(definitions, c.checkFile(r, &verdict)...)
+			definitions = append(definitions, c.checkFile(r, &load, &verdict)...)
 		}
 		verdict.Files++
 	}
@@ -89,11 +91,16 @@ func (c Checker) Check(paths []string) Verdict {
 
 func (v *Verdict) add(finding Finding) { v.Findings = append(v.Findings, finding) }
 
-func (c Checker) checkFile(r reading, verdict *Verdict) (definitions []definition) {
+func (c Checker) checkFile(r reading, load *manifest.Load, verdict *Verdict) (definitions []definition) {
 	contents := manifest.Read(r.data)
 	for _, problem := range contents.Problems {
 		verdict.add(Finding{r.path, problem.Line, Error, problem.Text})
 	}
+	if err := load.Plus(contents.Load()).Check(); err != nil {
+		verdict.add(Finding{File: r.path, Severity: Error, Text: err.Error()})
+		return nil
+	}
+	*load = load.Plus(contents.Load())
 	for _, written := range contents.Pods {
 		d := definition{path: r.path, contents: contents, written: written}
 		var err error
@@ -123,7 +130,7 @@ func (c Checker) checkFile(r reading, verdict *Verdict) (definitions []definitio
 func (c Checker) readAll(paths []string) (readings []reading) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
-			readings = append(readings, readFolder(path)...)
+			readings = append(readings, readNamedFolder(path)...)
 		} else {
 			readings = append(readings, c.readNamed(path))
 		}
@@ -148,17 +155,14 @@ func (c Checker) readNamed(path string) reading {
 	return r
 }
 
-func readFolder(folder string) (readings []reading) {
-	entries, err := os.ReadDir(folder)
+func readNamedFolder(folder string) []reading {
+	readings, err := readFolder(folder, folder, func(entry fs.DirEntry) (reading, bool) {
+		r := reading{name: entry.Name(), path: filepath.Join(folder, entry.Name())}
+		r.data, r.err = readSettled(r.path)
+		return r, true
+	})
 	if err != nil {
 		return []reading{{path: folder, err: err}}
-	}
-	for _, entry := range entries {
-		r := reading{name: entry.Name(), path: filepath.Join(folder, entry.Name()), ignored: ignoreEntry(entry)}
-		if r.ignored == "" {
-			r.data, r.err = readSettled(r.path)
-		}
-		readings = append(readings, r)
 	}
 	return readings
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"berth/internal/pathwatch"
@@ -54,24 +53,16 @@ func (d *directory) scan(watcher *pathwatch.Watcher) ([]reading, error) {
 		return []reading{readEntry(watcher, d.path, root)}, nil
 	}
 	watcher.Directory(root)
-	entries, err := os.ReadDir(root)
-	if err != nil {
-		return nil, describePathError(d.path, err)
-	}
-	var readings []reading
-	for _, entry := range entries {
-		path, actual := filepath.Join(d.path, entry.Name()), filepath.Join(root, entry.Name())
-		if ignored := ignoreEntry(entry); ignored != "" {
-			readings = append(readings, reading{name: entry.Name(), path: path, ignored: ignored})
-			continue
-		}
-		isLink := entry.Type() == fs.ModeSymlink
+	readings, err := readFolder(root, d.path, func(entry fs.DirEntry) (r reading, present bool) {
+		actual, isLink := filepath.Join(root, entry.Name()), entry.Type() == fs.ModeSymlink
 		if isLink {
 			actual = watcher.Follow(actual)
 		}
-		if r := readEntry(watcher, path, actual); isLink || !errors.Is(r.err, fs.ErrNotExist) {
-			readings = append(readings, r)
-		}
+		r = readEntry(watcher, filepath.Join(d.path, entry.Name()), actual)
+		return r, isLink || !errors.Is(r.err, fs.ErrNotExist)
+	})
+	if err != nil {
+		return nil, describePathError(d.path, err)
 	}
 	return readings, nil
 }
@@ -94,23 +85,4 @@ func describePathError(path string, err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)
-}
-
-func ignoreEntry(entry fs.DirEntry) string {
-	reason := ignoreReason(entry.Name())
-	if reason == "" && entry.IsDir() {
-		return "folders are not searched"
-	}
-	return reason
-}
-
-func ignoreReason(name string) string {
-	if strings.HasPrefix(name, ".") {
-		return "it is hidden"
-	}
-	switch strings.ToLower(filepath.Ext(name)) {
-	case ".yaml", ".yml", ".json":
-		return ""
-	}
-	return "its name does not end in .yaml, .yml or .json"
 }

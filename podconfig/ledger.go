@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -39,13 +37,7 @@ type reading struct {
 	ignored string
 }
 
-// lastGood is the stored part of an entry.
-type lastGood struct {
-	Objects manifest.Objects `json:"objects"`
-	Time    time.Time        `json:"time"`
-	// Broken is the digest of what the file holds now, if that cannot be used. It finds the file again after a rename.
-	Broken []byte `json:"broken,omitempty"`
-}
+func (r reading) hasContents() bool { return r.err == nil && r.ignored == "" }
 
 type entry struct {
 	path     string
@@ -54,11 +46,20 @@ type entry struct {
 	objects  []*desired.Object
 	warnings []string
 	// digest is of the last contents that were parsed, good or not.
-	digest       [sha256.Size]byte
-	parseErr     error
+	digest   [sha256.Size]byte
+	parseErr error
+	// unplaced is the load of those contents if they are good, and the source had no room for them.
+	unplaced     *manifest.Load
 	err          error
 	ignored      string
 	missingSince time.Time
+}
+
+func (e *entry) load() manifest.Load {
+	if e.good == nil {
+		return manifest.Load{}
+	}
+	return e.good.Objects.Load()
 }
 
 // ledger remembers the last good contents of each file of one source. One goroutine owns it.
@@ -68,44 +69,14 @@ type ledger struct {
 	log                    *slog.Logger
 
 	entries map[string]*entry
+	// load is that of the files in the current listing.
+	load manifest.Load
 	// inherited are the pods that an earlier run of the agent had from this source.
 	inherited           sets.Set[types.UID]
 	attempted, everRead bool
 	lastGood            time.Time
 	err                 error
 	unsaved, unsynced   bool
-}
-
-func ledgerFile(stateDir, source string) statefile.File[map[string]lastGood] {
-	return statefile.File[map[string]lastGood]{Path: filepath.Join(stateDir, source+".json")}
-}
-
-func openLedger(options Options, source, location string) *ledger {
-	l := &ledger{
-		source: source, location: location, node: options.NodeName,
-		store:   ledgerFile(options.StateDir, source),
-		log:     options.Log.With("source", source),
-		entries: map[string]*entry{}, inherited: sets.New[types.UID](),
-	}
-	stored, _, err := l.store.Load()
-	if err != nil {
-		l.log.Warn("cannot read the last good pods; running pods stay until the source is read", "error", err)
-	}
-	for name, good := range stored {
-		e := &entry{path: name}
-		if err := l.adopt(e, good); err != nil {
-			l.log.Warn("cannot use the last good pods of a file", "file", name, "error", err)
-			continue
-		}
-		l.entries[name] = e
-		if good.Time.After(l.lastGood) {
-			l.lastGood = good.Time
-		}
-		for _, pod := range e.pods {
-			l.inherited.Insert(pod.UID)
-		}
-	}
-	return l
 }
 
 // adopt makes good the contents in force for an entry.
@@ -160,14 +131,26 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 	for _, r := range readings {
 		delete(missing, r.name)
 	}
-	allGood, newcomerOpen := true, false
+	l.load = manifest.Load{}
 	for _, r := range readings {
 		if l.entries[r.name] == nil {
 			l.entries[r.name] = l.newEntry(r, missing)
 		}
-		l.update(l.entries[r.name], r, now)
-		allGood = allGood && l.entries[r.name].err == nil
-		newcomerOpen = newcomerOpen || l.entries[r.name].good == nil && errors.Is(r.err, errBeingWritten)
+		l.load = l.load.Plus(l.entries[r.name].load())
+	}
+	for _, r := range readings {
+		l.parseIfChanged(l.entries[r.name], r)
+	}
+	allGood, newcomerOpen := true, false
+	for _, r := range readings {
+		e := l.entries[r.name]
+		// Room may have come since, even from a file later in this listing that hands its pods over.
+		if e.unplaced != nil && r.hasContents() && l.load.Minus(e.load()).Plus(*e.unplaced).Check() == nil {
+			e.parseErr = l.parse(e, r)
+		}
+		l.update(e, r, now)
+		allGood = allGood && e.err == nil
+		newcomerOpen = newcomerOpen || e.good == nil && errors.Is(r.err, errBeingWritten)
 	}
 	for name, e := range missing {
 		if e.missingSince.IsZero() {
@@ -195,8 +178,9 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 
 // newEntry lets a broken file that was renamed keep its last good contents.
 func (l *ledger) newEntry(r reading, missing map[string]*entry) *entry {
+	digest := sha256.Sum256(r.data)
 	for _, old := range missing {
-		if digest := sha256.Sum256(r.data); old.good != nil && r.err == nil && bytes.Equal(old.good.Broken, digest[:]) {
+		if old.good != nil && r.err == nil && bytes.Equal(old.good.Broken, digest[:]) {
 			l.unsaved = true
 			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
 		}
@@ -204,16 +188,20 @@ func (l *ledger) newEntry(r reading, missing map[string]*entry) *entry {
 	return &entry{}
 }
 
+func (l *ledger) parseIfChanged(e *entry, r reading) {
+	digest := sha256.Sum256(r.data)
+	if !r.hasContents() || digest == e.digest {
+		return
+	}
+	if e.digest, e.parseErr = digest, l.parse(e, r); e.parseErr != nil && e.good != nil {
+		e.good.Broken, l.unsaved = digest[:], true
+	}
+}
+
 func (l *ledger) update(e *entry, r reading, now time.Time) {
 	e.path, e.ignored, e.missingSince = r.path, r.ignored, time.Time{}
 	err := r.err
-	if err == nil && r.ignored == "" {
-		if digest := sha256.Sum256(r.data); digest != e.digest {
-			e.digest, e.parseErr = digest, l.parse(e, r)
-			if e.parseErr != nil && e.good != nil {
-				e.good.Broken, l.unsaved = digest[:], true
-			}
-		}
+	if r.hasContents() {
 		if err = e.parseErr; err == nil {
 			e.good.Time = now
 		}
@@ -225,9 +213,15 @@ func (l *ledger) update(e *entry, r reading, now time.Time) {
 }
 
 func (l *ledger) parse(e *entry, r reading) error {
+	e.unplaced = nil
 	objects, err := manifest.Parse(r.path, r.data)
 	if err != nil {
 		return err
+	}
+	load := l.load.Minus(e.load()).Plus(objects.Load())
+	if err := load.Check(); err != nil {
+		e.unplaced = new(objects.Load())
+		return fmt.Errorf("%s: %w", r.path, err)
 	}
 	if err := l.adopt(e, lastGood{Objects: objects}); err != nil {
 		return fmt.Errorf("%s: %w", r.path, err)
@@ -235,78 +229,6 @@ func (l *ledger) parse(e *entry, r reading) error {
 	for _, warning := range e.warnings {
 		l.log.Warn("a field is not honoured", "file", r.path, "detail", warning)
 	}
-	l.unsaved = true
+	l.load, l.unsaved = load, true
 	return nil
-}
-
-// commit stores the ledger and then publishes it, so that no pod runs that a restart would not know.
-// The slow flush to disk comes last, off the path of a pod's start.
-func (l *ledger) commit(publish func(view)) {
-	err := l.save()
-	publish(l.view())
-	if err == nil && l.unsynced {
-		err = l.store.Sync()
-		l.unsynced = err != nil
-	}
-	if err != nil {
-		l.log.Warn("cannot store the last good pods; trying again at the next check", "error", err)
-	}
-}
-
-func (l *ledger) save() error {
-	if !l.unsaved {
-		return nil
-	}
-	stored := map[string]lastGood{}
-	for name, e := range l.entries {
-		if e.good != nil {
-			stored[name] = *e.good
-		}
-	}
-	if err := l.store.Save(stored); err != nil {
-		return err
-	}
-	l.unsaved, l.unsynced = false, true
-	return nil
-}
-
-func (l *ledger) view() view {
-	v := view{report: desired.SourceReport{Name: l.source, Location: l.location, State: desired.OK, LastGood: l.lastGood}}
-	if !l.attempted {
-		v.report.State = desired.Unread
-		v.doubt = &desired.Doubt{Reason: l.location + " has not been read yet"}
-		return v
-	}
-	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
-		e := l.entries[name]
-		v.files = append(v.files, e.view(name, l.err))
-		if e.err != nil && e.good == nil && v.doubt == nil {
-			v.partial = true
-			v.doubt = &desired.Doubt{Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: l.inherited}
-		}
-	}
-	if l.err != nil {
-		v.report.State, v.report.Error = desired.Failing, l.err.Error()
-		v.doubt = &desired.Doubt{Reason: "its source cannot be read: " + l.err.Error(), Accounted: l.inherited}
-		if errors.Is(l.err, fs.ErrNotExist) && !l.everRead && len(l.entries) == 0 {
-			v.report.State, v.doubt.Absent = desired.Absent, true
-		}
-	}
-	return v
-}
-
-func (e *entry) view(name string, sourceErr error) fileView {
-	report := desired.FileReport{Name: name, State: desired.OK, Warnings: e.warnings}
-	if e.good != nil {
-		report.LastGood = e.good.Time
-	}
-	switch {
-	case e.ignored != "":
-		report.State, report.Reason = desired.Ignored, e.ignored
-	case sourceErr != nil:
-		report.State, report.Error = desired.Failing, sourceErr.Error()
-	case e.err != nil:
-		report.State, report.Error = desired.Failing, e.err.Error()
-	}
-	return fileView{report: report, path: e.path, pods: e.pods, objects: e.objects, leaving: !e.missingSince.IsZero()}
 }

@@ -2,6 +2,7 @@ package podconfig
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
@@ -159,4 +160,27 @@ func TestAManifestThatBecomesAFolderIsRemoved(t *testing.T) {
 	look(l, 0, file("a.yaml", podText("a", "old")))
 	look(l, time.Second, folder)
 	expectImages(t, look(l, 2*time.Second, folder), "")
+}
+
+// heavy is a pod whose aliases expand to 6 MiB, so that a directory has room for two.
+func heavy(name string) string {
+	return podText(name, name) + fmt.Sprintf("status: {conditions: [&a {message: %s}%s]}\n", strings.Repeat("x", 1<<16), strings.Repeat(", *a", 95))
+}
+
+func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
+	options := testOptions(t)
+	l, y := fileLedger(options), file("y.yaml", heavy("y"))
+	look(l, 0, y, file("z.yaml", heavy("z")))
+	l = fileLedger(options)
+	got := look(l, time.Hour, file("a.yaml", heavy("a")), y, file("z.yaml", heavy("z")))
+	expectImages(t, got, "y z")
+	if report := got.reports[0].Files[0]; !strings.HasPrefix(report.Error, "a.yaml: would take the directory past its limit of 16 MiB") {
+		t.Errorf("report = %+v", report)
+	}
+	// A pod moves to an earlier file, and then that file is renamed.
+	expectImages(t, look(l, 2*time.Hour, file("b.yaml", heavy("z")), y, file("z.yaml", podText("small", "small"))), "z y small")
+	look(l, 3*time.Hour, file("c.yaml", heavy("z")), y)
+	if l.entries["c.yaml"].err != nil {
+		t.Errorf("the renamed file is refused: %v", l.entries["c.yaml"].err)
+	}
 }

@@ -19,7 +19,10 @@ import (
 )
 
 const (
-	maxConfigBytes = 256 << 10
+	maxConfigBytes  = 256 << 10
+	maxConfigValues = 20_000
+	// maxConfigText is with aliases expanded.
+	maxConfigText = 1 << 20
 	// maxProblems keeps an error readable.
 	maxProblems = 10
 )
@@ -45,7 +48,7 @@ func (p Program) readConfig(flags *pflag.FlagSet) (configFile, error) {
 	case err != nil:
 		return configFile{}, fmt.Errorf("cannot read the configuration: %w", err)
 	}
-	documents, err := yamltree.Parse(data)
+	text, err := yamltree.Parse(data, yamltree.Limits{Values: maxConfigValues, Bytes: maxConfigText, Items: maxItems})
 	if err != nil {
 		return configFile{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -54,7 +57,7 @@ func (p Program) readConfig(flags *pflag.FlagSet) (configFile, error) {
 		return configFile{}, err
 	}
 	r := configReader{configFile: configFile{path: path}, folder: folder, keys: p.keys(), firstLine: map[string]int{}}
-	for _, document := range documents {
+	for _, document := range text.Documents {
 		r.document(document)
 	}
 	return r.configFile, errors.Join(r.problems...)
@@ -68,7 +71,7 @@ func readLimited(path string) ([]byte, error) {
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
 	if len(data) > maxConfigBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", path, maxConfigBytes>>10)
+		return nil, fmt.Errorf("%s is larger than the limit of %d KiB; check that it is the right file", path, maxConfigBytes>>10)
 	}
 	return data, err
 }

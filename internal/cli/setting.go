@@ -14,7 +14,7 @@ import (
 	"berth/internal/yamltree"
 )
 
-// maxItems bounds a list or a map, which aliases could otherwise multiply.
+// maxItems bounds a list or a map.
 const maxItems = 1000
 
 // setting is one key of the configuration file. No error about it quotes its value, which may be a secret.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"berth/internal/quantity"
 	"berth/internal/spelling"
 	"berth/internal/yamltree"
 )
@@ -24,9 +24,7 @@ import (
 type binder struct {
 	problems []yamltree.Problem
 	// lines are those of the current object.
-	lines fieldLines
-	// budget is the number of values left to visit.
-	budget  int
+	lines   fieldLines
 	aborted bool
 }
 
@@ -38,7 +36,15 @@ func (b *binder) problem(line int, text string) {
 		b.problems, b.aborted = append(b.problems, yamltree.Problem{Line: line, Text: "and more, from here on"}), true
 		return
 	}
-	b.problems = append(b.problems, yamltree.Problem{Line: line, Text: text})
+	b.problems = append(b.problems, yamltree.Problem{Line: line, Text: abridge(text)})
+}
+
+// abridge drops the middle of a text that quotes a huge value, as the field comes first and the remedy last.
+func abridge(text string) string {
+	if len(text) <= maxProblemBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxProblemBytes/2]+"…"+text[len(text)-maxProblemBytes/2:], "")
 }
 
 func (b *binder) fail(node *yaml.Node, at *field.Path, text string) {
@@ -53,18 +59,6 @@ func (b *binder) abort(node *yaml.Node, text string) {
 	b.aborted = true
 }
 
-// spend charges a value to the budget. Long text costs more, as aliases can repeat it.
-func (b *binder) spend(node *yaml.Node, depth int) bool {
-	b.budget -= 1 + len(node.Value)/32
-	if b.budget < 0 {
-		b.abort(node, fmt.Sprintf("more than the limit of %d values, with aliases expanded; split the manifest", maxValues))
-	}
-	if depth > maxDepth {
-		b.abort(node, fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth))
-	}
-	return !b.aborted
-}
-
 // decode fills target and reports whether that went without a problem.
 func (b *binder) decode(node *yaml.Node, target reflect.Value) bool {
 	before := len(b.problems)
@@ -74,7 +68,7 @@ func (b *binder) decode(node *yaml.Node, target reflect.Value) bool {
 
 func (b *binder) bind(node *yaml.Node, at *field.Path, target reflect.Value) {
 	node = yamltree.FollowAlias(node)
-	if !b.spend(node, 0) || yamltree.IsNull(node) {
+	if b.aborted || yamltree.IsNull(node) {
 		return
 	}
 	switch target.Type() {
@@ -117,7 +111,6 @@ func (b *binder) bindList(node *yaml.Node, at *field.Path, target reflect.Value)
 			b.fail(item, at.Index(i), "is empty; fill it in or remove it")
 			continue
 		}
-		b.budget -= int(target.Type().Elem().Size() / 64)
 		b.lines[at.Index(i).String()] = item.Line
 		value := reflect.New(target.Type().Elem()).Elem()
 		b.bind(item, at.Index(i), value)
@@ -132,7 +125,7 @@ func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Valu
 	}
 	if target.Kind() == reflect.Map {
 		target.Set(reflect.MakeMap(target.Type()))
-		for _, entry := range b.entries(node, at, 0) {
+		for _, entry := range b.entries(node, at) {
 			// With the space missing after its colon, a key holds its value too, which must not be quoted.
 			shown, _, _ := strings.Cut(entry.key.Value, ":")
 			at, value := at.Key(shown), reflect.New(target.Type().Elem()).Elem()
@@ -144,7 +137,7 @@ func (b *binder) bindObject(node *yaml.Node, at *field.Path, target reflect.Valu
 	}
 	members := map[string]reflect.Value{}
 	collectMembers(target, members)
-	for _, entry := range b.entries(node, at, 0) {
+	for _, entry := range b.entries(node, at) {
 		if member, known := members[entry.key.Value]; known {
 			at := at.Child(entry.key.Value)
 			b.lines[at.String()] = entry.key.Line
@@ -177,7 +170,7 @@ type entry struct {
 }
 
 // entries lists a mapping's keys with merges (<<) applied. A key written out wins over a merged one.
-func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
+func (b *binder) entries(node *yaml.Node, at *field.Path) []entry {
 	var entries []entry
 	var merged []*yaml.Node
 	firstLine := map[string]int{}
@@ -185,7 +178,7 @@ func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
 		key, value := yamltree.FollowAlias(node.Content[i]), node.Content[i+1]
 		line, repeated := firstLine[key.Value]
 		switch {
-		case !b.spend(key, depth):
+		case b.aborted:
 			return nil
 		case key.Kind != yaml.ScalarNode:
 			b.fail(key, at, "has "+yamltree.Describe(key)+" as a key; is a template such as {{ name }} left unfilled?")
@@ -203,8 +196,8 @@ func (b *binder) entries(node *yaml.Node, at *field.Path, depth int) []entry {
 	for _, source := range merged {
 		if source = yamltree.FollowAlias(source); source.Kind != yaml.MappingNode {
 			b.fail(source, at, "<< can merge only objects, found "+yamltree.Describe(source))
-		} else if b.spend(source, depth) {
-			for _, entry := range b.entries(source, at, depth+1) {
+		} else {
+			for _, entry := range b.entries(source, at) {
 				if _, overridden := firstLine[entry.key.Value]; !overridden {
 					firstLine[entry.key.Value] = entry.key.Line
 					entries = append(entries, entry)
@@ -261,9 +254,6 @@ func wholeNumber(node *yaml.Node) (value int64, whole bool) {
 	return value, float64(value) == fraction
 }
 
-// hugeExponent matches quantities such as 1e999999999, which take minutes to parse.
-var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
-
 // bindCustom fills the types that parse themselves: quantities, ports and times.
 func (b *binder) bindCustom(node *yaml.Node, at *field.Path, target json.Unmarshaler) {
 	_, isQuantity := target.(*resource.Quantity)
@@ -271,7 +261,11 @@ func (b *binder) bindCustom(node *yaml.Node, at *field.Path, target json.Unmarsh
 	if isQuantity {
 		expected = "a quantity, such as 500m or 64Mi"
 	}
-	if node.Kind != yaml.ScalarNode || isQuantity && (len(node.Value) > 64 || hugeExponent.MatchString(node.Value)) {
+	if isQuantity && quantity.Oversized(node.Value) {
+		b.fail(node, at, quantity.Remedy)
+		return
+	}
+	if node.Kind != yaml.ScalarNode {
 		b.fail(node, at, "expected "+expected+", found "+yamltree.Describe(node))
 		return
 	}

@@ -15,7 +15,7 @@ func TestBadConfigIsNamedWithoutItsValues(t *testing.T) {
 		configMap + "data: {port: 8080}":                                                          "line 4: data[port]: expected text, found a number; put it in quotes",
 		configMap + "data: {a: b}\nbinaryData: {a: YQ==}":                                         "line 5: binaryData[a]: Duplicate value",
 		configMap + "data: {a: " + strings.Repeat("x", 1<<20+1) + "}":                             "may not be more than 1048576 bytes",
-		configMap + "data: {a: [" + strings.Repeat("1,", 600_000) + "]}":                          "counted as lines and commas",
+		configMap + "data: {a: [" + strings.Repeat("1,", 600_000) + "]}":                          "YAML punctuation marks",
 	} {
 		if _, err := Parse("file", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.150q: got %v, want %q", text, err, want)

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -89,29 +88,3 @@ func TestErrorsQuoteNoEnvValue(t *testing.T) {
 	}
 }
 
-func TestLimits(t *testing.T) {
-	bomb := "a0: &a0 {k: v}\n"
-	for i := range 20 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d {<<: [%s]}\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
-	}
-	for name, test := range map[string]struct{ text, want string }{
-		"size":          {webPod + strings.Repeat("#", MaxBytes), "limit of 4 MiB"},
-		"pods":          {strings.Repeat(jsonPod("a"), MaxPods+1), "limit of 1000 pods"},
-		"merge bomb":    {bomb + "<<: *a20\n", "aliases expanded"},
-		"text bomb":     {webPod + "    args: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1000) + "]\n", "aliases expanded"},
-		"merge cycle":   {"&a {<<: *a}", "nested deeper"},
-		"list cycle":    {"&a {apiVersion: v1, kind: List, items: [*a]}", `"List" cannot be read here`},
-		"deep JSON":     {strings.Repeat(`{"a":`, 20_000), "nested too deeply"},
-		"huge exponent": {webPod + "    resources: {limits: {cpu: 1e999999999}}\n", "expected a quantity"},
-		"many problems": {webPod + "    args: [" + strings.Repeat("1,", 500) + "]\n", "args[9]: expected text, found a number; put it in quotes; and more"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if got := refusal(t, test.text); !strings.Contains(got, test.want) {
-				t.Errorf("error = %s\nwant it to hold %s", got, test.want)
-			}
-		})
-	}
-	if got := len(mustParse(t, strings.Repeat(jsonPod("a"), MaxPods))); got != MaxPods {
-		t.Errorf("read %d pods at the limit of %d", got, MaxPods)
-	}
-}

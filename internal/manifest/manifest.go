@@ -18,34 +18,25 @@ import (
 	"berth/internal/yamltree"
 )
 
-// Limits on one file or URL body.
 const (
-	MaxBytes = 4 << 20
-	MaxPods  = 1000
-	// maxValues counts values after aliases are expanded, which is what stops an alias bomb.
-	maxValues = yamltree.MaxValues
-	maxDepth  = yamltree.MaxDepth
-	// maxProblems bounds the work on one input, and maxQuoted keeps an error readable.
-	maxProblems = 200
-	maxQuoted   = 10
+	// maxProblems bounds the work on one input. The others keep an error readable.
+	maxProblems     = 200
+	maxQuoted       = 10
+	maxProblemBytes = 1000
 )
-
-// ErrTooLarge is the error for input past MaxBytes.
-var ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB; split it", MaxBytes>>20)
 
 // Objects are the contents of a manifest, as written: valid, but without defaults.
 type Objects struct {
 	Pods       []*v1.Pod       `json:"pods"`
 	ConfigMaps []*v1.ConfigMap `json:"configMaps,omitempty"`
 	Secrets    []*v1.Secret    `json:"secrets,omitempty"`
+	// Size is that of the whole manifest.
+	Size yamltree.Size `json:"size"`
 }
 
 // Parse reads YAML or JSON. An error means that nothing of the input may be used.
 // Its text starts with name and, where known, the line and the field. It never quotes an env value.
 func Parse(name string, data []byte) (Objects, error) {
-	if len(data) > MaxBytes {
-		return Objects{}, fmt.Errorf("%s: %w", name, ErrTooLarge)
-	}
 	contents := Read(data)
 	if len(contents.Problems) == 0 {
 		return contents.Objects, nil
@@ -84,7 +75,7 @@ func (l fieldLines) of(path string) int {
 
 // Read is Parse for a caller that wants each problem apart.
 func Read(data []byte) Contents {
-	documents, err := documentsOf(data)
+	text, err := parseText(data)
 	if err != nil {
 		problem, located := errors.AsType[yamltree.Problem](err)
 		if !located {
@@ -92,22 +83,22 @@ func Read(data []byte) Contents {
 		}
 		return Contents{Problems: []yamltree.Problem{problem}}
 	}
-	r := &reader{binder: binder{budget: maxValues}, objectLines: map[metav1.Object]fieldLines{}}
-	for _, document := range documents {
+	r := &reader{objects: Objects{Size: text.Size}, objectLines: map[metav1.Object]fieldLines{}}
+	for _, document := range text.Documents {
 		r.object(document, "")
 	}
 	return Contents{r.objects, r.problems, r.objectLines}
 }
 
-func documentsOf(data []byte) ([]*yaml.Node, error) {
+func parseText(data []byte) (yamltree.Text, error) {
 	if len(data) > MaxBytes {
-		return nil, ErrTooLarge
+		return yamltree.Text{}, ErrTooLarge
 	}
-	documents, err := yamltree.Parse(data)
-	if err == nil && len(documents) == 0 {
+	text, err := yamltree.Parse(data, yamltree.Limits{Values: maxValues, Bytes: maxTextBytes, Items: maxItems})
+	if err == nil && len(text.Documents) == 0 {
 		err = errors.New("is empty; to run no pods from it, remove it or write a List with no items")
 	}
-	return documents, err
+	return text, err
 }
 
 type reader struct {
@@ -118,6 +109,9 @@ type reader struct {
 
 // object reads a document, or an item of a list of the kind inList.
 func (r *reader) object(node *yaml.Node, inList string) {
+	if r.aborted {
+		return
+	}
 	node = yamltree.FollowAlias(node)
 	if node.Kind != yaml.MappingNode {
 		r.fail(node, nil, "expected an object with apiVersion and kind, found "+yamltree.Describe(node))
@@ -129,7 +123,7 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	if inList == "PodList" {
 		header = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
 	}
-	for _, entry := range r.entries(node, nil, 0) {
+	for _, entry := range r.entries(node, nil) {
 		switch entry.key.Value {
 		case "apiVersion":
 			header.APIVersion, versionAt = yamltree.FollowAlias(entry.value).Value, entry.key
@@ -164,7 +158,7 @@ func (r *reader) list(node *yaml.Node, kind string) {
 		Items           []*yaml.Node    `json:"items"`
 	}
 	// A list that was cut off before its first item must not read as "no pods".
-	itemsWritten := slices.ContainsFunc(r.entries(node, nil, 0), func(e entry) bool {
+	itemsWritten := slices.ContainsFunc(r.entries(node, nil), func(e entry) bool {
 		return e.key.Value == "items" && (!yamltree.IsNull(e.value) || e.value.Value == "null")
 	})
 	if r.decode(node, reflect.ValueOf(&list).Elem()) && !itemsWritten {
@@ -224,7 +218,7 @@ func authoredMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {
 
 // accept reports the validation errors of the current object, and whether it has none.
 func (r *reader) accept(object metav1.Object, errs field.ErrorList) bool {
-	for _, err := range errs {
+	for _, err := range errs[:min(len(errs), maxProblems+1)] {
 		r.problem(r.lines.of(err.Field), err.Error())
 	}
 	r.objectLines[object] = r.lines

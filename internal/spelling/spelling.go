@@ -11,8 +11,14 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+const maxName = 64
+
 // Nearest returns the known name that is closest to unknown in any letter case, or "" if none is close.
 func Nearest(unknown string, known []string) string {
+	// The time for a distance grows with the square of the length.
+	if len(unknown) > maxName {
+		return ""
+	}
 	best, bestDistance := "", len(unknown)/4+2
 	for _, name := range slices.Sorted(slices.Values(known)) {
 		// The lengths alone rule out a huge text, whose distance would be slow to compute.
@@ -36,7 +42,7 @@ func Suggest(unknown string, known []string, otherwise string) string {
 
 // IsName reports whether a key may be quoted. Text such as value:hunter2, without the space, arrives as a key too.
 func IsName(key string) bool {
-	return key != "" && utf8.RuneCountInString(key) <= 64 && !strings.ContainsFunc(key, func(r rune) bool {
+	return key != "" && utf8.RuneCountInString(key) <= maxName && !strings.ContainsFunc(key, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("_ -", r)
 	})
 }

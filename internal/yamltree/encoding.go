@@ -27,7 +27,7 @@ func toUTF8(data []byte) ([]byte, error) {
 	for line := range bytes.Lines(data) {
 		number++
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, Problem{number, "is not UTF-8 or UTF-16 text; save the file as UTF-8"}
+			return nil, Problem{Line: number, Text: "is not UTF-8 or UTF-16 text; save the file as UTF-8"}
 		}
 	}
 	return data, nil

@@ -1,0 +1,76 @@
+package podconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Limits on a folder, all of which is in memory during a look. docs/limits.md states them.
+const (
+	maxFolderEntries = 5000
+	maxFolderBytes   = 16 << 20
+)
+
+// readFolder looks at each entry of the folder actual, which messages call shown. A folder past a limit gives
+// no readings at all, as a file that is left out would count as removed.
+func readFolder(actual, shown string, read func(fs.DirEntry) (r reading, present bool)) (readings []reading, err error) {
+	entries, err := listFolder(actual)
+	if err != nil {
+		return nil, err
+	}
+	total := 0
+	for _, entry := range entries {
+		if ignored := ignoreEntry(entry); ignored != "" {
+			readings = append(readings, reading{name: entry.Name(), path: filepath.Join(shown, entry.Name()), ignored: ignored})
+		} else if r, present := read(entry); present {
+			readings, total = append(readings, r), total+len(r.data)
+		}
+		if total > maxFolderBytes {
+			return nil, fmt.Errorf("its manifests are larger than the limit of %d MiB together; move some out of it", maxFolderBytes>>20)
+		}
+	}
+	return readings, nil
+}
+
+func listFolder(path string) ([]fs.DirEntry, error) {
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = folder.Close() }()
+	entries, err := folder.ReadDir(maxFolderEntries + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if len(entries) > maxFolderEntries {
+		return nil, fmt.Errorf("has more than the limit of %d entries; move some out of it", maxFolderEntries)
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(a.Name(), b.Name()) })
+	return entries, nil
+}
+
+func ignoreEntry(entry fs.DirEntry) string {
+	reason := ignoreReason(entry.Name())
+	if reason == "" && entry.IsDir() {
+		return "folders are not searched"
+	}
+	return reason
+}
+
+func ignoreReason(name string) string {
+	if strings.HasPrefix(name, ".") {
+		return "it is hidden"
+	}
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".yaml", ".yml", ".json":
+		return ""
+	}
+	return "its name does not end in .yaml, .yml or .json"
+}

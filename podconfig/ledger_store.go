@@ -1,0 +1,83 @@
+package podconfig
+
+import (
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/manifest"
+	"berth/internal/statefile"
+)
+
+// lastGood is the stored part of an entry.
+type lastGood struct {
+	Objects manifest.Objects `json:"objects"`
+	Time    time.Time        `json:"time"`
+	// Broken is the digest of what the file holds now, if that cannot be used. It finds the file again after a rename.
+	Broken []byte `json:"broken,omitempty"`
+}
+
+func ledgerFile(stateDir, source string) statefile.File[map[string]lastGood] {
+	return statefile.File[map[string]lastGood]{Path: filepath.Join(stateDir, source+".json")}
+}
+
+func openLedger(options Options, source, location string) *ledger {
+	l := &ledger{
+		source: source, location: location, node: options.NodeName,
+		store:   ledgerFile(options.StateDir, source),
+		log:     options.Log.With("source", source),
+		entries: map[string]*entry{}, inherited: sets.New[types.UID](),
+	}
+	stored, _, err := l.store.Load()
+	if err != nil {
+		l.log.Warn("cannot read the last good pods; running pods stay until the source is read", "error", err)
+	}
+	for name, good := range stored {
+		e := &entry{path: name}
+		if err := l.adopt(e, good); err != nil {
+			l.log.Warn("cannot use the last good pods of a file", "file", name, "error", err)
+			continue
+		}
+		l.entries[name] = e
+		if good.Time.After(l.lastGood) {
+			l.lastGood = good.Time
+		}
+		for _, pod := range e.pods {
+			l.inherited.Insert(pod.UID)
+		}
+	}
+	return l
+}
+
+// commit stores the ledger and then publishes it, so that no pod runs that a restart would not know.
+// The slow flush to disk comes last, off the path of a pod's start.
+func (l *ledger) commit(publish func(view)) {
+	err := l.save()
+	publish(l.view())
+	if err == nil && l.unsynced {
+		err = l.store.Sync()
+		l.unsynced = err != nil
+	}
+	if err != nil {
+		l.log.Warn("cannot store the last good pods; trying again at the next check", "error", err)
+	}
+}
+
+func (l *ledger) save() error {
+	if !l.unsaved {
+		return nil
+	}
+	stored := map[string]lastGood{}
+	for name, e := range l.entries {
+		if e.good != nil {
+			stored[name] = *e.good
+		}
+	}
+	if err := l.store.Save(stored); err != nil {
+		return err
+	}
+	l.unsaved, l.unsynced = false, true
+	return nil
+}
