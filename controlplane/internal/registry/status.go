@@ -27,7 +27,7 @@ func newPart(whole *store, rules kinds.Status, ignored string) part {
 	strategy.kind.PrepareUpdate, strategy.kind.ValidateUpdate = rules.Prepare, rules.Validate
 	strategy.kind.CreateOnUpdate, strategy.ignored = false, ignored
 	writer := *whole.Store
-	writer.UpdateStrategy, writer.ResetFieldsStrategy, writer.BeginUpdate = strategy, strategy, nil
+	writer.UpdateStrategy, writer.ResetFieldsStrategy, writer.BeginUpdate = strategy, strategy, whole.checkLongMetadata
 	return part{Getter: whole, TableConvertor: whole, whole: whole, writer: &writer}
 }
 
@@ -45,5 +45,5 @@ func (p part) Update(ctx context.Context, name string, change rest.UpdatedObject
 		updated, _, err = p.writer.Update(ctx, name, p.whole.asCallers(ctx, change), admitCreate, admitUpdate, false, options)
 		return err
 	})
-	return updated, false, err
+	return updated, false, explainSize(err)
 }

@@ -77,7 +77,10 @@ func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
 			}
 			return s.beginWrite(ctx, object, nil)
 		},
-		BeginUpdate: func(ctx context.Context, object, old runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+		BeginUpdate: func(ctx context.Context, object, old runtime.Object, options *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+			if _, err := s.checkLongMetadata(ctx, object, old, options); err != nil {
+				return nil, err
+			}
 			return s.beginWrite(ctx, object, old)
 		},
 	}
@@ -131,7 +134,7 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 			return err
 		})
 	})
-	return created, err
+	return created, explainSize(err)
 }
 
 func (s *store) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
@@ -140,5 +143,5 @@ func (s *store) Update(ctx context.Context, name string, change rest.UpdatedObje
 		updated, created, err = s.Store.Update(ctx, name, s.asCallers(ctx, change), admitCreate, admitUpdate, mayCreate, options)
 		return err
 	})
-	return updated, created, err
+	return updated, created, explainSize(err)
 }

@@ -35,7 +35,7 @@ func (s strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 }
 
 func (s strategy) Validate(_ context.Context, object runtime.Object) field.ErrorList {
-	return s.kind.Validate(object.(kinds.Object))
+	return firstErrors(s.kind.Validate(object.(kinds.Object)))
 }
 
 func (s strategy) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
@@ -46,7 +46,7 @@ func (s strategy) PrepareForUpdate(_ context.Context, object, old runtime.Object
 }
 
 func (s strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) field.ErrorList {
-	return s.kind.ValidateUpdate(object.(kinds.Object), old.(kinds.Object))
+	return firstErrors(s.kind.ValidateUpdate(object.(kinds.Object), old.(kinds.Object)))
 }
 
 func (s strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

@@ -92,6 +92,7 @@ func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stoppi
 		ContentConfig:   restclient.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
 	}
+	c.MaxRequestBodyBytes, c.JSONPatchMaxCopyBytes = maxBodyBytes, maxCopyBytes
 
 	rules := auth.Authorizer{Pods: config.Registry, Claims: claims}
 	c.Authentication.Authenticator = auth.Authenticator{CA: config.Authority.Pool(), Tokens: tokens}
@@ -99,7 +100,7 @@ func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stoppi
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
-		return withFilters(rules.RecheckWatches(api), c)
+		return withFilters(withBodyLimits(rules.RecheckWatches(api), c, config.Registry.Scheme), c)
 	}
 	streams := filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log", "exec", "attach", "portforward", "proxy"))
 	c.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {

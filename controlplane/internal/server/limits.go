@@ -1,0 +1,125 @@
+package server
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	generic "k8s.io/apiserver/pkg/server"
+
+	"berth/internal/yamltree"
+)
+
+// Limits on a request. docs/limits.md states them.
+const (
+	maxBodyBytes = 3 << 20
+	maxValues    = 100_000
+	maxItems     = 10_000
+	// maxCopyBytes is what the copy operations of one JSON patch may add.
+	maxCopyBytes = 256 << 10
+
+	// A body can take a hundred times its size to handle, so large ones take turns.
+	largeBodyBytes = 64 << 10
+	largeBodySeats = 2
+)
+
+// withBodyLimits refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
+func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme) http.Handler {
+	seats, kinds := make(chan struct{}, largeBodySeats), newWireKinds(scheme)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		if r.Method == http.MethodGet || !info.IsResourceRequest || c.LongRunningFunc(r, info) {
+			api.ServeHTTP(w, r)
+			return
+		}
+		refuse := func(err error) {
+			responsewriters.ErrorNegotiated(err, c.Serializer, schema.GroupVersion{Version: "v1"}, w, r)
+		}
+		// The body is read before the wait, so that a slow client holds no seat and a waiting one blocks no connection.
+		body, err := readBody(r)
+		if err != nil {
+			refuse(err)
+			return
+		}
+		mediaType := mediaTypeOf(r)
+		if mayHaveAliases := isYAML(mediaType) && bytes.Contains(body, []byte("&")); mayHaveAliases || len(body) > largeBodyBytes {
+			select {
+			case seats <- struct{}{}:
+				defer func() { <-seats }()
+			case <-r.Context().Done():
+				refuse(apierrors.NewTooManyRequests("too many large requests at once; try again", 1))
+				return
+			}
+		}
+		if err := checkBody(body, mediaType, kinds); err != nil {
+			refuse(err)
+			return
+		}
+		// The filters above still use the original.
+		checked := *r
+		checked.Body = io.NopCloser(bytes.NewReader(body))
+		api.ServeHTTP(w, &checked)
+	})
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	if err != nil {
+		return nil, badBody(err)
+	}
+	if len(body) > maxBodyBytes {
+		return nil, tooMuch(fmt.Errorf("larger than the limit of %d MiB; split it", maxBodyBytes>>20))
+	}
+	return body, nil
+}
+
+func tooMuch(cause error) error {
+	return apierrors.NewRequestEntityTooLargeError("the body: " + cause.Error())
+}
+
+func badBody(cause error) error { return apierrors.NewBadRequest("the body: " + cause.Error()) }
+
+func mediaTypeOf(r *http.Request) string {
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+func isYAML(mediaType string) bool {
+	return slices.Contains([]string{runtime.ContentTypeYAML, string(types.ApplyYAMLPatchType)}, mediaType)
+}
+
+// checkBody leaves it to the library to say what is wrong with JSON. Of broken YAML, its parser may read more than ours.
+func checkBody(body []byte, mediaType string, kinds wireKinds) error {
+	if len(body) == 0 {
+		return nil
+	}
+	if mediaType == runtime.ContentTypeProtobuf {
+		return kinds.check(body)
+	}
+	parse := yamltree.ParseJSON
+	if isYAML(mediaType) {
+		parse = yamltree.Parse
+	}
+	text, err := parse(body, yamltree.Limits{Values: maxValues, Bytes: maxBodyBytes, Items: maxItems})
+	switch {
+	case yamltree.IsPastLimit(err):
+		return tooMuch(err)
+	case err != nil && isYAML(mediaType):
+		return badBody(err)
+	}
+	for _, document := range text.Documents {
+		if err := checkQuantities(document, mediaType == string(types.JSONPatchType)); err != nil {
+			return badBody(err)
+		}
+	}
+	return nil
+}
