@@ -85,9 +85,9 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 test-e2e: test-programs
 	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')
 
-# SOAK is the least time under faults. SEED replays an earlier run's.
+# SOAK is the least time under faults. SEED replays an earlier run's. SERVERS is 3 or 1.
 SOAK ?= 30m
-soak: HOST_ENV = BERTH_SOAK=$(SOAK) BERTH_SEED=$(SEED)
+soak: HOST_ENV = BERTH_SOAK=$(SOAK) BERTH_SEED=$(SEED) BERTH_SERVERS=$(SERVERS)
 soak: test-programs
 	$(BUILD) -ldflags=-s -overlay test/faults/wrongclock/overlay.json -o bin/berth-agent-wrongclock ./cmd/agent
 	$(HOST_TEST) -v -timeout 0 -run TestThePromisesHoldUnderFaults ./test/faults

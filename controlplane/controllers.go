@@ -9,13 +9,14 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/leader"
 	"berth/controlplane/internal/link"
 	"berth/controlplane/internal/nodes"
 )
 
-func (p process) leaderConfig(api *rest.Config, stores link.Stores) leader.Config {
-	return leader.Config{API: api, Stores: stores, Unopposed: len(p.EtcdServers) == 0, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
+func (p process) leaderConfig(api *rest.Config, stores link.Stores, client *etcd.Client) leader.Config {
+	return leader.Config{API: api, Stores: stores, Etcd: client, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
 		FinishedPods: p.FinishedPods, APIPort: int32(p.addresses.Listening.Port),
 		Nodes: nodes.Policy{
 			GracePeriod: p.NodeGracePeriod, EvictionTimeout: p.PodEvictionTimeout, Force: p.ForceDeleteLostPods,

@@ -20,6 +20,7 @@ import (
 	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/leader"
 	"berth/controlplane/internal/namespaces"
+	"berth/controlplane/internal/peers"
 	"berth/controlplane/internal/pki"
 	"berth/controlplane/internal/registry"
 	"berth/controlplane/internal/server"
@@ -171,6 +172,11 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 
 // serve runs the API and the controllers.
 func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Listener) error {
+	ranges := trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange}
+	others, err := p.meetPeers(ctx, client, ranges)
+	if err != nil {
+		return err
+	}
 	stores, err := registry.New(ctx, registry.Config{
 		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL,
 		MayReadPod: auth.MayReadPod, IsNode: auth.IsNode,
@@ -182,16 +188,34 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	defer stores.Close()
 	api, err := server.New(server.Config{
 		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
-		Ranges: trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange}, Profiling: p.Profiling,
+		Ranges: ranges, Peers: others, Profiling: p.Profiling,
 	})
 	if err != nil {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return api.Serve(ctx, listener) })
+	// The API outlasts the leader, which resigns through it.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	tasks.Go(func() error { return api.Serve(serving, listener) })
+	tasks.Go(func() error { others.Follow(ctx); return nil })
 	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
-	if p.Controllers {
-		tasks.Go(func() error { return leader.Run(ctx, p.leaderConfig(api.LocalClient(), stores.Direct())) })
-	}
+	tasks.Go(func() error {
+		defer stopServing()
+		if !p.Controllers {
+			<-ctx.Done()
+			return nil
+		}
+		return leader.Run(ctx, p.leaderConfig(api.LocalClient(), stores.Direct(), client))
+	})
 	return tasks.Wait()
+}
+
+func (p process) meetPeers(ctx context.Context, client *etcd.Client, ranges trust.Ranges) (*peers.Peers, error) {
+	if client.Embedded {
+		return peers.Alone(p.addresses.Advertised()), nil
+	}
+	if err := peers.CheckAuthority(ctx, client.KV, trust.Hash(p.keys.Authority.Certificate), KeysFolder(p.DataDir)); err != nil {
+		return nil, err
+	}
+	return peers.Enrol(ctx, client.Client.Client, p.addresses.Advertised(), ranges, p.Log)
 }

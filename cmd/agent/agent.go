@@ -107,7 +107,7 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 	})
 	var cluster lifecycle.Cluster
 	if s.Kubeconfig != "" {
-		a.client = apiclient.New(s.Kubeconfig)
+		a.client = a.newClient()
 		a.clusterNet = a.newClusterNet()
 		cluster = a.clusterNet
 	}

@@ -63,14 +63,17 @@ func (j *joining) activate(ctx context.Context, ownSettings bool) error {
 func (j *joining) run(ctx context.Context, args []string) error {
 	invitation := j.invitation
 	invitation.Token, invitation.CAHash = strings.TrimSpace(invitation.Token), strings.ToLower(strings.TrimSpace(invitation.CAHash))
-	server, err := url.Parse(cmp.Or(args...))
+	for _, arg := range args {
+		if server, err := url.Parse(arg); err == nil && server.Scheme == "https" && server.Hostname() != "" {
+			invitation.Servers = append(invitation.Servers, &url.URL{Scheme: "https", Host: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))})
+		}
+	}
 	switch {
-	case len(args) != 1 || err != nil || server.Scheme != "https" || server.Hostname() == "":
-		return cli.Misuse(errors.New("join takes the control plane's address, as https://HOST:PORT"))
+	case len(args) == 0 || len(invitation.Servers) != len(args):
+		return cli.Misuse(errors.New("join takes the control plane's address, as https://HOST:PORT, or several with spaces between them"))
 	case invitation.Token == "" || !regexp.MustCompile(`^sha256:[0-9a-f]{64}$`).MatchString(invitation.CAHash):
 		return cli.Misuse(errors.New("join needs --token and --ca-hash, as berth-controlplane token create prints them"))
 	}
-	invitation.Server = &url.URL{Scheme: "https", Host: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))}
 	name, err := node.Name(j.override)
 	if err != nil {
 		return cli.Misuse(err)

@@ -18,7 +18,7 @@ func main() {
 			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(runAgent)},
 			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove all that Berth made on this machine", Define: reset},
 			{Name: "halt", Args: "[flags]", Summary: "stop every pod gracefully, and the agent, until its next start; for a shutdown", Define: withSettings(halt)},
-			{Name: "join", Args: "URL [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
+			{Name: "join", Args: "URL... [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
 			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
 			{Name: "describe", Args: "POD", Summary: "say what a pod waits for, and show its timeline", Define: describePod, Complete: podNames},
 			{Name: "logs", Args: "POD", Summary: "show a container's output", Define: showLogs, Complete: podNames},

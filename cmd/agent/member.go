@@ -14,6 +14,7 @@ import (
 
 	"berth/cmd/agent/internal/access"
 	"berth/cmd/agent/internal/agentport"
+	"berth/internal/apiclient"
 	"berth/internal/credential"
 	"berth/podconfig"
 	"berth/status"
@@ -27,6 +28,15 @@ type member struct {
 	reportImages func(context.Context)
 	// listener is nil if the port is off.
 	listener net.Listener
+}
+
+// newClient stores the control plane's servers only beside credentials that join has written, and that reset removes.
+func (a *agent) newClient() *apiclient.Client {
+	client := apiclient.New(a.Kubeconfig)
+	if a.Kubeconfig == credential.Kubeconfig(a.Root) {
+		client.KeepServers(credential.Servers(a.Root), a.log)
+	}
+	return client
 }
 
 func (a *agent) newMember(pods access.Pods) (m *member, err error) {

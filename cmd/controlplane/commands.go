@@ -68,7 +68,7 @@ func printInvitation(ctx context.Context, admin controlplane.Admin, lifetime tim
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("berth-agent join %s --token %s --ca-hash %s\n", invitation.URL, invitation.Token, invitation.CAHash)
+	_, err = fmt.Printf("berth-agent join %s --token %s --ca-hash %s\n", strings.Join(invitation.URLs, " "), invitation.Token, invitation.CAHash)
 	return err
 }
 

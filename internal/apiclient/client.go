@@ -32,15 +32,17 @@ const silence = 5 * time.Second
 // Client is safe for concurrent use.
 type Client struct {
 	kubeconfig string
+	servers    servers
 
 	mu      sync.Mutex
 	current *connection
+	choice  *choice
 }
 
 type connection struct {
-	config    *rest.Config
-	transport *http.Transport
-	rest      *rest.RESTClient
+	config   *rest.Config
+	failover *failover
+	rest     *rest.RESTClient
 	// written is the kubeconfig's time of change from before it was read.
 	written time.Time
 }
@@ -56,7 +58,7 @@ func (c *Client) Reload() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil {
-		c.current.transport.CloseIdleConnections()
+		c.current.failover.transport.CloseIdleConnections()
 	}
 	c.current = nil
 }
@@ -68,7 +70,7 @@ func (c *Client) Authorities() (*x509.CertPool, error) {
 		return nil, err
 	}
 	// The machine's own roots may vouch for a server, but never for a caller.
-	if config := conn.transport.TLSClientConfig; config != nil && config.RootCAs != nil {
+	if config := conn.failover.transport.TLSClientConfig; config != nil && config.RootCAs != nil {
 		return config.RootCAs, nil
 	}
 	return x509.NewCertPool(), nil
@@ -87,7 +89,7 @@ func (c *Client) connect() (_ *connection, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
-		if c.current, err = open(c.kubeconfig); err != nil {
+		if c.current, err = c.open(); err != nil {
 			return nil, fmt.Errorf("cannot use the kubeconfig %s: %w; mend it, or run berth-agent join", c.kubeconfig, err)
 		}
 	}
@@ -126,12 +128,12 @@ func load(path string) (*rest.Config, error) {
 	return config, err
 }
 
-func open(path string) (*connection, error) {
-	info, err := os.Stat(path)
+func (c *Client) open() (*connection, error) {
+	info, err := os.Stat(c.kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	config, err := load(path)
+	config, err := load(c.kubeconfig)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +148,7 @@ func open(path string) (*connection, error) {
 	// Without HTTP/2, as behind some proxies, TCP's own probes find a dead connection.
 	dialer := &net.Dialer{Timeout: silence, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * silence, Interval: silence, Count: 2}}
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSHandshakeTimeout: 2 * silence, IdleConnTimeout: time.Minute,
+		Proxy: http.ProxyFromEnvironment, DialContext: dialForRoute(dialer), TLSHandshakeTimeout: 2 * silence, IdleConnTimeout: time.Minute,
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
 	}
 	if config.Proxy != nil {
@@ -155,7 +157,15 @@ func open(path string) (*connection, error) {
 	if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
 		return nil, err
 	}
-	authenticated, err := rest.HTTPWrappersForConfig(config, transport)
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	if c.choice == nil || c.choice.first != server.Host {
+		c.choice = newChoice(server.Host)
+	}
+	routed := &failover{choice: c.choice, servers: &c.servers, transport: transport}
+	authenticated, err := rest.HTTPWrappersForConfig(config, routed)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +173,7 @@ func open(path string) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &connection{config: config, transport: transport, rest: client, written: info.ModTime()}, nil
+	return &connection{config: config, failover: routed, rest: client, written: info.ModTime()}, nil
 }
 
 // Unreachable tells a failure that says nothing about the request from the API server's verdict on it.

@@ -41,6 +41,7 @@ func (c *Client) Greet(ctx context.Context) (greeting Greeting, err error) {
 	if err != nil {
 		return greeting, err
 	}
+	greeting.Server = response.Request.URL.Host
 	defer func() { _ = response.Body.Close() }()
 	// The header is cut to whole seconds, and was written at some point of the call.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {

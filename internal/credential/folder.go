@@ -25,10 +25,16 @@ const (
 	keyFile         = "pki/node.key"
 	certificateFile = "pki/node.crt"
 	authorityFile   = "pki/ca.crt"
+	serversFile     = "servers.json"
 )
 
 // Kubeconfig is the path of the file that Join writes.
 func Kubeconfig(root string) string { return filepath.Join(root, kubeconfigFile) }
+
+// Servers holds the URLs of the control plane's servers, if it has several.
+func Servers(root string) statefile.File[[]string] {
+	return statefile.File[[]string]{Path: filepath.Join(root, serversFile)}
+}
 
 func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, error) {
 	parsed, err := keyutil.ParsePrivateKeyPEM(keyPEM)
@@ -49,7 +55,7 @@ func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
 // Remove deletes what Join wrote.
 func Remove(root string) error {
 	var errs []error
-	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile} {
+	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile, serversFile} {
 		errs = append(errs, statefile.File[struct{}]{Path: filepath.Join(root, name)}.Remove())
 	}
 	// The folder stays if it holds anything else.

@@ -32,15 +32,30 @@ import (
 
 // Invitation is what a join command holds.
 type Invitation struct {
-	// Server has a scheme, a host and a port.
-	Server        *url.URL
+	// Servers each have a scheme, a host and a port. One that answers is enough.
+	Servers       []*url.URL
 	Token, CAHash string
 }
 
 // Join trades a token for the node's certificate, and writes a kubeconfig that uses it.
 // The token goes only to a server that proves to have a certificate from the CA with the hash.
 func Join(ctx context.Context, invitation Invitation, root, node string) error {
-	authority, err := fetchAuthority(ctx, invitation)
+	var failures []error
+	for _, server := range invitation.Servers {
+		err := invitation.joinAt(ctx, server, root, node)
+		if err == nil {
+			return nil
+		}
+		// Even a refusal is not final, as a server that has lost etcd cannot tell a good token.
+		if !slices.ContainsFunc(failures, func(other error) bool { return other.Error() == err.Error() }) {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (invitation Invitation) joinAt(ctx context.Context, server *url.URL, root, node string) error {
+	authority, err := fetchAuthority(ctx, server, invitation.CAHash)
 	if err != nil {
 		return err
 	}
@@ -55,7 +70,7 @@ func Join(ctx context.Context, invitation Invitation, root, node string) error {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	client, err := rest.UnversionedRESTClientFor(&rest.Config{
-		Host: invitation.Server.String(), BearerToken: invitation.Token, TLSClientConfig: rest.TLSClientConfig{CAData: authority},
+		Host: server.String(), BearerToken: invitation.Token, TLSClientConfig: rest.TLSClientConfig{CAData: authority},
 		ContentConfig: rest.ContentConfig{NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
 	})
 	if err != nil {
@@ -71,9 +86,9 @@ func Join(ctx context.Context, invitation Invitation, root, node string) error {
 	if _, err := tls.X509KeyPair(certificate, key); err != nil {
 		return fmt.Errorf("the control plane gave no usable certificate: %w", err)
 	}
-	config, err := kubeconfigFor(invitation.Server)
+	config, err := kubeconfigFor(server)
 	if err == nil {
-		err = errors.Join(statefile.Write(filepath.Join(root, authorityFile), authority), statefile.Write(filepath.Join(root, certificateFile), certificate))
+		err = errors.Join(statefile.Write(filepath.Join(root, authorityFile), authority), statefile.Write(filepath.Join(root, certificateFile), certificate), invitation.storeServers(root))
 	}
 	if err != nil {
 		return err
@@ -81,18 +96,29 @@ func Join(ctx context.Context, invitation Invitation, root, node string) error {
 	return statefile.Write(Kubeconfig(root), config)
 }
 
+func (invitation Invitation) storeServers(root string) error {
+	if len(invitation.Servers) == 1 {
+		return Servers(root).Remove()
+	}
+	var urls []string
+	for _, server := range invitation.Servers {
+		urls = append(urls, server.String())
+	}
+	return Servers(root).SaveDurably(urls)
+}
+
 // fetchAuthority only reads the certificates on offer. The request that follows is verified in full.
-func fetchAuthority(ctx context.Context, invitation Invitation) ([]byte, error) {
+func fetchAuthority(ctx context.Context, server *url.URL, caHash string) ([]byte, error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: 15 * time.Second}, Config: &tls.Config{InsecureSkipVerify: true}}
-	conn, err := dialer.DialContext(ctx, "tcp", invitation.Server.Host)
+	conn, err := dialer.DialContext(ctx, "tcp", server.Host)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the control plane: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
 	offered := conn.(*tls.Conn).ConnectionState().PeerCertificates
-	index := slices.IndexFunc(offered, func(c *x509.Certificate) bool { return c.IsCA && trust.Hash(c) == invitation.CAHash })
+	index := slices.IndexFunc(offered, func(c *x509.Certificate) bool { return c.IsCA && trust.Hash(c) == caHash })
 	if index < 0 {
-		return nil, fmt.Errorf("%s has no CA that matches --ca-hash, so the token was not sent; check the address, and copy the whole join command", invitation.Server.Host)
+		return nil, fmt.Errorf("%s has no CA that matches --ca-hash, so the token was not sent; check the address, and copy the whole join command", server.Host)
 	}
 	return cert.EncodeCertificates(offered[index])
 }

@@ -64,7 +64,7 @@ func enrolWithBerth(h *host.Host, roots []string) (*rest.Config, []*host.Process
 	server, err := url.Parse(args[1])
 	h.Must(err)
 	for _, root := range roots {
-		h.Must(credential.Join(h.T.Context(), credential.Invitation{Server: server, Token: args[3], CAHash: args[5]}, root, filepath.Base(root)))
+		h.Must(credential.Join(h.T.Context(), credential.Invitation{Servers: []*url.URL{server}, Token: args[3], CAHash: args[5]}, root, filepath.Base(root)))
 	}
 	return plane.Config, []*host.Process{plane.Process}
 }

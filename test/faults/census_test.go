@@ -41,9 +41,12 @@ func (c *cluster) census() history.Census {
 		}
 		countProgram(census, "agent "+node.Name, node.Agent.PID(), node.Status("/debug/pprof/goroutine?debug=2"))
 	}
-	stacks, err := c.client.RESTClient().Get().AbsPath("/debug/pprof/goroutine").Param("debug", "2").DoRaw(c.h.T.Context())
-	c.h.Must(err)
-	countProgram(census, "control plane", c.plane.PID(), string(stacks))
+	// They count as one, as the leader's work and the nodes' connections move between them.
+	for _, s := range c.servers {
+		stacks, err := s.plane.Client.RESTClient().Get().AbsPath("/debug/pprof/goroutine").Param("debug", "2").DoRaw(c.h.T.Context())
+		c.h.Must(err)
+		countProgram(census, "control plane", s.plane.PID(), string(stacks))
+	}
 	for _, group := range host.Cgroups(filepath.Base(c.h.Cgroup)) {
 		_, name, _ := strings.Cut(group, c.h.Cgroup)
 		census[history.Thing{Place: "all nodes", Kind: "cgroup", Name: name}]++

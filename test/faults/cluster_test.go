@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// etcdRecordURL is the record's own way to etcd, which no partition cuts.
-	etcdRecordURL = "http://127.0.0.1:2389"
 	// timeToConverge bounds each wait for the cluster to come to rest.
 	timeToConverge = 60 * time.Second
 	// dockerNode is b's place among the nodes.
@@ -23,15 +21,14 @@ const (
 	requestTimeout = 2 * time.Second
 )
 
-// cluster has a and c on containerd, b on Docker, and c behind a router. The test's own host holds the control plane and etcd.
+// cluster has a and c on containerd, b on Docker, and c behind a router. Each server is one more machine.
 type cluster struct {
-	h      *host.Host
-	nodes  []*host.Node
-	etcd   *host.Process
-	plane  *host.ControlPlane
-	client *kubernetes.Clientset
-	record *record
-	pods   *podTraffic
+	h       *host.Host
+	nodes   []*host.Node
+	servers []*server
+	client  *kubernetes.Clientset
+	record  *record
+	pods    *podTraffic
 
 	// racedShims are those whose task both ctr and the agent may have deleted at once, after which containerd can leave one idle.
 	racedShims []string
@@ -40,14 +37,12 @@ type cluster struct {
 	breaches    []history.Breach
 }
 
-func newCluster(h *host.Host, wrongClock bool) *cluster {
+func newCluster(h *host.Host, servers int, wrongClock bool) *cluster {
 	h.Terse = true
 	c := &cluster{h: h, nodes: []*host.Node{h.AddNode("a", host.Containerd), h.AddNode("b", host.Docker), h.AddDistantNode("c", host.Containerd)}}
-	mountDisk(h, host.EtcdDir)
-	c.startEtcd()
-	c.record = newRecord(h)
-	c.plane = h.StartControlPlane("--etcd-servers="+host.EtcdURL, "--profiling", "--node-monitor-grace-period=12s", "--pod-eviction-timeout=10s", "--node-eviction-rate=10")
-	c.client = c.plane.Client
+	c.addServers(servers)
+	c.record = newRecord(h, c.servers)
+	c.startPlanes()
 	for _, node := range c.nodes {
 		mountDisk(node.Host, host.RootDir, "/var/lib/cni")
 		if wrongClock {
@@ -57,10 +52,6 @@ func newCluster(h *host.Host, wrongClock bool) *cluster {
 		node.Agent = node.StartAgent("--profiling", "--node-status-update-frequency=2s", "--sync-frequency=10s", "--backoff-start=500ms", "--backoff-max=2s")
 	}
 	return c
-}
-
-func (c *cluster) startEtcd() {
-	c.etcd = c.h.StartEtcd("--listen-client-urls="+host.EtcdURL+","+etcdRecordURL, "--unsafe-no-fsync=false")
 }
 
 // settle waits until a check finds nothing.

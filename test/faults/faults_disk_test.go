@@ -26,16 +26,6 @@ func fillDisk(machine *host.Host) (repair func()) {
 	return func() { machine.Shell(`mount -o remount,size=2g /run/disk; rm /run/disk/filler`) }
 }
 
-// fillEtcdsDisk ends with a restart, as etcd exits at the first write that fails, which may still be on its way.
-func (s *strike) fillEtcdsDisk() (repair func()) {
-	free := fillDisk(s.h)
-	return func() {
-		start := kill(s.etcd, s.startEtcd)
-		free()
-		start()
-	}
-}
-
 // damageState spares the credentials, without which a node must join again.
 func (s *strike) damageState(damage func(path string) error) (repair func()) {
 	repair = s.killAgent()

@@ -51,21 +51,15 @@ type strike struct {
 }
 
 // catalog has in a soak also the faults that take long, or need another build of the agent.
-func catalog(soak bool) []fault {
+func catalog(servers int, soak bool) []fault {
 	const deaf, stalled, restarted, spoilt = history.Deafens, history.Stalls, history.Stalls | history.RestartsAgent, history.SpoilsState
 	faults := []fault{
 		{kind: "SIGKILL agent", part: partAgent, effects: restarted, inject: (*strike).killAgent},
 		{kind: "SIGSTOP agent", part: partAgent, effects: stalled, inject: func(s *strike) func() { return freeze(s.node.Agent.Process) }},
-		{kind: "SIGKILL control plane", part: partPlane, effects: deaf, inject: func(s *strike) func() { return kill(s.plane.Process, s.plane.Start) }},
-		{kind: "SIGSTOP control plane", part: partPlane, effects: deaf, inject: func(s *strike) func() { return freeze(s.plane.Process) }},
-		{kind: "SIGKILL etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return kill(s.etcd, s.startEtcd) }},
-		{kind: "SIGSTOP etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return freeze(s.etcd) }},
-		{kind: "partition of a node", part: partNetwork, effects: deaf, inject: (*strike).disconnect},
+		{kind: "partition of a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return disconnect(s.node) }},
 		{kind: "partition towards a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "prerouting", "iifname eth0") }},
 		{kind: "partition from a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "postrouting", "oifname eth0") }},
-		{kind: "partition from etcd", part: partEtcd, effects: deaf, inject: func(s *strike) func() { return drop(s.h, "input", "tcp sport 2379") }},
 		{kind: "full disk under agent", part: partDisk, effects: spoilt, lasts: time.Second, inject: func(s *strike) func() { return fillDisk(s.node.Host) }},
-		{kind: "full disk under etcd", part: partEtcd, effects: deaf, inject: (*strike).fillEtcdsDisk},
 		{kind: "truncated state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(truncate) }},
 		{kind: "deleted state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(os.Remove) }},
 		{kind: "registry hangs in mid-pull", part: partRegistry, lasts: time.Second, inject: (*strike).hangRegistry},
@@ -83,10 +77,10 @@ func catalog(soak bool) []fault {
 	}
 	if soak {
 		faults = append(faults,
-			fault{kind: "partition until a node is lost", part: partNetwork, effects: deaf, lasts: 28 * time.Second, alone: true, inject: (*strike).disconnect},
+			fault{kind: "partition until a node is lost", part: partNetwork, effects: deaf, lasts: 28 * time.Second, alone: true, inject: func(s *strike) func() { return disconnect(s.node) }},
 			fault{kind: "wrong clock", part: partClock, inject: (*strike).stepClock})
 	}
-	return faults
+	return append(faults, serverFaults(servers, soak)...)
 }
 
 func kill(process *host.Process, start func()) (repair func()) {
@@ -108,11 +102,6 @@ func (s *strike) killDaemon(name string) (repair func()) {
 		s.noted.Effects |= history.KillsDocker
 	}
 	return kill(s.node.Daemon(name), s.node.StartRuntime)
-}
-
-func (s *strike) disconnect() (repair func()) {
-	s.node.Disconnect()
-	return s.node.Reconnect
 }
 
 func drop(machine *host.Host, hook, packets string) (repair func()) {

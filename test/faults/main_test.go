@@ -3,6 +3,7 @@ package faults
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -19,15 +20,15 @@ func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
 const longestSpell = 2 * time.Minute
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
-	seed, length := settings(t)
+	seed, length, servers := settings(t)
 	soak := length > 0
-	faults := &dealer{random: rand.New(rand.NewPCG(seed, 0)), faults: catalog(soak), pace: 500 * time.Millisecond}
+	faults := &dealer{random: rand.New(rand.NewPCG(seed, 0)), faults: catalog(servers, soak), pace: 500 * time.Millisecond}
 	if soak {
 		faults.pace = time.Second
 	}
 	host.OnFor(t, "", 2*length+6*time.Minute, func(h *host.Host) {
-		c := newCluster(h, soak)
-		defer c.report(seed)
+		c := newCluster(h, servers, soak)
+		defer c.report(fmt.Sprint("seed-", seed))
 		defer c.followAPI()()
 		c.pods = newPodTraffic(c, seed)
 		empty := c.podsThings()
@@ -68,12 +69,16 @@ func (c *cluster) spell(seed uint64, faults *dealer, length time.Duration) {
 }
 
 // settings come from make soak, and the length is 0 without it. A seed that it does not give is drawn once, outside the host.
-func settings(t *testing.T) (seed uint64, length time.Duration) {
-	text := cmp.Or(os.Getenv("BERTH_SEED"), "1")
+func settings(t *testing.T) (seed uint64, length time.Duration, servers int) {
+	text, servers := cmp.Or(os.Getenv("BERTH_SEED"), "1"), 1
 	var err error
 	if soak := os.Getenv("BERTH_SOAK"); soak != "" {
 		if length, err = time.ParseDuration(soak); err != nil || length <= 0 {
 			t.Fatalf("SOAK is %q; give a time such as 30m", soak)
+		}
+		count := cmp.Or(os.Getenv("BERTH_SERVERS"), "3")
+		if servers, err = strconv.Atoi(count); err != nil || servers != 1 && servers != 3 {
+			t.Fatalf("SERVERS is %q; give 1 or 3", count)
 		}
 		text = cmp.Or(os.Getenv("BERTH_SEED"), strconv.Itoa(rand.IntN(1e6)))
 	}
@@ -84,5 +89,5 @@ func settings(t *testing.T) (seed uint64, length time.Duration) {
 		t.Fatal(err)
 	}
 	t.Log("seed", seed)
-	return seed, length
+	return seed, length, servers
 }

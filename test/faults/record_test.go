@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -25,21 +26,41 @@ type record struct {
 	mu      sync.Mutex
 	history history.History
 	pods    map[string]*v1.Pod
+	// leaders has the identity of each term's.
+	leaders []string
+	// newest is the last revision taken from any member, by prefix.
+	newest map[string]int64
+
+	stopFollowing func()
 }
 
-func newRecord(h *host.Host) *record {
-	r := &record{h: h, pods: map[string]*v1.Pod{}}
-	eager := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: 50 * time.Millisecond}, MinConnectTimeout: time.Minute}
-	store, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdRecordURL}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithConnectParams(eager)}})
-	h.Must(err)
+// newRecord follows every member of etcd, and so lags only if all do.
+func newRecord(h *host.Host, servers []*server) *record {
+	ctx, cancel := context.WithCancel(context.Background())
 	var following sync.WaitGroup
-	for _, resource := range []string{history.Pods, history.ConfigMaps} {
-		following.Go(func() { r.follow(store, resource) })
-	}
-	h.T.Cleanup(func() {
+	r := &record{h: h, pods: map[string]*v1.Pod{}, newest: map[string]int64{}, stopFollowing: func() {
+		cancel()
 		following.Wait()
-		_ = store.Close()
-	})
+	}}
+	eager := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: 50 * time.Millisecond}, MinConnectTimeout: time.Minute}
+	for _, s := range servers {
+		member, err := clientv3.New(clientv3.Config{
+			Context: ctx, Endpoints: []string{s.socketURL()}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithConnectParams(eager)},
+		})
+		h.Must(err)
+		h.T.Cleanup(func() { _ = member.Close() })
+		for _, resource := range []string{history.Pods, history.ConfigMaps} {
+			following.Go(func() {
+				r.follow(ctx, member, "/registry/"+resource+"/default/", func(version history.Version, value []byte) {
+					r.store(history.Change{Resource: resource, Version: version, Seen: time.Now()}, value)
+				})
+			})
+		}
+		following.Go(func() {
+			r.follow(ctx, member, "/berth/term", func(_ history.Version, leader []byte) { r.leaders = append(r.leaders, string(leader)) })
+		})
+	}
+	h.T.Cleanup(r.stopFollowing)
 	return r
 }
 
@@ -49,22 +70,41 @@ func (r *record) add(change func(*history.History)) {
 	change(&r.history)
 }
 
-func (r *record) follow(store *clientv3.Client, resource string) {
-	ctx, prefix := r.h.T.Context(), "/registry/"+resource+"/default/"
-	for batch := range store.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(1)) {
-		if err := batch.Err(); err != nil && ctx.Err() == nil {
-			r.h.T.Errorf("the record of etcd has a gap: %v", err)
-		}
-		for _, event := range batch.Events {
-			version := history.Version{Key: strings.TrimPrefix(string(event.Kv.Key), prefix), Revision: event.Kv.ModRevision, Removed: event.Type == clientv3.EventTypeDelete}
-			r.store(history.Change{Resource: resource, Version: version, Seen: time.Now()}, event.Kv.Value)
+// follow calls take with the lock held.
+func (r *record) follow(ctx context.Context, member *clientv3.Client, prefix string, take func(history.Version, []byte)) {
+	for from := int64(1); ctx.Err() == nil; {
+		for batch := range member.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(from)) {
+			r.mu.Lock()
+			for _, event := range batch.Events {
+				// No transaction of Berth's writes two objects.
+				if from = event.Kv.ModRevision + 1; event.Kv.ModRevision > r.newest[prefix] {
+					r.newest[prefix] = event.Kv.ModRevision
+					take(history.Version{Key: strings.TrimPrefix(string(event.Kv.Key), prefix), Revision: event.Kv.ModRevision, Removed: event.Type == clientv3.EventTypeDelete}, event.Kv.Value)
+				}
+			}
+			r.mu.Unlock()
+			// A quiet watch resumes from long ago. Had it missed anything, the checkers would find the API's answers unfounded.
+			from = max(from, batch.CompactRevision)
 		}
 	}
 }
 
-func (r *record) store(change history.Change, value []byte) {
+func (r *record) leader() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(r.leaders) == 0 {
+		return ""
+	}
+	return r.leaders[len(r.leaders)-1]
+}
+
+func (r *record) termCount() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.leaders)
+}
+
+func (r *record) store(change history.Change, value []byte) {
 	if !change.Removed {
 		object, _, err := scheme.Codecs.UniversalDeserializer().Decode(value, nil, nil)
 		switch object := object.(type) {

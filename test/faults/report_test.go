@@ -16,14 +16,14 @@ import (
 func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }
 
 // report prints the counts. After a failure it also tells each breach's story, and keeps the history and the logs.
-func (c *cluster) report(seed uint64) {
+func (c *cluster) report(run string) {
 	h, t := c.record.snapshot(), c.h.T
 	faults := map[string]int{}
 	for _, f := range h.Faults {
 		faults[f.Kind]++
 	}
-	t.Logf("seed %d: %s under faults, %d faults, %d breaches\nfaults:\n%straffic:\n%s",
-		seed, c.underFaults.Round(time.Second), len(h.Faults), len(c.breaches), table(faults), table(history.Traffic(h)))
+	t.Logf("%s: %s under faults, %d faults, %d terms of a leader, %d breaches\nfaults:\n%straffic:\n%s",
+		run, c.underFaults.Round(time.Second), len(h.Faults), c.record.termCount(), len(c.breaches), table(faults), table(history.Traffic(h)))
 	if !t.Failed() {
 		return
 	}
@@ -34,12 +34,12 @@ func (c *cluster) report(seed uint64) {
 			t.Logf("the story of %s:\n%s", b.Subject, story)
 		}
 	}
-	folder := host.Program(fmt.Sprint("faults-", seed))
+	folder := host.Program("faults-" + run)
 	c.h.Must(os.RemoveAll(folder))
 	c.h.Write(filepath.Join(folder, "history.json"), host.JSON(c.h, h))
 	c.h.Write(filepath.Join(folder, "story.txt"), history.Story(h, ""))
 	// Each program's lives go into one file, oldest first.
-	c.h.Shell(`cd "$1"; for log in $(ls -tr *.log */*.log); do cat "$log" >>"$2/$(echo "${log%-*}" | tr / -).log"; done`, c.h.Dir, folder)
+	c.h.Shell(`cd "$1"; for log in $(ls -tr */*.log); do cat "$log" >>"$2/$(echo "${log%-*}" | tr / -).log"; done`, c.h.Dir, folder)
 	for _, node := range c.nodes {
 		stacks, _ := node.Get(host.StatusURL + "/debug/pprof/goroutine?debug=1")
 		c.h.Write(filepath.Join(folder, node.Name+"-goroutines.txt"), stacks)

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 
 	"berth/test/faults/history"
 )
@@ -28,10 +29,12 @@ func revision(version string) int64 {
 
 // startWriters has a few clients race to replace the values of a few ConfigMaps.
 func (c *cluster) startWriters(seed uint64) (stop func()) {
+	// New keys each time keep the search for a linear order short.
+	prefix := fmt.Sprint("key-", len(c.record.snapshot().Rollouts), "-")
 	var steps []func(context.Context)
 	for client := range writers {
 		random := rand.New(rand.NewPCG(seed, uint64(2+client)))
-		steps = append(steps, func(ctx context.Context) { c.swap(ctx, client, fmt.Sprint("key", random.IntN(keys))) })
+		steps = append(steps, func(ctx context.Context) { c.swap(ctx, client, fmt.Sprint(prefix, random.IntN(keys))) })
 	}
 	return c.repeat(150*time.Millisecond, steps...)
 }
@@ -39,26 +42,30 @@ func (c *cluster) startWriters(seed uint64) (stop func()) {
 func (c *cluster) swap(ctx context.Context, client int, key string) {
 	ctx, cancel := request(ctx)
 	defer cancel()
-	configMaps := c.client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
-	note := func(op history.Operation, answer *v1.ConfigMap, err error) {
-		if op.Client, op.Key, op.Return, op.Acknowledged = client, key, time.Now(), err == nil; err == nil {
+	// The library would repeat a write after some errors, and hide that the first may have taken effect.
+	send := func(op history.Operation, request *rest.Request) (history.Operation, *v1.ConfigMap) {
+		var answer v1.ConfigMap
+		op.Client, op.Key, op.Call = client, key, time.Now()
+		err := request.Namespace(metav1.NamespaceDefault).Resource(history.ConfigMaps).MaxRetries(0).Do(ctx).Into(&answer)
+		op.Return, op.Refused = time.Now(), apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+		if op.Acknowledged = err == nil || !op.Write && apierrors.IsNotFound(err); op.Acknowledged {
 			op.Value, op.Revision = answer.Data[valueKey], revision(answer.ResourceVersion)
 		}
 		c.record.add(func(h *history.History) { h.Operations = append(h.Operations, op) })
+		return op, &answer
 	}
-	read := history.Operation{Call: time.Now()}
-	object, err := configMaps.Get(ctx, key, metav1.GetOptions{})
-	if note(read, object, err); err != nil && !apierrors.IsNotFound(err) {
+	api := c.client.CoreV1().RESTClient()
+	read, object := send(history.Operation{}, api.Get().Name(key))
+	if !read.Acknowledged {
 		return
 	}
-	write := history.Operation{Write: true, Value: fmt.Sprint(client, "@", time.Now().UnixNano()), Basis: revision(object.ResourceVersion), Call: time.Now()}
+	write := history.Operation{Write: true, Value: fmt.Sprint(client, "@", time.Now().UnixNano()), Replaces: read.Value, Basis: read.Revision}
 	object.Name, object.Data = key, map[string]string{valueKey: write.Value}
-	if err != nil {
-		object, err = configMaps.Create(ctx, object, metav1.CreateOptions{})
+	if read.Revision == 0 {
+		send(write, api.Post().Body(object))
 	} else {
-		object, err = configMaps.Update(ctx, object, metav1.UpdateOptions{})
+		send(write, api.Put().Name(key).Body(object))
 	}
-	note(write, object, err)
 }
 
 // watcher is a client that resumes after each break, and lists again only when it is told to.

@@ -53,7 +53,7 @@ func newPodTraffic(c *cluster, seed uint64) *podTraffic {
 	return &podTraffic{cluster: c, random: rand.New(rand.NewPCG(seed, 1)), manifests: map[string]manifest{}}
 }
 
-// startResidents also has the nodes join.
+// startResidents also has the nodes join, with the address of one server. They must hear of the others.
 func (t *podTraffic) startResidents() {
 	ctx, core := t.h.T.Context(), t.client.CoreV1()
 	_, err := core.ConfigMaps(metav1.NamespaceDefault).Create(ctx, &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: settingsName}}, metav1.CreateOptions{})
@@ -68,7 +68,7 @@ func (t *podTraffic) startResidents() {
 	// A static pod from before the join is on the built-in bridge, so both of a node's networks are in use.
 	for _, node := range t.nodes {
 		t.h.Evidence.Await(workloadName(resident+"static-"+node.Name, mainContainer) + " start")
-		node.Run(host.Program("berth-agent"), t.plane.JoinArgs(host.LANAddress+":6443")...)
+		node.Run(host.Program("berth-agent"), t.servers[0].plane.JoinArgs(t.servers[0].apiAddress())...)
 	}
 }
 
@@ -90,11 +90,14 @@ func (t *podTraffic) start() (stop func()) {
 }
 
 // roll does not wait for the last rollout. An order that a fault turns away is not repeated, here or in visit.
-func (t *podTraffic) roll(ctx context.Context) {
+func (t *podTraffic) roll(ctx context.Context) { _ = t.tryRoll(ctx) }
+
+func (t *podTraffic) tryRoll(ctx context.Context) error {
 	ctx, cancel := request(ctx)
 	defer cancel()
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"rolled":"%s"}}}}}`, clock(time.Now()))
-	_, _ = t.client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(ctx, webApp, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := t.client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(ctx, webApp, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // visit draws the same numbers whatever it then does, so that a replay stays in step.

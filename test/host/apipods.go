@@ -101,9 +101,10 @@ func (c *ControlPlane) Join(address string, flags ...string) (string, error) {
 func (c *ControlPlane) JoinArgs(address string, tokenFlags ...string) []string {
 	c.host.T.Helper()
 	_, command, _ := strings.Cut(c.Command(append([]string{"token", "create"}, tokenFlags...)...), "berth-agent ")
-	args := strings.Fields(command)[:6]
-	if address != "" {
-		args[1] = "https://" + address
+	args := strings.Fields(command)
+	flags := slices.Index(args, "--token")
+	if args = args[:flags+4]; address != "" {
+		args = slices.Replace(args, 1, flags, "https://"+address)
 	}
 	return args
 }

@@ -12,6 +12,7 @@ import (
 
 	"berth/controlplane/internal/auth"
 	"berth/controlplane/internal/join"
+	"berth/controlplane/internal/peers"
 	"berth/internal/trust"
 )
 
@@ -19,8 +20,7 @@ const maxRequestSize = 64 << 10
 
 // Routes answers callers that have been authorized.
 type Routes struct {
-	// URL is where nodes reach the server.
-	URL    string
+	Peers  *peers.Peers
 	Ranges trust.Ranges
 	Issuer join.Issuer
 	Tokens join.Tokens
@@ -62,8 +62,12 @@ func (routes Routes) invite(r *http.Request) (Invitation, error) {
 	if wanted.Lifetime <= 0 {
 		return Invitation{}, apierrors.NewBadRequest("a token's lifetime must be positive")
 	}
+	urls, err := routes.Peers.URLs(r.Context())
+	if err != nil {
+		return Invitation{}, err
+	}
 	token, err := routes.Tokens.Create(r.Context(), wanted.Lifetime)
-	return Invitation{URL: routes.URL, Token: token, CAHash: trust.Hash(routes.Issuer.Authority.Certificate)}, err
+	return Invitation{URLs: urls, Token: token, CAHash: trust.Hash(routes.Issuer.Authority.Certificate)}, err
 }
 
 func (routes Routes) snapshot(w http.ResponseWriter, r *http.Request) {

@@ -16,7 +16,8 @@ type tokenRequest struct {
 
 // Invitation is all that a node needs to join.
 type Invitation struct {
-	URL    string `json:"url"`
-	Token  string `json:"token"`
-	CAHash string `json:"caHash"`
+	// URLs are those of all servers.
+	URLs   []string `json:"urls"`
+	Token  string   `json:"token"`
+	CAHash string   `json:"caHash"`
 }

@@ -38,7 +38,7 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 	config := clientv3.Config{
 		Endpoints: endpoints.URLs, Logger: zap.NewNop(),
 		// etcd hangs up on clients that ping more often than every 5 seconds.
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(history.intercept), grpc.WithNoProxy(),
 			// By default gRPC would come to wait two minutes between attempts.
@@ -50,6 +50,8 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 	}
 	if endpoints.embedded != nil {
 		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(endpoints.embedded.intercept))
+	} else {
+		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(avoidLoneMembers))
 	}
 	if strings.HasPrefix(endpoints.URLs[0], "https:") {
 		var err error

@@ -54,36 +54,54 @@ func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) erro
 	return nil
 }
 
-// guardedWriter adds the context's guard to the API server library's writes.
+// guardedWriter adds the context's guard and term to the API server library's writes.
 type guardedWriter struct {
 	kubernetes.Interface
 	kv clientv3.KV
 }
 
 func (w guardedWriter) OptimisticPut(ctx context.Context, key string, value []byte, expected int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
-	guard := GuardOf(ctx)
-	if guard == nil || len(guard.unchanged) == 0 {
+	var guards []clientv3.Cmp
+	writes := []clientv3.Op{clientv3.OpPut(key, string(value), clientv3.WithLease(options.LeaseID))}
+	if guard := GuardOf(ctx); guard != nil {
+		for key, revision := range guard.unchanged {
+			guards = append(guards, WrittenAt(key, revision))
+		}
+		for key := range guard.touched {
+			writes = append(writes, clientv3.OpPut(key, ""))
+		}
+	}
+	if len(guards) == 0 && fenceOf(ctx) == nil {
 		return w.Interface.OptimisticPut(ctx, key, value, expected, options)
 	}
-	var conditions []clientv3.Cmp
-	for key, revision := range guard.unchanged {
-		conditions = append(conditions, WrittenAt(key, revision))
+	return w.commit(ctx, key, expected, guards, writes)
+}
+
+func (w guardedWriter) OptimisticDelete(ctx context.Context, key string, expected int64, options kubernetes.DeleteOptions) (kubernetes.DeleteResponse, error) {
+	if fenceOf(ctx) == nil {
+		return w.Interface.OptimisticDelete(ctx, key, expected, options)
 	}
-	writes := []clientv3.Op{clientv3.OpPut(key, string(value), clientv3.WithLease(options.LeaseID))}
-	for key := range guard.touched {
-		writes = append(writes, clientv3.OpPut(key, ""))
-	}
-	put := clientv3.OpTxn([]clientv3.Cmp{WrittenAt(key, expected)}, writes, []clientv3.Op{clientv3.OpGet(key)})
-	outer, err := w.kv.Txn(ctx).If(conditions...).Then(put).Commit()
+	response, err := w.commit(ctx, key, expected, nil, []clientv3.Op{clientv3.OpDelete(key)})
+	return kubernetes.DeleteResponse{KV: response.KV, Succeeded: response.Succeeded, Revision: response.Revision}, err
+}
+
+// commit nests a transaction for each kind of condition, as each has its own way to fail.
+func (w guardedWriter) commit(ctx context.Context, key string, expected int64, guards []clientv3.Cmp, writes []clientv3.Op) (kubernetes.PutResponse, error) {
+	swap := clientv3.OpTxn([]clientv3.Cmp{WrittenAt(key, expected)}, writes, []clientv3.Op{clientv3.OpGet(key)})
+	fenced, err := w.kv.Txn(ctx).If(fenceOf(ctx)...).Then(clientv3.OpTxn(guards, []clientv3.Op{swap}, nil)).Commit()
 	if err != nil {
 		return kubernetes.PutResponse{}, err
 	}
-	if !outer.Succeeded {
+	if !fenced.Succeeded {
+		return kubernetes.PutResponse{}, errTermOver
+	}
+	guarded := fenced.Responses[0].GetResponseTxn()
+	if !guarded.Succeeded {
 		return kubernetes.PutResponse{}, errGuardFailed
 	}
-	inner := outer.Responses[0].GetResponseTxn()
-	response := kubernetes.PutResponse{Succeeded: inner.Succeeded, Revision: outer.Header.Revision}
-	if current := inner.Responses[0].GetResponseRange().GetKvs(); len(current) > 0 {
+	swapped := guarded.Responses[0].GetResponseTxn()
+	response := kubernetes.PutResponse{Succeeded: swapped.Succeeded, Revision: fenced.Header.Revision}
+	if current := swapped.Responses[0].GetResponseRange().GetKvs(); len(current) > 0 {
 		response.KV = current[0]
 	}
 	return response, nil

@@ -5,87 +5,36 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"berth/controlplane/internal/cluster"
+	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/link"
 	"berth/controlplane/internal/reconcile"
-)
-
-// LeaseName is that of the Lease in kube-system which names the leader.
-const LeaseName = "berth-controlplane"
-
-// A leader that cannot renew stops well before another may start.
-const (
-	leaseDuration = 15 * time.Second
-	renewDeadline = 8 * time.Second
-	retryPeriod   = 2 * time.Second
 )
 
 // Config holds the settings of the election and of the controllers.
 type Config struct {
 	API    *rest.Config
 	Stores link.Stores
-	// Unopposed means that no other server can reach the store. There is then no election, and no Lease to write every few seconds.
-	Unopposed bool
+	Etcd   *etcd.Client
 	// Identity must stay the same across a restart, so that a lone control plane need not wait for its own lease to end.
 	Identity string
 	Settings
 	Log *slog.Logger
 }
 
-// Run stands for election, again and again, until ctx ends.
+// Run leads whenever it is this server's turn, until ctx ends. The API must be served until it has returned.
 func Run(ctx context.Context, config Config) error {
-	if config.Unopposed {
+	// No other server can reach an embedded store, so there is no Lease to write every few seconds.
+	if config.Etcd.Embedded {
 		return lead(ctx, config)
 	}
-	leases, err := coordinationv1.NewForConfig(config.API)
-	if err != nil {
-		return err
-	}
-	for ctx.Err() == nil {
-		if err := serveTerm(ctx, config, leases); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func serveTerm(ctx context.Context, config Config, leases coordinationv1.LeasesGetter) error {
-	elected := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: LeaseName}, Client: leases,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: config.Identity},
-		},
-		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { elected <- term }, OnStoppedLeading: func() {}},
-	})
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var campaign sync.WaitGroup
-	defer campaign.Wait()
-	defer cancel()
-	campaign.Go(func() { elector.Run(ctx) })
-	select {
-	case term := <-elected:
-		config.Log.Info("leading: the scheduler and the controllers run here")
-		defer config.Log.Info("no longer leading")
-		return lead(term, config)
-	case <-ctx.Done():
-		return nil
-	}
+	return campaign(ctx, config)
 }
 
 // lead starts from an empty state, so nothing of an earlier term is left.

@@ -27,6 +27,7 @@ import (
 	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/join"
 	"berth/controlplane/internal/nodeproxy"
+	"berth/controlplane/internal/peers"
 	"berth/controlplane/internal/pki"
 	"berth/controlplane/internal/registry"
 	"berth/internal/trust"
@@ -40,6 +41,7 @@ type Config struct {
 	Registry            *registry.Registry
 	Authority           *pki.Authority
 	Addresses           Addresses
+	Peers               *peers.Peers
 	Ranges              trust.Ranges
 	CertificateLifetime time.Duration
 	Profiling           bool
@@ -73,7 +75,7 @@ func New(config Config) (*Server, error) {
 	}
 	installDocuments(api, c)
 	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
-	routes := admin.Routes{URL: config.Addresses.Advertised(), Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	routes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
 	return &Server{config, api, stopping}, nil
 }
@@ -100,7 +102,7 @@ func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stoppi
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
-		return withFilters(withBodyLimits(rules.RecheckWatches(api), c, config.Registry.Scheme), c)
+		return withFilters(withPeers(withBodyLimits(rules.RecheckWatches(api), c, config.Registry.Scheme), config.Peers), c)
 	}
 	streams := filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log", "exec", "attach", "portforward", "proxy"))
 	c.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {

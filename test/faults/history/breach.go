@@ -16,6 +16,7 @@ var (
 	ErrHookRepeated            = errors.New("a finished preStop hook was repeated")
 	ErrPodLeftEarly            = errors.New("a pod left the API before its containers were gone")
 	ErrWriteLost               = errors.New("an acknowledged write was lost")
+	ErrNotLinearizable         = errors.New("the API's answers fit no single order of the requests")
 	ErrWatchBroken             = errors.New("a watcher missed or reordered a change")
 	ErrRolloutBounds           = errors.New("a rollout left its bounds")
 	ErrNotConverged            = errors.New("the cluster has not converged")
@@ -43,7 +44,7 @@ func Check(h History) []Breach {
 	for _, pod := range lives(h) {
 		found = slices.Concat(found, pod.checkStarts(), pod.checkDeadlines(), pod.checkHooks(), pod.checkDeparture())
 	}
-	return slices.Concat(found, checkWrites(h), CheckWatches(h), checkRollouts(h))
+	return slices.Concat(found, checkWrites(h), checkLinearizable(h), CheckWatches(h), checkRollouts(h))
 }
 
 func clock(t time.Time) string {

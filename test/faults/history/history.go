@@ -64,12 +64,12 @@ type Operation struct {
 	Client int
 	Key    string
 	Write  bool
-	// Value was written or read, at Revision. Basis is the revision that a write was to replace.
-	Value           string
+	// Value was written or read, at Revision. A write was to replace the value Replaces, at the revision Basis. A missing key has "" and 0.
+	Value, Replaces string
 	Basis, Revision int64
 	Call, Return    time.Time
-	// Acknowledged is false if the outcome is unknown.
-	Acknowledged bool
+	// Refused means that the API reported a conflict. With neither, the outcome is unknown.
+	Acknowledged, Refused bool
 }
 
 // Watch is what one client saw of a resource after the revision From, over any number of resumed connections.

@@ -46,10 +46,10 @@ func sound() History {
 		},
 		Operations: []Operation{
 			{Key: "key", Write: true, Value: "x", Revision: 4, Call: at(1), Return: at(2), Acknowledged: true},
-			{Key: "key", Write: true, Value: "y", Basis: 4, Revision: 5, Call: at(3), Return: at(5), Acknowledged: true},
+			{Key: "key", Write: true, Value: "y", Replaces: "x", Basis: 4, Revision: 5, Call: at(3), Return: at(5), Acknowledged: true},
 			{Key: "key", Value: "x", Revision: 4, Call: at(4), Return: at(6), Acknowledged: true},
-			{Key: "key", Write: true, Value: "z", Basis: 5, Call: at(7), Return: at(8)},
-			{Key: "key", Write: true, Value: "never", Basis: 5, Call: at(7), Return: at(8)},
+			{Key: "key", Write: true, Value: "z", Replaces: "y", Basis: 5, Call: at(7), Return: at(8)},
+			{Key: "key", Write: true, Value: "never", Replaces: "y", Basis: 5, Call: at(7), Return: at(8)},
 		},
 		Watches:  []Watch{{Resource: ConfigMaps, From: 3, Events: []Version{{Key: "key", Revision: 4}, {Key: "key", Revision: 5}, {Key: "key", Revision: 6}}}},
 		Rollouts: []Rollout{{App: "web", Replicas: 1, MaxSurge: 1}},
@@ -144,7 +144,13 @@ func TestEachPlantedBreachIsCaughtAndEachExemptionIsNarrow(t *testing.T) {
 		"a write over an unseen one": {ErrWriteLost, []plant{func(h *History) {
 			h.Operations[3].Acknowledged, h.Operations[3].Revision, h.Operations[3].Basis = true, 6, 4
 		}}},
-		"a read from before a write":     {ErrWriteLost, []plant{func(h *History) { h.Operations[2].Call = at(5.5) }}},
+		"a read of an old revision": {ErrWriteLost, []plant{func(h *History) {
+			h.Store[3].Value, h.Operations[0].Value, h.Operations[1].Replaces = "y", "y", "y"
+			h.Operations[2].Value, h.Operations[2].Call = "y", at(5.5)
+		}}},
+		"a refusal for no reason": {ErrNotLinearizable, []plant{func(h *History) {
+			h.Operations[4].Refused, h.Operations[4].Call, h.Operations[4].Return = true, at(6), at(6.5)
+		}}},
 		"a missed change":                {ErrWatchBroken, []plant{func(h *History) { h.Watches[0].Events = slices.Delete(h.Watches[0].Events, 1, 2) }}},
 		"changes out of order":           {ErrWatchBroken, []plant{func(h *History) { slices.Reverse(h.Watches[0].Events) }}},
 		"a repeated change":              {ErrWatchBroken, []plant{func(h *History) { h.Watches[0].Events = append(h.Watches[0].Events, h.Watches[0].Events[2]) }}},

@@ -24,7 +24,7 @@ func checkWrites(h History) (found []Breach) {
 			known[byReturn[0].Key] = max(known[byReturn[0].Key], byReturn[0].Revision)
 		}
 		switch entry, present := stored[Version{Key: op.Key, Revision: op.Revision}]; {
-		case !present || entry.value != op.Value:
+		case !present && op.Revision != 0 || entry.value != op.Value:
 			found = append(found, breach(ErrWriteLost, op.Key, "the API had %q at revision %d, and the store has %q", op.Value, op.Revision, entry.value))
 		case op.Write && entry.basis != op.Basis:
 			found = append(found, breach(ErrWriteLost, op.Key, "revision %d was to replace %d, and replaced %d", op.Revision, op.Basis, entry.basis))

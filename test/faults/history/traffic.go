@@ -24,6 +24,7 @@ func Traffic(h History) map[string]int {
 		if op.Write && op.Acknowledged {
 			counts["acknowledged writes"]++
 		}
+		counts["reads and writes"]++
 	}
 	for _, watch := range h.Watches {
 		counts["watched changes"] += len(watch.Events)

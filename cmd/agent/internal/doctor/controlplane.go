@@ -21,6 +21,8 @@ type server struct {
 	apiclient.Greeting
 	// greetErr is that of reaching it, and nodeErr that of asking for this Node.
 	greetErr, nodeErr error
+	// unready are the faults of some of the control plane's servers, if it has several.
+	unready []error
 }
 
 func (m Machine) askServer(ctx context.Context) (s server) {
@@ -34,6 +36,12 @@ func (m Machine) askServer(ctx context.Context) (s server) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	ctx = klog.NewContext(ctx, logr.Discard())
 	client := apiclient.New(m.Kubeconfig)
+	if m.Kubeconfig == credential.Kubeconfig(m.Root) {
+		// The agent does without a damaged file too.
+		known, _, _ := credential.Servers(m.Root).Load()
+		client.UseServers(known)
+		s.unready = client.ChooseServer()
+	}
 	if s.Greeting, s.greetErr = client.Greet(ctx); s.greetErr == nil {
 		// A node may read any Node, but only its own Lease.
 		if _, s.nodeErr = client.NodeLeases().Get(ctx, m.NodeName); s.nodeErr == nil || apierrors.IsNotFound(s.nodeErr) {
@@ -78,7 +86,11 @@ func (e examination) checkControlPlane() []Finding {
 	case s.nodeErr != nil:
 		return failedWith(fmt.Errorf("%s: %w", who, s.nodeErr), "see the control plane's log")
 	}
-	return fine(fmt.Sprintf("%s accepts the credentials, and knows node %s", who, e.NodeName))
+	findings := fine(fmt.Sprintf("%s accepts the credentials, and knows node %s", who, e.NodeName))
+	for _, fault := range s.unready {
+		findings = append(findings, warning(fmt.Sprintf("a server of the control plane is not ready: %v", fault), "start that server, and open its port to this node")...)
+	}
+	return findings
 }
 
 // isUnreadable is needed as client-go turns the cause into text.

@@ -1,0 +1,81 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"berth/test/host"
+)
+
+const secondDir = "/var/lib/second"
+
+func (c *cluster) startSecond(flags ...string) *host.ControlPlane {
+	c.h.Shell(`mkdir -p -m 700 "$2"; rm -rf "$2/keys"; cp -a "$1/keys" "$2"`, c.Dir, secondDir)
+	return c.h.StartControlPlaneIn(secondDir, append(flags, externalEtcd, "--listen=127.0.0.1:6444")...)
+}
+
+func TestASecondServerNeedsTheKeysAndIsNamedInTheJoinCommand(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h := c.h
+		refusedToRun(h, 1, []string{externalEtcd, "--listen=127.0.0.1:6444", "--data-dir=" + secondDir}, "another CA", secondDir+"/keys")
+		h.Lacks(c.Command("token", "create"), ":6444")
+		second := c.startSecond("--cluster-cidr=10.88.0.0/14")
+		h.Contains(second.Output(), "another server has other ranges")
+
+		join := c.JoinArgs("")
+		host.Equal(h, "the servers", strings.Join(join[1:3], " "), "https://127.0.0.1:6443 https://127.0.0.1:6444")
+		h.Lacks(h.Run("curl", "-ksi", "https://127.0.0.1:6444/readyz"), "6443")
+		c.Stop(syscall.SIGKILL)
+		h.Contains(h.Run(host.Program("berth-agent"), join...), "has joined")
+		h.Contains(h.Run("cat", host.RootDir+"/kubeconfig"), ":6444")
+		h.Contains(h.Run("cat", host.RootDir+"/servers.json"), ":6443", ":6444")
+	})
+}
+
+func TestALeaderThatIsStoppedGivesUpItsLease(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		c.h.Eventually(func() error { return host.Missing(c.Output(), "leading:") })
+		second := c.startSecond("--controllers=false")
+		holder := words("get lease -n kube-system berth-controlplane -o jsonpath={.spec.holderIdentity}")
+		c.h.Contains(second.Kubectl(holder...), "_")
+		host.Equal(c.h, "exit code", c.Stop(syscall.SIGTERM), 0)
+		host.Equal(c.h, "the holder", second.Kubectl(holder...), "")
+	}, "--controllers")
+}
+
+func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		const termKey = "/berth/term"
+		h, store := c.h, c.store()
+		h.Eventually(func() error { return host.Missing(c.Output(), "leading:") })
+		pods, configMaps := c.watch(c.pods(), metav1.ListOptions{}), c.watch(c.configMaps(), metav1.ListOptions{})
+		// A successor begins as the leader would see it on waking from a freeze: its Lease still seems good.
+		usurped, err := store.Put(c.ctx, termKey, "successor")
+		h.Must(err)
+		terms := store.Watch(c.ctx, termKey, clientv3.WithRev(usurped.Header.Revision+1))
+
+		// The controllers create a pod in the process, and delete a ConfigMap through the API.
+		labels := map[string]string{"app": "web"}
+		create(c, c.Client.AppsV1().ReplicaSets("default"), &appsv1.ReplicaSet{ObjectMeta: named("web"), Spec: appsv1.ReplicaSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: newPod("", "a").Spec},
+		}})
+		orphan := &v1.ConfigMap{ObjectMeta: named("orphan")}
+		orphan.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "1"}}
+		create(c, c.configMaps(), orphan)
+		c.expect(configMaps, watch.Added, "orphan")
+
+		next := (<-terms).Events[0].Kv.ModRevision
+		for _, event := range []watch.Event{c.next(pods), c.next(configMaps)} {
+			written := c.revision(event.Object.(metav1.Object).GetResourceVersion())
+			host.Equal(h, fmt.Sprintf("whether the %T was %s after revision %d", event.Object, event.Type, next), written > next, true)
+		}
+	}, "--controllers")
+}
