@@ -111,11 +111,12 @@ func TestRunningNodesFollowASnapshotThatIsRestoredUnderThreeServers(t *testing.T
 
 		c.record.stopFollowing()
 		c.restoreEtcd(file)
+		// A termination that has begun is not called off.
+		h.Evidence.AwaitNth(workloadName(visitor+"leaving", mainContainer)+" start", 2)
 		c.settle(c.pods.converged)
 		host.Equal(h, "the pods", c.podNames(), saved)
 		h.Evidence.Expect(1, workloadName(visitor+"forgotten", mainContainer)+".preStop start")
 		h.Evidence.Expect(2, workloadName(visitor+"revived", mainContainer)+" start")
-		h.Evidence.Expect(2, workloadName(visitor+"leaving", mainContainer)+" start")
 
 		h.Must(c.pods.tryRoll(ctx))
 		c.settle(c.pods.converged)

@@ -61,14 +61,20 @@ func (t *podTraffic) startResidents() {
 	_, err = core.Services(metav1.NamespaceDefault).Create(ctx, webService(), metav1.CreateOptions{})
 	t.h.Must(err)
 	for _, node := range t.nodes {
-		pod := assigned(newPod(t.h, resident+node.Name, traits{init: true, volumes: true, hostPort: 8000}), node.Name)
-		pod.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
-		t.h.Must(errors.Join(t.create(ctx, pod), t.write(manifest{node, newPod(t.h, resident+"static", traits{})})))
+		t.h.Must(t.write(manifest{node, newPod(t.h, resident+"static", traits{})}))
 	}
 	// A static pod from before the join is on the built-in bridge, so both of a node's networks are in use.
 	for _, node := range t.nodes {
 		t.h.Evidence.Await(workloadName(resident+"static-"+node.Name, mainContainer) + " start")
 		node.Run(host.Program("berth-agent"), t.servers[0].plane.JoinArgs(t.servers[0].apiAddress())...)
+	}
+	for _, node := range t.nodes {
+		// The pods of a Node that stays absent are removed.
+		t.h.Eventually(func() error { _, err := core.Nodes().Get(ctx, node.Name, metav1.GetOptions{}); return err })
+		pod := assigned(newPod(t.h, resident+node.Name, traits{init: true, volumes: true, hostPort: 8000}), node.Name)
+		pod.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
+		_, err = core.Pods(metav1.NamespaceDefault).Create(ctx, pod, metav1.CreateOptions{})
+		t.h.Must(err)
 	}
 }
 

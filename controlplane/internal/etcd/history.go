@@ -25,13 +25,16 @@ const (
 	// maxPadding is a few minutes of writing.
 	maxPadding     = 1_000_000
 	paddingWriters = 64
+	// restoreLeap is more than etcd moves between two answers, unless a restore has bumped its revision.
+	// A server that was merely cut off for that long loses nothing by starting over.
+	restoreLeap = 100_000
 
 	checkInterval = time.Second
 	saveInterval  = 10 * time.Second
 )
 
-// ErrRewound means that etcd was restored to an older revision, so that every cache and watch is wrong.
-var ErrRewound = errors.New("etcd went back to an older revision")
+// ErrRewound means that etcd was restored to older contents, so that every cache and watch is wrong.
+var ErrRewound = errors.New("etcd was restored")
 
 // History knows the highest revision that clients may have seen, and notices when etcd falls behind it.
 type History struct {
@@ -83,7 +86,8 @@ func (h *History) intercept(ctx context.Context, method string, request, reply a
 		return ErrRewound
 	default:
 	}
-	if revision < least {
+	// The caches would get over a leap by themselves, but one by one, and the controllers would act on a mix of both times.
+	if revision < least || revision > h.highest+restoreLeap {
 		close(rewound)
 		return ErrRewound
 	}
@@ -114,8 +118,7 @@ func (c *Client) catchUp(ctx context.Context) error {
 		return fmt.Errorf("etcd at %s does not answer: %w; check that it runs, and the --etcd flags", strings.Join(c.Endpoints(), ","), err)
 	}
 	revision := answer.Header.Revision
-	if revision < highest || wasRewound {
-		target := highest + unseenRevisions
+	if target := highest + unseenRevisions; revision < highest || wasRewound && revision < target {
 		if target-revision > maxPadding {
 			return fmt.Errorf("etcd is at revision %d, and clients have seen %d; restore it with \"berth-controlplane snapshot restore\", "+
 				"or if it is external with etcdutl's --bump-revision=%d --mark-compacted", revision, highest, target)
