@@ -61,8 +61,15 @@ func (c *cluster) census() history.Census {
 			census[history.Thing{Place: "all nodes", Kind: "process", Name: strings.TrimSpace(string(name)) + strings.ReplaceAll(string(id), "\x00", " ")}]++
 		}
 	}
+	c.excused = nil
 	for _, id := range slices.Concat(c.forgottenByDocker(), c.racedShims) {
-		maps.DeleteFunc(census, func(thing history.Thing, _ int) bool { return strings.Contains(thing.Name, id) })
+		maps.DeleteFunc(census, func(thing history.Thing, _ int) bool {
+			excused := strings.Contains(thing.Name, id)
+			if excused {
+				c.excused = append(c.excused, thing.Kind+" "+thing.Name)
+			}
+			return excused
+		})
 	}
 	return census
 }

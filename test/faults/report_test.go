@@ -24,6 +24,9 @@ func (c *cluster) report(run string) {
 	}
 	t.Logf("%s: %s under faults, %d faults, %d terms of a leader, %d breaches\nfaults:\n%straffic:\n%s",
 		run, c.underFaults.Round(time.Second), len(h.Faults), c.record.termCount(), len(c.breaches), table(faults), table(history.Traffic(h)))
+	if len(c.excused) > 0 {
+		t.Logf("left by the runtimes:\n%s", strings.Join(slices.Sorted(slices.Values(c.excused)), "\n"))
+	}
 	if !t.Failed() {
 		return
 	}
