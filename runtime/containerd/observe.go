@@ -36,6 +36,7 @@ func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	for _, record := range records {
 		if labels, ours := r.decode(record); ours {
 			pods[labels.Pod.UID] = labels.Pod
+			r.noteMissedStart(ctx, record)
 		}
 	}
 	return slices.Collect(maps.Values(pods)), nil

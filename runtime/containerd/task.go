@@ -38,6 +38,19 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 	return r.setLabel(ctx, id, labelStarted, started.UTC().Format(time.RFC3339Nano))
 }
 
+// noteMissedStart writes the label that an agent killed within Start has not. After a reboot, the run would pass for one that never began.
+func (r *Runtime) noteMissedStart(ctx context.Context, record containers.Container) {
+	if record.Labels[labelStarted] != "" || record.Labels[labelExit] != "" {
+		return
+	}
+	// A hung shim must not hold up the list, and the next one tries again.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if process, _ := r.process(ctx, record.ID, ""); process.GetStatus() == task.Status_RUNNING {
+		_ = r.setLabel(ctx, record.ID, labelStarted, record.CreatedAt.UTC().Format(time.RFC3339Nano))
+	}
+}
+
 func (r *Runtime) startTask(ctx context.Context, record containers.Container) (time.Time, error) {
 	process, err := r.process(ctx, record.ID, "")
 	switch {

@@ -45,3 +45,21 @@ func TestKillingTheAgentAtAnyMomentStartsNothingTwiceAndLeaksNothing(t *testing.
 		host.Equal(h, "exit code", agent.Stop(syscall.SIGTERM), 0)
 	})
 }
+
+func TestAStartThatTheAgentDidNotLiveToNoteIsNotRepeatedAfterAReboot(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		const label = "io.berth.run.started"
+		agent := h.StartAgent()
+		run(h, withPolicy(h.Pod("once"), v1.RestartPolicyNever))
+		id := h.Run("ctr", "-n", "berth", "containers", "ls", "-q")
+		labels := func() string { return h.Run("ctr", "-n", "berth", "containers", "info", id) }
+		agent.Crash(func() {
+			h.Run("ctr", "-n", "berth", "containers", "label", id, label+"=")
+			h.Lacks(labels(), label)
+		})
+		h.Eventually(func() error { return host.Missing(labels(), label) })
+		agent.Crash(h.Reboot)
+		h.AwaitPod("once", host.InPhase(v1.PodFailed))
+		h.Evidence.Expect(1, "once start")
+	})
+}
