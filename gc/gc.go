@@ -90,14 +90,29 @@ func (c *Collector) RemoveSandbox(ctx context.Context, uid types.UID, pod runtim
 	return c.Runtime.RemoveSandbox(ctx, uid)
 }
 
-// RemovePod removes all of a pod in which nothing runs. What cannot be removed from its folder, such as a mount, stays with a warning.
-func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+func (c *Collector) removeFromRuntime(ctx context.Context, uid types.UID, pod runtime.Pod) error {
 	var removals errgroup.Group
 	removals.Go(func() error { return c.RemoveSandbox(ctx, uid, pod) })
 	for _, dead := range pod.Containers {
 		removals.Go(func() error { return c.Runtime.Remove(ctx, dead.ID) })
 	}
-	if err := removals.Wait(); err != nil {
+	return removals.Wait()
+}
+
+// Reclaim is RemovePod for an evicted pod. It keeps the state file, which is then all that stops the pod from running again.
+func (c *Collector) Reclaim(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+	if err := c.removeFromRuntime(ctx, uid, pod); err != nil {
+		return err
+	}
+	if err := c.Layout.Of(uid).Empty(); err != nil {
+		c.Log.Warn("some of an evicted pod's files stay for now", "uid", uid, "error", err)
+	}
+	return nil
+}
+
+// RemovePod removes all of a pod in which nothing runs. What cannot be removed from its folder, such as a mount, stays with a warning.
+func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+	if err := c.removeFromRuntime(ctx, uid, pod); err != nil {
 		return err
 	}
 	if err := c.Layout.Of(uid).Remove(); err != nil {

@@ -48,7 +48,7 @@ func (w *worker) actionFor(s step) action {
 		sources := w.sources()
 		return then(func(context.Context) error { return w.folder.Refresh(sources) }, func() { w.projected = projection{sources.Pod, sources.Config} })
 	case stepReclaim:
-		return then(func(ctx context.Context) error { return w.Collector.RemovePod(ctx, w.uid, observed) },
+		return then(func(ctx context.Context) error { return w.Collector.Reclaim(ctx, w.uid, observed) },
 			func() { w.state.record.Failure.Reclaimed = true })
 	case stepDrain:
 		return w.drain(run)

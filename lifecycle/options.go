@@ -49,6 +49,7 @@ type Collector interface {
 	Prune(ctx context.Context, pod runtime.Pod) error
 	RemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error
 	RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error
+	Reclaim(ctx context.Context, uid types.UID, pod runtime.Pod) error
 	Traces() ([]types.UID, error)
 	CollectImages(ctx context.Context, imageDir string, urgent bool, wanted func(reference string) bool) (freed bool)
 }

@@ -19,7 +19,9 @@ func (w *worker) load() {
 
 // save goes on after a failure: a full disk must not keep a pod from stopping.
 func (w *worker) save() {
-	if w.gone || w.state.record.equal(w.stored) {
+	// A file that is written during the removal could bring the folder back.
+	removing := w.gone || w.tasks.cancels[step{kind: stepRemovePod}] != nil
+	if removing || w.state.record.equal(w.stored) {
 		return
 	}
 	if err := w.stateFile().Save(w.state.record.datedAt(readClocks())); err != nil {

@@ -89,6 +89,15 @@ func (f Folder) RemoveRun(container string, attempt int32) error {
 
 // Remove undoes Berth's own mounts and removes the folder, except what others have mounted in it: see safefs.ErrMounted.
 func (f Folder) Remove() error {
+	// The state goes last: until the data is gone, a restart must know that the pod was being removed.
+	if err := f.Empty(); err != nil && !errors.Is(err, safefs.ErrMounted) {
+		return err
+	}
+	return safefs.RemoveAll(f.dir)
+}
+
+// Empty is Remove, but for the state file.
+func (f Folder) Empty() error {
 	entries, err := os.ReadDir(f.mounts)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -98,11 +107,17 @@ func (f Folder) Remove() error {
 			return err
 		}
 	}
-	// The state goes last: until the data is gone, a restart must know that the pod was being removed.
-	if err := errors.Join(safefs.RemoveAll(f.mounts), safefs.RemoveAll(f.path("volumes"))); err != nil && !errors.Is(err, safefs.ErrMounted) {
-		return err
+	if entries, err = os.ReadDir(f.dir); errors.Is(err, fs.ErrNotExist) {
+		err = nil
 	}
-	return safefs.RemoveAll(f.dir)
+	errs := []error{err, safefs.RemoveAll(f.mounts)}
+	for _, entry := range entries {
+		// The worker may be replacing the state through a draft.
+		if path := f.path(entry.Name()); !strings.HasPrefix(path, f.StatePath()) {
+			errs = append(errs, safefs.RemoveAll(path))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // unmount first stops the mount from passing on events, so that mounts below the original of a bind stay.
