@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,9 +15,11 @@ import (
 // cannot satisfy needs a new version and a migration in Load.
 const version = 1
 
-type envelope[T any] struct {
+type envelope struct {
 	Version int `json:"version"`
-	Data    T   `json:"data"`
+	// Checksum catches damage that is still JSON, such as one wrong digit of a deadline. Who edits a file removes it.
+	Checksum *uint32         `json:"crc32"`
+	Data     json.RawMessage `json:"data"`
 }
 
 // File is the place of one value of type T. It has a single writer.
@@ -33,12 +36,15 @@ func (f File[T]) Load() (value T, found bool, err error) {
 	if err != nil {
 		return value, false, err
 	}
-	var stored envelope[json.RawMessage]
+	var stored envelope
 	if err := json.Unmarshal(raw, &stored); err != nil {
 		return value, false, fmt.Errorf("%s is damaged: %w", f.Path, err)
 	}
 	if stored.Version != version {
 		return value, false, fmt.Errorf("%s has format version %d, and this program reads version %d", f.Path, stored.Version, version)
+	}
+	if stored.Checksum != nil && *stored.Checksum != crc32.ChecksumIEEE(stored.Data) {
+		return value, false, fmt.Errorf("%s is damaged: its data does not match its crc32; if you have edited it, remove that key", f.Path)
 	}
 	var decoded T
 	if err := json.Unmarshal(stored.Data, &decoded); err != nil {
@@ -54,11 +60,12 @@ func (f File[T]) Save(value T) error { return f.save(value, false) }
 func (f File[T]) SaveDurably(value T) error { return f.save(value, true) }
 
 func (f File[T]) save(value T, durably bool) error {
-	raw, err := json.Marshal(envelope[T]{Version: version, Data: value})
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return replace(f.Path, raw, durably)
+	// Marshalling the envelope would scan the data a second time.
+	return replace(f.Path, fmt.Appendf(nil, `{"version":%d,"crc32":%d,"data":%s}`, version, crc32.ChecksumIEEE(data), data), durably)
 }
 
 // Write replaces a file of another format, durably and for root's eyes only.

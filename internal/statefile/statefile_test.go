@@ -45,18 +45,19 @@ func TestTheStoredFormIsFixedAndPrivate(t *testing.T) {
 	must(t, err)
 	info, err := os.Stat(file.Path)
 	must(t, err)
-	if string(raw) != `{"version":1,"data":"value"}` || info.Mode().Perm() != 0o600 {
+	if string(raw) != `{"version":1,"crc32":1380416492,"data":"value"}` || info.Mode().Perm() != 0o600 {
 		t.Errorf("stored %s with mode %v", raw, info.Mode())
 	}
 }
 
 func TestAnUnusableFileIsAnError(t *testing.T) {
 	for raw, want := range map[string]string{
-		``:                         "is damaged",
-		`{"version":1,"data":"va`:  "is damaged",
-		`{"version":1,"data":7}`:   "is damaged",
-		`{"version":1}`:            "is damaged",
-		`{"version":2,"data":"v"}`: "has format version 2",
+		``:                                   "is damaged",
+		`{"version":1,"data":"va`:            "is damaged",
+		`{"version":1,"data":7}`:             "is damaged",
+		`{"version":1,"crc32":1,"data":"v"}`: "is damaged: its data does not match",
+		`{"version":1}`:                      "is damaged",
+		`{"version":2,"data":"v"}`:           "has format version 2",
 	} {
 		file := newFile(t)
 		must(t, os.WriteFile(file.Path, []byte(raw), 0o600))
@@ -64,6 +65,30 @@ func TestAnUnusableFileIsAnError(t *testing.T) {
 			t.Errorf("%s: Load = %q, %t, %v; want %q", raw, got, found, err, want)
 		}
 	}
+}
+
+func FuzzADamagedFileLoadsWholeOrNotAtAll(f *testing.F) {
+	const value = "2027-01-02T03:04:05Z"
+	for at := range uint8(60) {
+		f.Add(value, at, []byte("1"), false)
+		f.Add(value, at, []byte{}, true)
+	}
+	f.Fuzz(func(t *testing.T, value string, at uint8, damage []byte, cut bool) {
+		file, value := newFile(t), strings.ToValidUTF8(value, "")
+		must(t, file.Save(value))
+		raw, err := os.ReadFile(file.Path)
+		must(t, err)
+		// CRC-32 is sure to catch this many bytes in a row.
+		start := int(at) % len(raw)
+		if copy(raw[start:], damage[:min(len(damage), 4)]); cut {
+			raw = raw[:start]
+		}
+		must(t, file.Remove())
+		must(t, os.WriteFile(file.Path, raw, 0o600))
+		if got, found, err := file.Load(); err == nil && (!found || got != value) {
+			t.Errorf("%q loads as %q, and was %q", raw, got, value)
+		}
+	})
 }
 
 func TestAnInterruptedSaveKeepsTheOldValue(t *testing.T) {
