@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	appsv1 "k8s.io/api/apps/v1"
@@ -37,6 +38,23 @@ func TestASecondServerNeedsTheKeysAndIsNamedInTheJoinCommand(t *testing.T) {
 		h.Contains(h.Run(host.Program("berth-agent"), join...), "has joined")
 		h.Contains(h.Run("cat", host.RootDir+"/kubeconfig"), ":6444")
 		h.Contains(h.Run("cat", host.RootDir+"/servers.json"), ":6443", ":6444")
+	})
+}
+
+// The fixtures of test/formats are from an embedded etcd, which has neither key.
+func TestVersion1OfAnExternalEtcdsOwnKeysIsRead(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h, store := c.h, c.store()
+		authority, err := store.Get(c.ctx, "/berth/ca")
+		h.Must(err)
+		_, err = store.Put(c.ctx, "/berth/servers/127.0.0.1:6444", fmt.Sprintf(
+			`{"url":"https://127.0.0.1:6444","seen":%q,"ranges":{"pods":"10.88.0.0/14","services":"10.96.0.0/16"}}`, time.Now().Format(time.RFC3339)))
+		h.Must(err)
+		c.Restart(func() {})
+		h.Contains(c.Output(), "10.88.0.0/14")
+		join := c.JoinArgs("")
+		host.Equal(h, "the second server", join[2], "https://127.0.0.1:6444")
+		host.Equal(h, "the CA's hash", string(authority.Kvs[0].Value), join[len(join)-1])
 	})
 }
 

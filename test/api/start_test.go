@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/statefile/statefiletest"
 	"berth/test/host"
 )
 
@@ -67,8 +68,8 @@ func TestADataFolderIsGuarded(t *testing.T) {
 			refusedToRun(h, 1, nil, "is gone; restore a snapshot")
 			h.Must(os.Rename(c.Dir+"/moved", c.Dir+"/etcd"))
 			format := h.Read(c.Dir + "/format.json")
-			host.Equal(h, "format", format, `{"version":1,"data":{"layout":1,"store":"embedded"}}`)
-			h.Write(c.Dir+"/format.json", strings.Replace(format, `"layout":1`, `"layout":2`, 1))
+			host.Equal(h, "format", statefiletest.Editable(format), `{"version":1,"data":{"layout":1,"store":"embedded"}}`)
+			h.Write(c.Dir+"/format.json", strings.Replace(statefiletest.Editable(format), `"layout":1`, `"layout":2`, 1))
 			refusedToRun(h, 1, nil, "has layout 2")
 			h.Write(c.Dir+"/format.json", format)
 		})
