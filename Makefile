@@ -20,7 +20,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building etcd and kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak kubernetes-programs test-interop bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -91,6 +91,19 @@ soak: HOST_ENV = BERTH_SOAK=$(SOAK) BERTH_SEED=$(SEED) BERTH_SERVERS=$(SERVERS)
 soak: test-programs
 	$(BUILD) -ldflags=-s -overlay test/faults/wrongclock/overlay.json -o bin/berth-agent-wrongclock ./cmd/agent
 	$(HOST_TEST) -v -timeout 0 -run TestThePromisesHoldUnderFaults ./test/faults
+
+# Captures what today's programs store, as the fixtures of a new FORMAT such as v2.
+FIXTURES = test/formats/testdata/$(FORMAT)
+fixtures: HOST_ENV = BERTH_CAPTURE=$(CURDIR)/$(FIXTURES)
+fixtures: test-programs
+	@test ! -e $(FIXTURES) || { echo "$(FIXTURES) exists. Name a new version, as in make fixtures FORMAT=v2." >&2; exit 1; }
+	$(HOST_TEST) -run TestCapture ./test/formats
+	$(SUDO) chown -R "$$(id -u):$$(id -g)" $(FIXTURES)
+
+# Runs each fuzz target for FUZZTIME. RUN=regexp picks targets.
+FUZZTIME ?= 1m
+fuzz:
+	GO='$(GO)' scripts/fuzz.sh '$(FUZZTIME)' '$(RUN)'
 
 test-containerd2: test-programs
 	scripts/test-containerd2.sh

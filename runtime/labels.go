@@ -10,10 +10,11 @@ import (
 	"unicode/utf8"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"berth/internal/podspec"
+	"berth/internal/quantity"
 )
 
 // The label keys. They are a stored format: docs/formats.md describes them.
@@ -52,6 +53,8 @@ const (
 	maxLabelValue = 4000
 	// maxMessage keeps an exit message within one label, even when JSON escapes every byte.
 	maxMessage = 600
+	// maxSignal is SIGRTMAX.
+	maxSignal = 64
 )
 
 // Owner identifies an agent.
@@ -187,7 +190,7 @@ func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
 		HostNetwork: labels[labelHostNetwork] == "true",
 		HostIPC:     labels[labelHostIPC] == "true",
 		PIDMode:     PIDMode(labels[labelPIDMode]),
-		Claims:      ptr.Deref(getJSON[Claims](labels, labelClaims), Claims{}),
+		Claims:      decodeClaims(labels),
 	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
 }
 
@@ -207,7 +210,7 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 		Previous:    getJSON[Run](labels, labelPreviousRun),
 		Stop: StopRules{
 			GracePeriod: podspec.Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),
-			Signal:      syscall.Signal(number(labels[labelStopSignal], 1, int32(syscall.SIGTERM))),
+			Signal:      decodeSignal(labels[labelStopSignal]),
 			PreStop:     getJSON[v1.LifecycleHandler](labels, labelPreStop),
 			Sidecar:     int(number(labels[labelSidecar], 0, 0)),
 		},
@@ -216,6 +219,38 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 		decoded.PodIPs = strings.Split(ips, ",")
 	}
 	return decoded, ours && safeName.MatchString(decoded.Name)
+}
+
+// decodeClaims parses no quantity unchecked, as any image can bring labels to a container that is not Berth's.
+func decodeClaims(labels map[string]string) (claims Claims) {
+	written := getJSON[struct {
+		Requests  map[v1.ResourceName]string
+		HostPorts []v1.ContainerPort
+	}](labels, labelClaims)
+	if written == nil {
+		return Claims{}
+	}
+	if len(written.Requests) > 0 {
+		claims.Requests = v1.ResourceList{}
+	}
+	for name, text := range written.Requests {
+		if quantity.Oversized(text) {
+			return Claims{}
+		}
+		var err error
+		if claims.Requests[name], err = resource.ParseQuantity(text); err != nil {
+			return Claims{}
+		}
+	}
+	claims.HostPorts = written.HostPorts
+	return claims
+}
+
+func decodeSignal(text string) syscall.Signal {
+	if signal := number(text, 1, 0); signal > 0 && signal <= maxSignal {
+		return syscall.Signal(signal)
+	}
+	return syscall.SIGTERM
 }
 
 func number(text string, least, fallback int32) int32 {

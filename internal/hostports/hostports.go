@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -147,7 +148,7 @@ func (f Folder) read(without types.UID) (all []forwarding, err error) {
 	for _, entry := range entries {
 		if uid, isFile := strings.CutSuffix(entry.Name(), ".json"); isFile && types.UID(uid) != without {
 			ofPod, _, _ := f.file(types.UID(uid)).Load()
-			all = append(all, ofPod...)
+			all = append(all, slices.DeleteFunc(ofPod, func(one forwarding) bool { return !one.From.Addr().Is4() || !one.To.Addr().Is4() })...)
 		}
 	}
 	return all, err

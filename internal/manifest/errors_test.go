@@ -87,4 +87,3 @@ func TestErrorsQuoteNoEnvValue(t *testing.T) {
 		}
 	}
 }
-

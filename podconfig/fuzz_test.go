@@ -1,0 +1,91 @@
+package podconfig
+
+import (
+	"encoding/json"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+
+	"berth/internal/apiclient"
+	"berth/internal/desired"
+	"berth/internal/manifest"
+	"berth/internal/statefile/statefiletest"
+)
+
+// fixtureNode is the node's name in the fixtures.
+const fixtureNode = "test-host"
+
+func fuzzOptions(f *testing.F) Options {
+	return Options{NodeName: fixtureNode, StateDir: f.TempDir(), Log: slog.New(slog.DiscardHandler), API: APIOptions{Client: &apiclient.Client{}, Cache: true}}
+}
+
+// A manifest that is accepted must give the same pods after a restart of the agent, which knows it only from its store.
+func FuzzManifest(f *testing.F) {
+	for _, path := range []string{"../examples/web.yaml", "../examples/two-tier/app.yaml"} {
+		example, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(example)
+	}
+	for _, captured := range statefiletest.Captured(f, "files/etc/berth/manifests/kept.json") {
+		f.Add(captured)
+	}
+	plain := podText("web", "nginx:1")
+	for _, text := range []string{
+		"\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		plain + "    env: &all [{name: A, value: b}]\n    resources: {limits: {cpu: 0.5, memory: 1Gi}}\n  - {name: b, image: c, env: *all, <<: {tty: true}}\n",
+		plain + "    ports: [{name: http, containerPort: 80}]\n    readinessProbe: {httpGet: {port: http}}\n  volumes: [{name: v, emptyDir: {}}]\n",
+		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: Yg==}}\n---\n" + plain,
+	} {
+		f.Add([]byte(text))
+	}
+	options := fuzzOptions(f)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		objects, err := manifest.Parse("fuzz.yaml", text)
+		if err != nil {
+			if !strings.HasPrefix(err.Error(), "fuzz.yaml: ") || len(err.Error()) > 16<<10 || len(objects.Pods) > 0 {
+				t.Fatalf("got %d pods with the error %q", len(objects.Pods), err)
+			}
+			return
+		}
+		stored, err := json.Marshal(objects)
+		must(t, err)
+		var restored manifest.Objects
+		must(t, json.Unmarshal(stored, &restored))
+		l := &ledger{source: desired.SourceFile, node: options.NodeName}
+		var before, after entry
+		if l.adopt(&before, lastGood{Objects: objects}) != nil {
+			return
+		}
+		must(t, l.adopt(&after, lastGood{Objects: restored}))
+		for i, pod := range before.pods {
+			if after.pods[i].UID != pod.UID {
+				t.Errorf("pod %s would be replaced after a restart", pod.Name)
+			}
+		}
+	})
+}
+
+func FuzzLastGoodPods(f *testing.F) {
+	options := fuzzOptions(f)
+	statefiletest.Fuzz(f, "/var/lib/berth/sources/[fh]*.json", ledgerFile(options.StateDir, desired.SourceFile), func(t testing.TB) {
+		l := openLedger(options, desired.SourceFile, "manifests")
+		l.fail(os.ErrPermission)
+		if l.view().doubt == nil {
+			t.Error("a source that was never read would remove pods")
+		}
+	})
+}
+
+func FuzzAssignedPods(f *testing.F) {
+	options := fuzzOptions(f)
+	statefiletest.Fuzz(f, "/var/lib/berth/sources/api.json", cacheFile(options.StateDir), func(t testing.TB) {
+		source := newAPISource(options)
+		source.failed(os.ErrDeadlineExceeded)
+		if source.refresh(t.Context()).doubt == nil {
+			t.Error("a source that was never read would remove pods")
+		}
+	})
+}
