@@ -30,7 +30,7 @@ type sample struct {
 }
 
 func drawSample(t *rapid.T) sample {
-	text := rapid.StringOf(rapid.RuneFrom([]rune("😀 \n\t\"'#:\\"), unicode.Latin, unicode.Han, unicode.Punct))
+	text := rapid.StringOf(rapid.RuneFrom([]rune("😀 \n\t\"'#:\\/*"), unicode.Latin, unicode.Han, unicode.Punct))
 	name := rapid.StringMatching(`[a-z][a-z0-9]{0,8}`).Draw(t, "name")
 	port := rapid.Int32Range(1, 65535).Draw(t, "port")
 	arg := text.Draw(t, "arg")
@@ -55,6 +55,8 @@ func drawSample(t *rapid.T) sample {
 		forms[syntax+" UTF-16BE"] = wide(binary.BigEndian, "\uFEFF"+clean)
 		forms[syntax+" UTF-16LE without BOM"] = wide(binary.LittleEndian, clean)
 	}
+	forms["YAML with comments"] = []byte("# {exported}\n" + strings.Replace(asYAML, "spec:", "spec: # \"what runs", 1))
+	forms["JSON with comments"] = []byte("// exported\r\n/* by \"me\n*/" + strings.Replace(string(asJSON), `"spec": {`, `"spec": { // "what runs`, 1))
 	return sample{pod, forms}
 }
 

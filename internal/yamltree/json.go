@@ -5,10 +5,30 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
+
+var (
+	jsonStart = regexp.MustCompile(`^(\s|//.*\n|/\*(?s:.*?)\*/)*\{`)
+	// Each may run to the end of the text, as a match that failed there would be tried again from every later mark.
+	stringOrComment = regexp.MustCompile(`"(\\.|[^"\\])*"?|//.*|/\*(?s:.*?)(\*/|$)`)
+)
+
+// withoutComments drops those that editors allow in JSON, and keeps the lines' numbers.
+func withoutComments(text []byte) []byte {
+	if !bytes.Contains(text, []byte("//")) && !bytes.Contains(text, []byte("/*")) {
+		return text
+	}
+	return stringOrComment.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return append(bytes.Repeat([]byte("\n"), bytes.Count(match, []byte("\n"))), ' ')
+	})
+}
 
 // jsonParser builds the same trees as the YAML parser, so that one binder serves both.
 type jsonParser struct {

@@ -107,6 +107,8 @@ func explainYAMLError(text []byte, limits Limits, err error) error {
 	case strings.Contains(cause, "unknown anchor"):
 		// The parser would quote the name, which is often an unquoted password that starts with a star.
 		cause, hint = "a value starts with * but names no anchor", "; put it in quotes"
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		hint = "; remove the lines with ``` that came with it from a page"
 	case bytes.Contains(text, []byte("\n\t")):
 		hint = "; indent with spaces, not tabs"
 	case bytes.Contains(text, []byte(":\u00A0")), bytes.Contains(text, []byte("\n\u00A0")):

@@ -2,7 +2,6 @@
 package yamltree
 
 import (
-	"bytes"
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
@@ -36,12 +35,15 @@ func Parse(data []byte, limits Limits) (Text, error) {
 	if err != nil {
 		return Text{}, err
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	if !jsonStart.Match(text) {
 		parsed, err := parseYAML(text, limits)
 		return parsed, explainYAMLError(text, limits, err)
 	}
 	// The YAML parser rejects some JSON (escapes, several values in a row), and YAML too may start with a brace.
 	parsed, jsonErr := ParseJSON(text, limits)
+	if jsonErr != nil && !IsPastLimit(jsonErr) {
+		parsed, jsonErr = ParseJSON(withoutComments(text), limits)
+	}
 	if jsonErr == nil || IsPastLimit(jsonErr) {
 		return parsed, jsonErr
 	}
