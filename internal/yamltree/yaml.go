@@ -16,8 +16,8 @@ import (
 // tagDirective declares a prefix, which the parser would copy into every value that uses it.
 var tagDirective = regexp.MustCompile(`(^|[\n\r\x{85}\x{2028}\x{2029}\x{FEFF}])%TAG`)
 
-// parseYAML returns a Problem for a text that is past a limit, and otherwise the parser's own error.
-func parseYAML(text []byte, limits Limits) (Text, error) {
+// decodeYAML returns a Problem for a text that is past a limit, and otherwise the parser's own error.
+func decodeYAML(text []byte, limits Limits) (Text, error) {
 	if bytes.Contains(text, []byte("%TAG")) && tagDirective.Match(text) {
 		return Text{}, Problem{Text: "has a %TAG directive; remove it"}
 	}
@@ -131,7 +131,7 @@ func failingLine(text []byte, limits Limits, failure error) int {
 		ends = append(ends, ends[len(ends)-1]+len(line))
 	}
 	return sort.Search(len(ends)-1, func(lines int) bool {
-		_, err := parseYAML(text[:ends[lines]], limits)
+		_, err := decodeYAML(text[:ends[lines]], limits)
 		return err != nil && err.Error() == failure.Error()
 	})
 }

@@ -29,25 +29,30 @@ type Text struct {
 	Size      Size
 }
 
-// Parse reads YAML or JSON. The caller limits the length of data.
-func Parse(data []byte, limits Limits) (Text, error) {
+// Parse reads YAML, or JSON that may have comments. The caller limits the length of data.
+func Parse(data []byte, limits Limits) (Text, error) { return parse(data, limits, true) }
+
+// ParseYAML is for a text that a YAML parser will read next, to which /* begins no comment.
+func ParseYAML(data []byte, limits Limits) (Text, error) { return parse(data, limits, false) }
+
+func parse(data []byte, limits Limits, jsonComments bool) (Text, error) {
 	text, err := toUTF8(data)
 	if err != nil {
 		return Text{}, err
 	}
 	if !jsonStart.Match(text) {
-		parsed, err := parseYAML(text, limits)
+		parsed, err := decodeYAML(text, limits)
 		return parsed, explainYAMLError(text, limits, err)
 	}
 	// The YAML parser rejects some JSON (escapes, several values in a row), and YAML too may start with a brace.
 	parsed, jsonErr := ParseJSON(text, limits)
-	if jsonErr != nil && !IsPastLimit(jsonErr) {
+	if jsonComments && jsonErr != nil && !IsPastLimit(jsonErr) {
 		parsed, jsonErr = ParseJSON(withoutComments(text), limits)
 	}
 	if jsonErr == nil || IsPastLimit(jsonErr) {
 		return parsed, jsonErr
 	}
-	if parsed, err := parseYAML(text, limits); err == nil || IsPastLimit(err) {
+	if parsed, err := decodeYAML(text, limits); err == nil || IsPastLimit(err) {
 		return parsed, err
 	}
 	return Text{}, jsonErr

@@ -131,6 +131,49 @@ func requestsPastALimit(h *host.Host) (all []exchange) {
 	)
 }
 
+// stalledWrite sends a large ConfigMap, and returns once the answer has begun. The answer is never read.
+func stalledWrite(h *host.Host, plane *host.ControlPlane, name string) {
+	tlsConfig, err := rest.TLSConfigFor(plane.Config)
+	h.Must(err)
+	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
+		TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true, DisableCompression: true, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10},
+	}}
+	body := `{"metadata":{"name":"` + name + `"},"data":{"a":"` + strings.Repeat("x", mebibyte-1) + `"}}`
+	response, err := client.Post(host.ControlPlaneURL+"/api/v1/namespaces/default/configmaps", "application/json", strings.NewReader(body))
+	h.Must(err)
+	h.T.Cleanup(func() { _ = response.Body.Close() })
+	host.Equal(h, name+": the answer", response.Proto+" "+response.Status, "HTTP/2.0 201 Created")
+}
+
+func TestLargeRequestsNeitherHoldEachOtherUpNorPileUp(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		plane := h.StartControlPlane()
+		// One more than there are seats.
+		for i := range 3 {
+			stalledWrite(h, plane, fmt.Sprint("stalled", i))
+		}
+		client, err := rest.HTTPClientFor(plane.Config)
+		h.Must(err)
+		// Uploads that never end fill the room, whichever arrives last.
+		answers := make(chan string, 17)
+		for range cap(answers) {
+			upload, end := io.Pipe()
+			defer func() { _ = end.Close() }()
+			go func() {
+				response, err := client.Post(host.ControlPlaneURL+"/api/v1/namespaces/default/configmaps", "application/json", upload)
+				if err != nil {
+					answers <- err.Error()
+					return
+				}
+				answers <- response.Status
+				_ = response.Body.Close()
+			}()
+		}
+		host.Equal(h, "the first answer", <-answers, "429 Too Many Requests")
+		exchange{"a small one", asJSON, "configmaps", configMapJSON("small", 1), 201, ""}.check(h, client)
+	})
+}
+
 func TestARequestPastALimitIsRefusedAndPodsRunOn(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		plane, capped := h.StartControlPlane(), h.CapMemory(memoryCap)

@@ -7,13 +7,16 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 	generic "k8s.io/apiserver/pkg/server"
 
 	"berth/internal/yamltree"
@@ -30,11 +33,13 @@ const (
 	// A body can take a hundred times its size to handle, so large ones take turns.
 	largeBodyBytes = 64 << 10
 	largeBodySeats = 2
+	// maxHeldBytes is for all large bodies together, most of which wait for a seat.
+	maxHeldBytes = 48 << 20
 )
 
 // withBodyLimits refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
 func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme) http.Handler {
-	seats, kinds := make(chan struct{}, largeBodySeats), newWireKinds(scheme)
+	seats, held, kinds := make(chan struct{}, largeBodySeats), semaphore.NewWeighted(maxHeldBytes), newWireKinds(scheme)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
 		if r.Method == http.MethodGet || !info.IsResourceRequest || c.LongRunningFunc(r, info) {
@@ -43,6 +48,13 @@ func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme)
 		}
 		refuse := func(err error) {
 			responsewriters.ErrorNegotiated(err, c.Serializer, schema.GroupVersion{Version: "v1"}, w, r)
+		}
+		if size := sizeAtMost(r); size > largeBodyBytes {
+			if !held.TryAcquire(size) {
+				refuse(tooManyLarge())
+				return
+			}
+			defer held.Release(size)
 		}
 		// The body is read before the wait, so that a slow client holds no seat and a waiting one blocks no connection.
 		body, err := readBody(r)
@@ -54,9 +66,11 @@ func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme)
 		if mayHaveAliases := isYAML(mediaType) && bytes.Contains(body, []byte("&")); mayHaveAliases || len(body) > largeBodyBytes {
 			select {
 			case seats <- struct{}{}:
-				defer func() { <-seats }()
+				leave := sync.OnceFunc(func() { <-seats })
+				defer leave()
+				w = responsewriter.WrapForHTTP1Or2(seatedWriter{w, leave})
 			case <-r.Context().Done():
-				refuse(apierrors.NewTooManyRequests("too many large requests at once; try again", 1))
+				refuse(tooManyLarge())
 				return
 			}
 		}
@@ -69,6 +83,30 @@ func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme)
 		checked.Body = io.NopCloser(bytes.NewReader(body))
 		api.ServeHTTP(w, &checked)
 	})
+}
+
+// seatedWriter leaves the seat before the answer, which blocks for as long as the client does not read.
+type seatedWriter struct {
+	http.ResponseWriter
+	leave func()
+}
+
+func (w seatedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w seatedWriter) Write(answer []byte) (int, error) {
+	w.leave()
+	return w.ResponseWriter.Write(answer)
+}
+
+func sizeAtMost(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return maxBodyBytes
+	}
+	return min(r.ContentLength, maxBodyBytes)
+}
+
+func tooManyLarge() error {
+	return apierrors.NewTooManyRequests("too many large requests at once; try again", 1)
 }
 
 func readBody(r *http.Request) ([]byte, error) {
@@ -107,7 +145,7 @@ func checkBody(body []byte, mediaType string, kinds wireKinds) error {
 	}
 	parse := yamltree.ParseJSON
 	if isYAML(mediaType) {
-		parse = yamltree.Parse
+		parse = yamltree.ParseYAML
 	}
 	text, err := parse(body, yamltree.Limits{Values: maxValues, Bytes: maxBodyBytes, Items: maxItems})
 	switch {

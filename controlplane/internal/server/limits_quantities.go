@@ -24,12 +24,14 @@ func checkQuantities(document *yaml.Node, isJSONPatch bool) error {
 	if !isJSONPatch {
 		return findOversized(document, "")
 	}
+	moves := slices.ContainsFunc(document.Content, func(operation *yaml.Node) bool { return member(operation, "from") != "" })
 	for _, operation := range document.Content {
-		field := ""
-		for pair := range slices.Chunk(operation.Content, 2) {
-			if len(pair) == 2 && pair[0].Value == "path" {
-				field = quantitiesOnPath(pair[1].Value)
-			}
+		field := quantitiesOnPath(member(operation, "path"))
+		if from := member(operation, "from"); from != "" && field != "" && quantitiesOnPath(from) == "" {
+			return yamltree.Problem{Line: operation.Line, Text: field + ": only a quantity can be moved or copied here; use add with the value"}
+		}
+		if field == "" && moves {
+			field = "a value that the patch may move"
 		}
 		if err := findOversized(operation, field); err != nil {
 			return err
@@ -37,6 +39,18 @@ func checkQuantities(document *yaml.Node, isJSONPatch bool) error {
 	}
 	return nil
 }
+
+func member(object *yaml.Node, key string) (value string) {
+	for pair := range slices.Chunk(object.Content, 2) {
+		if len(pair) == 2 && pair[0].Value == key {
+			value = pair[1].Value
+		}
+	}
+	return value
+}
+
+// isEncoded holds for a text that the library sees only once it has undone its base64.
+func isEncoded(node *yaml.Node) bool { return yamltree.FollowAlias(node).Tag == "!!binary" }
 
 func quantitiesOnPath(pointer string) (field string) {
 	for name := range strings.SplitSeq(pointer, "/") {
@@ -53,13 +67,16 @@ func quantitiesOnPath(pointer string) (field string) {
 // findOversized takes the field of quantities that the node lies in, if any.
 func findOversized(node *yaml.Node, field string) error {
 	node = yamltree.FollowAlias(node)
-	if field != "" && quantity.Oversized(node.Value) {
+	if field != "" && (isEncoded(node) || quantity.Oversized(node.Value)) {
 		return yamltree.Problem{Line: node.Line, Text: field + ": " + quantity.Remedy}
 	}
 	for i, child := range node.Content {
 		within := field
 		if node.Kind == yaml.MappingNode {
 			key := yamltree.FollowAlias(node.Content[i&^1]).Value
+			if i%2 == 0 && isEncoded(child) {
+				return yamltree.Problem{Line: child.Line, Text: "a key is tagged !!binary; write it as text"}
+			}
 			if i%2 == 0 || field == "" && holdsFreeText(key) {
 				continue
 			}

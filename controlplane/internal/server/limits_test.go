@@ -45,6 +45,13 @@ func TestOnlyAQuantityIsRefusedForItsExponent(t *testing.T) {
 		{"application/yaml", "a: &a ' 1e999999999'\nsizeLimit: *a", "sizeLimit: expected a quantity"},
 		{"application/json", `{"limits": {"data": "` + strings.Repeat("9", 65) + `"}}`, "limits: expected a quantity"},
 		{jsonPatch, `[{"value": "1e999", "op": "add", "path": "/status/capacity/cpu"}]`, "capacity: expected a quantity"},
+		{"application/yaml", "/*: 0\noverhead: {cpu: 1e-999999999}\nz: x*/ {}", "overhead: expected a quantity"},
+		{"application/yaml", "overhead: {cpu: !!binary MWUtOTk5OTk5OTk5}", "overhead: expected a quantity"},
+		{"application/yaml", "!!binary b3ZlcmhlYWQ=: {cpu: 1e-999999999}", "a key is tagged !!binary"},
+		{"application/yaml", "binaryData: {a: !!binary MWUtOTk5OTk5OTk5}", ""},
+		{jsonPatch, `[{"op": "copy", "from": "/metadata/labels/a", "path": "/status/capacity/cpu"}]`, "capacity: only a quantity can be moved"},
+		{jsonPatch, `[{"op": "add", "path": "/data/capacity/cpu", "value": "1e999"}, {"op": "move", "from": "/data", "path": "/status"}]`, "may move"},
+		{jsonPatch, `[{"op": "copy", "from": "/status/capacity", "path": "/status/allocatable"}]`, ""},
 		{jsonPatch, `[{"op": "add", "path": "/data/limits", "value": "1e345678"}, [1]]`, ""},
 		{"application/json", `{"metadata": {"labels": {"limits": "1e345678"}}, "spec": {"hostname": "1e345678", "limits": {"cpu": "1e3"}}}`, ""},
 	} {
