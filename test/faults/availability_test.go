@@ -127,6 +127,26 @@ func TestRunningNodesFollowASnapshotThatIsRestoredUnderThreeServers(t *testing.T
 	})
 }
 
+func TestASnapshotNeverComesFromAMemberThatIsCutOff(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		c := &cluster{h: h}
+		c.addServers(3)
+		c.startPlanes()
+		lone, plane := c.servers[2], c.servers[0].plane
+		isolateMember(lone)
+		h.Eventually(func() error {
+			metrics, _ := lone.Get(etcdMetrics + "/metrics")
+			return host.Missing(metrics, "\netcd_server_has_leader 0")
+		})
+		plane.Kubectl("create", "configmap", "written-after-the-cut")
+		for i := range 6 {
+			file := filepath.Join(h.Dir, fmt.Sprint("snapshot", i))
+			plane.Command("snapshot", "save", file)
+			host.Equal(h, "whether the snapshot has the write", strings.Contains(h.Read(file), "written-after-the-cut"), true)
+		}
+	})
+}
+
 func (c *cluster) podNames() string {
 	list, err := c.client.CoreV1().Pods(metav1.NamespaceDefault).List(c.h.T.Context(), metav1.ListOptions{})
 	c.h.Must(err)

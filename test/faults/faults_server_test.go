@@ -44,10 +44,7 @@ func serverFaults(servers int, soak bool) (faults []fault) {
 	if servers == 1 {
 		return faults
 	}
-	add("partition of an etcd member", partEtcd, 2*time.Second, (*strike).oneServer,
-		onEach(func(s *server) func() {
-			return drop(s.Host, "input", "tcp sport . tcp dport { 2380 . 0-65535, 2381-65535 . 2380 }")
-		}))
+	add("partition of an etcd member", partEtcd, 2*time.Second, (*strike).oneServer, onEach(isolateMember))
 	if soak {
 		leader := func(s *strike) []*server { return []*server{s.leader()} }
 		add("SIGKILL leader until another leads", partPlane, untilTakeover, leader, (*strike).killPlanes)
@@ -100,6 +97,11 @@ func (s *strike) fillEtcdsDisk(servers []*server) (repair func()) {
 		free()
 		start()
 	}
+}
+
+// isolateMember leaves the member's clients connected.
+func isolateMember(s *server) (repair func()) {
+	return drop(s.Host, "input", "tcp sport . tcp dport { 2380 . 0-65535, 2381-65535 . 2380 }")
 }
 
 func disconnect(machine *host.Node) (repair func()) {

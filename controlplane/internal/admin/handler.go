@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"berth/controlplane/internal/auth"
+	"berth/controlplane/internal/etcd"
 	"berth/controlplane/internal/join"
 	"berth/controlplane/internal/peers"
 	"berth/internal/trust"
@@ -71,15 +72,15 @@ func (routes Routes) invite(r *http.Request) (Invitation, error) {
 }
 
 func (routes Routes) snapshot(w http.ResponseWriter, r *http.Request) {
-	snapshot, err := routes.Etcd.SnapshotWithVersion(r.Context())
+	snapshot, err := etcd.Snapshot(r.Context(), routes.Etcd)
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	defer func() { _ = snapshot.Snapshot.Close() }()
+	defer func() { _ = snapshot.Close() }()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	// A snapshot ends with its checksum, by which the client finds one that was cut short.
-	_, _ = io.Copy(w, snapshot.Snapshot)
+	_, _ = io.Copy(w, snapshot)
 }
 
 func decode[T any](r *http.Request) (body T, err error) {
