@@ -132,9 +132,11 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 		delete(missing, r.name)
 	}
 	l.load = manifest.Load{}
+	unclaimed := maps.Clone(missing)
+	maps.DeleteFunc(unclaimed, func(_ string, e *entry) bool { return e.good == nil })
 	for _, r := range readings {
 		if l.entries[r.name] == nil {
-			l.entries[r.name] = l.newEntry(r, missing)
+			l.entries[r.name] = l.newEntry(r, unclaimed)
 		}
 		l.load = l.load.Plus(l.entries[r.name].load())
 	}
@@ -145,7 +147,12 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 	for _, r := range readings {
 		e := l.entries[r.name]
 		// Room may have come since, even from a file later in this listing that hands its pods over.
-		if e.unplaced != nil && r.hasContents() && l.load.Minus(e.load()).Plus(*e.unplaced).Check() == nil {
+		switch {
+		case e.unplaced == nil || !r.hasContents() || l.load.Minus(e.load()).Plus(*e.unplaced).Check() != nil:
+		case e.err != nil && len(unclaimed) > 0:
+			// The room may be that of a file which an editor is saving.
+			lookAgain = removalSettle
+		default:
 			e.parseErr = l.parse(e, r)
 		}
 		l.update(e, r, now)
@@ -176,11 +183,12 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 	return lookAgain
 }
 
-// newEntry lets a broken file that was renamed keep its last good contents.
-func (l *ledger) newEntry(r reading, missing map[string]*entry) *entry {
+// newEntry lets a file that was renamed keep its last good contents, which it takes from the unclaimed.
+func (l *ledger) newEntry(r reading, unclaimed map[string]*entry) *entry {
 	digest := sha256.Sum256(r.data)
-	for _, old := range missing {
-		if old.good != nil && r.err == nil && bytes.Equal(old.good.Broken, digest[:]) {
+	for name, old := range unclaimed {
+		if r.hasContents() && (bytes.Equal(old.good.Broken, digest[:]) || bytes.Equal(old.good.Digest, digest[:])) {
+			delete(unclaimed, name)
 			l.unsaved = true
 			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
 		}
@@ -223,7 +231,8 @@ func (l *ledger) parse(e *entry, r reading) error {
 		e.unplaced = new(objects.Load())
 		return fmt.Errorf("%s: %w", r.path, err)
 	}
-	if err := l.adopt(e, lastGood{Objects: objects}); err != nil {
+	digest := sha256.Sum256(r.data)
+	if err := l.adopt(e, lastGood{Objects: objects, Digest: digest[:]}); err != nil {
 		return fmt.Errorf("%s: %w", r.path, err)
 	}
 	for _, warning := range e.warnings {

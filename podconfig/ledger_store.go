@@ -15,6 +15,8 @@ import (
 type lastGood struct {
 	Objects manifest.Objects `json:"objects"`
 	Time    time.Time        `json:"time"`
+	// Digest is that of the file that held these objects. It keeps their room in a full directory after a rename.
+	Digest []byte `json:"digest,omitempty"`
 	// Broken is the digest of what the file holds now, if that cannot be used. It finds the file again after a rename.
 	Broken []byte `json:"broken,omitempty"`
 }

@@ -184,3 +184,19 @@ func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
 		t.Errorf("the renamed file is refused: %v", l.entries["c.yaml"].err)
 	}
 }
+
+func TestARefusedFileDoesNotTakeTheRoomOfOneThatIsRenamedOrSaved(t *testing.T) {
+	options := testOptions(t)
+	l, a, b, refused := fileLedger(options), file("a.yaml", heavy("a")), file("b.yaml", heavy("b")), file("c.yaml", heavy("c"))
+	expectImages(t, look(l, 0, a, b, refused), "a b")
+	l, b = fileLedger(options), file("z.yaml", heavy("b"))
+	expectImages(t, look(l, time.Hour, a, refused, b), "a b")
+
+	look(l, 2*time.Hour, refused, b)
+	expectImages(t, look(l, 2*time.Hour+removalSettle/2, file("a.yaml", heavy("d")), refused, b), "d b")
+
+	for now, wait := 3*time.Hour, removalSettle; wait > 0; now += wait {
+		wait = l.record([]reading{refused, b}, clock(now))
+	}
+	expectImages(t, published(l), "c b")
+}

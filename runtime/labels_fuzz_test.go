@@ -32,9 +32,8 @@ func TestEveryCapturedLabelIsReadAndWrittenTheSame(t *testing.T) {
 		decoded, isContainer := DecodeContainerLabels(captured)
 		written := encode(t, decoded)
 		for key, value := range captured {
-			_, known := written[key]
 			// The back ends' own labels are left to test/formats.
-			if (known || strings.HasPrefix(key, "io.kubernetes.")) && written[key] != value {
+			if now, known := written[key]; strings.HasPrefix(key, "io.") && !strings.HasPrefix(key, "io.berth.run.") && (!known || now != value) {
 				t.Errorf("%s (of a container: %t) was %q and is now %q", key, isContainer, value, written[key])
 			}
 		}
