@@ -135,7 +135,7 @@ func requestsPastALimit(h *host.Host) (all []exchange) {
 func stalledWrite(h *host.Host, plane *host.ControlPlane, name string) {
 	tlsConfig, err := rest.TLSConfigFor(plane.Config)
 	h.Must(err)
-	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
+	client := &http.Client{Transport: &http.Transport{
 		TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true, DisableCompression: true, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10},
 	}}
 	body := `{"metadata":{"name":"` + name + `"},"data":{"a":"` + strings.Repeat("x", mebibyte-1) + `"}}`
