@@ -110,6 +110,9 @@ func TestAnExternalEtcdIsReachedOverMutualTLS(t *testing.T) {
 func TestReadinessFollowsEtcd(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		watcher := c.watch(c.configMaps(), metav1.ListOptions{})
+		// A watch is answered before it has caught up with etcd, and fails if etcd goes until then.
+		create(c, c.configMaps(), &v1.ConfigMap{ObjectMeta: named("before")})
+		c.expect(watcher, watch.Added, "before")
 		c.etcd.Stop(syscall.SIGKILL)
 		c.kubectlFails("", words("get --raw /readyz"), "[-]etcd failed")
 		host.Equal(c.h, "liveness", c.Kubectl("get", "--raw", "/livez"), "ok")

@@ -82,7 +82,7 @@ func (w guardedWriter) OptimisticDelete(ctx context.Context, key string, expecte
 		return w.Interface.OptimisticDelete(ctx, key, expected, options)
 	}
 	response, err := w.commit(ctx, key, expected, nil, []clientv3.Op{clientv3.OpDelete(key)})
-	return kubernetes.DeleteResponse{KV: response.KV, Succeeded: response.Succeeded, Revision: response.Revision}, err
+	return kubernetes.DeleteResponse(response), err
 }
 
 // commit nests a transaction for each kind of condition, as each has its own way to fail.
