@@ -63,6 +63,8 @@ type Runtime struct {
 	images map[string]*imageDetails
 	// outOfMemory holds the containers that the kernel has killed in, until they are removed.
 	outOfMemory sets.Set[string]
+	// leases are the IDs of those in use.
+	leases sets.Set[string]
 }
 
 var _ runtime.Runtime = (*Runtime)(nil)
@@ -83,11 +85,12 @@ func New(options Options) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	keeper, err := logs.NewKeeper(cmp.Or(options.Log, slog.Default()))
+	options.Log = cmp.Or(options.Log, slog.Default())
+	keeper, err := logs.NewKeeper(options.Log)
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return &Runtime{options: options, client: c, logs: keeper, images: map[string]*imageDetails{}, outOfMemory: sets.New[string]()}, nil
+	return &Runtime{options: options, client: c, logs: keeper, images: map[string]*imageDetails{}, outOfMemory: sets.New[string](), leases: sets.New[string]()}, nil
 }
 
 // Name implements runtime.Observer.

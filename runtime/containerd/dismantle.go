@@ -25,21 +25,3 @@ func (r *Runtime) Dismantle(ctx context.Context) error {
 	}
 	return ignoreNotFound(err)
 }
-
-// dropAbandonedLeases frees the layers of interrupted pulls and imports, which would stay for a day.
-// While the namespace has containers, its leases may be another agent's.
-func (r *Runtime) dropAbandonedLeases(ctx context.Context) error {
-	if containers, err := r.client.ContainerService().List(ctx); err != nil || len(containers) > 0 {
-		return err
-	}
-	abandoned, err := r.client.LeasesService().List(ctx)
-	if err != nil {
-		return err
-	}
-	for _, lease := range abandoned {
-		if err := ignoreNotFound(r.client.LeasesService().Delete(ctx, lease)); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -84,7 +84,7 @@ func (r *Runtime) ensureUnpacked(ctx context.Context, name string, details *imag
 	if err != nil {
 		return err
 	}
-	return image.Unpack(ctx, snapshotter)
+	return r.leased(ctx, func(ctx context.Context) error { return image.Unpack(ctx, snapshotter) })
 }
 
 // ListImages implements runtime.Images.
@@ -123,11 +123,14 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
-	imported, err := r.client.Import(ctx, plain, client.WithSkipMissing())
 	var names []string
-	for _, image := range imported {
-		names = append(names, image.Name)
-	}
+	err = r.leased(ctx, func(ctx context.Context) error {
+		imported, err := r.client.Import(ctx, plain, client.WithSkipMissing())
+		for _, image := range imported {
+			names = append(names, image.Name)
+		}
+		return err
+	})
 	return names, errors.Join(classify(err), plain.Close())
 }
 

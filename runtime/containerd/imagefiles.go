@@ -10,9 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/mount"
 	continuity "github.com/containerd/continuity/fs"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,12 +20,11 @@ import (
 )
 
 // withImageFiles mounts an image read-only while use runs. The mount is in the pod's sandbox, so a crash leaks nothing.
-func (r *Runtime) withImageFiles(ctx context.Context, pod types.UID, image *imageDetails, use func(root string) error) (err error) {
-	ctx, release, err := r.client.WithLease(ctx, leases.WithRandomID(), leases.WithExpiration(10*time.Minute))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, release(ctx)) }()
+func (r *Runtime) withImageFiles(ctx context.Context, pod types.UID, image *imageDetails, use func(root string) error) error {
+	return r.leased(ctx, func(ctx context.Context) error { return r.viewImage(ctx, pod, image, use) })
+}
+
+func (r *Runtime) viewImage(ctx context.Context, pod types.UID, image *imageDetails, use func(root string) error) (err error) {
 	snapshots, key, root := r.client.SnapshotService(snapshotter), "view-"+rand.Text(), r.sandboxDir(pod).scratchMount()
 	mounts, err := snapshots.View(ctx, key, image.layers)
 	if err != nil {

@@ -27,8 +27,11 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 	meter := &meter{report: request.Progress}
 	hosts := config.ConfigureHosts(ctx, config.HostOptions{HostDir: r.registryDir, Credentials: loginFor(reference.Domain(named), request.Login)})
 	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: meter.wrap(hosts)})
-	_, err = r.client.Pull(ctx, named.String(), client.WithResolver(resolver),
-		client.WithPullUnpack, client.WithPullSnapshotter(snapshotter), client.WithMaxConcurrentDownloads(parallelLayers))
+	err = r.leased(ctx, func(ctx context.Context) error {
+		_, err := r.client.Pull(ctx, named.String(), client.WithResolver(resolver),
+			client.WithPullUnpack, client.WithPullSnapshotter(snapshotter), client.WithMaxConcurrentDownloads(parallelLayers))
+		return err
+	})
 	if err != nil {
 		return runtime.Image{}, fmt.Errorf("pulling %s: %w", request.Reference, classify(err))
 	}

@@ -31,6 +31,9 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 		cancel()
 		return nil, classify(err)
 	}
+	if err := r.dropAbandonedLeases(ctx); err != nil {
+		r.options.Log.Warn("the layers of an interrupted pull may stay for a day", "error", err)
+	}
 	ended, stopFollowing := make(chan error, 1), r.roster.Follow()
 	go func() {
 		defer cancel()

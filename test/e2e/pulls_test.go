@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
@@ -155,5 +156,34 @@ func TestRemovingAPodCancelsItsPull(t *testing.T) {
 		h.AwaitGone("app")
 		slow.AwaitActive(0)
 		h.AwaitClean()
+	})
+}
+
+func TestAnInterruptedPullLeavesNoLayersInContainerd(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		agent, slow := h.StartAgent(), h.Registry.Throttle()
+		h.Run("ctr", "-n", "berth", "leases", "create", "--id=theirs")
+		for name, interrupt := range map[string]func(removePod func()){
+			"cancelled": func(removePod func()) { removePod() },
+			"crashed":   agent.Crash,
+			"cut-off": func(removePod func()) {
+				h.StopRuntime(syscall.SIGKILL)
+				removePod()
+				h.StartRuntime()
+			},
+		} {
+			h.Apply(podOf(h, name, pushDistinct(h, name)))
+			slow.AwaitActive(1)
+			h.Eventually(func() error { return host.Missing(h.Run("ctr", "-n", "berth", "snapshots", "ls"), "extract-") })
+			interrupt(func() { h.Delete(name) })
+			h.Eventually(func() error {
+				left := h.Shell(`ctr -n berth leases ls -q; ctr -n berth snapshots ls | tail -n +2; ctr -n berth content active | tail -n +2`)
+				if left != "theirs" {
+					return fmt.Errorf("a pull that was %s has left:\n%s", name, left)
+				}
+				return nil
+			})
+			slow.AwaitActive(0)
+		}
 	})
 }

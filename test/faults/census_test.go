@@ -19,6 +19,7 @@ const nodeCensus = `list() { kind=$1; shift; "$@" 2>/dev/null | sed "s/^[[:space
 		list container docker ps -a --format '{{.Names}}'
 	else
 		list container ctr -n berth containers ls -q
+		list lease ctr -n berth leases ls -q
 		list snapshot sh -c 'ctr -n berth snapshots ls | grep -w Active | cut -d" " -f1'
 	fi
 	list task find /run/containerd/io.containerd.runtime.v2.task -mindepth 2 -maxdepth 2

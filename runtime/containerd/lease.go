@@ -1,0 +1,63 @@
+package containerd
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/leases"
+)
+
+const (
+	// labelLeaseOwner holds the root folder of the agent that took a lease.
+	labelLeaseOwner = "io.berth.lease.owner"
+	// leaseLife frees the layers of an agent that never returns.
+	leaseLife = 24 * time.Hour
+	// leaseTimeout is for ending leases. One that is missed goes at the next connection.
+	leaseTimeout = 10 * time.Second
+)
+
+// leased keeps what work makes from containerd's collector while it runs.
+// The client's own lease would outlast a cancelled call or a crash, and keep half an image for a day.
+func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) error {
+	id := rand.Text()
+	r.mu.Lock()
+	r.leases.Insert(id)
+	r.mu.Unlock()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTimeout)
+		defer cancel()
+		r.mu.Lock()
+		r.leases.Delete(id)
+		r.mu.Unlock()
+		_ = r.client.LeasesService().Delete(ctx, leases.Lease{ID: id})
+	}()
+	_, err := r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
+	if err != nil {
+		return err
+	}
+	return work(leases.WithLease(ctx, id))
+}
+
+// dropAbandonedLeases ends those that a crash of this agent or of containerd has left.
+func (r *Runtime) dropAbandonedLeases(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
+	defer cancel()
+	own, err := r.client.LeasesService().List(ctx, fmt.Sprintf("labels.%q==%q", labelLeaseOwner, r.options.Owner.Root))
+	if err != nil {
+		return err
+	}
+	for _, lease := range own {
+		r.mu.Lock()
+		inUse := r.leases.Has(lease.ID)
+		r.mu.Unlock()
+		if inUse {
+			continue
+		}
+		if err := ignoreNotFound(r.client.LeasesService().Delete(ctx, lease)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
