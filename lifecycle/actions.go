@@ -132,6 +132,10 @@ func (w *worker) createSandbox(pod *v1.Pod) action {
 		if tooLong != nil {
 			return tooLong
 		}
+		// Until the pod has a container, only the folder would lead to a sandbox whose own record is lost.
+		if err := w.folder.Create(); err != nil {
+			return err
+		}
 		sandbox, err := w.Runtime.CreateSandbox(ctx, spec)
 		if err == nil && !sandbox.Ready {
 			err = errors.New("the sandbox died as it started")

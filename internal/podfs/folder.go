@@ -56,6 +56,9 @@ func (f Folder) path(elements ...string) string {
 	return filepath.Join(f.dir, filepath.Join(elements...))
 }
 
+// Create makes the folder, by which Layout.Pods finds the pod.
+func (f Folder) Create() error { return os.MkdirAll(f.dir, 0o700) }
+
 // StatePath is the file for what neither the runtime nor the labels can hold.
 func (f Folder) StatePath() string { return f.path("state.json") }
 

@@ -25,9 +25,13 @@ func TestDamagedStateFilesDisturbNoPodAndLeakNothing(t *testing.T) {
 			web.Ports[0].HostPort = 18080
 			run(h, h.Pod(kept, web), h.Pod(removed, withPreStop(h.Container(removed), task("preStop"))))
 			address := h.AwaitReady(kept).Status.PodIP
+			// This one has a sandbox and an address, and no container that would lead to them.
+			unstarted := fmt.Sprint("unstarted", i)
+			h.Apply(podOf(h, unstarted, h.Registry.Address+"/absent:1"))
+			h.AwaitPod(unstarted, func(pod *v1.Pod) bool { return pod.Status.PodIP != "" })
 			agent.Crash(func() {
 				h.Shell(`find "$1" /var/lib/cni/berth /run/berth -name '*.json' -exec `+damage+` {} +; nft flush ruleset`, host.RootDir)
-				h.Delete(removed)
+				h.Delete(removed, unstarted)
 			})
 			inOrder(h, removed+".preStop done", removed+" SIGTERM")
 			h.AwaitGone(removed)
