@@ -83,7 +83,8 @@ func (c *cluster) forgottenByDocker() []string {
 		return nil
 	}
 	node := c.nodes[dockerNode]
-	traces := node.Shell(`ls /run/containerd/io.containerd.runtime.v2.task/moby; grep -o '/var/lib/docker/overlay2/[0-9a-f]*-init/merged' /proc/self/mounts || true`) +
+	traces := node.Shell(`ls /run/containerd/io.containerd.runtime.v2.task/moby; grep -o '/var/lib/docker/overlay2/[0-9a-f]*-init/merged' /proc/self/mounts || true
+		cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o -- '-namespace moby -id [0-9a-f]*' || true`) +
 		strings.Join(host.Cgroups(node.Cgroup[1:]), " ")
 	known := node.Run("docker", "ps", "-aq", "--no-trunc")
 	return slices.DeleteFunc(regexp.MustCompile("[0-9a-f]{64}").FindAllString(traces, -1), func(id string) bool { return strings.Contains(known, id) })
