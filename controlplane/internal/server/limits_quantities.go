@@ -1,6 +1,7 @@
 package server
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -26,9 +27,14 @@ func checkQuantities(document *yaml.Node, isJSONPatch bool) error {
 	}
 	moves := slices.ContainsFunc(document.Content, func(operation *yaml.Node) bool { return member(operation, "from") != "" })
 	for _, operation := range document.Content {
-		field := quantitiesOnPath(member(operation, "path"))
-		if from := member(operation, "from"); from != "" && field != "" && quantitiesOnPath(from) == "" {
+		from, to := member(operation, "from"), member(operation, "path")
+		field := quantitiesOnPath(to)
+		if from != "" && field != "" && quantitiesOnPath(from) == "" {
 			return yamltree.Problem{Line: operation.Line, Text: field + ": only a quantity can be moved or copied here; use add with the value"}
+		}
+		// Anywhere else, one of its keys could name a quantity.
+		if holdsFreeText(path.Base(from)) && !holdsFreeText(path.Base(to)) {
+			return yamltree.Problem{Line: operation.Line, Text: path.Base(from) + ": can be moved or copied only to labels, annotations, data or a selector; use add with the value"}
 		}
 		if field == "" && moves {
 			field = "a value that the patch may move"
@@ -93,5 +99,5 @@ func findOversized(node *yaml.Node, field string) error {
 
 // holdsFreeText is true of the maps whose keys a user chooses.
 func holdsFreeText(field string) bool {
-	return slices.Contains([]string{"data", "stringData", "binaryData", "labels", "annotations"}, field)
+	return slices.Contains([]string{"data", "stringData", "binaryData", "labels", "annotations", "selector", "matchLabels", "nodeSelector"}, field)
 }
