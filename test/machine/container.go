@@ -34,7 +34,7 @@ exec systemd-nspawn --quiet --directory="$root" --machine=machine --private-netw
 
 // Container boots a machine under systemd-nspawn. It shares this one's kernel, and has a network of its own.
 func Container(t *testing.T) *Machine {
-	m := newMachine(t, "container", time.Minute)
+	m := newMachine(t, "container", time.Minute, "openssl")
 	name := filepath.Base(m.dir)
 	// The kernel takes a moment to end the container's processes.
 	removeCgroups := func() { m.Check.Eventually(func() error { return host.RemoveCgroups(name) }) }

@@ -59,10 +59,10 @@ func newMachine(t *testing.T, kind string, patience time.Duration, extraPackages
 		m.Check.Run("cp", "-a", kept, m.root)
 	}
 	m.Check.Shell(`cp -r "$2" "$1/packages"
-		cp "$3" "$(command -v busybox)" "$1/usr/local/bin/"
+		cp "$3" "$4" "$(command -v busybox)" "$1/usr/local/bin/"
 		mkdir "$1/evidence"
 		chroot "$1" sh -c 'apt-get install -y -qq --download-only --no-install-recommends /packages/*.deb'
-		ln -s ../uplink.service "$1/etc/systemd/system/multi-user.target.wants/"`, m.root, host.Program("packages"), host.Program("kubectl"))
+		ln -s ../uplink.service "$1/etc/systemd/system/multi-user.target.wants/"`, m.root, host.Program("packages"), host.Program("kubectl"), host.Program("etcd"))
 	m.Check.Write(filepath.Join(m.root, "etc/systemd/system/uplink.service"), uplinkUnit)
 	m.Check.Write(filepath.Join(m.root, "etc/systemd/system.conf.d/stop.conf"), fmt.Sprintf("[Manager]\nDefaultTimeoutStopSec=%d\n", m.stopTimeout()))
 	m.writeImage(filepath.Join(m.root, ImageArchive))

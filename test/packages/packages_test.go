@@ -26,6 +26,7 @@ func TestPackages(t *testing.T) {
 	m.Step("a shutdown stops pods gracefully", machine.CheckShutdown)
 	m.Step("also without the agent", machine.CheckShutdownWithoutAgent)
 	m.Step("remove and purge", remove)
+	m.Step("servers share an external etcd", shareEtcd)
 }
 
 func install(m *machine.Machine) {
