@@ -128,6 +128,7 @@ func summarize(pod *v1.Pod) history.Pod {
 		Ended: pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed, Lost: pod.Status.Reason == "NodeLost",
 		Evicted: slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue }),
 	}
+	summary.FullGrace = time.Duration(*pod.Spec.TerminationGracePeriodSeconds) * time.Second
 	if pod.DeletionTimestamp != nil {
 		summary.Grace = time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second
 		summary.Deleted = pod.DeletionTimestamp.Add(-summary.Grace)

@@ -114,6 +114,8 @@ type Pod struct {
 	// Deleted is when the deletion was asked for, rounded down to a second, and Grace its period.
 	Deleted time.Time
 	Grace   time.Duration
+	// FullGrace is the period in the spec.
+	FullGrace time.Duration
 }
 
 // Rollout is a Deployment with its bounds, from before its creation until before its deletion, if that has come.

@@ -83,6 +83,9 @@ func TestEachPlantedBreachIsCaughtAndEachExemptionIsNarrow(t *testing.T) {
 	secondHook := process(Process{Container: "main", Role: Hook, Started: at(13), Finished: at(13.3), Gone: at(13.3)})
 	leavesEarly := func(h *History) { h.Store[removed].Seen = at(12) }
 	marked := func(h *History) { h.Store[deleted].Pod.Evicted, h.Store[deleted].Pod.Lost = true, true }
+	forced := func(h *History) {
+		h.Orders[0].Kind, h.Store[deleted].Pod.Grace, h.Store[deleted].Pod.FullGrace = Force, 0, grace
+	}
 	notReady := func(h *History) { h.Store[8].Pod.Ready = false }
 	failsAt := func(seconds float64) plant {
 		return func(h *History) {
@@ -117,25 +120,28 @@ func TestEachPlantedBreachIsCaughtAndEachExemptionIsNarrow(t *testing.T) {
 		"a late kill as Docker lost the hook":       {nil, []plant{dies(42), fault("a", Stalls|KillsRuntime|KillsDocker, 10.7, 12)}},
 		"a late kill as Docker died after the hook": {ErrOutlivedDeadline, []plant{dies(42), fault("a", Stalls|KillsRuntime|KillsDocker, 12, 13)}},
 
-		"an early kill":                      {ErrKilledEarly, []plant{dies(14.3)}},
-		"an early kill of a static pod":      {ErrKilledEarly, []plant{dies(14.3), static}},
-		"an early kill under any fault":      {ErrKilledEarly, []plant{dies(14.3), fault("a", Deafens|Stalls|RestartsAgent|SpoilsState, 11, 13)}},
-		"a kill right after a late signal":   {ErrKilledEarly, []plant{func(h *History) { h.Processes[mainRun].Signalled = at(14) }}},
-		"a forced kill":                      {nil, []plant{dies(13), func(h *History) { h.Orders[0].Kind = Force }}},
-		"a late kill":                        {ErrOutlivedDeadline, []plant{dies(19)}},
-		"no kill":                            {ErrOutlivedDeadline, []plant{func(h *History) { h.Processes[mainRun].Gone = time.Time{} }, static}},
-		"a late kill with the agent down":    {nil, []plant{dies(22), fault("a", Stalls, 12, 20)}},
-		"a late kill with another down":      {ErrOutlivedDeadline, []plant{dies(22), fault("b", Stalls, 12, 20)}},
-		"a late kill with only the API down": {ErrOutlivedDeadline, []plant{dies(22), fault("", Deafens, 12, 20)}},
-		"a kill long after the agent's back": {ErrOutlivedDeadline, []plant{dies(30), fault("a", Stalls|RestartsAgent, 12, 20)}},
-		"a new period without the state":     {nil, []plant{dies(30), fault("a", Stalls|RestartsAgent|SpoilsState, 12, 20)}},
-		"a second hook":                      {ErrHookRepeated, []plant{secondHook, fault("a", Stalls|RestartsAgent, 11, 12)}},
-		"a hook that the runtime lost":       {nil, []plant{secondHook, fault("a", KillsRuntime, 10.7, 12)}},
-		"a second hook on a full disk":       {ErrHookRepeated, []plant{secondHook, fault("a", SpoilsState, 10, 12)}},
-		"a second hook without the state":    {nil, []plant{secondHook, fault("a", RestartsAgent|SpoilsState, 11, 12)}},
+		"an early kill":                       {ErrKilledEarly, []plant{dies(14.3)}},
+		"an early kill of a static pod":       {ErrKilledEarly, []plant{dies(14.3), static}},
+		"an early kill under any fault":       {ErrKilledEarly, []plant{dies(14.3), fault("a", Deafens|Stalls|RestartsAgent|SpoilsState, 11, 13)}},
+		"a kill right after a late signal":    {ErrKilledEarly, []plant{func(h *History) { h.Processes[mainRun].Signalled = at(14) }}},
+		"a forced kill":                       {nil, []plant{dies(13), forced}},
+		"a late forced kill":                  {ErrOutlivedDeadline, []plant{dies(15), forced}},
+		"a full period as force went unheard": {nil, []plant{dies(15), forced, fault("a", Deafens, 9, 10.5)}},
+		"a late kill as force went unheard":   {ErrOutlivedDeadline, []plant{dies(19), forced, fault("a", Deafens, 9, 10.5)}},
+		"a late kill":                         {ErrOutlivedDeadline, []plant{dies(19)}},
+		"no kill":                             {ErrOutlivedDeadline, []plant{func(h *History) { h.Processes[mainRun].Gone = time.Time{} }, static}},
+		"a late kill with the agent down":     {nil, []plant{dies(22), fault("a", Stalls, 12, 20)}},
+		"a late kill with another down":       {ErrOutlivedDeadline, []plant{dies(22), fault("b", Stalls, 12, 20)}},
+		"a late kill with only the API down":  {ErrOutlivedDeadline, []plant{dies(22), fault("", Deafens, 12, 20)}},
+		"a kill long after the agent's back":  {ErrOutlivedDeadline, []plant{dies(30), fault("a", Stalls|RestartsAgent, 12, 20)}},
+		"a new period without the state":      {nil, []plant{dies(30), fault("a", Stalls|RestartsAgent|SpoilsState, 12, 20)}},
+		"a second hook":                       {ErrHookRepeated, []plant{secondHook, fault("a", Stalls|RestartsAgent, 11, 12)}},
+		"a hook that the runtime lost":        {nil, []plant{secondHook, fault("a", KillsRuntime, 10.7, 12)}},
+		"a second hook on a full disk":        {ErrHookRepeated, []plant{secondHook, fault("a", SpoilsState, 10, 12)}},
+		"a second hook without the state":     {nil, []plant{secondHook, fault("a", RestartsAgent|SpoilsState, 11, 12)}},
 
 		"an early departure":                      {ErrPodLeftEarly, []plant{leavesEarly}},
-		"a forced departure":                      {nil, []plant{leavesEarly, func(h *History) { h.Orders[0].Kind = Force }}},
+		"a forced departure":                      {nil, []plant{dies(13), leavesEarly, forced}},
 		"a departure from a lost node":            {nil, []plant{leavesEarly, marked, fault("a", Deafens, 3, 10.5)}},
 		"a departure from a node said to be lost": {ErrPodLeftEarly, []plant{leavesEarly, marked}},
 

@@ -116,6 +116,10 @@ func (l *life) deletion() (d deletion, asked bool) {
 	}
 	change := l.changes[stored]
 	d = deletion{change.Pod.Deleted, change.Seen, change.Pod.Grace}
+	// An agent that may have missed a forced deletion only finds the pod gone, and gives it its full period.
+	if d.grace == 0 && l.heardBy(d.latest).After(d.latest) {
+		d.grace = change.Pod.FullGrace
+	}
 	if ordered >= 0 && !change.Pod.Evicted {
 		d.earliest = later(d.earliest, l.orders[ordered].Call)
 	}
