@@ -44,7 +44,7 @@ func (c *cluster) census() history.Census {
 	}
 	// They count as one, as the leader's work and the nodes' connections move between them.
 	for _, s := range c.servers {
-		stacks, err := s.plane.Client.RESTClient().Get().AbsPath("/debug/pprof/goroutine").Param("debug", "2").DoRaw(c.h.T.Context())
+		stacks, err := s.stacks(c.h.T.Context())
 		c.h.Must(err)
 		countProgram(census, "control plane", s.plane.PID(), string(stacks))
 	}

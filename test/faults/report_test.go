@@ -47,6 +47,13 @@ func (c *cluster) report(run string) {
 		stacks, _ := node.Get(host.StatusURL + "/debug/pprof/goroutine?debug=1")
 		c.h.Write(filepath.Join(folder, node.Name+"-goroutines.txt"), stacks)
 	}
+	for _, s := range c.servers {
+		ctx, cancel := request(t.Context())
+		stacks, _ := s.stacks(ctx)
+		cancel()
+		c.h.Write(filepath.Join(folder, s.Name+"-goroutines.txt"), string(stacks))
+		c.h.Write(filepath.Join(folder, s.Name+"-sockets.txt"), s.Run("ss", "-tnpi"))
+	}
 	c.h.Shell(`ps -eo pid,ppid,lstart,stat,args >"$1/processes.txt"; chmod -R a+rwX "$1"`, folder)
 	t.Logf("the history and the programs' logs are in %s", folder)
 }

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -32,6 +33,10 @@ func (s *server) asMember() string   { return s.Name + "=" + s.peerURL() }
 
 // socketURL is the record's own way to etcd, which no partition cuts.
 func (s *server) socketURL() string { return "unix://" + filepath.Join(s.Dir, "etcd.sock") }
+
+func (s *server) stacks(ctx context.Context) ([]byte, error) {
+	return s.plane.Client.RESTClient().Get().AbsPath("/debug/pprof/goroutine").Param("debug", "2").DoRaw(ctx)
+}
 
 func (c *cluster) listServers(describe func(*server) string) string {
 	var all []string
