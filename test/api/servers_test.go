@@ -16,7 +16,10 @@ import (
 	"berth/test/host"
 )
 
-const secondDir = "/var/lib/second"
+const (
+	secondDir = "/var/lib/second"
+	termKey   = "/berth/term"
+)
 
 func (c *cluster) startSecond(flags ...string) *host.ControlPlane {
 	c.h.Shell(`mkdir -p -m 700 "$2"; rm -rf "$2/keys"; cp -a "$1/keys" "$2"`, c.Dir, secondDir)
@@ -71,7 +74,6 @@ func TestALeaderThatIsStoppedGivesUpItsLease(t *testing.T) {
 
 func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
 	onExternal(t, func(c *cluster) {
-		const termKey = "/berth/term"
 		h, store := c.h, c.store()
 		h.Eventually(func() error { return host.Missing(c.Output(), "leading:") })
 		pods, configMaps := c.watch(c.pods(), metav1.ListOptions{}), c.watch(c.configMaps(), metav1.ListOptions{})
@@ -85,9 +87,7 @@ func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
 		create(c, c.Client.AppsV1().ReplicaSets("default"), &appsv1.ReplicaSet{ObjectMeta: named("web"), Spec: appsv1.ReplicaSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: newPod("", "a").Spec},
 		}})
-		orphan := &v1.ConfigMap{ObjectMeta: named("orphan")}
-		orphan.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "1"}}
-		create(c, c.configMaps(), orphan)
+		create(c, c.configMaps(), orphan("orphan"))
 		c.expect(configMaps, watch.Added, "orphan")
 
 		next := (<-terms).Events[0].Kv.ModRevision
@@ -96,4 +96,33 @@ func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
 			host.Equal(h, fmt.Sprintf("whether the %T was %s after revision %d", event.Object, event.Type, next), written > next, true)
 		}
 	}, "--controllers")
+}
+
+func TestATermThatEndsLeavesNoConnection(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h, configMaps := c.h, c.watch(c.configMaps(), metav1.ListOptions{})
+		// The controllers delete an orphan through the API, for which they need a connection.
+		collect := func(name string) {
+			create(c, c.configMaps(), orphan(name))
+			c.expect(configMaps, watch.Added, name)
+			c.expect(configMaps, watch.Deleted, name)
+		}
+		connections := func() int {
+			return strings.Count(h.Run("ss", "-Htnp", "state", "established", "dport = :6443"), fmt.Sprintf("pid=%d,", c.PID()))
+		}
+		collect("first")
+		before := connections()
+		host.Equal(h, "whether it has a connection to itself", before > 0, true)
+		_, err := c.store().Put(c.ctx, termKey, "successor")
+		h.Must(err)
+		collect("second")
+		h.Contains(c.Output(), "no longer leading")
+		host.Equal(h, "its connections to itself", connections(), before)
+	}, "--controllers")
+}
+
+func orphan(name string) *v1.ConfigMap {
+	configMap := &v1.ConfigMap{ObjectMeta: named(name)}
+	configMap.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "1"}}
+	return configMap
 }

@@ -53,6 +53,7 @@ type Server struct {
 	config   Config
 	generic  *generic.GenericAPIServer
 	stopping stopSignal
+	local    *restclient.Config
 }
 
 // New builds the API on a registry.
@@ -77,12 +78,24 @@ func New(config Config) (*Server, error) {
 	issuer := join.Issuer{Authority: config.Authority, Claims: claims, Lifetime: config.CertificateLifetime, Log: config.Log}
 	routes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
-	return &Server{config, api, stopping}, nil
+	local, err := withOneTransport(api.LoopbackClientConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{config, api, stopping, local}, nil
 }
 
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
 func (s *Server) LocalClient() *restclient.Config {
-	return restclient.CopyConfig(s.generic.LoopbackClientConfig)
+	return restclient.CopyConfig(s.local)
+}
+
+// withOneTransport has all clients share their connections. Else those of each leader's term would stay open after it.
+func withOneTransport(config *restclient.Config) (shared *restclient.Config, err error) {
+	shared = restclient.CopyConfig(config)
+	shared.TLSClientConfig = restclient.TLSClientConfig{}
+	shared.Transport, err = restclient.TransportFor(config)
+	return shared, err
 }
 
 func genericConfig(config Config, tokens join.Tokens, claims join.Claims, stopping stopSignal) *generic.Config {
