@@ -82,6 +82,25 @@ func TestAQuietWatchGetsABookmarkToResumeFrom(t *testing.T) {
 	})
 }
 
+func TestAWatchBeginsWhileNothingIsWritten(t *testing.T) {
+	onBoth(t, func(c *cluster) {
+		// Each last write leaves the ConfigMaps' cache behind etcd, and another watch waiting for the next revision.
+		create(c, c.configMaps(), &v1.ConfigMap{ObjectMeta: named("old")})
+		last := create(c, c.pods(), newPod("first", "a"))
+		c.watch(c.Client.CoreV1().Events("default"), metav1.ListOptions{ResourceVersion: last.ResourceVersion})
+		c.expect(c.watch(c.configMaps(), metav1.ListOptions{}), watch.Added, "old")
+
+		if c.etcd != nil {
+			pods := c.watch(c.pods(), metav1.ListOptions{ResourceVersion: last.ResourceVersion})
+			create(c, c.pods(), newPod("second", "a"))
+			c.expect(pods, watch.Added, "second")
+			c.etcd.Stop(syscall.SIGKILL)
+			c.etcd = c.h.StartEtcd()
+			c.expect(c.watch(c.configMaps(), metav1.ListOptions{}), watch.Added, "old")
+		}
+	})
+}
+
 // expectExpired requires that a watch of the ConfigMaps cannot resume from a version.
 func (c *cluster) expectExpired(version string) {
 	c.h.T.Helper()
@@ -110,7 +129,6 @@ func TestAnExternalEtcdIsReachedOverMutualTLS(t *testing.T) {
 func TestReadinessFollowsEtcd(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		watcher := c.watch(c.configMaps(), metav1.ListOptions{})
-		// A watch is answered before it has caught up with etcd, and fails if etcd goes until then.
 		create(c, c.configMaps(), &v1.ConfigMap{ObjectMeta: named("before")})
 		c.expect(watcher, watch.Added, "before")
 		c.etcd.Stop(syscall.SIGKILL)

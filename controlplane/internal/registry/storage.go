@@ -50,7 +50,8 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
 		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage: paceWatches(uncached), Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
+			Storage:   paceWatches(ownStream{uncached, resource.Resource}),
+			Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
 			ResourcePrefix: prefix, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
 			GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers, Codec: codec,
 		})
