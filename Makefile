@@ -13,7 +13,9 @@ ARCH ?= $(shell $(GO) env GOHOSTARCH)
 ARCHES ?= amd64 arm64
 PREFIX ?= /usr/local
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-BUILD := CGO_ENABLED=0 $(GO) build
+# The compiler and the linker are quicker with fewer collections.
+QUICK := GOGC=400
+BUILD := $(QUICK) CGO_ENABLED=0 $(GO) build
 STAMP := -X berth/internal/version.release=$(VERSION)
 # make lint runs vet. Here it would analyse every dependency again.
 TEST := $(GO) test -vet=off
@@ -42,7 +44,7 @@ dist:
 	cd $(DIST) && sha256sum berth-*$(VERSION)* >SHA256SUMS
 
 bin/nfpm-$(NFPM_VERSION):
-	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	$(QUICK) CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 	mv bin/nfpm $@
 
 # Only the copying runs as root, and with DESTDIR nothing does.
@@ -67,8 +69,8 @@ test: test-unit test-e2e test-packages
 # Compiling for the detector takes longer than the tests, and is quicker without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
-	CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation ./cmd/controlplane
+	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
+	$(QUICK) CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation ./cmd/controlplane
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
@@ -145,7 +147,7 @@ lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run ./...
 
 bin/golangci-lint-$(LINT_VERSION):
-	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	$(QUICK) CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
 # Rewrites the tables in docs/pod-fields.md and docs/configuration.md from the code.
