@@ -97,8 +97,9 @@ func TestTodaysAgentAdoptsWhatEachVersionLeft(t *testing.T) {
 			expectStopByLabels(h, asked, "SIGQUIT")
 			host.Equal(h, "whether the sidecar's signal came last", h.Evidence.Await("helper SIGTERM").After(h.Evidence.Await("web SIGQUIT")), true)
 			h.Eventually(func() error {
-				left := h.Shell(`nft list table ip berth-ports; find /var/lib/cni /run/berth "$1"`, host.RootDir)
-				if strings.Contains(left, string(web.UID)) || strings.Contains(left, web.Status.PodIP) {
+				// find fails if a folder goes while it looks.
+				left, err := h.Try("sh", "-ec", "nft list table ip berth-ports; find /var/lib/cni /run/berth "+host.RootDir)
+				if err != nil || strings.Contains(left, string(web.UID)) || strings.Contains(left, web.Status.PodIP) {
 					return fmt.Errorf("something of the pod is left:\n%s", left)
 				}
 				return nil
