@@ -25,6 +25,10 @@ func (t *podTraffic) converged() []history.Breach {
 		want(name, m.pod)
 		goal.Unsettled[name] = "it has no mirror pod"
 	}
+	// A rollout is complete while its last old pod still stops, so only a list from after that shows the pod as deleted.
+	if t.deployed {
+		t.surveyRollout(goal.Unsettled)
+	}
 	// A list sees every acknowledged write, while the record may lag.
 	list, err := t.client.CoreV1().Pods(metav1.NamespaceDefault).List(t.h.T.Context(), metav1.ListOptions{})
 	if err != nil {
@@ -42,9 +46,6 @@ func (t *podTraffic) converged() []history.Breach {
 		}
 	}
 	t.surveyNodes(goal.Unsettled)
-	if t.deployed {
-		t.surveyRollout(goal.Unsettled)
-	}
 	if found := history.CheckConvergence(t.record.processes(), goal); len(found) > 0 {
 		return found
 	}
