@@ -33,15 +33,16 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	removed := local.stage == Removed && remote.pod.DeletionTimestamp != nil
 	// Of a pod that has its exit codes and is about to go, nobody would read more.
 	if !removed || !desired.Terminal(remote.pod.Status.Phase) || len(remote.pod.Finalizers) > 0 {
-		if err := p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil || !removed {
+		if err := p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil || !removed {
 			return err
 		}
 	}
-	return p.deleteNow(ctx, remote.pod)
+	return p.deleteNow(ctx, remote)
 }
 
 // writeStatus sends the UID and the resource version along, so it lands neither on another pod nor over another's write.
-func (p *Publisher) writeStatus(ctx context.Context, remote remotePod, status v1.PodStatus) error {
+// It moves remote on to the version that it has written.
+func (p *Publisher) writeStatus(ctx context.Context, remote *remotePod, status v1.PodStatus) error {
 	name := nameOf(remote.pod)
 	status, err := asStored(status)
 	if err != nil || equality.Semantic.DeepEqual(status, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(status, *remote.answered) {
@@ -52,17 +53,23 @@ func (p *Publisher) writeStatus(ctx context.Context, remote remotePod, status v1
 		p.queue.AddAfter(name, left)
 		return nil
 	}
-	pods := p.options.Client.Pods(remote.pod.Namespace)
-	written, err := pods.UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
-	switch {
-	case err == nil:
+	written, err := p.options.Client.Pods(name.Namespace).UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
+	if err == nil {
 		p.delays.end(name)
-		p.remote.refresh(remotePod{pod: written, list: remote.list, answered: &status})
+		remote.pod, remote.answered = written, &status
+		p.remote.refresh(*remote)
+	}
+	return p.takeVerdict(ctx, *remote, err)
+}
+
+// takeVerdict returns the error of a write if it calls for another try.
+func (p *Publisher) takeVerdict(ctx context.Context, remote remotePod, err error) error {
+	switch {
 	case apierrors.IsNotFound(err):
 		return nil
 	case apierrors.IsConflict(err):
 		// The watch may be slow to bring the newer version.
-		if newer, err := pods.Get(ctx, remote.pod.Name); err == nil {
+		if newer, err := p.options.Client.Pods(remote.pod.Namespace).Get(ctx, remote.pod.Name); err == nil {
 			p.remote.refresh(remotePod{pod: newer, list: remote.list})
 		}
 	}
@@ -78,16 +85,13 @@ func asStored(status v1.PodStatus) (stored v1.PodStatus, err error) {
 	return stored, err
 }
 
-func (p *Publisher) deleteNow(ctx context.Context, pod *v1.Pod) error {
+func (p *Publisher) deleteNow(ctx context.Context, remote remotePod) error {
+	pod := remote.pod
 	// Only its finalizers hold such a pod.
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil
 	}
-	err := p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return p.takeVerdict(ctx, remote, p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod))
 }
 
 func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, wanted *desired.State) {
@@ -118,9 +122,9 @@ func (p *Publisher) syncMirror(ctx context.Context, remote remotePod, uid types.
 	case wanted == nil:
 		return nil
 	case mirrorIsStale(remote.pod, static, local, *wanted):
-		return p.deleteNow(ctx, remote.pod)
+		return p.deleteNow(ctx, remote)
 	case local.stage == Tentative:
 		return nil
 	}
-	return p.writeStatus(ctx, remote, mergeStatus(remote.pod, local.pod, remote.pod.Generation))
+	return p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.pod, remote.pod.Generation))
 }

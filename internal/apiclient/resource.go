@@ -170,9 +170,11 @@ func (r Resource[T]) UpdateStatus(ctx context.Context, object T) (T, error) {
 	return r.call(ctx, http.MethodPut, func(request *rest.Request) { request.Name(object.GetName()).SubResource("status").Body(object) })
 }
 
-// DeleteNow deletes without grace, and only the object that has this UID.
+// DeleteNow deletes without grace, and is conditional as Update is. The UID alone would also match an object that a restore has brought back.
 func (r Resource[T]) DeleteNow(ctx context.Context, object T) error {
-	options := &metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: new(object.GetUID())}}
+	options := &metav1.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())},
+	}
 	_, err := r.send(ctx, http.MethodDelete, func(request *rest.Request) { request.Name(object.GetName()).Body(options) })
 	return err
 }

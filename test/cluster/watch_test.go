@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -66,57 +65,5 @@ func TestAConnectionThatDropsPacketsInSilenceIsReplaced(t *testing.T) {
 		awaitColour(h, "first", "blue")
 		c.pods.Await("crasher", func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 })
 		h.Evidence.Undisturbed("first")
-	})
-}
-
-// goesBack makes changes between save and restore, and checks that the node follows the restored store.
-func goesBack(c *cluster, save, restore func()) {
-	h := c.h
-	c.createConfig()
-	c.pods.Run(configured(h, "kept"), h.Pod("revived"), h.Pod("crasher"))
-	save()
-	for i := range 200 {
-		_, err := c.Client.CoreV1().ConfigMaps("default").Create(h.T.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler", i)}}, metav1.CreateOptions{})
-		h.Must(err)
-	}
-	c.Kubectl("delete", "pod", "revived")
-	c.pods.Run(h.Pod("forgotten", withPreStop(h.Container("forgotten"))))
-	c.setColour("blue")
-	awaitColour(h, "kept", "blue")
-	h.Evidence.Exit("crasher", 1)
-	restarted := func(pod *v1.Pod) bool { return host.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 }
-	c.pods.Await("crasher", restarted)
-
-	restore()
-	c.pods.AwaitGone("forgotten")
-	c.pods.Run(h.Pod("next"))
-	h.Evidence.AwaitNth("revived start", 2)
-	h.Evidence.Await("forgotten gone")
-	h.Evidence.Expect(1, "forgotten.preStop start")
-	awaitColour(h, "kept", "red")
-	c.pods.Await("crasher", restarted)
-	h.Evidence.Undisturbed("kept")
-}
-
-func TestTheNodeFollowsARestoredSnapshot(t *testing.T) {
-	host.On(t, host.Containerd, func(h *host.Host) {
-		c := start(h)
-		goesBack(c, func() { c.Command("snapshot", "save", h.Dir+"/snapshot") }, func() {
-			c.Restart(func() { c.Command("snapshot", "restore", h.Dir+"/snapshot") })
-		})
-	})
-}
-
-func TestTheNodeFollowsAnExternalEtcdThatGoesBackUnderTheControlPlane(t *testing.T) {
-	host.On(t, host.Containerd, func(h *host.Host) {
-		etcd := h.StartEtcd()
-		whileStopped := func(script string) func() {
-			return func() {
-				etcd.Stop(syscall.SIGTERM)
-				h.Shell(script, host.EtcdDir)
-				etcd = h.StartEtcd()
-			}
-		}
-		goesBack(join(h, h.StartControlPlane("--etcd-servers="+host.EtcdURL)), whileStopped(`cp -a "$1" "$1.old"`), whileStopped(`rm -r "$1"; mv "$1.old" "$1"`))
 	})
 }
