@@ -118,12 +118,17 @@ func captureAlone(h *host.Host, folder string) {
 	h.Apply(withLogin(newPod(h, "kept", 30)))
 	h.Write(host.ManifestDir+"/broken.json", "{")
 	h.Delete("leaving")
-	h.Eventually(func() error {
-		return host.Missing(h.Shell(`cd "$1"; ls . pods/*; cat sources/* pods/*/state.json`, host.RootDir),
-			"kept-spec.json", "imported-images.json", `"signalled"`, `"broken":`)
-	})
+	awaitInRoot(h, "ls . pods/*; cat sources/* pods/*/state.json", "kept-spec.json", "imported-images.json", `"signalled"`, `"broken":`)
 	agent.Stop(syscall.SIGTERM)
 	captureNode(h, folder)
+}
+
+// awaitInRoot repeats a script in the agent's folder until it prints every part. It may fail meanwhile, as files come and go.
+func awaitInRoot(h *host.Host, script string, parts ...string) {
+	h.Eventually(func() error {
+		output, err := h.Try("sh", "-ec", "cd "+host.RootDir+"; "+script)
+		return cmp.Or(err, host.Missing(output, parts...))
+	})
 }
 
 func notePath(web *v1.Pod) string {
@@ -147,9 +152,7 @@ func captureCluster(h *host.Host, folder string) {
 	plane.Kubectl("expose", "deployment", "web", "--port=80")
 	plane.Kubectl("rollout", "status", "deployment/web")
 	plane.AwaitKubectl("get replicasets -o yaml", "io.berth.completed")
-	h.Eventually(func() error {
-		return host.Missing(h.Shell(`cat "$1"/sources/*`, host.RootDir), `"PASSWORD"`, `"serving":true`)
-	})
+	awaitInRoot(h, "cat sources/*", `"PASSWORD"`, `"serving":true`)
 	agent.Stop(syscall.SIGTERM)
 	captureNode(h, filepath.Join(folder, joinedNode))
 
