@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"strconv"
@@ -39,7 +38,7 @@ func (a *agent) newClient() *apiclient.Client {
 	return client
 }
 
-func (a *agent) newMember(pods access.Pods) (m *member, err error) {
+func (a *agent) newMember(ctx context.Context, pods access.Pods) (m *member, err error) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	klog.SetLogger(logr.Discard())
 	client := a.client
@@ -53,8 +52,8 @@ func (a *agent) newMember(pods access.Pods) (m *member, err error) {
 		if a.Address.IsValid() {
 			host = a.Address.String()
 		}
-		if m.listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(int(a.Port)))); err != nil {
-			return nil, fmt.Errorf("%w; choose another --port", err)
+		if m.listener, err = a.listen(ctx, net.JoinHostPort(host, strconv.Itoa(int(a.Port))), "--port"); err != nil {
+			return nil, err
 		}
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -28,7 +26,7 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	pods, update := access.Pods{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected()}, a.manager.Update
 	var cluster *member
 	if a.Kubeconfig != "" {
-		if cluster, err = a.newMember(pods); err != nil {
+		if cluster, err = a.newMember(ctx, pods); err != nil {
 			return err
 		}
 		options.API, update = cluster.source, func(state desired.State) {
@@ -40,9 +38,9 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", a.StatusAddr)
+	listener, err := a.listen(ctx, a.StatusAddr, "--status-addr")
 	if err != nil {
-		return fmt.Errorf("%w; choose another --status-addr", err)
+		return err
 	}
 	controlListener, err := control.Listen(a.Root)
 	if err != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net"
 	"net/http"
 	"strings"
 	"syscall"
@@ -22,6 +23,28 @@ func TestASecondAgentIsRefused(t *testing.T) {
 			host.Equal(h, "failed", err != nil, true)
 			h.Contains(output, complaint)
 		}
+	})
+}
+
+func TestTheAgentWaitsAMomentForItsPorts(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		hold := func(address string) net.Listener {
+			listener, err := net.Listen("tcp", address)
+			h.Must(err)
+			return listener
+		}
+		flags := append(h.AgentFlags(), "--runtime=containerd", "--kubeconfig="+h.Dir+"/absent", "--address=127.0.0.1")
+		held := []net.Listener{hold("127.0.0.1:10250"), hold("127.0.0.1:10255")}
+		output, err := h.Try(host.Program("berth-agent"), flags...)
+		host.Equal(h, "failed", err != nil, true)
+		h.Contains(output, "address already in use; choose another --port")
+
+		agent := h.Start(host.Program("berth-agent"), flags...)
+		for _, listener := range held {
+			h.Eventually(func() error { return host.Missing(agent.Output(), "address="+listener.Addr().String()) })
+			h.Must(listener.Close())
+		}
+		h.Eventually(func() error { return host.Missing(agent.Output(), "agent started") })
 	})
 }
 
