@@ -173,11 +173,13 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 // serve runs the API and the controllers.
 func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Listener) error {
 	ranges := trust.Ranges{Pods: p.PodRange, Services: p.ServiceRange}
-	others, err := p.meetPeers(ctx, client, ranges)
+	// Each write of a start sets a fixed value, or creates what is missing.
+	starting := etcd.Repeatable(ctx)
+	others, err := p.meetPeers(starting, client, ranges)
 	if err != nil {
 		return err
 	}
-	stores, err := registry.New(ctx, registry.Config{
+	stores, err := registry.New(starting, registry.Config{
 		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL,
 		MayReadPod: auth.MayReadPod, IsNode: auth.IsNode,
 		Ranges: registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: p.PodRange, NodePrefixLength: p.NodePrefixLength},

@@ -69,7 +69,7 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 	}
 	connection.Kubernetes = guardedWriter{Interface: connection.Kubernetes, kv: connection.KV}
 	client := &Client{Client: connection, history: history, Embedded: endpoints.embedded != nil}
-	if err := client.catchUp(ctx); err != nil {
+	if err := client.catchUp(Repeatable(ctx)); err != nil {
 		// The first error is the one that matters.
 		_ = client.Close()
 		return nil, err

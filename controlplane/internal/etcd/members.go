@@ -8,7 +8,10 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/raft/v3"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"berth/internal/backoff"
 )
@@ -31,12 +34,27 @@ func Snapshot(ctx context.Context, members clientv3.Maintenance) (snapshot io.Re
 	return snapshot, err
 }
 
+type repeatableKey struct{}
+
+// Repeatable is for calls that do no harm if they land twice. They are repeated when an election or the loss of a member
+// takes their answer, where etcd's client would give up on a write.
+func Repeatable(ctx context.Context) context.Context {
+	return context.WithValue(ctx, repeatableKey{}, true)
+}
+
 func onLedMember(ctx context.Context, call func(context.Context) error) error {
-	for refusals := 1; ; refusals++ {
+	repeatable := ctx.Value(repeatableKey{}) != nil
+	for failures := 1; ; failures++ {
 		err := call(clientv3.WithRequireLeader(ctx))
-		if !errors.Is(rpctypes.Error(err), rpctypes.ErrNoLeader) ||
-			backoff.Wait(ctx, backoff.Policy{Start: time.Millisecond, Max: 200 * time.Millisecond}.Delay(refusals)) != nil {
+		again := errors.Is(rpctypes.Error(err), rpctypes.ErrNoLeader) || repeatable && isPassing(err)
+		if !again || backoff.Wait(ctx, backoff.Policy{Start: time.Millisecond, Max: 200 * time.Millisecond}.Delay(failures)) != nil {
 			return err
 		}
 	}
+}
+
+// isPassing holds for the failures that an election mends. A leader drops writes while it hands over, and etcd has no code for that.
+func isPassing(err error) bool {
+	failure := status.Convert(err)
+	return failure.Code() == codes.Unavailable || failure.Message() == raft.ErrProposalDropped.Error()
 }
