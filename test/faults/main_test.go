@@ -41,7 +41,10 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 			c.settle(c.pods.converged)
 			c.pods.removeVisitors()
 			c.settle(c.pods.converged)
-			c.settle(func() []history.Breach { return history.CheckLeftovers(baseline, c.census()) })
+			c.settle(func() []history.Breach {
+				c.pods.removeLatecomers()
+				return history.CheckLeftovers(baseline, c.census())
+			})
 			c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
 			c.require(history.Check(c.record.snapshot()))
 		}
@@ -49,7 +52,10 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 		c.pods.removeResidents()
 		c.settle(c.pods.converged)
 		// The baseline holds what the residents use.
-		c.settle(func() []history.Breach { return history.CheckLeftovers(empty, c.podsThings()) })
+		c.settle(func() []history.Breach {
+			c.pods.removeLatecomers()
+			return history.CheckLeftovers(empty, c.podsThings())
+		})
 		c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
 		record := c.record.snapshot()
 		c.require(append(history.Check(record), history.CheckTraffic(history.Traffic(record), c.underFaults)...))

@@ -38,6 +38,8 @@ type podTraffic struct {
 	serial int
 	// manifests are the static pods, by their full names.
 	manifests map[string]manifest
+	// unanswered are the pods whose create failed, and that the traffic has not deleted since.
+	unanswered map[string]bool
 }
 
 type manifest struct {
@@ -50,7 +52,7 @@ func (m manifest) path() string {
 }
 
 func newPodTraffic(c *cluster, seed uint64) *podTraffic {
-	return &podTraffic{cluster: c, random: rand.New(rand.NewPCG(seed, 1)), manifests: map[string]manifest{}}
+	return &podTraffic{cluster: c, random: rand.New(rand.NewPCG(seed, 1)), manifests: map[string]manifest{}, unanswered: map[string]bool{}}
 }
 
 // startResidents also has the nodes join, with the address of one server. They must hear of the others.
@@ -118,7 +120,7 @@ func (t *podTraffic) visit(ctx context.Context) {
 			has.hostPort = int32(10000 + serial)
 		}
 		if pod := newPod(t.h, fmt.Sprint(visitor, serial), has); !static {
-			_ = t.create(ctx, assigned(pod, node.Name))
+			t.noteAnswer(pod.Name, t.create(ctx, assigned(pod, node.Name)) == nil)
 		} else if err := t.write(manifest{node, pod}); err != nil {
 			t.h.T.Error(err)
 		}
@@ -142,6 +144,12 @@ func (t *podTraffic) nextSerial() int {
 	defer t.mu.Unlock()
 	t.serial++
 	return t.serial
+}
+
+func (t *podTraffic) noteAnswer(name string, answered bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unanswered[name] = !answered
 }
 
 func (t *podTraffic) staticPods() map[string]manifest {
@@ -200,7 +208,11 @@ func (t *podTraffic) remove(ctx context.Context, name string, how history.OrderK
 	if how == history.Force {
 		options.GracePeriodSeconds = new(int64(0))
 	}
-	return t.order(history.Order{Kind: how, Pod: name}, func() error { return t.client.CoreV1().Pods(metav1.NamespaceDefault).Delete(ctx, name, options) })
+	err := t.order(history.Order{Kind: how, Pod: name}, func() error { return t.client.CoreV1().Pods(metav1.NamespaceDefault).Delete(ctx, name, options) })
+	if err == nil {
+		t.noteAnswer(name, true)
+	}
+	return err
 }
 
 func (t *podTraffic) removeVisitors() {
@@ -208,6 +220,19 @@ func (t *podTraffic) removeVisitors() {
 	t.h.Must(t.client.AppsV1().Deployments(metav1.NamespaceDefault).Delete(t.h.T.Context(), webApp, metav1.DeleteOptions{}))
 	t.deployed = false
 	t.removeAll(visitor)
+}
+
+// removeLatecomers deletes the pods of creates that the traffic had given up on. After a partition, TCP can take a minute to deliver one.
+func (t *podTraffic) removeLatecomers() {
+	t.mu.Lock()
+	unanswered := maps.Clone(t.unanswered)
+	t.mu.Unlock()
+	for _, name := range t.wanted(visitor) {
+		if unanswered[name] {
+			// If it fails, the census finds the pod, and the next round tries again.
+			_ = t.remove(t.h.T.Context(), name, history.Delete)
+		}
+	}
 }
 
 func (t *podTraffic) removeResidents() { t.removeAll(resident) }
