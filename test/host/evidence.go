@@ -157,10 +157,18 @@ func (e *Evidence) Expect(n int, texts ...string) {
 	}
 }
 
+// awaitAlive returns how many processes of the name have gone. A restarted container is reported as running before its workload listens.
+func (e *Evidence) awaitAlive(name string) (deaths int) {
+	e.host.T.Helper()
+	deaths = e.Count(name + " gone")
+	e.AwaitNth(name+" start", deaths+1)
+	return deaths
+}
+
 // Open lets the newest gated task of that name finish.
 func (e *Evidence) Open(name string) {
 	e.host.T.Helper()
-	e.Await(name + " start")
+	e.awaitAlive(name)
 	e.mu.Lock()
 	conn := e.conns[name]
 	e.mu.Unlock()
@@ -173,10 +181,10 @@ func (e *Evidence) Try(name, route, arg string) (string, error) {
 	return get(unixClient(filepath.Join(e.Dir, name+".sock")), "http://workload/"+route+"?arg="+url.QueryEscape(arg))
 }
 
-// Ask is Try for a call that must succeed. It waits for the workload's first start.
+// Ask is Try for a call that must succeed. It waits until the workload runs.
 func (e *Evidence) Ask(name, route, arg string) string {
 	e.host.T.Helper()
-	e.Await(name + " start")
+	e.awaitAlive(name)
 	answer, err := e.Try(name, route, arg)
 	e.host.Must(err)
 	return answer
@@ -185,8 +193,7 @@ func (e *Evidence) Ask(name, route, arg string) string {
 // Exit makes a running workload exit, and returns when it has.
 func (e *Evidence) Exit(name string, code int) time.Time {
 	e.host.T.Helper()
-	e.Await(name + " start")
-	deaths := e.Count(name + " gone")
+	deaths := e.awaitAlive(name)
 	// The answer never comes.
 	_, _ = e.Try(name, "exit", fmt.Sprint(code))
 	return e.AwaitNth(name+" gone", deaths+1)
