@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -42,12 +41,11 @@ func startElectingEtcd(h *host.Host) (electing *electingEtcd, address string) {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, proxy.ErrorLog = &http.Transport{Protocols: &grpc}, log.New(io.Discard, "", 0)
 	electing = &electingEtcd{etcd: proxy, attempts: map[string]int{}}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	h.Must(err)
-	server := &http.Server{Handler: electing, Protocols: &grpc}
-	go func() { _ = server.Serve(listener) }()
-	h.T.Cleanup(func() { _ = server.Close() })
-	return electing, "http://" + listener.Addr().String()
+	server := httptest.NewUnstartedServer(electing)
+	server.Config.Protocols = &grpc
+	server.Start()
+	h.T.Cleanup(server.Close)
+	return electing, server.URL
 }
 
 func (e *electingEtcd) ServeHTTP(w http.ResponseWriter, r *http.Request) {

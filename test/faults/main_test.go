@@ -41,10 +41,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 			c.settle(c.pods.converged)
 			c.pods.removeVisitors()
 			c.settle(c.pods.converged)
-			c.settle(func() []history.Breach {
-				c.pods.removeLatecomers()
-				return history.CheckLeftovers(baseline, c.census())
-			})
+			c.awaitNoLeftovers(baseline, c.census)
 			c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
 			c.require(history.Check(c.record.snapshot()))
 		}
@@ -52,13 +49,18 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 		c.pods.removeResidents()
 		c.settle(c.pods.converged)
 		// The baseline holds what the residents use.
-		c.settle(func() []history.Breach {
-			c.pods.removeLatecomers()
-			return history.CheckLeftovers(empty, c.podsThings())
-		})
+		c.awaitNoLeftovers(empty, c.podsThings)
 		c.settle(func() []history.Breach { return history.CheckWatches(c.record.snapshot()) })
 		record := c.record.snapshot()
 		c.require(append(history.Check(record), history.CheckTraffic(history.Traffic(record), c.underFaults)...))
+	})
+}
+
+func (c *cluster) awaitNoLeftovers(before history.Census, count func() history.Census) {
+	c.h.T.Helper()
+	c.settle(func() []history.Breach {
+		c.pods.removeLatecomers()
+		return history.CheckLeftovers(before, count())
 	})
 }
 
