@@ -52,7 +52,7 @@ func main() {
 	}
 	signals := make(chan os.Signal, 8)
 	if os.Args[1] == "run" {
-		signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1)
+		catchStopSignals(signals)
 	}
 	conn, err := net.Dial("unix", evidenceDir+"/events.sock")
 	if err != nil {
@@ -101,6 +101,16 @@ func main() {
 			w.say("exit")
 			os.Exit(*code)
 		}
+	}
+}
+
+// catchStopSignals does not return if one came first. Go dies of that on one thread while the others run on,
+// and a start that they reported would be followed by what looks like a kill.
+func catchStopSignals(signals chan<- os.Signal) {
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1)
+	// A dying thread never takes part in this.
+	if _, _, errno := syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0); errno != 0 {
+		log.Fatal(errno)
 	}
 }
 
