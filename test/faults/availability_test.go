@@ -132,12 +132,14 @@ func TestASnapshotNeverComesFromAMemberThatIsCutOff(t *testing.T) {
 		c := &cluster{h: h}
 		c.addServers(3)
 		c.startPlanes()
-		lone, plane := c.servers[2], c.servers[0].plane
+		lone, plane := c.etcdLeader(), c.servers[0].plane
 		isolateMember(lone)
 		h.Eventually(func() error {
 			metrics, _ := lone.Get(etcdMetrics + "/metrics")
 			return host.Missing(metrics, "\netcd_server_has_leader 0")
 		})
+		// The old leader may give up before the others miss it, and until then they send it their writes.
+		c.awaitEtcd(slices.DeleteFunc(slices.Clone(c.servers), func(s *server) bool { return s == lone }))
 		plane.Kubectl("create", "configmap", "written-after-the-cut")
 		for i := range 6 {
 			file := filepath.Join(h.Dir, fmt.Sprint("snapshot", i))

@@ -62,6 +62,11 @@ func (c *cluster) startEtcd(servers []*server) {
 			"--listen-client-urls="+s.clientURL()+","+s.socketURL(), "--advertise-client-urls="+s.clientURL(), "--listen-metrics-urls="+etcdMetrics,
 			"--listen-peer-urls="+s.peerURL(), "--initial-advertise-peer-urls="+s.peerURL(), "--heartbeat-interval=50", "--election-timeout=500", "--log-level=error")
 	}
+	c.awaitEtcd(servers)
+}
+
+// awaitEtcd returns when each of the members has had an answer from a leader that has a majority.
+func (c *cluster) awaitEtcd(servers []*server) {
 	for _, s := range servers {
 		c.h.Eventually(func() error {
 			_, err := s.Get(etcdMetrics + "/health")
