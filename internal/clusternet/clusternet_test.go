@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/directory"
+	"berth/internal/network"
 	"berth/internal/trust"
 )
 
@@ -62,6 +64,27 @@ func TestStoringRestsWhenAChangeThatFailedIsUndone(t *testing.T) {
 		after(func() error { return os.Remove(folder) })
 		if got := New(options).directory.Snapshot().Services; len(got) != 1 {
 			t.Errorf("stored %v", got)
+		}
+	})
+}
+
+// Pods start as soon as the node has its range. Without that on the disk, a reboot offline would bring none of them back.
+func TestTheNodesRangeIsStoredWithoutAPause(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "network.json")
+	synctest.Test(t, func(t *testing.T) {
+		m := New(Options{Settings: Settings{Mode: On}, Network: &network.Network{}, Node: "here", StatePath: path, Changed: func() {}, Log: slog.New(slog.DiscardHandler)})
+		m.advance(func(p *progress) { p.Known, p.liveServices, p.slices, p.nodes = true, true, true, true })
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go m.keepStored(ctx)
+		synctest.Wait()
+
+		own := directory.Peer{Name: "here", Range: netip.MustParsePrefix("10.88.1.0/24")}
+		m.directory.Restore(directory.Snapshot{Peers: []directory.Peer{own}})
+		m.advance(func(p *progress) { p.self = own })
+		synctest.Wait()
+		if last, _, err := stateFile(path).Load(); err != nil || !slices.Contains(last.Directory.Peers, own) {
+			t.Errorf("the disk has the nodes %v (%v), want %v", last.Directory.Peers, err, own)
 		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"time"
 
-	"berth/internal/backoff"
 	"berth/internal/directory"
 	"berth/internal/statefile"
 )
@@ -60,8 +59,12 @@ func (m *Member) keepStored(ctx context.Context) {
 					m.Log.Warn("cannot store the Services, so a restart without the API server would go by older ones", "error", err)
 				}
 				failing, retry = err != nil, err != nil
-				// After the end of ctx comes one more round.
-				_ = backoff.Wait(ctx, storeEvery)
+				// After the end of ctx comes one more round. Progress does not wait, as no pod starts offline without the node's range.
+				select {
+				case <-ctx.Done():
+				case <-progressMoved:
+				case <-time.After(storeEvery):
+				}
 			}
 		}
 		if !retry {
