@@ -9,14 +9,27 @@ import (
 	"berth/test/host"
 )
 
-const cachePath = host.RootDir + "/sources/api.json"
+const (
+	cachePath = host.RootDir + "/sources/api.json"
+	// The cache has values in base64. Their objects' names are there sooner, in the pod.
+	cachedPassword, cachedColour = "aHVudGVyMg", `"cmVk"`
+)
+
+// awaitStored waits for the files that the agent writes beside the start of its pods.
+func awaitStored(h *host.Host, parts ...string) {
+	h.T.Helper()
+	h.Eventually(func() error {
+		stored, _ := h.Try("cat", cachePath, host.RootDir+"/sources/network.json")
+		return host.Missing(stored, parts...)
+	})
+}
 
 func TestAssignedPodsRunAfterARebootWithoutTheControlPlane(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
 		c := start(h)
 		c.createConfig()
 		c.pods.Run(configured(h, "app"), h.Pod("unwanted"))
-		h.Eventually(func() error { return host.Missing(h.Read(cachePath), `"unwanted"`, `"login"`, `"settings"`) })
+		awaitStored(h, `"unwanted"`, cachedPassword, cachedColour, `"range"`)
 		host.Equal(h, "the modes", h.Run("stat", "-c", "%a %U", cachePath, host.RootDir+"/sources"), "600 root\n700 root")
 
 		c.link.Down()
@@ -47,7 +60,7 @@ func TestWithoutTheCacheNothingIsStoredAndRunningPodsStay(t *testing.T) {
 		c := start(h)
 		c.createConfig()
 		c.pods.Run(configured(h, "app"))
-		h.Eventually(func() error { return host.Missing(h.Read(cachePath), `"login"`) })
+		awaitStored(h, cachedPassword)
 		c.agent.Stop(syscall.SIGTERM)
 		c.link.Down()
 		h.StartAgent("--offline-cache=false")
@@ -55,7 +68,7 @@ func TestWithoutTheCacheNothingIsStoredAndRunningPodsStay(t *testing.T) {
 		c.link.Up()
 		c.settle()
 		h.Evidence.Undisturbed("app")
-		host.Equal(h, "files with the Secret", h.Shell(`grep -rlE 'hunter2|aHVudGVyMg' "$1" || true`, host.RootDir), "")
+		host.Equal(h, "files with the Secret", h.Shell(`grep -rlE "hunter2|$2" "$1" || true`, host.RootDir, cachedPassword), "")
 	})
 }
 
