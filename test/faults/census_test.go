@@ -75,19 +75,19 @@ func (c *cluster) census() history.Census {
 	return census
 }
 
-// forgottenByDocker lists the removed containers of which Docker has left a shim, a folder, a cgroup or the mount of
-// its init layer, as it does if its daemon is killed while it makes one. Docker's API cannot reach those.
-// The container's own processes still count.
+// forgottenByDocker lists the removed containers that a kill of Docker has caught. Docker's API cannot reach what is
+// left of those. The container's own processes still count.
 func (c *cluster) forgottenByDocker() []string {
-	if !slices.ContainsFunc(c.record.snapshot().Faults, func(f history.Fault) bool { return f.Effects&history.KillsDocker != 0 }) {
-		return nil
-	}
-	node := c.nodes[dockerNode]
+	known := c.nodes[dockerNode].Run("docker", "ps", "-aq", "--no-trunc")
+	return slices.DeleteFunc(slices.Clone(c.caughtByKill), func(id string) bool { return strings.Contains(known, id) })
+}
+
+// dockerTraces lists the containers that have a shim, a folder, a cgroup or the mount of an init layer. It needs no daemon.
+func dockerTraces(node *host.Node) []string {
 	traces := node.Shell(`ls /run/containerd/io.containerd.runtime.v2.task/moby; grep -o '/var/lib/docker/overlay2/[0-9a-f]*-init/merged' /proc/self/mounts || true
 		cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o -- '-namespace moby -id [0-9a-f]*' || true`) +
 		strings.Join(host.Cgroups(node.Cgroup[1:]), " ")
-	known := node.Run("docker", "ps", "-aq", "--no-trunc")
-	return slices.DeleteFunc(regexp.MustCompile("[0-9a-f]{64}").FindAllString(traces, -1), func(id string) bool { return strings.Contains(known, id) })
+	return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile("[0-9a-f]{64}").FindAllString(traces, -1))))
 }
 
 // podsThings is the part of a census that is named after a pod, a container, a pod's link or its address on the bridge.

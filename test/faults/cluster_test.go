@@ -32,6 +32,8 @@ type cluster struct {
 
 	// racedShims are those whose task both ctr and the agent may have deleted at once, after which containerd can leave one idle.
 	racedShims []string
+	// caughtByKill are the containers of which there was a trace while a daemon of Docker lay killed.
+	caughtByKill []string
 	// excused is what the last census has left out as the runtimes' own leftovers.
 	excused []string
 

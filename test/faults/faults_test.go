@@ -98,10 +98,14 @@ func (s *strike) killAgent() (repair func()) {
 }
 
 func (s *strike) killDaemon(name string) (repair func()) {
-	if s.node.Runtime == host.Docker {
-		s.noted.Effects |= history.KillsDocker
+	if s.node.Runtime != host.Docker {
+		return kill(s.node.Daemon(name), s.node.StartRuntime)
 	}
-	return kill(s.node.Daemon(name), s.node.StartRuntime)
+	s.noted.Effects |= history.KillsDocker
+	return kill(s.node.Daemon(name), func() {
+		s.caughtByKill = append(s.caughtByKill, dockerTraces(s.node)...)
+		s.node.StartRuntime()
+	})
 }
 
 func drop(machine *host.Host, hook, packets string) (repair func()) {
