@@ -45,7 +45,7 @@ type APIOptions struct {
 
 type assignedPod struct {
 	pod    *v1.Pod
-	needs  desired.Needs
+	needs  podspec.Needs
 	config *desired.Config
 }
 
@@ -61,7 +61,7 @@ type apiSource struct {
 
 	mu      sync.Mutex
 	pods    map[types.UID]*assignedPod
-	objects map[desired.Ref]*supply[*desired.Object]
+	objects map[podspec.Ref]*supply[*desired.Object]
 	tokens  map[tokenKey]*supply[string]
 	forced  map[types.UID]time.Time
 	// listed is set by the first list. Before that, overdue lets the cached pods stand in.
@@ -75,7 +75,7 @@ type apiSource struct {
 func newAPISource(options Options) *apiSource {
 	s := &apiSource{
 		APIOptions: options.API, node: options.NodeName, loops: options.Loops, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewBell(),
-		pods: map[types.UID]*assignedPod{}, objects: map[desired.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
+		pods: map[types.UID]*assignedPod{}, objects: map[podspec.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
 		forced: map[types.UID]time.Time{},
 	}
 	if s.Cache {
@@ -181,7 +181,7 @@ func (s *apiSource) put(stored *v1.Pod) (changed bool) {
 		next.config = old.config
 	}
 	if !desired.Terminal(stored.Status.Phase) {
-		next.needs = desired.NeedsOf(stored.Namespace, &stored.Spec)
+		next.needs = podspec.NeedsOf(stored.Namespace, &stored.Spec)
 	}
 	s.pods[stored.UID] = next
 	return true

@@ -17,6 +17,7 @@ import (
 	"berth/internal/backoff"
 	"berth/internal/desired"
 	"berth/internal/mailbox"
+	"berth/internal/podspec"
 	"berth/internal/statefile"
 )
 
@@ -101,14 +102,14 @@ func (s *apiSource) restore(stored cached) {
 		}
 	}
 	for _, o := range stored.Objects {
-		ref, restored := desired.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}, &supply[*desired.Object]{known: true}
+		ref, restored := podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}, &supply[*desired.Object]{known: true}
 		if s.objects[ref] = restored; !o.Missing {
 			restored.value = &desired.Object{Ref: ref, Data: map[string][]byte{}, Binary: o.Binary}
 			maps.Copy(restored.value.Data, o.Data)
 		}
 	}
 	for _, t := range stored.Tokens {
-		s.tokens[tokenKey{t.Pod, desired.TokenKind{Audience: t.Audience, Seconds: t.Seconds}}] = &supply[string]{value: t.Token, known: true}
+		s.tokens[tokenKey{t.Pod, podspec.TokenKind{Audience: t.Audience, Seconds: t.Seconds}}] = &supply[string]{value: t.Token, known: true}
 	}
 }
 

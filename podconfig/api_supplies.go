@@ -15,6 +15,7 @@ import (
 	"berth/internal/apiclient"
 	"berth/internal/backoff"
 	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 // supply is one thing that is fetched for as long as a pod needs it. The source's mutex guards it.
@@ -59,7 +60,7 @@ func keepSupplied[K comparable, T any](ctx context.Context, s *apiSource, suppli
 }
 
 func (s *apiSource) resupply(ctx context.Context) {
-	objects, tokens := map[desired.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
+	objects, tokens := map[podspec.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
 	for uid, p := range s.pods {
 		for ref := range p.needs.Objects {
 			objects[ref] = p.pod
@@ -73,7 +74,7 @@ func (s *apiSource) resupply(ctx context.Context) {
 }
 
 func (s *apiSource) configFor(p *assignedPod) *desired.Config {
-	config := &desired.Config{Objects: map[desired.Ref]*desired.Object{}, Tokens: map[desired.TokenKind]string{}}
+	config := &desired.Config{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}}
 	var pending []string
 	online := s.listed && s.err == nil
 	for ref := range p.needs.Objects {
@@ -97,7 +98,7 @@ func (s *apiSource) configFor(p *assignedPod) *desired.Config {
 	return config
 }
 
-func (s *apiSource) watchObject(ctx context.Context, ref desired.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
+func (s *apiSource) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
 	failed := func(err error) { s.change(func() { target.err, target.tried = err, true }) }
 	set := func(object *desired.Object) {
 		s.change(func() {
@@ -107,7 +108,7 @@ func (s *apiSource) watchObject(ctx context.Context, ref desired.Ref, _ *v1.Pod,
 			target.known, target.tried, target.err = true, true, nil
 		})
 	}
-	if ref.Kind == desired.KindSecret {
+	if ref.Kind == podspec.KindSecret {
 		s.Client.Secrets(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.Secret]{desired.FromSecret, set}, failed)
 	} else {
 		s.Client.ConfigMaps(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.ConfigMap]{desired.FromConfigMap, set}, failed)
@@ -134,7 +135,7 @@ func (o objectObserver[T]) Listed(objects []T) {
 
 type tokenKey struct {
 	Pod  types.UID
-	Kind desired.TokenKind
+	Kind podspec.TokenKind
 }
 
 // tokenRefresh is four fifths of the lifetime, as Kubernetes documents. It uses no date, as the two clocks may differ.

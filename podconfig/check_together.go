@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/internal/desired"
+	"berth/internal/podspec"
 	"berth/internal/spelling"
 )
 
@@ -38,7 +39,7 @@ func checkTogether(definitions []definition, verdict *Verdict) {
 		if d.pod == nil {
 			continue
 		}
-		for _, use := range desired.UsesOf(d.pod.Namespace, &d.pod.Spec) {
+		for _, use := range podspec.UsesOf(d.pod.Namespace, &d.pod.Spec) {
 			for _, text := range known.lacking(use) {
 				verdict.add(d.finding(Warning, text))
 			}
@@ -47,11 +48,11 @@ func checkTogether(definitions []definition, verdict *Verdict) {
 }
 
 type references struct {
-	objects   map[desired.Ref]*desired.Object
+	objects   map[podspec.Ref]*desired.Object
 	suggested int
 }
 
-func (r *references) lacking(use desired.Use) (texts []string) {
+func (r *references) lacking(use podspec.Use) (texts []string) {
 	object := r.objects[use.Ref]
 	switch {
 	case ptr.Deref(use.Optional, false):
@@ -71,7 +72,7 @@ func (r *references) lacking(use desired.Use) (texts []string) {
 	return texts
 }
 
-func (r *references) remedyForObject(missing desired.Ref) string {
+func (r *references) remedyForObject(missing podspec.Ref) string {
 	const remedy = "it must be in the same directory or URL as the pod"
 	if r.suggested++; r.suggested > maxSuggestions {
 		return remedy

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 // view is an unchanging picture of one source.
@@ -55,7 +56,7 @@ func merge(views []view) merged {
 		if source.doubt != nil {
 			result.state.Doubts[source.report.Name] = *source.doubt
 		}
-		result.state.Configs[source.report.Name] = &desired.Config{Objects: map[desired.Ref]*desired.Object{}, Partial: source.partial}
+		result.state.Configs[source.report.Name] = &desired.Config{Objects: map[podspec.Ref]*desired.Object{}, Partial: source.partial}
 		report := source.report
 		report.Files = []desired.FileReport{}
 		for _, file := range source.files {

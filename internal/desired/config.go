@@ -6,25 +6,13 @@ import (
 	"maps"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+
+	"berth/internal/podspec"
 )
-
-// The kinds of Object.
-const (
-	KindConfigMap = "ConfigMap"
-	KindSecret    = "Secret"
-)
-
-// Ref names a ConfigMap or a Secret.
-type Ref struct {
-	Kind, Namespace, Name string
-}
-
-func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
 
 // Object is a ConfigMap or a Secret, as pods use it.
 type Object struct {
-	Ref
+	podspec.Ref
 	Data map[string][]byte
 	// Binary is a ConfigMap's binaryData, which only volumes see.
 	Binary map[string][]byte
@@ -32,12 +20,12 @@ type Object struct {
 
 // FromConfigMap converts a ConfigMap that has its namespace.
 func FromConfigMap(source *v1.ConfigMap) *Object {
-	return &Object{Ref: Ref{KindConfigMap, source.Namespace, source.Name}, Data: withText(nil, source.Data), Binary: source.BinaryData}
+	return &Object{Ref: podspec.Ref{Kind: podspec.KindConfigMap, Namespace: source.Namespace, Name: source.Name}, Data: withText(nil, source.Data), Binary: source.BinaryData}
 }
 
 // FromSecret converts a Secret that has its namespace. As in Kubernetes, stringData wins over data.
 func FromSecret(source *v1.Secret) *Object {
-	return &Object{Ref: Ref{KindSecret, source.Namespace, source.Name}, Data: withText(source.Data, source.StringData)}
+	return &Object{Ref: podspec.Ref{Kind: podspec.KindSecret, Namespace: source.Namespace, Name: source.Name}, Data: withText(source.Data, source.StringData)}
 }
 
 func withText(data map[string][]byte, text map[string]string) map[string][]byte {
@@ -49,22 +37,11 @@ func withText(data map[string][]byte, text map[string]string) map[string][]byte 
 	return merged
 }
 
-// TokenKind tells a pod's service account tokens apart.
-type TokenKind struct {
-	Audience string
-	Seconds  int64
-}
-
-// TokenKindOf describes the token that a projection asks for.
-func TokenKindOf(projection *v1.ServiceAccountTokenProjection) TokenKind {
-	return TokenKind{projection.Audience, ptr.Deref(projection.ExpirationSeconds, 3600)}
-}
-
 // Config holds the objects of one static source, which serve that source's pods only, or those of one assigned pod.
 // A nil Config has none.
 type Config struct {
-	Objects map[Ref]*Object
-	Tokens  map[TokenKind]string
+	Objects map[podspec.Ref]*Object
+	Tokens  map[podspec.TokenKind]string
 	// Pending says what has yet to come from the API server. Until then, an object's absence means nothing.
 	Pending string
 	// Partial means that a file which could not be read might define more.
@@ -86,14 +63,14 @@ func (c *Config) Awaited() string {
 
 // Token returns the token for a projection.
 func (c *Config) Token(projection *v1.ServiceAccountTokenProjection) (string, error) {
-	if c == nil || c.Tokens[TokenKindOf(projection)] == "" {
+	if c == nil || c.Tokens[podspec.TokenKindOf(projection)] == "" {
 		return "", errors.New("there is no service account token, which only a Kubernetes API server can give")
 	}
-	return c.Tokens[TokenKindOf(projection)], nil
+	return c.Tokens[podspec.TokenKindOf(projection)], nil
 }
 
 // Find returns an object. A missing one is an error, unless it is optional: then it is nil.
-func (c *Config) Find(ref Ref, optional *bool) (*Object, error) {
+func (c *Config) Find(ref podspec.Ref, optional *bool) (*Object, error) {
 	if c != nil && c.Objects[ref] != nil {
 		return c.Objects[ref], nil
 	}

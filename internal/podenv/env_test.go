@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 func TestExpand(t *testing.T) {
@@ -27,8 +28,8 @@ func TestExpand(t *testing.T) {
 }
 
 func TestABinarySecretIsRefusedWithoutItsValue(t *testing.T) {
-	ref := desired.Ref{Kind: desired.KindSecret, Name: "login"}
-	sources := Sources{Pod: &v1.Pod{}, Config: &desired.Config{Objects: map[desired.Ref]*desired.Object{ref: {Ref: ref, Data: map[string][]byte{"key": []byte("hunter2\x00")}}}}}
+	ref := podspec.Ref{Kind: podspec.KindSecret, Name: "login"}
+	sources := Sources{Pod: &v1.Pod{}, Config: &desired.Config{Objects: map[podspec.Ref]*desired.Object{ref: {Ref: ref, Data: map[string][]byte{"key": []byte("hunter2\x00")}}}}}
 	_, err := sources.Resolve(&v1.Container{EnvFrom: []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "login"}}}}}, "")
 	if err == nil || !strings.Contains(err.Error(), "is binary") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)

@@ -34,7 +34,7 @@ func (s Sources) Object(kind, name string, optional *bool) (*desired.Object, err
 	if s.RequireAll {
 		optional = nil
 	}
-	return s.Config.Find(desired.Ref{Kind: kind, Namespace: s.Pod.Namespace, Name: name}, optional)
+	return s.Config.Find(podspec.Ref{Kind: kind, Namespace: s.Pod.Namespace, Name: name}, optional)
 }
 
 // Resolve returns the container's variables. Its errors hold no value.
@@ -68,9 +68,9 @@ func (s Sources) Resolve(container *v1.Container, hostname string) (*Env, error)
 
 func (s Sources) bulkSource(source v1.EnvFromSource) (object *desired.Object, err error) {
 	if ref := source.ConfigMapRef; ref != nil {
-		object, err = s.Object(desired.KindConfigMap, ref.Name, ref.Optional)
+		object, err = s.Object(podspec.KindConfigMap, ref.Name, ref.Optional)
 	} else if ref := source.SecretRef; ref != nil {
-		object, err = s.Object(desired.KindSecret, ref.Name, ref.Optional)
+		object, err = s.Object(podspec.KindSecret, ref.Name, ref.Optional)
 	}
 	return new(ptr.Deref(object, desired.Object{})), err
 }
@@ -78,9 +78,9 @@ func (s Sources) bulkSource(source v1.EnvFromSource) (object *desired.Object, er
 func (s Sources) value(container *v1.Container, from *v1.EnvVarSource) (value string, present bool, err error) {
 	switch {
 	case from.ConfigMapKeyRef != nil:
-		return s.key(desired.KindConfigMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)
+		return s.key(podspec.KindConfigMap, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)
 	case from.SecretKeyRef != nil:
-		return s.key(desired.KindSecret, from.SecretKeyRef.Name, from.SecretKeyRef.Key, from.SecretKeyRef.Optional)
+		return s.key(podspec.KindSecret, from.SecretKeyRef.Name, from.SecretKeyRef.Key, from.SecretKeyRef.Optional)
 	}
 	value, err = s.Downward(container.Name, from.FieldRef, from.ResourceFieldRef)
 	return value, true, err

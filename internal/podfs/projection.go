@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/desired"
 	"berth/internal/podenv"
+	"berth/internal/podspec"
 )
 
 // projection describes any configMap, secret or downwardAPI volume as a projected one. It is nil for other volumes.
@@ -86,9 +86,9 @@ func project(sources podenv.Sources, volume *v1.ProjectedVolumeSource) (map[stri
 		var err error
 		switch {
 		case source.ConfigMap != nil:
-			err = p.object(desired.KindConfigMap, source.ConfigMap.Name, source.ConfigMap.Items, source.ConfigMap.Optional)
+			err = p.object(podspec.KindConfigMap, source.ConfigMap.Name, source.ConfigMap.Items, source.ConfigMap.Optional)
 		case source.Secret != nil:
-			err = p.object(desired.KindSecret, source.Secret.Name, source.Secret.Items, source.Secret.Optional)
+			err = p.object(podspec.KindSecret, source.Secret.Name, source.Secret.Items, source.Secret.Optional)
 		case source.DownwardAPI != nil:
 			err = p.downward(source.DownwardAPI.Items)
 		case source.ServiceAccountToken != nil:

@@ -3,7 +3,7 @@ package access
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 // Reference names a ConfigMap or Secret in a pod's namespace.
@@ -11,8 +11,8 @@ type Reference struct{ Resource, Name string }
 
 // References returns what an agent reads to run a pod, by the agent's own list.
 func References(spec *v1.PodSpec) (found []Reference) {
-	resources := map[string]string{desired.KindConfigMap: "configmaps", desired.KindSecret: "secrets"}
-	for _, use := range desired.UsesOf("", spec) {
+	resources := map[string]string{podspec.KindConfigMap: "configmaps", podspec.KindSecret: "secrets"}
+	for _, use := range podspec.UsesOf("", spec) {
 		found = append(found, Reference{resources[use.Kind], use.Name})
 	}
 	return found

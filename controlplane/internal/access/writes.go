@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 // CheckCreate returns why a node may not create an object.
@@ -87,7 +87,7 @@ func checkMirrorPod(node string, pod *v1.Pod) error {
 }
 
 func usesServiceAccount(spec *v1.PodSpec) bool {
-	return spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || len(desired.NeedsOf("", spec).Tokens) > 0
+	return spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || len(podspec.NeedsOf("", spec).Tokens) > 0
 }
 
 // checkNodeChange keeps a node from undoing what an administrator decided about it.

@@ -14,7 +14,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
-	"berth/internal/desired"
+	"berth/internal/podspec"
 )
 
 // The annotations that a user sets to "true".
@@ -81,7 +81,7 @@ func (c controller) followConfig(r rollout) []reconcile.Write {
 	// A new login is no reason to replace pods that have their images.
 	spec.ImagePullSecrets = nil
 	var changed []string
-	for ref := range desired.NeedsOf(r.Namespace, &spec).Objects {
+	for ref := range podspec.NeedsOf(r.Namespace, &spec).Objects {
 		name := ref.Kind + "/" + ref.Name
 		if digest := c.digestOf(ref); digest != "" {
 			now[name] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(string(r.UID)+digest)))
@@ -108,9 +108,9 @@ func (c controller) followConfig(r rollout) []reconcile.Write {
 }
 
 // digestOf is "" for a missing object.
-func (c controller) digestOf(ref desired.Ref) string {
+func (c controller) digestOf(ref podspec.Ref) string {
 	key := cluster.Key{Namespace: ref.Namespace, Name: ref.Name}
-	switch object := map[string]cluster.Kind{desired.KindConfigMap: c.state.ConfigMaps, desired.KindSecret: c.state.Secrets}[ref.Kind].Lookup(key).(type) {
+	switch object := map[string]cluster.Kind{podspec.KindConfigMap: c.state.ConfigMaps, podspec.KindSecret: c.state.Secrets}[ref.Kind].Lookup(key).(type) {
 	case *v1.ConfigMap:
 		return object.Data[cluster.DigestKey]
 	case *v1.Secret:

@@ -12,9 +12,9 @@ import (
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
 	"berth/internal/imageledger"
 	"berth/internal/podenv"
+	"berth/internal/podspec"
 	"berth/internal/registryauth"
 	"berth/runtime"
 )
@@ -150,7 +150,7 @@ func (f *Finder) keyrings(sources podenv.Sources) (keyrings []registryauth.Keyri
 		}
 	}
 	for _, ref := range sources.Pod.Spec.ImagePullSecrets {
-		if secret, err := sources.Object(desired.KindSecret, ref.Name, nil); err != nil {
+		if secret, err := sources.Object(podspec.KindSecret, ref.Name, nil); err != nil {
 			problems = append(problems, err.Error())
 		} else {
 			add(registryauth.FromSecret(secret.Data))

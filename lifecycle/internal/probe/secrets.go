@@ -7,8 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
 	"berth/internal/mask"
+	"berth/internal/podspec"
 )
 
 // minValue spares values such as "1" and "yes", which are in most output and are no secret.
@@ -19,7 +19,7 @@ func (t Target) secrets(probe *v1.Probe) (secrets mask.Secrets) {
 	if config := t.Config(); config != nil {
 		for ref, object := range config.Objects {
 			for _, value := range object.Data {
-				if ref.Kind == desired.KindSecret {
+				if ref.Kind == podspec.KindSecret {
 					secrets.Add(string(value))
 				}
 			}

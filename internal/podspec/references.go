@@ -1,4 +1,4 @@
-package desired
+package podspec
 
 import (
 	"slices"
@@ -6,7 +6,32 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 )
+
+// The kinds that a Ref names.
+const (
+	KindConfigMap = "ConfigMap"
+	KindSecret    = "Secret"
+)
+
+// Ref names a ConfigMap or a Secret.
+type Ref struct {
+	Kind, Namespace, Name string
+}
+
+func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+
+// TokenKind tells a pod's service account tokens apart.
+type TokenKind struct {
+	Audience string
+	Seconds  int64
+}
+
+// TokenKindOf describes the token that a projection asks for.
+func TokenKindOf(projection *v1.ServiceAccountTokenProjection) TokenKind {
+	return TokenKind{projection.Audience, ptr.Deref(projection.ExpirationSeconds, 3600)}
+}
 
 // Needs are what a pod takes from its Config.
 type Needs struct {
