@@ -16,7 +16,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The compiler and the linker are quicker with fewer collections.
 QUICK := GOGC=400
 BUILD := $(QUICK) CGO_ENABLED=0 $(GO) build
-STAMP := -X berth/internal/version.release=$(VERSION)
+STAMP := -X berth/internal/cli/version.release=$(VERSION)
 # make lint runs vet. Here it would analyse every dependency again.
 TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building etcd and kubectl for the race detector.
@@ -155,8 +155,8 @@ bin/golangci-lint-$(LINT_VERSION):
 
 # Rewrites the tables in docs/pod-fields.md and docs/configuration.md from the code.
 docs:
-	$(GO) test ./internal/podspec -run TestTheFieldTableInTheDocsIsCurrent -update
-	CGO_ENABLED=0 $(TEST) -p 1 ./cmd/agent/internal/settings ./cmd/controlplane -run TestTheKeysInTheDocsAreCurrent -update
+	$(GO) test ./internal/api/podspec -run TestTheFieldTableInTheDocsIsCurrent -update
+	CGO_ENABLED=0 $(TEST) -p 1 ./internal/agent/settings ./cmd/controlplane -run TestTheKeysInTheDocsAreCurrent -update
 
 # Rewrites the API's schemas from the Kubernetes types. Run it after raising their version.
 openapi:

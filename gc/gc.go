@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/podfs"
+	"berth/internal/agent/volume"
 	"berth/internal/statefile"
 	"berth/runtime"
 )
@@ -27,7 +27,7 @@ type Network interface {
 type Collector struct {
 	Runtime runtime.Runtime
 	Network Network
-	Layout  podfs.Layout
+	Layout  volume.Layout
 	Images  ImagePolicy
 	Log     *slog.Logger
 }

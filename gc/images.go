@@ -5,14 +5,14 @@ import (
 	"errors"
 	"time"
 
-	"berth/internal/imageledger"
-	"berth/internal/pressure"
+	"berth/internal/agent/host/pressure"
+	"berth/internal/agent/image/pulled"
 	"berth/runtime"
 )
 
 // ImagePolicy says when images are collected. Only those in the ledger ever are.
 type ImagePolicy struct {
-	Ledger *imageledger.Ledger
+	Ledger *pulled.Ledger
 	// Collecting starts when the disk is HighPercent full, and goes on until it is down to LowPercent.
 	HighPercent, LowPercent int
 	// MinAge spares an image that was pulled or used this recently.
@@ -45,7 +45,7 @@ func (c *Collector) CollectImages(ctx context.Context, imageDir string, short fu
 		err := c.Runtime.RemoveImage(ctx, image.Reference, image.ID)
 		if err == nil {
 			c.Log.Info("removed an unused image", "image", image.Reference)
-			err = c.Images.Ledger.Forget(func(e imageledger.Entry) bool { return e.Reference == image.Reference && e.ID == image.ID })
+			err = c.Images.Ledger.Forget(func(e pulled.Entry) bool { return e.Reference == image.Reference && e.ID == image.ID })
 		}
 		if err != nil && !errors.Is(err, runtime.ErrInUse) {
 			c.Log.Warn("cannot collect an image", "image", image.Reference, "error", err)

@@ -11,10 +11,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
-	"berth/internal/timeline"
-	"berth/lifecycle/internal/confine"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
+	"berth/lifecycle/internal/containerspec"
 	"berth/runtime"
 )
 
@@ -158,7 +158,7 @@ func (w *worker) removePod(ctx context.Context, pod *v1.Pod, observed runtime.Po
 
 func (w *worker) createSandbox(pod *v1.Pod) action {
 	hostname, tooLong := w.sources().Hostname()
-	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: hostname, Sysctls: confine.Sysctls(pod)}
+	spec := runtime.SandboxSpec{Labels: w.podLabels(pod), Hostname: hostname, Sysctls: containerspec.Sysctls(pod)}
 	earlier := sets.New[string]()
 	for _, c := range w.state.observed.Containers {
 		earlier.Insert(c.Labels.SandboxID)

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 func roomFor(milliCPU int64) room {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/runtime"
 )
 

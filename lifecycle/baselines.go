@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"berth/internal/pressure"
+	"berth/internal/agent/host/pressure"
 	"berth/internal/statefile"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
 	"berth/runtime"
 )
 

@@ -13,11 +13,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/desired"
-	"berth/internal/podenv"
-	"berth/internal/podfs"
-	"berth/internal/podspec"
-	"berth/internal/timeline"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/podenv"
+	"berth/internal/agent/timeline"
+	"berth/internal/agent/volume"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 
@@ -58,7 +58,7 @@ func (w *worker) missingConfig() error {
 			return err
 		}
 	}
-	return podfs.CheckProjections(sources)
+	return volume.CheckProjections(sources)
 }
 
 func (w *worker) create(container *v1.Container, attempt int32) action {
@@ -93,7 +93,7 @@ func (w *worker) create(container *v1.Container, attempt int32) action {
 			return nil, err
 		}
 		spec.Labels.ImageVolumes = volumes.InPodFolder(container)
-		chart, err := w.prepareFiles(&spec, podfs.Run{Sources: sources, Container: container, Attempt: attempt, Env: env, ResolvConf: w.ResolvConf, ImageVolumes: volumes})
+		chart, err := w.prepareFiles(&spec, volume.Run{Sources: sources, Container: container, Attempt: attempt, Env: env, ResolvConf: w.ResolvConf, ImageVolumes: volumes})
 		if errors.Is(err, runtime.ErrUnavailable) {
 			return chart, err
 		}
@@ -112,7 +112,7 @@ func (w *worker) create(container *v1.Container, attempt int32) action {
 }
 
 // prepareFiles makes what a run mounts. It returns the change that puts that in the timeline.
-func (w *worker) prepareFiles(spec *runtime.ContainerSpec, run podfs.Run) (chart func(), err error) {
+func (w *worker) prepareFiles(spec *runtime.ContainerSpec, run volume.Run) (chart func(), err error) {
 	began := time.Now()
 	mounts, err := w.folder.Prepare(run)
 	ended := time.Now()

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/runtime"
 )
 

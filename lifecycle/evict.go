@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/pressure"
+	"berth/internal/agent/host/pressure"
 )
 
 // eviction is the request to a worker. Its zero value is none.

@@ -8,10 +8,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
-	"berth/internal/network"
-	"berth/internal/podspec"
-	"berth/internal/timeline"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 	"berth/lifecycle/internal/images"
 	"berth/runtime"
 )
@@ -138,7 +138,7 @@ func (v view) admissionWait() verdict {
 	case misfit.message != "":
 		return trouble("waiting for room, as "+misfit.message, "")
 	case v.missing != nil:
-		if problem, portHeld := errors.AsType[network.Problem](v.missing); portHeld {
+		if problem, portHeld := errors.AsType[podnet.Problem](v.missing); portHeld {
 			return trouble(problem.Message, problem.Remedy)
 		}
 		return trouble("waiting for its configuration: "+v.missing.Error(), "")

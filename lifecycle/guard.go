@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/podspec"
-	"berth/internal/pressure"
+	"berth/internal/agent/host/pressure"
+	"berth/internal/api/podspec"
 )
 
 // Eviction configures how the node protects itself.

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 

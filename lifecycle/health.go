@@ -8,9 +8,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/podspec"
-	"berth/internal/timeline"
 	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )

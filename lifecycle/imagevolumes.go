@@ -9,15 +9,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podfs"
-	"berth/internal/podspec"
+	"berth/internal/agent/volume"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 
 // imageVolumes looks into an image that declares volumes. previous is the ID of the container's last run, or "".
-func (w *worker) imageVolumes(ctx context.Context, container *v1.Container, image runtime.Image, previous string) (podfs.ImageVolumes, error) {
+func (w *worker) imageVolumes(ctx context.Context, container *v1.Container, image runtime.Image, previous string) (volume.ImageVolumes, error) {
 	if len(image.Volumes) == 0 {
-		return podfs.ImageVolumes{}, nil
+		return volume.ImageVolumes{}, nil
 	}
 	paths := slices.Clone(image.Volumes)
 	for _, mount := range container.VolumeMounts {
@@ -25,9 +25,9 @@ func (w *worker) imageVolumes(ctx context.Context, container *v1.Container, imag
 	}
 	found, err := w.Runtime.ResolvePaths(ctx, w.uid, image, paths)
 	if err != nil {
-		return podfs.ImageVolumes{}, fmt.Errorf("looking at the image's volumes: %w", err)
+		return volume.ImageVolumes{}, fmt.Errorf("looking at the image's volumes: %w", err)
 	}
-	volumes := podfs.ImageVolumes{RuntimeMounts: image.RuntimeMountsVolumes, Resolved: map[string]string{}}
+	volumes := volume.ImageVolumes{RuntimeMounts: image.RuntimeMountsVolumes, Resolved: map[string]string{}}
 	for i, name := range paths {
 		volumes.Resolved[name] = found[i].Path
 		// No folder can be mounted on a file.

@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/cgroup"
-	"berth/internal/diskusage"
-	"berth/internal/pressure"
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/host/diskusage"
+	"berth/internal/agent/host/pressure"
 	"berth/runtime"
 )
 

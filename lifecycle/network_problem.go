@@ -4,14 +4,14 @@ import (
 	"errors"
 	"time"
 
-	"berth/internal/network"
-	"berth/internal/podspec"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/api/podspec"
 )
 
 // networkProblem is what keeps the pod from joining the network, or else what is wrong there.
-func (s situation) networkProblem() network.Problem {
+func (s situation) networkProblem() podnet.Problem {
 	if s.attachment == nil {
-		problem, _ := errors.AsType[network.Problem](s.setbacks[step{kind: stepNetwork}].err)
+		problem, _ := errors.AsType[podnet.Problem](s.setbacks[step{kind: stepNetwork}].err)
 		return problem
 	}
 	return s.attachment.Problem

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 // news is what a worker tells the Manager about its pod.

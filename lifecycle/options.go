@@ -9,15 +9,15 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/metrics"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/podenv"
+	"berth/internal/agent/volume"
+	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
-	"berth/internal/metrics"
-	"berth/internal/network"
-	"berth/internal/node"
-	"berth/internal/podenv"
-	"berth/internal/podfs"
-	"berth/internal/watchdog"
-	"berth/lifecycle/internal/confine"
+	"berth/lifecycle/internal/containerspec"
 	"berth/lifecycle/internal/images"
 	"berth/runtime"
 	"berth/status"
@@ -27,7 +27,7 @@ import (
 type Network interface {
 	Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error
 	Detach(ctx context.Context, uid types.UID, sandboxID, netNS string) error
-	Lookup(uid types.UID) *network.Attachment
+	Lookup(uid types.UID) *podnet.Attachment
 	// CheckPorts returns a network.Problem for a host port that a program of the machine holds.
 	CheckPorts(ports []v1.ContainerPort) error
 	RestorePorts(pod *v1.Pod, ips []string) error
@@ -71,7 +71,7 @@ type Options struct {
 	Loops     *watchdog.Loops
 
 	Owner  runtime.Owner
-	Layout podfs.Layout
+	Layout volume.Layout
 	// Allocatable is what pods may claim of the node, with the number of pods.
 	Allocatable v1.ResourceList
 	Eviction    Eviction
@@ -97,7 +97,7 @@ type ImageOptions = images.Options
 // shared is what the Manager, the guard and all workers use. It does not change.
 type shared struct {
 	Options
-	node   confine.Node
+	node   containerspec.Node
 	finder *images.Finder
 	turns  turns
 	// doubted asks for a check of the runtime, after a worker could not reach it.
@@ -108,7 +108,7 @@ type shared struct {
 func newShared(options Options) *shared {
 	return &shared{
 		Options: options,
-		node: confine.Node{
+		node: containerspec.Node{
 			Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
 			MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
 		},

@@ -7,9 +7,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/agent/network/podnet"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/network"
-	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -18,7 +18,7 @@ type situation struct {
 	wish     wish
 	observed runtime.Pod
 	// attachment is nil for a pod that is not on the network.
-	attachment *network.Attachment
+	attachment *podnet.Attachment
 	record     record
 	// images are those found or pulled for each container's next run, and pulls say how a pull is going.
 	images   map[string]runtime.Image

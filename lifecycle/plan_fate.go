@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 )
 
 // settleFate records what befalls the pod as a whole.

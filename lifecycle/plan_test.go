@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/desired"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/desired"
-	"berth/internal/network"
-	"berth/internal/podspec"
 	"berth/runtime"
 )
 
@@ -42,7 +42,7 @@ func newPod(name string, containers ...string) *v1.Pod {
 func onNode(pod *v1.Pod, containers ...runtime.Container) situation {
 	s := situation{
 		wish: wish{pod: pod}, observed: runtime.Pod{Sandbox: &runtime.Sandbox{ID: "box", Ready: true}, Containers: containers},
-		attachment: &network.Attachment{SandboxID: "box", IPs: []string{"10.0.0.2"}}, images: map[string]runtime.Image{},
+		attachment: &podnet.Attachment{SandboxID: "box", IPs: []string{"10.0.0.2"}}, images: map[string]runtime.Image{},
 		backOff: backoff.Policy{Start: 10 * time.Second, Max: 300 * time.Second}, evictionPause: time.Minute, podStarted: at(0), now: at(100),
 	}
 	for container := range podspec.Containers(&pod.Spec) {

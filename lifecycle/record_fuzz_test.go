@@ -7,13 +7,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podfs"
+	"berth/internal/agent/volume"
 	"berth/internal/statefile"
 	"berth/internal/statefile/statefiletest"
 )
 
 func workerWithFolder(f *testing.F) *worker {
-	return &worker{folder: podfs.Layout{Root: f.TempDir()}.Of("p"), log: slog.New(slog.DiscardHandler)}
+	return &worker{folder: volume.Layout{Root: f.TempDir()}.Of("p"), log: slog.New(slog.DiscardHandler)}
 }
 
 // Whatever its record says, a pod that is removed must be on its way out.

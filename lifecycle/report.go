@@ -11,9 +11,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/internal/desired"
-	"berth/internal/network"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 	"berth/status"
 )
@@ -128,7 +128,7 @@ func (w *worker) headline() (reason, message string) {
 	case s.unsupported != "":
 		return reasonUnsupported, s.unsupported
 	case w.report.missing != nil:
-		if problem, portHeld := errors.AsType[network.Problem](w.report.missing); portHeld {
+		if problem, portHeld := errors.AsType[podnet.Problem](w.report.missing); portHeld {
 			return problem.Reason, problem.Message
 		}
 		return reasonConfigError, w.report.missing.Error()

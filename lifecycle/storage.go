@@ -9,8 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"berth/internal/diskusage"
-	"berth/internal/podspec"
+	"berth/internal/agent/host/diskusage"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podspec"
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 )
 
 // story brings the timeline up to date, and says what the pod waits for.

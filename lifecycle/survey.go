@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
-	"berth/internal/watchdog"
 	"berth/runtime"
 )
 

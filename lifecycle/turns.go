@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
 )
 
 // turnLimit ends the turn of a pod that is slow to start, as with a long pull or a hung call, so that it holds up no other.

@@ -11,12 +11,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/volume"
+	"berth/internal/agent/watchdog"
+	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
-	"berth/internal/network"
-	"berth/internal/podfs"
-	"berth/internal/podspec"
-	"berth/internal/watchdog"
 	"berth/runtime"
 )
 
@@ -24,7 +24,7 @@ import (
 type worker struct {
 	*shared
 	uid    types.UID
-	folder podfs.Folder
+	folder volume.Folder
 	desk
 
 	log   *slog.Logger
@@ -144,7 +144,7 @@ func (w *worker) advance(ctx context.Context) (wake time.Time) {
 	}
 	wake = earliest(decided.wake, w.launch(ctx, decided.steps))
 	w.tellManager(ctx)
-	if _, portHeld := errors.AsType[network.Problem](w.report.missing); portHeld {
+	if _, portHeld := errors.AsType[podnet.Problem](w.report.missing); portHeld {
 		wake = earliest(wake, w.state.now.Add(heldPortRetry))
 	}
 	return wake
@@ -171,7 +171,7 @@ func (w *worker) assess() {
 	// The objects of a finished pod are no longer fetched.
 	complete := s.wish.pod != nil && s.wish.config.Awaited() == "" && !desired.Terminal(s.wish.pod.Status.Phase)
 	if complete && w.projected != (projection{s.wish.pod, s.wish.config}) {
-		s.volumesStale = podfs.HasProjections(s.wish.pod)
+		s.volumesStale = volume.HasProjections(s.wish.pod)
 	}
 }
 

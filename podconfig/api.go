@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/apiclient"
-	"berth/internal/desired"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/watchdog"
+	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
-	"berth/internal/podspec"
-	"berth/internal/watchdog"
 )
 
 const (

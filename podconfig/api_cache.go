@@ -13,11 +13,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/desired"
 	"berth/internal/mailbox"
-	"berth/internal/podspec"
 	"berth/internal/statefile"
 )
 

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/desired"
-	"berth/internal/podspec"
 )
 
 // supply is one thing that is fetched for as long as a pod needs it. The source's mutex guards it.

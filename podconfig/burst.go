@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 // maxBurst bounds the wait for a folder that never comes to rest.

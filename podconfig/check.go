@@ -12,9 +12,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/internal/desired"
-	"berth/internal/manifest"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/manifest"
+	"berth/internal/api/podspec"
 )
 
 // Severity is how much a Finding matters.

@@ -8,8 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/internal/spelling"
 )
 

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"berth/internal/pathwatch"
-	"berth/internal/watchdog"
+	"berth/internal/agent/host/pathwatch"
+	"berth/internal/agent/watchdog"
 )
 
 // directory is the source that reads a folder of manifests, or a single manifest.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"berth/internal/desired"
-	"berth/internal/manifest"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/manifest"
 )
 
 func write(t *testing.T, path, text string) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"berth/internal/apiclient"
-	"berth/internal/desired"
-	"berth/internal/manifest"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/manifest"
 	"berth/internal/statefile/statefiletest"
 )
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 )
 
 // staticPod turns a pod as written into the pod that runs on the node.

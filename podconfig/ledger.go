@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/desired"
-	"berth/internal/manifest"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/manifest"
+	"berth/internal/api/podspec"
 	"berth/internal/statefile"
 )
 

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/manifest"
+	"berth/internal/agent/manifest"
 	"berth/internal/statefile"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 func fileLedger(options Options) *ledger { return openLedger(options, desired.SourceFile, "manifests") }

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 func (l *ledger) view() view {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 func TestDuplicatesResolveAlikeWhateverCameFirst(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"berth/internal/desired"
-	"berth/internal/watchdog"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/watchdog"
 )
 
 // Options configure the sources. An empty ManifestPath, URL or API turns that source off.

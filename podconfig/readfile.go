@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"berth/internal/manifest"
-	"berth/internal/pathwatch"
+	"berth/internal/agent/host/pathwatch"
+	"berth/internal/agent/manifest"
 )
 
 var errBeingWritten = errors.New("is open for writing; it will be read when it is closed")

@@ -9,10 +9,10 @@ import (
 	"net/url"
 	"time"
 
+	"berth/internal/agent/desired"
+	"berth/internal/agent/manifest"
+	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
-	"berth/internal/desired"
-	"berth/internal/manifest"
-	"berth/internal/watchdog"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/internal/manifest"
+	"berth/internal/agent/manifest"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {

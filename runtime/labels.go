@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/podspec"
-	"berth/internal/quantity"
+	"berth/internal/api/podspec"
+	"berth/internal/api/quantity"
 )
 
 // The label keys. They are a stored format: docs/formats.md describes them.

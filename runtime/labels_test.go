@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 const containerdLabelLimit = 4096

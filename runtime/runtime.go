@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/diskusage"
+	"berth/internal/agent/host/diskusage"
 )
 
 // The classes of errors. Test for them with errors.Is.

@@ -8,10 +8,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/cgroup"
-	"berth/internal/desired"
-	"berth/internal/podspec"
-	"berth/internal/timeline"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 )
 
 // Description is a pod for people. It holds no spec, and no termination message, which can be a part of a log.

@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 // gauges reads its values at each scrape, so that an idle agent spends nothing on them.

@@ -6,8 +6,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
-	"berth/internal/network"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/network/podnet"
 	"berth/runtime"
 )
 
@@ -38,7 +38,7 @@ func apiHeadline(ours v1.PodStatus) (reason, message string) {
 	switch {
 	case ours.Reason == ReasonTerminating && desired.Terminal(ours.Phase):
 		return "", ""
-	case ours.Reason == network.ReasonAddressOutOfRange, ours.Reason == network.ReasonHostPortInUse:
+	case ours.Reason == podnet.ReasonAddressOutOfRange, ours.Reason == podnet.ReasonHostPortInUse:
 		// The pod is ready, so nothing else in a list would show that it cannot be reached.
 	case ours.Reason == ReasonTerminating, ours.Phase == v1.PodRunning:
 		return "", ours.Message

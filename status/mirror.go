@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
-	"berth/internal/podspec"
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 // Most starts and stops are over in less time than it takes to report their steps. A status that only

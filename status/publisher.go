@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"berth/internal/apiclient"
-	"berth/internal/desired"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/watchdog"
 	"berth/internal/mailbox"
-	"berth/internal/watchdog"
 )
 
 const (

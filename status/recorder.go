@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
 	"berth/internal/mailbox"
 )
 

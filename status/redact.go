@@ -3,7 +3,7 @@ package status
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 const redacted = "[redacted]"

@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
 )
 
 // The kubelet's periods, which node controllers expect.

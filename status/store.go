@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
 )
 
 // The reasons in a pod's status that have a meaning beyond display.

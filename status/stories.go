@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
 )
 
 // maxDeparted is how many pods can still be described after they have gone.

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 )
 
 // sync makes the one write that a pod's name needs next. The watch's news of it brings the name up again.

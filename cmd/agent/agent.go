@@ -10,17 +10,17 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/cmd/agent/internal/settings"
 	"berth/gc"
-	"berth/internal/apiclient"
-	"berth/internal/clusternet"
-	"berth/internal/imageledger"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/image/pulled"
+	"berth/internal/agent/metrics"
+	"berth/internal/agent/network/clusternet"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/settings"
+	"berth/internal/agent/volume"
+	"berth/internal/agent/watchdog"
 	"berth/internal/mailbox"
-	"berth/internal/metrics"
-	"berth/internal/network"
-	"berth/internal/node"
-	"berth/internal/podfs"
-	"berth/internal/watchdog"
 	"berth/lifecycle"
 	"berth/podconfig"
 	"berth/runtime"
@@ -42,13 +42,13 @@ type agent struct {
 	status  *status.Store
 	metrics *metrics.Metrics
 	loops   *watchdog.Loops
-	network *network.Network
+	network *podnet.Network
 	// client and clusterNet are nil on a node without an API server.
 	client       *apiclient.Client
 	clusterNet   *clusternet.Member
 	manager      *lifecycle.Manager
 	backend      *autoRuntime
-	ledger       *imageledger.Ledger
+	ledger       *pulled.Ledger
 	node         v1.Node
 	archivesRead chan struct{}
 	findIP       func() string
@@ -60,7 +60,7 @@ func nameLock(node string) string {
 	return fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(node)))
 }
 
-func (a *agent) layout() podfs.Layout { return podfs.Layout{Root: a.Root, RunDir: runDir} }
+func (a *agent) layout() volume.Layout { return volume.Layout{Root: a.Root, RunDir: runDir} }
 
 func (a *agent) pulledImagesPath() string { return filepath.Join(a.Root, "pulled-images.json") }
 
@@ -95,14 +95,14 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 	if a.node.Status.Capacity, a.node.Status.Allocatable, err = s.Eviction.Thresholds.Resources(s.Root, s.MaxPods); err != nil {
 		return nil, err
 	}
-	if a.ledger, err = imageledger.Open(a.pulledImagesPath()); err != nil {
+	if a.ledger, err = pulled.Open(a.pulledImagesPath()); err != nil {
 		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
 	}
 	a.archivesRead = make(chan struct{})
 	s.ImagePolicy.Ledger, s.Pulls.Ledger, s.Pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
 	owner, layout := runtime.Owner{Node: s.NodeName, Root: s.Root}, a.layout()
 	a.backend = &autoRuntime{finder: runtimeFinder{settings: s, log: a.log}, ledger: a.ledger, log: a.log, imageNews: mailbox.NewBell()}
-	a.network = network.New(network.Options{
+	a.network = podnet.New(podnet.Options{
 		Node: owner.Node, Root: owner.Root, ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, RunDir: runDir,
 		PodCIDR: s.PodCIDR, AccessFrom: s.PodAccessFrom, Log: a.log,
 	})

@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/clusternet"
-	"berth/internal/podfs"
+	"berth/internal/agent/network/clusternet"
+	"berth/internal/agent/volume"
 	"berth/status"
 )
 
@@ -19,7 +19,7 @@ func (a *agent) newClusterNet() *clusternet.Member {
 	return clusternet.New(clusternet.Options{
 		Settings: a.ClusterNetwork, Client: a.client, Network: a.network, Node: a.NodeName, Standalone: a.PodCIDR,
 		StatePath: a.clusterNetState(), Resync: a.Resync, Log: a.log, Loops: a.loops,
-		Upstreams: func() []netip.AddrPort { return podfs.NameServers(a.ResolvConf) },
+		Upstreams: func() []netip.AddrPort { return volume.NameServers(a.ResolvConf) },
 		HasPod: func(address netip.Addr) bool {
 			return slices.ContainsFunc(a.status.Pods(), func(pod *v1.Pod) bool { return pod.Status.PodIP == address.String() })
 		},

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"berth/cmd/agent/internal/control"
-	"berth/cmd/agent/internal/settings"
+	"berth/internal/agent/control"
+	"berth/internal/agent/settings"
 	"berth/internal/cli"
 	"berth/internal/mailbox"
 	"berth/runtime"

@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/cmd/agent/internal/control"
+	"berth/internal/agent/control"
 )
 
 // podNames completes the name of a pod.

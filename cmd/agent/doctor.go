@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"berth/cmd/agent/internal/doctor"
-	"berth/cmd/agent/internal/settings"
+	"berth/internal/agent/doctor"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/settings"
 	"berth/internal/cli"
-	"berth/internal/network"
 )
 
 const doctorHelp = "It takes the agent's flags and configuration, and changes nothing."
@@ -23,7 +23,7 @@ const doctorHelp = "It takes the agent's flags and configuration, and changes no
 func examine(ctx context.Context, s settings.Settings) error {
 	results := doctor.Machine{
 		Settings: s, LockFile: rootLock(s.Root),
-		Network:     network.New(network.Options{ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR}),
+		Network:     podnet.New(podnet.Options{ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR}),
 		FindRuntime: func(ctx context.Context) (doctor.Runtime, error) { return describeRuntime(ctx, s) },
 	}.Examine(ctx)
 	if ctx.Err() != nil {

@@ -9,26 +9,26 @@ import (
 	"os"
 	"time"
 
-	"berth/cmd/agent/internal/access"
-	"berth/cmd/agent/internal/statusport"
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/podaccess"
 	"berth/status"
+	"berth/status/httpapi"
 )
 
 // statusRoutes are served on the status endpoint, and to the control plane on the TLS port.
-func (a *agent) statusRoutes(pods access.Pods, sources func() []desired.SourceReport) http.Handler {
+func (a *agent) statusRoutes(pods podaccess.Pods, sources func() []desired.SourceReport) http.Handler {
 	return status.Endpoint{Store: pods.Store, Node: a.node, NodeIP: a.findIP, Sources: sources, Metrics: a.metrics.Registry}.Handler()
 }
 
 func (a *agent) serveStatus(ctx context.Context, listener net.Listener, routes http.Handler) error {
 	if a.Profiling {
-		routes = statusport.WithProfiles(routes)
+		routes = httpapi.WithProfiles(routes)
 	}
 	// Without a host name, the other names still serve.
 	hostname, _ := os.Hostname()
 	names := append([]string{a.NodeName, hostname, a.StatusAddr}, a.StatusHosts...)
 	server := &http.Server{
-		Handler: statusport.OnlyAs(names, routes), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: httpapi.OnlyAs(names, routes), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

@@ -13,17 +13,17 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"berth/cmd/agent/internal/service"
-	"berth/cmd/agent/internal/settings"
+	"berth/internal/agent/certificate"
+	"berth/internal/agent/settings"
+	"berth/internal/agent/systemd"
 	"berth/internal/cli"
-	"berth/internal/credential"
 )
 
 const joinHelp = "berth-controlplane token create prints the whole command:\n  berth-agent join https://HOST:PORT --token TOKEN --ca-hash sha256:HASH"
 
 // joining is the command line of join.
 type joining struct {
-	invitation     credential.Invitation
+	invitation     certificate.Invitation
 	root, override string
 }
 
@@ -47,9 +47,9 @@ func (j *joining) activate(ctx context.Context, ownSettings bool) error {
 	switch {
 	case tellAgent(j.root, signalJoined):
 		fmt.Println("The running agent takes them up now.")
-	case !ownSettings && service.Agent.Enabled(ctx):
+	case !ownSettings && systemd.Agent.Enabled(ctx):
 		fmt.Println("Starting the service.")
-		return service.Agent.Start(ctx)
+		return systemd.Agent.Start(ctx)
 	default:
 		fmt.Println("Start the agent.")
 	}
@@ -77,11 +77,11 @@ func (j *joining) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return cli.Misuse(err)
 	}
-	if err := credential.Join(ctx, invitation, j.root, name); errors.Is(err, fs.ErrPermission) {
+	if err := certificate.Join(ctx, invitation, j.root, name); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; run join with sudo", err)
 	} else if err != nil {
 		return err
 	}
-	fmt.Printf("Node %s has joined, and its credentials are in %s.\n", name, credential.Kubeconfig(j.root))
+	fmt.Printf("Node %s has joined, and its credentials are in %s.\n", name, certificate.Kubeconfig(j.root))
 	return nil
 }

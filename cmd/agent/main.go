@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"berth/cmd/agent/internal/settings"
+	"berth/internal/agent/settings"
 	"berth/internal/cli"
 )
 

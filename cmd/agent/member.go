@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
-	"berth/cmd/agent/internal/access"
-	"berth/cmd/agent/internal/agentport"
-	"berth/internal/apiclient"
-	"berth/internal/credential"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/certificate"
+	"berth/internal/agent/kubeletapi"
+	"berth/internal/agent/podaccess"
 	"berth/podconfig"
 	"berth/status"
 )
@@ -23,7 +23,7 @@ import (
 type member struct {
 	source       podconfig.APIOptions
 	publisher    *status.Publisher
-	port         agentport.Server
+	port         kubeletapi.Server
 	reportImages func(context.Context)
 	// listener is nil if the port is off.
 	listener net.Listener
@@ -32,19 +32,19 @@ type member struct {
 // newClient stores the control plane's servers only beside credentials that join has written, and that reset removes.
 func (a *agent) newClient() *apiclient.Client {
 	client := apiclient.New(a.Kubeconfig)
-	if a.Kubeconfig == credential.Kubeconfig(a.Root) {
-		client.KeepServers(credential.Servers(a.Root), a.log)
+	if a.Kubeconfig == certificate.Kubeconfig(a.Root) {
+		client.KeepServers(certificate.Servers(a.Root), a.log)
 	}
 	return client
 }
 
-func (a *agent) newMember(ctx context.Context, pods access.Pods) (m *member, err error) {
+func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (m *member, err error) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	klog.SetLogger(logr.Discard())
 	client := a.client
-	serving := &credential.Serving{Client: client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
-	m = &member{port: agentport.Server{
-		Pods: pods, Guard: agentport.Guard{Client: client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
+	serving := &certificate.Serving{Client: client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
+	m = &member{port: kubeletapi.Server{
+		Pods: pods, Guard: kubeletapi.Guard{Client: client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
 		Certificate: serving.Certificate, Node: a.NodeName, Root: a.Root, Log: a.log,
 	}}
 	if a.Port != 0 {
@@ -72,7 +72,7 @@ func (m *member) run(ctx context.Context, endpoint http.Handler) error {
 		group.Go(func() error { return m.port.Serve(ctx, m.listener, endpoint) })
 	}
 	group.Go(func() error {
-		credential.KeepRenewed(ctx, m.source.Client, m.port.Log)
+		certificate.KeepRenewed(ctx, m.source.Client, m.port.Log)
 		return nil
 	})
 	group.Go(func() error {
@@ -84,7 +84,7 @@ func (m *member) run(ctx context.Context, endpoint http.Handler) error {
 }
 
 // runtimeVersion gives up soon, as the Lease waits for it.
-func runtimeVersion(ctx context.Context, pods access.Pods) string {
+func runtimeVersion(ctx context.Context, pods podaccess.Pods) string {
 	if !pods.Reachable() {
 		return ""
 	}

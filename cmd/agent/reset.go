@@ -12,14 +12,14 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"berth/cmd/agent/internal/control"
-	"berth/cmd/agent/internal/service"
-	"berth/cmd/agent/internal/settings"
-	"berth/internal/cgroup"
+	"berth/internal/agent/certificate"
+	"berth/internal/agent/control"
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/image/imagearchive"
+	"berth/internal/agent/settings"
+	"berth/internal/agent/systemd"
 	"berth/internal/cli"
-	"berth/internal/credential"
-	"berth/internal/imagearchive"
-	"berth/internal/node"
 	"berth/internal/statefile"
 	"berth/lifecycle"
 	"berth/podconfig"
@@ -36,8 +36,8 @@ const (
 func reset(flags *pflag.FlagSet) cli.Action {
 	keepCredentials := flags.Bool("keep-credentials", false, "keep what join wrote, so that the node stays in its cluster")
 	return withSettings(func(ctx context.Context, s settings.Settings) error {
-		if service.Agent.RunsAs(ctx, node.Holder(rootLock(s.Root))) {
-			if err := service.Agent.Stop(ctx); err != nil {
+		if systemd.Agent.RunsAs(ctx, node.Holder(rootLock(s.Root))) {
+			if err := systemd.Agent.Stop(ctx); err != nil {
 				return err
 			}
 			defer fmt.Println("The service is stopped. It runs the manifests again after systemctl start berth-agent, or a reboot.")
@@ -84,10 +84,10 @@ func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
 		return err
 	}
 	if !keepCredentials {
-		if _, err := os.Stat(credential.Kubeconfig(a.Root)); err == nil {
+		if _, err := os.Stat(certificate.Kubeconfig(a.Root)); err == nil {
 			fmt.Printf("The node's credentials go too. Before it joins again, run kubectl delete node %s.\n", a.NodeName)
 		}
-		if err := credential.Remove(a.Root); err != nil {
+		if err := certificate.Remove(a.Root); err != nil {
 			return err
 		}
 	}
@@ -156,7 +156,7 @@ func (a *agent) removeCgroup(ctx context.Context) error {
 	cgroup.RemoveIfEmpty(own)
 	// Stopping a slice stops what is in it, such as another agent's containers.
 	if node.UsesSystemd() && cgroup.IsEmpty(own+".slice") {
-		if err := service.Unit(own + ".slice").Stop(ctx); err != nil {
+		if err := systemd.Unit(own + ".slice").Stop(ctx); err != nil {
 			return err
 		}
 		// runc also makes it in the hierarchies that systemd does not manage.

@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"syscall"
 
-	"berth/cmd/agent/internal/settings"
+	"berth/internal/agent/certificate"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/settings"
 	"berth/internal/cli"
-	"berth/internal/credential"
-	"berth/internal/node"
 )
 
 // What other commands ask of the running agent.
@@ -36,7 +36,7 @@ func runAgent(ctx context.Context, s settings.Settings) error {
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	err := withAgent(s, func(a *agent) error {
-		if _, err := os.Stat(credential.Kubeconfig(a.Root)); err == nil && a.Kubeconfig == "" {
+		if _, err := os.Stat(certificate.Kubeconfig(a.Root)); err == nil && a.Kubeconfig == "" {
 			stop(errStartOver)
 			return nil
 		}

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/imageledger"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/image/pulled"
 	"berth/internal/mailbox"
-	"berth/internal/node"
 	"berth/runtime"
 )
 
@@ -21,7 +21,7 @@ type autoRuntime struct {
 	backend
 	finder runtimeFinder
 	chosen candidate
-	ledger *imageledger.Ledger
+	ledger *pulled.Ledger
 	log    *slog.Logger
 	// imageNews rings when the agent has added or removed an image.
 	imageNews mailbox.Bell
@@ -66,7 +66,7 @@ func (a *autoRuntime) approve(ctx context.Context, found connection) error {
 	}
 	if last, stored := a.finder.stored(); stored && last.Runtime != found.Runtime {
 		// An image of the same name in this runtime is not one that Berth pulled.
-		return a.ledger.Forget(func(imageledger.Entry) bool { return true })
+		return a.ledger.Forget(func(pulled.Entry) bool { return true })
 	}
 	return nil
 }

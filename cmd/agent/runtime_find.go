@@ -13,9 +13,9 @@ import (
 
 	containerdlog "github.com/containerd/log"
 
-	"berth/cmd/agent/internal/settings"
-	"berth/internal/node"
-	"berth/internal/podfs"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/settings"
+	"berth/internal/agent/volume"
 	"berth/internal/statefile"
 	"berth/runtime"
 	"berth/runtime/containerd"
@@ -156,7 +156,7 @@ func (f runtimeFinder) errAway(last candidate) error {
 }
 
 func (f runtimeFinder) hasPodFolders() bool {
-	folders, err := podfs.Layout{Root: f.settings.Root}.Pods()
+	folders, err := volume.Layout{Root: f.settings.Root}.Pods()
 	return err != nil || len(folders) > 0
 }
 

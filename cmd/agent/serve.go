@@ -8,13 +8,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"berth/cmd/agent/internal/access"
-	"berth/cmd/agent/internal/control"
-	"berth/cmd/agent/internal/service"
+	"berth/internal/agent/control"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/image/imagearchive"
+	"berth/internal/agent/podaccess"
+	"berth/internal/agent/systemd"
 	"berth/internal/backoff"
-	"berth/internal/desired"
 	"berth/internal/heaptrim"
-	"berth/internal/imagearchive"
 	"berth/internal/mailbox"
 	"berth/podconfig"
 	"berth/runtime"
@@ -24,7 +24,7 @@ func (a *agent) serve(ctx context.Context) (err error) {
 	options := a.sourceOptions()
 	options.ManifestPath, options.RescanInterval = a.ManifestPath, a.FileFrequency
 	options.URL, options.URLHeader, options.PollInterval = a.ManifestURL, a.URLHeader, a.HTTPFrequency
-	pods, update := access.Pods{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected()}, a.manager.Update
+	pods, update := podaccess.Pods{Store: a.status, Runtime: a.backend, Connected: a.manager.Connected()}, a.manager.Update
 	var cluster *member
 	if a.Kubeconfig != "" {
 		if cluster, err = a.newMember(ctx, pods); err != nil {
@@ -64,8 +64,8 @@ func (a *agent) serve(ctx context.Context) (err error) {
 		// After a halt, the agent has no more to do.
 		func(ctx context.Context) { a.manager.Run(ctx); stop() },
 	}
-	if service.Supervised() {
-		systemd := service.Notifier{Changes: a.status.Changes(), Headline: a.status.Headline, Loops: a.loops, Log: a.log}
+	if systemd.Supervised() {
+		systemd := systemd.Notifier{Changes: a.status.Changes(), Headline: a.status.Headline, Loops: a.loops, Log: a.log}
 		loops = append(loops, systemd.Report, systemd.FeedWatchdog)
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"berth/internal/agent/host/node"
 	"berth/internal/cli"
-	"berth/internal/node"
 	"berth/lifecycle"
 	"berth/podconfig"
 )

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"berth/internal/journal"
+	"berth/internal/cli/journal"
 )
 
 // setUpLogging returns the program's log, and has the Kubernetes libraries write in the same format.

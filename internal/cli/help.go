@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"berth/internal/version"
+	"berth/internal/cli/version"
 )
 
 func (p Program) versionCommand(out io.Writer) Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/v2/pkg/cio"
 
-	"berth/internal/diskusage"
+	"berth/internal/agent/host/diskusage"
 	"berth/runtime"
 )
 

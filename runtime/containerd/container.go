@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
 	"berth/runtime/containerd/internal/logs"
 )

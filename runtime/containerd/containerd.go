@@ -23,7 +23,7 @@ import (
 
 	"berth/runtime"
 	"berth/runtime/containerd/internal/logs"
-	"berth/runtime/containerd/internal/roster"
+	"berth/runtime/containerd/internal/podindex"
 )
 
 const (
@@ -54,7 +54,7 @@ type Runtime struct {
 	options Options
 	client  *client.Client
 	logs    *logs.Keeper
-	roster  roster.Roster
+	roster  podindex.Roster
 	// loadingAppArmor keeps pods that start together from each compiling the default profile.
 	loadingAppArmor sync.Mutex
 

@@ -9,7 +9,7 @@ import (
 	"github.com/containerd/containerd/v2/core/mount"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/safefs"
+	"berth/internal/agent/volume/safefs"
 )
 
 // withImageFiles mounts an image read-only while use runs. The mount is in the pod's sandbox, so a crash leaks nothing.

@@ -13,7 +13,7 @@ import (
 	"github.com/containerd/containerd/v2/core/containers"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
 )
 

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/nsthread"
-	"berth/internal/safefs"
+	"berth/internal/agent/host/nsthread"
+	"berth/internal/agent/volume/safefs"
 	"berth/internal/statefile"
 	"berth/runtime"
 )

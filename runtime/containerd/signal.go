@@ -8,7 +8,7 @@ import (
 	"github.com/containerd/containerd/api/types/task"
 	"golang.org/x/sys/unix"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 )
 
 // Signal implements runtime.Containers. containerd runs runc for each signal, which takes longer than most programs need to exit.

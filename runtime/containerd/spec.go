@@ -13,7 +13,7 @@ import (
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/host/diskusage"
 	"berth/internal/backoff"
-	"berth/internal/cgroup"
-	"berth/internal/diskusage"
 	"berth/runtime"
 )
 

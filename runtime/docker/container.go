@@ -10,7 +10,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
 )
 

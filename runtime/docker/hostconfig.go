@@ -7,7 +7,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
-	"berth/internal/node"
+	"berth/internal/agent/host/node"
 	"berth/runtime"
 )
 

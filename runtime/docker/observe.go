@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/cgroup"
+	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/node"
+	"berth/internal/agent/host/node"
 	"berth/runtime"
 	"berth/runtime/internal/pause"
 )

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"berth/internal/credential"
+	"berth/internal/agent/certificate"
 	"berth/test/host"
 	"berth/test/simnodes/report"
 )
@@ -64,7 +64,7 @@ func enrolWithBerth(h *host.Host, roots []string) (*rest.Config, []*host.Process
 	server, err := url.Parse(args[1])
 	h.Must(err)
 	for _, root := range roots {
-		h.Must(credential.Join(h.T.Context(), credential.Invitation{Servers: []*url.URL{server}, Token: args[3], CAHash: args[5]}, root, filepath.Base(root)))
+		h.Must(certificate.Join(h.T.Context(), certificate.Invitation{Servers: []*url.URL{server}, Token: args[3], CAHash: args[5]}, root, filepath.Base(root)))
 	}
 	return plane.Config, []*host.Process{plane.Process}
 }
@@ -73,7 +73,7 @@ func enrolWithKubernetes(h *host.Host, roots []string) (*rest.Config, []*host.Pr
 	k := h.StartDurableKubernetes()
 	controllers := k.LaunchControllers()
 	for _, root := range roots {
-		h.Write(credential.Kubeconfig(root), h.Read(k.NodeKubeconfig(filepath.Base(root))))
+		h.Write(certificate.Kubeconfig(root), h.Read(k.NodeKubeconfig(filepath.Base(root))))
 	}
 	k.AwaitControllers()
 	return k.Config, append(controllers, k.Process, k.Etcd)

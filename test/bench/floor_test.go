@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"berth/internal/nsthread"
+	"berth/internal/agent/host/nsthread"
 	"berth/test/host"
 )
 

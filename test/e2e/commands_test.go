@@ -13,7 +13,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/diskusage"
+	"berth/internal/agent/host/diskusage"
 	"berth/test/host"
 )
 

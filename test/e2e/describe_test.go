@@ -16,7 +16,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/internal/timeline"
+	"berth/internal/agent/timeline"
 	"berth/status"
 	"berth/test/host"
 )

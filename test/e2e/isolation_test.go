@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"berth/internal/cgroup"
-	"berth/internal/node"
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/host/node"
 	"berth/test/host"
 )
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/test/host"
 )
 

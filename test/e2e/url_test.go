@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/test/host"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/test/host"
 )
 

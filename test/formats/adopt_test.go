@@ -11,7 +11,7 @@ import (
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/test/host"
 )
 

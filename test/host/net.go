@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"berth/internal/nsthread"
+	"berth/internal/agent/host/nsthread"
 )
 
 // The two ends of the link that Outside makes.

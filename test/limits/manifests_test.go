@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"berth/internal/desired"
+	"berth/internal/agent/desired"
 	"berth/test/host"
 )
 

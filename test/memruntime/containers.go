@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/diskusage"
+	"berth/internal/agent/host/diskusage"
 	"berth/runtime"
 )
 

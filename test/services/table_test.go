@@ -11,14 +11,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"berth/internal/directory"
-	"berth/internal/proxy"
+	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/serviceproxy"
 	"berth/test/host"
 )
 
 // randomEntry draws from so few addresses and ports that Services often compete for them.
-func randomEntry(random *rand.Rand) directory.Entry {
-	entry := directory.Entry{Key: directory.Key{Namespace: "default", Name: fmt.Sprint("s", random.IntN(4))}}
+func randomEntry(random *rand.Rand) clustercache.Entry {
+	entry := clustercache.Entry{Key: clustercache.Key{Namespace: "default", Name: fmt.Sprint("s", random.IntN(4))}}
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	if random.IntN(5) == 0 {
 		return entry
@@ -55,10 +55,10 @@ func listTable(h *host.Host) string {
 
 // checkUpdatesAgainstRewrites uses a host that has no agent.
 func checkUpdatesAgainstRewrites(h *host.Host) {
-	node := proxy.Node{Name: "here", Pods: netip.MustParsePrefix("10.88.0.0/16"), DNS: netip.MustParseAddrPort("169.254.53.53:10253")}
+	node := serviceproxy.Node{Name: "here", Pods: netip.MustParsePrefix("10.88.0.0/16"), DNS: netip.MustParseAddrPort("169.254.53.53:10253")}
 	isNode := func(address netip.Addr) bool { return address.String() == "192.0.2.1" }
-	rewrite := func(all map[directory.Key]directory.Entry) *proxy.Proxy {
-		p, err := proxy.Rewrite(node, isNode, slices.Collect(maps.Values(all)))
+	rewrite := func(all map[clustercache.Key]clustercache.Entry) *serviceproxy.Proxy {
+		p, err := serviceproxy.Rewrite(node, isNode, slices.Collect(maps.Values(all)))
 		h.Must(err)
 		return p
 	}
@@ -66,10 +66,10 @@ func checkUpdatesAgainstRewrites(h *host.Host) {
 	handle := func() string { return h.Shell("nft -a list table ip berth | sed -n 1p") }
 	rewrite(nil)
 	for seed := range uint64(8) {
-		random, all, before := rand.New(rand.NewPCG(seed, 0)), map[directory.Key]directory.Entry{}, handle()
+		random, all, before := rand.New(rand.NewPCG(seed, 0)), map[clustercache.Key]clustercache.Entry{}, handle()
 		p := rewrite(all)
 		for range 15 {
-			changed := map[directory.Key]directory.Entry{}
+			changed := map[clustercache.Key]clustercache.Entry{}
 			for range 1 + random.IntN(3) {
 				entry := randomEntry(random)
 				all[entry.Key], changed[entry.Key] = entry, entry
@@ -80,9 +80,9 @@ func checkUpdatesAgainstRewrites(h *host.Host) {
 		rewrite(all)
 		host.Equal(h, fmt.Sprintf("seed %d: the table after a rewrite", seed), listTable(h), updated)
 		host.Equal(h, fmt.Sprintf("seed %d: the table's handle", seed), handle(), before)
-		h.Must(proxy.Remove())
+		h.Must(serviceproxy.Remove())
 		rewrite(all)
 		host.Equal(h, fmt.Sprintf("seed %d: a new table", seed), listTable(h), updated)
 	}
-	h.Must(proxy.Remove())
+	h.Must(serviceproxy.Remove())
 }

@@ -11,18 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/gc"
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/certificate"
+	"berth/internal/agent/desired"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/host/pressure"
+	"berth/internal/agent/image/pulled"
+	"berth/internal/agent/metrics"
+	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/volume"
+	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
-	"berth/internal/credential"
-	"berth/internal/desired"
-	"berth/internal/directory"
-	"berth/internal/imageledger"
-	"berth/internal/metrics"
-	"berth/internal/network"
-	"berth/internal/node"
-	"berth/internal/podfs"
-	"berth/internal/pressure"
-	"berth/internal/watchdog"
 	"berth/lifecycle"
 	"berth/podconfig"
 	"berth/runtime"
@@ -33,14 +33,14 @@ import (
 
 // startNode wires an agent as cmd/agent does, with the default periods. Its root folder holds a kubeconfig, and gives it its name.
 func startNode(ctx context.Context, root string, number int, settings settings, log *slog.Logger) (*witness, error) {
-	name, store, loops, client := filepath.Base(root), &status.Store{}, &watchdog.Loops{}, apiclient.New(credential.Kubeconfig(root))
-	owner, layout := runtime.Owner{Node: name, Root: root}, podfs.Layout{Root: root, RunDir: filepath.Join(root, "run")}
+	name, store, loops, client := filepath.Base(root), &status.Store{}, &watchdog.Loops{}, apiclient.New(certificate.Kubeconfig(root))
+	owner, layout := runtime.Owner{Node: name, Root: root}, volume.Layout{Root: root, RunDir: filepath.Join(root, "run")}
 	log = log.With("node", name)
 	backend := memruntime.New(idleWorld{}).Connect(owner)
 	if _, err := backend.Pull(ctx, runtime.PullRequest{Reference: settings.image}); err != nil {
 		return nil, err
 	}
-	ledger, err := imageledger.Open(filepath.Join(root, "pulled-images.json"))
+	ledger, err := pulled.Open(filepath.Join(root, "pulled-images.json"))
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	// Nothing is ever sent to these addresses.
 	high, low := byte(number>>8), byte(number)
 	nodeIP := netip.AddrFrom4([4]byte{198, 18, high, low}).String
-	addresses := &addressBook{last: netip.AddrFrom4([4]byte{10, 88 + high, low, 1}), attached: map[types.UID]network.Attachment{}}
+	addresses := &addressBook{last: netip.AddrFrom4([4]byte{10, 88 + high, low, 1}), attached: map[types.UID]podnet.Attachment{}}
 	noArchives := make(chan struct{})
 	close(noArchives)
 
@@ -91,7 +91,7 @@ func followCluster(ctx context.Context, client *apiclient.Client, name string, l
 	if err != nil {
 		return err
 	}
-	known, failed := directory.New(name), func(err error) { log.Warn("cannot watch the cluster", "error", err) }
+	known, failed := clustercache.New(name), func(err error) { log.Warn("cannot watch the cluster", "error", err) }
 	go client.Services().FollowAll(ctx, known.ServiceFeed(), failed)
 	if isBerth {
 		go client.EndpointSlices().FollowAll(ctx, known.SliceFeed(), failed)

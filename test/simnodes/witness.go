@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/apiclient"
+	"berth/internal/agent/apiclient"
 	"berth/test/simnodes/report"
 )
 

@@ -13,7 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/network"
+	"berth/internal/agent/network/podnet"
 	"berth/test/memruntime"
 )
 
@@ -48,18 +48,18 @@ func (p idleProcess) Wait() int32 {
 type addressBook struct {
 	mu       sync.Mutex
 	last     netip.Addr
-	attached map[types.UID]network.Attachment
+	attached map[types.UID]podnet.Attachment
 }
 
 func (b *addressBook) Attach(_ context.Context, pod *v1.Pod, sandboxID, _ string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.last = b.last.Next()
-	b.attached[pod.UID] = network.Attachment{SandboxID: sandboxID, IPs: []string{b.last.String()}}
+	b.attached[pod.UID] = podnet.Attachment{SandboxID: sandboxID, IPs: []string{b.last.String()}}
 	return nil
 }
 
-func (b *addressBook) Lookup(uid types.UID) *network.Attachment {
+func (b *addressBook) Lookup(uid types.UID) *podnet.Attachment {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if attachment, attached := b.attached[uid]; attached {

@@ -3,7 +3,7 @@ package access
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // Reference names a ConfigMap or Secret in a pod's namespace.

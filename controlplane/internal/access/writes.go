@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // CheckCreate returns why a node may not create an object.

@@ -16,7 +16,7 @@ import (
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/workload"
-	"berth/internal/heldports"
+	"berth/internal/api/heldports"
 )
 
 const conditionServed = "io.berth/ServedOnNodes"

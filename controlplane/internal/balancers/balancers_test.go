@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/controlplane/internal/cluster"
-	"berth/internal/heldports"
+	"berth/internal/api/heldports"
 )
 
 func node(address string, ready v1.ConditionStatus) *v1.Node {

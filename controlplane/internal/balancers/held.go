@@ -6,7 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/heldports"
+	"berth/internal/api/heldports"
 )
 
 // machine is a node on which programs hold ports that load balancers ask for. Its agent leaves them their connections.

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/controlplane/internal/kinds"
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey

@@ -10,7 +10,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/workload"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // conditionBlocked is not Kubernetes': there the rollout waits in silence for its deadline.

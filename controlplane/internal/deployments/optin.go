@@ -14,7 +14,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/reconcile"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // The annotations that a user sets to "true".

@@ -15,7 +15,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/workload"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // group holds the endpoints that can share a slice.

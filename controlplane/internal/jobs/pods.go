@@ -13,7 +13,7 @@ import (
 
 	"berth/controlplane/internal/reconcile"
 	"berth/controlplane/internal/workload"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 const (

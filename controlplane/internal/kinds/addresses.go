@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 // ip refuses forms such as 010.0.0.1, which programs read in different ways.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 const frozen = "cannot change, as the object is marked immutable; delete it and create it again"

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"berth/internal/apifield"
-	"berth/internal/podspec"
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 )
 
 func daemonSetKind() Kind {

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // keptHashAnnotation is GENERATION:HASH, on a DaemonSet whose template has gained a default since it was written.

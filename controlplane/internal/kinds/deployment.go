@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
-	"berth/internal/podspec"
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 )
 
 func deploymentKind() Kind {

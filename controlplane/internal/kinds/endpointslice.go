@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 const (

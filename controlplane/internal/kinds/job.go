@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"berth/internal/apifield"
-	"berth/internal/podspec"
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 )
 
 func jobKind() Kind {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 func (c *checker) jobStatus(job, old *batchv1.Job) {

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 func leaseKind() Kind {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 func podColumns() []column[*v1.Pod] {

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"berth/internal/apifield"
-	"berth/internal/podspec"
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 )
 
 func defaultPodStatus(status *v1.PodStatus) {

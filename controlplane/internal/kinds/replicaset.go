@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"berth/internal/apifield"
-	"berth/internal/podspec"
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 )
 
 func replicaSetKind() Kind {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 func secretKind() Kind {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/apifield"
+	"berth/internal/api/apifield"
 )
 
 // serviceKind accepts a Service without a cluster IP or node ports: package allocate fills them in afterwards.

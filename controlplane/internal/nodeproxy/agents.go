@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 	"berth/internal/trust"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // parse lays YAML that lacks its outer braces over an object.

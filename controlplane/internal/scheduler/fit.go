@@ -7,7 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // cause is why a pod does not fit on a node. It is put into words only if the pod fits nowhere.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/controlplane/internal/workload"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // ledger holds the sums that a choice needs, so that none has to go through all pods.

@@ -10,7 +10,7 @@ import (
 
 	"berth/controlplane/internal/cluster"
 	"berth/controlplane/internal/workload"
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // queue decides which pods to try, and in what order. It has no clock: only a change makes a pod due again.

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"berth/internal/podspec"
+	"berth/internal/api/podspec"
 )
 
 // request is a waiting pod's wishes, parsed once.

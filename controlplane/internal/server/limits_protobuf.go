@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"berth/internal/quantity"
+	"berth/internal/api/quantity"
 )
 
 const protobufMagic = "k8s\x00"

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"berth/internal/quantity"
+	"berth/internal/api/quantity"
 	"berth/internal/yamltree"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/imageledger"
-	"berth/internal/podenv"
-	"berth/internal/podspec"
-	"berth/internal/registryauth"
+	"berth/internal/agent/image/credentials"
+	"berth/internal/agent/image/pulled"
+	"berth/internal/agent/podenv"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 
@@ -24,7 +24,7 @@ var ErrNeverPull = errors.New("the image is not on the node and imagePullPolicy 
 
 // Options configure a Finder.
 type Options struct {
-	Ledger *imageledger.Ledger
+	Ledger *pulled.Ledger
 	// Mirrors are HOST[/PATH] prefixes by registry. They are tried in order, before the registry.
 	Mirrors map[string][]string
 	// DockerConfigs are the paths of the node's config.json files.
@@ -143,8 +143,8 @@ func (f *Finder) Names(image string) (references []string) {
 }
 
 // keyrings goes on past one that is missing or broken, as the image may not need it. A failed pull names them.
-func (f *Finder) keyrings(sources podenv.Sources) (keyrings []registryauth.Keyring, problems []string) {
-	add := func(keyring registryauth.Keyring, err error) {
+func (f *Finder) keyrings(sources podenv.Sources) (keyrings []credentials.Keyring, problems []string) {
+	add := func(keyring credentials.Keyring, err error) {
 		if keyrings = append(keyrings, keyring); err != nil {
 			problems = append(problems, err.Error())
 		}
@@ -153,17 +153,17 @@ func (f *Finder) keyrings(sources podenv.Sources) (keyrings []registryauth.Keyri
 		if secret, err := sources.Object(podspec.KindSecret, ref.Name, nil); err != nil {
 			problems = append(problems, err.Error())
 		} else {
-			add(registryauth.FromSecret(secret.Data))
+			add(credentials.FromSecret(secret.Data))
 		}
 	}
 	for _, path := range f.options.DockerConfigs {
-		add(registryauth.FromFile(path))
+		add(credentials.FromFile(path))
 	}
 	return keyrings, problems
 }
 
 // loginsFor gives the anonymous login if there is no other.
-func loginsFor(ctx context.Context, keyrings []registryauth.Keyring, name reference.Named) (logins []registryauth.Login, problems []string) {
+func loginsFor(ctx context.Context, keyrings []credentials.Keyring, name reference.Named) (logins []credentials.Login, problems []string) {
 	for _, keyring := range keyrings {
 		found, err := keyring.Logins(ctx, name)
 		if logins = append(logins, found...); err != nil {
@@ -171,7 +171,7 @@ func loginsFor(ctx context.Context, keyrings []registryauth.Keyring, name refere
 		}
 	}
 	if len(logins) == 0 {
-		logins = []registryauth.Login{{}}
+		logins = []credentials.Login{{}}
 	}
 	return slices.Compact(logins), problems
 }

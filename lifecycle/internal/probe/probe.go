@@ -12,11 +12,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/desired"
+	"berth/internal/agent/handler"
+	"berth/internal/agent/podenv"
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
-	"berth/internal/desired"
-	"berth/internal/handler"
-	"berth/internal/podenv"
-	"berth/internal/podspec"
 	"berth/runtime"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/mask"
-	"berth/internal/podspec"
+	"berth/internal/agent/mask"
+	"berth/internal/api/podspec"
 )
 
 // minValue spares values such as "1" and "yes", which are in most output and are no secret.

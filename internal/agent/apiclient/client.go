@@ -1,0 +1,187 @@
+// Package apiclient is the agent's way to an API server. It knows only the few kinds that a node needs,
+// as client-go's full clientset would add much to the agent's memory.
+package apiclient
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"berth/internal/cli/version"
+)
+
+// silence is how long a connection may be quiet before it is pinged, and how long the answer may take.
+const silence = 5 * time.Second
+
+// Client is safe for concurrent use.
+type Client struct {
+	kubeconfig string
+	servers    servers
+
+	mu      sync.Mutex
+	current *connection
+	choice  *choice
+}
+
+type connection struct {
+	config   *rest.Config
+	failover *failover
+	rest     *rest.RESTClient
+	// written is the kubeconfig's time of change from before it was read.
+	written time.Time
+}
+
+// New reads nothing yet: a kubeconfig that is missing or broken fails each call until it is mended.
+func New(kubeconfig string) *Client { return &Client{kubeconfig: kubeconfig} }
+
+// Kubeconfig is the path that the client was made from.
+func (c *Client) Kubeconfig() string { return c.kubeconfig }
+
+// Reload has later calls read the kubeconfig and its certificates again. Open watches go on.
+func (c *Client) Reload() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		c.current.failover.transport.CloseIdleConnections()
+	}
+	c.current = nil
+}
+
+// Authorities are the CAs that the kubeconfig trusts.
+func (c *Client) Authorities() (*x509.CertPool, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	// The machine's own roots may vouch for a server, but never for a caller.
+	if config := conn.failover.transport.TLSClientConfig; config != nil && config.RootCAs != nil {
+		return config.RootCAs, nil
+	}
+	return x509.NewCertPool(), nil
+}
+
+// CertificateFile is the client certificate that the kubeconfig names, or "" if it names no file.
+func (c *Client) CertificateFile() (string, error) {
+	conn, err := c.connect()
+	if err != nil {
+		return "", err
+	}
+	return conn.config.CertFile, nil
+}
+
+func (c *Client) connect() (_ *connection, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil {
+		if c.current, err = c.open(); err != nil {
+			return nil, fmt.Errorf("cannot use the kubeconfig %s: %w; mend it, or run berth-agent join", c.kubeconfig, err)
+		}
+	}
+	return c.current, nil
+}
+
+func (c *Client) outdated() bool {
+	info, err := os.Stat(c.kubeconfig)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return err == nil && c.current != nil && !info.ModTime().Equal(c.current.written)
+}
+
+// checked passes an error on. The next call looks for newer credentials after a refusal of them,
+// and after any failure if the kubeconfig has changed, as it may now name another server or CA.
+func (c *Client) checked(err error) error {
+	if err != nil && c.outdated() {
+		c.Reload()
+	}
+	if apierrors.IsUnauthorized(err) {
+		c.Reload()
+		return fmt.Errorf("the API server does not accept the credentials of %s (%w); renew them, or run berth-agent join again", c.kubeconfig, err)
+	}
+	return err
+}
+
+func load(path string) (*rest.Config, error) {
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("it has no current-context with a server")
+	}
+	return config, err
+}
+
+func (c *Client) open() (*connection, error) {
+	info, err := os.Stat(c.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config, err := load(c.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(v1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config.GroupVersion, config.NegotiatedSerializer = &v1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	config.UserAgent, config.QPS, config.WarningHandler = "berth-agent/"+version.String(), -1, rest.NoWarnings{}
+	// Without HTTP/2, as behind some proxies, TCP's own probes find a dead connection.
+	dialer := &net.Dialer{Timeout: silence, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * silence, Interval: silence, Count: 2}}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: dialForRoute(dialer), TLSHandshakeTimeout: 2 * silence, IdleConnTimeout: time.Minute,
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
+	}
+	if config.Proxy != nil {
+		transport.Proxy = config.Proxy
+	}
+	if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
+		return nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	if c.choice == nil || c.choice.first != server.Host {
+		c.choice = newChoice(server.Host)
+	}
+	routed := &failover{choice: c.choice, servers: &c.servers, transport: transport}
+	authenticated, err := rest.HTTPWrappersForConfig(config, routed)
+	if err != nil {
+		return nil, err
+	}
+	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: authenticated})
+	if err != nil {
+		return nil, err
+	}
+	return &connection{config: config, failover: routed, rest: client, written: info.ModTime()}, nil
+}
+
+// Unreachable tells a failure that says nothing about the request from the API server's verdict on it.
+func Unreachable(err error) bool {
+	var answer apierrors.APIStatus
+	if !errors.As(err, &answer) {
+		return err != nil
+	}
+	code := answer.Status().Code
+	return code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusUnauthorized
+}

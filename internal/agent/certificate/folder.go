@@ -1,0 +1,74 @@
+// Package certificate gets a node's certificates from Berth's control plane, and renews them.
+package certificate
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"berth/internal/statefile"
+	"berth/internal/trust"
+)
+
+// The files of a node that has joined, relative to its root folder. They are a stored format.
+const (
+	kubeconfigFile  = "kubeconfig"
+	keyFile         = "pki/node.key"
+	certificateFile = "pki/node.crt"
+	authorityFile   = "pki/ca.crt"
+	serversFile     = "servers.json"
+)
+
+// Kubeconfig is the path of the file that Join writes.
+func Kubeconfig(root string) string { return filepath.Join(root, kubeconfigFile) }
+
+// NodeName is the name under which the node has joined. It is "" if it has not, or if its certificate cannot be read.
+func NodeName(root string) string {
+	chain, err := cert.CertsFromFile(filepath.Join(root, certificateFile))
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(chain[0].Subject.CommonName, trust.NodeUserPrefix)
+}
+
+// Servers holds the URLs of the control plane's servers, if it has several.
+func Servers(root string) statefile.File[[]string] {
+	return statefile.File[[]string]{Path: filepath.Join(root, serversFile)}
+}
+
+func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, error) {
+	parsed, err := keyutil.ParsePrivateKeyPEM(keyPEM)
+	key, signs := parsed.(crypto.Signer)
+	if err != nil || !signs {
+		return trust.Request{}, fmt.Errorf("the node's key is damaged; remove %s and the Node, and join again", keyFile)
+	}
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	return trust.Request{Node: node, Usage: usage, CSR: string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))}, err
+}
+
+// renewalTime leaves a third of a certificate's life for retries. It counts from the receipt, as NotBefore is set back.
+func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
+	life := min(certificate.NotAfter.Sub(received), certificate.NotAfter.Sub(certificate.NotBefore))
+	return received.Add(max(life/3*2, time.Second))
+}
+
+// Remove deletes what Join wrote.
+func Remove(root string) error {
+	var errs []error
+	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile, serversFile} {
+		errs = append(errs, statefile.File[struct{}]{Path: filepath.Join(root, name)}.Remove())
+	}
+	// The folder stays if it holds anything else.
+	_ = os.Remove(filepath.Join(root, filepath.Dir(keyFile)))
+	return errors.Join(errs...)
+}

@@ -1,0 +1,226 @@
+// Package manifest reads Kubernetes manifests as people save them, and explains what is wrong with them.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"berth/internal/api/podspec"
+	"berth/internal/spelling"
+	"berth/internal/yamltree"
+)
+
+const (
+	// maxProblems bounds the work on one input. The others keep an error readable.
+	maxProblems     = 200
+	maxQuoted       = 10
+	maxProblemBytes = 1000
+)
+
+// Objects are the contents of a manifest, as written: valid, but without defaults.
+type Objects struct {
+	Pods       []*v1.Pod       `json:"pods"`
+	ConfigMaps []*v1.ConfigMap `json:"configMaps,omitempty"`
+	Secrets    []*v1.Secret    `json:"secrets,omitempty"`
+	// Size is that of the whole manifest.
+	Size yamltree.Size `json:"size"`
+}
+
+// Parse reads YAML or JSON. An error means that nothing of the input may be used.
+// Its text starts with name and, where known, the line and the field. It never quotes an env value.
+func Parse(name string, data []byte) (Objects, error) {
+	contents := Read(data)
+	if len(contents.Problems) == 0 {
+		return contents.Objects, nil
+	}
+	var texts []string
+	for _, problem := range contents.Problems {
+		texts = append(texts, problem.Error())
+	}
+	if len(texts) > maxQuoted {
+		texts = append(texts[:maxQuoted], "and more")
+	}
+	return Objects{}, fmt.Errorf("%s: %s", name, strings.Join(texts, "; "))
+}
+
+// Contents are all that can be told of a manifest, even of one with mistakes.
+type Contents struct {
+	// Objects are those without a problem.
+	Objects
+	Problems []yamltree.Problem
+	lines    map[metav1.Object]fieldLines
+}
+
+// Line is where a field of one of the Objects is written.
+func (c Contents) Line(object metav1.Object, field string) int { return c.lines[object].of(field) }
+
+// fieldLines holds the line of each field of an object by its path, and under "" that of the object itself.
+type fieldLines map[string]int
+
+// of falls back to the nearest parent that was written.
+func (l fieldLines) of(path string) int {
+	for path != "" && l[path] == 0 {
+		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
+	}
+	return l[path]
+}
+
+// Read is Parse for a caller that wants each problem apart.
+func Read(data []byte) Contents {
+	text, err := parseText(data)
+	if err != nil {
+		problem, located := errors.AsType[yamltree.Problem](err)
+		if !located {
+			problem.Text = err.Error()
+		}
+		return Contents{Problems: []yamltree.Problem{problem}}
+	}
+	r := &reader{objects: Objects{Size: text.Size}, objectLines: map[metav1.Object]fieldLines{}}
+	for _, document := range text.Documents {
+		r.object(document, "")
+	}
+	return Contents{r.objects, r.problems, r.objectLines}
+}
+
+func parseText(data []byte) (yamltree.Text, error) {
+	if len(data) > MaxBytes {
+		return yamltree.Text{}, ErrTooLarge
+	}
+	text, err := yamltree.Parse(data, yamltree.Limits{Values: maxValues, Bytes: maxTextBytes, Items: maxItems})
+	if err == nil && len(text.Documents) == 0 {
+		err = errors.New("is empty; to run no pods from it, remove it or write a List with no items")
+	}
+	return text, err
+}
+
+type reader struct {
+	binder
+	objects     Objects
+	objectLines map[metav1.Object]fieldLines
+}
+
+// object reads a document, or an item of a list of the kind inList.
+func (r *reader) object(node *yaml.Node, inList string) {
+	if r.aborted {
+		return
+	}
+	node = yamltree.FollowAlias(node)
+	if node.Kind != yaml.MappingNode {
+		r.fail(node, nil, "expected an object with apiVersion and kind, found "+yamltree.Describe(node))
+		return
+	}
+	r.lines = fieldLines{"": node.Line}
+	var header metav1.TypeMeta
+	versionAt, kindAt := node, node
+	if inList == "PodList" {
+		header = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
+	}
+	for _, entry := range r.entries(node, nil) {
+		switch entry.key.Value {
+		case "apiVersion":
+			header.APIVersion, versionAt = yamltree.FollowAlias(entry.value).Value, entry.key
+		case "kind":
+			header.Kind, kindAt = yamltree.FollowAlias(entry.value).Value, entry.key
+		}
+	}
+	isList := inList == "" && (header.Kind == "List" || header.Kind == "PodList")
+	switch {
+	case header.Kind == "":
+		r.fail(kindAt, field.NewPath("kind"), "is missing; write kind: Pod")
+	case header.Kind != "Pod" && header.Kind != "ConfigMap" && header.Kind != "Secret" && !isList:
+		r.fail(kindAt, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; %s", header.Kind,
+			spelling.Suggest(header.Kind, []string{"Pod", "ConfigMap", "Secret"}, "a manifest holds Pod, ConfigMap, Secret, PodList or List")))
+	case header.APIVersion != "v1":
+		r.fail(versionAt, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: v1", header.APIVersion))
+	case isList:
+		r.list(node, header.Kind)
+	case header.Kind == "ConfigMap":
+		r.configMap(node)
+	case header.Kind == "Secret":
+		r.secret(node)
+	default:
+		r.pod(node)
+	}
+}
+
+func (r *reader) list(node *yaml.Node, kind string) {
+	var list struct {
+		metav1.TypeMeta `json:",inline"`
+		Metadata        metav1.ListMeta `json:"metadata"`
+		Items           []*yaml.Node    `json:"items"`
+	}
+	// A list that was cut off before its first item must not read as "no pods".
+	itemsWritten := slices.ContainsFunc(r.entries(node, nil), func(e entry) bool {
+		return e.key.Value == "items" && (!yamltree.IsNull(e.value) || e.value.Value == "null")
+	})
+	if r.decode(node, reflect.ValueOf(&list).Elem()) && !itemsWritten {
+		r.fail(node, field.NewPath("items"), "is missing; to run no pods, write items: []")
+	}
+	for _, item := range list.Items {
+		if item != nil {
+			r.object(item, kind)
+		}
+	}
+}
+
+func (r *reader) pod(node *yaml.Node) {
+	if len(r.objects.Pods) == MaxPods {
+		r.abort(node, fmt.Sprintf("more than the limit of %d pods; split the manifest", MaxPods))
+		return
+	}
+	pod := &v1.Pod{}
+	if !r.decode(node, reflect.ValueOf(pod).Elem()) {
+		return
+	}
+	// What a server filled in, as in the output of kubectl get, says nothing about this node.
+	pod = &v1.Pod{ObjectMeta: authoredMeta(pod.ObjectMeta), Spec: pod.Spec, Status: v1.PodStatus{Conditions: gateConditions(pod)}}
+	defaulted := pod.DeepCopy()
+	podspec.SetDefaults(defaulted)
+	if r.accept(pod, suggestVolumes(pod, podspec.Validate(defaulted))) {
+		r.objects.Pods = append(r.objects.Pods, pod)
+	}
+}
+
+// suggestVolumes adds the nearest volume's name to the error of a mount that names none.
+func suggestVolumes(pod *v1.Pod, errs field.ErrorList) field.ErrorList {
+	var names []string
+	for _, volume := range pod.Spec.Volumes {
+		names = append(names, volume.Name)
+	}
+	for _, err := range errs[:min(len(errs), maxQuoted)] {
+		if name, isText := err.BadValue.(string); isText && strings.HasPrefix(err.Detail, "no volume has this name") {
+			if nearest := spelling.Nearest(name, names); nearest != "" {
+				err.Detail += fmt.Sprintf(", or did you mean %q?", nearest)
+			}
+		}
+	}
+	return errs
+}
+
+// gateConditions are the one part of a status that a manifest can set: without an API server, nothing else could open a readiness gate.
+func gateConditions(pod *v1.Pod) []v1.PodCondition {
+	return slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return !slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: c.Type})
+	})
+}
+
+func authoredMeta(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: meta.Name, Namespace: meta.Namespace, Labels: meta.Labels, Annotations: meta.Annotations}
+}
+
+// accept reports the validation errors of the current object, and whether it has none.
+func (r *reader) accept(object metav1.Object, errs field.ErrorList) bool {
+	for _, err := range errs[:min(len(errs), maxProblems+1)] {
+		r.problem(r.lines.of(err.Field), err.Error())
+	}
+	r.objectLines[object] = r.lines
+	return len(errs) == 0
+}

@@ -1,0 +1,241 @@
+// Package clustercache is what a node knows of the cluster's Services, their endpoints and the other nodes.
+package clustercache
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Key names a Service or a slice.
+type Key = types.NamespacedName
+
+func keyOf(object metav1.Object) Key {
+	return Key{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func serviceOf(slice *discoveryv1.EndpointSlice) Key {
+	return Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+}
+
+// Entry is a Service with its IPv4 slices. Service is nil for one that does not exist.
+type Entry struct {
+	Key
+	Service *v1.Service
+	Slices  []*discoveryv1.EndpointSlice
+}
+
+// Directory is safe for concurrent use. The objects that go in and come out must not be changed.
+type Directory struct {
+	node string
+
+	mu       sync.RWMutex
+	services map[Key]*v1.Service
+	slices   map[Key]*discoveryv1.EndpointSlice
+	// slicesOf is by Service. backers has this node's pods, with whether each slice that lists them routes to them.
+	slicesOf map[Key]sets.Set[Key]
+	backers  map[types.UID]map[Key]bool
+	peers    map[string]Peer
+	// revision is the newest resource version of a slice. Nodes that have the same one agree on every endpoint.
+	revision uint64
+	// dirty is nil while nobody takes the changes, as it would then grow with every name that a Service ever had.
+	dirty sets.Set[Key]
+	moved chan struct{}
+}
+
+// New returns an empty directory for a node.
+func New(node string) *Directory {
+	return &Directory{
+		node: node, services: map[Key]*v1.Service{}, slices: map[Key]*discoveryv1.EndpointSlice{}, slicesOf: map[Key]sets.Set[Key]{},
+		backers: map[types.UID]map[Key]bool{}, peers: map[string]Peer{}, moved: make(chan struct{}),
+	}
+}
+
+// Moved is closed at the next change. Get it before reading, so as to miss none.
+func (d *Directory) Moved() <-chan struct{} {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.moved
+}
+
+func (d *Directory) change(apply func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	apply()
+	close(d.moved)
+	d.moved = make(chan struct{})
+}
+
+func (d *Directory) touch(service Key) {
+	if d.dirty != nil {
+		d.dirty.Insert(service)
+	}
+}
+
+// slim keeps of an object's metadata what is used here.
+func slim(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	kept := metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion}
+	if service := meta.Labels[discoveryv1.LabelServiceName]; service != "" {
+		kept.Labels = map[string]string{discoveryv1.LabelServiceName: service}
+	}
+	return kept
+}
+
+func (d *Directory) setService(key Key, service *v1.Service) {
+	if delete(d.services, key); service != nil {
+		d.services[key] = &v1.Service{ObjectMeta: slim(service.ObjectMeta), Spec: service.Spec, Status: service.Status}
+		// An Event about the Service names it.
+		d.services[key].UID = service.UID
+	}
+	d.touch(key)
+}
+
+func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
+	if old := d.slices[key]; old != nil {
+		delete(d.slices, key)
+		if d.slicesOf[serviceOf(old)].Delete(key); len(d.slicesOf[serviceOf(old)]) == 0 {
+			delete(d.slicesOf, serviceOf(old))
+		}
+		d.touch(serviceOf(old))
+		d.eachOwnPod(old, func(uid types.UID, _ bool) {
+			if delete(d.backers[uid], key); len(d.backers[uid]) == 0 {
+				delete(d.backers, uid)
+			}
+		})
+	}
+	if slice == nil || slice.AddressType != discoveryv1.AddressTypeIPv4 {
+		return
+	}
+	d.slices[key] = &discoveryv1.EndpointSlice{ObjectMeta: slim(slice.ObjectMeta), AddressType: slice.AddressType, Endpoints: slice.Endpoints, Ports: slice.Ports}
+	d.slicesOf[serviceOf(slice)] = d.slicesOf[serviceOf(slice)].Union(sets.New(key))
+	d.touch(serviceOf(slice))
+	d.eachOwnPod(slice, func(uid types.UID, routed bool) {
+		if d.backers[uid] == nil {
+			d.backers[uid] = map[Key]bool{}
+		}
+		d.backers[uid][key] = routed
+	})
+}
+
+func (d *Directory) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
+	for _, endpoint := range slice.Endpoints {
+		if endpoint.TargetRef != nil && endpoint.NodeName != nil && *endpoint.NodeName == d.node {
+			visit(endpoint.TargetRef.UID, Routable(endpoint))
+		}
+	}
+}
+
+func (d *Directory) reach(slice *discoveryv1.EndpointSlice) {
+	version, _ := strconv.ParseUint(slice.ResourceVersion, 10, 64)
+	d.revision = max(d.revision, version)
+}
+
+// Ready takes an unknown state as ready, as Kubernetes asks.
+func Ready(endpoint discoveryv1.Endpoint) bool {
+	return len(endpoint.Addresses) > 0 && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready)
+}
+
+// Routable reports whether an endpoint may get new connections. With publishNotReadyAddresses, a terminating one is still ready.
+func Routable(endpoint discoveryv1.Endpoint) bool {
+	return Ready(endpoint) && (endpoint.Conditions.Terminating == nil || !*endpoint.Conditions.Terminating)
+}
+
+func (d *Directory) entry(key Key) Entry {
+	entry := Entry{Key: key, Service: d.services[key]}
+	for slice := range d.slicesOf[key] {
+		entry.Slices = append(entry.Slices, d.slices[slice])
+	}
+	slices.SortFunc(entry.Slices, func(a, b *discoveryv1.EndpointSlice) int { return cmp.Compare(a.Name, b.Name) })
+	return entry
+}
+
+// Lookup finds a Service.
+func (d *Directory) Lookup(key Key) Entry {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.entry(key)
+}
+
+// Services lists those for which keep is true, by namespace and name.
+func (d *Directory) Services(keep func(*v1.Service) bool) (services []*v1.Service) {
+	d.mu.RLock()
+	for _, service := range d.services {
+		if keep(service) {
+			services = append(services, service)
+		}
+	}
+	d.mu.RUnlock()
+	slices.SortFunc(services, func(a, b *v1.Service) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return services
+}
+
+// TakeChanges returns the entries that have changed since its last call, or all, and the revision that they amount to.
+func (d *Directory) TakeChanges(all bool) (entries []Entry, revision uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if all || d.dirty == nil {
+		d.dirty = d.dirty.Union(sets.KeySet(d.services))
+	}
+	for key := range d.dirty {
+		entries = append(entries, d.entry(key))
+	}
+	d.dirty = sets.New[Key]()
+	return entries, d.revision
+}
+
+// DropChanges stops keeping them. The next TakeChanges returns all entries.
+func (d *Directory) DropChanges() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dirty = nil
+}
+
+// Backing says whether a pod of this node is listed behind a Service, whether it gets new connections, and as of which revision.
+func (d *Directory) Backing(uid types.UID) (listed, routed bool, revision uint64) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return len(d.backers[uid]) > 0, slices.Contains(slices.Collect(maps.Values(d.backers[uid])), true), d.revision
+}
+
+// findOwn returns an endpoint with an address, of one of this node's pods.
+func (d *Directory) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv1.Endpoint, found bool) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for uid, listings := range d.backers {
+		for slice := range listings {
+			for _, endpoint := range d.slices[slice].Endpoints {
+				if pod := endpoint.TargetRef; pod != nil && pod.UID == uid && len(endpoint.Addresses) > 0 && is(pod) {
+					return endpoint, true
+				}
+			}
+		}
+	}
+	return discoveryv1.Endpoint{}, false
+}
+
+// AddressOf is that by which a Service lists a pod of this node. It is not valid if none does.
+func (d *Directory) AddressOf(uid types.UID) (address netip.Addr) {
+	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.UID == uid }); found {
+		address, _ = netip.ParseAddr(endpoint.Addresses[0])
+	}
+	return address
+}
+
+// UIDOf is that by which a Service lists a pod of this node, or "".
+func (d *Directory) UIDOf(name Key) types.UID {
+	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name }); found {
+		return endpoint.TargetRef.UID
+	}
+	return ""
+}

@@ -1,0 +1,104 @@
+package clusternet
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/vishvananda/netlink"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/agent/host/listeners"
+	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/serviceproxy"
+	"berth/internal/api/heldports"
+	"berth/internal/backoff"
+)
+
+// clashes is the state of followClashes.
+type clashes struct {
+	*term
+	// sockets are the listeners on any port number of a published Service, and told the clashes that have been reported.
+	sockets []listeners.Socket
+	holders listeners.Holders
+	told    sets.Set[string]
+}
+
+// followClashes looks for programs of the machine on the ports of Services, for as long as any is published.
+func (t *term) followClashes(ctx context.Context) {
+	state, complain := clashes{term: t}, sync.Once{}
+	for ctx.Err() == nil {
+		directoryMoved := t.directory.Moved()
+		published := t.directory.Services(serviceproxy.IsPublished)
+		if err := state.look(published); err != nil {
+			complain.Do(func() { t.Log.Warn("cannot tell whether the ports of Services are free", "error", err) })
+		}
+		// The loop ends with ctx.
+		_ = backoff.Wait(ctx, listeners.PollEvery)
+		if len(published) == 0 {
+			select {
+			case <-ctx.Done():
+			case <-directoryMoved:
+			}
+		}
+	}
+}
+
+func (c *clashes) look(published []*v1.Service) (err error) {
+	machine := serviceproxy.Machine{Node: c.Node, Balances: c.facts.Berth, IsOwn: ownAddresses()}
+	if len(published) > 0 {
+		machine.Sockets, err = listeners.List()
+	}
+	p, _ := c.now()
+	held, holders, told := heldports.Ports{}, listeners.Holders{}, sets.New[string]()
+	var sockets []listeners.Socket
+	for _, service := range published {
+		onItsPorts := machine.SocketsOn(service)
+		if len(onItsPorts) == 0 {
+			continue
+		}
+		sockets = append(sockets, onItsPorts...)
+		key := clustercache.Key{Namespace: service.Namespace, Name: service.Name}
+		for _, clash := range machine.Clashes(c.directory.Lookup(key)) {
+			port, holder := heldports.Key(int32(clash.Socket.Address.Port()), clash.Protocol), holders.Describe(clash.Socket, c.holders)
+			// The control plane tells of these for all nodes at once.
+			if address := clash.Socket.Address.Addr(); clash.Balanced && (address.IsUnspecified() || address == p.self.Address) {
+				held[port] = holder
+				continue
+			}
+			message := fmt.Sprintf("port %s is held by %s on node %s at %s, which gets its connections; stop that program, or choose another port",
+				port, holder, c.Node, clash.Socket.Address.Addr())
+			if id := string(service.UID) + message; !told.Has(id) {
+				told.Insert(id)
+				c.tell(service, id, message)
+			}
+		}
+	}
+	if !slices.Equal(sockets, c.sockets) {
+		c.relisten.Ring()
+	}
+	if before := c.heldPorts.Swap(new(held.String())); before == nil || *before != held.String() {
+		c.reannotate.Ring()
+	}
+	c.sockets, c.holders, c.told = sockets, holders, told
+	return err
+}
+
+func (c *clashes) tell(service *v1.Service, id, message string) {
+	if !c.told.Has(id) {
+		c.Log.Warn("a Service's port is in use", "service", service.Namespace+"/"+service.Name, "problem", message)
+		c.Warn(service, "PortInUse", message)
+	}
+}
+
+// ownAddresses asks the kernel only if it is asked itself.
+func ownAddresses() func(netip.Addr) bool {
+	list := sync.OnceValues(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_V4) })
+	return func(address netip.Addr) bool {
+		own, _ := list()
+		return slices.ContainsFunc(own, func(a netlink.Addr) bool { return a.IP.Equal(address.AsSlice()) })
+	}
+}

@@ -1,0 +1,220 @@
+// Package clusternet does a node's part of the cluster's network: routes, Services and DNS.
+package clusternet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/routes"
+	"berth/internal/agent/network/serviceproxy"
+	"berth/internal/agent/podenv"
+	"berth/internal/agent/watchdog"
+	"berth/internal/backoff"
+	"berth/internal/mailbox"
+	"berth/internal/trust"
+)
+
+// Options are a Member's settings and collaborators.
+type Options struct {
+	Settings
+	Client  *apiclient.Client
+	Network *podnet.Network
+	Node    string
+	// Standalone is the range of the built-in bridge.
+	Standalone netip.Prefix
+	StatePath  string
+	Resync     time.Duration
+	// Upstreams are the node's name servers.
+	Upstreams func() []netip.AddrPort
+	// HasPod reports whether one of the node's pods has an address.
+	HasPod func(netip.Addr) bool
+	// Changed is called when Awaited, or the node's range, may have changed. It must not block.
+	Changed func()
+	// Health is told why Services do not work, or with nil that they do. It reports whether that is news.
+	Health func(error) bool
+	// Warn records an Event about a Service. It must not block.
+	Warn  func(service *v1.Service, reason, message string)
+	Log   *slog.Logger
+	Loops *watchdog.Loops
+}
+
+// facts are what the API server says about itself. They are part of a stored format.
+type facts struct {
+	Known bool `json:"known"`
+	Berth bool `json:"berth,omitempty"`
+	// Ranges are known only of Berth's control plane.
+	Ranges trust.Ranges `json:"ranges,omitzero"`
+}
+
+// progress is how far the Member has come. A list may have come from the disk.
+type progress struct {
+	facts
+	services, slices, nodes bool
+	// These are set by a list from the API server in this run.
+	liveServices, liveSlices, liveNodes bool
+	// programmed means that the rules are in the kernel, or have been tried.
+	programmed bool
+	// self is this node, and pods the range of all.
+	self clustercache.Peer
+	pods netip.Prefix
+	// failure is the last of a call to the API server.
+	failure string
+}
+
+// Member is the node as a part of its cluster's network.
+type Member struct {
+	Options
+	directory *clustercache.Directory
+	// reconnected asks for the facts again, and learned says that they have changed.
+	reconnected, learned mailbox.Bell
+	applied              revisionGate
+
+	mu       sync.Mutex
+	progress progress
+	moved    chan struct{}
+}
+
+// New reads what the last run has stored, so that even the first pod joins the right network.
+func New(options Options) *Member {
+	m := &Member{Options: options, directory: clustercache.New(options.Node), reconnected: mailbox.NewBell(), learned: mailbox.NewBell(), moved: make(chan struct{})}
+	m.restore()
+	return m
+}
+
+// now returns a channel that is closed at the next change.
+func (m *Member) now() (progress, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.progress, m.moved
+}
+
+func (m *Member) advance(change func(*progress)) {
+	m.mu.Lock()
+	before := m.progress
+	change(&m.progress)
+	after := m.progress
+	if after != before {
+		close(m.moved)
+		m.moved = make(chan struct{})
+	}
+	m.mu.Unlock()
+	if after != before && (m.awaited(after) != m.awaited(before) || after.self.Range != before.self.Range) {
+		m.Changed()
+	}
+}
+
+// Awaited says what an assigned pod must wait for before it can start, or "".
+func (m *Member) Awaited() string {
+	p, _ := m.now()
+	return m.awaited(p)
+}
+
+func (m *Member) awaited(p progress) (missing string) {
+	switch serves := m.Serves(p.Berth); {
+	case !p.Known || !p.services || serves && (!p.slices || !p.nodes):
+		missing = "waiting for the cluster's Services from the API server"
+	case serves && !p.self.Range.IsValid() && m.Network.BuiltIn():
+		missing = "waiting for the Node's podCIDR; if it stays empty, widen the control plane's --cluster-cidr, or with Kubernetes set --allocate-node-cidrs"
+	case serves && !p.programmed:
+		missing = "waiting for the node's rules for Services"
+	}
+	if missing != "" && p.failure != "" {
+		missing += ": " + p.failure
+	}
+	return missing
+}
+
+// Surroundings are what a pod that starts now takes from the cluster.
+func (m *Member) Surroundings() podenv.Cluster {
+	p, _ := m.now()
+	cluster := podenv.Cluster{NameServers: m.NameServers, Services: m.directory.Services}
+	if server := m.NameServer(p.Berth); server.IsValid() {
+		cluster.NameServers = []netip.Addr{server.Addr()}
+	}
+	if len(cluster.NameServers) > 0 {
+		cluster.Domain = m.Domain
+	}
+	return cluster
+}
+
+// Run works until ctx ends, and leaves the routes and the rules in force.
+func (m *Member) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { m.learn(ctx) })
+	running.Go(func() { m.keepStored(ctx) })
+	running.Go(func() {
+		services := m.directory.ServiceFeed()
+		services.Then = func() {
+			m.advance(func(p *progress) { p.services, p.liveServices, p.failure = true, true, "" })
+			m.reconnected.Ring()
+		}
+		m.Client.Services().FollowAll(ctx, services, m.failed)
+	})
+	for served := false; ctx.Err() == nil; {
+		p, _ := m.now()
+		term, end := context.WithCancel(ctx)
+		var work sync.WaitGroup
+		switch {
+		case m.Serves(p.Berth) && p.Known:
+			served = true
+			work.Go(func() { m.serve(term, p.facts) })
+		case served || m.Mode == Off && serviceproxy.Present():
+			served = false
+			if err := errors.Join(serviceproxy.Remove(), routes.Remove(), m.Network.LeaveCluster()); err != nil {
+				m.Log.Warn("cannot remove the rules and routes of the cluster's network", "error", err)
+			}
+			m.Health(nil)
+		}
+		if p.Known && (p.Berth || m.Mode == On) {
+			work.Go(func() { m.answerDrains(term, m.Serves(p.Berth)) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-m.learned:
+		}
+		end()
+		work.Wait()
+	}
+}
+
+func (m *Member) failed(err error) { m.advance(func(p *progress) { p.failure = err.Error() }) }
+
+// learn asks what kind of API server this is, at first and after each reconnection.
+func (m *Member) learn(ctx context.Context) {
+	for failures := 0; ctx.Err() == nil; {
+		ranges, isBerth, err := m.Client.Ranges(ctx)
+		if err != nil {
+			failures++
+			m.failed(err)
+			// The loop ends with ctx.
+			_ = backoff.Wait(ctx, apiclient.Retry(failures))
+			continue
+		}
+		failures = 0
+		m.advance(func(p *progress) {
+			if learned := (facts{Known: true, Berth: isBerth, Ranges: ranges}); p.facts != learned {
+				p.facts = learned
+				m.learned.Ring()
+			}
+		})
+		select {
+		case <-ctx.Done():
+		case <-m.reconnected:
+		}
+	}
+}
+
+// Dismantle removes all that a Member has left in the kernel and on the disk.
+func Dismantle(statePath string) error {
+	return errors.Join(serviceproxy.Remove(), routes.Remove(), stateFile(statePath).Remove())
+}

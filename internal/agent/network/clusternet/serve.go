@@ -1,0 +1,193 @@
+package clusternet
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/dns"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/routes"
+	"berth/internal/agent/network/serviceproxy"
+	"berth/internal/backoff"
+	"berth/internal/mailbox"
+)
+
+// term is the work of a Member that runs the network, for as long as the facts stay the same.
+type term struct {
+	*Member
+	facts facts
+	// reroute and refirewall ask for the routes and for the firewall to be checked, and reannotate for the Node's annotations.
+	reroute, refirewall, reannotate mailbox.Bell
+	// recheck asks whether the table is still there, and rewrite for all of it to be written again.
+	recheck, rewrite mailbox.Bell
+	// relisten says that the listeners on the ports of Services have changed.
+	relisten mailbox.Bell
+	// heldPorts is the value for heldports.Annotation, once the node has looked.
+	heldPorts atomic.Pointer[string]
+	// nodeAddresses are those of all nodes.
+	nodeAddresses atomic.Pointer[sets.Set[netip.Addr]]
+}
+
+func retryPolicy() backoff.Policy {
+	return backoff.Policy{Start: 50 * time.Millisecond, Max: 10 * time.Second}
+}
+
+func (m *Member) serve(ctx context.Context, known facts) {
+	t := &term{
+		Member: m, facts: known, reroute: mailbox.NewBell(), refirewall: mailbox.NewBell(), reannotate: mailbox.NewBell(),
+		recheck: mailbox.NewBell(), rewrite: mailbox.NewBell(), relisten: mailbox.NewBell(),
+	}
+	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
+	if p, _ := m.now(); p.nodes {
+		t.notePeers()
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		feed := m.directory.SliceFeed()
+		feed.Then = func() { m.advance(func(p *progress) { p.slices, p.liveSlices = true, true }) }
+		m.Client.EndpointSlices().FollowAll(ctx, feed, m.failed)
+	})
+	running.Go(func() {
+		feed := m.directory.NodeFeed(t.notePeers)
+		feed.Then = func() {
+			m.advance(func(p *progress) { p.nodes, p.liveNodes = true, true })
+			t.reroute.Ring()
+		}
+		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
+	})
+	running.Go(func() { t.keepRules(ctx) })
+	running.Go(func() { t.followClashes(ctx) })
+	running.Go(func() { t.whenRung(ctx, t.reroute, "cannot set every route to the other nodes' pods", t.syncRoutes) })
+	running.Go(func() {
+		t.whenRung(ctx, t.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
+	})
+	running.Go(func() {
+		t.whenRung(ctx, t.reannotate, "cannot annotate the Node", func() error { return t.annotate(ctx) })
+	})
+	running.Go(func() {
+		m.keepUp(ctx, "cannot watch the routes", func() error {
+			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, t.reroute.Ring)
+		})
+	})
+	running.Go(func() {
+		bells := map[serviceproxy.Loss]mailbox.Bell{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
+		m.keepUp(ctx, "cannot watch the firewall", func() error {
+			return serviceproxy.WatchLosses(ctx, t.recheck.Ring, func(loss serviceproxy.Loss) { bells[loss].Ring() })
+		})
+	})
+	if address := m.NameServer(known.Berth); address.IsValid() {
+		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return t.serveNames(ctx, address) })
+	}
+}
+
+// keepUp runs a server again whenever it fails.
+func (m *Member) keepUp(ctx context.Context, complaint string, serve func() error) {
+	for failures := 1; ; failures++ {
+		if err := serve(); ctx.Err() == nil && failures&(failures-1) == 0 {
+			m.Log.Warn(complaint, "error", err)
+		}
+		if backoff.Wait(ctx, retryPolicy().Delay(failures)) != nil {
+			return
+		}
+	}
+}
+
+// whenRung does work at each ring, again after a failure, and now and then as insurance.
+func (t *term) whenRung(ctx context.Context, bell mailbox.Bell, complaint string, work func() error) {
+	for failures, wait := 0, t.Resync; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-bell:
+		case <-time.After(wait):
+		}
+		err := work()
+		if failures++; err == nil {
+			failures, wait = 0, t.Resync
+		} else if wait = retryPolicy().Delay(failures); failures == 2 {
+			t.Log.Warn(complaint, "error", err)
+		}
+	}
+}
+
+// podRange covers the ranges of all nodes. Kubernetes does not tell what it takes them from.
+func podRange(known facts, peers []clustercache.Peer) netip.Prefix {
+	all := known.Ranges.Pods
+	for _, peer := range peers {
+		if !all.IsValid() {
+			all = peer.Range
+		}
+		for !known.Berth && peer.Range.IsValid() && (all.Bits() > peer.Range.Bits() || !all.Contains(peer.Range.Addr())) {
+			all, _ = all.Addr().Prefix(all.Bits() - 1)
+		}
+	}
+	return all
+}
+
+// place tells the pod network where the node stands.
+func (m *Member) place(known facts, peers []clustercache.Peer) {
+	before, _ := m.now()
+	// A Node that has been deleted is about to register again. Its pods keep their network meanwhile.
+	self, pods := before.self, podRange(known, peers)
+	if i := slices.IndexFunc(peers, func(peer clustercache.Peer) bool { return peer.Name == m.Node }); i >= 0 {
+		self = clustercache.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
+	}
+	m.Network.KeepAddresses(m.directory.AddressOf)
+	m.Network.SetPeers(peers)
+	m.Network.SetCluster(podnet.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.NameServer(known.Berth), DrainPort: m.DrainPort})
+	m.advance(func(p *progress) { p.self, p.pods = self, pods })
+}
+
+func (t *term) notePeers() {
+	peers, addresses := t.directory.Peers(), sets.New[netip.Addr]()
+	for _, peer := range peers {
+		addresses.Insert(peer.Address)
+	}
+	t.nodeAddresses.Store(&addresses)
+	t.place(t.facts, peers)
+	t.refirewall.Ring()
+	t.reroute.Ring()
+	t.recheck.Ring()
+}
+
+func (t *term) syncRoutes() error {
+	p, _ := t.now()
+	if !p.nodes {
+		return nil
+	}
+	// The addresses that the node sends from follow from the routes to the other nodes.
+	t.reannotate.Ring()
+	layout := routes.Layout{AlwaysTunnel: t.AlwaysTunnel, Services: t.facts.Ranges.Services}
+	if t.Network.BuiltIn() {
+		layout.Self, layout.Others = p.self, slices.DeleteFunc(t.directory.Peers(), func(peer clustercache.Peer) bool { return peer.Name == t.Node })
+	}
+	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
+}
+
+func (t *term) serveNames(ctx context.Context, address netip.AddrPort) error {
+	if err := routes.Anchor(address.Addr()); err != nil {
+		return err
+	}
+	// A node may name this server to resolve Services itself. A question sent there would go round in a circle.
+	upstreams := func() []netip.AddrPort {
+		return slices.DeleteFunc(t.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
+	}
+	return dns.New(dns.Options{
+		Directory: t.directory, Domain: t.Domain, Upstreams: upstreams, Private: []netip.Prefix{t.facts.Ranges.Pods, t.facts.Ranges.Services},
+		Known: func() bool { p, _ := t.now(); return p.services && p.slices },
+		Admits: func(client netip.Addr) bool {
+			p, _ := t.now()
+			// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.
+			return client == address.Addr() || p.self.Range.Contains(client) || t.Standalone.Contains(client) || t.HasPod(client)
+		},
+	}).Serve(ctx, address)
+}

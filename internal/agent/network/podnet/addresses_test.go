@@ -1,0 +1,32 @@
+package podnet
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestAddressesGoRoundAndRunOut(t *testing.T) {
+	own := netip.MustParsePrefix("10.0.0.8/29")
+	pool := newAddresses(map[netip.Addr]types.UID{netip.MustParseAddr("10.0.0.11"): "old", netip.MustParseAddr("10.9.0.2"): "of another range"})
+	expect := func(uid types.UID, wish, want string) {
+		t.Helper()
+		wished, _ := netip.ParseAddr(wish)
+		if got, err := pool.reserve(uid, own, wished); err != nil || got.String() != want {
+			t.Fatalf("%s got %s, %v, want %s", uid, got, err, want)
+		}
+	}
+	expect("a", "", "10.0.0.10")
+	pool.release("a")
+	expect("b", "10.0.0.11", "10.0.0.12")
+	expect("c", "10.0.0.14", "10.0.0.14")
+	expect("d", "10.0.0.9", "10.0.0.13")
+	expect("e", "10.0.0.15", "10.0.0.10")
+	if got, err := pool.reserve("f", own, netip.Addr{}); err == nil || !strings.Contains(err.Error(), "10.0.0.8/29") {
+		t.Errorf("a full range gave %s, %v", got, err)
+	}
+	pool.release("old")
+	expect("f", "", "10.0.0.11")
+}

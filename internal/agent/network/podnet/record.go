@@ -1,0 +1,110 @@
+package podnet
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/statefile"
+)
+
+// Attachment is a pod's place on the network.
+type Attachment struct {
+	SandboxID string `json:"sandboxID"`
+	// IPs is empty while attaching has not finished.
+	IPs []string `json:"ips,omitempty"`
+	// Lost means that the node no longer has the range that the addresses are from.
+	Lost    bool    `json:"-"`
+	Problem Problem `json:"-"`
+}
+
+// The reasons of a Problem.
+const (
+	ReasonAddressOutOfRange = "AddressOutOfRange"
+	ReasonHostPortInUse     = "HostPortInUse"
+)
+
+// Problem is a fault in a pod's network that the user must mend. It stops no running pod. Its zero value is none.
+type Problem struct {
+	Reason, Message, Remedy string
+}
+
+func (p Problem) Error() string { return p.Message + "; " + p.Remedy }
+
+// record holds all that detaching needs. It is written before anything is made, so a crash leaks nothing.
+type record struct {
+	Attachment
+	Node      string `json:"node"`
+	Root      string `json:"root"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Config and Ports are what the plugins were given. A pod on the cluster's network has none.
+	Config json.RawMessage `json:"config,omitempty"`
+	Ports  []portMapping   `json:"ports,omitempty"`
+	// Range is the node's, for a pod on the cluster's network.
+	Range netip.Prefix `json:"range,omitzero"`
+}
+
+// address is the pod's IPv4 address. It is not valid while attaching has not finished.
+func (r record) address() netip.Addr {
+	for _, ip := range r.IPs {
+		if address, err := netip.ParseAddr(ip); err == nil && address.Is4() {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+func (n *Network) recordDir() string { return filepath.Join(n.options.StateDir, "berth") }
+
+func (n *Network) file(uid types.UID) statefile.File[record] {
+	return statefile.File[record]{Path: filepath.Join(n.recordDir(), string(uid)+".json")}
+}
+
+// Lookup returns the pod's attachment, or nil. A damaged record reads as an unfinished attachment.
+func (n *Network) Lookup(uid types.UID) *Attachment {
+	r, found, err := n.file(uid).Load()
+	if !found && err == nil {
+		return nil
+	}
+	r.Lost, r.Problem = n.outOfRange(r), cmp.Or(n.clashOf(uid), n.rangeProblem(r))
+	return &r.Attachment
+}
+
+// Pods lists this agent's attached pods.
+func (n *Network) Pods() ([]types.UID, error) {
+	uids, err := n.recordedPods()
+	return slices.DeleteFunc(uids, func(uid types.UID) bool {
+		r, found, _ := n.file(uid).Load()
+		return !found || r.Node != n.options.Node && r.Root != n.options.Root
+	}), err
+}
+
+// recordedPods lists the attached pods of all agents on the machine.
+func (n *Network) recordedPods() ([]types.UID, error) {
+	entries, err := os.ReadDir(n.recordDir())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var uids []types.UID
+	for _, entry := range entries {
+		if uid, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord {
+			uids = append(uids, types.UID(uid))
+		}
+	}
+	return uids, err
+}
+
+// AttachedCount is the number of pods, of any agent on the machine, that are on a pod network.
+func (n *Network) AttachedCount() (int, error) {
+	uids, err := n.recordedPods()
+	return len(uids), err
+}

@@ -1,0 +1,127 @@
+package routes
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/agent/network/clustercache"
+)
+
+// The VXLAN between the nodes.
+const (
+	TunnelName = "berth-vxlan"
+	TunnelPort = 4789
+	TunnelID   = 0xBE
+)
+
+const (
+	// anchorName holds the address of the node's DNS server. It is a bridge without ports, as not every kernel has dummy links.
+	anchorName = "berth-dns"
+
+	vxlanOverhead = 50
+	usualMTU      = 1500
+)
+
+// PodMTU leaves room for VXLAN even while no peer needs it, as one may join while a pod runs.
+func PodMTU(nodeAddress netip.Addr) int {
+	addresses, _ := netlink.AddrList(nil, netlink.FAMILY_V4)
+	for _, address := range addresses {
+		if link, err := netlink.LinkByIndex(address.LinkIndex); err == nil && address.IP.Equal(nodeAddress.AsSlice()) {
+			return min(link.Attrs().MTU, usualMTU) - vxlanOverhead
+		}
+	}
+	return usualMTU - vxlanOverhead
+}
+
+func removeLink(name string) error {
+	link, err := netlink.LinkByName(name)
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return netlink.LinkDel(link)
+}
+
+// ensureLink makes a link anew unless the one of that name fits, and gives it an address.
+func ensureLink(wanted netlink.Link, fits func(netlink.Link) bool, address netip.Addr) (netlink.Link, error) {
+	name := wanted.Attrs().Name
+	link, err := netlink.LinkByName(name)
+	if err != nil || !fits(link) {
+		if err = errors.Join(removeLink(name), netlink.LinkAdd(wanted)); err == nil {
+			link, err = netlink.LinkByName(name)
+		}
+	}
+	if err == nil {
+		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, 32))})
+	}
+	if err == nil || errors.Is(err, unix.EEXIST) && link != nil {
+		err = netlink.LinkSetUp(link)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("setting up the link %s: %w", name, err)
+	}
+	return link, nil
+}
+
+// Anchor gives the node an address that only it and its pods can reach.
+func Anchor(address netip.Addr) error {
+	_, err := ensureLink(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: anchorName, TxQLen: -1}}, func(netlink.Link) bool { return true }, address)
+	return err
+}
+
+// tunnelMAC follows from a node's range, so nodes need to tell each other nothing more.
+func tunnelMAC(peer clustercache.Peer) net.HardwareAddr {
+	return append(net.HardwareAddr{0x02, TunnelID}, peer.Range.Addr().AsSlice()...)
+}
+
+// syncTunnel returns the routes to the far peers. A node's end of the tunnel has the first address of its range.
+func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netlink.Route, err error) {
+	if len(far) == 0 {
+		return nil, removeLink(TunnelName)
+	}
+	wanted := &netlink.Vxlan{
+		LinkAttrs: netlink.LinkAttrs{Name: TunnelName, HardwareAddr: tunnelMAC(self), MTU: PodMTU(self.Address), TxQLen: -1}, VxlanId: TunnelID, Port: TunnelPort,
+	}
+	link, err := ensureLink(wanted, func(link netlink.Link) bool {
+		return link.Attrs().HardwareAddr.String() == wanted.HardwareAddr.String() && link.Attrs().MTU == wanted.MTU
+	}, self.Range.Addr())
+	if err != nil {
+		return nil, err
+	}
+	index := link.Attrs().Index
+	var ends, destinations []netlink.Neigh
+	for _, peer := range far {
+		end := peer.Range.Addr().AsSlice()
+		ends = append(ends, netlink.Neigh{LinkIndex: index, Family: unix.AF_INET, State: netlink.NUD_PERMANENT, IP: end, HardwareAddr: tunnelMAC(peer)})
+		destinations = append(destinations, netlink.Neigh{
+			LinkIndex: index, Family: unix.AF_BRIDGE, Flags: netlink.NTF_SELF, State: netlink.NUD_PERMANENT, IP: peer.Address.AsSlice(), HardwareAddr: tunnelMAC(peer),
+		})
+		routes = append(routes, netlink.Route{Dst: ipNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK})
+	}
+	return routes, errors.Join(syncNeighbours(index, unix.AF_INET, ends), syncNeighbours(index, unix.AF_BRIDGE, destinations))
+}
+
+func syncNeighbours(link, family int, wanted []netlink.Neigh) error {
+	present, err := netlink.NeighList(link, family)
+	errs, stale := []error{err}, map[string]netlink.Neigh{}
+	for _, entry := range present {
+		stale[entry.HardwareAddr.String()] = entry
+	}
+	for _, entry := range wanted {
+		if old := stale[entry.HardwareAddr.String()]; !old.IP.Equal(entry.IP) {
+			errs = append(errs, netlink.NeighSet(&entry))
+		}
+		delete(stale, entry.HardwareAddr.String())
+	}
+	for _, entry := range stale {
+		errs = append(errs, netlink.NeighDel(&entry))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,224 @@
+// Package serviceproxy sends connections for Services to their endpoints, with rules in Berth's own nftables table.
+package serviceproxy
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/agent/network/clustercache"
+)
+
+// Node is what the rules take from the node. A change of it rewrites them all.
+type Node struct {
+	Name string
+	// Pods is the range of all the cluster's pods. A connection from outside it is masqueraded, so that the answer comes back here.
+	Pods netip.Prefix
+	// Standalone is the range that every node uses for the pods which it started before it had one of its own.
+	Standalone netip.Prefix
+	// DNS, if valid, is where connections to its address and port 53 go.
+	DNS netip.AddrPort
+}
+
+// frontend is what a client connects to.
+type frontend struct {
+	// address is not valid for a port on all of the node's addresses.
+	address  netip.Addr
+	protocol byte
+	port     uint16
+}
+
+// String is also the name of its chain.
+func (f frontend) String() string {
+	address := "node"
+	if f.address.IsValid() {
+		address = f.address.String()
+	}
+	return fmt.Sprintf("%s-%s-%d", map[byte]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_SCTP: "sctp"}[f.protocol], address, f.port)
+}
+
+// exposure says how a frontend is reached. Of several Services that claim one frontend, the lowest exposure wins.
+type exposure int
+
+const (
+	// own is the node's own server.
+	own exposure = iota
+	clusterIP
+	nodePort
+	loadBalancer
+	externalIP
+)
+
+type endpoint struct {
+	netip.AddrPort
+	local bool
+}
+
+// route is what becomes of a frontend's connections.
+type route struct {
+	service  clustercache.Key
+	exposure exposure
+	// endpoints are in order. With none, connections are refused.
+	endpoints []endpoint
+	// keepSource gives clients from outside only the local endpoints, and so needs no masquerade.
+	keepSource bool
+	// sources, if restricted, are the only clients.
+	restricted bool
+	sources    []netip.Prefix
+	affinity   time.Duration
+	// held are the addresses at which a program of the machine listens on the frontend's port. ownListener means that it is the Service's pod.
+	held        []netip.Addr
+	ownListener bool
+}
+
+func (r route) equal(other route) bool {
+	return r.service == other.service && r.exposure == other.exposure && r.keepSource == other.keepSource && r.affinity == other.affinity &&
+		r.restricted == other.restricted && slices.Equal(r.sources, other.sources) && slices.Equal(r.endpoints, other.endpoints) &&
+		r.ownListener == other.ownListener && slices.Equal(r.held, other.held)
+}
+
+func protocolOf(protocol v1.Protocol) byte {
+	return map[v1.Protocol]byte{"": unix.IPPROTO_TCP, v1.ProtocolTCP: unix.IPPROTO_TCP, v1.ProtocolUDP: unix.IPPROTO_UDP, v1.ProtocolSCTP: unix.IPPROTO_SCTP}[protocol]
+}
+
+// usable leaves out what is not IPv4, and the addresses to which no rule may lead.
+func usable(texts ...string) (addresses []netip.Addr) {
+	for _, text := range texts {
+		if address, err := netip.ParseAddr(text); err == nil && address.Is4() && address.IsGlobalUnicast() {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// routesOf is pure. isNode tells a node's address from that of another load balancer.
+func routesOf(entry clustercache.Entry, node Node, isNode func(netip.Addr) bool) map[frontend]route {
+	if entry.Service == nil {
+		return nil
+	}
+	spec, routes := &entry.Service.Spec, map[frontend]route{}
+	addresses := usable(append([]string{spec.ClusterIP}, spec.ClusterIPs...)...)
+	if len(addresses) == 0 {
+		return nil
+	}
+	for _, port := range spec.Ports {
+		outside := route{service: entry.Key, endpoints: endpointsOf(entry, port, node), keepSource: spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal}
+		if config := spec.SessionAffinityConfig; spec.SessionAffinity == v1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
+			outside.affinity = time.Duration(ptr.Deref(config.ClientIP.TimeoutSeconds, v1.DefaultClientIPServiceAffinitySeconds)) * time.Second
+		}
+		add := func(r route, how exposure, address netip.Addr, number int32) {
+			f := frontend{address, protocolOf(port.Protocol), uint16(number)}
+			r.exposure, r.ownListener = how, r.restricted && listensOnNode(entry, f, node, isNode)
+			routes[f] = r
+		}
+		for _, address := range usable(spec.ExternalIPs...) {
+			add(outside, externalIP, address, port.Port)
+		}
+		for _, address := range ingressOf(entry.Service) {
+			if isNode(address) {
+				address = netip.Addr{}
+			}
+			add(restrict(outside, spec.LoadBalancerSourceRanges), loadBalancer, address, port.Port)
+		}
+		if port.NodePort != 0 {
+			add(outside, nodePort, netip.Addr{}, port.NodePort)
+		}
+		inside := outside
+		if inside.keepSource = false; ptr.Deref(spec.InternalTrafficPolicy, "") == v1.ServiceInternalTrafficPolicyLocal {
+			inside.endpoints = onlyLocal(inside.endpoints)
+		}
+		add(inside, clusterIP, addresses[0], port.Port)
+	}
+	return routes
+}
+
+func ingressOf(service *v1.Service) (addresses []netip.Addr) {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if service.Spec.Type == v1.ServiceTypeLoadBalancer && ptr.Deref(ingress.IPMode, "") != v1.LoadBalancerIPModeProxy {
+			addresses = append(addresses, usable(ingress.IP)...)
+		}
+	}
+	return addresses
+}
+
+// restrict admits nobody if it can read none of the ranges.
+func restrict(r route, ranges []string) route {
+	r.restricted = len(ranges) > 0
+	for _, text := range ranges {
+		if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && prefix.Addr().Is4() {
+			r.sources = append(r.sources, prefix.Masked())
+		}
+	}
+	return r
+}
+
+func onlyLocal(endpoints []endpoint) []endpoint {
+	return slices.DeleteFunc(slices.Clone(endpoints), func(e endpoint) bool { return !e.local })
+}
+
+func endpointsOf(entry clustercache.Entry, port v1.ServicePort, node Node) (endpoints []endpoint) {
+	for _, slice := range entry.Slices {
+		for _, target := range slice.Ports {
+			if ptr.Deref(target.Name, "") != port.Name || protocolOf(ptr.Deref(target.Protocol, "")) != protocolOf(port.Protocol) || target.Port == nil {
+				continue
+			}
+			for _, e := range slice.Endpoints {
+				if !clustercache.Routable(e) {
+					continue
+				}
+				local := ptr.Deref(e.NodeName, "") == node.Name
+				// Another node's standalone address would lead to one of this node's pods.
+				if address := usable(e.Addresses[0]); len(address) > 0 && (local || e.NodeName == nil || !node.Standalone.Contains(address[0])) {
+					endpoints = append(endpoints, endpoint{netip.AddrPortFrom(address[0], uint16(*target.Port)), local})
+				}
+			}
+		}
+	}
+	// An endpoint that moves between slices is in both for a moment.
+	slices.SortFunc(endpoints, func(a, b endpoint) int { return a.Compare(b.AddrPort) })
+	return slices.CompactFunc(endpoints, func(a, b endpoint) bool { return a.AddrPort == b.AddrPort })
+}
+
+// claims are the routes that Services ask for.
+type claims struct {
+	byService  map[clustercache.Key]map[frontend]route
+	byFrontend map[frontend][]route
+}
+
+func newClaims() claims {
+	return claims{map[clustercache.Key]map[frontend]route{}, map[frontend][]route{}}
+}
+
+// set replaces a Service's claims, and returns the frontends that this concerns.
+func (c claims) set(service clustercache.Key, routes map[frontend]route) (touched []frontend) {
+	for f := range c.byService[service] {
+		touched = append(touched, f)
+		if c.byFrontend[f] = slices.DeleteFunc(c.byFrontend[f], func(r route) bool { return r.service == service }); len(c.byFrontend[f]) == 0 {
+			delete(c.byFrontend, f)
+		}
+	}
+	if delete(c.byService, service); len(routes) > 0 {
+		c.byService[service] = routes
+	}
+	for f, r := range routes {
+		touched, c.byFrontend[f] = append(touched, f), append(c.byFrontend[f], r)
+	}
+	return touched
+}
+
+// winner is the same on every node.
+func (c claims) winner(f frontend) (_ route, claimed bool) {
+	if len(c.byFrontend[f]) == 0 {
+		return route{}, false
+	}
+	return slices.MinFunc(c.byFrontend[f], func(a, b route) int {
+		return cmp.Or(cmp.Compare(a.exposure, b.exposure), cmp.Compare(a.service.String(), b.service.String()))
+	}), true
+}

@@ -1,0 +1,64 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"berth/internal/agent/network/clusternet"
+	"berth/internal/cli"
+)
+
+// networkSettings concern a cluster's network, and who may reach pods.
+type networkSettings struct {
+	ClusterNetwork clusternet.Settings
+	PodAccessFrom  []netip.Prefix
+	nameServers    []string
+	accessFrom     []string
+}
+
+func (s *networkSettings) register(flags *pflag.FlagSet) {
+	n := &s.ClusterNetwork
+	flags.StringVar((*string)(&n.Mode), "cluster-network", string(clusternet.Auto), "run routes, Services and DNS: on, off, or auto, which is on with Berth's control plane")
+	flags.BoolVar(&n.AlwaysTunnel, "always-vxlan", false, "use VXLAN even to nodes on the same link, as most clouds need; set it on every node")
+	flags.StringSliceVar(&s.nameServers, "cluster-dns", nil, "addresses of the cluster's name servers (default: the agent's own, if it runs the cluster's network)")
+	flags.StringVar(&n.Domain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
+	flags.DurationVar(&n.DrainTimeout, "drain-timeout", 2*time.Second, "longest wait, before a pod's hook or signal, for the nodes to stop sending it connections")
+	flags.Uint16Var(&n.DrainPort, "drain-port", 10251, "UDP port on which nodes confirm that; the same on every node")
+	flags.StringSliceVar(&s.accessFrom, "pod-access-from", nil, "IPv4 `ranges` that may reach pods and cluster IPs directly, besides the nodes and their pods")
+	cli.MarkChoices(flags, "cluster-network", string(clusternet.Auto), string(clusternet.On), string(clusternet.Off))
+}
+
+func (s *networkSettings) complete() error {
+	n := &s.ClusterNetwork
+	n.Mode, n.Domain = clusternet.Mode(strings.ToLower(string(n.Mode))), strings.ToLower(strings.TrimSuffix(n.Domain, "."))
+	switch {
+	case !slices.Contains([]clusternet.Mode{clusternet.Auto, clusternet.On, clusternet.Off}, n.Mode):
+		return fmt.Errorf("--cluster-network is %q; use auto, on or off", n.Mode)
+	case len(validation.IsDNS1123Subdomain(n.Domain)) > 0:
+		return fmt.Errorf("--cluster-domain is %q; use a DNS name such as cluster.local", n.Domain)
+	case n.DrainPort == 0:
+		return errors.New("--drain-port must be a port, such as 10251")
+	}
+	for _, text := range s.nameServers {
+		server, err := netip.ParseAddr(strings.TrimSpace(text))
+		if err != nil || server.Zone() != "" {
+			return fmt.Errorf("--cluster-dns has %q; use IP addresses without a port, such as 10.96.0.10", text)
+		}
+		n.NameServers = append(n.NameServers, server)
+	}
+	for _, text := range s.accessFrom {
+		source, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil || !source.Addr().Is4() {
+			return fmt.Errorf("--pod-access-from has %q; use IPv4 ranges, such as 192.168.1.0/24, or 192.168.1.5/32 for one address", text)
+		}
+		s.PodAccessFrom = append(s.PodAccessFrom, source.Masked())
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package volume
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
+)
+
+// memoryVolume is a volume whose files must not reach a disk, not even as swap.
+type memoryVolume struct {
+	size int64
+	mode uint32
+	// With a group, all that is made in the volume belongs to it.
+	group *int64
+	// readOnly means that only the agent writes to it.
+	readOnly bool
+}
+
+// mountMemory mounts the volume unless that has happened.
+func mountMemory(dir string, volume memoryVolume) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if mounted, err := mountinfo.Mounted(dir); mounted || err != nil {
+		return err
+	}
+	mode, group := volume.mode, ptr.Deref(volume.group, 0)
+	if volume.group != nil {
+		mode |= unix.S_ISGID
+	}
+	mount := func(kind, options string) error {
+		return os.NewSyscallError("mount "+kind, unix.Mount(kind, dir, kind, unix.MS_NOSUID|unix.MS_NODEV, options))
+	}
+	options := fmt.Sprintf("size=%d,mode=%o,gid=%d", volume.size, mode, group)
+	if err := mount("tmpfs", options+",noswap"); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	// Linux has noswap from 6.4. A ramfs never swaps either, but has no size limit, so no container may write to one.
+	if !volume.readOnly {
+		return mount("tmpfs", options)
+	}
+	if err := mount("ramfs", fmt.Sprintf("mode=%o", mode)); err != nil {
+		return err
+	}
+	return os.Chown(dir, 0, int(group))
+}

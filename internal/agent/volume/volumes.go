@@ -1,0 +1,105 @@
+package volume
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/agent/podenv"
+)
+
+// prepareVolume returns the volume's path on the node.
+func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string, error) {
+	group, inMemory := sources.Pod.Spec.SecurityContext.FSGroup, filepath.Join(f.mounts, "volume."+volume.Name)
+	switch {
+	case volume.HostPath != nil:
+		return prepareHostPath(volume.HostPath)
+	case volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumMemory:
+		return inMemory, mountMemory(inMemory, memoryVolume{size: memorySize(sources, volume.EmptyDir), mode: 0o777, group: group})
+	case volume.EmptyDir != nil:
+		return f.VolumeDir(volume.Name), makeSharedDir(f.VolumeDir(volume.Name), group)
+	case projection(volume) != nil:
+		files, err := project(sources, projection(volume))
+		if err == nil {
+			err = mountMemory(inMemory, memoryVolume{size: sources.Allocatable.Memory().Value(), mode: 0o755, group: group, readOnly: true})
+		}
+		if err != nil {
+			return "", err
+		}
+		return inMemory, publish(inMemory, files, group)
+	}
+	return "", errors.New("this type of volume is not supported")
+}
+
+func memorySize(sources podenv.Sources, dir *v1.EmptyDirVolumeSource) int64 {
+	size := sources.Allocatable.Memory().Value()
+	if dir.SizeLimit != nil && !dir.SizeLimit.IsZero() {
+		return min(size, dir.SizeLimit.Value())
+	}
+	return size
+}
+
+// makeSharedDir makes a folder that any user may write to, whatever the umask. One that exists keeps its mode.
+func makeSharedDir(dir string, group *int64) error {
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	draft, mode := dir+".new", fs.ModePerm
+	if group != nil {
+		mode |= fs.ModeSetgid
+	}
+	if err := errors.Join(os.MkdirAll(draft, 0o700), os.Chown(draft, 0, int(ptr.Deref(group, 0))), os.Chmod(draft, mode)); err != nil {
+		return err
+	}
+	return os.Rename(draft, dir)
+}
+
+func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
+	kind := ptr.Deref(source.Type, v1.HostPathUnset)
+	info, err := os.Stat(source.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		switch kind {
+		case v1.HostPathUnset, v1.HostPathDirectoryOrCreate:
+			err = os.MkdirAll(source.Path, 0o755)
+		case v1.HostPathFileOrCreate:
+			err = createEmpty(source.Path, 0o644)
+		default:
+			return "", fmt.Errorf("hostPath %s of type %s does not exist; create it", source.Path, kind)
+		}
+	} else if err == nil && !hasType(info.Mode(), kind) {
+		return "", fmt.Errorf("hostPath %s is not of type %s; change the path or the type", source.Path, kind)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(source.Path)
+}
+
+func createEmpty(path string, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, mode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Chmod(mode), file.Close())
+}
+
+func hasType(mode fs.FileMode, kind v1.HostPathType) bool {
+	switch kind {
+	case v1.HostPathDirectory, v1.HostPathDirectoryOrCreate:
+		return mode.IsDir()
+	case v1.HostPathFile, v1.HostPathFileOrCreate:
+		return mode.IsRegular()
+	case v1.HostPathSocket:
+		return mode.Type() == fs.ModeSocket
+	case v1.HostPathCharDev:
+		return mode.Type() == fs.ModeDevice|fs.ModeCharDevice
+	case v1.HostPathBlockDev:
+		return mode.Type() == fs.ModeDevice
+	}
+	return true
+}

@@ -1,0 +1,113 @@
+package podspec
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/api/apifield"
+)
+
+// CriticalPriority and above is never evicted, and admitted under pressure.
+const CriticalPriority = 2_000_000_000
+
+// Priority knows the two built-in classes, as a static pod has no API server to resolve them.
+func Priority(spec *v1.PodSpec) int32 {
+	switch spec.PriorityClassName {
+	case "system-node-critical":
+		return CriticalPriority + 1000
+	case "system-cluster-critical":
+		return CriticalPriority
+	}
+	return ptr.Deref(spec.Priority, 0)
+}
+
+// Requests is the most that the pod asks for at any one time, with its overhead.
+func Requests(spec *v1.PodSpec) v1.ResourceList {
+	return Sum(containerRequests(spec), spec.Overhead)
+}
+
+func containerRequests(spec *v1.PodSpec) v1.ResourceList {
+	return peak(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Requests })
+}
+
+// peak counts init containers one at a time, each beside the sidecars before it.
+func peak(spec *v1.PodSpec, of func(*v1.Container) v1.ResourceList) v1.ResourceList {
+	var lasting v1.ResourceList
+	highest := v1.ResourceList{}
+	raise := func(list v1.ResourceList) {
+		for name, quantity := range list {
+			if quantity.Cmp(highest[name]) > 0 {
+				highest[name] = quantity
+			}
+		}
+	}
+	for i := range spec.InitContainers {
+		together := Sum(lasting, of(&spec.InitContainers[i]))
+		if raise(together); IsSidecar(&spec.InitContainers[i]) {
+			lasting = together
+		}
+	}
+	for i := range spec.Containers {
+		lasting = Sum(lasting, of(&spec.Containers[i]))
+	}
+	raise(lasting)
+	return highest
+}
+
+// Sum adds resource lists into a new one.
+func Sum(lists ...v1.ResourceList) v1.ResourceList {
+	total := v1.ResourceList{}
+	for _, list := range lists {
+		for name, quantity := range list {
+			sum := total[name].DeepCopy()
+			sum.Add(quantity)
+			total[name] = sum
+		}
+	}
+	return total
+}
+
+// QOSClass is Guaranteed when every container's CPU and memory requests equal its limits, and BestEffort when none has any.
+func QOSClass(spec *v1.PodSpec) v1.PodQOSClass {
+	var all []v1.ResourceRequirements
+	for container := range Containers(spec) {
+		all = append(all, container.Resources)
+	}
+	// Resources of the pod as a whole take the place of its containers'.
+	if whole := spec.Resources; whole != nil && len(whole.Requests)+len(whole.Limits) > 0 {
+		all = []v1.ResourceRequirements{*whole}
+	}
+	anySet, allEqual := false, true
+	for _, resources := range all {
+		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+			request, limit := resources.Requests[name], resources.Limits[name]
+			anySet = anySet || !request.IsZero() || !limit.IsZero()
+			allEqual = allEqual && !limit.IsZero() && request.Cmp(limit) == 0
+		}
+	}
+	switch {
+	case !anySet:
+		return v1.PodQOSBestEffort
+	case allEqual:
+		return v1.PodQOSGuaranteed
+	}
+	return v1.PodQOSBurstable
+}
+
+// ValidateQuantity checks an amount of a resource, be it a container's or a node's.
+func ValidateQuantity(at *field.Path, name v1.ResourceName, quantity resource.Quantity) field.ErrorList {
+	c := &checker{}
+	apifield.InvalidIf(c, quantity.Sign() < 0, at, quantity.String(), "must be greater than or equal to 0")
+	countable := name == v1.ResourcePods || isExtended(name)
+	apifield.InvalidIf(c, countable && quantity.MilliValue()%1000 != 0, at, quantity.String(), "must be a whole number")
+	return c.Errors
+}
+
+// isExtended reports whether a resource is a vendor's, such as example.com/gpu.
+func isExtended(name v1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
+}

@@ -1,0 +1,45 @@
+package podindex
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestAnAnswerNeverUndoesWhatWasAddedWhileItWasUnderWay(t *testing.T) {
+	for name, forget := range map[string]func(*Roster, Mark){
+		"drop": func(r *Roster, since Mark) {
+			r.Drop("pod", "gone", since)
+			r.Drop("pod", "again", since)
+		},
+		"sweep": (*Roster).Sweep,
+	} {
+		var r Roster
+		r.Add("pod", "gone")
+		r.Add("pod", "again")
+		since := r.Mark()
+		r.Add("pod", "again")
+		forget(&r, since)
+		if ids, _ := r.Of("pod"); !slices.Equal(ids, []string{"again"}) {
+			t.Errorf("%s leaves %v", name, ids)
+		}
+		if forget(&r, r.Mark()); len(r.added) > 0 {
+			t.Errorf("a second %s leaves %v", name, r.added)
+		}
+	}
+}
+
+func TestItIsCompleteOnlyWhileItIsFollowed(t *testing.T) {
+	var r Roster
+	expect := func(want bool) {
+		t.Helper()
+		if _, complete := r.Of("pod"); complete != want {
+			t.Errorf("complete is %t", complete)
+		}
+	}
+	expect(false)
+	first, second := r.Follow(), r.Follow()
+	first()
+	expect(true)
+	second()
+	expect(false)
+}
