@@ -70,7 +70,7 @@ test: test-unit test-e2e test-packages
 test-unit:
 	@scripts/setup.sh unit
 	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
-	$(QUICK) CGO_ENABLED=0 $(TEST) ./controlplane/internal/simulation ./cmd/controlplane
+	$(QUICK) CGO_ENABLED=0 $(TEST) ./internal/controller/simulation ./cmd/controlplane
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
@@ -160,7 +160,7 @@ docs:
 
 # Rewrites the API's schemas from the Kubernetes types. Run it after raising their version.
 openapi:
-	CGO_ENABLED=0 $(GO) tool openapi-gen --output-dir controlplane/internal/openapi --output-pkg berth/controlplane/internal/openapi \
+	CGO_ENABLED=0 $(GO) tool openapi-gen --output-dir controlplane/internal/apiserver/openapi --output-pkg berth/controlplane/internal/apiserver/openapi \
 		--output-file generated.go --report-filename /dev/null \
 		$(addprefix k8s.io/api/,$(addsuffix /v1,core apps batch autoscaling coordination discovery policy) scheduling/v1alpha3) \
 		$(addprefix k8s.io/apimachinery/pkg/,apis/meta/v1 api/resource runtime util/intstr version)

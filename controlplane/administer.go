@@ -1,9 +1,9 @@
 package controlplane
 
 import (
-	"berth/controlplane/internal/admin"
-	"berth/controlplane/internal/backup"
-	"berth/controlplane/internal/datadir"
+	"berth/controlplane/internal/bootstrap/admin"
+	"berth/controlplane/internal/storage/backup"
+	"berth/controlplane/internal/storage/datadir"
 )
 
 // Admin manages the tokens and claims of a running server.

@@ -9,16 +9,16 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"berth/controlplane/internal/etcd"
-	"berth/controlplane/internal/leader"
-	"berth/controlplane/internal/link"
-	"berth/controlplane/internal/nodes"
+	"berth/controlplane/internal/controllers/leader"
+	"berth/controlplane/internal/controllers/link"
+	"berth/controlplane/internal/controllers/nodelifecycle"
+	"berth/controlplane/internal/storage/etcd"
 )
 
 func (p process) leaderConfig(api *rest.Config, stores link.Stores, client *etcd.Client) leader.Config {
 	return leader.Config{API: api, Stores: stores, Etcd: client, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
 		FinishedPods: p.FinishedPods, APIPort: int32(p.addresses.Listening.Port),
-		Nodes: nodes.Policy{
+		Nodes: nodelifecycle.Policy{
 			GracePeriod: p.NodeGracePeriod, EvictionTimeout: p.PodEvictionTimeout, Force: p.ForceDeleteLostPods,
 			EvictionInterval: time.Duration(float64(time.Second) / p.NodeEvictionRate),
 		},

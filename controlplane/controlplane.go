@@ -15,15 +15,15 @@ import (
 	"golang.org/x/sync/errgroup"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"berth/controlplane/internal/auth"
-	"berth/controlplane/internal/datadir"
-	"berth/controlplane/internal/etcd"
-	"berth/controlplane/internal/leader"
-	"berth/controlplane/internal/namespaces"
-	"berth/controlplane/internal/peers"
-	"berth/controlplane/internal/pki"
-	"berth/controlplane/internal/registry"
-	"berth/controlplane/internal/server"
+	"berth/controlplane/internal/apiserver"
+	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/bootstrap/pki"
+	"berth/controlplane/internal/controllers/leader"
+	"berth/controlplane/internal/controllers/namespaces"
+	"berth/controlplane/internal/storage/datadir"
+	"berth/controlplane/internal/storage/etcd"
+	"berth/controlplane/internal/storage/peers"
 	"berth/internal/trust"
 )
 
@@ -67,7 +67,7 @@ type Config struct {
 type process struct {
 	Config
 	keys      pki.Keys
-	addresses server.Addresses
+	addresses apiserver.Addresses
 	endpoints etcd.Endpoints
 	history   *etcd.History
 }
@@ -103,7 +103,7 @@ func run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	p.addresses = server.Addresses{Listening: listener.Addr().(*net.TCPAddr), Advertise: config.Advertise, ExtraNames: config.ExtraNames}
+	p.addresses = apiserver.Addresses{Listening: listener.Addr().(*net.TCPAddr), Advertise: config.Advertise, ExtraNames: config.ExtraNames}
 	admin := adminKubeconfig{path: dir.Kubeconfig(), server: p.addresses.Local(), authority: p.keys.Authority, lifetime: config.AdminLifetime}
 	if err := admin.write(); err != nil {
 		return err
@@ -199,7 +199,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		return err
 	}
 	defer stores.Close()
-	api, err := server.New(server.Config{
+	api, err := apiserver.New(apiserver.Config{
 		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
 		Ranges: ranges, Peers: others, Profiling: p.Profiling,
 	})

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"berth/controlplane/internal/pki"
+	"berth/controlplane/internal/bootstrap/pki"
 )
 
 // adminKubeconfig is the administrator's file. It holds its certificates, so a copy works elsewhere.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 
-	"berth/controlplane/internal/registry"
+	"berth/controlplane/internal/apiserver/registry"
 )
 
 // NewPodRange is that of a new cluster, unless Config names another.

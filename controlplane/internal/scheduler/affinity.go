@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"berth/controlplane/internal/workload"
+	"berth/internal/controller/workload"
 )
 
 // term is one of pod affinity, with a positive weight, or of anti-affinity, with a negative one.

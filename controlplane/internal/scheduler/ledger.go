@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/controlplane/internal/workload"
 	"berth/internal/api/podspec"
+	"berth/internal/controller/workload"
 )
 
 // ledger holds the sums that a choice needs, so that none has to go through all pods.

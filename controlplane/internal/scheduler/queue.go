@@ -8,9 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/controlplane/internal/cluster"
-	"berth/controlplane/internal/workload"
 	"berth/internal/api/podspec"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/workload"
 )
 
 // queue decides which pods to try, and in what order. It has no clock: only a change makes a pod due again.
@@ -50,7 +50,7 @@ func needsNode(pod *v1.Pod) bool {
 }
 
 func (q *queue) nodeChanged(old, now *v1.Node) {
-	if q.setNode(cluster.Either(old, now).Name, now) {
+	if q.setNode(cache.Either(old, now).Name, now) {
 		q.allDue = true
 	}
 }
@@ -64,7 +64,7 @@ func (q *queue) namespaceChanged(old, now *v1.Namespace) {
 }
 
 func (q *queue) podChanged(old, now *v1.Pod) {
-	uid := cluster.Either(old, now).UID
+	uid := cache.Either(old, now).UID
 	e := q.entries[uid]
 	if now == nil || workload.Finished(now) || now.Spec.NodeName == "" && !needsNode(now) {
 		if e != nil {
@@ -74,7 +74,7 @@ func (q *queue) podChanged(old, now *v1.Pod) {
 		return
 	}
 	if e == nil {
-		e = &entry{footprint: footprintOf(now), arrival: cluster.VersionOf(now)}
+		e = &entry{footprint: footprintOf(now), arrival: cache.VersionOf(now)}
 		q.entries[uid] = e
 		q.enter(e, now.Spec.NodeName)
 		return

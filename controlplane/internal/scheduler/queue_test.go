@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/controlplane/internal/workload"
+	"berth/internal/controller/workload"
 )
 
 // history drives a queue at random, and judges it by going through all pods and nodes the slow way.

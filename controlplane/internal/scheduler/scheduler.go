@@ -10,18 +10,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/controlplane/internal/cluster"
-	"berth/controlplane/internal/reconcile"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
 	"berth/internal/mailbox"
 )
 
 // Scheduler runs the queue against the state.
 type Scheduler struct {
-	pods  *cluster.Table[*v1.Pod]
+	pods  *cache.Table[*v1.Pod]
 	loops []*reconcile.Loop
 	news  mailbox.Bell
 	// bindDue and explanationDue hand a pod to the loops.
-	bindDue, explanationDue func(cluster.Key)
+	bindDue, explanationDue func(cache.Key)
 
 	// choosing guards the queue. It can be held for long, so the subscriptions never wait for it.
 	choosing sync.Mutex
@@ -29,13 +29,13 @@ type Scheduler struct {
 
 	mu       sync.Mutex
 	changes  []func()
-	verdicts map[cluster.Key]verdict
+	verdicts map[cache.Key]verdict
 }
 
 // New subscribes to the state, so it must be called before that is filled.
 func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 	state := syncer.State
-	s := &Scheduler{pods: state.Pods, news: mailbox.NewBell(), queue: newQueue(), verdicts: map[cluster.Key]verdict{}}
+	s := &Scheduler{pods: state.Pods, news: mailbox.NewBell(), queue: newQueue(), verdicts: map[cache.Key]verdict{}}
 	// They are apart so that no bind waits for the write of a status.
 	s.loops = []*reconcile.Loop{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
 	follow(s, state.Nodes, s.queue.nodeChanged)
@@ -44,13 +44,13 @@ func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 		if s.queue.podChanged(old, now); now == nil || !needsNode(now) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			delete(s.verdicts, cluster.KeyOf(cluster.Either(old, now)))
+			delete(s.verdicts, cache.KeyOf(cache.Either(old, now)))
 		}
 	})
 	return s
 }
 
-func follow[T cluster.Typed](s *Scheduler, table *cluster.Table[T], changed func(old, now T)) {
+func follow[T cache.Typed](s *Scheduler, table *cache.Table[T], changed func(old, now T)) {
 	table.Subscribe(func(old, now T) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -91,7 +91,7 @@ func (s *Scheduler) catchUp(more ...func()) {
 }
 
 func (s *Scheduler) announce(pod *v1.Pod, v verdict) {
-	key := cluster.KeyOf(pod)
+	key := cache.KeyOf(pod)
 	s.mu.Lock()
 	before := s.verdicts[key]
 	s.verdicts[key] = v
@@ -106,7 +106,7 @@ func (s *Scheduler) announce(pod *v1.Pod, v verdict) {
 }
 
 // verdictOn returns the zero verdict unless the state shows that the pod still needs a node.
-func (s *Scheduler) verdictOn(key cluster.Key) (*v1.Pod, verdict) {
+func (s *Scheduler) verdictOn(key cache.Key) (*v1.Pod, verdict) {
 	pod := s.pods.Get(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()

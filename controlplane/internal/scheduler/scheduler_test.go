@@ -13,16 +13,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"berth/controlplane/internal/cluster"
-	"berth/controlplane/internal/reconcile"
-	"berth/controlplane/internal/workload"
 	"berth/internal/backoff"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
 )
 
 // api stands in for the server. Its clock is that of a synctest bubble.
 type api struct {
 	*testing.T
-	state *cluster.State
+	state *cache.State
 
 	mu sync.Mutex
 	// onBind says whether a bind takes effect, and what it answers.
@@ -32,7 +32,7 @@ type api struct {
 
 func serve(t *testing.T, test func(*api)) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &api{T: t, state: cluster.NewState(), onBind: func(*v1.Pod) (bool, error) { return true, nil }}
+		a := &api{T: t, state: cache.NewState(), onBind: func(*v1.Pod) (bool, error) { return true, nil }}
 		var running sync.WaitGroup
 		t.Cleanup(running.Wait)
 		s := New(reconcile.Syncer{State: a.state, Env: a}, slog.New(slog.DiscardHandler))
@@ -41,14 +41,14 @@ func serve(t *testing.T, test func(*api)) {
 	})
 }
 
-func (a *api) store(object cluster.Object) {
+func (a *api) store(object cache.Object) {
 	a.version++
 	object.SetResourceVersion(fmt.Sprint(a.version))
 	a.state.KindOf(object).Put(object)
 }
 
 // put stores each object, and lets the scheduler do all that it will within the wait.
-func (a *api) put(wait time.Duration, objects ...cluster.Object) {
+func (a *api) put(wait time.Duration, objects ...cache.Object) {
 	for _, object := range objects {
 		a.mu.Lock()
 		a.store(object)
@@ -60,7 +60,7 @@ func (a *api) put(wait time.Duration, objects ...cluster.Object) {
 }
 
 func (a *api) pod(name string) *v1.Pod {
-	return a.state.Pods.Get(cluster.Key{Namespace: "default", Name: name})
+	return a.state.Pods.Get(cache.Key{Namespace: "default", Name: name})
 }
 
 func (a *api) expect(name, want string) {
@@ -74,7 +74,7 @@ func (a *api) expect(name, want string) {
 	}
 }
 
-func (a *api) Send(_ context.Context, write reconcile.Write) (_ cluster.Object, err error) {
+func (a *api) Send(_ context.Context, write reconcile.Write) (_ cache.Object, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	pod := write.Object.(*v1.Pod).DeepCopy()
@@ -93,11 +93,11 @@ func (a *api) Send(_ context.Context, write reconcile.Write) (_ cluster.Object, 
 	return pod, err
 }
 
-func (a *api) Read(_ context.Context, like cluster.Object) (cluster.Object, error) {
+func (a *api) Read(_ context.Context, like cache.Object) (cache.Object, error) {
 	return a.pod(like.GetName()), nil
 }
 
-func (a *api) Await(ctx context.Context, kind cluster.Kind, holds func() bool) error {
+func (a *api) Await(ctx context.Context, kind cache.Kind, holds func() bool) error {
 	return kind.Await(ctx, holds)
 }
 

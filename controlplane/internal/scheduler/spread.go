@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"berth/controlplane/internal/workload"
+	"berth/internal/controller/workload"
 )
 
 // spread is a topology spread constraint with the counts of the moment.

@@ -8,9 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/controlplane/internal/cluster"
-	"berth/controlplane/internal/reconcile"
-	"berth/controlplane/internal/workload"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
 )
 
 // recountEvery spaces the writes of a message in which only numbers change, as they do for every waiting pod with each new node.
@@ -19,9 +19,9 @@ const recountEvery = 10 * time.Second
 // binder binds the pods that have been assumed on a node.
 type binder struct{ *Scheduler }
 
-func (b binder) Watch(due func(cluster.Key)) { b.bindDue = due }
+func (b binder) Watch(due func(cache.Key)) { b.bindDue = due }
 
-func (b binder) Plan(key cluster.Key, _ time.Time, failure *reconcile.Failure) reconcile.Plan {
+func (b binder) Plan(key cache.Key, _ time.Time, failure *reconcile.Failure) reconcile.Plan {
 	pod, v := b.verdictOn(key)
 	if failure != nil && v.node != "" {
 		// The bind is known not to have taken effect, and the choice may be old by now.
@@ -41,9 +41,9 @@ func (b binder) Plan(key cluster.Key, _ time.Time, failure *reconcile.Failure) r
 // explainer has each pod that fits nowhere say why.
 type explainer struct{ *Scheduler }
 
-func (e explainer) Watch(due func(cluster.Key)) { e.explanationDue = due }
+func (e explainer) Watch(due func(cache.Key)) { e.explanationDue = due }
 
-func (e explainer) Plan(key cluster.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+func (e explainer) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	pod, v := e.verdictOn(key)
 	if v.why == "" {
 		return reconcile.Plan{}

@@ -1,0 +1,69 @@
+package apiserver
+
+import (
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Addresses are those by which the server is known.
+type Addresses struct {
+	Listening *net.TCPAddr
+	// Advertise is the host in join commands, or empty to have one chosen.
+	Advertise  string
+	ExtraNames []string
+}
+
+// Local is the URL for clients on this machine.
+func (a Addresses) Local() string {
+	if a.Listening.IP.IsUnspecified() {
+		return "https://" + a.withPort("127.0.0.1")
+	}
+	return "https://" + a.withPort(a.Listening.IP.String())
+}
+
+// Advertised is the URL for nodes.
+func (a Addresses) Advertised() string { return "https://" + a.advertisedHostPort() }
+
+func (a Addresses) advertisedHostPort() string { return a.withPort(a.advertisedHost()) }
+
+func (a Addresses) withPort(host string) string {
+	return net.JoinHostPort(host, strconv.Itoa(a.Listening.Port))
+}
+
+func (a Addresses) advertisedHost() string {
+	if a.Advertise != "" {
+		return a.Advertise
+	}
+	if !a.Listening.IP.IsUnspecified() {
+		return a.Listening.IP.String()
+	}
+	if ip, err := utilnet.ChooseHostInterface(); err == nil {
+		return ip.String()
+	}
+	return "127.0.0.1"
+}
+
+// hosts are the names in the server's certificate. The machine's own are included as far as they can be read.
+func (a Addresses) hosts() []string {
+	hosts := append([]string{"localhost", "127.0.0.1", "::1", a.advertisedHost()}, a.ExtraNames...)
+	if !a.Listening.IP.IsUnspecified() {
+		hosts = append(hosts, a.Listening.IP.String())
+	}
+	if name, _ := os.Hostname(); len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0 {
+		hosts = append(hosts, strings.ToLower(name))
+	}
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			hosts = append(hosts, network.IP.String())
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}

@@ -1,0 +1,163 @@
+package apiserver
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+	generic "k8s.io/apiserver/pkg/server"
+
+	"berth/internal/yamltree"
+)
+
+// Limits on a request. docs/limits.md states them.
+const (
+	maxBodyBytes = 3 << 20
+	maxValues    = 100_000
+	maxItems     = 10_000
+	// maxCopyBytes is what the copy operations of one JSON patch may add.
+	maxCopyBytes = 256 << 10
+
+	// A body can take a hundred times its size to handle, so large ones take turns.
+	largeBodyBytes = 64 << 10
+	largeBodySeats = 2
+	// maxHeldBytes is for all large bodies together, most of which wait for a seat.
+	maxHeldBytes = 48 << 20
+)
+
+// withBodyLimits refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
+func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme) http.Handler {
+	seats, held, kinds := make(chan struct{}, largeBodySeats), semaphore.NewWeighted(maxHeldBytes), newWireKinds(scheme)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		if r.Method == http.MethodGet || !info.IsResourceRequest || c.LongRunningFunc(r, info) {
+			api.ServeHTTP(w, r)
+			return
+		}
+		refuse := func(err error) {
+			responsewriters.ErrorNegotiated(err, c.Serializer, schema.GroupVersion{Version: "v1"}, w, r)
+		}
+		if size := sizeAtMost(r); size > largeBodyBytes {
+			if !held.TryAcquire(size) {
+				refuse(tooManyLarge())
+				return
+			}
+			defer held.Release(size)
+		}
+		// The body is read before the wait, so that a slow client holds no seat and a waiting one blocks no connection.
+		body, err := readBody(r)
+		if err != nil {
+			refuse(err)
+			return
+		}
+		mediaType := mediaTypeOf(r)
+		if mayHaveAliases := isYAML(mediaType) && bytes.Contains(body, []byte("&")); mayHaveAliases || len(body) > largeBodyBytes {
+			select {
+			case seats <- struct{}{}:
+				leave := sync.OnceFunc(func() { <-seats })
+				defer leave()
+				w = responsewriter.WrapForHTTP1Or2(seatedWriter{w, leave})
+			case <-r.Context().Done():
+				refuse(tooManyLarge())
+				return
+			}
+		}
+		if err := checkBody(body, mediaType, kinds); err != nil {
+			refuse(err)
+			return
+		}
+		// The filters above still use the original.
+		checked := *r
+		checked.Body = io.NopCloser(bytes.NewReader(body))
+		api.ServeHTTP(w, &checked)
+	})
+}
+
+// seatedWriter leaves the seat before the answer, which blocks for as long as the client does not read.
+type seatedWriter struct {
+	http.ResponseWriter
+	leave func()
+}
+
+func (w seatedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w seatedWriter) Write(answer []byte) (int, error) {
+	w.leave()
+	return w.ResponseWriter.Write(answer)
+}
+
+func sizeAtMost(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return maxBodyBytes
+	}
+	return min(r.ContentLength, maxBodyBytes)
+}
+
+func tooManyLarge() error {
+	return apierrors.NewTooManyRequests("too many large requests at once; try again", 1)
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	if err != nil {
+		return nil, badBody(err)
+	}
+	if len(body) > maxBodyBytes {
+		return nil, tooMuch(fmt.Errorf("larger than the limit of %d MiB; split it", maxBodyBytes>>20))
+	}
+	return body, nil
+}
+
+func tooMuch(cause error) error {
+	return apierrors.NewRequestEntityTooLargeError("the body: " + cause.Error())
+}
+
+func badBody(cause error) error { return apierrors.NewBadRequest("the body: " + cause.Error()) }
+
+func mediaTypeOf(r *http.Request) string {
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+func isYAML(mediaType string) bool {
+	return slices.Contains([]string{runtime.ContentTypeYAML, string(types.ApplyYAMLPatchType)}, mediaType)
+}
+
+// checkBody leaves it to the library to say what is wrong with JSON. Of broken YAML, its parser may read more than ours.
+func checkBody(body []byte, mediaType string, kinds wireKinds) error {
+	if len(body) == 0 {
+		return nil
+	}
+	if mediaType == runtime.ContentTypeProtobuf {
+		return kinds.check(body)
+	}
+	parse := yamltree.ParseJSON
+	if isYAML(mediaType) {
+		parse = yamltree.ParseYAML
+	}
+	text, err := parse(body, yamltree.Limits{Values: maxValues, Bytes: maxBodyBytes, Items: maxItems})
+	switch {
+	case yamltree.IsPastLimit(err):
+		return tooMuch(err)
+	case err != nil && isYAML(mediaType):
+		return badBody(err)
+	}
+	for _, document := range text.Documents {
+		if err := checkQuantities(document, mediaType == string(types.JSONPatchType)); err != nil {
+			return badBody(err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package apiserver
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"berth/controlplane/internal/apiserver/registry"
+)
+
+func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
+	found := 0
+	var walk func(of reflect.Type, path string, checked bool)
+	walk = func(of reflect.Type, path string, checked bool) {
+		switch kind := of.Kind(); {
+		case of == reflect.TypeFor[resource.Quantity]():
+			if found++; !checked {
+				t.Errorf("holdsQuantities lacks a name on the way to %s", path)
+			}
+		case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:
+			walk(of.Elem(), path, checked)
+		case kind == reflect.Struct:
+			for member := range of.Fields() {
+				if name, _, _ := strings.Cut(member.Tag.Get("json"), ","); member.Tag.Get("protobuf") != "" {
+					walk(member.Type, path+"."+name, checked || holdsQuantities(name))
+				}
+			}
+		}
+	}
+	for kind, served := range registry.PublishedScheme().AllKnownTypes() {
+		walk(served, kind.Kind, false)
+	}
+	if found == 0 {
+		t.Error("the walk found no quantity")
+	}
+}
+
+func TestOnlyAQuantityIsRefusedForItsExponent(t *testing.T) {
+	const jsonPatch = "application/json-patch+json"
+	for _, test := range []struct{ mediaType, body, want string }{
+		{"", `{"spec": {"overhead": {"cpu": 1e-999999999}}}`, "line 1: overhead: expected a quantity"},
+		{"application/yaml", "a: &a ' 1e999999999'\nsizeLimit: *a", "sizeLimit: expected a quantity"},
+		{"application/json", `{"limits": {"data": "` + strings.Repeat("9", 65) + `"}}`, "limits: expected a quantity"},
+		{jsonPatch, `[{"value": "1e999", "op": "add", "path": "/status/capacity/cpu"}]`, "capacity: expected a quantity"},
+		{"application/yaml", "/*: 0\noverhead: {cpu: 1e-999999999}\nz: x*/ {}", "overhead: expected a quantity"},
+		{"application/yaml", "overhead: {cpu: !!binary MWUtOTk5OTk5OTk5}", "overhead: expected a quantity"},
+		{"application/yaml", "!!binary b3ZlcmhlYWQ=: {cpu: 1e-999999999}", "a key is tagged !!binary"},
+		{"application/yaml", "binaryData: {a: !!binary MWUtOTk5OTk5OTk5}", ""},
+		{jsonPatch, `[{"op": "copy", "from": "/metadata/labels/a", "path": "/status/capacity/cpu"}]`, "capacity: only a quantity can be moved"},
+		{jsonPatch, `[{"op": "add", "path": "/data/capacity/cpu", "value": "1e999"}, {"op": "move", "from": "/data", "path": "/status"}]`, "may move"},
+		{jsonPatch, `[{"op": "copy", "from": "/metadata/annotations", "path": "/spec/volumes/0/emptyDir"}]`, "annotations: can be moved or copied only"},
+		{jsonPatch, `[{"op": "move", "from": "/spec/nodeSelector", "path": "/spare"}]`, "nodeSelector: can be moved or copied only"},
+		{jsonPatch, `[{"op": "copy", "from": "/spec/nodeSelector/limits", "path": "/spec/overhead/cpu"}]`, "overhead: only a quantity can be moved"},
+		{jsonPatch, `[{"op": "copy", "from": "/metadata/labels", "path": "/spec/selector"}]`, ""},
+		{jsonPatch, `[{"op": "copy", "from": "/status/capacity", "path": "/status/allocatable"}]`, ""},
+		{jsonPatch, `[{"op": "add", "path": "/data/limits", "value": "1e345678"}, [1]]`, ""},
+		{"application/json", `{"metadata": {"labels": {"limits": "1e345678"}}, "spec": {"hostname": "1e345678", "limits": {"cpu": "1e3"}}}`, ""},
+	} {
+		err := checkBody([]byte(test.body), test.mediaType, nil)
+		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v, want %q", test.body, err, test.want)
+		}
+	}
+}
+
+func TestBytesThatLookLikeProtobufAreNotCounted(t *testing.T) {
+	known := map[reflect.Type]wireMessage{}
+	inner, err := (&v1.PodSpec{Containers: make([]v1.Container, maxItems+1)}).Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	secret, err := (&v1.Secret{Data: map[string][]byte{"spec": inner}}).Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := new(wireWalk).message(secret, describeMessage(reflect.TypeFor[v1.Secret](), known)); err != nil {
+		t.Errorf("the Secret is refused: %v", err)
+	}
+	if err := new(wireWalk).message(inner, describeMessage(reflect.TypeFor[v1.PodSpec](), known)); err == nil || !strings.Contains(err.Error(), "containers: has more than the limit") {
+		t.Errorf("the same bytes as a spec give %v", err)
+	}
+}

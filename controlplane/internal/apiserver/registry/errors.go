@@ -1,0 +1,58 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+
+	"berth/controlplane/internal/storage/etcd"
+	"berth/internal/api/kinds"
+)
+
+// maxErrors bounds an answer. The library's time to join errors grows with the square of their number.
+const maxErrors = 100
+
+func firstErrors(errs field.ErrorList) field.ErrorList { return errs[:min(len(errs), maxErrors)] }
+
+// checkLongMetadata comes before the library's own check of an update's metadata, which reports every error.
+func (s *store) checkLongMetadata(_ context.Context, updated, _ runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+	object := updated.(kinds.Object)
+	if len(object.GetLabels())+len(object.GetAnnotations())+len(object.GetFinalizers())+len(object.GetOwnerReferences()) > maxErrors {
+		anyName := func(string, bool) []string { return nil }
+		if errs := validation.ValidateObjectMetaAccessor(object, s.kind.Namespaced, anyName, field.NewPath("metadata")); len(errs) > maxErrors {
+			return nil, apierrors.NewInvalid(schema.GroupKind{Group: s.kind.Resource.Group, Kind: s.kind.Name}, object.GetName(), firstErrors(errs))
+		}
+	}
+	return func(context.Context, bool) {}, nil
+}
+
+// tooLargeToStore is still etcd's error to the library, which then tries again without the managed fields.
+type tooLargeToStore struct{ rpctypes.EtcdError }
+
+// Status is the client's answer, which would otherwise be an internal error that invites a retry.
+func (tooLargeToStore) Status() metav1.Status {
+	return apierrors.NewRequestEntityTooLargeError("the object is larger than etcd's limit, which is 1.5 MiB by default; split it").Status()
+}
+
+func explainSize(err error) error {
+	if etcd.IsNoSpace(err) {
+		// etcd may have made the write that took it beyond its quota.
+		return apierrors.NewInternalError(etcd.ErrFull)
+	}
+	if errors.Is(err, rpctypes.ErrRequestTooLarge) || status.Code(err) == codes.ResourceExhausted && strings.Contains(err.Error(), "larger than max") {
+		refusal, _ := errors.AsType[rpctypes.EtcdError](rpctypes.ErrRequestTooLarge)
+		return tooLargeToStore{refusal}
+	}
+	return err
+}

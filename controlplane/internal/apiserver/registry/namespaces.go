@@ -1,0 +1,124 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage"
+	storageerrors "k8s.io/apiserver/pkg/storage/errors"
+	"k8s.io/apiserver/pkg/util/dryrun"
+
+	"berth/controlplane/internal/storage/etcd"
+	"berth/internal/api/kinds"
+)
+
+func systemNamespaces() []string {
+	return []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, v1.NamespaceNodeLease}
+}
+
+func (r *Registry) createSystemNamespaces(ctx context.Context) error {
+	store := r.stores["namespaces"]
+	for _, name := range systemNamespaces() {
+		// A full store would refuse the create before it finds the name taken.
+		if _, err := cached[*v1.Namespace](ctx, store, "", name); err == nil {
+			continue
+		}
+		namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		store.kind.Default(namespace)
+		if _, err := store.Create(request.WithNamespace(ctx, ""), namespace, nil, &metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("creating namespace %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// requireOpenNamespace refuses a create in a namespace that is missing or terminating. The guard makes
+// that hold at the moment of the write, so nothing can slip in behind the sweep that empties a namespace.
+func (r *Registry) requireOpenNamespace(ctx context.Context, kind kinds.Kind, name string, dryRun bool) error {
+	namespace, err := cached[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+	// The cache is good enough only where the guard will check its word.
+	if err != nil || namespace.DeletionTimestamp != nil || dryRun || etcd.GuardOf(ctx).Repeated {
+		namespace, err = get[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	if namespace.DeletionTimestamp != nil {
+		refusal := apierrors.NewForbidden(kind.Resource.GroupResource(), name,
+			fmt.Errorf("unable to create new content in namespace %s because it is being terminated", namespace.Name))
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
+			Type: v1.NamespaceTerminatingCause, Field: "metadata.namespace", Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name),
+		}}
+		return refusal
+	}
+	revision, err := strconv.ParseInt(namespace.ResourceVersion, 10, 64)
+	etcd.GuardOf(ctx).Unchanged(keyPrefix+"/namespaces/"+namespace.Name, revision)
+	return err
+}
+
+// namespaces has a delete of its own, and none for collections, which would bypass it.
+type namespaces struct {
+	namespaceVerbs
+	store *store
+}
+
+type namespaceVerbs interface {
+	rest.Storage
+	rest.Scoper
+	rest.Lister
+	rest.Getter
+	rest.Watcher
+	rest.CreaterUpdater
+	rest.ShortNamesProvider
+	rest.SingularNameProvider
+	rest.ResetFieldsStrategy
+	rest.MayReturnFullObjectDeleter
+}
+
+func newNamespaces(store *store) namespaces { return namespaces{store, store} }
+
+// Delete marks a namespace as terminating. It goes when its finalizers are removed.
+func (n namespaces) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	if slices.Contains(systemNamespaces(), name) {
+		return nil, false, apierrors.NewForbidden(v1.Resource("namespaces"), name, errors.New("this namespace may not be deleted"))
+	}
+	key, err := n.store.KeyFunc(ctx, name)
+	if err != nil {
+		return nil, false, err
+	}
+	marked := &v1.Namespace{}
+	err = n.store.Storage.GuaranteedUpdate(ctx, key, marked, false, (*storage.Preconditions)(options.Preconditions), storage.SimpleUpdate(func(object runtime.Object) (runtime.Object, error) {
+		namespace := object.(*v1.Namespace)
+		if namespace.DeletionTimestamp == nil {
+			namespace.DeletionTimestamp, namespace.Status.Phase = new(metav1.Now()), v1.NamespaceTerminating
+		}
+		namespace.Finalizers = withPropagation(namespace.Finalizers, options.PropagationPolicy)
+		return namespace, admit(ctx, namespace)
+	}), dryrun.IsDryRun(options.DryRun), nil)
+	if err != nil {
+		return nil, false, storageerrors.InterpretUpdateError(err, v1.Resource("namespaces"), name)
+	}
+	if len(marked.Spec.Finalizers) > 0 {
+		return marked, false, nil
+	}
+	return n.store.Delete(ctx, name, admit, &metav1.DeleteOptions{DryRun: options.DryRun, Preconditions: &metav1.Preconditions{UID: &marked.UID}})
+}
+
+func isFinalized(_ context.Context, _ string, namespace, _ runtime.Object) bool {
+	return len(namespace.(*v1.Namespace).Spec.Finalizers) == 0
+}
+
+// newFinalize returns the subresource that writes spec.finalizers.
+func newFinalize(store *store) part {
+	keepStatus := func(namespace, old kinds.Object) { namespace.(*v1.Namespace).Status = old.(*v1.Namespace).Status }
+	return newPart(store, kinds.Status{Prepare: keepStatus, Validate: store.kind.ValidateUpdate}, "status")
+}

@@ -1,0 +1,61 @@
+package registry
+
+import (
+	"context"
+	"errors"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/workload"
+)
+
+// mayBeAtMostOne reports whether a pod must have stopped before it is replaced, or its owners cannot be read.
+func (r *Registry) mayBeAtMostOne(ctx context.Context, pod *v1.Pod) bool {
+	owners := &storedOwners{ctx: ctx, registry: r}
+	promise := workload.PromiseFor(owners, pod)
+	return promise.AtMostOne || owners.failure != nil
+}
+
+// storedOwners implements workload.Owners for one request.
+type storedOwners struct {
+	ctx      context.Context
+	registry *Registry
+	failure  error
+}
+
+func (s *storedOwners) note(err error) {
+	if !apierrors.IsNotFound(err) {
+		s.failure = errors.Join(s.failure, err)
+	}
+}
+
+func (s *storedOwners) Job(key cache.Key) *batchv1.Job {
+	job, err := get[*batchv1.Job](s.ctx, s.registry.stores["jobs"], key.Namespace, key.Name)
+	s.note(err)
+	return job
+}
+
+func (s *storedOwners) ReplicaSet(key cache.Key) *appsv1.ReplicaSet {
+	set, err := get[*appsv1.ReplicaSet](s.ctx, s.registry.stores["replicasets"], key.Namespace, key.Name)
+	s.note(err)
+	return set
+}
+
+func (s *storedOwners) DeploymentsIn(namespace string) (deployments []*appsv1.Deployment) {
+	list, err := s.registry.stores["deployments"].List(request.WithNamespace(s.ctx, namespace), &internalversion.ListOptions{})
+	if err != nil {
+		s.note(err)
+		return nil
+	}
+	items := list.(*appsv1.DeploymentList).Items
+	for i := range items {
+		deployments = append(deployments, &items[i])
+	}
+	return deployments
+}

@@ -1,0 +1,113 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/features"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/cacher"
+	"k8s.io/apiserver/pkg/storage/etcd3"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/tools/cache"
+
+	"berth/internal/api/kinds"
+)
+
+// dropCacheSnapshots leaves the later pages of a list to etcd. For them, and to check itself, a cache would
+// copy a part of its tree at every write. The library has only this switch for the whole process.
+func dropCacheSnapshots() error {
+	return feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		string(features.ListFromCacheSnapshot): false, string(features.DetectCacheInconsistency): false,
+	})
+}
+
+// storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
+func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
+	resource, version := s.kind.Resource.GroupResource(), s.kind.Resource.GroupVersion()
+	protobuf, _ := runtime.SerializerInfoForMediaType(r.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	codec := r.Codecs.CodecForVersions(protobuf.Serializer, storedDecoder{r.Codecs.UniversalDeserializer(), s.kind}, version, runtime.InternalGroupVersioner)
+	transformer, err := r.transformer(resource.Resource)
+	if err != nil {
+		return generic.RESTOptions{}, err
+	}
+	decorate := func(_ *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error), newObject, newList func() runtime.Object,
+		attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers) (storage.Interface, factory.DestroyFunc, error) {
+		versioner := storage.APIObjectVersioner{}
+		uncached, err := etcd3.New(r.config.Etcd.Client, r.compactor, codec, newObject, newList, keyPrefix, prefix, resource,
+			transformer, etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(codec, versioner), versioner)
+		if err != nil {
+			return nil, nil, err
+		}
+		// Events are most of what is stored, and are seldom read.
+		if s.uncached = uncached; s.kind.Name == "Event" {
+			s.awaitCache = func(context.Context) error { return nil }
+			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
+		}
+		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
+			Storage:   paceWatches(ownStream{uncached, resource.Resource}),
+			Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
+			ResourcePrefix: prefix, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
+			GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers, Codec: codec,
+		})
+		if err != nil {
+			uncached.Close()
+			return nil, nil, err
+		}
+		cached := cacher.NewCacheDelegator(watchCache, uncached)
+		s.awaitCache = watchCache.Wait
+		return noFutureWatches{cached}, sync.OnceFunc(func() {
+			cached.Stop()
+			watchCache.Stop()
+			uncached.Close()
+		}), nil
+	}
+	config := storagebackend.Config{Codec: codec, EncodeVersioner: version}
+	return generic.RESTOptions{
+		StorageConfig: config.ForResource(resource), Decorator: decorate, ResourcePrefix: resource.Resource, DeleteCollectionWorkers: 8,
+		EnableGarbageCollection: true,
+	}, nil
+}
+
+// storedDecoder lets a kind see what was stored. The codec around it then fills in today's defaults.
+type storedDecoder struct {
+	runtime.Decoder
+	kind kinds.Kind
+}
+
+func (d storedDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	object, found, err := d.Decoder.Decode(data, defaults, into)
+	if err == nil && found.Kind == d.kind.Name {
+		d.kind.PrepareStored(object.(kinds.Object))
+	}
+	return object, found, err
+}
+
+// noFutureWatches refuses a watch from a revision that etcd has not reached, as after the whole machine
+// was set back. The cache would accept it and say nothing until the revision came round again.
+type noFutureWatches struct{ storage.Interface }
+
+func (s noFutureWatches) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	wanted, err := s.Versioner().ParseResourceVersion(options.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	if wanted > 0 {
+		current, err := s.GetCurrentResourceVersion(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if wanted > current {
+			return nil, apierrors.NewResourceExpired(fmt.Sprintf("resource version %d is ahead of the store, which is at %d; list again", wanted, current))
+		}
+	}
+	return s.Interface.Watch(ctx, key, options)
+}

@@ -1,0 +1,40 @@
+package registry
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"berth/internal/api/kinds"
+)
+
+// table gives kubectl get its columns.
+type table struct{ kind kinds.Kind }
+
+func (t table) ConvertToTable(_ context.Context, object, options runtime.Object) (*metav1.Table, error) {
+	result, now := &metav1.Table{Rows: []metav1.TableRow{}}, time.Now()
+	if options, _ := options.(*metav1.TableOptions); options == nil || !options.NoHeaders {
+		result.ColumnDefinitions = t.kind.Columns
+	}
+	addRow := func(item runtime.Object) error {
+		// The answer to a delete can be a Status.
+		if object, ok := item.(kinds.Object); ok {
+			row := t.kind.Row(object, now)
+			row.Object = runtime.RawExtension{Object: item}
+			result.Rows = append(result.Rows, row)
+		}
+		return nil
+	}
+	if one, ok := object.(kinds.Object); ok {
+		result.ResourceVersion = one.GetResourceVersion()
+	}
+	if !meta.IsListType(object) {
+		return result, addRow(object)
+	}
+	list := object.(metav1.ListInterface)
+	result.ResourceVersion, result.Continue, result.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
+	return result, meta.EachListItem(object, addRow)
+}

@@ -1,0 +1,83 @@
+package apiserver
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509/pkix"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/bootstrap/pki"
+)
+
+const (
+	// drainTimeout is how long a stop waits for requests. It does not wait for logs, exec and the like.
+	drainTimeout = 3 * time.Second
+	// flushTimeout lets the last answers reach their clients.
+	flushTimeout = 100 * time.Millisecond
+)
+
+// stopSignal is closed when the server begins to stop.
+type stopSignal chan struct{}
+
+func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
+
+// Serve answers until the context ends, and closes the listener.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	// The library forgets systemd's socket once it has used it, so this comes first.
+	if _, err := daemon.SdNotify(false, "STATUS=Serving at "+s.config.Addresses.Advertised()); err != nil {
+		s.config.Log.Warn("cannot notify systemd", "error", err)
+	}
+	// Without a listener of its own, the library only starts its hooks and tells systemd that the server is ready.
+	if _, _, err := s.generic.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
+		return err
+	}
+	server := s.httpServer()
+	failed := make(chan error, 1)
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	s.config.Log.Info("serving", "url", s.config.Addresses.Advertised())
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+
+	close(s.stopping)
+	draining, drained := context.WithTimeout(context.Background(), drainTimeout)
+	go func() {
+		defer drained()
+		s.generic.NonLongRunningRequestWaitGroup.Wait()
+	}()
+	<-draining.Done()
+	flushing, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if server.Shutdown(flushing) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (s *Server) httpServer() *http.Server {
+	certificate := s.config.Authority.Renewing(func() pki.Identity {
+		return pki.Identity{Subject: pkix.Name{CommonName: "berth-controlplane"}, Hosts: s.config.Addresses.hosts(), Lifetime: s.config.CertificateLifetime}
+	})
+	return &http.Server{
+		Handler: s.generic.Handler, ConnContext: auth.RememberProof,
+		TLSConfig: &tls.Config{
+			MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+			// Each request verifies the client's certificate, as a connection can outlive it.
+			ClientAuth: tls.RequestClientCert,
+			// A resumed session would keep the certificates of the first.
+			SessionTicketsDisabled: true,
+		},
+		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
+		// Pings free the watches of a node that vanished. A node has one for each ConfigMap and Secret.
+		HTTP2:    &http.HTTP2Config{SendPingTimeout: time.Minute, PingTimeout: 30 * time.Second, MaxConcurrentStreams: 1000},
+		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
+	}
+}

@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"berth/controlplane/internal/bootstrap/join"
+)
+
+// Client calls a running server as its administrator.
+type Client struct{ rest rest.Interface }
+
+// NewClient reads a kubeconfig.
+func NewClient(kubeconfig string) (Client, error) {
+	content, err := os.ReadFile(kubeconfig)
+	if err != nil {
+		return Client{}, fmt.Errorf("%w; give the --data-dir of a running server, as the user that runs it", err)
+	}
+	config, err := clientcmd.RESTConfigFromKubeConfig(content)
+	if err != nil {
+		return Client{}, fmt.Errorf("%s: %w; restart the server to have it written again", kubeconfig, err)
+	}
+	// The server is on this machine.
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	core, err := corev1.NewForConfig(config)
+	return Client{core.RESTClient()}, err
+}
+
+// CreateToken makes a join token.
+func (c Client) CreateToken(ctx context.Context, lifetime time.Duration) (Invitation, error) {
+	body, err := json.Marshal(tokenRequest{lifetime})
+	if err != nil {
+		return Invitation{}, err
+	}
+	return call[Invitation](ctx, c.rest.Post().AbsPath(tokensPath).Body(body))
+}
+
+// Tokens lists the join tokens that are still good.
+func (c Client) Tokens(ctx context.Context) ([]join.Token, error) {
+	return call[[]join.Token](ctx, c.rest.Get().AbsPath(tokensPath))
+}
+
+// DeleteToken ends a join token.
+func (c Client) DeleteToken(ctx context.Context, id string) error {
+	_, err := call[struct{}](ctx, c.rest.Delete().AbsPath(tokensPath).Name(id))
+	return err
+}
+
+// Claims lists the node names that keys hold.
+func (c Client) Claims(ctx context.Context) ([]join.Claim, error) {
+	return call[[]join.Claim](ctx, c.rest.Get().AbsPath(claimsPath))
+}
+
+// DeleteClaim shuts a node out and frees its name.
+func (c Client) DeleteClaim(ctx context.Context, node string) error {
+	_, err := call[struct{}](ctx, c.rest.Delete().AbsPath(claimsPath).Name(node))
+	return err
+}
+
+// Snapshot streams a snapshot of etcd. One that is cut short lacks its checksum.
+func (c Client) Snapshot(ctx context.Context) (io.ReadCloser, error) {
+	snapshot, err := c.rest.Get().AbsPath(SnapshotPath).Stream(ctx)
+	return snapshot, explain(err)
+}
+
+func call[T any](ctx context.Context, request *rest.Request) (answer T, err error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return answer, explain(err)
+	}
+	body, _ := result.Raw()
+	return answer, json.Unmarshal(body, &answer)
+}
+
+func explain(err error) error {
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
+		return fmt.Errorf("%w; this command needs a running server", err)
+	}
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("%w; the server at that address has another data folder", err)
+	}
+	return err
+}

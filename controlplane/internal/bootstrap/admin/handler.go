@@ -1,0 +1,106 @@
+package admin
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/storage/etcd"
+	"berth/controlplane/internal/storage/peers"
+	"berth/internal/trust"
+)
+
+const maxRequestSize = 64 << 10
+
+// Routes answers callers that have been authorized.
+type Routes struct {
+	Peers  *peers.Peers
+	Ranges trust.Ranges
+	Issuer join.Issuer
+	Tokens join.Tokens
+	Etcd   clientv3.Maintenance
+}
+
+// Handler serves all below /berth/.
+func (routes Routes) Handler() http.Handler {
+	mux, claims := http.NewServeMux(), routes.Issuer.Claims
+	mux.Handle("POST "+trust.CertificatesPath, answer(routes.issue))
+	mux.Handle("GET "+trust.RangesPath, answer(func(*http.Request) (trust.Ranges, error) { return routes.Ranges, nil }))
+	mux.Handle("POST "+tokensPath, answer(routes.invite))
+	mux.Handle("GET "+tokensPath, answer(func(r *http.Request) ([]join.Token, error) { return routes.Tokens.List(r.Context()) }))
+	mux.Handle("DELETE "+tokensPath+"/{id}", answer(func(r *http.Request) (struct{}, error) {
+		return struct{}{}, routes.Tokens.Delete(r.Context(), r.PathValue("id"))
+	}))
+	mux.Handle("GET "+claimsPath, answer(func(r *http.Request) ([]join.Claim, error) { return claims.List(r.Context()) }))
+	mux.Handle("DELETE "+claimsPath+"/{node}", answer(func(r *http.Request) (struct{}, error) {
+		return struct{}{}, claims.Delete(r.Context(), r.PathValue("node"))
+	}))
+	mux.HandleFunc("GET "+SnapshotPath, routes.snapshot)
+	return mux
+}
+
+func (routes Routes) issue(r *http.Request) (trust.Response, error) {
+	wanted, err := decode[trust.Request](r)
+	if err != nil {
+		return trust.Response{}, err
+	}
+	user, _ := request.UserFrom(r.Context())
+	return routes.Issuer.Issue(r.Context(), auth.CallerOf(user), wanted)
+}
+
+func (routes Routes) invite(r *http.Request) (Invitation, error) {
+	wanted, err := decode[tokenRequest](r)
+	if err != nil {
+		return Invitation{}, err
+	}
+	if wanted.Lifetime <= 0 {
+		return Invitation{}, apierrors.NewBadRequest("a token's lifetime must be positive")
+	}
+	urls, err := routes.Peers.URLs(r.Context())
+	if err != nil {
+		return Invitation{}, err
+	}
+	token, err := routes.Tokens.Create(r.Context(), wanted.Lifetime)
+	return Invitation{URLs: urls, Token: token, CAHash: trust.Hash(routes.Issuer.Authority.Certificate)}, err
+}
+
+func (routes Routes) snapshot(w http.ResponseWriter, r *http.Request) {
+	snapshot, err := etcd.Snapshot(r.Context(), routes.Etcd)
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	defer func() { _ = snapshot.Close() }()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	// A snapshot ends with its checksum, by which the client finds one that was cut short.
+	_, _ = io.Copy(w, snapshot)
+}
+
+func decode[T any](r *http.Request) (body T, err error) {
+	if err := json.NewDecoder(io.LimitReader(r.Body, maxRequestSize)).Decode(&body); err != nil {
+		return body, apierrors.NewBadRequest("the body is not the expected JSON: " + err.Error())
+	}
+	return body, nil
+}
+
+func answer[T any](handle func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if body, err := handle(r); err != nil {
+			refuse(w, err)
+		} else {
+			responsewriters.WriteRawJSON(http.StatusOK, body, w)
+		}
+	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	status := responsewriters.ErrorToAPIStatus(err)
+	responsewriters.WriteRawJSON(int(status.Code), status, w)
+}

@@ -1,0 +1,44 @@
+package link
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+)
+
+// reasons is an Event sink that keeps only those.
+type reasons chan string
+
+func (r reasons) Create(event *v1.Event) (*v1.Event, error) {
+	r <- event.Reason
+	return event, nil
+}
+func (r reasons) Update(event *v1.Event) (*v1.Event, error)          { return r.Create(event) }
+func (r reasons) Patch(event *v1.Event, _ []byte) (*v1.Event, error) { return r.Create(event) }
+
+func TestManyEventsOfOneReasonHideNoOther(t *testing.T) {
+	const many = 100
+	scheme, heard := runtime.NewScheme(), make(reasons, many+1)
+	if err := v1.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
+	}
+	link := New(t.Context(), Clients{Scheme: scheme, Events: heard}, cache.NewState()).As("test")
+	about := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "1"}}
+	for range many {
+		link.Record(reconcile.Note{About: about, Reason: "ScalingReplicaSet"})
+	}
+	link.Record(reconcile.Note{About: about, Reason: "ConfigChanged"})
+	for reason, timeout := "", time.After(time.Minute); reason != "ConfigChanged"; {
+		select {
+		case reason = <-heard:
+		case <-timeout:
+			t.Fatal("the Event was dropped")
+		}
+	}
+}

@@ -1,0 +1,164 @@
+// Package loadbalancer publishes the nodes' own addresses as those of each LoadBalancer Service. An agent serves a Service once it has them.
+package loadbalancer
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/api/heldports"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
+)
+
+const conditionServed = "io.berth/ServedOnNodes"
+
+// The agents' UDP ports, which no Node reports. The second is the default of --drain-port.
+const vxlanPort, drainPort = 4789, 10251
+
+type controller struct {
+	state *cache.State
+	// apiPort is the control plane's, which may share its machine with a node.
+	apiPort int32
+}
+
+// New returns the controller. Its one key stands for all Services, as they compete for the same ports.
+func New(state *cache.State, apiPort int32) reconcile.Controller { return controller{state, apiPort} }
+
+func wantsNodes(service *v1.Service) bool {
+	return service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
+}
+
+func (c controller) Watch(due func(cache.Key)) {
+	c.state.Services.Subscribe(func(old, now *v1.Service) {
+		hasNodePorts := func(s *v1.Service) bool {
+			return s != nil && (s.Spec.Type == v1.ServiceTypeNodePort || s.Spec.Type == v1.ServiceTypeLoadBalancer)
+		}
+		if hasNodePorts(old) || hasNodePorts(now) {
+			due(cache.Key{})
+		}
+	})
+	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
+		if old == nil || now == nil || addressOf(old) != addressOf(now) || ready(old) != ready(now) || old.Status.DaemonEndpoints != now.Status.DaemonEndpoints ||
+			old.Annotations[heldports.Annotation] != now.Annotations[heldports.Annotation] {
+			due(cache.Key{})
+		}
+	})
+}
+
+func addressOf(node *v1.Node) string {
+	_, excluded := node.Labels[v1.LabelNodeExcludeBalancers]
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Is4() && ip.IsGlobalUnicast() && address.Type == v1.NodeInternalIP && !excluded {
+			return ip.String()
+		}
+	}
+	return ""
+}
+
+func ready(node *v1.Node) bool {
+	return workload.NodeCondition(node, v1.NodeReady).Status == v1.ConditionTrue
+}
+
+// ingressOf lists the ready nodes. If none is, the fault may be the control plane's, and it lists all.
+func ingressOf(nodes []*v1.Node) (ingress []v1.LoadBalancerIngress) {
+	anyReady := slices.ContainsFunc(nodes, ready)
+	for _, node := range nodes {
+		if address := addressOf(node); address != "" && (ready(node) || !anyReady) {
+			ingress = append(ingress, v1.LoadBalancerIngress{IP: address, IPMode: new(v1.LoadBalancerIPModeVIP)})
+		}
+	}
+	return ingress
+}
+
+type port struct {
+	protocol v1.Protocol
+	number   int32
+}
+
+func (c controller) Plan(_ cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+	nodes, services := c.state.Nodes.All(), c.state.Services.All()
+	// To take one of these would cut off the very way by which it could be undone.
+	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane", {v1.ProtocolUDP, vxlanPort}: "the agents", {v1.ProtocolUDP, drainPort}: "the agents"}
+	for _, node := range nodes {
+		holders[port{v1.ProtocolTCP, node.Status.DaemonEndpoints.KubeletEndpoint.Port}] = "the agents"
+	}
+	for _, service := range services {
+		for _, p := range service.Spec.Ports {
+			if p.NodePort != p.Port || !wantsNodes(service) {
+				holders[port{p.Protocol, p.NodePort}] = nameOf(service) + ", as a node port"
+			}
+		}
+	}
+	services = slices.DeleteFunc(services, func(s *v1.Service) bool {
+		return !wantsNodes(s) && meta.FindStatusCondition(s.Status.Conditions, conditionServed) == nil
+	})
+	slices.SortStableFunc(services, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	// A port that is being served stays with its Service, even if an older one is changed to ask for it.
+	for _, service := range services {
+		for _, p := range portsOf(service) {
+			if ingress := service.Status.LoadBalancer.Ingress; wantsNodes(service) && len(ingress) > 0 && slices.Contains(ingress[0].Ports, p) {
+				holders[port{p.Protocol, p.Port}] = cmp.Or(holders[port{p.Protocol, p.Port}], nameOf(service))
+			}
+		}
+	}
+	ingress, machines := ingressOf(nodes), machinesOf(nodes)
+	var writes []reconcile.Write
+	for _, service := range services {
+		if write := serve(service, ingress, holders, machines, now); !equality.Semantic.DeepEqual(write.Object.(*v1.Service).Status, service.Status) {
+			writes = append(writes, write)
+		}
+	}
+	return reconcile.Do(writes...)
+}
+
+func nameOf(service *v1.Service) string { return "Service " + cache.KeyOf(service).String() }
+
+func portsOf(service *v1.Service) (ports []v1.PortStatus) {
+	for _, p := range service.Spec.Ports {
+		ports = append(ports, v1.PortStatus{Port: p.Port, Protocol: p.Protocol})
+	}
+	return ports
+}
+
+// serve gives a Service all its ports or none, as far as other Services and the cluster itself go.
+func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[port]string, machines []machine, now time.Time) reconcile.Write {
+	updated := service.DeepCopy()
+	write := reconcile.Write{Verb: reconcile.UpdateStatus, Object: updated}
+	if !wantsNodes(service) {
+		meta.RemoveStatusCondition(&updated.Status.Conditions, conditionServed)
+		return write
+	}
+	condition := metav1.Condition{Type: conditionServed, Status: metav1.ConditionTrue, Reason: "PortsFree", LastTransitionTime: metav1.NewTime(now)}
+	for _, p := range service.Spec.Ports {
+		if holder := holders[port{p.Protocol, p.Port}]; holder != "" && holder != nameOf(service) {
+			condition.Status, condition.Reason, ingress = metav1.ConditionFalse, "PortInUse", nil
+			condition.Message = fmt.Sprintf("port %d/%s of the nodes is held by %s; choose another port", p.Port, p.Protocol, holder)
+			write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: condition.Message}
+		}
+	}
+	for _, p := range service.Spec.Ports {
+		if write.Note == nil {
+			holders[port{p.Protocol, p.Port}] = nameOf(service)
+		}
+	}
+	ingress, clash := yield(service, ingress, machines)
+	if clash != "" && write.Note == nil {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "PortInUse", clash
+		write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: clash}
+	}
+	updated.Status.LoadBalancer.Ingress = ingress
+	for i := range ingress {
+		updated.Status.LoadBalancer.Ingress[i].Ports = portsOf(service)
+	}
+	meta.SetStatusCondition(&updated.Status.Conditions, condition)
+	return write
+}

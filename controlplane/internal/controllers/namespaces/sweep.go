@@ -1,0 +1,160 @@
+package namespaces
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+
+	"berth/internal/api/kinds"
+)
+
+const deletesAtOnce = 8
+
+// errOvertaken means that the namespace has changed meanwhile, as when another server sweeps it too.
+var errOvertaken = errors.New("the namespace has changed")
+
+type sweeper struct {
+	namespaces corev1.NamespaceInterface
+	content    metadata.Interface
+}
+
+// sweep deletes a namespace's content. If some has to be waited for, it says so in the status, waits, and starts over.
+func (s sweeper) sweep(ctx context.Context, name string) error {
+	for {
+		namespace, err := s.namespaces.Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		if err != nil || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, v1.FinalizerKubernetes) {
+			return err
+		}
+		if err := s.advance(ctx, namespace); err != nil && !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
+}
+
+func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
+	resource, left, err := s.deleteContent(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	if left == nil {
+		namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f v1.FinalizerName) bool { return f == v1.FinalizerKubernetes })
+		_, err = s.namespaces.Finalize(ctx, namespace, metav1.UpdateOptions{})
+		return orOvertaken(err)
+	}
+	namespace.Status.Conditions = []v1.NamespaceCondition{{
+		Type: v1.NamespaceContentRemaining, Status: v1.ConditionTrue, LastTransitionTime: *namespace.DeletionTimestamp,
+		Reason: "SomeResourcesRemain", Message: fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name),
+	}}
+	if _, err := s.namespaces.UpdateStatus(ctx, namespace, metav1.UpdateOptions{}); err != nil {
+		return orOvertaken(err)
+	}
+	return s.awaitDeletions(ctx, s.content.Resource(resource).Namespace(namespace.Name), left)
+}
+
+func goneOrChanged(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
+
+func orOvertaken(err error) error {
+	if goneOrChanged(err) {
+		return errOvertaken
+	}
+	return err
+}
+
+// deleteContent returns the objects of one kind that are still there, or nil.
+func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (waitFor schema.GroupVersionResource, left *metav1.PartialObjectMetadataList, err error) {
+	// Pods go first, so that they keep their ConfigMaps and Secrets while they stop.
+	pods := v1.SchemeGroupVersion.WithResource("pods")
+	if left, err = s.deleteAll(ctx, pods, namespace); left != nil || err != nil {
+		return pods, left, err
+	}
+	for _, kind := range kinds.All() {
+		if !kind.Namespaced || kind.Resource == pods {
+			continue
+		}
+		remaining, err := s.deleteAll(ctx, kind.Resource, namespace)
+		if err != nil {
+			return kind.Resource, nil, err
+		}
+		if remaining != nil {
+			waitFor, left = kind.Resource, remaining
+		}
+	}
+	return waitFor, left, nil
+}
+
+// deleteAll does not delete the collection. Another server may finish first, and a new namespace take the name.
+// So it lists, confirms that the list was this namespace's, and deletes by UID.
+func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionResource, namespace *v1.Namespace) (*metav1.PartialObjectMetadataList, error) {
+	objects := s.content.Resource(resource).Namespace(namespace.Name)
+	listed, err := objects.List(ctx, metav1.ListOptions{})
+	if err != nil || len(listed.Items) == 0 {
+		return nil, err
+	}
+	current, err := s.namespaces.Get(ctx, namespace.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, orOvertaken(err)
+	}
+	if current.UID != namespace.UID {
+		return nil, errOvertaken
+	}
+	if err := deleteEach(ctx, objects, listed.Items); err != nil {
+		return nil, err
+	}
+	left, err := objects.List(ctx, metav1.ListOptions{})
+	if err != nil || len(left.Items) == 0 {
+		return nil, err
+	}
+	return left, nil
+}
+
+func deleteEach(ctx context.Context, objects metadata.ResourceInterface, listed []metav1.PartialObjectMetadata) error {
+	deletes, ctx := errgroup.WithContext(ctx)
+	deletes.SetLimit(deletesAtOnce)
+	for _, object := range listed {
+		deletes.Go(func() error {
+			options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+			if err := objects.Delete(ctx, object.Name, options); !goneOrChanged(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	return deletes.Wait()
+}
+
+// awaitDeletions returns when as many objects are gone as were listed, or the watch ends. The caller looks again either way.
+func (s sweeper) awaitDeletions(ctx context.Context, objects metadata.ResourceInterface, listed *metav1.PartialObjectMetadataList) error {
+	watcher, err := objects.Watch(ctx, metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	left := len(listed.Items)
+	for event := range watcher.ResultChan() {
+		switch event.Type {
+		case watch.Error:
+			return apierrors.FromObject(event.Object)
+		case watch.Added:
+			// Only a new namespace of the same name takes new objects.
+			return nil
+		case watch.Deleted:
+			if left--; left == 0 {
+				return nil
+			}
+		}
+	}
+	return nil
+}

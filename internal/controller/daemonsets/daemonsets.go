@@ -1,0 +1,110 @@
+// Package daemonsets keeps one pod of each DaemonSet on each node that it selects, and rolls out new templates.
+package daemonsets
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
+)
+
+type controller struct {
+	state  *cache.State
+	suffix func() string
+}
+
+// New returns the controller. suffix gives the random end of a pod's name.
+func New(state *cache.State, suffix func() string) reconcile.Controller {
+	return controller{state, suffix}
+}
+
+func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
+
+func (c controller) Watch(due func(cache.Key)) {
+	workload.WatchClaims(c.state.DaemonSets, c.state.Pods, selectorOf, due)
+	cache.WatchClosed(c.state, c.state.DaemonSets, due)
+	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
+		if old == nil || now == nil || !maps.Equal(old.Labels, now.Labels) || !equality.Semantic.DeepEqual(old.Spec.Taints, now.Spec.Taints) {
+			for _, set := range c.state.DaemonSets.All() {
+				due(cache.KeyOf(set))
+			}
+		}
+	})
+}
+
+func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
+	set := c.state.DaemonSets.Get(key)
+	if set == nil {
+		return reconcile.Plan{}
+	}
+	owner := workload.Owner{Object: set, Resource: c.state.DaemonSets.Resource()}
+	pods, plan := workload.Claim(c.state.Pods, owner, selectorOf(set))
+	if len(plan.Stages) > 0 {
+		return plan
+	}
+	template := templateOf(set)
+	sites, wake := survey(template, set.Spec.MinReadySeconds, c.state.Nodes.All(), pods, now)
+	status, w := statusOf(set, sites), writes{owner: owner, template: template, suffix: c.suffix}
+	if set.DeletionTimestamp == nil && !c.state.Closing(set.Namespace) {
+		for _, step := range decide(sites, boundsOf(set.Spec.UpdateStrategy, int(status.DesiredNumberScheduled))) {
+			if len(w.deletes)+len(w.creates)+len(w.sweeps) < workload.MaxBurst {
+				plan = plan.WakeAt(w.add(step, now))
+			}
+		}
+	}
+	// Writes that succeed bring the set up again at once, and a status from before them would be outdated.
+	if busy := len(w.deletes)+len(w.creates)+len(w.sweeps) > 0; (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
+		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &appsv1.DaemonSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}})
+	}
+	return plan.WakeAt(wake).Then(w.deletes...).ThenSlowly(w.creates...).Then(w.sweeps...)
+}
+
+// writes turns steps into calls.
+type writes struct {
+	owner    workload.Owner
+	template *v1.PodTemplateSpec
+	suffix   func() string
+
+	// sweeps delete finished pods. They come last, as those hold the back-off until their successors exist.
+	deletes, creates, sweeps []reconcile.Write
+}
+
+// add returns when a create that has to wait is due, or zero.
+func (w *writes) add(step step, now time.Time) (due time.Time) {
+	for _, pod := range step.remove {
+		write := w.owner.DeletePod(pod.Pod)
+		// A pod that was chosen for not being available may have become so.
+		write.Deletion.IfUnchanged = !pod.available
+		w.deletes = append(w.deletes, write)
+	}
+	if step.create {
+		failures, due := afterFailures(step.finished, w.template.Labels[hashLabel], now)
+		if now.Before(due) {
+			return due
+		}
+		pod := w.owner.NewPod(w.template, w.suffix())
+		if pin(pod, step.node); failures > 0 {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, failuresAnnotation, strconv.Itoa(failures))
+		}
+		w.creates = append(w.creates, w.owner.CreatePod(pod))
+	}
+	for _, pod := range step.finished {
+		write := w.owner.DeletePod(pod)
+		if pod.Status.Phase == v1.PodFailed {
+			write.Note.Warning, write.Note.Reason = true, "FailedDaemonPod"
+			write.Note.Message = fmt.Sprintf("deleted pod %s, which failed on node %s: %s %s", pod.Name, step.node, pod.Status.Reason, pod.Status.Message)
+		}
+		w.sweeps = append(w.sweeps, write)
+	}
+	return time.Time{}
+}

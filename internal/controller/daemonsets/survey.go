@@ -1,0 +1,96 @@
+package daemonsets
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/controller/workload"
+)
+
+// daemon is an active pod.
+type daemon struct {
+	*v1.Pod
+	current, available bool
+}
+
+// site is a node with the set's pods on it.
+type site struct {
+	node string
+	// wanted means that the node should get a pod, and allowed that one which it has may stay.
+	wanted, allowed bool
+	// active has the pod that is most worth keeping first.
+	active      []daemon
+	finished    []*v1.Pod
+	terminating bool
+}
+
+func (s site) available() bool { return len(s.active) > 0 && s.active[0].available }
+
+// survey sorts pods by node. wake is when the next becomes available.
+func survey(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v1.Node, pods []*v1.Pod, now time.Time) (sites []site, wake time.Time) {
+	byName := map[string]site{}
+	for _, node := range nodes {
+		allowed := workload.Selects(&template.Spec, node) && workload.Untolerated(&template.Spec, node, v1.TaintEffectNoExecute) == nil
+		byName[node.Name] = site{allowed: allowed, wanted: allowed && workload.Untolerated(&template.Spec, node, v1.TaintEffectNoSchedule) == nil}
+	}
+	for _, pod := range pods {
+		// A pod that was adopted before it had a node counts once it has one.
+		node := nodeOf(pod)
+		if node == "" {
+			continue
+		}
+		s := byName[node]
+		switch {
+		case workload.Active(pod):
+			available, from := workload.Available(pod, minReadySeconds, now)
+			if !from.IsZero() && (wake.IsZero() || from.Before(wake)) {
+				wake = from
+			}
+			s.active = append(s.active, daemon{pod, pod.Labels[hashLabel] == template.Labels[hashLabel], available})
+		case workload.Terminating(pod):
+			s.terminating = true
+		case pod.DeletionTimestamp == nil:
+			s.finished = append(s.finished, pod)
+		}
+		byName[node] = s
+	}
+	for _, node := range slices.Sorted(maps.Keys(byName)) {
+		s := byName[node]
+		s.node = node
+		slices.SortStableFunc(s.active, func(a, b daemon) int {
+			return cmp.Or(cmp.Compare(oneIf(b.available), oneIf(a.available)), cmp.Compare(oneIf(b.current), oneIf(a.current)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+		})
+		sites = append(sites, s)
+	}
+	return sites, wake
+}
+
+func statusOf(set *appsv1.DaemonSet, sites []site) appsv1.DaemonSetStatus {
+	status := appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, CollisionCount: set.Status.CollisionCount, Conditions: set.Status.Conditions}
+	for _, s := range sites {
+		occupied := len(s.active) > 0 || s.terminating
+		if !s.wanted {
+			status.NumberMisscheduled += oneIf(occupied)
+			continue
+		}
+		status.DesiredNumberScheduled++
+		status.CurrentNumberScheduled += oneIf(occupied)
+		status.UpdatedNumberScheduled += oneIf(len(s.active) == 1 && s.active[0].current)
+		status.NumberReady += oneIf(slices.ContainsFunc(s.active, func(d daemon) bool { return workload.Ready(d.Pod) }))
+		status.NumberAvailable += oneIf(s.available())
+	}
+	status.NumberUnavailable = status.DesiredNumberScheduled - status.NumberAvailable
+	return status
+}
+
+func oneIf(holds bool) int32 {
+	if holds {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,133 @@
+// Package deployments rolls each Deployment out over its ReplicaSets.
+//
+// It sizes them only by what they report, and only while each has reported on its present size. The ReplicaSets' table
+// is then the one source of every count, so no lag between tables can break the surge or the availability bound.
+package deployments
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
+)
+
+type controller struct{ state *cache.State }
+
+// New returns the controller.
+func New(state *cache.State) reconcile.Controller { return controller{state} }
+
+func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
+
+func (c controller) Watch(due func(cache.Key)) {
+	workload.WatchClaims(c.state.Deployments, c.state.ReplicaSets, selectorOf, due)
+	cache.WatchClosed(c.state, c.state.Deployments, due)
+	c.watchHostPorts(due)
+	c.watchConfig(due)
+}
+
+// rollout is a Deployment with its ReplicaSets.
+type rollout struct {
+	*appsv1.Deployment
+	owner workload.Owner
+	// sets end with current, which has the Deployment's template, unless that is nil.
+	sets    []*appsv1.ReplicaSet
+	current *appsv1.ReplicaSet
+	now     time.Time
+}
+
+func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
+	d := c.state.Deployments.Get(key)
+	if d == nil || d.DeletionTimestamp != nil || c.state.Closing(d.Namespace) {
+		return reconcile.Plan{}
+	}
+	r := rollout{Deployment: d, owner: workload.Owner{Object: d, Resource: c.state.Deployments.Resource()}, now: now}
+	var plan reconcile.Plan
+	if r.sets, plan = workload.Claim(c.state.ReplicaSets, r.owner, selectorOf(d)); len(plan.Stages) > 0 {
+		return plan
+	}
+	r.current = byRevision(d, r.sets)
+	if change := slices.Concat(c.followConfig(r), r.rollBack()); len(change) > 0 {
+		return reconcile.Do(change[0])
+	}
+	if slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool { return set.Status.ObservedGeneration < set.Generation }) {
+		return reconcile.Plan{}
+	}
+	writes := c.nextStep(r)
+	// Writes that succeed bring the Deployment up again at once, and a status from before them would be outdated.
+	if len(writes) > 0 && failure == nil {
+		return reconcile.Do(writes...)
+	}
+	if len(writes) == 0 {
+		failure = nil
+	}
+	return c.report(r, failure).Then(writes...)
+}
+
+func memberOf(set *appsv1.ReplicaSet) member {
+	m := member{pods: int(set.Status.Replicas), terminating: int(ptr.Deref(set.Status.TerminatingReplicas, 0))}
+	// One that is being deleted makes no pod, and those that it has are about to go.
+	if set.DeletionTimestamp == nil {
+		m.size, m.available = int(*set.Spec.Replicas), int(set.Status.AvailableReplicas)
+		m.size = max(m.size, min(m.available, workload.Keep(set)))
+		m.scaledFor.replicas, m.scaledFor.most = number(set, replicasAnnotation), number(set, mostAnnotation)
+	}
+	return m
+}
+
+func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
+	sets, b := r.sets, boundsOf(r.Deployment)
+	switch {
+	case r.current != nil:
+		// This goes alone, as another minReadySeconds changes what is available.
+		if updated := r.asCurrent(r.current); !maps.Equal(updated.Annotations, r.current.Annotations) || updated.Spec.MinReadySeconds != r.current.Spec.MinReadySeconds {
+			return []reconcile.Write{{Verb: reconcile.Update, Object: updated}}
+		}
+	case !b.paused:
+		sets = append(slices.Clone(sets), c.newSet(r))
+	}
+	members := make([]member, len(sets))
+	for i, set := range sets {
+		members[i] = memberOf(set)
+	}
+	for i, next := range nextSizes(b, members, r.current != nil || !b.paused) {
+		set, scaledFor := sets[i], members[i].scaledFor
+		same := next.size == int(*set.Spec.Replicas)
+		if same {
+			// Without a new generation, nothing would show whether the set has heard of a higher number.
+			next.keep = min(next.keep, workload.Keep(set))
+		}
+		noted := next.keep == workload.Keep(set) && (next.size == 0 || scaledFor.replicas == b.replicas && scaledFor.most == b.most)
+		if set.DeletionTimestamp == nil && (set.UID == "" || !same || !noted) {
+			writes = append(writes, r.resize(set, next, b))
+		}
+	}
+	return writes
+}
+
+func (r rollout) resize(set *appsv1.ReplicaSet, next target, b bounds) reconcile.Write {
+	resized, size := set.DeepCopy(), next.size
+	resized.Spec.Replicas = new(int32(size))
+	metav1.SetMetaDataAnnotation(&resized.ObjectMeta, replicasAnnotation, strconv.Itoa(b.replicas))
+	resized.Annotations[mostAnnotation] = strconv.Itoa(b.most)
+	if delete(resized.Annotations, workload.KeepAnnotation); next.keep > 0 {
+		resized.Annotations[workload.KeepAnnotation] = strconv.Itoa(next.keep)
+	}
+	write := reconcile.Write{Verb: reconcile.Update, Object: resized, Note: &reconcile.Note{About: r.Deployment}}
+	if set.UID == "" {
+		write.Verb, write.Note.FailureReason = reconcile.Create, reasonCreateError
+	}
+	if before := int(*set.Spec.Replicas); size != before {
+		write.Note.Reason, write.Note.Message = "ScalingReplicaSet", fmt.Sprintf("scaled ReplicaSet %s from %d to %d", set.Name, before, size)
+	}
+	return write
+}

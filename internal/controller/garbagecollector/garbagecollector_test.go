@@ -1,0 +1,116 @@
+package garbagecollector
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+)
+
+const histories = 300
+
+// cascade builds a random graph of owners, deletes its first object, and returns the first broken promise.
+func cascade(t *testing.T, seed uint64, unguarded reconcile.Verb) error {
+	w := newWorld(t, seed, unguarded)
+	finalizer := []string{"", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}[seed%3]
+	var references []metav1.OwnerReference
+	doomed, kinds := map[string]bool{}, []cache.Kind{w.state.ConfigMaps, w.state.Secrets, w.state.Services}
+	for i := range 2 + w.random.IntN(8) {
+		kind, name := kinds[w.random.IntN(len(kinds))], fmt.Sprint("object-", i)
+		object := kind.Named(cache.Key{Namespace: "default", Name: name}, types.UID(name))
+		owners := slices.DeleteFunc(slices.Clone(references), func(metav1.OwnerReference) bool { return w.random.IntN(len(references)+1) > 1 })
+		object.SetOwnerReferences(owners)
+		kept := slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return !doomed[owner.Name] })
+		doomed[name] = i == 0 || len(owners) > 0 && !kept && finalizer != metav1.FinalizerOrphanDependents
+		references = append(references, metav1.OwnerReference{APIVersion: "v1", Kind: kind.Resource().Kind, Name: name, UID: object.GetUID(), BlockOwnerDeletion: new(true)})
+		w.commit(object, false)
+		w.run(w.random.IntN(4))
+	}
+	w.delete(w.objects["object-0"], finalizer)
+	if w.run(10_000); w.breach != nil {
+		return w.breach
+	}
+	for _, name := range slices.Sorted(maps.Keys(doomed)) {
+		object := w.objects[name]
+		if (object == nil) != doomed[name] {
+			return fmt.Errorf("%s should be gone: %v, and is %v", name, doomed[name], object)
+		}
+		if object != nil && slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return doomed[owner.Name] }) {
+			return fmt.Errorf("%s still names an owner that is gone", name)
+		}
+	}
+	return nil
+}
+
+func TestCascadesAreExactWhileTablesLagApart(t *testing.T) {
+	for seed := range uint64(histories) {
+		if err := cascade(t, seed, ""); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func TestEachQuestionToTheStoreIsNeeded(t *testing.T) {
+	for _, verb := range []reconcile.Verb{reconcile.ConfirmAbsent, reconcile.ConfirmReleased} {
+		seed := uint64(0)
+		for seed < histories && cascade(t, seed, verb) == nil {
+			seed++
+		}
+		if seed == histories {
+			t.Errorf("no history fails without the verb %q", verb)
+		}
+	}
+}
+
+func TestReferencesThatAreFollowed(t *testing.T) {
+	state := cache.NewState()
+	state.ConfigMaps.Put(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "here", Name: "owner", UID: "1"}})
+	state.Nodes.Put(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "owner", UID: "1"}})
+	for _, c := range []struct {
+		name, namespace, version, kind string
+		uid                            types.UID
+		deleted                        bool
+	}{
+		{"present", "here", "v1", "ConfigMap", "1", false},
+		{"replaced", "here", "v1", "ConfigMap", "0", true},
+		{"in another namespace", "there", "v1", "ConfigMap", "1", true},
+		{"present node", "there", "v1", "Node", "1", false},
+		{"replaced node", "there", "v1", "Node", "0", true},
+		{"kind of another group", "here", "example.com/v1", "Deployment", "0", false},
+		{"namespaced owner of a node", "", "v1", "ConfigMap", "0", false},
+	} {
+		kind, key := cache.Kind(state.Secrets), cache.Key{Namespace: c.namespace, Name: c.name}
+		if c.namespace == "" {
+			kind = state.Nodes
+		}
+		object := kind.Named(key, "2")
+		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: c.version, Kind: c.kind, Name: "owner", UID: c.uid}})
+		kind.Put(object)
+		if stages := New(state, kind).Plan(key, now(), nil).Stages; (len(stages) > 0) != c.deleted || c.deleted && stages[len(stages)-1][0].Verb != reconcile.Delete {
+			t.Errorf("%s: the plan is %v", c.name, stages)
+		}
+	}
+}
+
+func TestAForegroundCycleEnds(t *testing.T) {
+	for seed := range uint64(30) {
+		w, size := newWorld(t, seed, ""), 1+int(seed%4)
+		for i := range size {
+			name, owner := fmt.Sprint(i), fmt.Sprint((i+1)%size)
+			w.commit(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "v1", Kind: "ConfigMap", Name: owner, UID: types.UID(owner), BlockOwnerDeletion: new(true)},
+			}}}, false)
+		}
+		w.delete(w.objects["0"], metav1.FinalizerDeleteDependents)
+		if w.run(10_000); len(w.objects) > 0 {
+			t.Fatalf("seed %d: %v are left", seed, w.objects)
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"berth/internal/controller/cache"
+	"berth/internal/controller/deployments"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/replicasets"
+)
+
+// process is one life of the control plane's controllers. It runs the real ones, each key as a coroutine.
+type process struct {
+	*world
+	state *cache.State
+	ctx   context.Context
+	crash context.CancelFunc
+	tasks []*task
+	// running is the task whose turn it is.
+	running *task
+}
+
+// task is one key of one controller.
+type task struct {
+	worker *reconcile.Worker
+	key    cache.Key
+	// due is when it must be planned next, or zero.
+	due time.Time
+	// resume is nil between plans. Within one, the task can go on once wake has come and ready holds.
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	wake   time.Time
+	ready  func() bool
+}
+
+func (w *world) startProcess() *process {
+	p := &process{world: w, state: cache.NewState()}
+	p.ctx, p.crash = context.WithCancel(context.Background())
+	suffix := func() string { return fmt.Sprintf("%08x", w.random.Uint32()) }
+	for _, controller := range []reconcile.Controller{replicasets.ForReplicaSets(p.state, suffix), deployments.New(p.state)} {
+		worker := &reconcile.Worker{Controller: controller, Syncer: reconcile.Syncer{State: p.state, Env: p}, Log: slog.New(slog.DiscardHandler)}
+		controller.Watch(func(key cache.Key) {
+			i := slices.IndexFunc(p.tasks, func(t *task) bool { return t.worker == worker && t.key == key })
+			if i < 0 {
+				p.tasks, i = append(p.tasks, &task{worker: worker, key: key}), len(p.tasks)
+			}
+			p.tasks[i].due = w.now
+		})
+	}
+	for _, kind := range simulatedKinds() {
+		p.relist(kind)
+	}
+	return p
+}
+
+func (p *process) stop() {
+	p.crash()
+	for _, t := range p.tasks {
+		for t.resume != nil {
+			p.advance(t)
+		}
+	}
+}
+
+func (p *process) table(kind string) cache.Kind {
+	return p.state.Kinds[slices.IndexFunc(p.state.Kinds, func(k cache.Kind) bool { return k.Resource().Kind == kind })]
+}
+
+// shown is an object as the controllers get it.
+func (p *process) shown(object cache.Object) cache.Object {
+	if set, isSet := object.(*appsv1.ReplicaSet); isSet && p.without == observedGeneration {
+		set = set.DeepCopy()
+		set.Status.ObservedGeneration = set.Generation
+		return set
+	}
+	return object
+}
+
+func (p *process) relist(kind string) {
+	objects := list[cache.Object](p.store, kind)
+	for i := range objects {
+		objects[i] = p.shown(objects[i])
+	}
+	p.store.unseen[kind] = nil
+	p.table(kind).Replace(objects, p.store.revision)
+}
+
+func (p *process) deliver(kind string) {
+	next := p.store.unseen[kind][0]
+	if p.store.unseen[kind] = p.store.unseen[kind][1:]; next.removed {
+		p.table(kind).Remove(next.object)
+	} else {
+		p.table(kind).Put(p.shown(next.object))
+	}
+}
+
+func (t *task) runnable(now time.Time) bool {
+	if t.resume == nil {
+		return !t.due.IsZero() && !t.due.After(now)
+	}
+	return !t.wake.After(now) && (t.ready == nil || t.ready())
+}
+
+// advance runs a task up to its next call.
+func (p *process) advance(t *task) {
+	if p.running = t; t.resume == nil {
+		t.due = time.Time{}
+		t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
+			t.yield = yield
+			due := t.worker.Sync(p.ctx, t.key, func() time.Time { return p.now })
+			t.due = reconcile.Plan{Wake: t.due}.WakeAt(due).Wake
+		})
+	}
+	t.wake, t.ready = time.Time{}, nil
+	if _, more := t.resume(); !more {
+		t.resume = nil
+	}
+}
+
+// pause lets the rest of the world move.
+func (p *process) pause() error {
+	p.running.yield(struct{}{})
+	return p.ctx.Err()
+}
+
+func (p *process) Send(_ context.Context, write reconcile.Write) (stored cache.Object, err error) {
+	if err := p.pause(); err != nil {
+		return nil, err
+	}
+	timeout := error(apierrors.NewTimeoutError("no answer", 0))
+	if p.without == doubt {
+		timeout = apierrors.NewBadRequest("a timeout, taken for a refusal")
+	}
+	switch {
+	case p.chance(p.faults.refusal):
+		p.counts.refusals++
+		return nil, apierrors.NewForbidden(schema.GroupResource{}, write.Object.GetName(), errors.New("not now"))
+	case p.chance(p.faults.timeout):
+		p.counts.timeoutsThatSucceeded += p.timeOut(write)
+		err = timeout
+	default:
+		p.endDoubts(func(late lateWrite) bool { return late.Object.GetName() == write.Object.GetName() })
+		stored, err = p.perform(write)
+	}
+	return stored, errors.Join(p.pause(), err)
+}
+
+func (p *process) Read(_ context.Context, like cache.Object) (cache.Object, error) {
+	stored := p.store.get(like)
+	return stored, p.pause()
+}
+
+func (p *process) Await(_ context.Context, _ cache.Kind, holds func() bool) error {
+	if p.without == barrier || holds() {
+		return nil
+	}
+	p.counts.waitsForTheCache++
+	p.running.ready = holds
+	return p.pause()
+}
+
+func (p *process) Pause(_ context.Context, delay time.Duration) error {
+	p.running.wake = p.now.Add(delay)
+	return p.pause()
+}
+
+func (p *process) Each(count int, work func(int)) {
+	for _, i := range p.random.Perm(count) {
+		work(i)
+	}
+}
+
+func (*process) Record(reconcile.Note) {}

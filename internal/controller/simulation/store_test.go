@@ -1,0 +1,122 @@
+package simulation
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/api/kinds"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+)
+
+// event is one revision of the store.
+type event struct {
+	object  cache.Object
+	removed bool
+}
+
+// store is the API server in small. It applies the real server's rules for each kind.
+type store struct {
+	rules    map[string]kinds.Kind
+	names    *cache.State
+	objects  map[string]map[string]cache.Object
+	revision uint64
+	// unseen are the events that the controllers' tables have yet to get, by kind.
+	unseen map[string][]event
+	// history is every revision, for the report of a breach.
+	history []event
+}
+
+func (e event) String() string {
+	what := ""
+	switch o := e.object.(type) {
+	case *appsv1.Deployment:
+		what = fmt.Sprintf("%d of %s, paused %v, %v", *o.Spec.Replicas, o.Spec.Template.Spec.Containers[0].Image, o.Spec.Paused, o.Spec.Strategy.RollingUpdate)
+	case *appsv1.ReplicaSet:
+		what = fmt.Sprintf("size %d, pods %d, available %d, generation %d of %d", *o.Spec.Replicas, o.Status.Replicas, o.Status.AvailableReplicas, o.Status.ObservedGeneration, o.Generation)
+	case *v1.Pod:
+		what = fmt.Sprintf("node %q, ready %v, deleted %v", o.Spec.NodeName, len(o.Status.Conditions) > 0, o.DeletionTimestamp != nil)
+	}
+	return fmt.Sprintf("\n%s %s: %s, removed %v", e.object.GetResourceVersion(), e.object.GetName(), what, e.removed)
+}
+
+func newStore(rules map[string]kinds.Kind) *store {
+	s := &store{rules: rules, names: cache.NewState(), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
+	for _, kind := range simulatedKinds() {
+		s.objects[kind] = map[string]cache.Object{}
+	}
+	return s
+}
+
+func simulatedKinds() []string { return []string{"Deployment", "ReplicaSet", "Pod"} }
+
+func (s *store) kindOf(object cache.Object) string { return s.names.KindOf(object).Resource().Kind }
+
+func (s *store) get(like cache.Object) cache.Object {
+	return s.objects[s.kindOf(like)][like.GetName()]
+}
+
+func list[T cache.Object](s *store, kind string) (objects []T) {
+	for _, name := range slices.Sorted(maps.Keys(s.objects[kind])) {
+		objects = append(objects, s.objects[kind][name].(T))
+	}
+	return objects
+}
+
+func clone[T cache.Object](object T) T { return object.DeepCopyObject().(T) }
+
+// commit takes the object over.
+func (s *store) commit(object cache.Object, removed bool) cache.Object {
+	s.revision++
+	object.SetResourceVersion(strconv.FormatUint(s.revision, 10))
+	kind := s.kindOf(object)
+	if s.objects[kind][object.GetName()] = object; removed {
+		delete(s.objects[kind], object.GetName())
+	}
+	s.unseen[kind], s.history = append(s.unseen[kind], event{object, removed}), append(s.history, event{object, removed})
+	return object
+}
+
+func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error) {
+	object, stored, rules := clone(write.Object), s.get(write.Object), s.rules[s.kindOf(write.Object)]
+	resource := schema.GroupResource{Resource: rules.Name}
+	switch {
+	case write.Verb == reconcile.Create && stored != nil:
+		return nil, apierrors.NewAlreadyExists(resource, object.GetName())
+	case write.Verb == reconcile.Create:
+		rules.Default(object)
+		rules.PrepareCreate(object)
+		object.SetUID(types.UID(fmt.Sprint("uid-", s.revision)))
+		object.SetCreationTimestamp(metav1.NewTime(now.Truncate(time.Second)))
+		return s.commit(object, false), nil
+	case stored == nil:
+		return nil, apierrors.NewNotFound(resource, object.GetName())
+	case stored.GetUID() != object.GetUID(),
+		stored.GetResourceVersion() != object.GetResourceVersion() && (write.Verb != reconcile.Delete || write.Deletion.IfUnchanged):
+		return nil, apierrors.NewConflict(resource, object.GetName(), errors.New("it has changed"))
+	case write.Verb == reconcile.Delete:
+		// Each delete of a terminating pod is one more event, so a deletion is seen more than once.
+		object = clone(stored)
+		object.SetDeletionTimestamp(new(metav1.NewTime(now)))
+		object.SetDeletionGracePeriodSeconds(new(int64(v1.DefaultTerminationGracePeriodSeconds)))
+		pod, isPod := object.(*v1.Pod)
+		s.commit(object, !isPod || pod.Spec.NodeName == "")
+		return nil, nil
+	case write.Verb == reconcile.UpdateStatus:
+		rules.Status.Prepare(object, stored)
+	default:
+		rules.PrepareUpdate(object, stored)
+	}
+	return s.commit(object, false), nil
+}
