@@ -76,10 +76,10 @@ test-unit:
 test-programs: demo-programs
 	@scripts/setup.sh e2e
 	@scripts/servers.sh bin
-	$(BUILD) -ldflags=-s -o bin/workload ./test/workload
-	$(BUILD) -ldflags=-s -o bin/grpchealth ./test/grpchealth
-	$(BUILD) -o bin/kubectl ./test/kubectl
-	$(BUILD) -o bin/etcd ./test/etcd
+	$(BUILD) -ldflags=-s -o bin/workload ./test/cmd/workload
+	$(BUILD) -ldflags=-s -o bin/grpchealth ./test/cmd/grpchealth
+	$(BUILD) -o bin/kubectl ./test/cmd/kubectl
+	$(BUILD) -o bin/etcd ./test/cmd/etcd
 
 # RUN=regexp picks tests. Only the test programs run as root, not the compiler.
 HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 25m -run '$(RUN)' \
@@ -140,7 +140,7 @@ test-interop: kubernetes-programs test-programs
 bench: PARALLEL = 2
 bench: KUBERNETES_NODE = kubelet kube-proxy
 bench: kubernetes-programs test-programs
-	$(BUILD) -o bin/simnodes ./test/simnodes
+	$(BUILD) -o bin/simnodes ./test/cmd/simnodes
 	@scripts/setup.sh bench
 	$(HOST_TEST) -v -timeout 90m ./test/bench
 

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func newService(name string) *v1.Service {

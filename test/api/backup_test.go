@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const configFile = "/etc/berth/controlplane.yaml"

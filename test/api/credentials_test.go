@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"berth/internal/trust"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func newKey(h *host.Host) *ecdsa.PrivateKey {

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const owners = `

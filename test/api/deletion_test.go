@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func (c *cluster) deletePod(name string, seconds int64) {

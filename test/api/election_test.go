@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // electingEtcd stands before a real etcd. It passes every call on, but answers the first attempts of each read and write

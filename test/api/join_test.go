@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"berth/internal/trust"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestATokenLetsANodeJoinAndNothingElse(t *testing.T) {

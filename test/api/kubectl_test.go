@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const deployment = `

@@ -13,7 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/trust"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // echoAgent stands for an agent's port. It answers with the caller and the URL, under whatever certificate it was last given.

@@ -15,7 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const etcdQuota = "--quota-backend-bytes=10485760"

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/trust"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // expectPodRange requires what nodes are told, and the share of a first Node. It leaves no Node.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // saveThenWrite saves a snapshot with the ConfigMap kept, and then writes others. It returns the version of the last.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/statefile/statefiletest"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMistakesOnTheCommandLineAreExplained(t *testing.T) {

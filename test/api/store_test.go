@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestSecretsAreEncryptedInEtcd(t *testing.T) {

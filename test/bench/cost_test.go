@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

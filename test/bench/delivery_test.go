@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
 )
 
 // probe writes the time to a pod, for its agent to tell how long that took to arrive.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

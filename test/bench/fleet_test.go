@@ -18,8 +18,8 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"berth/internal/agent/certificate"
-	"berth/test/host"
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
+	"berth/test/framework/host"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/host/nsthread"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // bare makes the calls that any agent must make for a pod, one after the other, and nothing else.

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const manifestToProcess = "A manifest, to a running process"

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // The systems take turns, so that a machine whose speed drifts treats them alike.

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"berth/test/host"
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
+	"berth/test/framework/host"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // The systems, as the reports name them.

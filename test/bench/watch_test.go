@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const patience = 30 * time.Second

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestADeletedPodGoesOnlyAfterItsExitIsWritten(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // heldDeletes passes a node's requests on to the control plane, but each delete only when the test says so.

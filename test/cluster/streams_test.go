@@ -16,7 +16,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // startAsAdmin has an agent that was given nothing but the administrator's kubeconfig.

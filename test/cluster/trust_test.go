@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestJoinRefusals(t *testing.T) {

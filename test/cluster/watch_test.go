@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // The agents here have their insurance timers at an hour, so a pod that arrives at all has come by the watch.

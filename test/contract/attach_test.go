@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestAttachFeedsAContainerAndShowsOnlyNewOutput(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestAContainerGoesFromCreatedToGone(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestAnAbsentDaemonIsErrUnavailable(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestACommandGivenUpAtAnyMomentOfItsStartIsKilled(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestTheImageSuppliesWhatTheSpecLeavesOut(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"berth/runtime"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // kernelContract runs a clause about namespaces, users or files against the back ends that have such things.

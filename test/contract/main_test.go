@@ -14,8 +14,8 @@ import (
 	"berth/runtime"
 	"berth/runtime/containerd"
 	"berth/runtime/docker"
-	"berth/test/host"
-	"berth/test/memruntime"
+	"berth/test/framework/host"
+	"berth/test/framework/memruntime"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"berth/test/host"
-	"berth/test/memruntime"
+	"berth/test/framework/host"
+	"berth/test/framework/memruntime"
 )
 
 // hostWorld gives the in-memory runtime the host's registry and the real workload, so that its evidence is as good as the others'.

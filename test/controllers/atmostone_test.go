@@ -10,7 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // startSingletonsOnB returns the pod of each app that must never run twice. The app "plain" promises nothing.

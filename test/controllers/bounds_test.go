@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // extremes are what an app's pods came to, over every revision of the store.

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func (c *cluster) rolling(app string, replicas, surge, unavailable int32, args ...string) *appsv1.Deployment {

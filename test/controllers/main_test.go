@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

@@ -14,7 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/host/diskusage"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // lineSpan says which of the workload's numbered lines a text holds, as "FIRST-LAST", or where they break off.

@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func mount(container *v1.Container, mounts ...v1.VolumeMount) {

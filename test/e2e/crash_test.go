@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestKillingTheAgentAtAnyMomentStartsNothingTwiceAndLeaksNothing(t *testing.T) {

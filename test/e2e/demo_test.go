@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // This is make run after its build.

@@ -18,7 +18,7 @@ import (
 
 	"berth/internal/agent/timeline"
 	"berth/status"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // awaitSummary waits until the sentence on a pod has every part.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // doctor runs berth-agent doctor after a script, in a mount namespace of their own.

@@ -13,7 +13,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestDamagedStateFilesDisturbNoPodAndLeakNothing(t *testing.T) {

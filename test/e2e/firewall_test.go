@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // awaitAnswer waits until a URL gives the answer.

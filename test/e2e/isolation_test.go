@@ -12,7 +12,7 @@ import (
 
 	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/node"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // amounts reads "cpu=1 memory=64Mi".

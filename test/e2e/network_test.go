@@ -12,7 +12,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // gatewayServer answers "gateway" on the built-in bridge's own address, which exists once a pod has started.

@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func sidecar(container v1.Container) v1.Container {

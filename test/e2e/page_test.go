@@ -15,8 +15,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/test/browser"
-	"berth/test/host"
+	"berth/test/framework/browser"
+	"berth/test/framework/host"
 )
 
 // screenshotsEnv names a folder to keep the page's screenshots in.

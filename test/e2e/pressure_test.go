@@ -10,7 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func awaitCondition(h *host.Host, condition v1.NodeConditionType, value int) {

@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // every is a probe that runs each second, and that a busy machine does not make time out.

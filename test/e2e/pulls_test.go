@@ -17,7 +17,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func dockerConfig(registry, login string) string {

@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func podFolder(pod *v1.Pod) string { return host.RootDir + "/pods/berth-" + string(pod.UID) }

@@ -11,7 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const dir = host.ManifestDir + "/"

@@ -11,7 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func httpHook(path string) *v1.LifecycleHandler {

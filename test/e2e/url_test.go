@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"berth/internal/agent/desired"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // manifestServer serves whatever handler a test has stored last.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // nodeCensus prints a line for each thing on a node, with its kind first. $1 is the node's runtime.

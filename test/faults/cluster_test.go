@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

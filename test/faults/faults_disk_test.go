@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // mountDisk puts the folders on one file system of the machine's own, which fillDisk can fill.

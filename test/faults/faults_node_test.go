@@ -17,7 +17,7 @@ import (
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // victim is the running main container of a visitor or a replica.

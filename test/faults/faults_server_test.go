@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // untilTakeover is longer than another control plane waits for the leader's Lease.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // part is what a fault takes hold of. A round has one fault for a part at most, and repairs them in this order:

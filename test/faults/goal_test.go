@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // converged compares what runs with what the traffic has asked for.

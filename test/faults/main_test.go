@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const etcdMetrics = "http://127.0.0.1:2381"

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"berth/test/faults/history"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

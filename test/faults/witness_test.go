@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // A pod can be deleted while a container starts. The checkers take a start that no signal follows for a kill.

@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // expectAdopted requires a ready pod whose status is that of its captured container.

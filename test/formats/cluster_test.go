@@ -15,7 +15,7 @@ import (
 
 	"berth/internal/statefile/statefiletest"
 	"berth/internal/trust"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // allObjects has each object of each kind that can be listed, by RESOURCE/NAMESPACE/NAME.

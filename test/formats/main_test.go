@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"berth/internal/statefile/statefiletest"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // replay rebuilds a node with the runtime's own command line, so that none of today's code writes a label.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // member is the agent as a node of Kubernetes.

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // withoutAdmission turns off the plugins that Berth has no kinds or no use for. admission.script shows what they add.

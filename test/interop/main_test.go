@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // server plays a script against one API server.

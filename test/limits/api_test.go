@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

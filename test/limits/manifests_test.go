@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"berth/internal/agent/desired"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // input is a text and a part of the answer to it.

@@ -1,8 +1,8 @@
 package packages
 
 import (
-	"berth/test/host"
-	"berth/test/machine"
+	"berth/test/framework/host"
+	"berth/test/framework/machine"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
-	"berth/test/machine"
+	"berth/test/framework/host"
+	"berth/test/framework/machine"
 )
 
 // TestPackages is one story, as making the machine takes longer than all of it.

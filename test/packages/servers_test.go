@@ -1,6 +1,6 @@
 package packages
 
-import "berth/test/machine"
+import "berth/test/framework/machine"
 
 // startEtcd serves one member over mutual TLS. Both ends use the same certificate, which is its own CA.
 const startEtcd = `mkdir /etc/berth/etcd; cd /etc/berth/etcd

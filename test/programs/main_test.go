@@ -9,7 +9,7 @@ import (
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

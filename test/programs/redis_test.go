@@ -5,7 +5,7 @@ import (
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const redisPod = `

@@ -5,7 +5,7 @@ import (
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // Each hook and probe prints far more than a pipe holds, on both streams, and stops at the first write that fails.

@@ -12,7 +12,7 @@ import (
 	"github.com/miekg/dns"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // serveUpstream knows db.example.org, and no other name.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }

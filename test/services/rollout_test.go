@@ -15,8 +15,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"berth/test/host"
-	"berth/test/load"
+	"berth/test/framework/host"
+	"berth/test/framework/load"
 )
 
 func TestTheTwoTierExampleDropsNoRequestInTenRolloutsAndADrain(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/serviceproxy"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // randomEntry draws from so few addresses and ports that Services often compete for them.

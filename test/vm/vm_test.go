@@ -9,8 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"berth/test/host"
-	"berth/test/machine"
+	"berth/test/framework/host"
+	"berth/test/framework/machine"
 )
 
 func TestVirtualMachine(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/network/podnet"
-	"berth/test/memruntime"
+	"berth/test/framework/memruntime"
 )
 
 // idleWorld has every image, and each is of a program that does nothing until a signal ends it.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"berth/test/load"
+	"berth/test/framework/load"
 )
 
 // addTraffic adds the routes with which a test uses the network from inside the container.

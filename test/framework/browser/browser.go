@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"os/exec"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // The host's loopback is its own, so the port is free.

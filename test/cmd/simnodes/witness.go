@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/apiclient"
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
 )
 
 // witness notes what the agent's own watch delivers, and passes it on.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // enterContainer runs in namespaces that end with it. It takes a cgroup of its own in each hierarchy, which the container sees as the root.

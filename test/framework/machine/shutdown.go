@@ -5,7 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // CheckShutdown reboots a machine that has joined and has no pods. It leaves none.

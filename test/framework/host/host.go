@@ -69,9 +69,9 @@ func Main(m *testing.M) int {
 	bin, err := os.MkdirTemp("", "berth-bin")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(bin) }()
-		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("workload", "test/workload"),
-			build("grpchealth", "test/grpchealth"), build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
-			build("berth-controlplane", "cmd/controlplane"), build("kubectl", "test/kubectl"), build("etcd", "test/etcd"))
+		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("workload", "test/cmd/workload"),
+			build("grpchealth", "test/cmd/grpchealth"), build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
+			build("berth-controlplane", "cmd/controlplane"), build("kubectl", "test/cmd/kubectl"), build("etcd", "test/cmd/etcd"))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/localimage"
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 const (

@@ -27,8 +27,8 @@ import (
 	"berth/podconfig"
 	"berth/runtime"
 	"berth/status"
-	"berth/test/memruntime"
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
+	"berth/test/framework/memruntime"
 )
 
 // startNode wires an agent as cmd/agent does, with the default periods. Its root folder holds a kubeconfig, and gives it its name.

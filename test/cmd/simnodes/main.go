@@ -15,7 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
-	"berth/test/simnodes/report"
+	"berth/test/cmd/simnodes/report"
 )
 
 type settings struct {

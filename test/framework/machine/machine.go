@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"berth/test/host"
+	"berth/test/framework/host"
 )
 
 // rootsEnv names a folder that keeps the bootstrapped roots between runs.
