@@ -65,7 +65,7 @@ func New(options Options) *Network {
 		options:     options,
 		cni:         libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
 		bridge:      &bridge{podCIDR: options.PodCIDR},
-		firewall:    firewall{guards: map[string]isolation.Table{}},
+		firewall:    firewallState{guards: map[string]isolation.Table{}},
 		ports:       hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
 		portsOpened: mailbox.NewBell(),
 	}
