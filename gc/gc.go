@@ -118,7 +118,7 @@ func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Po
 	if err := c.Layout.Of(uid).Remove(); err != nil {
 		// Traces brings it up again. It must not hold up the pod's successor.
 		c.Log.Warn("a removed pod's folder stays for now", "uid", uid, "error", err)
-		return statefile.File[struct{}]{Path: c.Layout.Of(uid).StatePath()}.Remove()
+		return statefile.Remove(c.Layout.Of(uid).StatePath())
 	}
 	return nil
 }

@@ -172,7 +172,7 @@ func (a *agent) removeFiles() error {
 		runtimeChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root),
 		a.pulledImagesPath(), a.importedImagesPath(), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
 	} {
-		errs = append(errs, statefile.File[struct{}]{Path: file}.Remove())
+		errs = append(errs, statefile.Remove(file))
 	}
 	for _, folder := range []string{
 		a.sourceOptions().StateDir, filepath.Join(a.Root, "pods"), filepath.Join(runDir, "mounts"), sandboxDir, runDir,

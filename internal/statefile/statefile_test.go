@@ -1,6 +1,7 @@
 package statefile
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,6 +51,36 @@ func TestTheStoredFormIsFixedAndPrivate(t *testing.T) {
 	}
 }
 
+func TestEachFileMigratesFromItsOwnVersion(t *testing.T) {
+	appending := func(suffix string) Migration {
+		return func(data json.RawMessage) (json.RawMessage, error) {
+			var text string
+			if err := json.Unmarshal(data, &text); err != nil {
+				return nil, err
+			}
+			return json.Marshal(text + suffix)
+		}
+	}
+	first := newFile(t)
+	second := File[string]{Path: first.Path, Migrations: []Migration{appending("-2")}}
+	third := File[string]{Path: first.Path, Migrations: []Migration{appending("-2"), appending("-3")}}
+
+	must(t, first.Save("value"))
+	expect(t, third, "value-2-3")
+	expect(t, first, "value")
+	must(t, second.Save("value"))
+	expect(t, second, "value")
+	expect(t, third, "value-3")
+	if _, found, err := first.Load(); found || err == nil {
+		t.Errorf("a file of a later version gave %t, %v", found, err)
+	}
+
+	must(t, File[int]{Path: first.Path}.Save(7))
+	if _, found, err := third.Load(); found || err == nil || !strings.Contains(err.Error(), "from format version 1") {
+		t.Errorf("a migration that fails gave %t, %v", found, err)
+	}
+}
+
 func TestAnUnusableFileIsAnError(t *testing.T) {
 	for raw, want := range map[string]string{
 		``:                                   "is damaged",
@@ -57,6 +88,7 @@ func TestAnUnusableFileIsAnError(t *testing.T) {
 		`{"version":1,"data":7}`:             "is damaged",
 		`{"version":1,"crc32":1,"data":"v"}`: "is damaged: its data does not match",
 		`{"version":1}`:                      "is damaged",
+		`{"data":"v"}`:                       "has format version 0",
 		`{"version":2,"data":"v"}`:           "has format version 2",
 	} {
 		file := newFile(t)
@@ -80,7 +112,8 @@ func FuzzADamagedFileLoadsWholeOrNotAtAll(f *testing.F) {
 		must(t, err)
 		// CRC-32 is sure to catch this many bytes in a row.
 		start := int(at) % len(raw)
-		if copy(raw[start:], damage[:min(len(damage), 4)]); cut {
+		copy(raw[start:], damage[:min(len(damage), 4)])
+		if cut {
 			raw = raw[:start]
 		}
 		must(t, file.Remove())

@@ -66,7 +66,7 @@ func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
 func Remove(root string) error {
 	var errs []error
 	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile, serversFile} {
-		errs = append(errs, statefile.File[struct{}]{Path: filepath.Join(root, name)}.Remove())
+		errs = append(errs, statefile.Remove(filepath.Join(root, name)))
 	}
 	// The folder stays if it holds anything else.
 	_ = os.Remove(filepath.Join(root, filepath.Dir(keyFile)))

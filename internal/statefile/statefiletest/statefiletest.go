@@ -4,6 +4,7 @@ package statefiletest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -56,7 +57,13 @@ func Fuzz[T any](f *testing.F, pattern string, file statefile.File[T], use func(
 	for i, fixture := range fixtures {
 		// The checksum would keep every change from the code under test.
 		fixtures[i] = []byte(Editable(string(fixture)))
-		if lost := Lost(fixtures[i], resave(f, file, fixture)); len(lost) > 0 {
+		saved := resave(f, file, fixture)
+		if saved == nil {
+			f.Fatalf("this fixture does not load: %s", fixture)
+		}
+		// What a migration makes of an older version is for its own test to say.
+		isCurrent := bytes.HasPrefix(fixture, fmt.Appendf(nil, `{"version":%d,`, file.Version()))
+		if lost := Lost(fixtures[i], saved); isCurrent && len(lost) > 0 {
 			f.Fatalf("today's type loses %v of %s", lost, fixture)
 		}
 		f.Add(fixtures[i])

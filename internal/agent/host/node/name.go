@@ -37,10 +37,14 @@ type keptName struct {
 // NamePath is the file that holds the node's name.
 func NamePath(root string) string { return filepath.Join(root, "node.json") }
 
+func nameFile(root string) statefile.File[keptName] {
+	return statefile.File[keptName]{Path: NamePath(root)}
+}
+
 // KeptName returns the name that KeepName has stored on this machine, or "".
 func KeptName(root string) string {
 	// Without the file, the containers' labels tell the name.
-	kept, _, _ := statefile.File[keptName]{Path: NamePath(root)}.Load()
+	kept, _, _ := nameFile(root).Load()
 	if kept.MachineID != machineID() {
 		return ""
 	}
@@ -52,7 +56,7 @@ func KeepName(root, name string) error {
 	if KeptName(root) == name {
 		return nil
 	}
-	if err := (statefile.File[keptName]{Path: NamePath(root)}).SaveDurably(keptName{Name: name, MachineID: machineID()}); err != nil {
+	if err := nameFile(root).SaveDurably(keptName{Name: name, MachineID: machineID()}); err != nil {
 		return fmt.Errorf("storing the node's name: %w", err)
 	}
 	return nil

@@ -44,6 +44,10 @@ type archive struct {
 	Images   []string  `json:"images"`
 }
 
+func stateFile(path string) statefile.File[map[string]archive] {
+	return statefile.File[map[string]archive]{Path: path}
+}
+
 var errOpenForWriting = errors.New("is open for writing")
 
 func isArchive(name string) bool {
@@ -56,7 +60,7 @@ func isArchive(name string) bool {
 func (f Folder) Run(ctx context.Context) {
 	watcher := pathwatch.New(f.Log, isArchive)
 	defer watcher.Close()
-	state := statefile.File[map[string]archive]{Path: f.StatePath}
+	state := stateFile(f.StatePath)
 	// Without its record, an archive is imported again.
 	done, _, _ := state.Load()
 	for {
@@ -133,7 +137,7 @@ func (f Folder) load(ctx context.Context, watcher *pathwatch.Watcher, path strin
 
 // Imported lists the images of the archives that a Folder with that StatePath has imported.
 func Imported(statePath string) (references []string) {
-	done, _, _ := statefile.File[map[string]archive]{Path: statePath}.Load()
+	done, _, _ := stateFile(statePath).Load()
 	for _, file := range done {
 		references = append(references, file.Images...)
 	}
