@@ -26,18 +26,11 @@ var (
 	ErrInUse = errors.New("in use")
 )
 
-// Runtime is the whole contract.
+// Runtime is the whole contract, and has no optional part. A new ability is a field of a request or a method here,
+// with a clause in test/contract, which every back end must pass.
 type Runtime interface {
-	Observer
-	Images
-	Sandboxes
-	Containers
-	Hooks
-	Access
-}
+	// What runs.
 
-// Observer tells what runs.
-type Observer interface {
 	// Name is the scheme of container IDs in a pod's status, such as "containerd".
 	Name() string
 	// Version is the daemon's.
@@ -50,10 +43,9 @@ type Observer interface {
 	Pods(ctx context.Context) ([]PodLabels, error)
 	// Inspect returns all that the runtime holds of a pod, which may be nothing.
 	Inspect(ctx context.Context, uid types.UID) (Pod, error)
-}
 
-// Images is the runtime's image store.
-type Images interface {
+	// The image store.
+
 	// Image finds an image on the node, or returns ErrNotFound.
 	Image(ctx context.Context, reference string) (Image, error)
 	// ListImages lists the images that have a name, whoever put them there.
@@ -67,18 +59,16 @@ type Images interface {
 	RemoveImage(ctx context.Context, reference, id string) error
 	// ImageDir is a folder on the file system that holds the images.
 	ImageDir(ctx context.Context) (string, error)
-}
 
-// Sandboxes hold the namespaces that a pod's containers share. A pod has at most one.
-type Sandboxes interface {
+	// Sandboxes hold the namespaces that a pod's containers share. A pod has at most one.
+
 	// CreateSandbox makes the namespaces, with only the loopback link up.
 	CreateSandbox(ctx context.Context, spec SandboxSpec) (Sandbox, error)
 	// RemoveSandbox succeeds if there is none.
 	RemoveSandbox(ctx context.Context, uid types.UID) error
-}
 
-// Containers are single runs: a restart is a new container with the next attempt number.
-type Containers interface {
+	// Containers are single runs: a restart is a new container with the next attempt number.
+
 	// Create fails if the pod already has a container of that name and attempt.
 	Create(ctx context.Context, spec ContainerSpec) (id string, err error)
 	// Start starts a Created container. If its program cannot be run, the container
@@ -94,19 +84,17 @@ type Containers interface {
 	ResolvePaths(ctx context.Context, pod types.UID, image Image, paths []string) ([]ImagePath, error)
 	// CopyVolume copies the contents, owner and mode of one of an image's Volumes.
 	CopyVolume(ctx context.Context, request VolumeRequest) error
-}
 
-// Hooks run commands in a container so that they outlive the agent. Their output is discarded.
-type Hooks interface {
+	// Hooks run commands in a container so that they outlive the agent. Their output is discarded.
+
 	// PrepareHook registers a command without running it. The name is unique within the container.
 	PrepareHook(ctx context.Context, containerID, name string, command []string) (hookID string, err error)
 	// RunHook starts the command unless that has happened, and waits for its exit code.
 	// The end of ctx ends the wait, not the command.
 	RunHook(ctx context.Context, containerID, hookID string) (exitCode int32, err error)
-}
 
-// Access looks into a container.
-type Access interface {
+	// Access to a container.
+
 	// Exec runs a command and returns its exit code. The end of ctx kills it.
 	Exec(ctx context.Context, containerID string, request ExecRequest) (exitCode int32, err error)
 	// Attach joins the streams of a running container's main process, until that has exited and been released or ctx ends.
@@ -115,11 +103,13 @@ type Access interface {
 	Logs(ctx context.Context, containerID string, request LogRequest, to io.Writer) error
 	// Written measures what a container has written outside its mounts. It may be slow.
 	Written(ctx context.Context, containerID string) (diskusage.Usage, error)
-}
 
-// Dismantler removes what a back end has made for all pods. What is still in use stays, and is no error.
-type Dismantler interface {
+	// The back end itself.
+
+	// Dismantle removes what it has made for all pods. What is still in use stays, and is no error.
 	Dismantle(ctx context.Context) error
+	// Close ends the connection to the daemon. Containers keep running.
+	Close() error
 }
 
 // State is where a container is in its one run.

@@ -52,11 +52,7 @@ func runtimeChoiceFile(root string) statefile.File[candidate] {
 	return statefile.File[candidate]{Path: filepath.Join(root, "runtime.json")}
 }
 
-type backend interface {
-	runtime.Runtime
-	runtime.Dismantler
-	Close() error
-}
+type backend = runtime.Runtime
 
 // connection is a runtime that has answered, with the pods of this node that it holds.
 type connection struct {

@@ -17,7 +17,7 @@ import (
 // execCleanup bounds the clean-up after a command, which must go on when the caller has given up.
 const execCleanup = 10 * time.Second
 
-// Exec implements runtime.Access.
+// Exec implements runtime.Runtime.
 func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecRequest) (int32, error) {
 	process, err := r.execSpec(ctx, id, request.Command, request.TTY)
 	if err != nil {
@@ -115,7 +115,7 @@ func (r *endReporter) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// Logs implements runtime.Access.
+// Logs implements runtime.Runtime.
 func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {
@@ -124,7 +124,7 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 	return r.logs.Read(ctx, logOf(record), request, to)
 }
 
-// Written implements runtime.Access.
+// Written implements runtime.Runtime.
 func (r *Runtime) Written(ctx context.Context, id string) (diskusage.Usage, error) {
 	usage, err := r.client.SnapshotService(snapshotter).Usage(ctx, id)
 	return diskusage.Usage{Bytes: usage.Size, Inodes: usage.Inodes}, classify(err)

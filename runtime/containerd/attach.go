@@ -11,7 +11,7 @@ import (
 	"berth/runtime"
 )
 
-// Attach implements runtime.Access. The output comes through the container's log, which the shim writes.
+// Attach implements runtime.Runtime. The output comes through the container's log, which the shim writes.
 func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachRequest) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {

@@ -42,7 +42,7 @@ func podOf(containerID string) types.UID {
 	return types.UID(uid)
 }
 
-// Create implements runtime.Containers. It stores the record before any snapshot exists:
+// Create implements runtime.Runtime. It stores the record before any snapshot exists:
 // the record then protects the snapshot from collection, which saves a lease and leaks nothing in a crash.
 func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
 	image, err := r.imageDetails(ctx, spec.Image.Handle)
@@ -105,7 +105,7 @@ func logOf(record containers.Container) (log logs.Log) {
 	return log
 }
 
-// Remove implements runtime.Containers.
+// Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if isNotFound(err) {

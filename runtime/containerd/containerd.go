@@ -93,10 +93,10 @@ func New(options Options) (*Runtime, error) {
 	return &Runtime{options: options, client: c, logs: keeper, images: map[string]*imageDetails{}, outOfMemory: sets.New[string](), leases: sets.New[string]()}, nil
 }
 
-// Name implements runtime.Observer.
+// Name implements runtime.Runtime.
 func (r *Runtime) Name() string { return "containerd" }
 
-// Version implements runtime.Observer.
+// Version implements runtime.Runtime.
 func (r *Runtime) Version(ctx context.Context) (string, error) {
 	version, err := r.client.Version(ctx)
 	return strings.TrimPrefix(version.Version, "v"), classify(err)

@@ -7,7 +7,7 @@ import (
 	"github.com/containerd/errdefs"
 )
 
-// Dismantle implements runtime.Dismantler. containerd refuses to delete a namespace that holds anything.
+// Dismantle implements runtime.Runtime. containerd refuses to delete a namespace that holds anything.
 func (r *Runtime) Dismantle(ctx context.Context) error {
 	if err := r.dropAbandonedLeases(ctx); err != nil {
 		return ignoreNotFound(err)

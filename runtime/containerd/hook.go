@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-// PrepareHook implements runtime.Hooks. The shim keeps the process under its name until the container is released.
+// PrepareHook implements runtime.Runtime. The shim keeps the process under its name until the container is released.
 func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, command []string) (string, error) {
 	process, err := r.execSpec(ctx, containerID, command, false)
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *Runtime) execSpec(ctx context.Context, containerID string, command []st
 	return typeurl.MarshalAnyToProto(spec.Process)
 }
 
-// RunHook implements runtime.Hooks.
+// RunHook implements runtime.Runtime.
 func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
 	process, err := r.process(ctx, containerID, hookID)
 	if err == nil && process.Status == task.Status_CREATED {

@@ -32,7 +32,7 @@ type imageDetails struct {
 	accounts *accounts
 }
 
-// Image implements runtime.Images.
+// Image implements runtime.Runtime.
 func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
@@ -90,7 +90,7 @@ func (r *Runtime) ensureUnpacked(ctx context.Context, name string, details *imag
 	return r.leased(ctx, func(ctx context.Context) error { return image.Unpack(ctx, snapshotter) })
 }
 
-// ListImages implements runtime.Images.
+// ListImages implements runtime.Runtime.
 func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage, err error) {
 	records, err := r.client.ListImages(ctx)
 	if err != nil {
@@ -120,7 +120,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 	return stored, ctx.Err()
 }
 
-// Import implements runtime.Images.
+// Import implements runtime.Runtime.
 func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, error) {
 	plain, err := compression.DecompressStream(archive)
 	if err != nil {
@@ -137,7 +137,7 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, erro
 	return names, errors.Join(classify(err), plain.Close())
 }
 
-// RemoveImage implements runtime.Images. An image whose name has moved on is collected by containerd itself.
+// RemoveImage implements runtime.Runtime. An image whose name has moved on is collected by containerd itself.
 func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
@@ -157,7 +157,7 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	return ignoreNotFound(r.client.ImageService().Delete(ctx, image.Name, images.SynchronousDelete()))
 }
 
-// ImageDir implements runtime.Images.
+// ImageDir implements runtime.Runtime.
 func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
 	found, err := r.client.IntrospectionService().Plugins(ctx, "type==io.containerd.snapshotter.v1,id=="+snapshotter)
 	if err != nil {

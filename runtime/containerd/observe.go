@@ -23,7 +23,7 @@ const (
 	labelExit    = "io.berth.run.exit"
 )
 
-// Pods implements runtime.Observer.
+// Pods implements runtime.Runtime.
 func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	records, err := r.allRecords(ctx)
 	if err != nil {
@@ -80,7 +80,7 @@ func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, 
 	return labels, ok && r.options.Owner.Owns(labels.Pod) && podOf(record.ID) == labels.Pod.UID
 }
 
-// Inspect implements runtime.Observer.
+// Inspect implements runtime.Runtime.
 func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
 	kept := r.logs.Kept(string(uid) + ".")
 	records, err := r.recordsOf(ctx, uid)

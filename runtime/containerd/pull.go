@@ -18,7 +18,7 @@ import (
 
 const parallelLayers = 3
 
-// Pull implements runtime.Images.
+// Pull implements runtime.Runtime.
 func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(request.Reference)
 	if err != nil {

@@ -68,7 +68,7 @@ func (d sandboxDir) joinable(pod runtime.PodLabels) []specs.LinuxNamespace {
 	return joined
 }
 
-// CreateSandbox implements runtime.Sandboxes.
+// CreateSandbox implements runtime.Runtime.
 func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
 	dir := r.sandboxDir(spec.Labels.UID)
 	if _, exists, _ := dir.record().Load(); exists {
@@ -220,7 +220,7 @@ func (r *Runtime) sandboxedPods() (map[types.UID]runtime.PodLabels, error) {
 	return pods, nil
 }
 
-// RemoveSandbox implements runtime.Sandboxes.
+// RemoveSandbox implements runtime.Runtime.
 func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 	if err := r.removePIDHolder(ctx, uid); err != nil {
 		return err

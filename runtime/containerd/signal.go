@@ -11,7 +11,7 @@ import (
 	"berth/internal/agent/host/cgroup"
 )
 
-// Signal implements runtime.Containers. containerd runs runc for each signal, which takes longer than most programs need to exit.
+// Signal implements runtime.Runtime. containerd runs runc for each signal, which takes longer than most programs need to exit.
 func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
 	// runc does more for SIGKILL than to send it, such as thawing the container.
 	if signal != syscall.SIGKILL {

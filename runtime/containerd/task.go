@@ -18,7 +18,7 @@ import (
 	"berth/runtime/containerd/internal/logs"
 )
 
-// Start implements runtime.Containers.
+// Start implements runtime.Runtime.
 func (r *Runtime) Start(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil || record.Labels[labelStarted] != "" || record.Labels[labelExit] != "" {
@@ -111,7 +111,7 @@ func outputNames(log logs.Log) (stdout, stderr string) {
 // twoNames spells one file in two ways: given one name, the shim closes the file when stdout ends, and loses the rest of stderr.
 func twoNames(path string) (stdout, stderr string) { return path, "/." + path }
 
-// Release implements runtime.Containers. The shim ends with the last of its containers.
+// Release implements runtime.Runtime. The shim ends with the last of its containers.
 func (r *Runtime) Release(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {

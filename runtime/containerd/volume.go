@@ -16,7 +16,7 @@ import (
 	"berth/runtime"
 )
 
-// ResolvePaths implements runtime.Containers.
+// ResolvePaths implements runtime.Runtime.
 func (r *Runtime) ResolvePaths(ctx context.Context, pod types.UID, image runtime.Image, paths []string) ([]runtime.ImagePath, error) {
 	details, err := r.imageDetails(ctx, image.Handle)
 	if err != nil {
@@ -37,7 +37,7 @@ func (r *Runtime) ResolvePaths(ctx context.Context, pod types.UID, image runtime
 	return found, classify(err)
 }
 
-// CopyVolume implements runtime.Containers.
+// CopyVolume implements runtime.Runtime.
 func (r *Runtime) CopyVolume(ctx context.Context, request runtime.VolumeRequest) error {
 	if request.Previous != "" {
 		copied, err := r.copyFromRun(ctx, request)

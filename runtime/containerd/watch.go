@@ -14,7 +14,7 @@ import (
 	"berth/runtime"
 )
 
-// Watch implements runtime.Observer.
+// Watch implements runtime.Runtime.
 func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	echoTopic := "/berth/echo/" + rand.Text()

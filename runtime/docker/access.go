@@ -18,7 +18,7 @@ import (
 	"berth/runtime"
 )
 
-// Exec implements runtime.Access.
+// Exec implements runtime.Runtime.
 func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecRequest) (int32, error) {
 	created, err := r.client.ContainerExecCreate(ctx, id, container.ExecOptions{
 		Cmd: request.Command, Tty: request.TTY, AttachStdin: request.Stdin != nil, AttachStdout: true, AttachStderr: true,
@@ -108,7 +108,7 @@ func copyOutput(stdout, stderr io.Writer, from io.Reader, terminal bool) (err er
 	return err
 }
 
-// Written implements runtime.Access.
+// Written implements runtime.Runtime.
 func (r *Runtime) Written(ctx context.Context, id string) (diskusage.Usage, error) {
 	details, err := r.client.ContainerInspect(ctx, id)
 	if err != nil {

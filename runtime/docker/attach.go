@@ -11,7 +11,7 @@ import (
 	"berth/runtime"
 )
 
-// Attach implements runtime.Access.
+// Attach implements runtime.Runtime.
 func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachRequest) error {
 	details, err := r.client.ContainerInspect(ctx, id)
 	if err != nil {

@@ -19,7 +19,7 @@ func containerName(labels runtime.ContainerLabels) string {
 	return fmt.Sprintf("berth_%s_%s_%s_%s_%d", labels.Name, labels.Pod.Name, labels.Pod.Namespace, labels.Pod.UID, labels.Attempt)
 }
 
-// Create implements runtime.Containers.
+// Create implements runtime.Runtime.
 func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
 	labels, err := spec.Labels.Encode()
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	return created.ID, classify(err)
 }
 
-// Start implements runtime.Containers.
+// Start implements runtime.Runtime.
 func (r *Runtime) Start(ctx context.Context, id string) error {
 	// Docker would run an exited container again.
 	if state, err := r.state(ctx, id); err != nil || state != runtime.Created {
@@ -77,7 +77,7 @@ func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {
 	return describeContainer(details, runtime.ContainerLabels{}).State, nil
 }
 
-// Signal implements runtime.Containers.
+// Signal implements runtime.Runtime.
 func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
 	err := r.client.ContainerKill(ctx, id, strconv.Itoa(int(signal)))
 	if err != nil {
@@ -88,10 +88,10 @@ func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) 
 	return ignoreNotFound(err)
 }
 
-// Release implements runtime.Containers. Docker releases a container itself when it exits.
+// Release implements runtime.Runtime. Docker releases a container itself when it exits.
 func (r *Runtime) Release(context.Context, string) error { return nil }
 
-// Remove implements runtime.Containers. The volumes that go with it are those that Docker made for the image's VOLUME folders.
+// Remove implements runtime.Runtime. The volumes that go with it are those that Docker made for the image's VOLUME folders.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	return ignoreNotFound(r.client.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true}))
 }

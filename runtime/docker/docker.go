@@ -41,10 +41,10 @@ func New(options Options) (*Runtime, error) {
 	return &Runtime{options: options, client: c}, nil
 }
 
-// Name implements runtime.Observer.
+// Name implements runtime.Runtime.
 func (r *Runtime) Name() string { return "docker" }
 
-// Version implements runtime.Observer.
+// Version implements runtime.Runtime.
 func (r *Runtime) Version(ctx context.Context) (string, error) {
 	version, err := r.client.ServerVersion(ctx)
 	return version.Version, classify(err)

@@ -10,13 +10,13 @@ import (
 	"berth/runtime"
 )
 
-// PrepareHook implements runtime.Hooks.
+// PrepareHook implements runtime.Runtime.
 func (r *Runtime) PrepareHook(ctx context.Context, containerID, _ string, command []string) (string, error) {
 	created, err := r.client.ContainerExecCreate(ctx, containerID, container.ExecOptions{Cmd: command})
 	return created.ID, classify(err)
 }
 
-// RunHook implements runtime.Hooks. The command runs detached, so it does not depend on this connection.
+// RunHook implements runtime.Runtime. The command runs detached, so it does not depend on this connection.
 func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
 	return r.awaitExec(ctx, containerID, hookID, false)
 }

@@ -19,7 +19,7 @@ import (
 	"berth/runtime"
 )
 
-// Image implements runtime.Images.
+// Image implements runtime.Runtime.
 func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
@@ -42,7 +42,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 	return found, nil
 }
 
-// ListImages implements runtime.Images.
+// ListImages implements runtime.Runtime.
 func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage, err error) {
 	summaries, err := r.client.ImageList(ctx, image.ListOptions{})
 	for _, summary := range summaries {
@@ -60,7 +60,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 	return stored, classify(err)
 }
 
-// Pull implements runtime.Images.
+// Pull implements runtime.Runtime.
 func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(request.Reference)
 	if err != nil {
@@ -105,7 +105,7 @@ func sumLayers(report func(runtime.Progress)) func(message) {
 	}
 }
 
-// Import implements runtime.Images.
+// Import implements runtime.Runtime.
 func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []string, err error) {
 	response, err := r.client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err != nil {
@@ -119,7 +119,7 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []s
 	return references, classify(err)
 }
 
-// RemoveImage implements runtime.Images.
+// RemoveImage implements runtime.Runtime.
 func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	details, err := r.client.ImageInspect(ctx, id)
 	if err != nil {
@@ -141,7 +141,7 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	return ignoreNotFound(err)
 }
 
-// ImageDir implements runtime.Images.
+// ImageDir implements runtime.Runtime.
 func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
 	info, err := r.client.Info(ctx)
 	return info.DockerRootDir, classify(err)

@@ -21,7 +21,7 @@ import (
 	"berth/runtime"
 )
 
-// Logs implements runtime.Access. The past comes from Docker. What follows comes from its files,
+// Logs implements runtime.Runtime. The past comes from Docker. What follows comes from its files,
 // as Docker 20.10's own follower repeats lines when they are rotated.
 func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
 	details, err := r.client.ContainerInspect(ctx, id)

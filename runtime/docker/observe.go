@@ -17,7 +17,7 @@ import (
 	"berth/runtime"
 )
 
-// Watch implements runtime.Observer.
+// Watch implements runtime.Runtime.
 func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
 	pingCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -65,7 +65,7 @@ func (r *Runtime) owns(c container.Summary) bool {
 	return ok && r.options.Owner.Owns(pod) && slices.Contains(c.Names, "/"+name)
 }
 
-// Pods implements runtime.Observer.
+// Pods implements runtime.Runtime.
 func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	summaries, err := r.list(ctx, runtime.LabelFormat)
 	if err != nil {
@@ -79,7 +79,7 @@ func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	return slices.Collect(maps.Values(pods)), nil
 }
 
-// Inspect implements runtime.Observer.
+// Inspect implements runtime.Runtime.
 func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
 	summaries, err := r.list(ctx, runtime.LabelPodUID+"="+string(uid))
 	if err != nil {

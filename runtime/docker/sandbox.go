@@ -23,7 +23,7 @@ const sandboxImage = "berth.invalid/sandbox:1"
 
 func sandboxName(uid types.UID) string { return "berth_sandbox_" + string(uid) }
 
-// CreateSandbox implements runtime.Sandboxes. Docker can share namespaces only between containers, so it is one.
+// CreateSandbox implements runtime.Runtime. Docker can share namespaces only between containers, so it is one.
 func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
 	labels, err := spec.Labels.Encode()
 	if err != nil {
@@ -95,7 +95,7 @@ func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	return readMessages(progress, func(message) {})
 }
 
-// RemoveSandbox implements runtime.Sandboxes.
+// RemoveSandbox implements runtime.Runtime.
 func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 	if err := r.Remove(ctx, volumeSourceName(uid)); err != nil {
 		return err
@@ -103,7 +103,7 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 	return ignoreNotFound(r.client.ContainerRemove(ctx, sandboxName(uid), container.RemoveOptions{Force: true}))
 }
 
-// Dismantle implements runtime.Dismantler.
+// Dismantle implements runtime.Runtime.
 func (r *Runtime) Dismantle(ctx context.Context) error {
 	_, err := r.client.ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
 	if errdefs.IsConflict(err) {

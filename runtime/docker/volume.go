@@ -38,7 +38,7 @@ func (r *Runtime) withImageFiles(ctx context.Context, pod types.UID, image runti
 	return errors.Join(classify(use(name)), r.Remove(ctx, name))
 }
 
-// ResolvePaths implements runtime.Containers.
+// ResolvePaths implements runtime.Runtime.
 func (r *Runtime) ResolvePaths(ctx context.Context, pod types.UID, image runtime.Image, paths []string) ([]runtime.ImagePath, error) {
 	var found []runtime.ImagePath
 	err := r.withImageFiles(ctx, pod, image, "", func(container string) error {
@@ -75,7 +75,7 @@ func (r *Runtime) resolve(ctx context.Context, container, name string, known map
 	return found, ignoreNotFound(err)
 }
 
-// CopyVolume implements runtime.Containers.
+// CopyVolume implements runtime.Runtime.
 func (r *Runtime) CopyVolume(ctx context.Context, request runtime.VolumeRequest) error {
 	if request.Previous != "" {
 		copied, err := r.copyAnonymousVolume(ctx, request.Previous, request)

@@ -72,7 +72,7 @@ func (c watchedConn) Close() error {
 
 // container is a running one, as the streaming library wants it.
 type container struct {
-	runtime runtime.Access
+	runtime runtime.Runtime
 	id      string
 }
 

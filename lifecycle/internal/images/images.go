@@ -37,13 +37,13 @@ type Options struct {
 // Finder is safe for concurrent use.
 type Finder struct {
 	options Options
-	runtime runtime.Images
+	runtime runtime.Runtime
 	log     *slog.Logger
 	pulls   *pulls
 }
 
 // New returns a Finder with no pull under way.
-func New(images runtime.Images, options Options, log *slog.Logger) *Finder {
+func New(images runtime.Runtime, options Options, log *slog.Logger) *Finder {
 	f := &Finder{options: options, runtime: images, log: log}
 	f.pulls = newPulls(options.MaxParallel, f.pullAndRecord)
 	return f

@@ -118,6 +118,13 @@ func (d *Daemon) Connect(owner runtime.Owner) runtime.Runtime { return client{d,
 
 func (client) Name() string { return "memory" }
 
+// Dismantle has nothing to remove, as this runtime makes nothing that pods share.
+func (c client) Dismantle(ctx context.Context) error {
+	return c.call(ctx, func() error { return nil })
+}
+
+func (client) Close() error { return nil }
+
 func (c client) Version(ctx context.Context) (string, error) {
 	return Version, c.call(ctx, func() error { return nil })
 }
