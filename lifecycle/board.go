@@ -9,12 +9,12 @@ import (
 
 // board is where steps under way post a phrase for the worker, without waiting for it.
 type board[Key comparable] struct {
-	changed mailbox.Bell
+	changed mailbox.Signal
 	mu      sync.Mutex
 	phrases map[Key]string
 }
 
-func newBoard[Key comparable](changed mailbox.Bell) *board[Key] {
+func newBoard[Key comparable](changed mailbox.Signal) *board[Key] {
 	return &board[Key]{changed: changed, phrases: map[Key]string{}}
 }
 
@@ -28,7 +28,7 @@ func (b *board[Key]) set(key Key, phrase string) {
 	if b.phrases[key] = phrase; phrase == "" {
 		delete(b.phrases, key)
 	}
-	b.changed.Ring()
+	b.changed.Notify()
 }
 
 func (b *board[Key]) read() map[Key]string {

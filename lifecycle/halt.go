@@ -18,7 +18,7 @@ const (
 
 // Halt has Run stop every container gracefully, start none, and then return. Nothing is removed,
 // so the next Run brings the pods back. It never blocks, and may come before Run and without any Update.
-func (m *Manager) Halt() { m.halt.Ring() }
+func (m *Manager) Halt() { m.halt.Notify() }
 
 // Halted reports whether Run has returned because every pod had stopped. Call it after Run.
 func (m *Manager) Halted() bool { return m.halted }

@@ -24,7 +24,7 @@ type Manager struct {
 	shared *shared
 	crew   *crew
 	wishes mailbox.Box[desired.State]
-	halt   mailbox.Bell
+	halt   mailbox.Signal
 	// inventories carries the guard's requests.
 	inventories chan chan<- *inventory
 	// connected is closed once the runtime has answered.
@@ -41,7 +41,7 @@ func NewManager(options Options) *Manager {
 	options.Status.SetHealth(runtimePart, errors.New("not connected yet"))
 	return &Manager{
 		shared: newShared(options), crew: newCrew(), known: map[types.UID]knownPod{},
-		wishes: mailbox.New[desired.State](), halt: mailbox.NewBell(), connected: make(chan struct{}),
+		wishes: mailbox.New[desired.State](), halt: mailbox.NewSignal(), connected: make(chan struct{}),
 		inventories: make(chan chan<- *inventory),
 	}
 }
@@ -53,7 +53,7 @@ func (m *Manager) Connected() <-chan struct{} { return m.connected }
 func (m *Manager) Restart(uid types.UID) bool {
 	w := m.crew.of(uid)
 	if w != nil {
-		w.restart.Ring()
+		w.restart.Notify()
 	}
 	return w != nil
 }
@@ -61,14 +61,14 @@ func (m *Manager) Restart(uid types.UID) bool {
 // Retry has every pod try again at once what has failed, as is worth it when an image has been imported.
 func (m *Manager) Retry() {
 	for _, w := range m.crew.all() {
-		w.retry.Ring()
+		w.retry.Notify()
 	}
 }
 
 // Reconsider has every pod look again at how things stand.
 func (m *Manager) Reconsider() {
 	for _, w := range m.crew.all() {
-		w.changed.Ring()
+		w.changed.Notify()
 	}
 }
 

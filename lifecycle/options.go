@@ -101,7 +101,7 @@ type shared struct {
 	finder *images.Finder
 	turns  turns
 	// doubted asks for a check of the runtime, after a worker could not reach it.
-	doubted mailbox.Bell
+	doubted mailbox.Signal
 	events  chan workerEvent
 }
 
@@ -114,7 +114,7 @@ func newShared(options Options) *shared {
 		},
 		finder:  images.New(options.Runtime, options.Images, options.Log),
 		turns:   newTurns(),
-		doubted: mailbox.NewBell(),
+		doubted: mailbox.NewSignal(),
 		events:  make(chan workerEvent),
 	}
 }

@@ -20,7 +20,7 @@ type setback struct {
 // setBack notes a failure, and logs it unless it repeats the last.
 func (w *worker) setBack(last setback, what string, err error, policy backoff.Policy) setback {
 	if transient(err) {
-		w.doubted.Ring()
+		w.doubted.Notify()
 	}
 	if last.err == nil || last.err.Error() != err.Error() {
 		w.log.Warn("step failed and will be retried", "step", what, "error", err)

@@ -56,7 +56,7 @@ func (m *Manager) follow(ctx context.Context, loop *watchdog.Loop, report func(s
 	defer cancel()
 	ended, err := m.shared.Runtime.Watch(ctx, func(uid types.UID) {
 		if w := m.crew.of(uid); w != nil {
-			w.changed.Ring()
+			w.changed.Notify()
 		}
 	})
 	if err != nil {

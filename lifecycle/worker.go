@@ -49,15 +49,15 @@ type desk struct {
 	wishes mailbox.Box[wish]
 	// lastSent belongs to the Manager.
 	lastSent wish
-	changed  mailbox.Bell
+	changed  mailbox.Signal
 	// retry ends the back-off of the steps that have failed.
-	retry     mailbox.Bell
-	restart   mailbox.Bell
+	retry     mailbox.Signal
+	restart   mailbox.Signal
 	evictions mailbox.Box[eviction]
 	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails. Both ring posted.
 	pulls         *board[string]
 	probeFailures *board[step]
-	posted        mailbox.Bell
+	posted        mailbox.Signal
 	// freed tells the eviction guard that the pod is over and holds nothing more that it could free.
 	freed atomic.Bool
 	// config is the wish's, for probes, which outlast it.
@@ -70,12 +70,12 @@ type projection struct {
 }
 
 func newWorker(node *shared, uid types.UID, first wish) *worker {
-	now, posted := time.Now(), mailbox.NewBell()
+	now, posted := time.Now(), mailbox.NewSignal()
 	w := &worker{
 		shared: node, uid: uid, folder: node.Layout.Of(uid), log: node.Log.With("uid", uid),
 		desk: desk{
 			wishes: mailbox.New[wish](), lastSent: first, evictions: mailbox.New[eviction](),
-			changed: mailbox.NewBell(), retry: mailbox.NewBell(), restart: mailbox.NewBell(),
+			changed: mailbox.NewSignal(), retry: mailbox.NewSignal(), restart: mailbox.NewSignal(),
 			pulls: newBoard[string](posted), probeFailures: newBoard[step](posted), posted: posted,
 		},
 		state: situation{

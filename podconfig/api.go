@@ -56,7 +56,7 @@ type apiSource struct {
 	log     *slog.Logger
 	loops   *watchdog.Loops
 	cache   *apiCache
-	changed mailbox.Bell
+	changed mailbox.Signal
 	running sync.WaitGroup
 
 	mu      sync.Mutex
@@ -74,7 +74,7 @@ type apiSource struct {
 
 func newAPISource(options Options) *apiSource {
 	s := &apiSource{
-		APIOptions: options.API, node: options.NodeName, loops: options.Loops, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewBell(),
+		APIOptions: options.API, node: options.NodeName, loops: options.Loops, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewSignal(),
 		pods: map[types.UID]*assignedPod{}, objects: map[podspec.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
 		forced: map[types.UID]time.Time{},
 	}
@@ -112,7 +112,7 @@ func (s *apiSource) change(apply func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	apply()
-	s.changed.Ring()
+	s.changed.Notify()
 }
 
 func (s *apiSource) failed(err error) {
@@ -152,7 +152,7 @@ func (s *apiSource) Listed(pods []*v1.Pod) {
 func (s *apiSource) Changed(pod *v1.Pod) {
 	s.mu.Lock()
 	if s.put(pod) {
-		s.changed.Ring()
+		s.changed.Notify()
 	}
 	s.mu.Unlock()
 	s.Observer.Changed(pod)

@@ -13,15 +13,15 @@ import (
 
 // Changes returns a channel that is ready whenever a pod or the node may have changed. Call it before anything runs.
 func (s *Store) Changes() <-chan struct{} {
-	bell := mailbox.NewBell()
+	bell := mailbox.NewSignal()
 	s.listeners = append(s.listeners, ringer{bell})
 	return bell
 }
 
-type ringer struct{ bell mailbox.Bell }
+type ringer struct{ bell mailbox.Signal }
 
-func (r ringer) podChanged(types.NamespacedName) { r.bell.Ring() }
-func (r ringer) nodeChanged()                    { r.bell.Ring() }
+func (r ringer) podChanged(types.NamespacedName) { r.bell.Notify() }
+func (r ringer) nodeChanged()                    { r.bell.Notify() }
 func (r ringer) record(Event)                    {}
 
 // Headline sums up the node and its pods in one line.

@@ -48,7 +48,7 @@ type Publisher struct {
 	remote   remotePods
 	delays   delays
 	events   *recorder
-	nodeNews mailbox.Bell
+	nodeNews mailbox.Signal
 	// images is nil until the runtime has listed them.
 	images atomic.Pointer[[]v1.ContainerImage]
 
@@ -60,7 +60,7 @@ type Publisher struct {
 // NewPublisher must be called before the Store is used.
 func NewPublisher(options PublisherOptions) *Publisher {
 	p := &Publisher{
-		options: options, nodeNews: mailbox.NewBell(), events: newRecorder(options.Client, options.Node.Name, options.Log),
+		options: options, nodeNews: mailbox.NewSignal(), events: newRecorder(options.Client, options.Node.Name, options.Log),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
 	}
 	options.Store.listeners = append(options.Store.listeners, p)
@@ -132,15 +132,15 @@ func (p *Publisher) Listed(pods []*v1.Pod) {
 		p.queue.Add(nameOf(pod))
 	}
 	p.revisitStatic()
-	p.nodeNews.Ring()
-	p.events.resume.Ring()
+	p.nodeNews.Notify()
+	p.events.resume.Notify()
 }
 
 // Changed takes a new version of a pod.
 func (p *Publisher) Changed(pod *v1.Pod) {
 	// Only word from the node ends a node controller's doubt. Until then, each would undo the other's write without a pause.
 	if slices.ContainsFunc(pod.Status.Conditions, doubtsNode) {
-		p.nodeNews.Ring()
+		p.nodeNews.Notify()
 	}
 	p.remote.put(pod)
 	p.queue.Add(nameOf(pod))
@@ -155,7 +155,7 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 		p.mu.Lock()
 		p.nodeUID = ""
 		p.mu.Unlock()
-		p.nodeNews.Ring()
+		p.nodeNews.Notify()
 	}
 	p.remote.remove(last)
 	p.queue.Add(nameOf(last))
@@ -163,6 +163,6 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 
 func (p *Publisher) podChanged(name types.NamespacedName) { p.queue.Add(name) }
 
-func (p *Publisher) nodeChanged() { p.nodeNews.Ring() }
+func (p *Publisher) nodeChanged() { p.nodeNews.Notify() }
 
 func (p *Publisher) record(event Event) { p.events.add(event) }

@@ -45,9 +45,9 @@ type recorder struct {
 	client *apiclient.Client
 	node   string
 	log    *slog.Logger
-	added  mailbox.Bell
+	added  mailbox.Signal
 	// resume ends the wait after a failure.
-	resume mailbox.Bell
+	resume mailbox.Signal
 
 	mu     sync.Mutex
 	series []*series
@@ -56,7 +56,7 @@ type recorder struct {
 }
 
 func newRecorder(client *apiclient.Client, node string, log *slog.Logger) *recorder {
-	return &recorder{client: client, node: node, log: log, added: mailbox.NewBell(), resume: mailbox.NewBell()}
+	return &recorder{client: client, node: node, log: log, added: mailbox.NewSignal(), resume: mailbox.NewSignal()}
 }
 
 func (r *recorder) add(event Event) {
@@ -92,7 +92,7 @@ func (r *recorder) note(about v1.ObjectReference, kind, reason, message string) 
 	}
 	r.series[i].count++
 	r.series[i].last = now
-	r.added.Ring()
+	r.added.Notify()
 }
 
 // next returns the oldest series that is due, with a copy of it, or else when to look again.

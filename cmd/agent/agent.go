@@ -101,7 +101,7 @@ func newAgent(s settings.Settings) (a *agent, err error) {
 	a.archivesRead = make(chan struct{})
 	s.ImagePolicy.Ledger, s.Pulls.Ledger, s.Pulls.ArchivesRead = a.ledger, a.ledger, a.archivesRead
 	owner, layout := runtime.Owner{Node: s.NodeName, Root: s.Root}, a.layout()
-	a.backend = &autoRuntime{finder: runtimeFinder{settings: s, log: a.log}, ledger: a.ledger, log: a.log, imageNews: mailbox.NewBell()}
+	a.backend = &autoRuntime{finder: runtimeFinder{settings: s, log: a.log}, ledger: a.ledger, log: a.log, imageNews: mailbox.NewSignal()}
 	a.network = podnet.New(podnet.Options{
 		Node: owner.Node, Root: owner.Root, ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, RunDir: runDir,
 		PodCIDR: s.PodCIDR, AccessFrom: s.PodAccessFrom, Log: a.log,

@@ -20,20 +20,20 @@ const (
 func (a *autoRuntime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	image, err := a.backend.Pull(ctx, request)
 	if err == nil {
-		a.imageNews.Ring()
+		a.imageNews.Notify()
 	}
 	return image, err
 }
 
 func (a *autoRuntime) Import(ctx context.Context, archive io.Reader) ([]string, error) {
-	defer a.imageNews.Ring()
+	defer a.imageNews.Notify()
 	return a.backend.Import(ctx, archive)
 }
 
 func (a *autoRuntime) RemoveImage(ctx context.Context, reference, id string) error {
 	err := a.backend.RemoveImage(ctx, reference, id)
 	if err == nil {
-		a.imageNews.Ring()
+		a.imageNews.Notify()
 	}
 	return err
 }

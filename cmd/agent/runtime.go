@@ -24,7 +24,7 @@ type autoRuntime struct {
 	ledger *pulled.Ledger
 	log    *slog.Logger
 	// imageNews rings when the agent has added or removed an image.
-	imageNews mailbox.Bell
+	imageNews mailbox.Signal
 	// stopAgent ends an agent that must not go on. It is nil for a command that only stops pods.
 	stopAgent context.CancelCauseFunc
 	storing   sync.Mutex

@@ -111,10 +111,10 @@ const (
 func (a *agent) checkNetwork(ctx context.Context) {
 	loop := a.loops.Add("pod network", networkPatience)
 	defer loop.Leave()
-	outdated := mailbox.NewBell()
+	outdated := mailbox.NewSignal()
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { a.network.Watch(ctx, outdated.Ring) })
+	watching.Go(func() { a.network.Watch(ctx, outdated.Notify) })
 	watching.Go(func() { a.network.FollowClashes(ctx, a.manager.Reconsider) })
 	retry, failures := backoff.Policy{Start: time.Second, Max: a.Resync}, 0
 	for {

@@ -30,16 +30,16 @@ func (b Box[T]) Offer(value T) {
 	}
 }
 
-// Bell is a box without content: any number of rings wake the receiver once.
-type Bell chan struct{}
+// Signal is a box without content: any number of notifications wake the receiver once.
+type Signal chan struct{}
 
-// NewBell returns a silent bell.
-func NewBell() Bell { return make(Bell, 1) }
+// NewSignal returns a signal that has not been given.
+func NewSignal() Signal { return make(Signal, 1) }
 
-// Ring never blocks.
-func (b Bell) Ring() {
+// Notify never blocks.
+func (s Signal) Notify() {
 	select {
-	case b <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }

@@ -34,10 +34,10 @@ func TestAReaderNeverGoesBackAndGetsTheLastValue(t *testing.T) {
 }
 
 func TestManyRingsWakeOnce(t *testing.T) {
-	bell := NewBell()
+	bell := NewSignal()
 	var ringers sync.WaitGroup
 	for range 8 {
-		ringers.Go(bell.Ring)
+		ringers.Go(bell.Notify)
 	}
 	ringers.Wait()
 	if len(bell) != 1 {

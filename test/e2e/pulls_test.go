@@ -31,12 +31,12 @@ func TestPrivateRegistries(t *testing.T) {
 		bySecret, byFile := podOf(h, "by-secret", pushDistinct(h, "team/one")), podOf(h, "by-file", pushDistinct(h, "two"))
 		bySecret.Spec.ImagePullSecrets = []v1.LocalObjectReference{{Name: "wrong"}, {Name: "right"}}
 		var stall atomic.Bool
-		stalled, release := mailbox.NewBell(), make(chan struct{})
+		stalled, release := mailbox.NewSignal(), make(chan struct{})
 		h.Registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 			if user, password, _ := r.BasicAuth(); user == "robot" && password == "hunter2" {
 				return false
 			} else if password == "hunter2-not" && stall.Load() {
-				stalled.Ring()
+				stalled.Notify()
 				<-release
 			}
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)

@@ -19,7 +19,7 @@ import (
 type Scheduler struct {
 	pods  *cache.Table[*v1.Pod]
 	loops []*reconcile.Loop
-	news  mailbox.Bell
+	news  mailbox.Signal
 	// bindDue and explanationDue hand a pod to the loops.
 	bindDue, explanationDue func(cache.Key)
 
@@ -35,7 +35,7 @@ type Scheduler struct {
 // New subscribes to the state, so it must be called before that is filled.
 func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 	state := syncer.State
-	s := &Scheduler{pods: state.Pods, news: mailbox.NewBell(), queue: newQueue(), verdicts: map[cache.Key]verdict{}}
+	s := &Scheduler{pods: state.Pods, news: mailbox.NewSignal(), queue: newQueue(), verdicts: map[cache.Key]verdict{}}
 	// They are apart so that no bind waits for the write of a status.
 	s.loops = []*reconcile.Loop{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
 	follow(s, state.Nodes, s.queue.nodeChanged)
@@ -55,7 +55,7 @@ func follow[T cache.Typed](s *Scheduler, table *cache.Table[T], changed func(old
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.changes = append(s.changes, func() { changed(old, now) })
-		s.news.Ring()
+		s.news.Notify()
 	})
 }
 

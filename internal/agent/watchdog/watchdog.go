@@ -19,7 +19,7 @@ type Loops struct {
 // Loop is one loop's end of the watch.
 type Loop struct {
 	// Pings must be received from wherever the loop waits. That is its answer.
-	Pings mailbox.Bell
+	Pings mailbox.Signal
 
 	owner    *Loops
 	name     string
@@ -29,7 +29,7 @@ type Loop struct {
 
 // Add watches a loop until it calls Leave. Patience is how long the deadlines of its calls let it be away from its wait.
 func (l *Loops) Add(name string, patience time.Duration) *Loop {
-	loop := &Loop{Pings: mailbox.NewBell(), owner: l, name: name, patience: patience}
+	loop := &Loop{Pings: mailbox.NewSignal(), owner: l, name: name, patience: patience}
 	if l == nil {
 		return loop
 	}
@@ -49,7 +49,7 @@ func (l *Loops) Ping(now time.Time) (stuck []string) {
 	for loop := range l.loops {
 		if len(loop.Pings) == 0 {
 			loop.pinged = now
-			loop.Pings.Ring()
+			loop.Pings.Notify()
 		} else if now.Sub(loop.pinged) > loop.patience {
 			stuck = append(stuck, loop.name)
 		}

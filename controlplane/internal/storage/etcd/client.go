@@ -39,7 +39,7 @@ type Client struct {
 
 // Connect returns once the cluster has answered and its revision is beyond all in the history.
 func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Client, error) {
-	space := &space{due: mailbox.NewBell()}
+	space := &space{due: mailbox.NewSignal()}
 	config := clientv3.Config{
 		Endpoints: endpoints.URLs, Logger: zap.NewNop(),
 		// etcd hangs up on clients that ping more often than every 5 seconds.

@@ -48,7 +48,7 @@ type space struct {
 	full, alarmed atomic.Bool
 	// unmeasured is how many more bytes may be written before the store is measured again.
 	unmeasured atomic.Int64
-	due        mailbox.Bell
+	due        mailbox.Signal
 	// defragmented is the revision of the last defragmentation. Only the goroutine that reclaims uses it.
 	defragmented int64
 }
@@ -60,7 +60,7 @@ func (s *space) intercept(ctx context.Context, method string, request, reply any
 	}
 	write, isWrite := request.(*etcdserverpb.TxnRequest)
 	if isWrite && s.unmeasured.Add(-int64(proto.Size(write))) < 0 || IsNoSpace(err) {
-		s.due.Ring()
+		s.due.Notify()
 	}
 	return err
 }

@@ -28,7 +28,7 @@ const maxLinks = 40
 // Where inotify fails it warns and stays silent, so the caller must also look from time to time.
 type Watcher struct {
 	log     *slog.Logger
-	changed mailbox.Bell
+	changed mailbox.Signal
 	// contentMatters picks the entries of a Directory whose writes count.
 	contentMatters func(name string) bool
 	notify         *fsnotify.Watcher
@@ -57,7 +57,7 @@ type folder struct {
 
 // New starts a watcher that watches nothing yet.
 func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
-	w := &Watcher{log: log, changed: mailbox.NewBell(), contentMatters: contentMatters, folders: map[string]*folder{}}
+	w := &Watcher{log: log, changed: mailbox.NewSignal(), contentMatters: contentMatters, folders: map[string]*folder{}}
 	var err error
 	if w.notify, err = fsnotify.NewWatcher(); err != nil {
 		w.warn(err)
@@ -211,7 +211,7 @@ func (w *Watcher) readEvents() {
 			}
 			if w.matters(event) {
 				w.noteEvent()
-				w.changed.Ring()
+				w.changed.Notify()
 			} else if event.Op == fsnotify.Write && w.inDirectory(event.Name) {
 				w.noteEvent()
 			}
@@ -221,7 +221,7 @@ func (w *Watcher) readEvents() {
 			}
 			// An overflow lost events, and any of them may have mattered.
 			w.noteEvent()
-			w.changed.Ring()
+			w.changed.Notify()
 		}
 	}
 }
@@ -264,6 +264,6 @@ func (w *Watcher) readCloses() {
 		if _, err := w.closes.Read(buffer); err != nil {
 			return
 		}
-		w.changed.Ring()
+		w.changed.Notify()
 	}
 }

@@ -78,10 +78,10 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 		}
 	}
 	if !slices.Equal(sockets, c.sockets) {
-		c.relisten.Ring()
+		c.relisten.Notify()
 	}
 	if before := c.heldPorts.Swap(new(held.String())); before == nil || *before != held.String() {
-		c.reannotate.Ring()
+		c.reannotate.Notify()
 	}
 	c.sockets, c.holders, c.told = sockets, holders, told
 	return err

@@ -75,7 +75,7 @@ type Member struct {
 	Options
 	directory *clustercache.Directory
 	// reconnected asks for the facts again, and learned says that they have changed.
-	reconnected, learned mailbox.Bell
+	reconnected, learned mailbox.Signal
 	applied              revisionGate
 
 	mu       sync.Mutex
@@ -85,7 +85,7 @@ type Member struct {
 
 // New reads what the last run has stored, so that even the first pod joins the right network.
 func New(options Options) *Member {
-	m := &Member{Options: options, directory: clustercache.New(options.Node), reconnected: mailbox.NewBell(), learned: mailbox.NewBell(), moved: make(chan struct{})}
+	m := &Member{Options: options, directory: clustercache.New(options.Node), reconnected: mailbox.NewSignal(), learned: mailbox.NewSignal(), moved: make(chan struct{})}
 	m.restore()
 	return m
 }
@@ -156,7 +156,7 @@ func (m *Member) Run(ctx context.Context) {
 		services := m.directory.ServiceFeed()
 		services.Then = func() {
 			m.advance(func(p *progress) { p.services, p.liveServices, p.failure = true, true, "" })
-			m.reconnected.Ring()
+			m.reconnected.Notify()
 		}
 		m.Client.Services().FollowAll(ctx, services, m.failed)
 	})
@@ -204,7 +204,7 @@ func (m *Member) learn(ctx context.Context) {
 		m.advance(func(p *progress) {
 			if learned := (facts{Known: true, Berth: isBerth, Ranges: ranges}); p.facts != learned {
 				p.facts = learned
-				m.learned.Ring()
+				m.learned.Notify()
 			}
 		})
 		select {

@@ -25,11 +25,11 @@ type term struct {
 	*Member
 	facts facts
 	// reroute and refirewall ask for the routes and for the firewall to be checked, and reannotate for the Node's annotations.
-	reroute, refirewall, reannotate mailbox.Bell
+	reroute, refirewall, reannotate mailbox.Signal
 	// recheck asks whether the table is still there, and rewrite for all of it to be written again.
-	recheck, rewrite mailbox.Bell
+	recheck, rewrite mailbox.Signal
 	// relisten says that the listeners on the ports of Services have changed.
-	relisten mailbox.Bell
+	relisten mailbox.Signal
 	// heldPorts is the value for heldports.Annotation, once the node has looked.
 	heldPorts atomic.Pointer[string]
 	// nodeAddresses are those of all nodes.
@@ -42,8 +42,8 @@ func retryPolicy() backoff.Policy {
 
 func (m *Member) serve(ctx context.Context, known facts) {
 	t := &term{
-		Member: m, facts: known, reroute: mailbox.NewBell(), refirewall: mailbox.NewBell(), reannotate: mailbox.NewBell(),
-		recheck: mailbox.NewBell(), rewrite: mailbox.NewBell(), relisten: mailbox.NewBell(),
+		Member: m, facts: known, reroute: mailbox.NewSignal(), refirewall: mailbox.NewSignal(), reannotate: mailbox.NewSignal(),
+		recheck: mailbox.NewSignal(), rewrite: mailbox.NewSignal(), relisten: mailbox.NewSignal(),
 	}
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
@@ -60,7 +60,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		feed := m.directory.NodeFeed(t.notePeers)
 		feed.Then = func() {
 			m.advance(func(p *progress) { p.nodes, p.liveNodes = true, true })
-			t.reroute.Ring()
+			t.reroute.Notify()
 		}
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
@@ -75,13 +75,13 @@ func (m *Member) serve(ctx context.Context, known facts) {
 	})
 	running.Go(func() {
 		m.keepUp(ctx, "cannot watch the routes", func() error {
-			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, t.reroute.Ring)
+			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, t.reroute.Notify)
 		})
 	})
 	running.Go(func() {
-		bells := map[serviceproxy.Loss]mailbox.Bell{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
+		bells := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
 		m.keepUp(ctx, "cannot watch the firewall", func() error {
-			return serviceproxy.WatchLosses(ctx, t.recheck.Ring, func(loss serviceproxy.Loss) { bells[loss].Ring() })
+			return serviceproxy.WatchLosses(ctx, t.recheck.Notify, func(loss serviceproxy.Loss) { bells[loss].Notify() })
 		})
 	})
 	if address := m.NameServer(known.Berth); address.IsValid() {
@@ -102,7 +102,7 @@ func (m *Member) keepUp(ctx context.Context, complaint string, serve func() erro
 }
 
 // whenRung does work at each ring, again after a failure, and now and then as insurance.
-func (t *term) whenRung(ctx context.Context, bell mailbox.Bell, complaint string, work func() error) {
+func (t *term) whenRung(ctx context.Context, bell mailbox.Signal, complaint string, work func() error) {
 	for failures, wait := 0, t.Resync; ; {
 		select {
 		case <-ctx.Done():
@@ -154,9 +154,9 @@ func (t *term) notePeers() {
 	}
 	t.nodeAddresses.Store(&addresses)
 	t.place(t.facts, peers)
-	t.refirewall.Ring()
-	t.reroute.Ring()
-	t.recheck.Ring()
+	t.refirewall.Notify()
+	t.reroute.Notify()
+	t.recheck.Notify()
 }
 
 func (t *term) syncRoutes() error {
@@ -165,7 +165,7 @@ func (t *term) syncRoutes() error {
 		return nil
 	}
 	// The addresses that the node sends from follow from the routes to the other nodes.
-	t.reannotate.Ring()
+	t.reannotate.Notify()
 	layout := routes.Layout{AlwaysTunnel: t.AlwaysTunnel, Services: t.facts.Ranges.Services}
 	if t.Network.BuiltIn() {
 		layout.Self, layout.Others = p.self, slices.DeleteFunc(t.directory.Peers(), func(peer clustercache.Peer) bool { return peer.Name == t.Node })

@@ -55,7 +55,7 @@ type Network struct {
 	peers       atomic.Pointer[[]clustercache.Peer]
 	firewall    firewallState
 	clashes     atomic.Pointer[map[types.UID]Problem]
-	portsOpened mailbox.Bell
+	portsOpened mailbox.Signal
 	noting      sync.Once
 }
 
@@ -67,7 +67,7 @@ func New(options Options) *Network {
 		bridge:      &bridge{podCIDR: options.PodCIDR},
 		firewall:    firewallState{guards: map[string]isolation.Table{}},
 		ports:       hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
-		portsOpened: mailbox.NewBell(),
+		portsOpened: mailbox.NewSignal(),
 	}
 	n.addresses = sync.OnceValue(n.readAddresses)
 	n.SetPeers(nil)
@@ -187,7 +187,7 @@ func (n *Network) openPorts(uid types.UID, address netip.Addr, link string, port
 	if len(ports) == 0 {
 		return nil
 	}
-	defer n.portsOpened.Ring()
+	defer n.portsOpened.Notify()
 	if link != "" {
 		return n.ports.Open(uid, address, link, ports)
 	}

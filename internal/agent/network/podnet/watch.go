@@ -22,7 +22,7 @@ const checkGap = 250 * time.Millisecond
 func (n *Network) Watch(ctx context.Context, outdated func()) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	news := mailbox.NewBell()
+	news := mailbox.NewSignal()
 	follow := func(what string, watch func() error) {
 		if err := watch(); ctx.Err() == nil {
 			n.options.Log.Warn("cannot watch "+what+", so the rules follow within --sync-frequency", "error", err)
@@ -35,7 +35,7 @@ func (n *Network) Watch(ctx context.Context, outdated func()) {
 					n.firewall.tableDeleted.Store(true)
 				}
 				if concernsRules(change) {
-					news.Ring()
+					news.Notify()
 				}
 			})
 		})
@@ -44,7 +44,7 @@ func (n *Network) Watch(ctx context.Context, outdated func()) {
 		follow("the links", func() error {
 			return watchLinks(ctx, func() {
 				n.firewall.linksChanged.Store(true)
-				news.Ring()
+				news.Notify()
 			})
 		})
 	})

@@ -74,11 +74,11 @@ func (k *Keeper) dispatch() {
 		}
 		k.mu.Lock()
 		if p := k.pumps[spool]; p != nil {
-			p.written.Ring()
+			p.written.Notify()
 		} else if spool == "" {
 			// Events were lost, so any spool may have grown.
 			for _, p := range k.pumps {
-				p.written.Ring()
+				p.written.Notify()
 			}
 		}
 		k.mu.Unlock()
@@ -103,7 +103,7 @@ func (k *Keeper) pumpFor(log Log) *pump {
 	k.mu.Unlock()
 	if err == nil {
 		err = k.watcher.Add(log.Spool())
-		p.written.Ring()
+		p.written.Notify()
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		k.log.Warn("cannot follow a container's output, so its log is not rotated", "path", log.Path, "error", err)

@@ -27,7 +27,7 @@ const (
 // pump moves one spool's output to its log.
 type pump struct {
 	Log
-	written mailbox.Bell
+	written mailbox.Signal
 	done    chan struct{}
 
 	mu    sync.Mutex
@@ -47,7 +47,7 @@ type pump struct {
 func (l Log) markPath() string { return l.Path + ".position" }
 
 func openPump(log Log) (_ *pump, err error) {
-	p := &pump{Log: log, written: mailbox.NewBell(), done: make(chan struct{}), grown: make(chan struct{}), sequence: log.nextSequence()}
+	p := &pump{Log: log, written: mailbox.NewSignal(), done: make(chan struct{}), grown: make(chan struct{}), sequence: log.nextSequence()}
 	if p.spool, err = os.OpenFile(log.Spool(), os.O_RDWR, 0); err != nil {
 		return nil, err
 	}
