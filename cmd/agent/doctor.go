@@ -2,18 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"berth/internal/agent/app"
 	"berth/internal/agent/doctor"
-	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/settings"
 	"berth/internal/cli"
 )
@@ -21,11 +15,7 @@ import (
 const doctorHelp = "It takes the agent's flags and configuration, and changes nothing."
 
 func examine(ctx context.Context, s settings.Settings) error {
-	results := doctor.Machine{
-		Settings: s, LockFile: rootLock(s.Root),
-		Network:     podnet.New(podnet.Options{ConfDir: s.CNIConfDir, BinDirs: s.CNIBinDirs, StateDir: cniStateDir, PodCIDR: s.PodCIDR}),
-		FindRuntime: func(ctx context.Context) (doctor.Runtime, error) { return describeRuntime(ctx, s) },
-	}.Examine(ctx)
+	results := app.Examine(ctx, s)
 	if ctx.Err() != nil {
 		return cli.Interrupted
 	}
@@ -46,26 +36,4 @@ func examine(ctx context.Context, s settings.Settings) error {
 		return err
 	}
 	return fmt.Errorf("these checks failed: %s", strings.Join(slices.Compact(failures), ", "))
-}
-
-// describeRuntime finds the runtime as the agent would, and stores no choice.
-func describeRuntime(ctx context.Context, s settings.Settings) (doctor.Runtime, error) {
-	finder := runtimeFinder{settings: s, log: slog.New(slog.DiscardHandler)}
-	chosen, err := finder.find(ctx)
-	if err != nil {
-		// A socket that is there may well answer root.
-		if os.Geteuid() != 0 && slices.ContainsFunc(finder.candidates(), func(c candidate) bool { return !errors.Is(unix.Access(c.Socket, unix.F_OK), fs.ErrNotExist) }) {
-			err = fs.ErrPermission
-		}
-		return doctor.Runtime{}, err
-	}
-	defer func() { _ = chosen.backend.Close() }()
-	found := doctor.Runtime{Name: chosen.Runtime, Socket: chosen.Socket}
-	if found.Version, err = chosen.backend.Version(ctx); err != nil {
-		return found, err
-	}
-	if found.ImageDir, err = chosen.backend.ImageDir(ctx); err != nil {
-		return found, err
-	}
-	return found, finder.checkOthers(ctx, chosen)
 }

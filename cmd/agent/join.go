@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"berth/internal/agent/app"
 	"berth/internal/agent/certificate"
 	"berth/internal/agent/settings"
 	"berth/internal/agent/systemd"
@@ -45,7 +46,7 @@ func join(flags *pflag.FlagSet) cli.Action {
 // activate has the agent use the credentials.
 func (j *joining) activate(ctx context.Context, ownSettings bool) error {
 	switch {
-	case tellAgent(j.root, signalJoined):
+	case app.NotifyJoined(j.root):
 		fmt.Println("The running agent takes them up now.")
 	case !ownSettings && systemd.Agent.Enabled(ctx):
 		fmt.Println("Starting the service.")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"berth/internal/agent/app"
 	"berth/internal/agent/settings"
 	"berth/internal/cli"
 )
@@ -15,9 +16,9 @@ func main() {
 		Name: "berth-agent", ConfigFile: "/etc/berth/agent.yaml",
 		Summary: "runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.",
 		Commands: []cli.Command{
-			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(runAgent)},
+			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(app.Run)},
 			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove all that Berth made on this machine", Define: reset, Destructive: true},
-			{Name: "halt", Args: "[flags]", Summary: "stop every pod gracefully, and the agent, until its next start; for a shutdown", Define: withSettings(halt), Destructive: true},
+			{Name: "halt", Args: "[flags]", Summary: "stop every pod gracefully, and the agent, until its next start; for a shutdown", Define: withSettings(app.Halt), Destructive: true},
 			{Name: "join", Args: "URL... [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
 			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
 			{Name: "describe", Args: "POD", Summary: "say what a pod waits for, and show its timeline", Define: describePod, Complete: podNames},
@@ -28,6 +29,11 @@ func main() {
 			{Name: "doctor", Args: "[flags]", Summary: "check that this machine can run pods, and say what to mend", Help: doctorHelp, Define: withSettings(examine), WithoutRoot: true},
 		},
 	}.Main()
+}
+
+func reset(flags *pflag.FlagSet) cli.Action {
+	keepCredentials := flags.Bool("keep-credentials", false, "keep what join wrote, so that the node stays in its cluster")
+	return withSettings(func(ctx context.Context, s settings.Settings) error { return app.Reset(ctx, s, *keepCredentials) })(flags)
 }
 
 // withSettings makes a command that takes all of the agent's flags.

@@ -15,6 +15,7 @@ import (
 	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errgrpc"
+	containerdlog "github.com/containerd/log"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -71,6 +72,8 @@ var _ runtime.Runtime = (*Runtime)(nil)
 
 // New does not connect: the daemon may be away.
 func New(options Options) (*Runtime, error) {
+	// The client has a logger of its own, and repeats there the errors that it returns.
+	containerdlog.L.Logger.SetLevel(containerdlog.FatalLevel)
 	c, err := client.New(options.Socket, client.WithDefaultNamespace(namespace), client.WithDialOpts([]grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		// containerd's own dialer waits for a missing socket, which would hide that the daemon is away.

@@ -36,6 +36,18 @@ func TestAnAbsentDaemonIsErrUnavailable(t *testing.T) {
 	})
 }
 
+func TestDismantleAndCloseLeaveContainersRunning(t *testing.T) {
+	contract(t, func(h *host.Host, s *subject) {
+		s.run(s.spec("app"))
+		h.Must(s.Dismantle(s.ctx))
+		h.Must(s.Runtime.Close())
+		s.Runtime = s.connect(s.pod.Owner)
+		pod := s.inspect()
+		host.Equal(h, "state", pod.Latest("app").State, runtime.Running)
+		host.Equal(h, "the sandbox is ready", pod.Sandbox.Ready, true)
+	})
+}
+
 func TestVersionIsTheDaemons(t *testing.T) {
 	contract(t, func(h *host.Host, s *subject) {
 		version, err := s.Version(s.ctx)

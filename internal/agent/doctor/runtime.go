@@ -9,7 +9,7 @@ import (
 
 	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/node"
-	"berth/internal/agent/settings"
+	"berth/runtime/detect"
 )
 
 func (e examination) checkRuntime() []Finding {
@@ -21,7 +21,7 @@ func (e examination) checkRuntime() []Finding {
 		return failedWith(err, "see the runtime's own log, as with journalctl -u containerd -u docker")
 	}
 	findings := fine(fmt.Sprintf("%s %s at %s", found.Name, found.Version, found.Socket))
-	if found.Name == settings.RuntimeContainerd && !isInstalled("runc") {
+	if found.Name == detect.Containerd && !isInstalled("runc") {
 		// The daemon may have another PATH.
 		findings = append(findings, warning("runc, with which containerd starts containers, is not in the PATH", "install the package runc")...)
 	}
@@ -46,7 +46,7 @@ func (e examination) checkCgroups() (problems []Finding) {
 		problems = append(problems, failed("the cgroups for "+strings.Join(readOnly, ", ")+" are read-only",
 			"mount /sys/fs/cgroup for writing; in a container, make that privileged")...)
 	}
-	if e.CgroupDriver == "systemd" && e.Runtime != settings.RuntimeDocker && !node.UsesSystemd() {
+	if e.CgroupDriver == "systemd" && e.Runtime.Runtime != detect.Docker && !node.UsesSystemd() {
 		problems = append(problems, failed("--cgroup-driver is systemd, and systemd does not run this machine", "set --cgroup-driver to auto")...)
 	}
 	if cgroup.Unified() {

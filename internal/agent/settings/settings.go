@@ -20,17 +20,11 @@ import (
 	"berth/internal/backoff"
 	"berth/internal/cli"
 	"berth/internal/cli/journal"
+	"berth/runtime/detect"
 )
 
 // defaultRoot is the default of --root-dir.
 const defaultRoot = "/var/lib/berth"
-
-// The values of --runtime.
-const (
-	RuntimeAuto       = "auto"
-	RuntimeContainerd = "containerd"
-	RuntimeDocker     = "docker"
-)
 
 // Settings are the flags, checked and with the machine's defaults filled in.
 type Settings struct {
@@ -49,20 +43,19 @@ type Settings struct {
 	Root          string
 	NodeName      string
 	// NameFromHost means that nothing but the host name has told NodeName.
-	NameFromHost  bool
-	NodeIP        netip.Addr
-	Runtime       string
-	RuntimeSocket string
-	CgroupRoot    string
-	CNIConfDir    string
-	CNIBinDirs    []string
-	PodCIDR       netip.Prefix
-	ResolvConf    string
-	BackOff       backoff.Policy
-	Resync        time.Duration
-	headerFlags   []string
-	logLevel      slog.Level
-	logFormat     string
+	NameFromHost bool
+	NodeIP       netip.Addr
+	Runtime      detect.Endpoint
+	CgroupRoot   string
+	CNIConfDir   string
+	CNIBinDirs   []string
+	PodCIDR      netip.Prefix
+	ResolvConf   string
+	BackOff      backoff.Policy
+	Resync       time.Duration
+	headerFlags  []string
+	logLevel     slog.Level
+	logFormat    string
 }
 
 // RootFlag adds --root-dir to a command that needs no other setting.
@@ -90,8 +83,8 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' volumes")
 	flags.StringVar(&s.NodeName, "hostname-override", "", "the node's name (default: the one that it has had, or else the host name)")
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
-	flags.StringVar(&s.Runtime, "runtime", RuntimeAuto, "auto, containerd or docker")
-	flags.StringVar(&s.RuntimeSocket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
+	flags.StringVar(&s.Runtime.Runtime, "runtime", detect.Auto, "auto, containerd or docker")
+	flags.StringVar(&s.Runtime.Socket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
 	flags.StringVar(&s.CgroupRoot, "cgroup-root", "/berth", "cgroup under which containers run on containerd")
 	flags.StringVar(&s.CgroupDriver, "cgroup-driver", "auto", "auto, cgroupfs or systemd, on containerd; Docker uses its daemon's")
 	flags.StringVar(&s.CNIConfDir, "cni-conf-dir", podnet.SharedConfDir, "folder of CNI configurations; if it has none for pods, the built-in network is used")
@@ -111,7 +104,7 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 
 	cli.MarkFiles(flags, "pod-manifest-path", "resolv-conf")
 	cli.MarkFolders(flags, "cni-conf-dir", "cni-bin-dir")
-	cli.MarkChoices(flags, "runtime", RuntimeAuto, RuntimeContainerd, RuntimeDocker)
+	cli.MarkChoices(flags, "runtime", detect.Auto, detect.Containerd, detect.Docker)
 	cli.MarkChoices(flags, "cgroup-driver", "auto", "cgroupfs", "systemd")
 	cli.MarkChoices(flags, "log-level", "debug", "info", "warn", "error")
 	cli.MarkChoices(flags, "logging-format", "text", "json")
@@ -142,13 +135,14 @@ func (s *Settings) check(flags *pflag.FlagSet, args []string) (err error) {
 
 // complete checks the settings, and fills in those that depend on the machine.
 func (s *Settings) complete() (err error) {
-	s.RuntimeSocket, s.PodCIDR = strings.TrimPrefix(s.RuntimeSocket, "unix://"), s.PodCIDR.Masked()
+	s.Runtime.Socket = strings.TrimPrefix(s.Runtime.Socket, "unix://")
+	s.PodCIDR = s.PodCIDR.Masked()
 	switch {
-	case !slices.Contains([]string{RuntimeAuto, RuntimeContainerd, RuntimeDocker}, s.Runtime):
-		return fmt.Errorf("--runtime is %q; use auto, containerd or docker", s.Runtime)
+	case !slices.Contains([]string{detect.Auto, detect.Containerd, detect.Docker}, s.Runtime.Runtime):
+		return fmt.Errorf("--runtime is %q; use auto, containerd or docker", s.Runtime.Runtime)
 	case !slices.Contains([]string{"auto", "cgroupfs", "systemd"}, s.CgroupDriver):
 		return fmt.Errorf("--cgroup-driver is %q; use auto, cgroupfs or systemd", s.CgroupDriver)
-	case s.RuntimeSocket != "" && !filepath.IsAbs(s.RuntimeSocket):
+	case s.Runtime.Socket != "" && !filepath.IsAbs(s.Runtime.Socket):
 		return errors.New("--container-runtime-endpoint must be a socket on this machine, such as unix:///run/containerd/containerd.sock")
 	case !s.PodCIDR.Addr().Is4() || s.PodCIDR.Bits() > 30:
 		return errors.New("--pod-cidr must be an IPv4 range of at least four addresses, such as 10.87.0.0/16")

@@ -55,7 +55,7 @@ func TestFlagsAsPeopleTypeThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := s.NodeName+" "+s.RuntimeSocket+" "+s.Pulls.Mirrors["docker.io"][0], "web-1 /run/x.sock mirror.example:5000/hub"; got != want {
+	if got, want := s.NodeName+" "+s.Runtime.Socket+" "+s.Pulls.Mirrors["docker.io"][0], "web-1 /run/x.sock mirror.example:5000/hub"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

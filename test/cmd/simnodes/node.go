@@ -31,7 +31,7 @@ import (
 	"berth/test/framework/memruntime"
 )
 
-// startNode wires an agent as cmd/agent does, with the default periods. Its root folder holds a kubeconfig, and gives it its name.
+// startNode wires an agent as internal/agent/app does, with the default periods. Its root folder holds a kubeconfig, and gives it its name.
 func startNode(ctx context.Context, root string, number int, settings settings, log *slog.Logger) (*witness, error) {
 	name, store, loops, client := filepath.Base(root), &status.Store{}, &watchdog.Loops{}, apiclient.New(certificate.Kubeconfig(root))
 	owner, layout := runtime.Owner{Node: name, Root: root}, volume.Layout{Root: root, RunDir: filepath.Join(root, "run")}

@@ -37,8 +37,6 @@ type Options struct {
 	Upstreams func() []netip.AddrPort
 	// HasPod reports whether one of the node's pods has an address.
 	HasPod func(netip.Addr) bool
-	// Changed is called when Awaited, or the node's range, may have changed. It must not block.
-	Changed func()
 	// Health is told why Services do not work, or with nil that they do. It reports whether that is news.
 	Health func(error) bool
 	// Warn records an Event about a Service. It must not block.
@@ -77,6 +75,8 @@ type Member struct {
 	// reconnected asks for the facts again, and learned says that they have changed.
 	reconnected, learned mailbox.Signal
 	applied              revisionGate
+	// changed is the argument of Run.
+	changed func()
 
 	mu       sync.Mutex
 	progress progress
@@ -85,7 +85,14 @@ type Member struct {
 
 // New reads what the last run has stored, so that even the first pod joins the right network.
 func New(options Options) *Member {
-	m := &Member{Options: options, directory: clustercache.New(options.Node), reconnected: mailbox.NewSignal(), learned: mailbox.NewSignal(), moved: make(chan struct{})}
+	m := &Member{
+		Options:     options,
+		directory:   clustercache.New(options.Node),
+		reconnected: mailbox.NewSignal(),
+		learned:     mailbox.NewSignal(),
+		changed:     func() {},
+		moved:       make(chan struct{}),
+	}
 	m.restore()
 	return m
 }
@@ -108,7 +115,7 @@ func (m *Member) advance(change func(*progress)) {
 	}
 	m.mu.Unlock()
 	if after != before && (m.awaited(after) != m.awaited(before) || after.self.Range != before.self.Range) {
-		m.Changed()
+		m.changed()
 	}
 }
 
@@ -147,7 +154,9 @@ func (m *Member) Surroundings() podenv.Cluster {
 }
 
 // Run works until ctx ends, and leaves the routes and the rules in force.
-func (m *Member) Run(ctx context.Context) {
+// It calls changed, which must not block, when Awaited or the node's range may have changed.
+func (m *Member) Run(ctx context.Context, changed func()) {
+	m.changed = changed
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { m.learn(ctx) })

@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"context"
@@ -11,12 +11,12 @@ import (
 	"berth/internal/backoff"
 )
 
-// portPatience outlasts a child of the last agent, which holds a copy of every socket from its fork until its exec.
-const portPatience = 5 * time.Second
+// portTimeout outlasts a child of the last agent, which holds a copy of every socket from its fork until its exec.
+const portTimeout = 5 * time.Second
 
 // listen names the flag in its error.
 func (a *agent) listen(ctx context.Context, address, flag string) (net.Listener, error) {
-	ctx, cancel := context.WithTimeout(ctx, portPatience)
+	ctx, cancel := context.WithTimeout(ctx, portTimeout)
 	defer cancel()
 	for failures := 1; ; failures++ {
 		listener, err := net.Listen("tcp", address)
@@ -25,7 +25,7 @@ func (a *agent) listen(ctx context.Context, address, flag string) (net.Listener,
 		}
 		inUse := errors.Is(err, syscall.EADDRINUSE)
 		if inUse && failures == 1 {
-			a.log.Info("waiting for a port that is in use", "address", address, "patience", portPatience)
+			a.log.Info("waiting for a port that is in use", "address", address, "timeout", portTimeout)
 		}
 		if !inUse || backoff.Wait(ctx, backoff.Policy{Start: 5 * time.Millisecond, Max: 100 * time.Millisecond}.Delay(failures)) != nil {
 			return nil, fmt.Errorf("%w; choose another %s", err, flag)

@@ -1,8 +1,9 @@
-package main
+package app
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,14 +11,13 @@ import (
 	"time"
 
 	"berth/internal/agent/desired"
-	"berth/internal/agent/podaccess"
 	"berth/status"
 	"berth/status/httpapi"
 )
 
 // statusRoutes are served on the status endpoint, and to the control plane on the TLS port.
-func (a *agent) statusRoutes(pods podaccess.Pods, sources func() []desired.SourceReport) http.Handler {
-	return status.Endpoint{Store: pods.Store, Node: a.node, NodeIP: a.findIP, Sources: sources, Metrics: a.metrics.Registry}.Handler()
+func (a *agent) statusRoutes(sources func() []desired.SourceReport) http.Handler {
+	return status.Endpoint{Store: a.status, Node: a.node, NodeIP: a.findIP, Sources: sources, Metrics: a.metrics.Registry}.Handler()
 }
 
 func (a *agent) serveStatus(ctx context.Context, listener net.Listener, routes http.Handler) error {
@@ -28,12 +28,15 @@ func (a *agent) serveStatus(ctx context.Context, listener net.Listener, routes h
 	hostname, _ := os.Hostname()
 	names := append([]string{a.NodeName, hostname, a.StatusAddr}, a.StatusHosts...)
 	server := &http.Server{
-		Handler: httpapi.OnlyAs(names, routes), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+		Handler:           httpapi.OnlyAs(names, routes),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
+		return fmt.Errorf("serving HTTP: %w", err)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package app
 
 import (
 	"context"
@@ -7,10 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
-
-	"github.com/spf13/pflag"
 
 	"berth/internal/agent/certificate"
 	"berth/internal/agent/control"
@@ -19,47 +16,42 @@ import (
 	"berth/internal/agent/image/imagearchive"
 	"berth/internal/agent/settings"
 	"berth/internal/agent/systemd"
-	"berth/internal/cli"
 	"berth/internal/statefile"
 	"berth/lifecycle"
 	"berth/podconfig"
 	"berth/runtime"
+	"berth/runtime/detect"
 )
 
 const (
-	// runtimePatience is how long a reset waits for a runtime that may be starting.
-	runtimePatience = 15 * time.Second
+	// runtimeTimeout is how long a reset waits for a runtime that may be starting.
+	runtimeTimeout = 15 * time.Second
 	// dismantleTimeout bounds the removal of the images.
 	dismantleTimeout = 10 * time.Minute
 )
 
-func reset(flags *pflag.FlagSet) cli.Action {
-	keepCredentials := flags.Bool("keep-credentials", false, "keep what join wrote, so that the node stays in its cluster")
-	return withSettings(func(ctx context.Context, s settings.Settings) error {
-		if systemd.Agent.RunsAs(ctx, node.Holder(rootLock(s.Root))) {
-			if err := systemd.Agent.Stop(ctx); err != nil {
-				return err
-			}
-			defer fmt.Println("The service is stopped. It runs the manifests again after systemctl start berth-agent, or a reboot.")
+// Reset removes every pod gracefully, and then all that Berth made on the machine.
+func Reset(ctx context.Context, s settings.Settings, keepCredentials bool) error {
+	if systemd.Agent.RunsAs(ctx, node.Holder(rootLock(s.Root))) {
+		if err := systemd.Agent.Stop(ctx); err != nil {
+			return err
 		}
-		return resetEveryRuntime(ctx, s, *keepCredentials)
-	})(flags)
-}
-
-// resetEveryRuntime leaves no pod of the node running, whichever runtime the flags name.
-func resetEveryRuntime(ctx context.Context, s settings.Settings, keepCredentials bool) error {
-	resetWith := func(s settings.Settings) error {
-		return withAgent(s, func(a *agent) error { return a.reset(ctx, keepCredentials) })
+		defer fmt.Println("The service is stopped. It runs the manifests again after systemctl start berth-agent, or a reboot.")
 	}
-	finder := runtimeFinder{settings: s, log: s.Logger()}
-	if err := resetWith(finder.wherePodsAre(ctx)); err != nil {
+	finder := newFinder(s, s.Logger())
+	resetOn := func(endpoint detect.Endpoint) error {
+		s.Runtime = endpoint
+		return withAgent(s, nil, func(a *agent) error { return a.reset(ctx, keepCredentials) })
+	}
+	if err := resetOn(finder.WherePodsAre(ctx)); err != nil {
 		return err
 	}
-	for _, c := range slices.Concat(finder.candidates(), usualCandidates()) {
-		if !finder.holdsPods(ctx, c) {
+	// No pod of the node may be left running, whichever runtime the flags name.
+	for _, endpoint := range finder.Everywhere() {
+		if !finder.HoldsPods(ctx, endpoint) {
 			continue
 		}
-		if err := resetWith(c.appliedTo(s)); err != nil {
+		if err := resetOn(endpoint); err != nil {
 			return err
 		}
 	}
@@ -67,7 +59,7 @@ func resetEveryRuntime(ctx context.Context, s settings.Settings, keepCredentials
 }
 
 func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
-	if a.mayHavePods() {
+	if a.finder.MayHavePods() {
 		if err := a.removePods(ctx); err != nil {
 			return err
 		}
@@ -97,24 +89,24 @@ func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
 func (a *agent) removePods(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	errAway := errors.New("the container runtime does not answer, so nothing was removed; start it, and run reset again")
-	if last, stored := a.backend.finder.stored(); stored {
-		errAway = fmt.Errorf("%w, or if %s is gone for good, first remove %s", errAway, last, runtimeChoiceFile(a.Root).Path)
+	errUnavailable := errors.New("the container runtime does not answer, so nothing was removed; start it, and run reset again")
+	if last, stored := a.finder.Stored(); stored {
+		errUnavailable = fmt.Errorf("%w, or if %s is gone for good, first remove %s", errUnavailable, last, detect.ChoiceFile(a.Root).Path)
 	}
 	go func() {
 		select {
 		case <-a.manager.Connected():
 		case <-ctx.Done():
-		case <-time.After(runtimePatience):
-			cancel(errAway)
+		case <-time.After(runtimeTimeout):
+			cancel(errUnavailable)
 		}
 	}()
 	a.skipDrains()
 	switch err := a.manager.Drain(ctx); {
 	case err == nil:
 		return nil
-	case errors.Is(context.Cause(ctx), errAway):
-		return errAway
+	case errors.Is(context.Cause(ctx), errUnavailable):
+		return errUnavailable
 	}
 	return errors.New("interrupted before every pod was gone; run reset again to finish")
 }
@@ -125,22 +117,22 @@ func (a *agent) dismantleRuntime(ctx context.Context) error {
 	defer cancel()
 	var errs []error
 	remove := func(reference, id string) {
-		if err := a.backend.RemoveImage(ctx, reference, id); !errors.Is(err, runtime.ErrInUse) {
+		if err := a.runtime.RemoveImage(ctx, reference, id); !errors.Is(err, runtime.ErrInUse) {
 			errs = append(errs, err)
 		}
 	}
-	for _, image := range a.ledger.LeastRecentlyUsed() {
+	for _, image := range a.pulledImages.LeastRecentlyUsed() {
 		remove(image.Reference, image.ID)
 	}
 	// Docker's images are everybody's, and an archive is often saved from the very same daemon.
-	if a.backend.Name() != settings.RuntimeDocker {
-		for _, reference := range imagearchive.Imported(a.importedImagesPath()) {
-			if image, err := a.backend.Image(ctx, reference); err == nil {
+	if a.runtime.Name() != detect.Docker {
+		for _, reference := range imagearchive.Imported(importedImagesPath(a.Root)) {
+			if image, err := a.runtime.Image(ctx, reference); err == nil {
 				remove(reference, image.ID)
 			}
 		}
 	}
-	errs = append(errs, a.backend.Dismantle(ctx))
+	errs = append(errs, a.runtime.Dismantle(ctx))
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("the pods are gone, but not their images: %w", err)
 	}
@@ -169,13 +161,13 @@ func (a *agent) removeCgroup(ctx context.Context) error {
 func (a *agent) removeFiles() error {
 	var errs []error
 	for _, file := range []string{
-		runtimeChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root),
-		a.pulledImagesPath(), a.importedImagesPath(), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
+		detect.ChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root),
+		pulledImagesPath(a.Root), importedImagesPath(a.Root), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
 	} {
 		errs = append(errs, statefile.Remove(file))
 	}
 	for _, folder := range []string{
-		a.sourceOptions().StateDir, filepath.Join(a.Root, "pods"), filepath.Join(runDir, "mounts"), sandboxDir, runDir,
+		sourcesDir(a.Root), filepath.Join(a.Root, "pods"), filepath.Join(runDir, "mounts"), sandboxDir, runDir,
 	} {
 		// One that is not empty stays.
 		_ = os.Remove(folder)

@@ -1,0 +1,180 @@
+// Package app puts the agent together from its parts, and runs, halts and resets it.
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/gc"
+	"berth/internal/agent/apiclient"
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/image/pulled"
+	"berth/internal/agent/metrics"
+	"berth/internal/agent/network/clusternet"
+	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/settings"
+	"berth/internal/agent/watchdog"
+	"berth/internal/mailbox"
+	"berth/lifecycle"
+	"berth/podconfig"
+	"berth/runtime"
+	"berth/runtime/detect"
+	"berth/status"
+)
+
+// agent holds the parts that running, halting and resetting share.
+type agent struct {
+	settings.Settings
+	log     *slog.Logger
+	node    v1.Node
+	findIP  func() string
+	status  *status.Store
+	metrics *metrics.Metrics
+	loops   *watchdog.Loops
+
+	finder       detect.Finder
+	runtime      imageTracker
+	pulledImages *pulled.Ledger
+	// archivesRead is closed once the folder of image archives has been looked at.
+	archivesRead chan struct{}
+
+	network *podnet.Network
+	// client and clusterNet are nil on a node without an API server.
+	client     *apiclient.Client
+	clusterNet *clusternet.Member
+
+	manager *lifecycle.Manager
+}
+
+// withAgent locks the root folder and the node's name for the duration of use.
+// stop ends an agent that must not go on. It is nil for a command that only stops pods.
+func withAgent(s settings.Settings, stop context.CancelCauseFunc, use func(*agent) error) (err error) {
+	if os.Geteuid() != 0 {
+		return errors.New("the agent sets up networks and mounts, so it needs root; run it with sudo")
+	}
+	root, err := node.Lock(rootLock(s.Root), "the root folder "+s.Root+"; stop it, or choose another --root-dir")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, root.Close()) }()
+	// Two agents of one name would each take the other's pods for orphans.
+	name, err := node.Lock(nameLock(s.NodeName), "the node name "+s.NodeName+"; stop it, or set --hostname-override")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, name.Close()) }()
+	a, err := newAgent(s, stop)
+	if err != nil {
+		return err
+	}
+	return use(a)
+}
+
+// newAgent makes each part after those that it uses, and starts none.
+func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error) {
+	self, err := describeNode(s)
+	if err != nil {
+		return nil, err
+	}
+	a := &agent{
+		Settings:     s,
+		log:          s.Logger(),
+		node:         self,
+		findIP:       node.AddressSource(s.NodeIP),
+		status:       &status.Store{},
+		metrics:      metrics.New(),
+		loops:        &watchdog.Loops{},
+		archivesRead: make(chan struct{}),
+	}
+	a.pulledImages, err = pulled.Open(pulledImagesPath(s.Root))
+	if err != nil {
+		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
+	}
+	a.finder = newFinder(s, a.log)
+	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
+	a.network = newPodNetwork(s, a.log)
+	if s.Kubeconfig != "" {
+		a.client = a.newClient()
+		a.clusterNet = a.newClusterNet()
+	}
+	a.manager = a.newManager()
+	return a, nil
+}
+
+func describeNode(s settings.Settings) (v1.Node, error) {
+	var self v1.Node
+	capacity, allocatable, err := s.Eviction.Thresholds.Resources(s.Root, s.MaxPods)
+	if err != nil {
+		return self, err
+	}
+	self.Name = s.NodeName
+	self.Labels = node.Labels(s.NodeName, s.NodeLabels)
+	self.Spec.Taints = s.Taints
+	self.Status = v1.NodeStatus{NodeInfo: node.Info(), Capacity: capacity, Allocatable: allocatable}
+	return self, nil
+}
+
+func newFinder(s settings.Settings, log *slog.Logger) detect.Finder {
+	return detect.Finder{
+		Wanted:       s.Runtime,
+		Owner:        runtime.Owner{Node: s.NodeName, Root: s.Root},
+		SandboxDir:   sandboxDir,
+		CgroupRoot:   s.CgroupRoot,
+		CgroupDriver: s.CgroupDriver,
+		Log:          log,
+	}
+}
+
+func (a *agent) newRuntime(stop context.CancelCauseFunc) runtime.Runtime {
+	lazy := &detect.Lazy{Finder: a.finder}
+	if stop == nil {
+		return lazy
+	}
+	keeper := &identityKeeper{Runtime: lazy, finder: a.finder, nameFromHost: a.NameFromHost, pulledImages: a.pulledImages, stopAgent: stop}
+	lazy.Approve = keeper.approve
+	return keeper
+}
+
+func (a *agent) newManager() *lifecycle.Manager {
+	var cluster lifecycle.Cluster
+	if a.clusterNet != nil {
+		cluster = a.clusterNet
+	}
+	imagePolicy := a.ImagePolicy
+	imagePolicy.Ledger = a.pulledImages
+	pulls := a.Pulls
+	pulls.Ledger = a.pulledImages
+	pulls.ArchivesRead = a.archivesRead
+	layout := podLayout(a.Root)
+	return lifecycle.NewManager(lifecycle.Options{
+		Runtime:     a.runtime,
+		Network:     a.network,
+		Cluster:     cluster,
+		Status:      a.status,
+		Metrics:     a.metrics,
+		Log:         a.log,
+		Loops:       a.loops,
+		Collector:   &gc.Collector{Runtime: a.runtime, Network: a.network, Layout: layout, Images: imagePolicy, Log: a.log},
+		Owner:       a.finder.Owner,
+		Layout:      layout,
+		NodeIP:      a.findIP,
+		ResolvConf:  a.ResolvConf,
+		BackOff:     a.BackOff,
+		Resync:      a.Resync,
+		Allocatable: a.node.Status.Allocatable,
+		Eviction:    a.Eviction,
+		Images:      pulls,
+		MaxPIDs:     max(a.MaxPIDs, 0),
+		LogMaxBytes: a.LogMaxSize.Value(),
+		LogMaxFiles: a.LogMaxFiles,
+	})
+}
+
+// sourceOptions has every source switched off.
+func (a *agent) sourceOptions() podconfig.Options {
+	return podconfig.Options{NodeName: a.NodeName, StateDir: sourcesDir(a.Root), Log: a.log, Loops: a.loops}
+}

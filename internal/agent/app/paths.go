@@ -1,0 +1,33 @@
+package app
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+
+	"berth/internal/agent/volume"
+)
+
+const (
+	// runDir holds what must not outlive a reboot.
+	runDir     = "/run/berth"
+	sandboxDir = runDir + "/sandboxes"
+	// cniStateDir is where CNI plugins keep their own state.
+	cniStateDir = "/var/lib/cni"
+)
+
+func rootLock(root string) string { return filepath.Join(root, "agent.lock") }
+
+func nameLock(node string) string {
+	return fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(node)))
+}
+
+func podLayout(root string) volume.Layout { return volume.Layout{Root: root, RunDir: runDir} }
+
+func sourcesDir(root string) string { return filepath.Join(root, "sources") }
+
+func clusterNetPath(root string) string { return filepath.Join(sourcesDir(root), "network.json") }
+
+func pulledImagesPath(root string) string { return filepath.Join(root, "pulled-images.json") }
+
+func importedImagesPath(root string) string { return filepath.Join(root, "imported-images.json") }
