@@ -1,11 +1,13 @@
 package podspec
 
 import (
+	"maps"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"berth/internal/api/apifield"
@@ -25,37 +27,20 @@ func Priority(spec *v1.PodSpec) int32 {
 	return ptr.Deref(spec.Priority, 0)
 }
 
-// Requests is the most that the pod asks for at any one time, with its overhead.
+// Requests is the most that the pod's containers ask for at any one time, with its overhead.
 func Requests(spec *v1.PodSpec) v1.ResourceList {
-	return Sum(containerRequests(spec), spec.Overhead)
+	return requests(spec, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true})
 }
 
 func containerRequests(spec *v1.PodSpec) v1.ResourceList {
-	return peak(spec, func(c *v1.Container) v1.ResourceList { return c.Resources.Requests })
+	return requests(spec, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true, ExcludeOverhead: true})
 }
 
-// peak counts init containers one at a time, each beside the sidecars before it.
-func peak(spec *v1.PodSpec, of func(*v1.Container) v1.ResourceList) v1.ResourceList {
-	var lasting v1.ResourceList
-	highest := v1.ResourceList{}
-	raise := func(list v1.ResourceList) {
-		for name, quantity := range list {
-			if quantity.Cmp(highest[name]) > 0 {
-				highest[name] = quantity
-			}
-		}
-	}
-	for i := range spec.InitContainers {
-		together := Sum(lasting, of(&spec.InitContainers[i]))
-		if raise(together); IsSidecar(&spec.InitContainers[i]) {
-			lasting = together
-		}
-	}
-	for i := range spec.Containers {
-		lasting = Sum(lasting, of(&spec.Containers[i]))
-	}
-	raise(lasting)
-	return highest
+// requests leaves out those of zero, which fit on a node that lacks the resource.
+func requests(spec *v1.PodSpec, options resourcehelper.PodResourcesOptions) v1.ResourceList {
+	list := resourcehelper.PodRequests(&v1.Pod{Spec: *spec}, options)
+	maps.DeleteFunc(list, func(_ v1.ResourceName, quantity resource.Quantity) bool { return quantity.Sign() <= 0 })
+	return list
 }
 
 // Sum adds resource lists into a new one.
