@@ -5,32 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
 
-var (
-	jsonStart = regexp.MustCompile(`^(\s|//.*\n|/\*(?s:.*?)\*/)*\{`)
-	// Each may run to the end of the text, as a match that failed there would be tried again from every later mark.
-	stringOrComment = regexp.MustCompile(`"(\\.|[^"\\])*"?|//.*|/\*(?s:.*?)(\*/|$)`)
-)
-
-// withoutComments drops those that editors allow in JSON, and keeps the lines' numbers.
-func withoutComments(text []byte) []byte {
-	if !bytes.Contains(text, []byte("//")) && !bytes.Contains(text, []byte("/*")) {
-		return text
-	}
-	return stringOrComment.ReplaceAllFunc(text, func(match []byte) []byte {
-		if match[0] == '"' {
-			return match
-		}
-		return append(bytes.Repeat([]byte("\n"), bytes.Count(match, []byte("\n"))), ' ')
-	})
-}
-
-// jsonParser builds the same trees as the YAML parser, so that one binder serves both.
+// jsonParser builds the same trees as the YAML parser, whose reader then need not tell them apart.
 type jsonParser struct {
 	decoder *json.Decoder
 	text    []byte
@@ -69,7 +49,7 @@ func (p *jsonParser) token() (json.Token, error) {
 	end := int(p.decoder.InputOffset())
 	p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
 	p.offset = end
-	return token, err
+	return token, err //nolint:wrapcheck // ParseJSON puts the decoder's words in a Problem.
 }
 
 func (p *jsonParser) value(depth int) (*yaml.Node, error) {

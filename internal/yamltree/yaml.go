@@ -35,7 +35,7 @@ func decodeYAML(text []byte, limits Limits) (Text, error) {
 		case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
 			return Text{}, tooDeep(input.line())
 		case err != nil:
-			return Text{}, err
+			return Text{}, err //nolint:wrapcheck // explainYAMLError reads the parser's own words.
 		}
 		for _, root := range document.Content {
 			if err := m.document(root); err != nil {
@@ -68,7 +68,8 @@ func (g *gate) Read(buffer []byte) (int, error) {
 	count := copy(buffer, g.text[g.offset:])
 	for _, character := range buffer[:count] {
 		next := byte('\n')
-		if g.offset++; g.offset < len(g.text) {
+		g.offset++
+		if g.offset < len(g.text) {
 			next = g.text[g.offset]
 		}
 		switch character {

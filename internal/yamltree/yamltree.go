@@ -2,8 +2,10 @@
 package yamltree
 
 import (
+	"bytes"
 	"fmt"
 
+	"github.com/tidwall/jsonc"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -30,29 +32,35 @@ type Text struct {
 }
 
 // Parse reads YAML, or JSON that may have comments. The caller limits the length of data.
-func Parse(data []byte, limits Limits) (Text, error) { return parse(data, limits, true) }
-
-// ParseYAML is for a text that a YAML parser will read next, to which /* begins no comment.
-func ParseYAML(data []byte, limits Limits) (Text, error) { return parse(data, limits, false) }
-
-func parse(data []byte, limits Limits, jsonComments bool) (Text, error) {
+func Parse(data []byte, limits Limits) (Text, error) {
 	text, err := toUTF8(data)
 	if err != nil {
 		return Text{}, err
 	}
-	if !jsonStart.Match(text) {
-		parsed, err := decodeYAML(text, limits)
-		return parsed, explainYAMLError(text, limits, err)
+	return parseJSONOrYAML(jsonc.ToJSON(text), text, limits)
+}
+
+// ParseYAML is for a text that a YAML parser will read next, to which /* begins no comment.
+func ParseYAML(data []byte, limits Limits) (Text, error) {
+	text, err := toUTF8(data)
+	if err != nil {
+		return Text{}, err
 	}
-	// The YAML parser rejects some JSON (escapes, several values in a row), and YAML too may start with a brace.
-	parsed, jsonErr := ParseJSON(text, limits)
-	if jsonComments && jsonErr != nil && !IsPastLimit(jsonErr) {
-		parsed, jsonErr = ParseJSON(withoutComments(text), limits)
+	return parseJSONOrYAML(text, text, limits)
+}
+
+// parseJSONOrYAML chooses as kubectl does: a text that starts with a brace is JSON if it parses as that, and any other is YAML.
+// The YAML parser would reject some JSON, such as the escape \/ and several values in a row.
+func parseJSONOrYAML(asJSON, asYAML []byte, limits Limits) (Text, error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(asJSON), []byte("{")) {
+		parsed, err := decodeYAML(asYAML, limits)
+		return parsed, explainYAMLError(asYAML, limits, err)
 	}
+	parsed, jsonErr := ParseJSON(asJSON, limits)
 	if jsonErr == nil || IsPastLimit(jsonErr) {
 		return parsed, jsonErr
 	}
-	if parsed, err := decodeYAML(text, limits); err == nil || IsPastLimit(err) {
+	if parsed, err := decodeYAML(asYAML, limits); err == nil || IsPastLimit(err) {
 		return parsed, err
 	}
 	return Text{}, jsonErr

@@ -3,7 +3,6 @@ package manifest
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -19,7 +18,7 @@ import (
 
 func (r *reader) configMap(node *yaml.Node) {
 	configMap := &v1.ConfigMap{}
-	if !r.decode(node, reflect.ValueOf(configMap).Elem()) {
+	if !r.decode(node, configMap) {
 		return
 	}
 	errs := slices.Concat(identify(&configMap.ObjectMeta), validateData("data", configMap.Data), validateData("binaryData", configMap.BinaryData))
@@ -35,7 +34,7 @@ func (r *reader) configMap(node *yaml.Node) {
 
 func (r *reader) secret(node *yaml.Node) {
 	secret := &v1.Secret{}
-	if !r.decode(node, reflect.ValueOf(secret).Elem()) {
+	if !r.decode(node, secret) {
 		return
 	}
 	errs := slices.Concat(identify(&secret.ObjectMeta), validateData("data", secret.Data), validateData("stringData", secret.StringData))

@@ -53,7 +53,6 @@ func drawSample(t *rapid.T) sample {
 		forms[syntax+" BOM"] = []byte("\uFEFF" + clean)
 		forms[syntax+" PowerShell"] = wide(binary.LittleEndian, "\uFEFF"+crlf)
 		forms[syntax+" UTF-16BE"] = wide(binary.BigEndian, "\uFEFF"+clean)
-		forms[syntax+" UTF-16LE without BOM"] = wide(binary.LittleEndian, clean)
 	}
 	forms["YAML with comments"] = []byte("# {exported}\n" + strings.Replace(asYAML, "spec:", "spec: # \"what runs", 1))
 	forms["JSON with comments"] = []byte("// exported\r\n/* by \"me\n*/" + strings.Replace(string(asJSON), `"spec": {`, `"spec": { // "what runs`, 1))

@@ -4,7 +4,6 @@ package manifest
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -102,7 +101,7 @@ func parseText(data []byte) (yamltree.Text, error) {
 }
 
 type reader struct {
-	binder
+	decoder
 	objects     Objects
 	objectLines map[metav1.Object]fieldLines
 }
@@ -152,22 +151,26 @@ func (r *reader) object(node *yaml.Node, inList string) {
 }
 
 func (r *reader) list(node *yaml.Node, kind string) {
-	var list struct {
-		metav1.TypeMeta `json:",inline"`
-		Metadata        metav1.ListMeta `json:"metadata"`
-		Items           []*yaml.Node    `json:"items"`
+	// Each item is decoded by its own kind, so the list is decoded without them.
+	envelope := &yaml.Node{Kind: yaml.MappingNode, Line: node.Line, Style: node.Style}
+	var items []*yaml.Node
+	itemsWritten := false
+	for _, entry := range r.entries(node, nil) {
+		value := yamltree.FollowAlias(entry.value)
+		if entry.key.Value == "items" && value.Kind == yaml.SequenceNode {
+			items, itemsWritten = value.Content, true
+			continue
+		}
+		// Go writes an empty list as null.
+		itemsWritten = itemsWritten || entry.key.Value == "items" && value.Value == "null"
+		envelope.Content = append(envelope.Content, entry.key, entry.value)
 	}
 	// A list that was cut off before its first item must not read as "no pods".
-	itemsWritten := slices.ContainsFunc(r.entries(node, nil), func(e entry) bool {
-		return e.key.Value == "items" && (!yamltree.IsNull(e.value) || e.value.Value == "null")
-	})
-	if r.decode(node, reflect.ValueOf(&list).Elem()) && !itemsWritten {
+	if r.decode(envelope, &metav1.List{}) && !itemsWritten {
 		r.fail(node, field.NewPath("items"), "is missing; to run no pods, write items: []")
 	}
-	for _, item := range list.Items {
-		if item != nil {
-			r.object(item, kind)
-		}
+	for _, item := range items {
+		r.object(item, kind)
 	}
 }
 
@@ -177,7 +180,7 @@ func (r *reader) pod(node *yaml.Node) {
 		return
 	}
 	pod := &v1.Pod{}
-	if !r.decode(node, reflect.ValueOf(pod).Elem()) {
+	if !r.decode(node, pod) {
 		return
 	}
 	// What a server filled in, as in the output of kubectl get, says nothing about this node.

@@ -66,7 +66,7 @@ func TestDocumentsAndLists(t *testing.T) {
 }
 
 func TestValuesAreReadAsKubernetesReadsThem(t *testing.T) {
-	got := mustParse(t, webPod+`    args: ["010", 2024-01-02, "a\tb"]
+	got := mustParse(t, webPod+`    args: ["010", 2024-01-02, "a\tb", yes, 1e5000x]
     tty: yes
     resources: {limits: {cpu: 0.5, memory: 1e6}}
     lifecycle:
@@ -76,7 +76,7 @@ func TestValuesAreReadAsKubernetesReadsThem(t *testing.T) {
 `)[0].Spec
 	want := v1.PodSpec{
 		Containers: []v1.Container{{
-			Name: "app", Image: "nginx:1", Args: []string{"010", "2024-01-02", "a\tb"}, TTY: true,
+			Name: "app", Image: "nginx:1", Args: []string{"010", "2024-01-02", "a\tb", "yes", "1e5000x"}, TTY: true,
 			Resources: v1.ResourceRequirements{Limits: v1.ResourceList{"cpu": resource.MustParse("500m"), "memory": resource.MustParse("1M")}},
 			Lifecycle: &v1.Lifecycle{
 				PostStart: &v1.LifecycleHandler{HTTPGet: &v1.HTTPGetAction{Port: intstr.FromString("http")}},
