@@ -43,7 +43,7 @@ func TestPodRange(t *testing.T) {
 func TestStoringRestsWhenAChangeThatFailedIsUndone(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "state")
 	synctest.Test(t, func(t *testing.T) {
-		options := Options{Node: "here", StatePath: filepath.Join(folder, "network.json"), Changed: func() {}, Log: slog.New(slog.DiscardHandler)}
+		options := Options{Node: "here", StatePath: filepath.Join(folder, "network.json"), Log: slog.New(slog.DiscardHandler)}
 		m, service := New(options), &v1.Service{}
 		m.advance(func(p *progress) { p.Known, p.liveServices = true, true })
 		ctx, stop := context.WithCancel(t.Context())
@@ -72,7 +72,7 @@ func TestStoringRestsWhenAChangeThatFailedIsUndone(t *testing.T) {
 func TestTheNodesRangeIsStoredWithoutAPause(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "network.json")
 	synctest.Test(t, func(t *testing.T) {
-		m := New(Options{Settings: Settings{Mode: On}, Network: &podnet.Network{}, Node: "here", StatePath: path, Changed: func() {}, Log: slog.New(slog.DiscardHandler)})
+		m := New(Options{Settings: Settings{Mode: On}, Network: &podnet.Network{}, Node: "here", StatePath: path, Log: slog.New(slog.DiscardHandler)})
 		m.advance(func(p *progress) { p.Known, p.liveServices, p.slices, p.nodes = true, true, true, true })
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()

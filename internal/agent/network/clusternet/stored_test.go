@@ -11,7 +11,7 @@ import (
 
 func FuzzStored(f *testing.F) {
 	options := Options{
-		Node: "test-host", StatePath: filepath.Join(f.TempDir(), "network.json"), Network: &podnet.Network{}, Changed: func() {}, Log: slog.New(slog.DiscardHandler),
+		Node: "test-host", StatePath: filepath.Join(f.TempDir(), "network.json"), Network: &podnet.Network{}, Log: slog.New(slog.DiscardHandler),
 	}
 	statefiletest.Fuzz(f, "/var/lib/berth/sources/network.json", stateFile(options.StatePath), func(t testing.TB) {
 		m := New(options)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ func (c Change) Mentions(text string) bool { return bytes.Contains(c.message, []
 func Watch(ctx context.Context, ready func(), changed func(Change)) error {
 	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)})
 	if err != nil {
-		return err
+		return fmt.Errorf("subscribing to the firewall's changes: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -45,7 +46,7 @@ func Watch(ctx context.Context, ready func(), changed func(Change)) error {
 		if errors.Is(err, unix.ENOBUFS) {
 			changed(Change{Kind: Missed})
 		} else if err != nil {
-			return err
+			return fmt.Errorf("receiving the firewall's changes: %w", err)
 		}
 		for _, message := range messages {
 			// The table's name is the first attribute, after the header's 4 bytes and the attribute's own.

@@ -17,7 +17,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/agent/network/firewall"
 	"berth/internal/statefile"
 )
 
@@ -136,7 +135,7 @@ func (f Folder) Restore() error {
 
 // Dismantle removes the table and the folder.
 func (f Folder) Dismantle() error {
-	return errors.Join(firewall.RemoveTable(table()), os.RemoveAll(f.Path))
+	return errors.Join(table().Remove(), os.RemoveAll(f.Path))
 }
 
 func (f Folder) locked(work func() error) (err error) {

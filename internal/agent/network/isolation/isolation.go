@@ -1,4 +1,4 @@
-// Package isolation keeps strangers from what Berth has not published: pods, cluster IPs, DNS, the drain port and the tunnel.
+// Package isolation keeps senders outside the cluster from what Berth has not published: pods, cluster IPs, DNS, the drain port and the tunnel.
 //
 // Its nftables tables only drop, and what another table accepts cannot undo that. They judge a connection's first packet
 // after its address has been translated, and before it is routed: older kernels can look up a sender's route only there.
@@ -6,28 +6,30 @@ package isolation
 
 import (
 	"net/netip"
-	"slices"
 
-	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/network/firewall"
 )
 
-// The tables. The bridge's is apart, as one agent of a machine may be in a cluster and another not.
-const (
-	BridgeTable  = "berth-guard-bridge"
-	ClusterTable = "berth-guard-cluster"
-)
+// BridgeTable is apart from ClusterTable, as one agent of a machine may be in a cluster and another not.
+func BridgeTable() firewall.Table {
+	return firewall.Table{Family: firewall.IPv4, Name: "berth-guard-bridge"}
+}
+
+// ClusterTable isolates the cluster's network.
+func ClusterTable() firewall.Table {
+	return firewall.Table{Family: firewall.IPv4, Name: "berth-guard-cluster"}
+}
 
 const (
-	// entryChain picks the connections that are not for everybody, and sendersChain drops those of strangers.
+	// entryChain picks the connections that are not for everybody, and sendersChain drops those from outside.
 	entryChain   = "prerouting"
 	sendersChain = "senders"
 
 	allowedSet   = "allowed"
 	localPodSet  = "local-pods"
-	guardedSet   = "guarded"
+	protectedSet = "guarded"
 	nodeSet      = "nodes"
 	remotePodSet = "remote-pods"
 )
@@ -42,8 +44,8 @@ type Bridge struct {
 
 // Cluster is the cluster's network, as one node has it.
 type Cluster struct {
-	// Guarded are the ranges of the pods that Berth routes to.
-	Guarded []netip.Prefix
+	// Protected are the ranges of the pods that Berth routes to.
+	Protected []netip.Prefix
 	// LocalPods are on this node, and RemotePods on the others.
 	LocalPods, RemotePods []netip.Prefix
 	Nodes, Allowed        []netip.Prefix
@@ -61,79 +63,90 @@ type Tunnel struct {
 	ID   uint32
 }
 
-func rule(phrases ...firewall.Rule) firewall.Rule { return slices.Concat(phrases...) }
-
-func accept() firewall.Rule    { return firewall.Verdict(expr.VerdictAccept, "") }
-func drop() firewall.Rule      { return firewall.Verdict(expr.VerdictDrop, "") }
-func toSenders() firewall.Rule { return firewall.Verdict(expr.VerdictGoto, sendersChain) }
-
-func from(set string) firewall.Rule {
-	return append(firewall.Rule{firewall.Source(firewall.Word)}, firewall.In(set)...)
-}
-func to(set string) firewall.Rule {
-	return append(firewall.Rule{firewall.Destination(firewall.Word)}, firewall.In(set)...)
+// chains puts the rules where they see a connection's first packet.
+func chains(entry, senders []firewall.Rule) []firewall.Chain {
+	return []firewall.Chain{{Name: sendersChain, Rules: senders}, {Name: entryChain, Hook: firewall.FilterPrerouting, Rules: entry}}
 }
 
-// Table is pure.
-func (b Bridge) Table() Table {
-	return Table{
-		name: BridgeTable,
-		sets: map[string][]netip.Prefix{allowedSet: b.Allowed, localPodSet: b.RoutedPods},
-		entry: []firewall.Rule{
-			rule(firewall.UnderWay(), accept()),
-			rule(firewall.ArrivesOn("lo"), accept()),
-			rule(firewall.ArrivesOn(b.Link), accept()),
-			// A stranger with a pod's address would be masqueraded like one.
-			rule(firewall.Within(firewall.Source, b.Pods), firewall.AnswerLeavesBy(b.Link), drop()),
-			rule(firewall.Translated(), accept()),
-			// If the range overlaps the machine's own network by mistake, the machine stays reachable.
-			rule(firewall.Within(firewall.Destination, b.Pods), firewall.NotToTheLinksAddress(), toSenders()),
-		},
-		senders: []firewall.Rule{
-			rule(from(allowedSet), accept()),
-			rule(from(localPodSet), firewall.AnswerLeavesTheSameWay(), accept()),
-			drop(),
-		},
-	}
+func accept(matches ...firewall.Match) firewall.Rule {
+	return firewall.When(matches...).Then(firewall.Accept())
 }
 
-// Table is pure.
-func (c Cluster) Table() Table {
-	udpPort := func(port uint16) firewall.Rule {
-		return rule(firewall.ProtocolIs(unix.IPPROTO_UDP), firewall.PortIs(port), firewall.ToLocal())
-	}
-	// Another program may use the port for a VXLAN with another ID.
-	tunnelled := rule(udpPort(c.Tunnel.Port), firewall.VXLANIs(c.Tunnel.ID))
+func drop(matches ...firewall.Match) firewall.Rule {
+	return firewall.When(matches...).Then(firewall.Drop())
+}
+
+func checkSender(matches ...firewall.Match) firewall.Rule {
+	return firewall.When(matches...).Then(firewall.Goto(sendersChain))
+}
+
+func from(set string) firewall.Match { return firewall.In(firewall.Source, set) }
+
+// Contents is pure.
+func (b Bridge) Contents() firewall.Contents {
 	entry := []firewall.Rule{
-		rule(firewall.ArrivesOn("lo"), accept()),
-		rule(tunnelled, from(nodeSet), accept()),
-		rule(tunnelled, drop()),
-		rule(firewall.UnderWay(), accept()),
-		rule(from(localPodSet), firewall.AnswerLeavesTheSameWay(), accept()),
-		// A stranger with a pod's address would be masqueraded like one.
-		rule(from(localPodSet), from(guardedSet), drop()),
-		rule(firewall.HasLabel(firewall.Unpublished), toSenders()),
-		rule(firewall.Translated(), accept()),
+		accept(firewall.ConnectionIs(firewall.UnderWay)),
+		accept(firewall.ArrivesOn("lo")),
+		accept(firewall.ArrivesOn(b.Link)),
+		// A sender that forges a pod's address would be masqueraded like one.
+		drop(firewall.From(b.Pods), firewall.ReplyLeavesBy(b.Link)),
+		accept(firewall.ConnectionIs(firewall.Translated)),
 		// If the range overlaps the machine's own network by mistake, the machine stays reachable.
-		rule(to(guardedSet), firewall.NotToTheLinksAddress(), toSenders()),
-		rule(udpPort(c.DrainPort), toSenders()),
+		checkSender(firewall.To(b.Pods), firewall.NotToTheLinksAddress()),
+	}
+	senders := []firewall.Rule{
+		accept(from(allowedSet)),
+		accept(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
+		drop(),
+	}
+	return firewall.Contents{
+		Table:  BridgeTable(),
+		Sets:   map[string][]netip.Prefix{allowedSet: b.Allowed, localPodSet: b.RoutedPods},
+		Chains: chains(entry, senders),
+	}
+}
+
+// Contents is pure.
+func (c Cluster) Contents() firewall.Contents {
+	udp := firewall.ProtocolIs(unix.IPPROTO_UDP)
+	// Another program may use the port for a VXLAN with another ID.
+	tunnelled := firewall.When(udp, firewall.PortIs(c.Tunnel.Port), firewall.ToLocal(), firewall.VXLANIs(c.Tunnel.ID))
+	entry := []firewall.Rule{
+		accept(firewall.ArrivesOn("lo")),
+		tunnelled.And(from(nodeSet)).Then(firewall.Accept()),
+		tunnelled.Then(firewall.Drop()),
+		accept(firewall.ConnectionIs(firewall.UnderWay)),
+		accept(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
+		// A sender that forges a pod's address would be masqueraded like one.
+		drop(from(localPodSet), from(protectedSet)),
+		checkSender(firewall.HasLabel(firewall.LabelUnpublished)),
+		accept(firewall.ConnectionIs(firewall.Translated)),
+		// If the range overlaps the machine's own network by mistake, the machine stays reachable.
+		checkSender(firewall.In(firewall.Destination, protectedSet), firewall.NotToTheLinksAddress()),
+		checkSender(udp, firewall.PortIs(c.DrainPort), firewall.ToLocal()),
 	}
 	if c.DNS.IsValid() {
-		entry = append(entry, rule(firewall.Within(firewall.Destination, firewall.Only(c.DNS)), toSenders()))
+		entry = append(entry, checkSender(firewall.To(firewall.Only(c.DNS))))
 	}
-	return Table{
-		name:  ClusterTable,
-		sets:  map[string][]netip.Prefix{allowedSet: c.Allowed, localPodSet: c.LocalPods, guardedSet: c.Guarded, nodeSet: c.Nodes, remotePodSet: c.RemotePods},
-		entry: entry,
-		senders: []firewall.Rule{
-			rule(firewall.ArrivesOn(c.Tunnel.Link), accept()),
-			rule(firewall.ArrivesOn(c.BridgeLink), accept()),
-			rule(from(allowedSet), accept()),
-			rule(from(nodeSet), accept()),
-			// Pods behind the tunnel come by no other way. Those on a shared link may, as ARP picks any of a machine's links.
-			rule(firewall.AnswerLeavesBy(c.Tunnel.Link), drop()),
-			rule(from(remotePodSet), accept()),
-			drop(),
+	senders := []firewall.Rule{
+		accept(firewall.ArrivesOn(c.Tunnel.Link)),
+		accept(firewall.ArrivesOn(c.BridgeLink)),
+		accept(from(allowedSet)),
+		accept(from(nodeSet)),
+		// Pods behind the tunnel come by no other way. Those on a shared link may, as ARP picks any of a machine's links.
+		drop(firewall.ReplyLeavesBy(c.Tunnel.Link)),
+		accept(from(remotePodSet)),
+		drop(),
+	}
+	return firewall.Contents{
+		Table: ClusterTable(),
+		Sets: map[string][]netip.Prefix{
+			allowedSet:   c.Allowed,
+			localPodSet:  c.LocalPods,
+			protectedSet: c.Protected,
+			nodeSet:      c.Nodes,
+			remotePodSet: c.RemotePods,
 		},
+		Chains: chains(entry, senders),
 	}
 }

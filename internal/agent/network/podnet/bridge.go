@@ -1,14 +1,12 @@
 package podnet
 
 import (
-	"fmt"
 	"net/netip"
-	"strings"
 
-	"github.com/coreos/go-iptables/iptables"
 	"github.com/vishvananda/netlink"
 
 	"berth/internal/agent/host/node"
+	"berth/internal/agent/network/firewall"
 )
 
 // BridgeName is the link of the built-in network.
@@ -21,41 +19,28 @@ type bridge struct {
 	podCIDR netip.Prefix
 }
 
-type rule struct {
-	table, chain, match string
+// sharedRule is a rule of Berth's at the top of one of iptables' own chains.
+type sharedRule struct {
+	table firewall.IPTable
+	chain string
+	rule  firewall.Rule
 }
 
-func (r rule) args() []string {
-	return append([]string{"-m", "comment", "--comment", "berth"}, strings.Fields(r.match)...)
-}
-
-// rules go to the top of iptables' own chains. None of them accepts anything.
-func (b *bridge) rules() []rule {
-	return []rule{
-		// Host ports on loopback need route_localnet, which alone would let pods reach the node's loopback services.
-		{"filter", "INPUT", "-i " + BridgeName + " -d 127.0.0.0/8 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP"},
-		{"nat", "POSTROUTING", fmt.Sprintf("-s %s ! -o %s -j MASQUERADE", b.podCIDR, BridgeName)},
-		// A pod that calls another's host port must get the answer through the node, not straight over the bridge.
-		{"nat", "POSTROUTING", fmt.Sprintf("-s %s -o %s -m conntrack --ctstate DNAT -j MASQUERADE", b.podCIDR, BridgeName)},
+// rules accept nothing.
+func (b *bridge) rules() []sharedRule {
+	const comment = "berth"
+	fromPods := firewall.When(firewall.From(b.podCIDR)).Commented(comment)
+	return []sharedRule{
+		{firewall.Filter, "INPUT", closeLoopback(BridgeName).Commented(comment)},
+		{firewall.NAT, "POSTROUTING", fromPods.And(firewall.DoesNotLeaveBy(BridgeName)).Then(firewall.Masquerade())},
+		// A pod that calls another's host port must get the reply through the node, not straight over the bridge.
+		{firewall.NAT, "POSTROUTING", fromPods.And(firewall.LeavesBy(BridgeName), firewall.ConnectionIs(firewall.Translated)).Then(firewall.Masquerade())},
 	}
 }
 
-func (b *bridge) ensureRules(tables *iptables.IPTables) error {
-	for _, r := range b.rules() {
-		if err := tables.InsertUnique(r.table, r.chain, 1, r.args()...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *bridge) removeRules(tables *iptables.IPTables) error {
-	for _, r := range b.rules() {
-		if err := tables.DeleteIfExists(r.table, r.chain, r.args()...); err != nil {
-			return err
-		}
-	}
-	return nil
+// closeLoopback keeps the pods on a link from the node's loopback services. Host ports on loopback need route_localnet, which opens those.
+func closeLoopback(link string) firewall.Rule {
+	return firewall.When(firewall.ArrivesOn(link), firewall.To(firewall.IPv4.Loopback()), firewall.ConnectionIsNot(knownConnection)).Then(firewall.Drop())
 }
 
 func (b *bridge) exists() bool {

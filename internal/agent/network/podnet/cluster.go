@@ -1,13 +1,11 @@
 package podnet
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
-	"strings"
 
-	"github.com/coreos/go-iptables/iptables"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/network/firewall"
 )
 
 // Cluster is the node's place in a cluster whose network Berth runs.
@@ -33,57 +31,26 @@ func (n *Network) listedAddress(uid types.UID) netip.Addr {
 	return netip.Addr{}
 }
 
-// ownChain is a chain of Berth's, to which one of iptables' own jumps.
-type ownChain struct {
-	table, parent string
-	rules         []string
-}
+// Berth's chains outside FORWARD. iptables' own jump to them first.
+const (
+	inputChain       = "BERTH-INPUT"
+	postroutingChain = "BERTH-POSTROUTING"
+)
 
-func (c ownChain) name() string { return "BERTH-" + c.parent }
-
-// chains are those outside FORWARD.
-func (c Cluster) chains(builtIn bool) []ownChain {
-	input, masquerade := ownChain{table: "filter", parent: "INPUT"}, ownChain{table: "nat", parent: "POSTROUTING"}
+func (c Cluster) inputRules(builtIn bool) []firewall.Rule {
+	var rules []firewall.Rule
 	if c.DNS.IsValid() {
-		input.rules = append(input.rules, fmt.Sprintf("-d %s -m conntrack --ctstate DNAT -j ACCEPT", c.DNS.Addr()))
+		rules = append(rules, firewall.When(firewall.To(firewall.Only(c.DNS.Addr())), firewall.ConnectionIs(firewall.Translated)).Then(firewall.Accept()))
 	}
 	if builtIn && c.Own.IsValid() {
-		// As on the bridge, host ports on loopback would otherwise let pods reach the node's loopback services.
-		input.rules = append(input.rules, "-i veth+ -d 127.0.0.0/8 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP")
-		masquerade.rules = []string{fmt.Sprintf("-s %s ! -d %s -j MASQUERADE --random-fully", c.Own, c.Pods)}
+		rules = append(rules, closeLoopback(podLinks))
 	}
-	return []ownChain{input, masquerade}
+	return rules
 }
 
-func (c ownChain) ensure(firewall *iptables.IPTables) error {
-	fill := func() error {
-		var errs []error
-		for _, rule := range c.rules {
-			errs = append(errs, firewall.AppendUnique(c.table, c.name(), strings.Fields(rule)...))
-		}
-		return errors.Join(errs...)
+func (c Cluster) masqueradeRules(builtIn bool) []firewall.Rule {
+	if !builtIn || !c.Own.IsValid() {
+		return nil
 	}
-	exists, err := firewall.ChainExists(c.table, c.name())
-	if err == nil && !exists {
-		err = firewall.NewChain(c.table, c.name())
-	}
-	if err = errors.Join(err, fill()); err != nil {
-		return err
-	}
-	// The list starts with the chain itself. Any rule too many is for an earlier range.
-	if listed, err := firewall.List(c.table, c.name()); err != nil {
-		return err
-	} else if len(listed) > 1+len(c.rules) {
-		if err := errors.Join(firewall.ClearChain(c.table, c.name()), fill()); err != nil {
-			return err
-		}
-	}
-	return firewall.InsertUnique(c.table, c.parent, 1, "-j", c.name())
-}
-
-func (c ownChain) remove(firewall *iptables.IPTables) error {
-	if exists, err := firewall.ChainExists(c.table, c.name()); err != nil || !exists {
-		return err
-	}
-	return errors.Join(firewall.DeleteIfExists(c.table, c.parent, "-j", c.name()), firewall.ClearAndDeleteChain(c.table, c.name()))
+	return []firewall.Rule{firewall.When(firewall.From(c.Own), firewall.NotTo(c.Pods)).Then(firewall.MasqueradeRandomly())}
 }

@@ -1,7 +1,6 @@
 package podnet
 
 import (
-	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -19,34 +18,48 @@ const (
 	routingChain  = "BERTH-ROUTING"
 )
 
-const knownConnection = "-m conntrack --ctstate RELATED,ESTABLISHED,DNAT"
+const (
+	knownConnection = firewall.UnderWay | firewall.Translated
+	// podLinks are the node's ends of routed pods' links.
+	podLinks = "veth+"
+)
 
 // forwardChain is a chain of the table filter.
 type forwardChain struct {
 	name  string
-	rules []string
+	rules []firewall.Rule
+}
+
+func accept(matches ...firewall.Match) firewall.Rule {
+	return firewall.When(matches...).Then(firewall.Accept())
+}
+
+func drop(matches ...firewall.Match) firewall.Rule {
+	return firewall.When(matches...).Then(firewall.Drop())
 }
 
 func bridgeForwarding(allowed []netip.Prefix) forwardChain {
-	rules := []string{"-o " + BridgeName + " " + knownConnection + " -j ACCEPT"}
+	rules := []firewall.Rule{accept(firewall.LeavesBy(BridgeName), firewall.ConnectionIs(knownConnection))}
 	for _, source := range allowed {
-		rules = append(rules, fmt.Sprintf("-s %s -o %s -j ACCEPT", source, BridgeName))
+		rules = append(rules, accept(firewall.From(source), firewall.LeavesBy(BridgeName)))
 	}
-	return forwardChain{bridgeChain, append(rules, "-i "+BridgeName+" -j "+outboundChain)}
+	return forwardChain{bridgeChain, append(rules, firewall.When(firewall.ArrivesOn(BridgeName)).Then(firewall.Jump(outboundChain)))}
 }
 
-// forwarding leaves it to the guard's table who may reach a pod, as that has the nodes' addresses.
+// forwarding leaves it to the isolation table who may reach a pod, as that has the nodes' addresses.
 func (c Cluster) forwarding(builtIn bool, allowed []netip.Prefix) forwardChain {
-	rules := []string{
+	rules := []firewall.Rule{
 		// A connection from before an upgrade has no label.
-		"-m conntrack --ctstate RELATED,ESTABLISHED -m conntrack --ctstate DNAT -j ACCEPT",
-		fmt.Sprintf("-m connlabel --label %d -j ACCEPT", firewall.Service),
+		accept(firewall.ConnectionIs(firewall.UnderWay), firewall.ConnectionIs(firewall.Translated)),
+		accept(firewall.HasLabel(firewall.LabelService)),
 	}
 	if builtIn && c.Own.IsValid() {
-		rules = append(rules, fmt.Sprintf("-d %s -o veth+ -j ACCEPT", c.Own), fmt.Sprintf("-s %s -i veth+ -j %s", c.Own, outboundChain))
+		rules = append(rules,
+			accept(firewall.To(c.Own), firewall.LeavesBy(podLinks)),
+			firewall.When(firewall.From(c.Own), firewall.ArrivesOn(podLinks)).Then(firewall.Jump(outboundChain)))
 		// Such a sender may have one route for the pods of all nodes.
 		for _, source := range allowed {
-			rules = append(rules, fmt.Sprintf("-s %s -d %s -j ACCEPT", source, c.Pods))
+			rules = append(rules, accept(firewall.From(source), firewall.To(c.Pods)))
 		}
 	}
 	return forwardChain{clusterChain, rules}
@@ -63,25 +76,25 @@ type machineLink struct {
 // outbound lets pods go anywhere but into the private networks of other engines.
 // These are known by their links' names, so that the rules also hold for one that is made while the agent is down.
 func outbound(links []machineLink, forward []string) forwardChain {
-	rules := []string{knownConnection + " -j ACCEPT"}
+	rules := []firewall.Rule{accept(firewall.ConnectionIs(knownConnection))}
 	// Docker names the bridges of its own accord docker0 and br-ID. Its rules give away any other.
-	ofDocker := regexp.MustCompile(`^-o ([\w.-]+) -j DOCKER$`)
+	ofDocker := regexp.MustCompile(`^-o (\S+) -j DOCKER$`)
 	for _, rule := range forward {
-		if match := ofDocker.FindStringSubmatch(rule); match != nil && !hasDockersName(match[1]) {
-			rules = append(rules, "-o "+match[1]+" -j DROP")
+		if match := ofDocker.FindStringSubmatch(rule); match != nil && firewall.IsPlainLink(match[1]) && !hasDockersName(match[1]) {
+			rules = append(rules, drop(firewall.LeavesBy(match[1])))
 		}
 	}
 	for _, link := range links {
 		if strings.HasPrefix(link.name, "br-") && !hasDockersName(link.name) {
-			rules = append(rules, "-o "+link.name+" -j ACCEPT")
+			rules = append(rules, accept(firewall.LeavesBy(link.name)))
 		}
 	}
 	// Docker keeps its networks from each other whatever the policy. The others leave that to the policy.
-	rules = append(rules, "-o docker+ -j DROP", "-o br-+ -j DROP")
+	rules = append(rules, drop(firewall.LeavesBy("docker+")), drop(firewall.LeavesBy("br-+")))
 	for _, prefix := range []string{"podman", "cni-podman", "nerdctl", "virbr", "lxcbr", "lxdbr", "incusbr"} {
-		rules = append(rules, "-o "+prefix+"+ -j RETURN")
+		rules = append(rules, firewall.When(firewall.LeavesBy(prefix+"+")).Then(firewall.Return()))
 	}
-	return forwardChain{outboundChain, append(rules, "-j ACCEPT")}
+	return forwardChain{outboundChain, append(rules, accept())}
 }
 
 func hasDockersName(link string) bool {
@@ -90,14 +103,14 @@ func hasDockersName(link string) bool {
 
 // routing keeps a machine that forwarded nothing before Berth came from being a router for its neighbours.
 func routing(links []machineLink) forwardChain {
-	rules := []string{knownConnection + " -j RETURN"}
+	rules := []firewall.Rule{firewall.When(firewall.ConnectionIs(knownConnection)).Then(firewall.Return())}
 	for _, link := range links {
 		switch {
 		case !link.bridge:
-			rules = append(rules, "-i "+link.name+" -j DROP")
+			rules = append(rules, drop(firewall.ArrivesOn(link.name)))
 		case link.outward:
 			// With br_netfilter, what merely crosses the bridge comes here too.
-			rules = append(rules, fmt.Sprintf("-i %s ! -o %[1]s -j DROP", link.name))
+			rules = append(rules, drop(firewall.ArrivesOn(link.name), firewall.DoesNotLeaveBy(link.name)))
 		}
 	}
 	return forwardChain{routingChain, rules}

@@ -2,12 +2,12 @@ package podnet
 
 import (
 	"slices"
-	"strings"
 	"testing"
+
+	"berth/internal/agent/network/firewall"
 )
 
 func TestBerthsJumpsComeAfterAllButThePolicy(t *testing.T) {
-	chain := forwardChain{bridgeChain, []string{"-j ACCEPT"}}
 	const jump, remove, add = "-j BERTH-BRIDGE", "-D FORWARD -j BERTH-BRIDGE", "-A FORWARD -j BERTH-BRIDGE"
 	for name, c := range map[string]struct{ forward, want []string }{
 		"an empty chain":        {nil, []string{add}},
@@ -22,24 +22,28 @@ func TestBerthsJumpsComeAfterAllButThePolicy(t *testing.T) {
 			[]string{"-D FORWARD -i berth0 -m comment --comment berth -j ACCEPT", add},
 		},
 	} {
-		table := filterTable{"FORWARD": c.forward, bridgeChain: {"-m comment --comment " + chain.stamp() + " -j ACCEPT"}}
-		if got := table.plan([]forwardChain{chain}); !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		changes := firewall.Listing{Rules: map[string][]string{"FORWARD": c.forward, bridgeChain: nil}}.Begin()
+		planForwarding(changes, c.forward, []forwardChain{{name: bridgeChain}})
+		if got, err := changes.Script(); err != nil || !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
 		}
 	}
 }
 
 func TestOnlyDockersBridgesAreClosedToPods(t *testing.T) {
 	links := []machineLink{{name: "br-lan", bridge: true}, {name: "br-0123456789ab", bridge: true}, {name: "eth0"}}
-	rules := strings.Join(outbound(links, []string{"-o backend -j DOCKER", "-o docker0 -j DOCKER", "-o eth0 -j DOCKER-USER"}).rules, "\n")
-	if want := "-o backend -j DROP\n-o br-lan -j ACCEPT\n-o docker+ -j DROP\n-o br-+ -j DROP\n"; !strings.Contains(rules, want) || strings.Contains(rules, "eth0") {
-		t.Errorf("got:\n%s", rules)
+	rules := outbound(links, []string{"-o backend -j DOCKER", "-o docker0 -j DOCKER", "-o eth0 -j DOCKER-USER"}).rules
+	leavesBy := firewall.LeavesBy
+	want := []firewall.Rule{drop(leavesBy("backend")), accept(leavesBy("br-lan")), drop(leavesBy("docker+")), drop(leavesBy("br-+"))}
+	if !slices.EqualFunc(rules[1:5], want, firewall.Rule.Equal) {
+		t.Errorf("got %v", rules)
 	}
 }
 
 func TestOnlyLinksThatLeadOutwardAreClosedToRouting(t *testing.T) {
 	got := routing([]machineLink{{name: "eth0"}, {name: "br0", bridge: true, outward: true}, {name: "virbr0", bridge: true}}).rules[1:]
-	if want := []string{"-i eth0 -j DROP", "-i br0 ! -o br0 -j DROP"}; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+	want := []firewall.Rule{drop(firewall.ArrivesOn("eth0")), drop(firewall.ArrivesOn("br0"), firewall.DoesNotLeaveBy("br0"))}
+	if !slices.EqualFunc(got, want, firewall.Rule.Equal) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
 
+	"berth/internal/agent/network/firewall"
 	"berth/internal/statefile"
 )
 
@@ -39,7 +39,7 @@ func setForwarding(value string) error {
 }
 
 // switchForwardingBack leaves it on if another engine, or anybody with a rule in FORWARD, has come to rely on it.
-func (n *Network) switchForwardingBack(filter filterTable) error {
+func (n *Network) switchForwardingBack(forward []string) error {
 	if !n.switchedOn() {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (n *Network) switchForwardingBack(filter filterTable) error {
 	if err != nil {
 		return err
 	}
-	hasRules := slices.ContainsFunc(filter["FORWARD"], func(rule string) bool { return !isOwnRule(rule) })
+	hasRules := slices.ContainsFunc(forward, func(rule string) bool { return !isOwnRule(rule) })
 	hasGuests := slices.ContainsFunc(links, func(link machineLink) bool { return link.bridge && !link.outward })
 	if !hasRules && !hasGuests {
 		if err := setForwarding("0"); err != nil {
@@ -70,10 +70,9 @@ func listMachineLinks() (links []machineLink, err error) {
 			outward[link.Attrs().MasterIndex] = true
 		}
 	}
-	plain := regexp.MustCompile(`^\w[\w.@-]*$`)
 	for _, link := range all {
 		name, master := link.Attrs().Name, kinds[link.Attrs().MasterIndex]
-		if name != "lo" && !isPodsOrBerths(name) && master != "bridge" && master != "bond" && plain.MatchString(name) {
+		if name != "lo" && !isPodsOrBerths(name) && master != "bridge" && master != "bond" && firewall.IsPlainLink(name) {
 			links = append(links, machineLink{name: name, bridge: link.Type() == "bridge", outward: outward[link.Attrs().Index]})
 		}
 	}

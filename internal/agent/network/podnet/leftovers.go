@@ -1,14 +1,12 @@
 package podnet
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/coreos/go-iptables/iptables"
-	"github.com/google/nftables"
-
+	"berth/internal/agent/network/firewall"
 	"berth/internal/statefile"
 )
 
@@ -17,12 +15,8 @@ import (
 // portmapRoot is the chain with a rule for each container that has host ports, whoever runs it.
 const portmapRoot = "CNI-HOSTPORT-DNAT"
 
-func sharedTables() map[string]*nftables.Table {
-	return map[string]*nftables.Table{
-		"ip filter": {Family: nftables.TableFamilyIPv4, Name: "filter"},
-		"ip nat":    {Family: nftables.TableFamilyIPv4, Name: "nat"},
-		"ip6 nat":   {Family: nftables.TableFamilyIPv6, Name: "nat"},
-	}
+func sharedTables() []firewall.Table {
+	return []firewall.Table{{Family: firewall.IPv4, Name: "filter"}, {Family: firewall.IPv4, Name: "nat"}, {Family: firewall.IPv6, Name: "nat"}}
 }
 
 // absentFile lists what the firewall lacked when Berth first used it after the boot. Only that may be removed.
@@ -36,23 +30,19 @@ func (n *Network) noteAbsent() {
 		if _, found, _ := n.absentFile().Load(); found {
 			return
 		}
-		present, err := new(nftables.Conn).ListTables()
-		if err != nil {
-			return
-		}
 		var absent []string
-		for name, table := range sharedTables() {
-			if !slices.ContainsFunc(present, func(t *nftables.Table) bool { return t.Family == table.Family && t.Name == table.Name }) {
-				absent = append(absent, name)
+		for _, table := range sharedTables() {
+			exists, err := table.Exists()
+			if err != nil {
+				return
+			}
+			if !exists {
+				absent = append(absent, table.String())
 			}
 		}
-		_ = n.withIPTables(func(firewall *iptables.IPTables) error {
-			exists, err := firewall.ChainExists("nat", portmapRoot)
-			if err == nil && !exists {
-				absent = append(absent, portmapRoot)
-			}
-			return err
-		})
+		if listing, err := firewall.NAT.ListChains(context.Background(), portmapRoot); err == nil && len(listing.Rules) == 0 {
+			absent = append(absent, portmapRoot)
+		}
 		if err := n.absentFile().Save(absent); err != nil {
 			n.options.Log.Warn("cannot note the firewall's tables, so a reset will leave them", "error", err)
 		}
@@ -64,11 +54,11 @@ func (n *Network) removeLeftovers() error {
 	absent, _, _ := n.absentFile().Load()
 	var errs []error
 	if slices.Contains(absent, portmapRoot) {
-		errs = append(errs, n.withIPTables(removePortmapChains))
+		errs = append(errs, removePortmapChains(context.Background()))
 	}
-	for name, table := range sharedTables() {
-		if slices.Contains(absent, name) {
-			errs = append(errs, removeIfEmpty(table))
+	for _, table := range sharedTables() {
+		if slices.Contains(absent, table.String()) {
+			errs = append(errs, table.RemoveIfEmpty())
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -78,49 +68,23 @@ func (n *Network) removeLeftovers() error {
 }
 
 // removePortmapChains is safe for the plugin's other users, as it makes them again for each container.
-func removePortmapChains(firewall *iptables.IPTables) error {
-	if exists, err := firewall.ChainExists("nat", portmapRoot); err != nil || !exists {
-		return err
-	}
-	// The list starts with the chain itself.
-	if rules, err := firewall.List("nat", portmapRoot); err != nil || len(rules) > 1 {
-		return err
-	}
+func removePortmapChains(ctx context.Context) error {
 	const masquerade, mark = "CNI-HOSTPORT-MASQ", "CNI-HOSTPORT-SETMARK"
-	toLocal := strings.Fields("-m addrtype --dst-type LOCAL -j " + portmapRoot)
-	errs := []error{
-		firewall.DeleteIfExists("nat", "PREROUTING", toLocal...), firewall.DeleteIfExists("nat", "OUTPUT", toLocal...),
-		firewall.DeleteIfExists("nat", "POSTROUTING", "-m", "comment", "--comment", "CNI portfwd requiring masquerade", "-j", masquerade),
-	}
-	for _, chain := range []string{portmapRoot, masquerade, mark} {
-		errs = append(errs, firewall.ClearAndDeleteChain("nat", chain))
-	}
-	return errors.Join(errs...)
-}
-
-// removeIfEmpty takes a table for empty if it has only iptables' own chains, with no rule and the policy to accept.
-func removeIfEmpty(table *nftables.Table) error {
-	conn := new(nftables.Conn)
-	tables, err := conn.ListTablesOfFamily(table.Family)
-	if err != nil || !slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == table.Name }) {
-		return err
-	}
-	if sets, err := conn.GetSets(table); err != nil || len(sets) > 0 {
-		return err
-	}
-	chains, err := conn.ListChainsOfTableFamily(table.Family)
+	parents, chains := []string{"PREROUTING", "OUTPUT", "POSTROUTING"}, []string{portmapRoot, masquerade, mark}
+	listing, err := firewall.NAT.ListChains(ctx, slices.Concat(parents, chains)...)
 	if err != nil {
 		return err
 	}
-	for _, chain := range chains {
-		if chain.Table.Name != table.Name {
-			continue
-		}
-		// A rule that cannot be decoded is still a rule.
-		if rules, err := conn.GetRules(table, chain); err != nil || len(rules) > 0 || chain.Policy == nil || *chain.Policy != nftables.ChainPolicyAccept {
-			return nil
-		}
+	if ofContainers, exists := listing.Rules[portmapRoot]; !exists || len(ofContainers) > 0 {
+		return nil
 	}
-	conn.DelTable(table)
-	return conn.Flush()
+	jumps := []string{"-m addrtype --dst-type LOCAL -j " + portmapRoot, `-m comment --comment "CNI portfwd requiring masquerade" -j ` + masquerade}
+	changes := listing.Begin()
+	for _, parent := range parents {
+		changes.DeleteListed(parent, func(rule string) bool { return slices.Contains(jumps, rule) })
+	}
+	for _, chain := range chains {
+		changes.DeleteChain(chain)
+	}
+	return changes.Commit(ctx)
 }

@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/firewall"
 	"berth/internal/agent/network/hostports"
-	"berth/internal/agent/network/isolation"
 	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
 )
@@ -65,7 +65,7 @@ func New(options Options) *Network {
 		options:     options,
 		cni:         libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
 		bridge:      &bridge{podCIDR: options.PodCIDR},
-		firewall:    firewallState{guards: map[string]isolation.Table{}},
+		firewall:    firewallState{isolation: map[firewall.Table]firewall.Contents{}},
 		ports:       hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
 		portsOpened: mailbox.NewSignal(),
 	}
@@ -113,7 +113,7 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	if err != nil {
 		return err
 	}
-	return n.guardPod(r)
+	return n.isolatePod(r)
 }
 
 func (n *Network) join(ctx context.Context, config config, r record, uid types.UID, netNS string) (ips []string, err error) {
@@ -160,7 +160,7 @@ func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS st
 	if err := n.file(uid).Remove(); err != nil {
 		return err
 	}
-	if err := n.guardPod(r); err != nil {
+	if err := n.isolatePod(r); err != nil {
 		n.options.Log.Warn("the firewall knows a pod's address until its next check", "error", err)
 	}
 	return nil

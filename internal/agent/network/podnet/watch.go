@@ -64,7 +64,7 @@ func concernsRules(change firewall.Change) bool {
 	switch {
 	case change.Kind == firewall.Missed, change.Kind == firewall.TableDeleted:
 		return true
-	case change.Table == isolation.BridgeTable, change.Table == isolation.ClusterTable:
+	case change.Table == isolation.BridgeTable().Name, change.Table == isolation.ClusterTable().Name:
 		return change.Kind == firewall.RuleDeleted
 	case change.Table != "filter" && change.Table != "nat":
 		return false

@@ -58,7 +58,7 @@ func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	}
 	held := s.local.Has(to) && (slices.Contains(r.held, to) || slices.Contains(r.held, netip.IPv4Unspecified()))
 	if !served || held {
-		return firewall.Service.In(flow.Labels)
+		return firewall.LabelService.In(flow.Labels)
 	}
 	answerer := netip.AddrPortFrom(addressOf(flow.Reverse.SrcIP), flow.Reverse.SrcPort)
 	return !slices.ContainsFunc(r.endpoints, func(e endpoint) bool { return e.AddrPort == answerer })

@@ -2,7 +2,6 @@
 package serviceproxy
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -44,7 +43,7 @@ func (f frontend) String() string {
 	return fmt.Sprintf("%s-%s-%d", map[byte]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_SCTP: "sctp"}[f.protocol], address, f.port)
 }
 
-// exposure says how a frontend is reached. Of several Services that claim one frontend, the lowest exposure wins.
+// exposure says how a frontend is reached. Of several Services that ask for one frontend, the lowest exposure wins.
 type exposure int
 
 const (
@@ -184,41 +183,4 @@ func endpointsOf(entry clustercache.Entry, port v1.ServicePort, node Node) (endp
 	// An endpoint that moves between slices is in both for a moment.
 	slices.SortFunc(endpoints, func(a, b endpoint) int { return a.Compare(b.AddrPort) })
 	return slices.CompactFunc(endpoints, func(a, b endpoint) bool { return a.AddrPort == b.AddrPort })
-}
-
-// claims are the routes that Services ask for.
-type claims struct {
-	byService  map[clustercache.Key]map[frontend]route
-	byFrontend map[frontend][]route
-}
-
-func newClaims() claims {
-	return claims{map[clustercache.Key]map[frontend]route{}, map[frontend][]route{}}
-}
-
-// set replaces a Service's claims, and returns the frontends that this concerns.
-func (c claims) set(service clustercache.Key, routes map[frontend]route) (touched []frontend) {
-	for f := range c.byService[service] {
-		touched = append(touched, f)
-		if c.byFrontend[f] = slices.DeleteFunc(c.byFrontend[f], func(r route) bool { return r.service == service }); len(c.byFrontend[f]) == 0 {
-			delete(c.byFrontend, f)
-		}
-	}
-	if delete(c.byService, service); len(routes) > 0 {
-		c.byService[service] = routes
-	}
-	for f, r := range routes {
-		touched, c.byFrontend[f] = append(touched, f), append(c.byFrontend[f], r)
-	}
-	return touched
-}
-
-// winner is the same on every node.
-func (c claims) winner(f frontend) (_ route, claimed bool) {
-	if len(c.byFrontend[f]) == 0 {
-		return route{}, false
-	}
-	return slices.MinFunc(c.byFrontend[f], func(a, b route) int {
-		return cmp.Or(cmp.Compare(a.exposure, b.exposure), cmp.Compare(a.service.String(), b.service.String()))
-	}), true
 }

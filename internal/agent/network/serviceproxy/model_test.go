@@ -72,7 +72,7 @@ func TestRoutesOf(t *testing.T) {
 
 func TestTheWinnerOfAFrontendDoesNotDependOnHistory(t *testing.T) {
 	for seed := range uint64(200) {
-		random, c := rand.New(rand.NewPCG(seed, 0)), newClaims()
+		random, c := rand.New(rand.NewPCG(seed, 0)), newRequests()
 		var last [4]map[frontend]route
 		for range 30 {
 			i := random.IntN(len(last))
@@ -85,11 +85,11 @@ func TestTheWinnerOfAFrontendDoesNotDependOnHistory(t *testing.T) {
 			for port := range uint16(3) {
 				var want route
 				for _, routes := range last {
-					if r, claims := routes[frontend{port: port}]; claims && (want.exposure == own || r.exposure < want.exposure) {
+					if r, asks := routes[frontend{port: port}]; asks && (want.exposure == own || r.exposure < want.exposure) {
 						want = r
 					}
 				}
-				if got, claimed := c.winner(frontend{port: port}); !got.equal(want) || claimed != (want.exposure != own) {
+				if got, requested := c.winner(frontend{port: port}); !got.equal(want) || requested != (want.exposure != own) {
 					t.Fatalf("seed %d: got %v, want %v", seed, got, want)
 				}
 			}
@@ -114,12 +114,12 @@ func TestStaleFlows(t *testing.T) {
 		labels       []byte
 		stale        bool
 	}{
-		"a live endpoint":           {unix.IPPROTO_UDP, "10.96.0.1", "10.88.0.2", firewall.Service.Bits(), false},
-		"an endpoint that has gone": {unix.IPPROTO_UDP, "10.96.0.1", "10.88.0.3", firewall.Service.Bits(), true},
-		"the same by a node port":   {unix.IPPROTO_UDP, "192.0.2.1", "10.88.0.3", firewall.Service.Bits(), true},
-		"the same with TCP":         {unix.IPPROTO_TCP, "10.96.0.1", "10.88.0.3", firewall.Service.Bits(), false},
+		"a live endpoint":           {unix.IPPROTO_UDP, "10.96.0.1", "10.88.0.2", firewall.LabelService.Bits(), false},
+		"an endpoint that has gone": {unix.IPPROTO_UDP, "10.96.0.1", "10.88.0.3", firewall.LabelService.Bits(), true},
+		"the same by a node port":   {unix.IPPROTO_UDP, "192.0.2.1", "10.88.0.3", firewall.LabelService.Bits(), true},
+		"the same with TCP":         {unix.IPPROTO_TCP, "10.96.0.1", "10.88.0.3", firewall.LabelService.Bits(), false},
 		"from before the Service":   {unix.IPPROTO_UDP, "10.96.0.1", "10.96.0.1", nil, true},
-		"a Service that has gone":   {unix.IPPROTO_UDP, "10.96.0.2", "10.88.0.2", firewall.Service.Bits(), true},
+		"a Service that has gone":   {unix.IPPROTO_UDP, "10.96.0.2", "10.88.0.2", firewall.LabelService.Bits(), true},
 		"another machine's port":    {unix.IPPROTO_UDP, "192.0.2.2", "192.0.2.2", firewall.Label(1).Bits(), false},
 	} {
 		flow := &netlink.ConntrackFlow{

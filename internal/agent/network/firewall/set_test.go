@@ -1,4 +1,4 @@
-package isolation
+package firewall
 
 import (
 	"math/rand/v2"
@@ -10,11 +10,11 @@ import (
 func TestIntervalsCoverJustTheirPrefixesAndNeverOverlap(t *testing.T) {
 	address := func(last int) netip.Addr { return netip.AddrFrom4([4]byte{255, 255, 255, byte(last)}) }
 	for seed := range uint64(200) {
-		random, prefixes := rand.New(rand.NewPCG(seed, 0)), []netip.Prefix{{}}
+		random, prefixes := rand.New(rand.NewPCG(seed, 0)), []netip.Prefix{{}, netip.MustParsePrefix("::/0")}
 		for range random.IntN(8) {
 			prefixes = append(prefixes, netip.PrefixFrom(address(random.IntN(256)), 25+random.IntN(8)))
 		}
-		elements := intervals(prefixes)
+		elements := intervals(prefixes, IPv4)
 		for last := range 256 {
 			depth := 0
 			for _, element := range elements {

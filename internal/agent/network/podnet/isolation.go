@@ -2,6 +2,7 @@ package podnet
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -16,72 +17,77 @@ import (
 // SetPeers names the cluster's nodes, which may reach the pods. Check sets the rules for them.
 func (n *Network) SetPeers(peers []clustercache.Peer) { n.peers.Store(&peers) }
 
-// ensureGuards must be called with the firewall's mutex held.
-func (n *Network) ensureGuards(now needs) error {
+// ensureIsolation must be called with the firewall's mutex held.
+func (n *Network) ensureIsolation(now needs) error {
 	// What stands in the place of a deleted table may be an old copy, from a saved rule set.
 	outdated := n.firewall.tableDeleted.Swap(false)
-	wanted := map[string]isolation.Table{}
+	var wanted []firewall.Contents
 	bridge := isolation.Bridge{Link: BridgeName, Pods: n.options.PodCIDR, Allowed: n.options.AccessFrom}
 	if now.inCluster {
-		cluster := n.clusterGuard(now)
-		wanted[isolation.ClusterTable], bridge.RoutedPods = cluster.Table(), cluster.LocalPods
+		cluster := n.clusterIsolation(now)
+		wanted = append(wanted, cluster.Contents())
+		bridge.RoutedPods = cluster.LocalPods
 	}
 	if now.bridged {
-		wanted[isolation.BridgeTable] = bridge.Table()
+		wanted = append(wanted, bridge.Contents())
 	}
 	var errs []error
+	written := n.firewall.isolation
 	// A node that gets its range before its first pod never has a bridge.
-	if _, written := n.firewall.guards[isolation.BridgeTable]; written && !now.bridged {
-		delete(n.firewall.guards, isolation.BridgeTable)
-		errs = append(errs, isolation.Remove(isolation.BridgeTable))
+	if _, hasBridge := written[isolation.BridgeTable()]; hasBridge && !now.bridged {
+		delete(written, isolation.BridgeTable())
+		errs = append(errs, isolation.BridgeTable().Remove())
 	}
-	for name, table := range wanted {
-		if !outdated && table.Equal(n.firewall.guards[name]) && table.Present() {
+	for _, contents := range wanted {
+		if !outdated && contents.Equal(written[contents.Table]) && contents.Present() {
 			continue
 		}
-		if err := table.Write(); err != nil {
-			errs, table = append(errs, err), isolation.Table{}
+		written[contents.Table] = contents
+		if err := contents.Write(); err != nil {
+			written[contents.Table] = firewall.Contents{}
+			errs = append(errs, fmt.Errorf("cannot write the nftables table %s: %w; Berth's networks need a kernel with nf_tables, nft_ct and nft_fib", contents.Table.Name, err))
 		}
-		n.firewall.guards[name] = table
 	}
 	return errors.Join(errs...)
 }
 
-func (n *Network) clusterGuard(now needs) isolation.Cluster {
+func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 	own := now.cluster.Own
-	g := isolation.Cluster{
+	cluster := isolation.Cluster{
 		Allowed: n.options.AccessFrom, BridgeLink: BridgeName, DNS: now.cluster.DNS.Addr(), DrainPort: now.cluster.DrainPort,
 		Tunnel: isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
 	}
 	if now.builtIn {
-		g.Guarded, g.LocalPods = []netip.Prefix{own}, []netip.Prefix{own}
+		cluster.Protected = []netip.Prefix{own}
+		cluster.LocalPods = []netip.Prefix{own}
 	}
 	// A pod keeps the network that it joined, whatever new pods get.
 	uids, _ := n.recordedPods()
 	for _, uid := range uids {
 		r, _, _ := n.file(uid).Load()
 		if r.Range.IsValid() && r.address().IsValid() && (!now.builtIn || r.Range != own) {
-			g.Guarded, g.LocalPods = append(g.Guarded, firewall.Only(r.address())), append(g.LocalPods, firewall.Only(r.address()))
+			cluster.Protected = append(cluster.Protected, firewall.Only(r.address()))
+			cluster.LocalPods = append(cluster.LocalPods, firewall.Only(r.address()))
 		}
 	}
 	for _, address := range n.addressesOnUsersNetworks() {
-		g.LocalPods = append(g.LocalPods, firewall.Only(address))
+		cluster.LocalPods = append(cluster.LocalPods, firewall.Only(address))
 	}
 	for _, peer := range *n.peers.Load() {
 		for _, address := range peer.SourceAddresses() {
-			g.Nodes = append(g.Nodes, firewall.Only(address))
+			cluster.Nodes = append(cluster.Nodes, firewall.Only(address))
 		}
 		if now.builtIn && peer.Range != own {
-			g.RemotePods = append(g.RemotePods, peer.Range)
+			cluster.RemotePods = append(cluster.RemotePods, peer.Range)
 		}
 	}
-	// A stranger must not reach other nodes' pods through this one either.
-	g.Guarded = append(g.Guarded, g.RemotePods...)
-	return g
+	// A sender outside the cluster must not reach other nodes' pods through this one either.
+	cluster.Protected = append(cluster.Protected, cluster.RemotePods...)
+	return cluster
 }
 
-// guardPod follows the coming or going of a pod outside the node's range, which the guard may know by its address.
-func (n *Network) guardPod(r record) error {
+// isolatePod follows the coming or going of a pod outside the node's range, which the isolation table may know by its address.
+func (n *Network) isolatePod(r record) error {
 	cluster := n.cluster.Load()
 	if cluster == nil {
 		return nil
@@ -92,10 +98,10 @@ func (n *Network) guardPod(r record) error {
 	}
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
-	return n.ensureGuards(n.needsOf(config{}))
+	return n.ensureIsolation(n.needsOf(config{}))
 }
 
-// LeaveCluster is for a node that no longer hears of the others. Its guard stays while it has pods to guard.
+// LeaveCluster is for a node that no longer hears of the others. Its isolation table stays while it has pods to protect.
 func (n *Network) LeaveCluster() error {
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
@@ -108,5 +114,5 @@ func (n *Network) LeaveCluster() error {
 		return err
 	}
 	n.cluster.Store(nil)
-	return isolation.Remove(isolation.ClusterTable)
+	return isolation.ClusterTable().Remove()
 }

@@ -1,0 +1,115 @@
+package firewall
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// lockWait bounds the wait for another program's iptables lock.
+const lockWait = 10 * time.Second
+
+// IPTable is a table of iptables, which Berth shares with other programs.
+type IPTable string
+
+// The tables that Berth has rules in.
+const (
+	Filter IPTable = "filter"
+	NAT    IPTable = "nat"
+)
+
+// Listing is a table as iptables lists it.
+type Listing struct {
+	table IPTable
+	// Rules are the text of each chain's rules. A chain that is there has an entry.
+	Rules map[string][]string
+	// Policies are those of iptables' own chains, such as DROP.
+	Policies map[string]string
+}
+
+// List reads the table. Without the program, its error is exec.ErrNotFound.
+func (t IPTable) List(ctx context.Context) (Listing, error) {
+	text, err := run(ctx, "iptables", "", "--table", string(t), "--list-rules")
+	if err != nil {
+		return Listing{}, fmt.Errorf("listing the table %s: %w", t, err)
+	}
+	return t.parse(text), nil
+}
+
+// ListChains is List for some chains alone, which also works if others hold rules that only nft can show.
+func (t IPTable) ListChains(ctx context.Context, chains ...string) (Listing, error) {
+	var all strings.Builder
+	for _, chain := range chains {
+		text, err := run(ctx, "iptables", "", "--table", string(t), "--list-rules", chain)
+		if err != nil && !isAbsent(err) {
+			return Listing{}, fmt.Errorf("listing the chain %s: %w", chain, err)
+		}
+		all.WriteString(text)
+	}
+	return t.parse(all.String()), nil
+}
+
+// Has asks iptables itself, which spells rules in its own way.
+func (t IPTable) Has(ctx context.Context, chain string, rule Rule) (bool, error) {
+	arguments, err := rule.arguments()
+	if err != nil {
+		return false, err
+	}
+	_, err = run(ctx, "iptables", "", append([]string{"--table", string(t), "--check", chain}, arguments...)...)
+	if err != nil && !isAbsent(err) {
+		return false, fmt.Errorf("looking for a rule in the chain %s: %w", chain, err)
+	}
+	return err == nil, nil
+}
+
+func isAbsent(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return exited && exit.ExitCode() == 1
+}
+
+func (t IPTable) parse(text string) Listing {
+	listing := Listing{table: t, Rules: map[string][]string{}, Policies: map[string]string{}}
+	for line := range strings.Lines(text) {
+		verb, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		chain, rule, _ := strings.Cut(rest, " ")
+		switch verb {
+		case "-P":
+			listing.Policies[chain] = rule
+		case "-N":
+			listing.Rules[chain] = nil
+		case "-A":
+			listing.Rules[chain] = append(listing.Rules[chain], rule)
+		}
+	}
+	return listing
+}
+
+// Commit makes the changes in one transaction.
+func (c *Changes) Commit(ctx context.Context) error {
+	script, err := c.Script()
+	if err != nil || len(script) == 0 {
+		return err
+	}
+	input := fmt.Sprintf("*%s\n%s\nCOMMIT\n", c.listing.table, strings.Join(script, "\n"))
+	if _, err := run(ctx, "iptables-restore", input, "--noflush"); err != nil {
+		return fmt.Errorf("changing the table %s: %w", c.listing.table, err)
+	}
+	return nil
+}
+
+func run(ctx context.Context, program, input string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	wait := []string{"--wait", strconv.Itoa(int(lockWait.Seconds()))}
+	command := exec.CommandContext(ctx, program, append(wait, args...)...)
+	command.Stdin, command.Stderr = strings.NewReader(input), &stderr
+	output, err := command.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", program, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return string(output), nil
+}
