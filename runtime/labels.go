@@ -247,7 +247,8 @@ func decodeClaims(labels map[string]string) (claims Claims) {
 			return Claims{}
 		}
 		var err error
-		if claims.Requests[name], err = resource.ParseQuantity(text); err != nil {
+		claims.Requests[name], err = resource.ParseQuantity(text)
+		if err != nil {
 			return Claims{}
 		}
 	}
@@ -294,7 +295,8 @@ func getJSON[T any](labels map[string]string, key string) *T {
 	var text []byte
 	for part := 0; ; part++ {
 		head := labels[partKey(key, part)]
-		if text = append(text, head...); isLastPart(head) {
+		text = append(text, head...)
+		if isLastPart(head) {
 			break
 		}
 	}

@@ -136,7 +136,8 @@ func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
 	if len(exec.Command) == 0 {
 		return cli.Misuse(errors.New("name a command after --"))
 	}
-	if c.request.Exec = exec; exec.Stdin {
+	c.request.Exec = exec
+	if exec.Stdin {
 		c.streams.Stdin = os.Stdin
 	}
 	if terminal := int(os.Stdin.Fd()); exec.TTY && term.IsTerminal(terminal) {

@@ -29,7 +29,8 @@ func servePage(w http.ResponseWriter, _ *http.Request) {
 	var below string
 	if backend := os.Getenv("BACKEND"); backend != "" {
 		var err error
-		if below, err = fetch(backend); err != nil {
+		below, err = fetch(backend)
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
 		}

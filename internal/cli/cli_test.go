@@ -231,7 +231,8 @@ func TestCompletion(t *testing.T) {
 		"pod show web ":               ":4",
 	} {
 		_, got := f.run(t, append([]string{"__completeNoDesc"}, strings.Split(line, " ")...)...)
-		if got = strings.Join(strings.Fields(got), " "); got != want {
+		got = strings.Join(strings.Fields(got), " ")
+		if got != want {
 			t.Errorf("%q: got %q, want %q", line, got, want)
 		}
 	}

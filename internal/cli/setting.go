@@ -34,7 +34,8 @@ func (s *setting) read(flag *pflag.Flag, node *yaml.Node, folder string) error {
 		return fmt.Errorf("expected one value, found %s", yamltree.Describe(node))
 	}
 	for _, item := range itemsOf(node) {
-		if item = yamltree.FollowAlias(item); item.Kind == yaml.MappingNode && separator != "" {
+		item = yamltree.FollowAlias(item)
+		if item.Kind == yaml.MappingNode && separator != "" {
 			if err := s.addPairs(item, separator); err != nil {
 				return err
 			}
@@ -47,7 +48,8 @@ func (s *setting) read(flag *pflag.Flag, node *yaml.Node, folder string) error {
 	}
 	for i, value := range s.values {
 		var err error
-		if s.values[i], err = normalize(flag, strings.TrimSpace(value), folder); err != nil {
+		s.values[i], err = normalize(flag, strings.TrimSpace(value), folder)
+		if err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	}
 	record := containers.Container{ID: containerID(spec.Labels), Image: spec.Image.Handle, Snapshotter: snapshotter}
 	record.SnapshotKey = record.ID
-	if record.Labels, err = spec.Labels.Encode(); err != nil {
+	record.Labels, err = spec.Labels.Encode()
+	if err != nil {
 		return "", err
 	}
 	log, err := json.Marshal(logs.Log{Path: spec.Log.Path, MaxBytes: spec.Log.MaxBytes, MaxFiles: spec.Log.MaxFiles, Terminal: spec.TTY})
@@ -74,10 +75,12 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 
 func (r *Runtime) store(ctx context.Context, record containers.Container, spec *specs.Spec) (err error) {
 	record.Runtime.Name = shim
-	if record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups}); err != nil {
+	record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups})
+	if err != nil {
 		return err
 	}
-	if record.Spec, err = typeurl.MarshalAny(spec); err != nil {
+	record.Spec, err = typeurl.MarshalAny(spec)
+	if err != nil {
 		return err
 	}
 	_, err = r.client.ContainerService().Create(ctx, record)

@@ -113,7 +113,8 @@ func classify(err error) error {
 	if err == nil || errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, runtime.ErrNotFound) {
 		return err
 	}
-	switch err = native(err); {
+	err = native(err)
+	switch {
 	case errdefs.IsUnavailable(err):
 		return fmt.Errorf("%w: %w", runtime.ErrUnavailable, err)
 	case errdefs.IsNotFound(err):

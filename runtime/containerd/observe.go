@@ -89,7 +89,8 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 	}
 	r.abandonLogs(kept, records)
 	var pod runtime.Pod
-	if pod.Sandbox, err = r.inspectSandbox(uid); err != nil {
+	pod.Sandbox, err = r.inspectSandbox(uid)
+	if err != nil {
 		return runtime.Pod{}, err
 	}
 	if err := r.checkPIDHolder(ctx, pod.Sandbox); err != nil {
@@ -109,7 +110,8 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 		pod.Containers = append(pod.Containers, container)
 	}
 	if pod.Sandbox == nil {
-		if pod.Sandbox, err = r.recoverSandbox(ctx, uid, pod.Containers); err != nil {
+		pod.Sandbox, err = r.recoverSandbox(ctx, uid, pod.Containers)
+		if err != nil {
 			return runtime.Pod{}, err
 		}
 	}

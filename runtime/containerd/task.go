@@ -56,7 +56,8 @@ func (r *Runtime) startTask(ctx context.Context, record containers.Container) (t
 	switch {
 	case isNotFound(err):
 		// A containerd that is killed while it creates a task comes back with an empty shim in that task's place.
-		if err = r.createTask(ctx, record); errdefs.IsAlreadyExists(native(err)) && r.deleteTask(ctx, record.ID) == nil {
+		err = r.createTask(ctx, record)
+		if errdefs.IsAlreadyExists(native(err)) && r.deleteTask(ctx, record.ID) == nil {
 			err = r.createTask(ctx, record)
 		}
 	case err == nil && process.Status != task.Status_CREATED:

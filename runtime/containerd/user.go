@@ -49,7 +49,8 @@ func (r *Runtime) resolveUser(ctx context.Context, pod types.UID, image *imageDe
 // readAccounts mounts the image once, where containerd's helpers would mount every container.
 func (r *Runtime) readAccounts(ctx context.Context, pod types.UID, image *imageDetails) (found accounts, err error) {
 	err = r.withImageFiles(ctx, pod, image, func(root string) (err error) {
-		if found.passwd, err = readInImage(root, "/etc/passwd"); err == nil {
+		found.passwd, err = readInImage(root, "/etc/passwd")
+		if err == nil {
 			found.group, err = readInImage(root, "/etc/group")
 		}
 		return err

@@ -25,7 +25,8 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 	}
 	defer stream.Close()
 	// Docker keeps the stream of a container that has just exited open for a next start, which never comes.
-	if details, err = r.client.ContainerInspect(ctx, id); err != nil {
+	details, err = r.client.ContainerInspect(ctx, id)
+	if err != nil {
 		return classify(err)
 	}
 	if !details.State.Running {
@@ -34,7 +35,8 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 	if input {
 		go func() {
 			// Docker takes the end of any other input as a wish to detach, which would lose the answer to it.
-			if _, _ = io.Copy(stream.Conn, request.Stdin); config.StdinOnce {
+			_, _ = io.Copy(stream.Conn, request.Stdin)
+			if config.StdinOnce {
 				_ = stream.CloseWrite()
 			}
 		}()

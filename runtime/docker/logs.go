@@ -39,7 +39,8 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 		return r.pastLogs(ctx, details, options, to)
 	}
 	f := &follower{path: details.LogPath, request: request, out: bufio.NewWriter(to)}
-	if f.file, err = os.Open(f.path); err != nil {
+	f.file, err = os.Open(f.path)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = f.file.Close() }()
@@ -114,7 +115,8 @@ func (f *follower) catchUp() error {
 			return err
 		}
 		err = errors.Join(err, f.file.Close())
-		if f.file, f.offset = next, 0; err != nil {
+		f.file, f.offset = next, 0
+		if err != nil {
 			return err
 		}
 	}

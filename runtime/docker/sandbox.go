@@ -45,7 +45,8 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	}
 	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
 	if errdefs.IsNotFound(err) {
-		if err = r.importSandboxImage(ctx); err == nil {
+		err = r.importSandboxImage(ctx)
+		if err == nil {
 			created, err = r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
 		}
 	}

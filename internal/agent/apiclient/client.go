@@ -89,7 +89,8 @@ func (c *Client) connect() (_ *connection, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
-		if c.current, err = c.open(); err != nil {
+		c.current, err = c.open()
+		if err != nil {
 			return nil, fmt.Errorf("cannot use the kubeconfig %s: %w; mend it, or run berth-agent join", c.kubeconfig, err)
 		}
 	}
@@ -154,7 +155,8 @@ func (c *Client) open() (*connection, error) {
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy
 	}
-	if transport.TLSClientConfig, err = rest.TLSConfigFor(config); err != nil {
+	transport.TLSClientConfig, err = rest.TLSConfigFor(config)
+	if err != nil {
 		return nil, err
 	}
 	server, _, err := rest.DefaultServerUrlFor(config)

@@ -113,7 +113,8 @@ func TestAWriteIsNotRepeatedOnTheNextServer(t *testing.T) {
 	a.stop()
 	client := start()
 	failAWrite(t, client)
-	if expectServer(t, client, "b"); b.writes.Load() != 0 {
+	expectServer(t, client, "b")
+	if b.writes.Load() != 0 {
 		t.Error("the write went to b")
 	}
 }

@@ -46,7 +46,8 @@ func (r Resource[T]) follow(ctx context.Context, selector string, observer Obser
 		version, err := r.list(ctx, selector, observer)
 		if err == nil {
 			began := time.Now()
-			if err = r.watch(ctx, selector, version, observer); time.Since(began) > time.Second {
+			err = r.watch(ctx, selector, version, observer)
+			if time.Since(began) > time.Second {
 				failures = 0
 			}
 		}

@@ -106,7 +106,8 @@ func PostCertificateRequest(ctx context.Context, client *rest.RESTClient, reques
 		return nil, err
 	}
 	var response trust.Response
-	if body, err = result.Raw(); err == nil {
+	body, err = result.Raw()
+	if err == nil {
 		err = json.Unmarshal(body, &response)
 	}
 	return []byte(response.Certificate), err

@@ -129,7 +129,8 @@ func loadOrMakeKey(path string) ([]byte, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
-	if key, err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
+	key, err = keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
 		return nil, err
 	}
 	return key, statefile.Write(path, key)

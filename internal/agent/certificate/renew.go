@@ -24,7 +24,8 @@ const recheckEvery = 10 * time.Minute
 func KeepRenewed(ctx context.Context, client *apiclient.Client, log *slog.Logger) {
 	for failures := 0; ; {
 		wait, err := renewIfDue(ctx, client, log)
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		} else if wait = apiclient.Retry(failures); failures == 1 && ctx.Err() == nil {
 			log.Warn("cannot renew the node's certificate, and will keep trying", "error", err)

@@ -33,7 +33,8 @@ func findContainer(pod *v1.Pod, name string) (string, error) {
 	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 		names = append(names, container.Name)
 	}
-	if name = cmp.Or(name, pod.Annotations["kubectl.kubernetes.io/default-container"], cmp.Or(names...)); podspec.Container(&pod.Spec, name) == nil {
+	name = cmp.Or(name, pod.Annotations["kubectl.kubernetes.io/default-container"], cmp.Or(names...))
+	if podspec.Container(&pod.Spec, name) == nil {
 		return "", fmt.Errorf("pod %s has no container %q; it has %s", pod.Name, name, strings.Join(names, ", "))
 	}
 	return name, nil

@@ -47,9 +47,11 @@ func (m Machine) askServer(ctx context.Context) (s server) {
 		client.UseServers(known)
 		s.unready = client.ChooseServer()
 	}
-	if s.Greeting, s.greetErr = client.Greet(ctx); s.greetErr == nil {
+	s.Greeting, s.greetErr = client.Greet(ctx)
+	if s.greetErr == nil {
 		// A node may read any Node, but only its own Lease.
-		if _, s.nodeErr = client.NodeLeases().Get(ctx, m.NodeName); s.nodeErr == nil || apierrors.IsNotFound(s.nodeErr) {
+		_, s.nodeErr = client.NodeLeases().Get(ctx, m.NodeName)
+		if s.nodeErr == nil || apierrors.IsNotFound(s.nodeErr) {
 			var node *v1.Node
 			node, s.nodeErr = client.Nodes().Get(ctx, m.NodeName)
 			if s.nodeErr == nil {

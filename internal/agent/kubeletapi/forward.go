@@ -75,7 +75,8 @@ func (f forwarder) dial(port uint16) (conn *net.TCPConn, err error) {
 		var failures error
 		for _, loopback := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
 			conn, err = (&net.Dialer{Timeout: 10 * time.Second}).DialTCP(f.session, "tcp", netip.AddrPort{}, netip.AddrPortFrom(loopback, port))
-			if failures = errors.Join(failures, err); err == nil {
+			failures = errors.Join(failures, err)
+			if err == nil {
 				return nil
 			}
 		}

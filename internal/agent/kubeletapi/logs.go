@@ -43,7 +43,8 @@ func parseLogQuery(query url.Values, now time.Time) (logQuery, error) {
 		parsed.Since = now.Add(-podspec.Seconds(number("sinceSeconds")))
 	} else if query.Has("sinceTime") {
 		var err error
-		if parsed.Since, err = time.Parse(time.RFC3339, query.Get("sinceTime")); err != nil {
+		parsed.Since, err = time.Parse(time.RFC3339, query.Get("sinceTime"))
+		if err != nil {
 			errs = append(errs, errors.New("sinceTime must be a time such as 2026-01-02T15:04:05Z"))
 		}
 	}
@@ -63,7 +64,8 @@ type logWriter struct {
 
 func (w *logWriter) Write(data []byte) (int, error) {
 	n, err := w.ResponseWriter.Write(data[:min(int64(len(data)), w.left)])
-	if w.left -= int64(n); err == nil {
+	w.left -= int64(n)
+	if err == nil {
 		err = http.NewResponseController(w.ResponseWriter).Flush()
 	}
 	if err == nil && w.left == 0 {
@@ -85,7 +87,8 @@ func (s Server) serveLogs(w http.ResponseWriter, r *http.Request, pod *v1.Pod) e
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	// A follower must hear that its request stands, even if the container is silent.
 	out := &logWriter{w, query.limitBytes}
-	if _, err = out.Write(nil); err == nil {
+	_, err = out.Write(nil)
+	if err == nil {
 		err = s.Runtime.Logs(r.Context(), id, query.LogRequest, out)
 	}
 	if err != nil && out.left > 0 && r.Context().Err() == nil {

@@ -169,7 +169,8 @@ func (s Sources) resource(containerName string, ref *v1.ResourceFieldSelector) (
 	name := v1.ResourceName(resourceName)
 	quantity := container.Resources.Requests[name]
 	if side == "limits" {
-		if quantity = container.Resources.Limits[name]; quantity.IsZero() {
+		quantity = container.Resources.Limits[name]
+		if quantity.IsZero() {
 			quantity = s.Allocatable[name]
 		}
 	}

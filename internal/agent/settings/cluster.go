@@ -57,7 +57,8 @@ func (s *clusterSettings) complete(root string) (err error) {
 		s.Kubeconfig = certificate.Kubeconfig(root)
 	}
 	if s.Kubeconfig != "" {
-		if s.Kubeconfig, err = filepath.Abs(s.Kubeconfig); err != nil {
+		s.Kubeconfig, err = filepath.Abs(s.Kubeconfig)
+		if err != nil {
 			return err
 		}
 	}

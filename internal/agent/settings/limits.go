@@ -45,7 +45,8 @@ func (s *limitSettings) complete() (err error) {
 	case s.LogMaxFiles < 2 || s.LogMaxFiles > 1000:
 		return errors.New("--container-log-max-files must be from 2 to 1000")
 	}
-	if s.Eviction.Thresholds, err = pressure.ParseThresholds(s.thresholdsFlag); err != nil {
+	s.Eviction.Thresholds, err = pressure.ParseThresholds(s.thresholdsFlag)
+	if err != nil {
 		return fmt.Errorf("--eviction-hard: %w", err)
 	}
 	return nil

@@ -119,7 +119,8 @@ func (s *Settings) check(flags *pflag.FlagSet, args []string) (err error) {
 		// The word is not repeated: it is often the secret half of an unquoted header.
 		return errors.New("there is an argument that belongs to no flag; put a command first, and quote values that have spaces")
 	}
-	if s.URLHeader, err = parseHeaders(s.headerFlags); err != nil {
+	s.URLHeader, err = parseHeaders(s.headerFlags)
+	if err != nil {
 		return err
 	}
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -155,7 +156,8 @@ func (s *Settings) complete() (err error) {
 	case s.Root == "":
 		return errors.New("--root-dir must name a folder")
 	}
-	if s.Root, err = filepath.Abs(s.Root); err != nil {
+	s.Root, err = filepath.Abs(s.Root)
+	if err != nil {
 		return err
 	}
 	clusterErr := s.clusterSettings.complete(s.Root)

@@ -73,7 +73,8 @@ func (n Notifier) FeedWatchdog(ctx context.Context) {
 		} else if !slices.Equal(stuck, reported) {
 			n.Log.Error("a loop makes no progress; systemd restarts the agent unless it recovers", "loops", stuck)
 		}
-		if reported = stuck; backoff.Wait(ctx, timeout/pingsPerTimeout) != nil {
+		reported = stuck
+		if backoff.Wait(ctx, timeout/pingsPerTimeout) != nil {
 			return
 		}
 	}

@@ -24,7 +24,8 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 	hosts := ""
 	hostname, err := run.Hostname()
 	if run.Pod.Spec.HostNetwork {
-		if hostname, err = os.Hostname(); err != nil {
+		hostname, err = os.Hostname()
+		if err != nil {
 			return nil, err
 		}
 		hosts, err = readIfPresent("/etc/hosts")
@@ -96,7 +97,8 @@ func nodeResolver(path string, hostNetwork bool) (resolver, error) {
 	if err != nil || hostNetwork || !slices.ContainsFunc(settings.servers, isLoopback) {
 		return settings, err
 	}
-	if settings.servers = slices.DeleteFunc(settings.servers, isLoopback); len(settings.servers) == 0 {
+	settings.servers = slices.DeleteFunc(settings.servers, isLoopback)
+	if len(settings.servers) == 0 {
 		text, err = readIfPresent(resolvedUpstream)
 		settings.servers = slices.DeleteFunc(parseResolver(text).servers, isLoopback)
 	}

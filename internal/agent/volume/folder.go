@@ -127,7 +127,8 @@ func (f Folder) Empty(keepVolumes bool) error {
 			return err
 		}
 	}
-	if entries, err = os.ReadDir(f.dir); errors.Is(err, fs.ErrNotExist) {
+	entries, err = os.ReadDir(f.dir)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	errs := []error{err, safefs.RemoveAll(f.mounts)}

@@ -85,12 +85,14 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 	case v1.MountPropagationBidirectional:
 		mount.Propagation = "rshared"
 	}
-	if mount.Source, err = f.prepareVolume(run.Sources, volume); err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
+	mount.Source, err = f.prepareVolume(run.Sources, volume)
+	if err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
 		return mount, err
 	}
 	subPath := wanted.SubPath
 	if wanted.SubPathExpr != "" {
-		if subPath, err = run.Env.ExpandFully(wanted.SubPathExpr); err != nil {
+		subPath, err = run.Env.ExpandFully(wanted.SubPathExpr)
+		if err != nil {
 			return mount, fmt.Errorf("subPathExpr: %w", err)
 		}
 	}

@@ -70,7 +70,8 @@ func Fuzz[T any](f *testing.F, pattern string, file statefile.File[T], use func(
 		f.Add(fixture[:len(fixture)/2])
 	}
 	for _, input := range damaged(slices.MaxFunc(fixtures, func(a, b []byte) int { return len(a) - len(b) })) {
-		if try(f, input); f.Failed() {
+		try(f, input)
+		if f.Failed() {
 			f.Fatalf("the input was %s", input)
 		}
 	}

@@ -16,7 +16,8 @@ func Name(override string) (string, error) {
 	name := override
 	if name == "" {
 		var err error
-		if name, err = os.Hostname(); err != nil {
+		name, err = os.Hostname()
+		if err != nil {
 			return "", err
 		}
 	}

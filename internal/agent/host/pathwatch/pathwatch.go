@@ -59,12 +59,14 @@ type folder struct {
 func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
 	w := &Watcher{log: log, changed: mailbox.NewSignal(), contentMatters: contentMatters, folders: map[string]*folder{}}
 	var err error
-	if w.notify, err = fsnotify.NewWatcher(); err != nil {
+	w.notify, err = fsnotify.NewWatcher()
+	if err != nil {
 		w.warn(err)
 		return w
 	}
 	w.readers.Go(w.readEvents)
-	if w.closesFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
+	w.closesFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
 		w.warn(err)
 		return w
 	}
@@ -77,7 +79,8 @@ func New(log *slog.Logger, contentMatters func(name string) bool) *Watcher {
 // Meanwhile it answers the pings, which may be nil.
 func (w *Watcher) Wait(ctx context.Context, pings <-chan struct{}, limit time.Duration) bool {
 	// The kernel reports a close a moment before the file stops counting as open, so that event alone would not do.
-	if w.busyRounds++; w.awaitsClose {
+	w.busyRounds++
+	if w.awaitsClose {
 		limit = backoff.Policy{Start: 5 * time.Millisecond, Max: limit}.Delay(w.busyRounds)
 	}
 	w.awaitsClose = false
@@ -123,7 +126,8 @@ func (w *Watcher) Follow(path string) string {
 			resolved = next
 			continue
 		}
-		if links++; err != nil || links > maxLinks {
+		links++
+		if err != nil || links > maxLinks {
 			return path
 		}
 		if filepath.IsAbs(target) {

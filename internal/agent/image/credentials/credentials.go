@@ -81,7 +81,8 @@ func parse(content []byte) (Keyring, error) {
 		decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(e.Auth), "="))
 		var separated bool
 		// The line break is what echo adds before base64.
-		if e.Username, e.Password, separated = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":"); err != nil || !separated {
+		e.Username, e.Password, separated = strings.Cut(strings.TrimRight(string(decoded), "\r\n"), ":")
+		if err != nil || !separated {
 			return Keyring{}, errors.New("an auth value is not USER:PASSWORD in base64")
 		}
 		keyring.Auths[registry] = e
@@ -120,7 +121,8 @@ func (k Keyring) Logins(ctx context.Context, image reference.Named) ([]Login, er
 func scope(key string) string {
 	key = strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
 	host, rest, _ := strings.Cut(strings.TrimSuffix(key, "/"), "/")
-	if host = strings.ToLower(host); host == "index.docker.io" || host == "registry-1.docker.io" {
+	host = strings.ToLower(host)
+	if host == "index.docker.io" || host == "registry-1.docker.io" {
 		host = "docker.io"
 	}
 	if rest == "" || rest == "v1" || rest == "v2" {

@@ -65,12 +65,14 @@ func (f Folder) Run(ctx context.Context) {
 	done, _, _ := state.Load()
 	for {
 		scanned, imported := f.scan(ctx, watcher, done)
-		if done = scanned; imported {
+		done = scanned
+		if imported {
 			if err := state.Save(done); err != nil {
 				f.Log.Warn("cannot record the imported archives", "error", err)
 			}
 		}
-		if f.Scanned(); !watcher.Wait(ctx, nil, f.Rescan) {
+		f.Scanned()
+		if !watcher.Wait(ctx, nil, f.Rescan) {
 			return
 		}
 	}

@@ -91,7 +91,8 @@ func slim(meta metav1.ObjectMeta) metav1.ObjectMeta {
 }
 
 func (d *Directory) setService(key Key, service *v1.Service) {
-	if delete(d.services, key); service != nil {
+	delete(d.services, key)
+	if service != nil {
 		d.services[key] = &v1.Service{ObjectMeta: slim(service.ObjectMeta), Spec: service.Spec, Status: service.Status}
 		// An Event about the Service names it.
 		d.services[key].UID = service.UID
@@ -102,12 +103,14 @@ func (d *Directory) setService(key Key, service *v1.Service) {
 func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
 	if old := d.slices[key]; old != nil {
 		delete(d.slices, key)
-		if d.slicesOf[serviceOf(old)].Delete(key); len(d.slicesOf[serviceOf(old)]) == 0 {
+		d.slicesOf[serviceOf(old)].Delete(key)
+		if len(d.slicesOf[serviceOf(old)]) == 0 {
 			delete(d.slicesOf, serviceOf(old))
 		}
 		d.touch(serviceOf(old))
 		d.eachOwnPod(old, func(uid types.UID, _ bool) {
-			if delete(d.backers[uid], key); len(d.backers[uid]) == 0 {
+			delete(d.backers[uid], key)
+			if len(d.backers[uid]) == 0 {
 				delete(d.backers, uid)
 			}
 		})

@@ -60,7 +60,8 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 		d.ServiceFeed().Listed([]*v1.Service{service("s0", ""), service("s1", ""), service("s2", "")})
 		for version := 1; version < 30; version++ {
 			moved, slice := d.Moved(), randomSlice(random, version)
-			switch truth[slice.Name] = slice; random.IntN(4) {
+			truth[slice.Name] = slice
+			switch random.IntN(4) {
 			case 0:
 				delete(truth, slice.Name)
 				d.SliceFeed().Deleted(slice)

@@ -21,7 +21,8 @@ type Feed[T metav1.Object] struct {
 
 // Listed replaces all objects.
 func (f Feed[T]) Listed(objects []T) {
-	if f.list(objects); f.Then != nil {
+	f.list(objects)
+	if f.Then != nil {
 		f.Then()
 	}
 }

@@ -29,7 +29,8 @@ type revisionGate struct {
 func (g *revisionGate) set(revision uint64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.revision = revision; g.moved != nil {
+	g.revision = revision
+	if g.moved != nil {
 		close(g.moved)
 		g.moved = nil
 	}
@@ -85,7 +86,8 @@ func (m *Member) Drain(ctx context.Context, uid types.UID) error {
 	var revision uint64
 	for routed := true; routed; {
 		moved := m.directory.Moved()
-		if _, routed, revision = m.directory.Backing(uid); routed {
+		_, routed, revision = m.directory.Backing(uid)
+		if routed {
 			select {
 			case <-moved:
 			case <-ctx.Done():

@@ -46,7 +46,8 @@ func (t *term) keepRules(ctx context.Context) {
 		if t.Health(err) && err != nil {
 			t.Log.Warn("Services do not work on this node", "error", err)
 		}
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		} else {
 			rules.current, wait, directoryMoved = nil, retryPolicy().Delay(failures), nil

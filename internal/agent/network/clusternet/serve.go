@@ -111,7 +111,8 @@ func (t *term) whenRung(ctx context.Context, bell mailbox.Signal, complaint stri
 		case <-time.After(wait):
 		}
 		err := work()
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures, wait = 0, t.Resync
 		} else if wait = retryPolicy().Delay(failures); failures == 2 {
 			t.Log.Warn(complaint, "error", err)

@@ -87,7 +87,8 @@ func (s *Server) ServeDNS(w dns.ResponseWriter, request *dns.Msg) {
 	}
 	size := dns.MinMsgSize
 	if edns := request.IsEdns0(); edns != nil {
-		if size = min(int(edns.UDPSize()), ednsSize); reply.IsEdns0() == nil {
+		size = min(int(edns.UDPSize()), ednsSize)
+		if reply.IsEdns0() == nil {
 			reply.SetEdns0(ednsSize, edns.Do())
 		}
 	}

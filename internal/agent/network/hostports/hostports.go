@@ -43,7 +43,8 @@ func forwardingsOf(pod netip.Addr, ports []v1.ContainerPort) (all []forwarding) 
 			host = netip.IPv4Unspecified()
 		}
 		// The pod has no IPv6 address.
-		if host = host.Unmap(); host.Is4() {
+		host = host.Unmap()
+		if host.Is4() {
 			all = append(all, forwarding{
 				Protocol: port.Protocol, From: netip.AddrPortFrom(host, uint16(port.HostPort)), To: netip.AddrPortFrom(pod, uint16(port.ContainerPort)),
 			})

@@ -43,7 +43,8 @@ func (a *addresses) reserve(uid types.UID, own netip.Prefix, wished netip.Addr) 
 		return wished, nil
 	}
 	for range 1 << (32 - own.Bits()) {
-		if a.last = a.last.Next(); !own.Contains(a.last) {
+		a.last = a.last.Next()
+		if !own.Contains(a.last) {
 			a.last = own.Addr()
 		}
 		if usable(own, a.last) && a.holders[a.last] == "" {

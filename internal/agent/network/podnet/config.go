@@ -61,7 +61,8 @@ func (n *Network) loadConfig(mapPorts bool) (config, error) {
 	if mapPorts {
 		plugins = append(plugins, json.RawMessage(portmapPlugin))
 	}
-	if chosen.list, err = newList(list.Name, list.CNIVersion, plugins...); err != nil {
+	chosen.list, err = newList(list.Name, list.CNIVersion, plugins...)
+	if err != nil {
 		return config{}, err
 	}
 	return chosen, n.findPlugins(chosen.list)

@@ -138,7 +138,8 @@ func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS st
 		n.options.Log.Warn("dropping a damaged network record", "error", err)
 	}
 	if !found {
-		if r, err = n.recall(uid, sandboxID); err != nil {
+		r, err = n.recall(uid, sandboxID)
+		if err != nil {
 			return err
 		}
 	}

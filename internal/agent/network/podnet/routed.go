@@ -54,7 +54,8 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	}
 	// While the control plane is away, no node would hear of a new address.
 	for wished, taken := n.listedAddress(uid), true; taken; {
-		if address, err = n.addresses().reserve(uid, cluster.Own, wished); err != nil {
+		address, err = n.addresses().reserve(uid, cluster.Own, wished)
+		if err != nil {
 			return address, err
 		}
 		// The kernel knows of a pod whose record was lost.

@@ -31,7 +31,8 @@ func (n *Network) Survey(routed, hostPorts bool) (Survey, error) {
 	}
 	survey.Name, survey.Subnets = hostLocalSubnets(config.list.Bytes)
 	for _, plugin := range config.list.Plugins {
-		if survey.Plugins = append(survey.Plugins, plugin.Network.Type); plugin.Network.IPAM.Type != "" {
+		survey.Plugins = append(survey.Plugins, plugin.Network.Type)
+		if plugin.Network.IPAM.Type != "" {
 			survey.Plugins = append(survey.Plugins, plugin.Network.IPAM.Type)
 		}
 	}

@@ -70,7 +70,8 @@ func Serve(ctx context.Context, conn *net.UDPConn, caughtUp func(ctx context.Con
 			defer func() { <-pending }()
 			ctx, cancel := context.WithTimeout(ctx, repeatEvery)
 			defer cancel()
-			if asked.Kind = answer; caughtUp(ctx, asked.Revision) == nil {
+			asked.Kind = answer
+			if caughtUp(ctx, asked.Revision) == nil {
 				// The question is repeated if this is lost.
 				_, _ = conn.WriteToUDPAddrPort(asked.encode(), from)
 			}
@@ -96,7 +97,8 @@ func Ask(ctx context.Context, peers map[string]netip.AddrPort, revision uint64) 
 			}
 			for err = conn.SetReadDeadline(time.Now().Add(repeatEvery)); err == nil && len(waiting) > 0; {
 				var m message
-				if m, _, err = read(conn, answer); err == nil {
+				m, _, err = read(conn, answer)
+				if err == nil {
 					m.Kind = question
 					delete(waiting, m)
 				}

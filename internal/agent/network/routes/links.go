@@ -54,7 +54,8 @@ func ensureLink(wanted netlink.Link, fits func(netlink.Link) bool, address netip
 	name := wanted.Attrs().Name
 	link, err := netlink.LinkByName(name)
 	if err != nil || !fits(link) {
-		if err = errors.Join(removeLink(name), netlink.LinkAdd(wanted)); err == nil {
+		err = errors.Join(removeLink(name), netlink.LinkAdd(wanted))
+		if err == nil {
 			link, err = netlink.LinkByName(name)
 		}
 	}

@@ -101,7 +101,8 @@ func replace(wanted []netlink.Route) error {
 		old, exists := ours[route.Dst.String()]
 		delete(ours, route.Dst.String())
 		write := netlink.RouteAdd
-		if route.Protocol = protocol; exists {
+		route.Protocol = protocol
+		if exists {
 			write = netlink.RouteReplace
 		}
 		if exists && old.Gw.Equal(route.Gw) && (old.LinkIndex == route.LinkIndex || old.Type == unix.RTN_UNREACHABLE && route.Type == old.Type) {

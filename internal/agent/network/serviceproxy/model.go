@@ -130,7 +130,8 @@ func routesOf(entry clustercache.Entry, node Node, isNode func(netip.Addr) bool)
 			add(outside, nodePort, netip.Addr{}, port.NodePort)
 		}
 		inside := outside
-		if inside.keepSource = false; ptr.Deref(spec.InternalTrafficPolicy, "") == v1.ServiceInternalTrafficPolicyLocal {
+		inside.keepSource = false
+		if ptr.Deref(spec.InternalTrafficPolicy, "") == v1.ServiceInternalTrafficPolicyLocal {
 			inside.endpoints = onlyLocal(inside.endpoints)
 		}
 		add(inside, clusterIP, addresses[0], port.Port)

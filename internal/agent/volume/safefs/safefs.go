@@ -19,7 +19,8 @@ var ErrMounted = errors.New("is a mount point, and was left alone; unmount it")
 // of the same file system. It removes all it can, and a missing tree is a success.
 func RemoveAll(path string) (err error) {
 	// The kernel answers ENOTEMPTY for "..", whether or not that is a mount point.
-	if path = filepath.Clean(path); filepath.Base(path) == ".." {
+	path = filepath.Clean(path)
+	if filepath.Base(path) == ".." {
 		return &fs.PathError{Op: "remove", Path: path, Err: unix.EINVAL}
 	}
 	parent, err := os.Open(filepath.Dir(path))

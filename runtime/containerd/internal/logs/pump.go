@@ -48,10 +48,12 @@ func (l Log) markPath() string { return l.Path + ".position" }
 
 func openPump(log Log) (_ *pump, err error) {
 	p := &pump{Log: log, written: mailbox.NewSignal(), done: make(chan struct{}), grown: make(chan struct{}), sequence: log.nextSequence()}
-	if p.spool, err = os.OpenFile(log.Spool(), os.O_RDWR, 0); err != nil {
+	p.spool, err = os.OpenFile(log.Spool(), os.O_RDWR, 0)
+	if err != nil {
 		return nil, err
 	}
-	if p.mark, err = os.OpenFile(log.markPath(), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	p.mark, err = os.OpenFile(log.markPath(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return nil, errors.Join(err, p.spool.Close())
 	}
 	// A new or damaged mark means starting from the beginning.
@@ -142,7 +144,8 @@ func (p *pump) copyRecords(from io.Reader, size int64, stamp time.Time) error {
 					}
 				}
 			}
-			if records = append(records, prefix...); line[len(line)-1] == '\n' {
+			records = append(records, prefix...)
+			if line[len(line)-1] == '\n' {
 				records = append(append(records, "F "...), line...)
 			} else {
 				records = append(append(append(records, "P "...), line...), '\n')
@@ -153,7 +156,8 @@ func (p *pump) copyRecords(from io.Reader, size int64, stamp time.Time) error {
 
 func (p *pump) write(records []byte) (err error) {
 	if p.current == nil {
-		if p.current, err = os.OpenFile(p.Path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+		p.current, err = os.OpenFile(p.Path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
 			return err
 		}
 	}

@@ -157,14 +157,17 @@ func (p *printer) print(spans []span) error {
 		var out []byte
 		if !p.midLine {
 			p.hidden = skip > 0 || bytes.Compare(stamp, since) < 0
-			if skip--; p.selection.Timestamps {
+			skip--
+			if p.selection.Timestamps {
 				out = append(append(p.AvailableBuffer(), stamp...), ' ')
 			}
 		}
-		if p.midLine = !complete; p.hidden {
+		p.midLine = !complete
+		if p.hidden {
 			return nil
 		}
-		if out = append(out, text...); complete {
+		out = append(out, text...)
+		if complete {
 			out = append(out, '\n')
 		}
 		_, err := p.Write(out)

@@ -22,7 +22,8 @@ func TestAnAnswerNeverUndoesWhatWasAddedWhileItWasUnderWay(t *testing.T) {
 		if ids, _ := r.Of("pod"); !slices.Equal(ids, []string{"again"}) {
 			t.Errorf("%s leaves %v", name, ids)
 		}
-		if forget(&r, r.Mark()); len(r.added) > 0 {
+		forget(&r, r.Mark())
+		if len(r.added) > 0 {
 			t.Errorf("a second %s leaves %v", name, r.added)
 		}
 	}
