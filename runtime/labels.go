@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -278,7 +279,7 @@ func putJSON[T any](labels map[string]string, key string, value *T) error {
 	if value != nil {
 		raw, err := json.Marshal(value)
 		if err != nil {
-			return err
+			return fmt.Errorf("encoding the label %s: %w", key, err)
 		}
 		text = string(raw)
 	}

@@ -89,10 +89,13 @@ func describePod(flags *pflag.FlagSet) cli.Action {
 	c.request.Describe = true
 	return c.forPod(false, func(ctx context.Context, _ []string) error {
 		result, err := c.call(ctx)
-		if err == nil {
-			_, err = fmt.Print(control.FormatDescription(*result.Description, time.Now()))
+		if err != nil {
+			return err
 		}
-		return err
+		if _, err := fmt.Print(control.FormatDescription(*result.Description, time.Now())); err != nil {
+			return fmt.Errorf("printing the description: %w", err)
+		}
+		return nil
 	})
 }
 
@@ -145,7 +148,7 @@ func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
 		if exec.Stdin {
 			before, err := term.MakeRaw(terminal)
 			if err != nil {
-				return err
+				return fmt.Errorf("putting the terminal in raw mode: %w", err)
 			}
 			defer func() { _ = term.Restore(terminal, before) }()
 		}

@@ -32,8 +32,11 @@ func examine(ctx context.Context, s settings.Settings) error {
 			}
 		}
 	}
-	if _, err := fmt.Print(report.String()); err != nil || len(failures) == 0 {
-		return err
+	if _, err := fmt.Print(report.String()); err != nil {
+		return fmt.Errorf("printing the findings: %w", err)
+	}
+	if len(failures) == 0 {
+		return nil
 	}
 	return fmt.Errorf("these checks failed: %s", strings.Join(slices.Compact(failures), ", "))
 }

@@ -57,7 +57,7 @@ func printVerdict(verdict podconfig.Verdict, strict bool) error {
 	fmt.Fprintf(&report, "%s, %s in %s with %s and %s.\n", counted(count[podconfig.Error], "error"), counted(count[podconfig.Warning], "warning"),
 		counted(verdict.Files, "file"), counted(verdict.Pods, "pod"), counted(verdict.Objects, "other object"))
 	if _, err := fmt.Print(report.String()); err != nil {
-		return err
+		return fmt.Errorf("printing the findings: %w", err)
 	}
 	switch {
 	case verdict.Files == 0:

@@ -42,7 +42,7 @@ func servePage(w http.ResponseWriter, _ *http.Request) {
 func fetch(url string) (string, error) {
 	response, err := (&http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("asking the back end: %w", err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {

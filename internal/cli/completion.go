@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -62,7 +63,10 @@ func (p Program) answerCompletion(ctx context.Context, args []string, out io.Wri
 	root.SetErr(io.Discard)
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	return root.ExecuteContext(ctx)
+	if err := root.ExecuteContext(ctx); err != nil {
+		return fmt.Errorf("completing the command line: %w", err)
+	}
+	return nil
 }
 
 func child(parent *cobra.Command, word string) *cobra.Command {

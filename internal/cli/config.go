@@ -54,7 +54,7 @@ func (p Program) readConfig(flags *pflag.FlagSet) (configFile, error) {
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
-		return configFile{}, err
+		return configFile{}, fmt.Errorf("resolving the configuration's folder: %w", err)
 	}
 	r := configReader{configFile: configFile{path: path}, folder: folder, keys: p.keys(), firstLine: map[string]int{}}
 	for _, document := range text.Documents {
@@ -66,14 +66,17 @@ func (p Program) readConfig(flags *pflag.FlagSet) (configFile, error) {
 func readLimited(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
 	if len(data) > maxConfigBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d KiB; check that it is the right file", path, maxConfigBytes>>10)
 	}
-	return data, err
+	if err != nil {
+		return data, fmt.Errorf("reading the configuration: %w", err)
+	}
+	return data, nil
 }
 
 type configReader struct {

@@ -19,7 +19,10 @@ func (p Program) versionCommand(out io.Writer) Command {
 
 func (p Program) printVersion(out io.Writer) error {
 	_, err := fmt.Fprintln(out, p.Name, version.String())
-	return err
+	if err != nil {
+		return fmt.Errorf("printing the version: %w", err)
+	}
+	return nil
 }
 
 // helpCommand describes the program's commands, and itself.
@@ -50,7 +53,10 @@ func (p Program) printHelp(out io.Writer, command Command, flags *pflag.FlagSet)
 		text += "\nFlags:\n" + flags.FlagUsagesWrapped(120)
 	}
 	_, err := io.WriteString(out, text)
-	return err
+	if err != nil {
+		return fmt.Errorf("printing the help: %w", err)
+	}
+	return nil
 }
 
 func (p Program) overview() string {

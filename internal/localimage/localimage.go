@@ -5,6 +5,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"io"
 	"maps"
 	"runtime"
@@ -32,25 +33,29 @@ func Build(config registryv1.Config, files map[string][]byte) (registryv1.Image,
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		header := &tar.Header{Name: strings.TrimPrefix(name, "/"), Mode: 0o755, Size: int64(len(files[name]))}
 		if err := writer.WriteHeader(header); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("packing %s: %w", name, err)
 		}
 		if _, err := writer.Write(files[name]); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("packing %s: %w", name, err)
 		}
 	}
 	if err := writer.Close(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("ending the archive: %w", err)
 	}
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil },
 		tarball.WithCompressionLevel(gzip.NoCompression))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the layer: %w", err)
 	}
 	base, err := mutate.ConfigFile(empty.Image, &registryv1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, Config: config, RootFS: registryv1.RootFS{Type: "layers"},
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("setting the image's configuration: %w", err)
 	}
-	return mutate.AppendLayers(base, layer)
+	image, err := mutate.AppendLayers(base, layer)
+	if err != nil {
+		return nil, fmt.Errorf("adding the layer: %w", err)
+	}
+	return image, nil
 }

@@ -3,6 +3,7 @@ package containerd
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"syscall"
 	"time"
@@ -75,7 +76,10 @@ func (r *Runtime) startExec(ctx context.Context, id, execID string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), execCleanup)
 	defer cancel()
 	_, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: id, ExecID: execID})
-	return err
+	if err != nil {
+		return fmt.Errorf("starting the command: %w", native(err))
+	}
+	return nil
 }
 
 // endExec has nobody to tell of a failure. What it leaves goes with the container.
@@ -112,7 +116,7 @@ func (r *endReporter) Read(buffer []byte) (int, error) {
 		r.ended()
 		r.ended = nil
 	}
-	return n, err
+	return n, err //nolint:wrapcheck // io.EOF must pass unchanged.
 }
 
 // Logs implements runtime.Runtime.

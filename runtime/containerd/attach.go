@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -24,7 +25,7 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 		// Without O_NONBLOCK, opening would wait for ever if the container has just exited.
 		pipe, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
-			return err
+			return fmt.Errorf("opening the container's input: %w", err)
 		}
 		context.AfterFunc(ctx, func() { _ = pipe.Close() })
 		feed = func() { go r.feed(ctx, id, pipe, request.Stdin, record.Labels[labelStdinOnce] != "") }

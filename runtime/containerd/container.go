@@ -57,7 +57,7 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	}
 	log, err := json.Marshal(logs.Log{Path: spec.Log.Path, MaxBytes: spec.Log.MaxBytes, MaxFiles: spec.Log.MaxFiles, Terminal: spec.TTY})
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("encoding the log's settings: %w", err)
 	}
 	record.Labels[labelLayers], record.Labels[labelKeepLayers], record.Labels[labelLog] = image.layers, image.layers, string(log)
 	if spec.Stdin {
@@ -77,11 +77,11 @@ func (r *Runtime) store(ctx context.Context, record containers.Container, spec *
 	record.Runtime.Name = shim
 	record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups})
 	if err != nil {
-		return err
+		return fmt.Errorf("encoding the shim's options: %w", err)
 	}
 	record.Spec, err = typeurl.MarshalAny(spec)
 	if err != nil {
-		return err
+		return fmt.Errorf("encoding the OCI spec: %w", err)
 	}
 	_, err = r.client.ContainerService().Create(ctx, record)
 	// Its event may come later than the next Inspect, and a call that failed may have worked.
@@ -92,7 +92,7 @@ func (r *Runtime) store(ctx context.Context, record containers.Container, spec *
 func (r *Runtime) storedSpec(ctx context.Context, id string) (*specs.Spec, error) {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the container's record: %w", err)
 	}
 	spec := &specs.Spec{}
 	if err := json.Unmarshal(record.Spec.GetValue(), spec); err != nil {
@@ -151,7 +151,7 @@ func (r *Runtime) deleteRecord(ctx context.Context, id string) error {
 func (r *Runtime) storeExit(ctx context.Context, id string, exit runtime.Exit) error {
 	raw, err := json.Marshal(exit)
 	if err != nil {
-		return err
+		return fmt.Errorf("encoding the exit status: %w", err)
 	}
 	return r.setLabel(ctx, id, labelExit, string(raw))
 }

@@ -86,7 +86,7 @@ func New(options Options) (*Runtime, error) {
 		}),
 	}))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making containerd's client: %w", err)
 	}
 	options.Log = cmp.Or(options.Log, slog.Default())
 	keeper, err := logs.NewKeeper(options.Log)
@@ -126,7 +126,7 @@ func classify(err error) error {
 // native converts the errors of the services that are called without the client's wrappers.
 func native(err error) error {
 	if _, isGRPC := status.FromError(err); isGRPC {
-		return errgrpc.ToNative(err)
+		return errgrpc.ToNative(err) //nolint:wrapcheck // It is the same error in another form.
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package containerd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
@@ -42,7 +43,11 @@ func (r *Runtime) execSpec(ctx context.Context, containerID string, command []st
 		// The container's own TERM, if it has one, comes later and wins.
 		spec.Process.Env = append([]string{"TERM=xterm"}, spec.Process.Env...)
 	}
-	return typeurl.MarshalAnyToProto(spec.Process)
+	encoded, err := typeurl.MarshalAnyToProto(spec.Process)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the command: %w", err)
+	}
+	return encoded, nil
 }
 
 // RunHook implements runtime.Runtime.

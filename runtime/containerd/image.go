@@ -36,7 +36,7 @@ type imageDetails struct {
 func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	details, err := r.imageDetails(ctx, named.String())
 	if err == nil {
@@ -54,7 +54,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 func (r *Runtime) imageDetails(ctx context.Context, name string) (*imageDetails, error) {
 	image, err := r.client.GetImage(ctx, name)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking up the image: %w", err)
 	}
 	digest := image.Target().Digest.String()
 	r.mu.Lock()
@@ -65,7 +65,7 @@ func (r *Runtime) imageDetails(ctx context.Context, name string) (*imageDetails,
 	}
 	spec, err := image.Spec(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the image's configuration: %w", err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -80,12 +80,16 @@ func (r *Runtime) imageDetails(ctx context.Context, name string) (*imageDetails,
 
 // ensureUnpacked serves images that were imported without unpacking.
 func (r *Runtime) ensureUnpacked(ctx context.Context, name string, details *imageDetails) error {
-	if _, err := r.client.SnapshotService(snapshotter).Stat(ctx, details.layers); !errdefs.IsNotFound(err) {
-		return err
+	_, err := r.client.SnapshotService(snapshotter).Stat(ctx, details.layers)
+	if err == nil {
+		return nil
+	}
+	if !errdefs.IsNotFound(err) {
+		return fmt.Errorf("looking for the image's layers: %w", err)
 	}
 	image, err := r.client.GetImage(ctx, name)
 	if err != nil {
-		return err
+		return fmt.Errorf("looking up the image: %w", err)
 	}
 	return r.leased(ctx, func(ctx context.Context) error { return image.Unpack(ctx, snapshotter) })
 }
@@ -124,7 +128,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, error) {
 	plain, err := compression.DecompressStream(archive)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("decompressing the archive: %w", err)
 	}
 	var names []string
 	err = r.leased(ctx, func(ctx context.Context) error {
@@ -132,7 +136,10 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, erro
 		for _, image := range imported {
 			names = append(names, image.Name)
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("importing the archive: %w", err)
+		}
+		return nil
 	})
 	return names, errors.Join(classify(err), plain.Close())
 }
@@ -141,7 +148,7 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) ([]string, erro
 func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
-		return err
+		return fmt.Errorf("parsing the image's name: %w", err)
 	}
 	image, err := r.client.ImageService().Get(ctx, named.String())
 	if err != nil || !strings.HasSuffix(id, "@"+image.Target.Digest.String()) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/containerd/containerd/v2/core/mount"
@@ -21,7 +22,7 @@ func (r *Runtime) viewImage(ctx context.Context, pod types.UID, image *imageDeta
 	snapshots, key := r.client.SnapshotService(snapshotter), "view-"+rand.Text()
 	mounts, err := snapshots.View(ctx, key, image.layers)
 	if err != nil {
-		return err
+		return fmt.Errorf("making a view of the image: %w", err)
 	}
 	defer func() { err = errors.Join(err, snapshots.Remove(ctx, key)) }()
 	return r.withMounts(pod, mounts, use)
@@ -33,7 +34,7 @@ func (r *Runtime) withMounts(pod types.UID, mounts []mount.Mount, use func(root 
 		return err
 	}
 	if err := mount.All(mounts, root); err != nil {
-		return err
+		return fmt.Errorf("mounting the layers: %w", err)
 	}
 	return errors.Join(use(root), safefs.Unmount(root))
 }

@@ -35,7 +35,7 @@ func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) 
 	}()
 	_, err := r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
 	if err != nil {
-		return err
+		return fmt.Errorf("taking a lease: %w", err)
 	}
 	return work(leases.WithLease(ctx, id))
 }
@@ -46,7 +46,7 @@ func (r *Runtime) dropAbandonedLeases(ctx context.Context) error {
 	defer cancel()
 	own, err := r.client.LeasesService().List(ctx, fmt.Sprintf("labels.%q==%q", labelLeaseOwner, r.options.Owner.Root))
 	if err != nil {
-		return err
+		return fmt.Errorf("listing the leases: %w", err)
 	}
 	for _, lease := range own {
 		r.mu.Lock()

@@ -49,7 +49,7 @@ func (r *Runtime) allRecords(ctx context.Context) ([]containers.Container, error
 	mark := r.roster.Mark()
 	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", runtime.LabelFormat))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("listing the containers: %w", err)
 	}
 	for _, record := range records {
 		r.roster.Add(podOf(record.ID), record.ID)
@@ -61,12 +61,16 @@ func (r *Runtime) allRecords(ctx context.Context) ([]containers.Container, error
 func (r *Runtime) recordsOf(ctx context.Context, uid types.UID) (records []containers.Container, err error) {
 	ids, complete := r.roster.Of(uid)
 	if !complete {
-		return r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
+		all, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
+		if err != nil {
+			return nil, fmt.Errorf("listing the pod's containers: %w", err)
+		}
+		return all, nil
 	}
 	for _, id := range ids {
 		record, err := r.client.ContainerService().Get(ctx, id)
 		if ignoreNotFound(err) != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the container's record: %w", err)
 		}
 		if err == nil {
 			records = append(records, record)

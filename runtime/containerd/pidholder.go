@@ -40,11 +40,11 @@ func (r *Runtime) startPIDHolder(ctx context.Context, uid types.UID, labels map[
 		return err
 	}
 	if _, err := r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{ContainerID: record.ID}); err != nil {
-		return err
+		return fmt.Errorf("creating the PID namespace's task: %w", native(err))
 	}
 	started, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
 	if err != nil {
-		return err
+		return fmt.Errorf("starting the PID namespace's task: %w", native(err))
 	}
 	return holdNamespace(fmt.Sprint(started.Pid), dir.path("pid"))
 }
@@ -56,16 +56,19 @@ func makeHolderRoot(root string) error {
 		return err
 	}
 	if err := os.MkdirAll(root, 0o700); err != nil {
-		return err
+		return fmt.Errorf("making the pause program's folder: %w", err)
 	}
 	if err := unix.Mount("holder", root, "tmpfs", 0, "mode=755,size=64k"); err != nil {
-		return err
+		return fmt.Errorf("mounting the pause program's folder: %w", err)
 	}
 	path := filepath.Join(root, "pause")
 	if err := os.WriteFile(path, program, 0o555); err != nil {
-		return err
+		return fmt.Errorf("writing the pause program: %w", err)
 	}
-	return os.Chmod(path, 0o555)
+	if err := os.Chmod(path, 0o555); err != nil {
+		return fmt.Errorf("writing the pause program: %w", err)
+	}
+	return nil
 }
 
 // checkPIDHolder marks a sandbox whose holder has died as not ready.

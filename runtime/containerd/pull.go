@@ -22,7 +22,7 @@ const parallelLayers = 3
 func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(request.Reference)
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	meter := &meter{report: request.Progress}
 	hosts := config.ConfigureHosts(ctx, config.HostOptions{HostDir: r.registryDir, Credentials: loginFor(reference.Domain(named), request.Login)})
@@ -30,7 +30,7 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 	err = r.leased(ctx, func(ctx context.Context) error {
 		_, err := r.client.Pull(ctx, named.String(), client.WithResolver(resolver),
 			client.WithPullUnpack, client.WithPullSnapshotter(snapshotter), client.WithMaxConcurrentDownloads(parallelLayers))
-		return err
+		return err //nolint:wrapcheck // Pull says what was being done.
 	})
 	if err != nil {
 		return runtime.Image{}, fmt.Errorf("pulling %s: %w", request.Reference, classify(err))
@@ -50,8 +50,12 @@ func (r *Runtime) registryDir(host string) (string, error) {
 // loginFor gives the login to its own registry only, never to a mirror from a hosts.toml.
 func loginFor(registry string, login runtime.Login) func(host string) (string, string, error) {
 	return func(host string) (string, string, error) {
-		if own, err := docker.DefaultHost(registry); err != nil || host != own {
-			return "", "", err
+		own, err := docker.DefaultHost(registry)
+		if err != nil {
+			return "", "", fmt.Errorf("finding the registry's host: %w", err)
+		}
+		if host != own {
+			return "", "", nil
 		}
 		if login.IdentityToken != "" {
 			return "", login.IdentityToken, nil
@@ -92,7 +96,7 @@ func (t meteredTransport) RoundTrip(request *http.Request) (*http.Response, erro
 		t.meter.total.Add(response.ContentLength)
 		response.Body = meteredBody{response.Body, t.meter}
 	}
-	return response, err
+	return response, err //nolint:wrapcheck // http.Client adds the method and the URL.
 }
 
 type meteredBody struct {
@@ -103,5 +107,5 @@ type meteredBody struct {
 func (b meteredBody) Read(buffer []byte) (int, error) {
 	n, err := b.ReadCloser.Read(buffer)
 	b.meter.report(runtime.Progress{Done: b.meter.done.Add(int64(n)), Total: b.meter.total.Load()})
-	return n, err
+	return n, err //nolint:wrapcheck // io.EOF must pass unchanged.
 }

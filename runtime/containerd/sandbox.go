@@ -90,7 +90,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		return runtime.Sandbox{}, fmt.Errorf("noting the sandbox's ID: %w", err)
 	}
 	if err := os.MkdirAll(dir.shm(), 0o700); err != nil {
-		return runtime.Sandbox{}, err
+		return runtime.Sandbox{}, fmt.Errorf("making the sandbox's folder: %w", err)
 	}
 	if err := unix.Mount("shm", dir.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=64m"); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("mounting /dev/shm: %w", err)
@@ -109,7 +109,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 // holdNewNamespaces mounts them last, so that a sandbox with all its mounts is complete.
 func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
 	if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
-		return err
+		return fmt.Errorf("making the IPC namespace: %w", err)
 	}
 	if !spec.Labels.HostNetwork {
 		if err := enterNewNetwork(spec.Hostname); err != nil {
@@ -131,19 +131,25 @@ func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
 
 func holdNamespace(process, path string) error {
 	if err := os.WriteFile(path, nil, 0o400); err != nil {
-		return err
+		return fmt.Errorf("making the namespace's mount point: %w", err)
 	}
-	return unix.Mount(filepath.Join("/proc", process, "ns", filepath.Base(path)), path, "", unix.MS_BIND, "")
+	if err := unix.Mount(filepath.Join("/proc", process, "ns", filepath.Base(path)), path, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("holding the namespace %s: %w", filepath.Base(path), err)
+	}
+	return nil
 }
 
 func enterNewNetwork(hostname string) error {
 	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWUTS); err != nil {
-		return err
+		return fmt.Errorf("making the network and UTS namespaces: %w", err)
 	}
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
-		return err
+		return fmt.Errorf("setting the host name: %w", err)
 	}
-	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}})
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}}); err != nil {
+		return fmt.Errorf("bringing up the loopback link: %w", err)
+	}
+	return nil
 }
 
 func (d sandboxDir) describe(id string, labels runtime.PodLabels) runtime.Sandbox {
@@ -208,7 +214,7 @@ func (r *Runtime) recoverSandbox(ctx context.Context, uid types.UID, containers 
 func (r *Runtime) sandboxedPods() (map[types.UID]runtime.PodLabels, error) {
 	entries, err := os.ReadDir(r.options.SandboxDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, fmt.Errorf("listing the sandboxes: %w", err)
 	}
 	pods := map[types.UID]runtime.PodLabels{}
 	for _, entry := range entries {

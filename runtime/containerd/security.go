@@ -49,5 +49,8 @@ func (r *Runtime) confinement(security runtime.Security) ([]oci.SpecOpts, error)
 func (r *Runtime) loadDefaultAppArmorProfile() error {
 	r.loadingAppArmor.Lock()
 	defer r.loadingAppArmor.Unlock()
-	return apparmor.LoadDefaultProfile(defaultAppArmorProfile)
+	if err := apparmor.LoadDefaultProfile(defaultAppArmorProfile); err != nil {
+		return fmt.Errorf("loading the default AppArmor profile: %w", err)
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -74,7 +75,7 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, options ...oci.SpecOpts) (*specs.Spec, error) {
 	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, record, options...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("generating the OCI spec: %w", err)
 	}
 	// Inherit containerd's limits, in place of the default of 1024 open files.
 	s.Process.Rlimits = nil

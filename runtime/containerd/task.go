@@ -3,6 +3,7 @@ package containerd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -68,7 +69,10 @@ func (r *Runtime) startTask(ctx context.Context, record containers.Container) (t
 	}
 	started := time.Now()
 	_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
-	return started, err
+	if err != nil {
+		return started, fmt.Errorf("starting the task: %w", native(err))
+	}
+	return started, nil
 }
 
 func (r *Runtime) createTask(ctx context.Context, record containers.Container) error {
@@ -78,7 +82,7 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 		mounts, err = snapshots.Mounts(ctx, record.SnapshotKey)
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("preparing the root file system: %w", err)
 	}
 	log, stdin := logOf(record), record.Labels[labelStdin]
 	if err := log.CreateSpool(); err != nil {
@@ -89,13 +93,16 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 	// The shim holds both ends of this pipe, so the container's input stays open.
 	if stdin != "" {
 		if err := unix.Mkfifo(stdin, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
-			return err
+			return fmt.Errorf("making the pipe for the input: %w", err)
 		}
 	}
 	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
 		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: log.Terminal,
 	})
-	return err
+	if err != nil {
+		return fmt.Errorf("creating the task: %w", native(err))
+	}
+	return nil
 }
 
 // outputNames have the shim write the output itself, so it is kept and never blocks while the agent is down.

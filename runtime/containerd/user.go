@@ -62,7 +62,7 @@ func (r *Runtime) readAccounts(ctx context.Context, pod types.UID, image *imageD
 func readInImage(root, name string) ([]byte, error) {
 	path, err := continuity.RootPath(root, name)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("finding the image's %s: %w", name, err)
 	}
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
@@ -70,7 +70,7 @@ func readInImage(root, name string) ([]byte, error) {
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the image's %s: %w", name, err)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, maxAccountFile))
 	return data, errors.Join(err, file.Close())

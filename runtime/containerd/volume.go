@@ -72,7 +72,7 @@ func (r *Runtime) copyFromRun(ctx context.Context, request runtime.VolumeRequest
 	}
 	mounts, err := r.client.SnapshotService(snapshotter).Mounts(ctx, request.Previous)
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("finding the last run's files: %w", err)
 	}
 	err = r.withMounts(request.Pod, mounts, func(root string) (err error) {
 		copied, err = copyFolder(root, request.Path, request.To)
@@ -91,5 +91,8 @@ func copyFolder(root, path, to string) (found bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && !info.IsDir() {
 		return false, nil
 	}
-	return true, continuity.CopyDir(to, from, continuity.WithAllowXAttrErrors())
+	if err := continuity.CopyDir(to, from, continuity.WithAllowXAttrErrors()); err != nil {
+		return true, fmt.Errorf("copying %s: %w", path, err)
+	}
+	return true, nil
 }

@@ -59,7 +59,7 @@ func (r *Runtime) awaitEcho(ctx context.Context, topic string, envelopes <-chan 
 	defer cancel()
 	for resend := 2 * time.Millisecond; ; resend *= 2 {
 		if err := r.client.EventService().Publish(ctx, topic, &events.NamespaceUpdate{Name: namespace}); err != nil {
-			return err
+			return fmt.Errorf("testing the event stream: %w", err)
 		}
 		select {
 		case <-envelopes:

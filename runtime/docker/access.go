@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"time"
@@ -89,8 +90,11 @@ func (r *Runtime) awaitExecStart(ctx context.Context, execID string) (container.
 	pause := backoff.Policy{Start: 5 * time.Millisecond, Max: 200 * time.Millisecond}
 	for looks := 1; ; looks++ {
 		command, err := r.client.ContainerExecInspect(ctx, execID)
-		if err != nil || command.Pid != 0 || command.ExitCode != 0 {
-			return command, err
+		if err != nil {
+			return command, fmt.Errorf("inspecting the command: %w", err)
+		}
+		if command.Pid != 0 || command.ExitCode != 0 {
+			return command, nil
 		}
 		if err := backoff.Wait(ctx, pause.Delay(looks)); err != nil {
 			return command, err
@@ -105,7 +109,10 @@ func copyOutput(stdout, stderr io.Writer, from io.Reader, terminal bool) (err er
 	} else {
 		_, err = stdcopy.StdCopy(stdout, stderr, from)
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("passing on the output: %w", err)
+	}
+	return nil
 }
 
 // Written implements runtime.Runtime.

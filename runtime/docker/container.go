@@ -72,7 +72,7 @@ func (r *Runtime) killTogether(ctx context.Context, id string) {
 func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {
 	details, err := r.client.ContainerInspect(ctx, id)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("inspecting the container: %w", err)
 	}
 	return describeContainer(details, runtime.ContainerLabels{}).State, nil
 }

@@ -36,7 +36,7 @@ var _ runtime.Runtime = (*Runtime)(nil)
 func New(options Options) (*Runtime, error) {
 	c, err := client.NewClientWithOpts(client.WithHost("unix://"+options.Socket), client.WithAPIVersionNegotiation())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making Docker's client: %w", err)
 	}
 	return &Runtime{options: options, client: c}, nil
 }
@@ -51,7 +51,12 @@ func (r *Runtime) Version(ctx context.Context) (string, error) {
 }
 
 // Close ends the connection. It leaves containers alone.
-func (r *Runtime) Close() error { return r.client.Close() }
+func (r *Runtime) Close() error {
+	if err := r.client.Close(); err != nil {
+		return fmt.Errorf("closing Docker's client: %w", err)
+	}
+	return nil
+}
 
 // classify gives an error its class in the contract.
 func classify(err error) error {

@@ -23,7 +23,7 @@ import (
 func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	details, err := r.client.ImageInspect(ctx, named.String())
 	if err != nil {
@@ -64,7 +64,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	named, err := reference.ParseDockerRef(request.Reference)
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	var options image.PullOptions
 	if login := request.Login; login != (runtime.Login{}) {
@@ -72,7 +72,7 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 			ServerAddress: reference.Domain(named), Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
 		})
 		if err != nil {
-			return runtime.Image{}, err
+			return runtime.Image{}, fmt.Errorf("encoding the login: %w", err)
 		}
 	}
 	stream, err := r.client.ImagePull(ctx, named.String(), options)
@@ -163,7 +163,7 @@ func readMessages(stream io.ReadCloser, each func(message)) error {
 		if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return err
+			return fmt.Errorf("reading Docker's progress: %w", err)
 		}
 		if m.ErrorDetail.Message != "" {
 			return errors.New(m.ErrorDetail.Message)

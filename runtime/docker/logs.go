@@ -41,7 +41,7 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 	f := &follower{path: details.LogPath, request: request, out: bufio.NewWriter(to)}
 	f.file, err = os.Open(f.path)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the log: %w", err)
 	}
 	defer func() { _ = f.file.Close() }()
 	f.after = time.Now()
@@ -64,11 +64,11 @@ func (r *Runtime) pastLogs(ctx context.Context, details container.InspectRespons
 func (r *Runtime) follow(ctx context.Context, id string, f *follower) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return err
+		return fmt.Errorf("watching the log: %w", err)
 	}
 	defer func() { _ = watcher.Close() }()
 	if err := watcher.Add(filepath.Dir(f.path)); err != nil {
-		return err
+		return fmt.Errorf("watching the log: %w", err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -134,7 +134,7 @@ func (f *follower) name(age int) string {
 func (f *follower) successor() (*os.File, error) {
 	own, err := f.file.Stat()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking at the log: %w", err)
 	}
 	isOwn := func(name string) bool {
 		info, err := os.Stat(name)
@@ -153,10 +153,13 @@ func (f *follower) successor() (*os.File, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("opening the log: %w", err)
 	case !gone && !isOwn(f.name(age)):
 		// The rotation that is under way brings another event.
-		return nil, next.Close()
+		if err := next.Close(); err != nil {
+			return nil, fmt.Errorf("closing the log: %w", err)
+		}
+		return nil, nil
 	}
 	return next, nil
 }
@@ -166,10 +169,13 @@ func (f *follower) print() error {
 	for lines := bufio.NewReader(io.NewSectionReader(f.file, f.offset, 1<<62)); ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return f.out.Flush()
+			if err := f.out.Flush(); err != nil {
+				return fmt.Errorf("passing on the output: %w", err)
+			}
+			return nil
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("reading the log: %w", err)
 		}
 		f.offset += int64(len(line))
 		var record struct {
@@ -184,7 +190,7 @@ func (f *follower) print() error {
 		}
 		f.midLine = !strings.HasSuffix(record.Log, "\n")
 		if _, err := f.out.WriteString(record.Log); err != nil {
-			return err
+			return fmt.Errorf("passing on the output: %w", err)
 		}
 	}
 }

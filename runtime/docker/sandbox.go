@@ -75,8 +75,12 @@ func describeSandbox(details container.InspectResponse) runtime.Sandbox {
 func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	r.importing.Lock()
 	defer r.importing.Unlock()
-	if _, err := r.client.ImageInspect(ctx, sandboxImage); !errdefs.IsNotFound(err) {
-		return err
+	_, err := r.client.ImageInspect(ctx, sandboxImage)
+	if err == nil {
+		return nil
+	}
+	if !errdefs.IsNotFound(err) {
+		return fmt.Errorf("looking for the sandbox's image: %w", err)
 	}
 	program, err := pause.Executable(goruntime.GOARCH)
 	if err != nil {
@@ -91,7 +95,7 @@ func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	}
 	progress, err := r.client.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, sandboxImage, image.ImportOptions{})
 	if err != nil {
-		return err
+		return fmt.Errorf("importing the sandbox's image: %w", err)
 	}
 	return readMessages(progress, func(message) {})
 }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strconv"
 
@@ -19,8 +20,9 @@ func (r *Runtime) start(ctx context.Context, id string) error {
 	err := r.client.ContainerStart(ctx, id, container.StartOptions{})
 	if err != nil {
 		r.endStrays(ctx, id)
+		return fmt.Errorf("starting the container: %w", err)
 	}
-	return err
+	return nil
 }
 
 // endAllStrays is for a daemon that has just come back. One that fails here fails the next call too.

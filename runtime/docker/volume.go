@@ -95,11 +95,14 @@ func (r *Runtime) CopyVolume(ctx context.Context, request runtime.VolumeRequest)
 func (r *Runtime) copyAnonymousVolume(ctx context.Context, id string, request runtime.VolumeRequest) (found bool, err error) {
 	details, err := r.client.ContainerInspect(ctx, id)
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("inspecting the last run: %w", err)
 	}
 	for _, point := range details.Mounts {
 		if point.Type == mount.TypeVolume && path.Join("/", point.Destination) == request.Path {
-			return true, continuity.CopyDir(request.To, point.Source, continuity.WithAllowXAttrErrors())
+			if err := continuity.CopyDir(request.To, point.Source, continuity.WithAllowXAttrErrors()); err != nil {
+				return true, fmt.Errorf("copying the last run's volume: %w", err)
+			}
+			return true, nil
 		}
 	}
 	return false, nil

@@ -3,6 +3,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"log"
 	"os"
 
@@ -32,5 +33,8 @@ func write(reference, programPath, archivePath string) error {
 	if err != nil {
 		return err
 	}
-	return tarball.WriteToFile(archivePath, tag, image)
+	if err := tarball.WriteToFile(archivePath, tag, image); err != nil {
+		return fmt.Errorf("writing the archive: %w", err)
+	}
+	return nil
 }

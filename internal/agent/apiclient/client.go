@@ -120,19 +120,22 @@ func (c *Client) checked(err error) error {
 func load(path string) (*rest.Config, error) {
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("loading it: %w", err)
 	}
 	config, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("it has no current-context with a server")
 	}
-	return config, err
+	if err != nil {
+		return nil, fmt.Errorf("taking its current context: %w", err)
+	}
+	return config, nil
 }
 
 func (c *Client) open() (*connection, error) {
 	info, err := os.Stat(c.kubeconfig)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking for it: %w", err)
 	}
 	config, err := load(c.kubeconfig)
 	if err != nil {
@@ -141,7 +144,7 @@ func (c *Client) open() (*connection, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(v1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("registering the kinds: %w", err)
 	}
 	config.GroupVersion, config.NegotiatedSerializer = &v1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
@@ -157,11 +160,11 @@ func (c *Client) open() (*connection, error) {
 	}
 	transport.TLSClientConfig, err = rest.TLSConfigFor(config)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("setting up TLS: %w", err)
 	}
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("parsing the server's URL: %w", err)
 	}
 	if c.choice == nil || c.choice.first != server.Host {
 		c.choice = newChoice(server.Host)
@@ -169,11 +172,11 @@ func (c *Client) open() (*connection, error) {
 	routed := &failover{choice: c.choice, servers: &c.servers, transport: transport}
 	authenticated, err := rest.HTTPWrappersForConfig(config, routed)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("setting up the credentials: %w", err)
 	}
 	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: authenticated})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the client: %w", err)
 	}
 	return &connection{config: config, failover: routed, rest: client, written: info.ModTime()}, nil
 }

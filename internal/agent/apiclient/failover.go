@@ -89,7 +89,7 @@ func (f *failover) send(request *http.Request, via *route) (*http.Response, erro
 	if err == nil {
 		f.servers.hear(response.Header.Get(trust.ServersHeader))
 	}
-	return response, err
+	return response, err //nolint:wrapcheck // http.Client adds the method and the URL.
 }
 
 // suspectWhileWaiting checks more than once, as no other server may be ready the first time.
@@ -169,13 +169,13 @@ func (f *failover) probe(host string) error {
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+host+"/readyz", nil)
 	if err != nil {
-		return err
+		return fmt.Errorf("making the probe: %w", err)
 	}
 	once := f.transport.Clone()
 	once.DisableKeepAlives = true
 	response, err := once.RoundTrip(request)
 	if err != nil {
-		return err
+		return fmt.Errorf("asking for /readyz: %w", err)
 	}
 	if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("/readyz answers %s", response.Status)

@@ -2,6 +2,7 @@ package apiclient
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -71,10 +72,14 @@ func (r Resource[T]) list(ctx context.Context, selector string, observer Observe
 		objects = append(objects, object)
 		return err
 	}); err != nil {
-		return "", err
+		return "", fmt.Errorf("walking the list: %w", err)
 	}
 	observer.Listed(objects)
-	return meta.NewAccessor().ResourceVersion(list)
+	listed, err := meta.NewAccessor().ResourceVersion(list)
+	if err != nil {
+		return "", fmt.Errorf("reading the list's resource version: %w", err)
+	}
+	return listed, nil
 }
 
 // watch returns an error only if it could not begin. Why it ended does not matter, as the next list tells how things stand.

@@ -3,6 +3,7 @@ package apiclient
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -34,12 +35,12 @@ func (c *Client) Greet(ctx context.Context) (greeting Greeting, err error) {
 	greeting.Server = address.Host
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
-		return greeting, err
+		return greeting, fmt.Errorf("making the request: %w", err)
 	}
 	sent := time.Now()
 	response, err := conn.rest.Client.Transport.RoundTrip(request)
 	if err != nil {
-		return greeting, err
+		return greeting, fmt.Errorf("asking the server: %w", err)
 	}
 	greeting.Server = response.Request.URL.Host
 	defer func() { _ = response.Body.Close() }()

@@ -3,6 +3,7 @@ package apiclient
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,5 +31,8 @@ func getJSON[T any](ctx context.Context, c *Client, path string) (value T, err e
 	if err != nil {
 		return value, c.checked(err)
 	}
-	return value, json.Unmarshal(body, &value)
+	if err := json.Unmarshal(body, &value); err != nil {
+		return value, fmt.Errorf("decoding the answer from %s: %w", path, err)
+	}
+	return value, nil
 }

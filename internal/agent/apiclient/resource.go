@@ -98,12 +98,12 @@ func (c *Client) RequestCertificate(ctx context.Context, request trust.Request) 
 func PostCertificateRequest(ctx context.Context, client *rest.RESTClient, request trust.Request) ([]byte, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding the certificate request: %w", err)
 	}
 	result := client.Post().AbsPath(trust.CertificatesPath).Timeout(callTimeout).Body(body).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 	if err := result.Error(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("requesting a certificate: %w", err)
 	}
 	var response trust.Response
 	body, err = result.Raw()

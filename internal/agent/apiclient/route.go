@@ -31,7 +31,7 @@ func dialForRoute(dialer *net.Dialer) func(ctx context.Context, network, address
 		defer context.AfterFunc(via.ended, cancel)()
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
-			return nil, err
+			return nil, err //nolint:wrapcheck // The transport tells a timeout by the error's type.
 		}
 		return routedConn{conn, context.AfterFunc(via.ended, func() { _ = conn.Close() })}, nil
 	}
@@ -44,5 +44,5 @@ type routedConn struct {
 
 func (c routedConn) Close() error {
 	c.leaveRoute()
-	return c.Conn.Close()
+	return c.Conn.Close() //nolint:wrapcheck // It only passes the call on.
 }

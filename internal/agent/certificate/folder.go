@@ -53,7 +53,10 @@ func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, e
 		return trust.Request{}, fmt.Errorf("the node's key is damaged; remove %s and the Node, and join again", keyFile)
 	}
 	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
-	return trust.Request{Node: node, Usage: usage, CSR: string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))}, err
+	if err != nil {
+		return trust.Request{}, fmt.Errorf("making a certificate request: %w", err)
+	}
+	return trust.Request{Node: node, Usage: usage, CSR: string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))}, nil
 }
 
 // renewalTime leaves a third of a certificate's life for retries. It counts from the receipt, as NotBefore is set back.

@@ -74,7 +74,7 @@ func (invitation Invitation) joinAt(ctx context.Context, server *url.URL, root, 
 		ContentConfig: rest.ContentConfig{NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("making a client for %s: %w", server, err)
 	}
 	certificate, err := apiclient.PostCertificateRequest(ctx, client, request)
 	if apierrors.IsUnauthorized(err) {
@@ -120,28 +120,39 @@ func fetchAuthority(ctx context.Context, server *url.URL, caHash string) ([]byte
 	if index < 0 {
 		return nil, fmt.Errorf("%s has no CA that matches --ca-hash, so the token was not sent; check the address, and copy the whole join command", server.Host)
 	}
-	return cert.EncodeCertificates(offered[index])
+	encoded, err := cert.EncodeCertificates(offered[index])
+	if err != nil {
+		return nil, fmt.Errorf("encoding the CA's certificate: %w", err)
+	}
+	return encoded, nil
 }
 
 // loadOrMakeKey stores a new key before it is used, so that a join that is cut off can be repeated.
 func loadOrMakeKey(path string) ([]byte, error) {
 	key, err := os.ReadFile(path)
+	if err == nil {
+		return key, nil
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
-		return key, err
+		return nil, fmt.Errorf("reading the node's key: %w", err)
 	}
 	key, err = keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the node's key: %w", err)
 	}
 	return key, statefile.Write(path, key)
 }
 
 func kubeconfigFor(server *url.URL) ([]byte, error) {
 	const name = "berth"
-	return json.MarshalIndent(kubeconfig.Config{
+	encoded, err := json.MarshalIndent(kubeconfig.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
 		Clusters:  []kubeconfig.NamedCluster{{Name: name, Cluster: kubeconfig.Cluster{Server: server.String(), CertificateAuthority: authorityFile}}},
 		AuthInfos: []kubeconfig.NamedAuthInfo{{Name: name, AuthInfo: kubeconfig.AuthInfo{ClientCertificate: certificateFile, ClientKey: keyFile}}},
 		Contexts:  []kubeconfig.NamedContext{{Name: name, Context: kubeconfig.Context{Cluster: name, AuthInfo: name}}},
 	}, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("encoding the kubeconfig: %w", err)
+	}
+	return encoded, nil
 }

@@ -3,6 +3,7 @@ package certificate
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -22,12 +23,16 @@ const recheckEvery = 10 * time.Minute
 
 // KeepRenewed renews a client certificate that Join has written, until ctx ends. It leaves other credentials alone.
 func KeepRenewed(ctx context.Context, client *apiclient.Client, log *slog.Logger) {
-	for failures := 0; ; {
+	failures := 0
+	for {
 		wait, err := renewIfDue(ctx, client, log)
-		failures++
 		if err == nil {
 			failures = 0
-		} else if wait = apiclient.Retry(failures); failures == 1 && ctx.Err() == nil {
+		} else {
+			failures++
+			wait = apiclient.Retry(failures)
+		}
+		if failures == 1 && ctx.Err() == nil {
 			log.Warn("cannot renew the node's certificate, and will keep trying", "error", err)
 		}
 		if backoff.Wait(ctx, min(wait, recheckEvery)) != nil {
@@ -44,18 +49,18 @@ func renewIfDue(ctx context.Context, client *apiclient.Client, log *slog.Logger)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("looking at the node's certificate: %w", err)
 	}
 	current, err := cert.CertsFromFile(path)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("reading the node's certificate: %w", err)
 	}
 	if wait := time.Until(renewalTime(current[0], info.ModTime())); wait > 0 {
 		return wait, nil
 	}
 	key, err := os.ReadFile(filepath.Join(root, keyFile))
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("reading the node's key: %w", err)
 	}
 	renewed, pair, err := obtain(ctx, client, strings.TrimPrefix(current[0].Subject.CommonName, trust.NodeUserPrefix), trust.Client, key)
 	if err == nil {
@@ -70,11 +75,16 @@ func renewIfDue(ctx context.Context, client *apiclient.Client, log *slog.Logger)
 
 func obtain(ctx context.Context, client *apiclient.Client, node string, usage trust.Usage, key []byte) (certificate []byte, pair tls.Certificate, err error) {
 	request, err := newRequest(node, usage, key)
-	if err == nil {
-		certificate, err = client.RequestCertificate(ctx, request)
+	if err != nil {
+		return nil, pair, err
 	}
-	if err == nil {
-		pair, err = tls.X509KeyPair(certificate, key)
+	certificate, err = client.RequestCertificate(ctx, request)
+	if err != nil {
+		return nil, pair, err
 	}
-	return certificate, pair, err
+	pair, err = tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return nil, pair, fmt.Errorf("pairing the new certificate with its key: %w", err)
+	}
+	return certificate, pair, nil
 }

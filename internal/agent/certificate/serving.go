@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -36,7 +37,10 @@ func (s *Serving) Certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 	forBerth := hello.ServerName == trust.ServerName(s.Node)
 	if !forBerth && s.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
-		return &pair, err
+		if err != nil {
+			return nil, fmt.Errorf("loading the serving certificate: %w", err)
+		}
+		return &pair, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,7 +52,7 @@ func (s *Serving) Certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 	}
 	key, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making a serving key: %w", err)
 	}
 	_, pair, err := obtain(hello.Context(), s.Client, s.Node, trust.Serving, key)
 	if err != nil {
@@ -69,7 +73,7 @@ func (s *Serving) signOwn() (*tls.Certificate, error) {
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making a serving key: %w", err)
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: s.Node}, DNSNames: []string{s.Node}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(10, 0, 0),
@@ -77,7 +81,7 @@ func (s *Serving) signOwn() (*tls.Certificate, error) {
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("signing the serving certificate: %w", err)
 	}
 	s.selfSigned = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 	return s.selfSigned, nil

@@ -52,7 +52,7 @@ func Call(ctx context.Context, root string, request Request, streams Streams) (R
 			_, err = streams.Stdout.Write(message.Stdout)
 		}
 		if err != nil {
-			return Result{}, err
+			return Result{}, fmt.Errorf("passing on the output: %w", err)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"encoding/json"
+	"fmt"
 	"sync"
 	"time"
 
@@ -77,7 +78,10 @@ type sender[Message input | output] struct {
 func (s *sender[Message]) send(message Message) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.encoder.Encode(message)
+	if err := s.encoder.Encode(message); err != nil {
+		return fmt.Errorf("sending to the control socket: %w", err)
+	}
+	return nil
 }
 
 // writerFunc makes each write a message.

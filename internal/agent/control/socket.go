@@ -22,7 +22,7 @@ func SocketPath(root string) string { return filepath.Join(root, socketName) }
 func atSocket[T any](root string, use func(path string) (T, error)) (result T, err error) {
 	dir, err := os.Open(root)
 	if err != nil {
-		return result, err
+		return result, fmt.Errorf("opening the root folder: %w", err)
 	}
 	defer func() { _ = dir.Close() }()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
@@ -32,7 +32,7 @@ func atSocket[T any](root string, use func(path string) (T, error)) (result T, e
 func Listen(root string) (net.Listener, error) {
 	path := SocketPath(root)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, fmt.Errorf("removing the last control socket: %w", err)
 	}
 	listener, err := atSocket(root, func(short string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: short})
@@ -41,7 +41,10 @@ func Listen(root string) (net.Listener, error) {
 		return nil, fmt.Errorf("listening on %s: %w", path, err)
 	}
 	listener.SetUnlinkOnClose(false)
-	return rootOnly{listener}, os.Chmod(path, 0o600)
+	if err := os.Chmod(path, 0o600); err != nil {
+		return rootOnly{listener}, fmt.Errorf("closing the control socket to others: %w", err)
+	}
+	return rootOnly{listener}, nil
 }
 
 // rootOnly checks each caller, so that no change of the socket's mode can open it to others.
@@ -51,7 +54,7 @@ func (l rootOnly) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.AcceptUnix()
 		if err != nil {
-			return nil, err
+			return nil, err //nolint:wrapcheck // The server tells a closed listener by the error.
 		}
 		if isRoot(conn) {
 			return conn, nil

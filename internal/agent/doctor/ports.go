@@ -96,7 +96,7 @@ func listenerOn(p port) (inode uint64, found bool, err error) {
 	const tcpListen = 10
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
-		return 0, false, err
+		return 0, false, fmt.Errorf("opening /proc: %w", err)
 	}
 	var v4, v6 procfs.NetIPSocket
 	var v4Err, v6Err error

@@ -22,7 +22,7 @@ import (
 func (s Server) servePortForward(w http.ResponseWriter, r *http.Request, pod *v1.Pod) error {
 	options, err := portforward.NewV4Options(r)
 	if err != nil {
-		return err
+		return fmt.Errorf("reading the ports to forward: %w", err)
 	}
 	w, r, cancel := untilHangUp(w, r)
 	defer cancel()
@@ -82,13 +82,16 @@ func (f forwarder) dial(port uint16) (conn *net.TCPConn, err error) {
 		}
 		return failures
 	})
-	return conn, err
+	if err != nil {
+		return conn, fmt.Errorf("connecting to the pod: %w", err)
+	}
+	return conn, nil
 }
 
 func enterNetwork(path string) error {
 	namespace, err := os.Open(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the pod's network namespace: %w", err)
 	}
 	return errors.Join(unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET), namespace.Close())
 }

@@ -49,7 +49,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	// The guard verifies the certificate, so that a refusal can say why. Streams need HTTP/1.1.
 	config := &tls.Config{GetCertificate: s.Certificate, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
 	if err := server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
-		return err
+		return fmt.Errorf("serving HTTPS: %w", err)
 	}
 	return nil
 }

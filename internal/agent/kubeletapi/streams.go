@@ -38,7 +38,7 @@ type watchedResponse struct {
 func (w watchedResponse) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("taking over the connection: %w", err)
 	}
 	return watchedConn{conn, w.hungUp}, bufio.NewReadWriter(bufio.NewReader(watchedReader{buffers.Reader, w.hungUp}), buffers.Writer), nil
 }
@@ -53,7 +53,7 @@ func (r watchedReader) Read(buffer []byte) (int, error) {
 	if err != nil {
 		r.ended()
 	}
-	return n, err
+	return n, err //nolint:wrapcheck // io.EOF must pass unchanged.
 }
 
 type watchedConn struct {
@@ -67,7 +67,7 @@ func (c watchedConn) Read(buffer []byte) (int, error) {
 
 func (c watchedConn) Close() error {
 	c.hungUp()
-	return c.Conn.Close()
+	return c.Conn.Close() //nolint:wrapcheck // It only passes the call on.
 }
 
 // container is a running one, as the streaming library wants it.
@@ -79,7 +79,7 @@ type container struct {
 func (s Server) streamTarget(r *http.Request, pod *v1.Pod) (container, *remotecommand.Options, error) {
 	options, err := remotecommand.NewOptions(r)
 	if err != nil {
-		return container{}, nil, err
+		return container{}, nil, fmt.Errorf("reading the stream's options: %w", err)
 	}
 	id, err := s.Running(r.Context(), pod, r.PathValue("container"))
 	return container{s.Runtime, id}, options, err

@@ -59,7 +59,7 @@ func (s *clusterSettings) complete(root string) (err error) {
 	if s.Kubeconfig != "" {
 		s.Kubeconfig, err = filepath.Abs(s.Kubeconfig)
 		if err != nil {
-			return err
+			return fmt.Errorf("resolving --kubeconfig: %w", err)
 		}
 	}
 	if s.RenewEvery < 100*time.Millisecond {

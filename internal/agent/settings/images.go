@@ -61,7 +61,10 @@ func (s *imageSettings) complete(root string) (err error) {
 		filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(home, "/root"), ".docker")), "config.json"),
 	}
 	s.ArchiveDir, err = filepath.Abs(cmp.Or(s.ArchiveDir, filepath.Join(root, "images")))
-	return err
+	if err != nil {
+		return fmt.Errorf("resolving --image-archive-dir: %w", err)
+	}
+	return nil
 }
 
 // isRegistry holds for what an image name would take as its registry, and not as a Docker Hub account.

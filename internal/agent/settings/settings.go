@@ -158,7 +158,7 @@ func (s *Settings) complete() (err error) {
 	}
 	s.Root, err = filepath.Abs(s.Root)
 	if err != nil {
-		return err
+		return fmt.Errorf("resolving --root-dir: %w", err)
 	}
 	clusterErr := s.clusterSettings.complete(s.Root)
 	s.NodeName, s.NameFromHost, err = NodeName(s.NodeName, s.Root, s.Kubeconfig)

@@ -26,7 +26,7 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 	if run.Pod.Spec.HostNetwork {
 		hostname, err = os.Hostname()
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the host name: %w", err)
 		}
 		hosts, err = readIfPresent("/etc/hosts")
 	} else {

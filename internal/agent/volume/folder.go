@@ -3,6 +3,7 @@ package volume
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -52,7 +53,10 @@ func (l Layout) Pods() ([]types.UID, error) {
 			uids = append(uids, types.UID(uid))
 		}
 	}
-	return uids, err
+	if err != nil {
+		return uids, fmt.Errorf("listing the pods' folders: %w", err)
+	}
+	return uids, nil
 }
 
 func (f Folder) path(elements ...string) string {
@@ -63,7 +67,12 @@ func (f Folder) path(elements ...string) string {
 func (f Folder) Dir() string { return f.dir }
 
 // Create makes the folder, by which Layout.Pods finds the pod.
-func (f Folder) Create() error { return os.MkdirAll(f.dir, 0o700) }
+func (f Folder) Create() error {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return fmt.Errorf("making the pod's folder: %w", err)
+	}
+	return nil
+}
 
 // StatePath is the file for what neither the runtime nor the labels can hold.
 func (f Folder) StatePath() string { return f.path("state.json") }
@@ -120,7 +129,7 @@ func (f Folder) Remove() error {
 func (f Folder) Empty(keepVolumes bool) error {
 	entries, err := os.ReadDir(f.mounts)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return fmt.Errorf("listing the pod's mounts: %w", err)
 	}
 	for _, entry := range entries {
 		if err := unmount(filepath.Join(f.mounts, entry.Name())); err != nil {

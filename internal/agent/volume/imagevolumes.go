@@ -118,14 +118,21 @@ func (f Folder) imageVolumeDir(container, declared string) string {
 
 func (f Folder) keepImageVolume(container string, volumes ImageVolumes, declared string) error {
 	folder := f.imageVolumeDir(container, declared)
-	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	_, err := os.Lstat(folder)
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("looking for its folder: %w", err)
 	}
 	draft, err := f.draftImageVolume(container, volumes, declared)
 	if err != nil {
 		return err
 	}
-	return os.Rename(draft, folder)
+	if err := os.Rename(draft, folder); err != nil {
+		return fmt.Errorf("putting the copy in place: %w", err)
+	}
+	return nil
 }
 
 func (f Folder) draftImageVolume(container string, volumes ImageVolumes, declared string) (string, error) {
@@ -156,7 +163,7 @@ func (f Folder) bindWithinVolume(run Run, declared string, volume Mount, relativ
 func (f Folder) fillWithinVolume(run Run, declared, volume, relative string) (err error) {
 	root, err := os.OpenRoot(volume)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the volume: %w", err)
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
 	if !isUnused(root.FS(), relative) {

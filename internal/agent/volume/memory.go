@@ -23,10 +23,14 @@ type memoryVolume struct {
 // mountMemory mounts the volume unless that has happened.
 func mountMemory(dir string, volume memoryVolume) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+		return fmt.Errorf("making the mount point: %w", err)
 	}
-	if mounted, err := mountinfo.Mounted(dir); mounted || err != nil {
-		return err
+	mounted, err := mountinfo.Mounted(dir)
+	if err != nil {
+		return fmt.Errorf("looking for an earlier mount: %w", err)
+	}
+	if mounted {
+		return nil
 	}
 	mode, group := volume.mode, ptr.Deref(volume.group, 0)
 	if volume.group != nil {
@@ -46,5 +50,8 @@ func mountMemory(dir string, volume memoryVolume) error {
 	if err := mount("ramfs", fmt.Sprintf("mode=%o", mode)); err != nil {
 		return err
 	}
-	return os.Chown(dir, 0, int(group))
+	if err := os.Chown(dir, 0, int(group)); err != nil {
+		return fmt.Errorf("giving the folder to the fsGroup: %w", err)
+	}
+	return nil
 }

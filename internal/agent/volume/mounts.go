@@ -54,7 +54,7 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 	}
 	message := f.MessagePath(run.Container.Name, run.Attempt)
 	if err := os.MkdirAll(filepath.Dir(message), 0o700); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the folder for the termination message: %w", err)
 	}
 	if err := createEmpty(message, 0o666); err != nil {
 		return nil, err
@@ -127,18 +127,25 @@ func makeMountPoints(run Run, mounts []Mount) error {
 func makeMountPoint(volume, relative, source string) (err error) {
 	root, err := os.OpenRoot(volume)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the volume: %w", err)
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
-	if _, err := root.Lstat(relative); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	_, err = root.Lstat(relative)
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("looking for the mount point: %w", err)
 	}
 	info, err := os.Stat(source)
 	if err != nil {
-		return err
+		return fmt.Errorf("looking at what is mounted: %w", err)
 	}
 	if info.IsDir() {
-		return root.MkdirAll(relative, 0o755)
+		if err := root.MkdirAll(relative, 0o755); err != nil {
+			return fmt.Errorf("making the mount point: %w", err)
+		}
+		return nil
 	}
 	return errors.Join(root.MkdirAll(path.Dir(relative), 0o755), root.WriteFile(relative, nil, 0o644))
 }

@@ -3,6 +3,7 @@ package volume
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -21,7 +22,7 @@ const dataLink = "..data"
 func publish(dir string, files map[string]projectedFile, group *int64) (err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the volume: %w", err)
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
 	if group != nil {
@@ -36,10 +37,10 @@ func publish(dir string, files map[string]projectedFile, group *int64) (err erro
 			return errors.Join(err, root.RemoveAll(version))
 		}
 		if err := root.Symlink(version, version+".link"); err != nil {
-			return err
+			return fmt.Errorf("switching to the new files: %w", err)
 		}
 		if err := root.Rename(version+".link", dataLink); err != nil {
-			return err
+			return fmt.Errorf("switching to the new files: %w", err)
 		}
 	}
 	return tidy(root, version, files)
@@ -53,11 +54,11 @@ func holdsExactly(root *os.Root, version string, files map[string]projectedFile)
 		}
 		want, wanted := files[strings.TrimPrefix(name, version+"/")]
 		content, err := root.ReadFile(name)
-		if !wanted || !slices.Equal(content, want.content) {
+		if err != nil || !wanted || !slices.Equal(content, want.content) {
 			return fs.ErrInvalid
 		}
 		same++
-		return err
+		return nil
 	})
 	return err == nil && same == len(files)
 }
@@ -65,7 +66,7 @@ func holdsExactly(root *os.Root, version string, files map[string]projectedFile)
 // writeVersion sets modes itself, so that the agent's umask does not matter. The group comes from the volume's setgid bit.
 func writeVersion(root *os.Root, version string, files map[string]projectedFile) error {
 	if err := root.Mkdir(version, 0o755); err != nil {
-		return err
+		return fmt.Errorf("making the folder for the new files: %w", err)
 	}
 	folders := sets.New(version)
 	for name, file := range files {
@@ -79,7 +80,7 @@ func writeVersion(root *os.Root, version string, files map[string]projectedFile)
 	}
 	for folder := range folders {
 		if err := root.Chmod(folder, 0o755); err != nil {
-			return err
+			return fmt.Errorf("setting a folder's mode: %w", err)
 		}
 	}
 	return nil
@@ -93,7 +94,7 @@ func tidy(root *os.Root, version string, files map[string]projectedFile) error {
 		top, _, _ := strings.Cut(name, "/")
 		visible.Insert(top)
 		if err := root.Symlink(path.Join(dataLink, top), top); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
+			return fmt.Errorf("linking the new files: %w", err)
 		}
 	}
 	entries, err := fs.ReadDir(root.FS(), ".")

@@ -43,7 +43,10 @@ func bindSubPath(volume, subPath, target string) error {
 	if err != nil {
 		return err
 	}
-	return unix.Mount(descriptorPath(fd), target, "", unix.MS_BIND, "")
+	if err := unix.Mount(descriptorPath(fd), target, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("mounting it: %w", err)
+	}
+	return nil
 }
 
 func descriptorPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
@@ -56,7 +59,10 @@ func openBeneath(volumeFD int, path string) (fd int, err error) {
 			break
 		}
 	}
-	return fd, err
+	if err != nil {
+		return fd, fmt.Errorf("opening it within the volume: %w", err)
+	}
+	return fd, nil
 }
 
 // openOrMakeBeneath gives missing folders the mode of their parent, so that whoever can write to the volume can write to them.
@@ -76,7 +82,7 @@ func openOrMakeBeneath(volumeFD int, path string) (int, error) {
 	}
 	made, err := unix.Openat(parent, filepath.Base(path), unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return -1, err
+		return -1, fmt.Errorf("opening the new folder: %w", err)
 	}
 	if err := unix.Fchmod(made, stat.Mode&0o7777); err != nil {
 		return -1, errors.Join(err, unix.Close(made))

@@ -46,8 +46,12 @@ func memorySize(sources podenv.Sources, dir *v1.EmptyDirVolumeSource) int64 {
 
 // makeSharedDir makes a folder that any user may write to, whatever the umask. One that exists keeps its mode.
 func makeSharedDir(dir string, group *int64) error {
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	_, err := os.Lstat(dir)
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("looking for the volume's folder: %w", err)
 	}
 	draft, mode := dir+".new", fs.ModePerm
 	if group != nil {
@@ -56,7 +60,10 @@ func makeSharedDir(dir string, group *int64) error {
 	if err := errors.Join(os.MkdirAll(draft, 0o700), os.Chown(draft, 0, int(ptr.Deref(group, 0))), os.Chmod(draft, mode)); err != nil {
 		return err
 	}
-	return os.Rename(draft, dir)
+	if err := os.Rename(draft, dir); err != nil {
+		return fmt.Errorf("putting the volume's folder in place: %w", err)
+	}
+	return nil
 }
 
 func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
@@ -77,13 +84,17 @@ func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.EvalSymlinks(source.Path)
+	resolved, err := filepath.EvalSymlinks(source.Path)
+	if err != nil {
+		return "", fmt.Errorf("resolving the hostPath: %w", err)
+	}
+	return resolved, nil
 }
 
 func createEmpty(path string, mode fs.FileMode) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, mode)
 	if err != nil {
-		return err
+		return fmt.Errorf("creating an empty file: %w", err)
 	}
 	return errors.Join(file.Chmod(mode), file.Close())
 }

@@ -67,7 +67,10 @@ func (h handler) Handle(_ context.Context, record slog.Record) error {
 	}
 	// The journal reads a priority in this form from the standard error.
 	_, err := fmt.Fprintf(os.Stderr, "<%d>%s\n", priority(record.Level), message)
-	return err
+	if err != nil {
+		return fmt.Errorf("writing the log: %w", err)
+	}
+	return nil
 }
 
 func flatten(pairs []pair, group string, attrs ...slog.Attr) []pair {

@@ -35,7 +35,7 @@ func placesOf(text []byte) (places []place) {
 			_, err = decoder.Token()
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("reading %s: %w", path, err)
 		}
 		places = append(places, place{path, start, int(decoder.InputOffset()), !isCollection})
 		return nil

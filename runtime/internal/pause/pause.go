@@ -49,7 +49,7 @@ func Executable(arch string) ([]byte, error) {
 			0x17fffffa, // b loop
 		})
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("encoding the pause program's code: %w", err)
 		}
 		return link(elf.EM_AARCH64, code)
 	}
@@ -74,7 +74,7 @@ func link(machine elf.Machine, code []byte) ([]byte, error) {
 	}
 	var program bytes.Buffer
 	if err := binary.Write(&program, binary.LittleEndian, headers); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding the pause program's headers: %w", err)
 	}
 	return append(program.Bytes(), code...), nil
 }

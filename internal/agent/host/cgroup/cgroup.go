@@ -55,7 +55,7 @@ func Names(pid int, containerID string) bool {
 func UsageOf(pid int) (Usage, error) {
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	if err != nil {
-		return Usage{}, err
+		return Usage{}, fmt.Errorf("finding the process's cgroup: %w", err)
 	}
 	// Each line is ID:CONTROLLERS:PATH. The one for v2 names no controller.
 	groups := map[string]string{}
@@ -88,11 +88,15 @@ func UsageOf(pid int) (Usage, error) {
 func readNumber(path, key string) (int64, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("reading the cgroup: %w", err)
 	}
 	for line := range strings.Lines(string(content)) {
 		if words := strings.Fields(line); len(words) > 0 && (key == "" || words[0] == key) {
-			return strconv.ParseInt(words[len(words)-1], 10, 64)
+			number, err := strconv.ParseInt(words[len(words)-1], 10, 64)
+			if err != nil {
+				return 0, fmt.Errorf("parsing %s: %w", path, err)
+			}
+			return number, nil
 		}
 	}
 	return 0, fmt.Errorf("%s has no %s", path, key)

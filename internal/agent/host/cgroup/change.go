@@ -18,13 +18,16 @@ const OOMGroupFile = "memory.oom.group"
 func KillTogether(pid int, containerID string) error {
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	if err != nil {
-		return err
+		return fmt.Errorf("finding the process's cgroup: %w", err)
 	}
 	group, unified := strings.CutPrefix(strings.TrimSpace(string(membership)), "0::")
 	if !unified || !strings.Contains(group, containerID) {
 		return fmt.Errorf("process %d is not in a cgroup of container %s", pid, containerID)
 	}
-	return os.WriteFile(filepath.Join(root, group, OOMGroupFile), []byte("1"), 0)
+	if err := os.WriteFile(filepath.Join(root, group, OOMGroupFile), []byte("1"), 0); err != nil {
+		return fmt.Errorf("having the cgroup's processes killed together: %w", err)
+	}
+	return nil
 }
 
 // places lists a cgroup in each hierarchy that has it.

@@ -14,11 +14,11 @@ import (
 // the error says that another agent uses the subject.
 func Lock(path, subject string) (io.Closer, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the lock's folder: %w", err)
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the lock: %w", err)
 	}
 	// A record lock and not flock, as a forked CNI plugin would share that one and could outlive the agent.
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
@@ -53,7 +53,7 @@ func Holder(path string) int {
 func AwaitRelease(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the lock: %w", err)
 	}
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 		err = unix.FcntlFlock(file.Fd(), unix.F_SETLKW, &unix.Flock_t{Type: unix.F_RDLCK})

@@ -18,7 +18,7 @@ func Name(override string) (string, error) {
 		var err error
 		name, err = os.Hostname()
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("reading the host name: %w", err)
 		}
 	}
 	name = strings.ToLower(strings.TrimSpace(name))

@@ -60,7 +60,7 @@ func FromFile(name string) (Keyring, error) {
 		return Keyring{}, nil
 	}
 	if err != nil {
-		return Keyring{}, err
+		return Keyring{}, fmt.Errorf("reading registry logins: %w", err)
 	}
 	keyring, err := parse(content)
 	if err != nil {

@@ -4,6 +4,7 @@ package imagearchive
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -116,7 +117,7 @@ func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map
 func (f Folder) load(ctx context.Context, watcher *pathwatch.Watcher, path string) (images []string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the archive: %w", err)
 	}
 	defer func() { _ = file.Close() }()
 	if pathwatch.HasWriter(file) {

@@ -64,7 +64,7 @@ func (m *Member) answerDrains(ctx context.Context, hasRules bool) {
 	m.keepUp(ctx, "cannot answer other nodes, so their pods wait longer to stop; set another --drain-port on every node", func() error {
 		conn, err := net.ListenUDP("udp4", &net.UDPAddr{Port: int(m.DrainPort)})
 		if err != nil {
-			return err
+			return fmt.Errorf("opening the drain port: %w", err)
 		}
 		return proxysync.Serve(ctx, conn, caughtUp)
 	})

@@ -66,12 +66,12 @@ func (m *Member) serve(ctx context.Context, known facts) {
 	})
 	running.Go(func() { t.keepRules(ctx) })
 	running.Go(func() { t.followClashes(ctx) })
-	running.Go(func() { t.whenRung(ctx, t.reroute, "cannot set every route to the other nodes' pods", t.syncRoutes) })
+	running.Go(func() { t.reconcileOn(ctx, t.reroute, "cannot set every route to the other nodes' pods", t.syncRoutes) })
 	running.Go(func() {
-		t.whenRung(ctx, t.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
+		t.reconcileOn(ctx, t.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
 	})
 	running.Go(func() {
-		t.whenRung(ctx, t.reannotate, "cannot annotate the Node", func() error { return t.annotate(ctx) })
+		t.reconcileOn(ctx, t.reannotate, "cannot annotate the Node", func() error { return t.annotate(ctx) })
 	})
 	running.Go(func() {
 		m.keepUp(ctx, "cannot watch the routes", func() error {
@@ -79,9 +79,9 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		})
 	})
 	running.Go(func() {
-		bells := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
+		signals := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
 		m.keepUp(ctx, "cannot watch the firewall", func() error {
-			return serviceproxy.WatchLosses(ctx, t.recheck.Notify, func(loss serviceproxy.Loss) { bells[loss].Notify() })
+			return serviceproxy.WatchLosses(ctx, t.recheck.Notify, func(loss serviceproxy.Loss) { signals[loss].Notify() })
 		})
 	})
 	if address := m.NameServer(known.Berth); address.IsValid() {
@@ -90,10 +90,10 @@ func (m *Member) serve(ctx context.Context, known facts) {
 }
 
 // keepUp runs a server again whenever it fails.
-func (m *Member) keepUp(ctx context.Context, complaint string, serve func() error) {
+func (m *Member) keepUp(ctx context.Context, failure string, serve func() error) {
 	for failures := 1; ; failures++ {
 		if err := serve(); ctx.Err() == nil && failures&(failures-1) == 0 {
-			m.Log.Warn(complaint, "error", err)
+			m.Log.Warn(failure, "error", err)
 		}
 		if backoff.Wait(ctx, retryPolicy().Delay(failures)) != nil {
 			return
@@ -101,21 +101,24 @@ func (m *Member) keepUp(ctx context.Context, complaint string, serve func() erro
 	}
 }
 
-// whenRung does work at each ring, again after a failure, and now and then as insurance.
-func (t *term) whenRung(ctx context.Context, bell mailbox.Signal, complaint string, work func() error) {
+// reconcileOn does work at each signal, again after a failure, and now and then as insurance.
+func (t *term) reconcileOn(ctx context.Context, signal mailbox.Signal, failure string, work func() error) {
 	for failures, wait := 0, t.Resync; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-bell:
+		case <-signal:
 		case <-time.After(wait):
 		}
 		err := work()
-		failures++
 		if err == nil {
 			failures, wait = 0, t.Resync
-		} else if wait = retryPolicy().Delay(failures); failures == 2 {
-			t.Log.Warn(complaint, "error", err)
+			continue
+		}
+		failures++
+		wait = retryPolicy().Delay(failures)
+		if failures == 2 {
+			t.Log.Warn(failure, "error", err)
 		}
 	}
 }

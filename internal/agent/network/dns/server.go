@@ -4,6 +4,7 @@ package dns
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -59,12 +60,12 @@ func New(options Options) *Server {
 func (s *Server) Serve(ctx context.Context, address netip.AddrPort) error {
 	packets, err := net.ListenPacket("udp4", address.String())
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the UDP port: %w", err)
 	}
 	defer func() { _ = packets.Close() }()
 	streams, err := net.Listen("tcp4", address.String())
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the TCP port: %w", err)
 	}
 	defer func() { _ = streams.Close() }()
 	ended := make(chan error, 2)

@@ -5,6 +5,7 @@ package hostports
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"net/netip"
@@ -65,7 +66,7 @@ func (f Folder) Open(uid types.UID, pod netip.Addr, link string, ports []v1.Cont
 	}
 	// Otherwise the kernel drops what comes from the node's loopback.
 	if err := os.WriteFile("/proc/sys/net/ipv4/conf/"+link+"/route_localnet", []byte("1"), 0); err != nil {
-		return err
+		return fmt.Errorf("letting the node's loopback reach the pod: %w", err)
 	}
 	return f.add(uid, wanted)
 }
@@ -84,7 +85,7 @@ func (f Folder) Note(uid types.UID, pod netip.Addr, ports []v1.ContainerPort) er
 
 func (f Folder) add(uid types.UID, wanted []forwarding) error {
 	if err := os.MkdirAll(f.Path, 0o700); err != nil {
-		return err
+		return fmt.Errorf("making the folder of host ports: %w", err)
 	}
 	return f.locked(func() error {
 		if err := f.file(uid).Save(wanted); err != nil {
@@ -142,11 +143,11 @@ func (f Folder) Dismantle() error {
 func (f Folder) locked(work func() error) (err error) {
 	folder, err := os.Open(f.Path)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the folder of host ports: %w", err)
 	}
 	defer func() { err = errors.Join(err, folder.Close()) }()
 	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX); err != nil {
-		return err
+		return fmt.Errorf("locking the folder of host ports: %w", err)
 	}
 	return work()
 }
@@ -172,7 +173,10 @@ func (f Folder) pods() (uids []types.UID, err error) {
 			uids = append(uids, types.UID(uid))
 		}
 	}
-	return uids, err
+	if err != nil {
+		return uids, fmt.Errorf("listing the pods with host ports: %w", err)
+	}
+	return uids, nil
 }
 
 // load passes over a damaged file, which must not close the ports of other pods.

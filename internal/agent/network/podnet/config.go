@@ -47,8 +47,11 @@ func (n *Network) loadConfig(mapPorts bool) (config, error) {
 	if chosen.bridged {
 		mapPorts = false
 		list, err = n.builtInConfig()
-	} else if list, err = loadFile(files[0]); err != nil {
-		err = fmt.Errorf("%s: %w; mend or remove it", files[0], err)
+	} else {
+		list, err = loadFile(files[0])
+		if err != nil {
+			err = fmt.Errorf("%s: %w; mend or remove it", files[0], err)
+		}
 	}
 	if err != nil {
 		return config{}, err
@@ -70,15 +73,19 @@ func (n *Network) loadConfig(mapPorts bool) (config, error) {
 
 func loadFile(path string) (*libcni.NetworkConfigList, error) {
 	if filepath.Ext(path) == ".conflist" {
-		return libcni.NetworkConfFromFile(path)
+		list, err := libcni.NetworkConfFromFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("parsing the plugin list: %w", err)
+		}
+		return list, nil
 	}
 	raw, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the file: %w", err)
 	}
 	plugin, err := libcni.NetworkPluginConfFromBytes(raw)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("parsing the plugin's configuration: %w", err)
 	}
 	return newList(plugin.Network.Name, plugin.Network.CNIVersion, raw)
 }
@@ -91,16 +98,20 @@ func newList(name, cniVersion string, plugins ...json.RawMessage) (*libcni.Netwo
 		Plugins    []json.RawMessage `json:"plugins"`
 	}{name, cniVersion, plugins})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding the CNI configuration: %w", err)
 	}
-	return libcni.NetworkConfFromBytes(raw)
+	list, err := libcni.NetworkConfFromBytes(raw)
+	if err != nil {
+		return nil, fmt.Errorf("parsing the CNI configuration: %w", err)
+	}
+	return list, nil
 }
 
 // builtInConfig leaves masquerading to the bridge's rules, which are set once and not for each pod.
 func (n *Network) builtInConfig() (*libcni.NetworkConfigList, error) {
 	dataDir, err := json.Marshal(n.addressDir())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding the folder of addresses: %w", err)
 	}
 	// 0.4.0 is the newest version that the plugins of every supported distribution speak.
 	return newList(builtInName, "0.4.0", fmt.Appendf(nil, `{

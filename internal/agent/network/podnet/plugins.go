@@ -48,7 +48,7 @@ func (n *Network) addWithPlugins(ctx context.Context, list *libcni.NetworkConfig
 func (n *Network) deleteWithPlugins(ctx context.Context, r record, call *libcni.RuntimeConf) error {
 	list, err := libcni.NetworkConfFromBytes(r.Config)
 	if err != nil {
-		return err
+		return fmt.Errorf("parsing the pod's stored CNI configuration: %w", err)
 	}
 	if err := n.cni.DelNetworkList(ctx, list, call); err != nil {
 		if len(r.IPs) > 0 || ctx.Err() != nil {
@@ -76,9 +76,15 @@ func (n *Network) recall(uid types.UID, sandboxID string) (r record, err error) 
 		if err == nil {
 			err = json.Unmarshal(ports, &r.Ports)
 		}
-		return r, err
+		if err != nil {
+			return r, fmt.Errorf("reading the host ports in CNI's cache: %w", err)
+		}
+		return r, nil
 	}
-	return r, err
+	if err != nil {
+		return r, fmt.Errorf("reading CNI's cache: %w", err)
+	}
+	return r, nil
 }
 
 // addressesOnUsersNetworks goes by CNI's own cache, which also has the pods whose records are lost.
@@ -106,7 +112,7 @@ func (n *Network) addressesOnUsersNetworks() (addresses []netip.Addr) {
 func addressesIn(result cni.Result) (ips []string, err error) {
 	current, err := cnitypes.NewResultFromResult(result)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("converting the CNI plugins' result: %w", err)
 	}
 	for _, ip := range current.IPs {
 		ips = append(ips, ip.Address.IP.String())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -100,7 +101,10 @@ func (n *Network) recordedPods() ([]types.UID, error) {
 			uids = append(uids, types.UID(uid))
 		}
 	}
-	return uids, err
+	if err != nil {
+		return uids, fmt.Errorf("listing the attached pods: %w", err)
+	}
+	return uids, nil
 }
 
 // AttachedCount is the number of pods, of any agent on the machine, that are on a pod network.

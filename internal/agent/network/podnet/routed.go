@@ -34,7 +34,7 @@ func single(address netip.Addr) *net.IPNet {
 func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (address netip.Addr, err error) {
 	namespace, err := netns.GetFromPath(netNS)
 	if err != nil {
-		return address, err
+		return address, fmt.Errorf("opening the pod's network namespace: %w", err)
 	}
 	defer func() { err = errors.Join(err, namespace.Close()) }()
 	link := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: podLinkName, PeerNamespace: netlink.NsFd(namespace)}
@@ -46,11 +46,11 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	// A pod that announced itself as a router would get the node's IPv6 traffic. A kernel without IPv6 has no such setting.
 	err = os.WriteFile("/proc/sys/net/ipv6/conf/"+link.Name+"/accept_ra", []byte("0"), 0)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return address, err
+		return address, fmt.Errorf("making the pod's link: %w", err)
 	}
 	gateway := gatewayOf(cluster.Own)
 	if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: single(gateway)}); err != nil {
-		return address, err
+		return address, fmt.Errorf("giving the pod's link its gateway address: %w", err)
 	}
 	// While the control plane is away, no node would hear of a new address.
 	for wished, taken := n.listedAddress(uid), true; taken; {
@@ -78,12 +78,12 @@ func hardwareAddress(uid types.UID) net.HardwareAddr {
 func furnish(namespace netns.NsHandle, address, gateway netip.Addr) error {
 	pod, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
-		return err
+		return fmt.Errorf("entering the pod's network namespace: %w", err)
 	}
 	defer pod.Close()
 	link, err := pod.LinkByName(podLinkName)
 	if err != nil {
-		return err
+		return fmt.Errorf("finding the pod's link: %w", err)
 	}
 	return errors.Join(pod.AddrAdd(link, &netlink.Addr{IPNet: single(address)}), pod.LinkSetUp(link),
 		pod.RouteAdd(&netlink.Route{Dst: single(gateway), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK}),
@@ -108,5 +108,8 @@ func removeLink(name string) error {
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing || errors.Is(err, unix.ENODEV) {
 		return nil
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("removing the link %s: %w", name, err)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package podnet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -79,7 +80,7 @@ func concernsRules(change firewall.Change) bool {
 func watchLinks(ctx context.Context, changed func()) error {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Groups: unix.RTMGRP_LINK})
 	if err != nil {
-		return err
+		return fmt.Errorf("subscribing to the links' changes: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -88,7 +89,7 @@ func watchLinks(ctx context.Context, changed func()) error {
 		if errors.Is(err, unix.ENOBUFS) {
 			changed()
 		} else if err != nil {
-			return err
+			return fmt.Errorf("receiving the links' changes: %w", err)
 		}
 		for _, message := range messages {
 			if !isPodsOrBerths(linkNameIn(message)) {

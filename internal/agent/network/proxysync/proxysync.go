@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -44,7 +45,7 @@ func read(conn *net.UDPConn, kind byte) (m message, from netip.AddrPort, err err
 	for buffer := make([]byte, 64); ; {
 		n, from, err := conn.ReadFromUDPAddrPort(buffer)
 		if err != nil {
-			return m, from, err
+			return m, from, fmt.Errorf("reading a drain message: %w", err)
 		}
 		if binary.Read(bytes.NewReader(buffer[:n]), binary.BigEndian, &m) == nil && m.Kind == kind && m.Version == version {
 			return m, from, nil

@@ -44,9 +44,12 @@ func removeLink(name string) error {
 		return nil
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("finding the link %s: %w", name, err)
 	}
-	return netlink.LinkDel(link)
+	if err := netlink.LinkDel(link); err != nil {
+		return fmt.Errorf("removing the link %s: %w", name, err)
+	}
+	return nil
 }
 
 // ensureLink makes a link anew unless the one of that name fits, and gives it an address.

@@ -91,7 +91,7 @@ func hasNeighbours(index int) bool {
 func replace(wanted []netlink.Route) error {
 	present, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: protocol}, netlink.RT_FILTER_PROTOCOL)
 	if err != nil {
-		return err
+		return fmt.Errorf("listing the routes: %w", err)
 	}
 	ours, errs := map[string]netlink.Route{}, []error{}
 	for _, route := range present {
@@ -128,7 +128,7 @@ func Watch(ctx context.Context, ownRange func() netip.Prefix, changed func()) er
 	defer cancel()
 	updates := make(chan netlink.RouteUpdate, 64)
 	if err := netlink.RouteSubscribe(updates, ctx.Done()); err != nil {
-		return err
+		return fmt.Errorf("subscribing to the routes' changes: %w", err)
 	}
 	changed()
 	for update := range updates {

@@ -2,6 +2,7 @@ package safefs
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -23,7 +24,7 @@ func CopyInto(root *os.Root, name, from string) error {
 		return copyTree(root, name, from)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return fmt.Errorf("removing the empty folder: %w", err)
 	}
 	draft := filepath.Join(filepath.Dir(name), ".berth-draft")
 	if err := errors.Join(root.RemoveAll(draft), root.MkdirAll(filepath.Dir(name), 0o755)); err != nil {
@@ -32,29 +33,35 @@ func CopyInto(root *os.Root, name, from string) error {
 	if err := copyTree(root, draft, from); err != nil {
 		return err
 	}
-	return root.Rename(draft, name)
+	if err := root.Rename(draft, name); err != nil {
+		return fmt.Errorf("putting the copy in place: %w", err)
+	}
+	return nil
 }
 
 func copyTree(root *os.Root, name, from string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+	if err := filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 		return copyEntry(root, name+path[len(from):], path, entry)
-	})
+	}); err != nil {
+		return fmt.Errorf("copying %s: %w", from, err)
+	}
+	return nil
 }
 
 func copyEntry(root *os.Root, name, from string, entry fs.DirEntry) error {
 	info, err := entry.Info()
 	if err != nil {
-		return err
+		return fmt.Errorf("reading the mode: %w", err)
 	}
 	user, group := Owner(info)
 	switch entry.Type() {
 	case fs.ModeSymlink:
 		target, err := os.Readlink(from)
 		if err != nil {
-			return err
+			return fmt.Errorf("reading the link: %w", err)
 		}
 		return errors.Join(root.Symlink(target, name), root.Lchown(name, user, group))
 	case fs.ModeDir:
@@ -75,7 +82,7 @@ func copyEntry(root *os.Root, name, from string, entry fs.DirEntry) error {
 func setOwnerAndMode(root *os.Root, name string, user, group int, mode fs.FileMode) error {
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return err
+		return fmt.Errorf("setting the owner and mode: %w", err)
 	}
 	return errors.Join(file.Chown(user, group), file.Chmod(mode), file.Close())
 }
@@ -83,12 +90,12 @@ func setOwnerAndMode(root *os.Root, name string, user, group int, mode fs.FileMo
 func copyFile(root *os.Root, name, from string) error {
 	source, err := os.Open(from)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the original: %w", err)
 	}
 	defer func() { _ = source.Close() }()
 	target, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return err
+		return fmt.Errorf("creating the copy: %w", err)
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Close())

@@ -28,7 +28,7 @@ func RemoveAll(path string) (err error) {
 		return nil
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("removing %s: %w", path, err)
 	}
 	defer func() { err = errors.Join(err, parent.Close()) }()
 	return removeAt(parent, filepath.Base(path))
@@ -70,7 +70,7 @@ func emptyAt(parentFD int, name, path string) (firstErr error) {
 			return firstErr
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("listing %s: %w", path, err)
 		}
 		for _, name := range names {
 			if err := removeAt(folder, name); firstErr == nil {

@@ -6,6 +6,7 @@ package logs
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -33,9 +34,12 @@ func (l Log) Spool() string { return l.Path + ".spool" }
 func (l Log) CreateSpool() error {
 	file, err := os.OpenFile(l.Spool(), os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
-		return err
+		return fmt.Errorf("creating the spool: %w", err)
 	}
-	return file.Close()
+	if err := file.Close(); err != nil {
+		return fmt.Errorf("creating the spool: %w", err)
+	}
+	return nil
 }
 
 // Keeper looks after the logs of the running containers.
@@ -53,7 +57,7 @@ type Keeper struct {
 func NewKeeper(log *slog.Logger) (*Keeper, error) {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("watching the spools: %w", err)
 	}
 	k := &Keeper{log: log, watcher: watcher, pumps: map[string]*pump{}}
 	k.running.Go(k.dispatch)

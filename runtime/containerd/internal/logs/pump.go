@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -50,7 +51,7 @@ func openPump(log Log) (_ *pump, err error) {
 	p := &pump{Log: log, written: mailbox.NewSignal(), done: make(chan struct{}), grown: make(chan struct{}), sequence: log.nextSequence()}
 	p.spool, err = os.OpenFile(log.Spool(), os.O_RDWR, 0)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the spool: %w", err)
 	}
 	p.mark, err = os.OpenFile(log.markPath(), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -100,8 +101,11 @@ func (p *pump) catchUp() error {
 // move takes what the spool holds now. It frees the spool even if the log cannot be written, as on a full disk.
 func (p *pump) move() error {
 	info, err := p.spool.Stat()
-	if err != nil || info.Size() == p.position {
-		return err
+	if err != nil {
+		return fmt.Errorf("measuring the spool: %w", err)
+	}
+	if info.Size() == p.position {
+		return nil
 	}
 	if p.position < 0 || p.position > info.Size() {
 		p.position = 0
@@ -129,8 +133,8 @@ func (p *pump) copyRecords(from io.Reader, size int64, stamp time.Time) error {
 		if n == 0 && errors.Is(err, io.EOF) {
 			return p.write(records)
 		}
-		if n == 0 {
-			return err
+		if n == 0 && err != nil {
+			return fmt.Errorf("reading the spool: %w", err)
 		}
 		for line := range bytes.Lines(chunk[:n]) {
 			if full := p.size+int64(len(records)+len(prefix)+len(line)+3) > p.MaxBytes; full || len(records) > 4*chunkSize {
@@ -158,14 +162,17 @@ func (p *pump) write(records []byte) (err error) {
 	if p.current == nil {
 		p.current, err = os.OpenFile(p.Path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
-			return err
+			return fmt.Errorf("opening the log: %w", err)
 		}
 	}
 	if _, err := p.current.Write(records); err != nil {
-		return err
+		return fmt.Errorf("writing the log: %w", err)
 	}
 	p.size, err = p.current.Seek(0, io.SeekEnd)
-	return err
+	if err != nil {
+		return fmt.Errorf("measuring the log: %w", err)
+	}
+	return nil
 }
 
 func (p *pump) rotate() error {
@@ -199,7 +206,10 @@ func (p *pump) trim() error {
 
 func (p *pump) storePosition(position int64) error {
 	_, err := p.mark.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(position)), 0)
-	return err
+	if err != nil {
+		return fmt.Errorf("storing the position in the spool: %w", err)
+	}
+	return nil
 }
 
 // close ends the pump. If the container has finished, it first moves the rest and then removes the spool.
@@ -221,8 +231,8 @@ func (p *pump) close(finished bool) error {
 }
 
 func removeIfPresent(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("removing a log: %w", err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -106,12 +107,12 @@ func (p *pump) open(at *cursor) (spans []span, grown <-chan struct{}, err error)
 			continue
 		}
 		if err != nil {
-			return spans, nil, err
+			return spans, nil, fmt.Errorf("opening the log: %w", err)
 		}
 		end, err := file.Seek(0, io.SeekEnd)
 		spans, at.offset = append(spans, span{file, at.offset, end}), end
 		if err != nil {
-			return spans, nil, err
+			return spans, nil, fmt.Errorf("measuring the log: %w", err)
 		}
 	}
 	return spans, p.grown, nil
@@ -128,7 +129,7 @@ func eachRecord(spans []span, visit func(stamp, text []byte, complete bool) erro
 				break
 			}
 			if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-				return err
+				return fmt.Errorf("reading the log: %w", err)
 			}
 			if parts := bytes.SplitN(line[:len(line)-1], []byte(" "), 4); len(parts) == 4 {
 				if err := visit(parts[0], parts[3], string(parts[2]) == "F"); err != nil {
@@ -171,7 +172,10 @@ func (p *printer) print(spans []span) error {
 			out = append(out, '\n')
 		}
 		_, err := p.Write(out)
-		return err
+		if err != nil {
+			return fmt.Errorf("passing on the output: %w", err)
+		}
+		return nil
 	})
 	return errors.Join(err, p.Flush())
 }
