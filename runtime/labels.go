@@ -51,7 +51,7 @@ const (
 	labelPreviousRun   = "io.berth.previousRun"
 
 	formatVersion = "1"
-	// maxLabelValue leaves room for the key within containerd's 4096 bytes for key and value together.
+	// maxLabelValue leaves space for the key within containerd's 4096 bytes for key and value together.
 	maxLabelValue = 4000
 	// maxMessage keeps an exit message within one label, even when JSON escapes every byte.
 	maxMessage = 600

@@ -23,11 +23,11 @@ func examine(ctx context.Context, s settings.Settings) error {
 	var failures []string
 	for _, result := range results {
 		for _, finding := range result.Findings {
-			fmt.Fprintf(&report, "%-13s  %-11s  %s\n", result.Check, finding.Verdict, cli.OneLine(finding.Text))
+			fmt.Fprintf(&report, "%-13s  %-11s  %s\n", result.Check, finding.Outcome, cli.OneLine(finding.Text))
 			if finding.Remedy != "" {
 				fmt.Fprintf(&report, "%28sremedy: %s\n", "", cli.OneLine(finding.Remedy))
 			}
-			if finding.Verdict == doctor.Failed {
+			if finding.Outcome == doctor.Failed {
 				failures = append(failures, result.Check)
 			}
 		}

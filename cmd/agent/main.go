@@ -26,7 +26,7 @@ func main() {
 			{Name: "exec", Args: "POD -- COMMAND...", Summary: "run a command in a container", Define: execInPod, Complete: podNames},
 			{Name: "restart", Args: "POD", Summary: "restart a pod's containers now, without back-off", Define: restartPod, Complete: podNames, Destructive: true},
 			{Name: "validate", Args: "FILE...", Summary: "check manifests as the agent would, without running them", Help: validateHelp, Define: validate, TakesFiles: true, WithoutRoot: true},
-			{Name: "doctor", Args: "[flags]", Summary: "check that this machine can run pods, and say what to mend", Help: doctorHelp, Define: withSettings(examine), WithoutRoot: true},
+			{Name: "doctor", Args: "[flags]", Summary: "check that this machine can run pods, and say what to fix", Help: doctorHelp, Define: withSettings(examine), WithoutRoot: true},
 		},
 	}.Main()
 }

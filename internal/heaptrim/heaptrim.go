@@ -1,4 +1,4 @@
-// Package heaptrim gives memory back when a rush of work is over. Go would keep as much again as is in use, for the next.
+// Package heaptrim gives memory back when a burst of work is over. Go would keep as much again as is in use, for the next.
 package heaptrim
 
 import (

@@ -18,17 +18,17 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// headerRoom holds a file's header and padding, or the archive's end.
-const headerRoom = 1024
+// headerBytes holds a file's header and padding, or the archive's end.
+const headerBytes = 1024
 
 // Build makes an image of one layer for this machine. Every file is executable; a name that ends in / is a folder.
 func Build(config registryv1.Config, files map[string][]byte) (registryv1.Image, error) {
 	var archive bytes.Buffer
 	size := 0
 	for _, content := range files {
-		size += len(content) + headerRoom
+		size += len(content) + headerBytes
 	}
-	archive.Grow(size + headerRoom)
+	archive.Grow(size + headerBytes)
 	writer := tar.NewWriter(&archive)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		header := &tar.Header{Name: strings.TrimPrefix(name, "/"), Mode: 0o755, Size: int64(len(files[name]))}

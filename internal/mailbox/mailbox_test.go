@@ -33,14 +33,14 @@ func TestAReaderNeverGoesBackAndGetsTheLastValue(t *testing.T) {
 	}
 }
 
-func TestManyRingsWakeOnce(t *testing.T) {
-	bell := NewSignal()
-	var ringers sync.WaitGroup
+func TestManyNotificationsWakeOnce(t *testing.T) {
+	signal := NewSignal()
+	var senders sync.WaitGroup
 	for range 8 {
-		ringers.Go(bell.Notify)
+		senders.Go(signal.Notify)
 	}
-	ringers.Wait()
-	if len(bell) != 1 {
-		t.Errorf("%d wake-ups wait, want 1", len(bell))
+	senders.Wait()
+	if len(signal) != 1 {
+		t.Errorf("%d wake-ups wait, want 1", len(signal))
 	}
 }

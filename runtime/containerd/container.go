@@ -85,7 +85,7 @@ func (r *Runtime) store(ctx context.Context, record containers.Container, spec *
 	}
 	_, err = r.client.ContainerService().Create(ctx, record)
 	// Its event may come later than the next Inspect, and a call that failed may have worked.
-	r.roster.Add(podOf(record.ID), record.ID)
+	r.index.Add(podOf(record.ID), record.ID)
 	return classify(err)
 }
 
@@ -140,11 +140,11 @@ func (r *Runtime) abandonLogs(kept []logs.Log, present []containers.Container) {
 }
 
 func (r *Runtime) deleteRecord(ctx context.Context, id string) error {
-	mark := r.roster.Mark()
+	mark := r.index.Mark()
 	if err := ignoreNotFound(r.client.ContainerService().Delete(ctx, id)); err != nil {
 		return err
 	}
-	r.roster.Drop(podOf(id), id, mark)
+	r.index.Drop(podOf(id), id, mark)
 	return nil
 }
 

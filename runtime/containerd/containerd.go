@@ -55,7 +55,7 @@ type Runtime struct {
 	options Options
 	client  *client.Client
 	logs    *logs.Keeper
-	roster  podindex.Roster
+	index   podindex.Index
 	// loadingAppArmor keeps pods that start together from each compiling the default profile.
 	loadingAppArmor sync.Mutex
 

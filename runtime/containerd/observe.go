@@ -42,24 +42,24 @@ func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
 	return slices.Collect(maps.Values(pods)), nil
 }
 
-// allRecords also brings the roster up to date.
+// allRecords also brings the index up to date.
 func (r *Runtime) allRecords(ctx context.Context) ([]containers.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	mark := r.roster.Mark()
+	mark := r.index.Mark()
 	records, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q", runtime.LabelFormat))
 	if err != nil {
 		return nil, fmt.Errorf("listing the containers: %w", err)
 	}
 	for _, record := range records {
-		r.roster.Add(podOf(record.ID), record.ID)
+		r.index.Add(podOf(record.ID), record.ID)
 	}
-	r.roster.Sweep(mark)
+	r.index.Sweep(mark)
 	return records, nil
 }
 
 func (r *Runtime) recordsOf(ctx context.Context, uid types.UID) (records []containers.Container, err error) {
-	ids, complete := r.roster.Of(uid)
+	ids, complete := r.index.Of(uid)
 	if !complete {
 		all, err := r.client.ContainerService().List(ctx, fmt.Sprintf("labels.%q==%q", runtime.LabelPodUID, uid))
 		if err != nil {

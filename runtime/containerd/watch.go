@@ -34,7 +34,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	if err := r.dropAbandonedLeases(ctx); err != nil {
 		r.options.Log.Warn("the layers of an interrupted pull may stay for a day", "error", err)
 	}
-	ended, stopFollowing := make(chan error, 1), r.roster.Follow()
+	ended, stopFollowing := make(chan error, 1), r.index.Follow()
 	go func() {
 		defer cancel()
 		for {
@@ -81,7 +81,7 @@ func (r *Runtime) subject(envelope *coreevents.Envelope) string {
 	}
 	switch event := event.(type) {
 	case *events.ContainerCreate:
-		r.roster.Add(podOf(event.ID), event.ID)
+		r.index.Add(podOf(event.ID), event.ID)
 	case *events.TaskExit:
 		if event.ID == event.ContainerID {
 			return event.ContainerID

@@ -34,7 +34,7 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 	}
 	if input {
 		go func() {
-			// Docker takes the end of any other input as a wish to detach, which would lose the answer to it.
+			// Docker takes the end of any other input as a request to detach, which would lose the answer to it.
 			_, _ = io.Copy(stream.Conn, request.Stdin)
 			if config.StdinOnce {
 				_ = stream.CloseWrite()

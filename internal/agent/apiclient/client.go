@@ -26,8 +26,8 @@ import (
 	"berth/internal/cli/version"
 )
 
-// silence is how long a connection may be quiet before it is pinged, and how long the answer may take.
-const silence = 5 * time.Second
+// idleTimeout is how long a connection may be quiet before it is pinged, and how long the answer may take.
+const idleTimeout = 5 * time.Second
 
 // Client is safe for concurrent use.
 type Client struct {
@@ -91,7 +91,7 @@ func (c *Client) connect() (_ *connection, err error) {
 	if c.current == nil {
 		c.current, err = c.open()
 		if err != nil {
-			return nil, fmt.Errorf("cannot use the kubeconfig %s: %w; mend it, or run berth-agent join", c.kubeconfig, err)
+			return nil, fmt.Errorf("cannot use the kubeconfig %s: %w; fix it, or run berth-agent join", c.kubeconfig, err)
 		}
 	}
 	return c.current, nil
@@ -150,10 +150,10 @@ func (c *Client) open() (*connection, error) {
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	config.UserAgent, config.QPS, config.WarningHandler = "berth-agent/"+version.String(), -1, rest.NoWarnings{}
 	// Without HTTP/2, as behind some proxies, TCP's own probes find a dead connection.
-	dialer := &net.Dialer{Timeout: silence, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * silence, Interval: silence, Count: 2}}
+	dialer := &net.Dialer{Timeout: idleTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * idleTimeout, Interval: idleTimeout, Count: 2}}
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialForRoute(dialer), TLSHandshakeTimeout: 2 * silence, IdleConnTimeout: time.Minute,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
+		Proxy: http.ProxyFromEnvironment, DialContext: dialForRoute(dialer), TLSHandshakeTimeout: 2 * idleTimeout, IdleConnTimeout: time.Minute,
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: idleTimeout, PingTimeout: idleTimeout},
 	}
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy
@@ -181,7 +181,7 @@ func (c *Client) open() (*connection, error) {
 	return &connection{config: config, failover: routed, rest: client, written: info.ModTime()}, nil
 }
 
-// Unreachable tells a failure that says nothing about the request from the API server's verdict on it.
+// Unreachable tells a failure that says nothing about the request from the API server's answer to it.
 func Unreachable(err error) bool {
 	var answer apierrors.APIStatus
 	if !errors.As(err, &answer) {

@@ -32,7 +32,7 @@ func Retry(failures int) time.Duration {
 // Follow reports the objects whose field has the value, until ctx ends.
 //
 // It never resumes a watch. The last resource version may have been compacted away, or may lie in the future
-// of a restored store, where a watch would wait in silence. A consistent list of one node's objects is cheap.
+// of a restored store, where a watch would wait in idleTimeout. A consistent list of one node's objects is cheap.
 func (r Resource[T]) Follow(ctx context.Context, field, value string, observer Observer[T], failed func(error)) {
 	r.follow(ctx, fields.OneTermEqualSelector(field, value).String(), observer, failed)
 }

@@ -18,8 +18,8 @@ type Greeting struct {
 	Server string
 	// Version is "" if the server has refused to tell.
 	Version string
-	// Ahead is how far its clock is before ours, give or take Doubt. Without a Date in the answer, Doubt is 0.
-	Ahead, Doubt time.Duration
+	// Ahead is how far its clock is before ours, give or take Uncertainty. Without a Date in the answer, Uncertainty is 0.
+	Ahead, Uncertainty time.Duration
 }
 
 // IsBerth tells Berth's control plane from Kubernetes.
@@ -47,7 +47,7 @@ func (c *Client) Greet(ctx context.Context) (greeting Greeting, err error) {
 	// The header is cut to whole seconds, and was written at some point of the call.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		halfTrip := time.Since(sent) / 2
-		greeting.Ahead, greeting.Doubt = date.Add(time.Second/2).Sub(sent.Add(halfTrip)), halfTrip+time.Second/2
+		greeting.Ahead, greeting.Uncertainty = date.Add(time.Second/2).Sub(sent.Add(halfTrip)), halfTrip+time.Second/2
 	}
 	var info version.Info
 	if json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&info) == nil {

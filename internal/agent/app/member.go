@@ -55,7 +55,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 	serving := &certificate.Serving{Client: a.client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
 	m.kubeletAPI = kubeletapi.Server{
 		Pods:        pods,
-		Guard:       kubeletapi.Guard{Client: a.client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
+		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
 		Certificate: serving.Certificate,
 		Node:        a.NodeName,
 		Root:        a.Root,

@@ -32,7 +32,7 @@ func (e examination) checkClock() []Finding {
 	if invalid, is := errors.AsType[x509.CertificateInvalidError](s.greetErr); is && invalid.Reason == x509.Expired {
 		return append(findings, failed("by this clock, the control plane's certificate is not valid: "+invalid.Detail, clockRemedy+", on both machines")...)
 	}
-	if s.Doubt > 0 {
+	if s.Uncertainty > 0 {
 		return append(findings, judgeSkew(s.Greeting)...)
 	}
 	if e.Kubeconfig != "" {
@@ -47,11 +47,11 @@ func judgeSkew(greeting apiclient.Greeting) []Finding {
 		direction = "ahead of"
 	}
 	text := fmt.Sprintf("%s %s the control plane's", greeting.Ahead.Abs().Round(time.Second), direction)
-	switch certain := greeting.Ahead.Abs() - greeting.Doubt; {
+	switch certain := greeting.Ahead.Abs() - greeting.Uncertainty; {
 	case certain > harmfulSkew:
 		return failed(text+", so certificates will be refused", clockRemedy+", on both machines")
 	case certain > noticeableSkew:
 		return warning(text, clockRemedy+", on both machines")
 	}
-	return fine(fmt.Sprintf("within %s of the control plane's", (greeting.Ahead.Abs()+greeting.Doubt).Truncate(time.Second)+time.Second))
+	return fine(fmt.Sprintf("within %s of the control plane's", (greeting.Ahead.Abs()+greeting.Uncertainty).Truncate(time.Second)+time.Second))
 }

@@ -84,7 +84,7 @@ func (e examination) checkControlPlane() []Finding {
 	case e.Kubeconfig == "":
 		return fine("none: the node has not joined a cluster")
 	case s.greetErr != nil && s.Server == "":
-		return failedWith(s.greetErr, "mend "+e.Kubeconfig)
+		return failedWith(s.greetErr, "fix "+e.Kubeconfig)
 	case distrusted:
 		return failed(fmt.Sprintf("%s is not trusted: %v", who, s.greetErr), "check the clock and the control plane's --tls-san; if it has new keys, run berth-agent join again")
 	case s.greetErr != nil:

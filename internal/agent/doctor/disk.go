@@ -20,7 +20,7 @@ func (e examination) checkDisk() []Finding {
 	} else if deniedToUser(err) {
 		return slices.Concat(findings, needsRoot("where the runtime keeps its images"))
 	}
-	return append(findings, Finding{Unchecked, "only the runtime can tell where it keeps its images", "mend the runtime first"})
+	return append(findings, Finding{Unchecked, "only the runtime can tell where it keeps its images", "fix the runtime first"})
 }
 
 func (e examination) checkFolder(what, path string, byteSignal, inodeSignal pressure.Signal) []Finding {

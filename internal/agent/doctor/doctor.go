@@ -16,26 +16,26 @@ import (
 )
 
 const (
-	// patience is how long the checks wait for an answer. They run side by side.
-	patience = 5 * time.Second
-	// overtime lets a check that has given up say on what. One that is stuck in the kernel is left behind.
-	overtime = time.Second
+	// checkTimeout is how long the checks wait for an answer. They run side by side.
+	checkTimeout = 5 * time.Second
+	// checkOvertime lets a check that has given up say on what. One that is stuck in the kernel is left behind.
+	checkOvertime = time.Second
 )
 
-// Verdict is the outcome of a Finding.
-type Verdict string
+// Outcome is how a check has ended.
+type Outcome string
 
 // Only Failed says that pods will not work.
 const (
-	OK        Verdict = "ok"
-	Warning   Verdict = "warning"
-	Failed    Verdict = "FAILED"
-	Unchecked Verdict = "not checked"
+	OK        Outcome = "ok"
+	Warning   Outcome = "warning"
+	Failed    Outcome = "FAILED"
+	Unchecked Outcome = "not checked"
 )
 
 // Finding is one line of the report. Any but an OK one has a remedy.
 type Finding struct {
-	Verdict      Verdict
+	Outcome      Outcome
 	Text, Remedy string
 }
 
@@ -68,9 +68,9 @@ type examination struct {
 
 // Examine runs every check.
 func (m Machine) Examine(ctx context.Context) []Result {
-	asking, stopAsking := context.WithTimeout(ctx, patience)
+	asking, stopAsking := context.WithTimeout(ctx, checkTimeout)
 	defer stopAsking()
-	waiting, stopWaiting := context.WithTimeout(ctx, patience+overtime)
+	waiting, stopWaiting := context.WithTimeout(ctx, checkTimeout+checkOvertime)
 	defer stopWaiting()
 	e := examination{
 		Machine: m, runtime: sync.OnceValues(func() (Runtime, error) { return m.FindRuntime(asking) }),
@@ -100,7 +100,7 @@ func within(ctx context.Context, check func() []Finding) []Finding {
 	case findings := <-done:
 		return findings
 	case <-ctx.Done():
-		return failed(fmt.Sprintf("the check did not end within %s", patience), "look in dmesg for a hung disk or mount")
+		return failed(fmt.Sprintf("the check did not end within %s", checkTimeout), "look in dmesg for a hung disk or mount")
 	}
 }
 

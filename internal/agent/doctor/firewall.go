@@ -21,17 +21,17 @@ func (e examination) checkFirewall(ctx context.Context) []Finding {
 		_, err = firewall.NAT.List(ctx)
 	}
 	routed := e.servesCluster()
-	// Of a survey that fails, the check of the plugins tells.
-	survey, _ := e.Network.Survey(routed, false)
+	// Of a network that cannot be described, the check of the plugins tells.
+	network, _ := e.Network.Describe(routed, false)
 	var problems []Finding
 	switch {
-	case errors.Is(err, exec.ErrNotFound) && !survey.BuiltIn && !routed:
+	case errors.Is(err, exec.ErrNotFound) && !network.BuiltIn && !routed:
 		problems = warning("iptables is not in the PATH, and most CNI plugins call it", "install the package iptables")
 	case errors.Is(err, exec.ErrNotFound):
 		problems = failed("iptables is not in the PATH", "install the package iptables")
 	case err != nil:
 		problems = failed(err.Error(), "if the kernel has been upgraded, reboot, so that it can load its netfilter modules")
-	case !survey.BuiltIn && filter.Policies["FORWARD"] == "DROP" && !slices.Contains(survey.Plugins, "firewall"):
+	case !network.BuiltIn && filter.Policies["FORWARD"] == "DROP" && !slices.Contains(network.Plugins, "firewall"):
 		problems = warning("the FORWARD chain drops by default, and Berth sets no rules for your own CNI configuration", "add the firewall plugin to it")
 	}
 	if e.Kubeconfig != "" && e.Port != 0 && filter.Policies["INPUT"] == "DROP" && !namesPort(filter, e.Port) {

@@ -16,39 +16,39 @@ import (
 
 func (e examination) checkCNI() (problems []Finding) {
 	routed := e.servesCluster()
-	survey, err := e.Network.Survey(routed, false)
+	network, err := e.Network.Describe(routed, false)
 	if deniedToUser(err) {
 		return needsRoot(e.CNIConfDir)
 	}
 	if err != nil {
-		return failedWith(err, "mend the CNI configuration in "+e.CNIConfDir)
+		return failedWith(err, "fix the CNI configuration in "+e.CNIConfDir)
 	}
-	if withPorts, err := e.Network.Survey(routed, true); err == nil {
-		survey = withPorts
+	if withPorts, err := e.Network.Describe(routed, true); err == nil {
+		network = withPorts
 	} else {
 		problems = failedWith(fmt.Errorf("a pod with a hostPort cannot start: %w", err), "install the CNI plugin portmap")
-		problems[0].Verdict = Warning
+		problems[0].Outcome = Warning
 	}
-	for _, plugin := range survey.Plugins {
+	for _, plugin := range network.Plugins {
 		if path, err := invoke.FindInPath(plugin, e.CNIBinDirs); err == nil && isRoot() && unix.Access(path, unix.X_OK) != nil {
 			problems = append(problems, failed("the plugin "+path+" cannot be run", "give it chmod +x, on a file system without noexec")...)
 		}
 	}
-	what := fmt.Sprintf("the network %q of %s", survey.Name, e.CNIConfDir)
+	what := fmt.Sprintf("the network %q of %s", network.Name, e.CNIConfDir)
 	skipped := ""
-	if len(survey.Skipped) > 0 {
-		skipped = "; left to other engines: " + strings.Join(survey.Skipped, ", ")
+	if len(network.Skipped) > 0 {
+		skipped = "; left to other engines: " + strings.Join(network.Skipped, ", ")
 	}
-	if survey.BuiltIn && routed {
+	if network.BuiltIn && routed {
 		return orFine(problems, "the cluster's network, which needs no plugin"+skipped)
 	}
 	if routed {
-		problems = append(problems, e.checkSubnets(survey.Subnets, what)...)
+		problems = append(problems, e.checkSubnets(network.Subnets, what)...)
 	}
-	if survey.BuiltIn {
+	if network.BuiltIn {
 		what, problems = "the built-in bridge on "+e.PodCIDR.String(), append(problems, e.checkPodRange()...)
 	}
-	return orFine(problems, what+", with "+strings.Join(survey.Plugins, ", ")+skipped)
+	return orFine(problems, what+", with "+strings.Join(network.Plugins, ", ")+skipped)
 }
 
 // checkSubnets holds the user's network to the range that the cluster has given the node.

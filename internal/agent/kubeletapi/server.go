@@ -21,7 +21,7 @@ import (
 // Server is the agent's TLS port.
 type Server struct {
 	podaccess.Pods
-	Guard       Guard
+	Auth        Auth
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// Node is the node's name, and Root the agent's folder.
 	Node, Root string
@@ -38,7 +38,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	mux.HandleFunc("/attach/{namespace}/{pod}/{container}", s.forPod(s.serveAttach))
 	mux.HandleFunc("/portForward/{namespace}/{pod}", s.forPod(s.servePortForward))
 	server := &http.Server{
-		Handler: s.Guard.protect(mux), ReadHeaderTimeout: 10 * time.Second,
+		Handler: s.Auth.protect(mux), ReadHeaderTimeout: 10 * time.Second,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		// Whoever scans the network could otherwise fill the log.
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
@@ -46,7 +46,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	// A caller is then checked by the certificate that it holds now, not by one of long ago.
 	server.SetKeepAlivesEnabled(false)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	// The guard verifies the certificate, so that a refusal can say why. Streams need HTTP/1.1.
+	// Auth verifies the certificate, so that a refusal can say why. Streams need HTTP/1.1.
 	config := &tls.Config{GetCertificate: s.Certificate, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
 	if err := server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTPS: %w", err)

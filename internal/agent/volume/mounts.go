@@ -35,7 +35,7 @@ type Run struct {
 	ImageVolumes ImageVolumes
 }
 
-// Prepare makes all that a run mounts or writes to. It can be repeated, and mends a lost folder.
+// Prepare makes all that a run mounts or writes to. It can be repeated, and repairs a lost folder.
 func (f Folder) Prepare(run Run) ([]Mount, error) {
 	var mounts []Mount
 	for i, wanted := range run.Container.VolumeMounts {

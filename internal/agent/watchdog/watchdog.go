@@ -21,15 +21,15 @@ type Loop struct {
 	// Pings must be received from wherever the loop waits. That is its answer.
 	Pings mailbox.Signal
 
-	owner    *Loops
-	name     string
-	patience time.Duration
-	pinged   time.Time
+	owner   *Loops
+	name    string
+	timeout time.Duration
+	pinged  time.Time
 }
 
-// Add watches a loop until it calls Leave. Patience is how long the deadlines of its calls let it be away from its wait.
-func (l *Loops) Add(name string, patience time.Duration) *Loop {
-	loop := &Loop{Pings: mailbox.NewSignal(), owner: l, name: name, patience: patience}
+// Add watches a loop until it calls Leave. timeout is how long the deadlines of its calls let it be away from its wait.
+func (l *Loops) Add(name string, timeout time.Duration) *Loop {
+	loop := &Loop{Pings: mailbox.NewSignal(), owner: l, name: name, timeout: timeout}
 	if l == nil {
 		return loop
 	}
@@ -50,7 +50,7 @@ func (l *Loops) Ping(now time.Time) (stuck []string) {
 		if len(loop.Pings) == 0 {
 			loop.pinged = now
 			loop.Pings.Notify()
-		} else if now.Sub(loop.pinged) > loop.patience {
+		} else if now.Sub(loop.pinged) > loop.timeout {
 			stuck = append(stuck, loop.name)
 		}
 	}
@@ -67,13 +67,13 @@ func (l *Loop) Leave() {
 	}
 }
 
-// Wait answers pings until the bell rings, the time is up or ctx ends. The bell may be nil. It returns ctx's error.
-func (l *Loop) Wait(ctx context.Context, bell <-chan struct{}, limit time.Duration) error {
+// Wait answers pings until the signal comes, the time is up or ctx ends. The signal may be nil. It returns ctx's error.
+func (l *Loop) Wait(ctx context.Context, signal <-chan struct{}, limit time.Duration) error {
 	for alarm := time.After(limit); ; {
 		select {
 		case <-l.Pings:
 			continue
-		case <-bell:
+		case <-signal:
 		case <-alarm:
 		case <-ctx.Done():
 		}

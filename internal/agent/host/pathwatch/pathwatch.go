@@ -182,7 +182,7 @@ func (w *Watcher) watch(path string, mark func(*folder)) {
 	}
 	mark(f)
 	w.mu.Unlock()
-	// Adding again each round mends a watch that died with a folder whose inode number was then reused.
+	// Adding again each round repairs a watch that died with a folder whose inode number was then reused.
 	if !f.used {
 		if err := w.notify.Add(path); err != nil {
 			w.warn(err)

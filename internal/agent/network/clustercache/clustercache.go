@@ -34,8 +34,8 @@ type Entry struct {
 	Slices  []*discoveryv1.EndpointSlice
 }
 
-// Directory is safe for concurrent use. The objects that go in and come out must not be changed.
-type Directory struct {
+// Cache is safe for concurrent use. The objects that go in and come out must not be changed.
+type Cache struct {
 	node string
 
 	mu       sync.RWMutex
@@ -52,32 +52,32 @@ type Directory struct {
 	moved chan struct{}
 }
 
-// New returns an empty directory for a node.
-func New(node string) *Directory {
-	return &Directory{
+// New returns an empty cache for a node.
+func New(node string) *Cache {
+	return &Cache{
 		node: node, services: map[Key]*v1.Service{}, slices: map[Key]*discoveryv1.EndpointSlice{}, slicesOf: map[Key]sets.Set[Key]{},
 		backers: map[types.UID]map[Key]bool{}, peers: map[string]Peer{}, moved: make(chan struct{}),
 	}
 }
 
 // Moved is closed at the next change. Get it before reading, so as to miss none.
-func (d *Directory) Moved() <-chan struct{} {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.moved
+func (c *Cache) Moved() <-chan struct{} {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.moved
 }
 
-func (d *Directory) change(apply func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (c *Cache) change(apply func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	apply()
-	close(d.moved)
-	d.moved = make(chan struct{})
+	close(c.moved)
+	c.moved = make(chan struct{})
 }
 
-func (d *Directory) touch(service Key) {
-	if d.dirty != nil {
-		d.dirty.Insert(service)
+func (c *Cache) touch(service Key) {
+	if c.dirty != nil {
+		c.dirty.Insert(service)
 	}
 }
 
@@ -90,56 +90,56 @@ func slim(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	return kept
 }
 
-func (d *Directory) setService(key Key, service *v1.Service) {
-	delete(d.services, key)
+func (c *Cache) setService(key Key, service *v1.Service) {
+	delete(c.services, key)
 	if service != nil {
-		d.services[key] = &v1.Service{ObjectMeta: slim(service.ObjectMeta), Spec: service.Spec, Status: service.Status}
+		c.services[key] = &v1.Service{ObjectMeta: slim(service.ObjectMeta), Spec: service.Spec, Status: service.Status}
 		// An Event about the Service names it.
-		d.services[key].UID = service.UID
+		c.services[key].UID = service.UID
 	}
-	d.touch(key)
+	c.touch(key)
 }
 
-func (d *Directory) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
-	if old := d.slices[key]; old != nil {
-		delete(d.slices, key)
-		d.slicesOf[serviceOf(old)].Delete(key)
-		if len(d.slicesOf[serviceOf(old)]) == 0 {
-			delete(d.slicesOf, serviceOf(old))
+func (c *Cache) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
+	if old := c.slices[key]; old != nil {
+		delete(c.slices, key)
+		c.slicesOf[serviceOf(old)].Delete(key)
+		if len(c.slicesOf[serviceOf(old)]) == 0 {
+			delete(c.slicesOf, serviceOf(old))
 		}
-		d.touch(serviceOf(old))
-		d.eachOwnPod(old, func(uid types.UID, _ bool) {
-			delete(d.backers[uid], key)
-			if len(d.backers[uid]) == 0 {
-				delete(d.backers, uid)
+		c.touch(serviceOf(old))
+		c.eachOwnPod(old, func(uid types.UID, _ bool) {
+			delete(c.backers[uid], key)
+			if len(c.backers[uid]) == 0 {
+				delete(c.backers, uid)
 			}
 		})
 	}
 	if slice == nil || slice.AddressType != discoveryv1.AddressTypeIPv4 {
 		return
 	}
-	d.slices[key] = &discoveryv1.EndpointSlice{ObjectMeta: slim(slice.ObjectMeta), AddressType: slice.AddressType, Endpoints: slice.Endpoints, Ports: slice.Ports}
-	d.slicesOf[serviceOf(slice)] = d.slicesOf[serviceOf(slice)].Union(sets.New(key))
-	d.touch(serviceOf(slice))
-	d.eachOwnPod(slice, func(uid types.UID, routed bool) {
-		if d.backers[uid] == nil {
-			d.backers[uid] = map[Key]bool{}
+	c.slices[key] = &discoveryv1.EndpointSlice{ObjectMeta: slim(slice.ObjectMeta), AddressType: slice.AddressType, Endpoints: slice.Endpoints, Ports: slice.Ports}
+	c.slicesOf[serviceOf(slice)] = c.slicesOf[serviceOf(slice)].Union(sets.New(key))
+	c.touch(serviceOf(slice))
+	c.eachOwnPod(slice, func(uid types.UID, routed bool) {
+		if c.backers[uid] == nil {
+			c.backers[uid] = map[Key]bool{}
 		}
-		d.backers[uid][key] = routed
+		c.backers[uid][key] = routed
 	})
 }
 
-func (d *Directory) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
+func (c *Cache) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
 	for _, endpoint := range slice.Endpoints {
-		if endpoint.TargetRef != nil && endpoint.NodeName != nil && *endpoint.NodeName == d.node {
+		if endpoint.TargetRef != nil && endpoint.NodeName != nil && *endpoint.NodeName == c.node {
 			visit(endpoint.TargetRef.UID, Routable(endpoint))
 		}
 	}
 }
 
-func (d *Directory) reach(slice *discoveryv1.EndpointSlice) {
+func (c *Cache) reach(slice *discoveryv1.EndpointSlice) {
 	version, _ := strconv.ParseUint(slice.ResourceVersion, 10, 64)
-	d.revision = max(d.revision, version)
+	c.revision = max(c.revision, version)
 }
 
 // Ready takes an unknown state as ready, as Kubernetes asks.
@@ -152,31 +152,31 @@ func Routable(endpoint discoveryv1.Endpoint) bool {
 	return Ready(endpoint) && (endpoint.Conditions.Terminating == nil || !*endpoint.Conditions.Terminating)
 }
 
-func (d *Directory) entry(key Key) Entry {
-	entry := Entry{Key: key, Service: d.services[key]}
-	for slice := range d.slicesOf[key] {
-		entry.Slices = append(entry.Slices, d.slices[slice])
+func (c *Cache) entry(key Key) Entry {
+	entry := Entry{Key: key, Service: c.services[key]}
+	for slice := range c.slicesOf[key] {
+		entry.Slices = append(entry.Slices, c.slices[slice])
 	}
 	slices.SortFunc(entry.Slices, func(a, b *discoveryv1.EndpointSlice) int { return cmp.Compare(a.Name, b.Name) })
 	return entry
 }
 
 // Lookup finds a Service.
-func (d *Directory) Lookup(key Key) Entry {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.entry(key)
+func (c *Cache) Lookup(key Key) Entry {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.entry(key)
 }
 
 // Services lists those for which keep is true, by namespace and name.
-func (d *Directory) Services(keep func(*v1.Service) bool) (services []*v1.Service) {
-	d.mu.RLock()
-	for _, service := range d.services {
+func (c *Cache) Services(keep func(*v1.Service) bool) (services []*v1.Service) {
+	c.mu.RLock()
+	for _, service := range c.services {
 		if keep(service) {
 			services = append(services, service)
 		}
 	}
-	d.mu.RUnlock()
+	c.mu.RUnlock()
 	slices.SortFunc(services, func(a, b *v1.Service) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -184,40 +184,40 @@ func (d *Directory) Services(keep func(*v1.Service) bool) (services []*v1.Servic
 }
 
 // TakeChanges returns the entries that have changed since its last call, or all, and the revision that they amount to.
-func (d *Directory) TakeChanges(all bool) (entries []Entry, revision uint64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if all || d.dirty == nil {
-		d.dirty = d.dirty.Union(sets.KeySet(d.services))
+func (c *Cache) TakeChanges(all bool) (entries []Entry, revision uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if all || c.dirty == nil {
+		c.dirty = c.dirty.Union(sets.KeySet(c.services))
 	}
-	for key := range d.dirty {
-		entries = append(entries, d.entry(key))
+	for key := range c.dirty {
+		entries = append(entries, c.entry(key))
 	}
-	d.dirty = sets.New[Key]()
-	return entries, d.revision
+	c.dirty = sets.New[Key]()
+	return entries, c.revision
 }
 
 // DropChanges stops keeping them. The next TakeChanges returns all entries.
-func (d *Directory) DropChanges() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.dirty = nil
+func (c *Cache) DropChanges() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dirty = nil
 }
 
 // Backing says whether a pod of this node is listed behind a Service, whether it gets new connections, and as of which revision.
-func (d *Directory) Backing(uid types.UID) (listed, routed bool, revision uint64) {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return len(d.backers[uid]) > 0, slices.Contains(slices.Collect(maps.Values(d.backers[uid])), true), d.revision
+func (c *Cache) Backing(uid types.UID) (listed, routed bool, revision uint64) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.backers[uid]) > 0, slices.Contains(slices.Collect(maps.Values(c.backers[uid])), true), c.revision
 }
 
 // findOwn returns an endpoint with an address, of one of this node's pods.
-func (d *Directory) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv1.Endpoint, found bool) {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	for uid, listings := range d.backers {
+func (c *Cache) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv1.Endpoint, found bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for uid, listings := range c.backers {
 		for slice := range listings {
-			for _, endpoint := range d.slices[slice].Endpoints {
+			for _, endpoint := range c.slices[slice].Endpoints {
 				if pod := endpoint.TargetRef; pod != nil && pod.UID == uid && len(endpoint.Addresses) > 0 && is(pod) {
 					return endpoint, true
 				}
@@ -228,16 +228,16 @@ func (d *Directory) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv
 }
 
 // AddressOf is that by which a Service lists a pod of this node. It is not valid if none does.
-func (d *Directory) AddressOf(uid types.UID) (address netip.Addr) {
-	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.UID == uid }); found {
+func (c *Cache) AddressOf(uid types.UID) (address netip.Addr) {
+	if endpoint, found := c.findOwn(func(pod *v1.ObjectReference) bool { return pod.UID == uid }); found {
 		address, _ = netip.ParseAddr(endpoint.Addresses[0])
 	}
 	return address
 }
 
 // UIDOf is that by which a Service lists a pod of this node, or "".
-func (d *Directory) UIDOf(name Key) types.UID {
-	if endpoint, found := d.findOwn(func(pod *v1.ObjectReference) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name }); found {
+func (c *Cache) UIDOf(name Key) types.UID {
+	if endpoint, found := c.findOwn(func(pod *v1.ObjectReference) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name }); found {
 		return endpoint.TargetRef.UID
 	}
 	return ""

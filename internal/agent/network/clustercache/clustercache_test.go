@@ -99,20 +99,20 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 	}
 }
 
-func TestOnlyAChangeOfAPeerIsNews(t *testing.T) {
-	d, news := New("here"), 0
-	feed := d.NodeFeed(func() { news++ })
+func TestOnlyAChangeOfAPeerIsReported(t *testing.T) {
+	d, calls := New("here"), 0
+	feed := d.NodeFeed(func() { calls++ })
 	for _, c := range []struct {
 		version string
 		ready   v1.ConditionStatus
-		news    int
+		calls   int
 		answers bool
 	}{{"v1+berth", "True", 1, true}, {"v1+berth", "False", 1, true}, {"v1+berth", "Unknown", 2, false}, {"v1", "True", 2, false}} {
 		feed.Changed(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "there"}, Status: v1.NodeStatus{
 			NodeInfo: v1.NodeSystemInfo{KubeletVersion: c.version}, Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: c.ready}},
 		}})
-		if got := d.Peers()[0].Answers; got != c.answers || news != c.news {
-			t.Errorf("%+v: got %t after %d calls", c, got, news)
+		if got := d.Peers()[0].Answers; got != c.answers || calls != c.calls {
+			t.Errorf("%+v: got %t after %d calls", c, got, calls)
 		}
 	}
 }

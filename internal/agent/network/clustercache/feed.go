@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Feed takes a watch's news of one kind. It implements apiclient.Observer.
+// Feed takes a watch's events of one kind. It implements apiclient.Observer.
 type Feed[T metav1.Object] struct {
 	list        func([]T)
 	put, remove func(T)
@@ -47,61 +47,61 @@ func replace[T metav1.Object](held map[Key]T, objects []T, set func(Key, T)) {
 }
 
 // ServiceFeed is for the watch of all Services.
-func (d *Directory) ServiceFeed() Feed[*v1.Service] {
+func (c *Cache) ServiceFeed() Feed[*v1.Service] {
 	return Feed[*v1.Service]{
-		list:   func(all []*v1.Service) { d.change(func() { replace(d.services, all, d.setService) }) },
-		put:    func(s *v1.Service) { d.change(func() { d.setService(keyOf(s), s) }) },
-		remove: func(s *v1.Service) { d.change(func() { d.setService(keyOf(s), nil) }) },
+		list:   func(all []*v1.Service) { c.change(func() { replace(c.services, all, c.setService) }) },
+		put:    func(s *v1.Service) { c.change(func() { c.setService(keyOf(s), s) }) },
+		remove: func(s *v1.Service) { c.change(func() { c.setService(keyOf(s), nil) }) },
 	}
 }
 
 // SliceFeed is for the watch of all EndpointSlices.
-func (d *Directory) SliceFeed() Feed[*discoveryv1.EndpointSlice] {
+func (c *Cache) SliceFeed() Feed[*discoveryv1.EndpointSlice] {
 	type slice = *discoveryv1.EndpointSlice
 	return Feed[slice]{
 		list: func(all []slice) {
-			d.change(func() {
+			c.change(func() {
 				// The store may have been restored.
-				d.revision = 0
-				replace(d.slices, all, d.setSlice)
+				c.revision = 0
+				replace(c.slices, all, c.setSlice)
 				for _, s := range all {
-					d.reach(s)
+					c.reach(s)
 				}
 			})
 		},
-		put:    func(s slice) { d.change(func() { d.setSlice(keyOf(s), s); d.reach(s) }) },
-		remove: func(s slice) { d.change(func() { d.setSlice(keyOf(s), nil); d.reach(s) }) },
+		put:    func(s slice) { c.change(func() { c.setSlice(keyOf(s), s); c.reach(s) }) },
+		remove: func(s slice) { c.change(func() { c.setSlice(keyOf(s), nil); c.reach(s) }) },
 	}
 }
 
 // NodeFeed is for the watch of all Nodes. It calls changed only when a Peer has changed, which a heartbeat does not do.
-func (d *Directory) NodeFeed(changed func()) Feed[*v1.Node] {
+func (c *Cache) NodeFeed(changed func()) Feed[*v1.Node] {
 	update := func(apply func()) {
-		d.change(apply)
+		c.change(apply)
 		changed()
 	}
 	return Feed[*v1.Node]{
 		list: func(all []*v1.Node) {
 			update(func() {
-				clear(d.peers)
+				clear(c.peers)
 				for _, node := range all {
-					d.peers[node.Name] = PeerOf(node)
+					c.peers[node.Name] = PeerOf(node)
 				}
 			})
 		},
 		put: func(node *v1.Node) {
-			d.mu.RLock()
-			known := d.peers[node.Name] == PeerOf(node)
-			d.mu.RUnlock()
+			c.mu.RLock()
+			known := c.peers[node.Name] == PeerOf(node)
+			c.mu.RUnlock()
 			if !known {
-				update(func() { d.peers[node.Name] = PeerOf(node) })
+				update(func() { c.peers[node.Name] = PeerOf(node) })
 			}
 		},
-		remove: func(node *v1.Node) { update(func() { delete(d.peers, node.Name) }) },
+		remove: func(node *v1.Node) { update(func() { delete(c.peers, node.Name) }) },
 	}
 }
 
-// Snapshot is all of a directory. It is part of a stored format.
+// Snapshot is all of a cache. It is part of a stored format.
 type Snapshot struct {
 	Services []*v1.Service                `json:"services,omitempty"`
 	Slices   []*discoveryv1.EndpointSlice `json:"slices,omitempty"`
@@ -109,23 +109,23 @@ type Snapshot struct {
 }
 
 // Snapshot is in a fixed order, so that an unchanged one can be told.
-func (d *Directory) Snapshot() Snapshot {
-	snapshot := Snapshot{Services: d.Services(func(*v1.Service) bool { return true }), Peers: d.Peers()}
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	snapshot.Slices = slices.SortedFunc(maps.Values(d.slices), func(a, b *discoveryv1.EndpointSlice) int {
+func (c *Cache) Snapshot() Snapshot {
+	snapshot := Snapshot{Services: c.Services(func(*v1.Service) bool { return true }), Peers: c.Peers()}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	snapshot.Slices = slices.SortedFunc(maps.Values(c.slices), func(a, b *discoveryv1.EndpointSlice) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return snapshot
 }
 
-// Restore fills a new directory.
-func (d *Directory) Restore(snapshot Snapshot) {
-	d.ServiceFeed().Listed(slices.DeleteFunc(snapshot.Services, func(s *v1.Service) bool { return s == nil }))
-	d.SliceFeed().Listed(slices.DeleteFunc(snapshot.Slices, func(s *discoveryv1.EndpointSlice) bool { return s == nil }))
-	d.change(func() {
+// Restore fills a new cache.
+func (c *Cache) Restore(snapshot Snapshot) {
+	c.ServiceFeed().Listed(slices.DeleteFunc(snapshot.Services, func(s *v1.Service) bool { return s == nil }))
+	c.SliceFeed().Listed(slices.DeleteFunc(snapshot.Slices, func(s *discoveryv1.EndpointSlice) bool { return s == nil }))
+	c.change(func() {
 		for _, peer := range snapshot.Peers {
-			d.peers[peer.Name] = peer
+			c.peers[peer.Name] = peer
 		}
 	})
 }

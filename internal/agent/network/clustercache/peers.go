@@ -67,16 +67,16 @@ func PeerOf(node *v1.Node) Peer {
 }
 
 // Peer finds a node.
-func (d *Directory) Peer(name string) (peer Peer, found bool) {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	peer, found = d.peers[name]
+func (cache *Cache) Peer(name string) (peer Peer, found bool) {
+	cache.mu.RLock()
+	defer cache.mu.RUnlock()
+	peer, found = cache.peers[name]
 	return peer, found
 }
 
 // Peers lists the nodes by name.
-func (d *Directory) Peers() []Peer {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(d.peers), func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })
+func (cache *Cache) Peers() []Peer {
+	cache.mu.RLock()
+	defer cache.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(cache.peers), func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })
 }

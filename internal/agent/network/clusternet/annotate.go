@@ -11,19 +11,19 @@ import (
 )
 
 // annotate tells the cluster what only this node knows. It costs no call while the Node has that already.
-func (t *term) annotate(ctx context.Context) error {
-	self, registered := t.directory.Peer(t.Node)
-	if p, _ := t.now(); !p.liveNodes || !registered {
+func (s *session) annotate(ctx context.Context) error {
+	self, registered := s.cache.Peer(s.Node)
+	if p, _ := s.now(); !p.liveNodes || !registered {
 		return nil
 	}
-	sources, held := clustercache.JoinAddresses(routes.OtherSources(self, t.directory.Peers())), self.HeldPorts
-	if found := t.heldPorts.Load(); found != nil {
+	sources, held := clustercache.JoinAddresses(routes.OtherSources(self, s.cache.Peers())), self.HeldPorts
+	if found := s.heldPorts.Load(); found != nil {
 		held = *found
 	}
 	if sources == self.Sources && held == self.HeldPorts {
 		return nil
 	}
-	node, err := t.Client.Nodes().Get(ctx, t.Node)
+	node, err := s.Client.Nodes().Get(ctx, s.Node)
 	if err != nil {
 		return err
 	}
@@ -34,6 +34,6 @@ func (t *term) annotate(ctx context.Context) error {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
 		}
 	}
-	_, err = t.Client.Nodes().Update(ctx, node)
+	_, err = s.Client.Nodes().Update(ctx, node)
 	return err
 }

@@ -20,7 +20,7 @@ import (
 
 // clashes is the state of followClashes.
 type clashes struct {
-	*term
+	*session
 	// sockets are the listeners on any port number of a published Service, and told the clashes that have been reported.
 	sockets []listeners.Socket
 	holders listeners.Holders
@@ -28,20 +28,20 @@ type clashes struct {
 }
 
 // followClashes looks for programs of the machine on the ports of Services, for as long as any is published.
-func (t *term) followClashes(ctx context.Context) {
-	state, complain := clashes{term: t}, sync.Once{}
+func (s *session) followClashes(ctx context.Context) {
+	state, complain := clashes{term: s}, sync.Once{}
 	for ctx.Err() == nil {
-		directoryMoved := t.directory.Moved()
-		published := t.directory.Services(serviceproxy.IsPublished)
+		cacheMoved := s.cache.Moved()
+		published := s.cache.Services(serviceproxy.IsPublished)
 		if err := state.look(published); err != nil {
-			complain.Do(func() { t.Log.Warn("cannot tell whether the ports of Services are free", "error", err) })
+			complain.Do(func() { s.Log.Warn("cannot tell whether the ports of Services are free", "error", err) })
 		}
 		// The loop ends with ctx.
 		_ = backoff.Wait(ctx, listeners.PollEvery)
 		if len(published) == 0 {
 			select {
 			case <-ctx.Done():
-			case <-directoryMoved:
+			case <-cacheMoved:
 			}
 		}
 	}
@@ -62,7 +62,7 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 		}
 		sockets = append(sockets, onItsPorts...)
 		key := clustercache.Key{Namespace: service.Namespace, Name: service.Name}
-		for _, clash := range machine.Clashes(c.directory.Lookup(key)) {
+		for _, clash := range machine.Clashes(c.cache.Lookup(key)) {
 			port, holder := heldports.Key(int32(clash.Socket.Address.Port()), clash.Protocol), holders.Describe(clash.Socket, c.holders)
 			// The control plane tells of these for all nodes at once.
 			if address := clash.Socket.Address.Addr(); clash.Balanced && (address.IsUnspecified() || address == p.self.Address) {

@@ -37,7 +37,7 @@ type Options struct {
 	Upstreams func() []netip.AddrPort
 	// HasPod reports whether one of the node's pods has an address.
 	HasPod func(netip.Addr) bool
-	// Health is told why Services do not work, or with nil that they do. It reports whether that is news.
+	// Health is told why Services do not work, or with nil that they do. It reports whether that has changed.
 	Health func(error) bool
 	// Warn records an Event about a Service. It must not block.
 	Warn  func(service *v1.Service, reason, message string)
@@ -71,7 +71,7 @@ type progress struct {
 // Member is the node as a part of its cluster's network.
 type Member struct {
 	Options
-	directory *clustercache.Directory
+	cache *clustercache.Cache
 	// reconnected asks for the facts again, and learned says that they have changed.
 	reconnected, learned mailbox.Signal
 	applied              revisionGate
@@ -87,7 +87,7 @@ type Member struct {
 func New(options Options) *Member {
 	m := &Member{
 		Options:     options,
-		directory:   clustercache.New(options.Node),
+		cache:       clustercache.New(options.Node),
 		reconnected: mailbox.NewSignal(),
 		learned:     mailbox.NewSignal(),
 		changed:     func() {},
@@ -143,7 +143,7 @@ func (m *Member) awaited(p progress) (missing string) {
 // Surroundings are what a pod that starts now takes from the cluster.
 func (m *Member) Surroundings() podenv.Cluster {
 	p, _ := m.now()
-	cluster := podenv.Cluster{NameServers: m.NameServers, Services: m.directory.Services}
+	cluster := podenv.Cluster{NameServers: m.NameServers, Services: m.cache.Services}
 	if server := m.NameServer(p.Berth); server.IsValid() {
 		cluster.NameServers = []netip.Addr{server.Addr()}
 	}
@@ -162,7 +162,7 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 	running.Go(func() { m.learn(ctx) })
 	running.Go(func() { m.keepStored(ctx) })
 	running.Go(func() {
-		services := m.directory.ServiceFeed()
+		services := m.cache.ServiceFeed()
 		services.Then = func() {
 			m.advance(func(p *progress) { p.services, p.liveServices, p.failure = true, true, "" })
 			m.reconnected.Notify()
@@ -171,12 +171,12 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 	})
 	for served := false; ctx.Err() == nil; {
 		p, _ := m.now()
-		term, end := context.WithCancel(ctx)
+		serving, end := context.WithCancel(ctx)
 		var work sync.WaitGroup
 		switch {
 		case m.Serves(p.Berth) && p.Known:
 			served = true
-			work.Go(func() { m.serve(term, p.facts) })
+			work.Go(func() { m.serve(serving, p.facts) })
 		case served || m.Mode == Off && serviceproxy.Present():
 			served = false
 			if err := errors.Join(serviceproxy.Remove(), routes.Remove(), m.Network.LeaveCluster()); err != nil {
@@ -185,7 +185,7 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 			m.Health(nil)
 		}
 		if p.Known && (p.Berth || m.Mode == On) {
-			work.Go(func() { m.answerDrains(term, m.Serves(p.Berth)) })
+			work.Go(func() { m.answerDrains(serving, m.Serves(p.Berth)) })
 		}
 		select {
 		case <-ctx.Done():

@@ -58,11 +58,11 @@ func TestStoringRestsWhenAChangeThatFailedIsUndone(t *testing.T) {
 		after(func() error { return nil })
 		after(func() error { return os.RemoveAll(folder) })
 		after(func() error { return os.WriteFile(folder, nil, 0o600) })
-		after(func() error { m.directory.ServiceFeed().Changed(service); return nil })
-		after(func() error { m.directory.ServiceFeed().Deleted(service); return nil })
-		after(func() error { m.directory.ServiceFeed().Changed(service); return nil })
+		after(func() error { m.cache.ServiceFeed().Changed(service); return nil })
+		after(func() error { m.cache.ServiceFeed().Deleted(service); return nil })
+		after(func() error { m.cache.ServiceFeed().Changed(service); return nil })
 		after(func() error { return os.Remove(folder) })
-		if got := New(options).directory.Snapshot().Services; len(got) != 1 {
+		if got := New(options).cache.Snapshot().Services; len(got) != 1 {
 			t.Errorf("stored %v", got)
 		}
 	})
@@ -80,11 +80,11 @@ func TestTheNodesRangeIsStoredWithoutAPause(t *testing.T) {
 		synctest.Wait()
 
 		own := clustercache.Peer{Name: "here", Range: netip.MustParsePrefix("10.88.1.0/24")}
-		m.directory.Restore(clustercache.Snapshot{Peers: []clustercache.Peer{own}})
+		m.cache.Restore(clustercache.Snapshot{Peers: []clustercache.Peer{own}})
 		m.advance(func(p *progress) { p.self = own })
 		synctest.Wait()
-		if last, _, err := stateFile(path).Load(); err != nil || !slices.Contains(last.Directory.Peers, own) {
-			t.Errorf("the disk has the nodes %v (%v), want %v", last.Directory.Peers, err, own)
+		if last, _, err := stateFile(path).Load(); err != nil || !slices.Contains(last.Cache.Peers, own) {
+			t.Errorf("the disk has the nodes %v (%v), want %v", last.Cache.Peers, err, own)
 		}
 	})
 }

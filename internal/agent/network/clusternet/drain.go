@@ -71,11 +71,11 @@ func (m *Member) answerDrains(ctx context.Context, hasRules bool) {
 }
 
 // ListedUID is that by which Services list this node's pod of a name, or "".
-func (m *Member) ListedUID(name types.NamespacedName) types.UID { return m.directory.UIDOf(name) }
+func (m *Member) ListedUID(name types.NamespacedName) types.UID { return m.cache.UIDOf(name) }
 
 // DrainLimit is how long Drain may take for a pod. It is 0 for one that backs no Service.
 func (m *Member) DrainLimit(uid types.UID) time.Duration {
-	if listed, _, _ := m.directory.Backing(uid); !listed {
+	if listed, _, _ := m.cache.Backing(uid); !listed {
 		return 0
 	}
 	return m.DrainTimeout
@@ -85,8 +85,8 @@ func (m *Member) DrainLimit(uid types.UID) time.Duration {
 func (m *Member) Drain(ctx context.Context, uid types.UID) error {
 	var revision uint64
 	for routed := true; routed; {
-		moved := m.directory.Moved()
-		_, routed, revision = m.directory.Backing(uid)
+		moved := m.cache.Moved()
+		_, routed, revision = m.cache.Backing(uid)
 		if routed {
 			select {
 			case <-moved:
@@ -96,7 +96,7 @@ func (m *Member) Drain(ctx context.Context, uid types.UID) error {
 		}
 	}
 	peers := map[string]netip.AddrPort{}
-	for _, peer := range m.directory.Peers() {
+	for _, peer := range m.cache.Peers() {
 		if peer.Name != m.Node && peer.Answers && peer.Address.IsValid() {
 			peers[peer.Name] = netip.AddrPortFrom(peer.Address, m.DrainPort)
 		}

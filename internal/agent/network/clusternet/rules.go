@@ -12,12 +12,12 @@ import (
 	"berth/internal/agent/network/serviceproxy"
 )
 
-// rulesPatience is more than the deadlines of one round of calls to the kernel.
-const rulesPatience = 5 * time.Minute
+// rulesTimeout is more than the deadlines of one round of calls to the kernel.
+const rulesTimeout = 5 * time.Minute
 
 // table is the state of keepRules.
 type table struct {
-	*term
+	*session
 	// current is nil while all must be written anew, and node and addresses are what it was written for.
 	current   *serviceproxy.Proxy
 	node      serviceproxy.Node
@@ -26,31 +26,31 @@ type table struct {
 	listenersChanged bool
 }
 
-// keepRules brings the table in line with the directory after each change. Changes that come meanwhile go together.
-func (t *term) keepRules(ctx context.Context) {
-	defer t.directory.DropChanges()
-	loop := t.Loops.Add("Services", rulesPatience)
+// keepRules brings the table in line with the cache after each change. Changes that come meanwhile go together.
+func (s *session) keepRules(ctx context.Context) {
+	defer s.cache.DropChanges()
+	loop := s.Loops.Add("Services", rulesTimeout)
 	defer loop.Leave()
-	rules := table{term: t}
+	rules := table{session: s}
 	for failures, check := 0, false; ; {
-		directoryMoved := t.directory.Moved()
-		p, progressMoved := t.now()
+		cacheMoved := s.cache.Moved()
+		p, progressMoved := s.now()
 		if check && !serviceproxy.Present() {
 			rules.current = nil
 		}
-		wait, err := t.Resync, rules.sync(p)
+		wait, err := s.Resync, rules.sync(p)
 		if _, harmless := errors.AsType[serviceproxy.FlowError](err); harmless {
-			t.Log.Warn("a UDP client may go on sending to an endpoint that has gone", "error", err)
+			s.Log.Warn("a UDP client may go on sending to an endpoint that has gone", "error", err)
 			err = nil
 		}
-		if t.Health(err) && err != nil {
-			t.Log.Warn("Services do not work on this node", "error", err)
+		if s.Health(err) && err != nil {
+			s.Log.Warn("Services do not work on this node", "error", err)
 		}
 		failures++
 		if err == nil {
 			failures = 0
 		} else {
-			rules.current, wait, directoryMoved = nil, retryPolicy().Delay(failures), nil
+			rules.current, wait, cacheMoved = nil, retryPolicy().Delay(failures), nil
 		}
 		check = false
 		for alarm := time.After(wait); ; {
@@ -59,13 +59,13 @@ func (t *term) keepRules(ctx context.Context) {
 				continue
 			case <-ctx.Done():
 				return
-			case <-directoryMoved:
+			case <-cacheMoved:
 			case <-progressMoved:
-			case <-t.rewrite:
+			case <-s.rewrite:
 				rules.current = nil
-			case <-t.relisten:
+			case <-s.relisten:
 				rules.listenersChanged = true
-			case <-t.recheck:
+			case <-s.recheck:
 				check = true
 			case <-alarm:
 				check = true
@@ -88,7 +88,7 @@ func (t *table) sync(p progress) (err error) {
 	node, addresses := serviceproxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.NameServer(t.facts.Berth)}, t.nodeAddresses.Load()
 	anew := t.current == nil || node != t.node
 	// A load balancer's address is served in another way if it is a node's.
-	entries, revision := t.directory.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))
+	entries, revision := t.cache.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))
 	t.node, t.addresses = node, addresses
 	if anew {
 		t.current, err = serviceproxy.Rewrite(node, func(address netip.Addr) bool { return t.addresses.Has(address) }, entries)

@@ -20,8 +20,8 @@ import (
 	"berth/internal/mailbox"
 )
 
-// term is the work of a Member that runs the network, for as long as the facts stay the same.
-type term struct {
+// session is the work of a Member that runs the network, for as long as the facts stay the same.
+type session struct {
 	*Member
 	facts facts
 	// reroute and refirewall ask for the routes and for the firewall to be checked, and reannotate for the Node's annotations.
@@ -41,51 +41,51 @@ func retryPolicy() backoff.Policy {
 }
 
 func (m *Member) serve(ctx context.Context, known facts) {
-	t := &term{
+	s := &session{
 		Member: m, facts: known, reroute: mailbox.NewSignal(), refirewall: mailbox.NewSignal(), reannotate: mailbox.NewSignal(),
 		recheck: mailbox.NewSignal(), rewrite: mailbox.NewSignal(), relisten: mailbox.NewSignal(),
 	}
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
-		t.notePeers()
+		s.notePeers()
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		feed := m.directory.SliceFeed()
+		feed := m.cache.SliceFeed()
 		feed.Then = func() { m.advance(func(p *progress) { p.slices, p.liveSlices = true, true }) }
 		m.Client.EndpointSlices().FollowAll(ctx, feed, m.failed)
 	})
 	running.Go(func() {
-		feed := m.directory.NodeFeed(t.notePeers)
+		feed := m.cache.NodeFeed(s.notePeers)
 		feed.Then = func() {
 			m.advance(func(p *progress) { p.nodes, p.liveNodes = true, true })
-			t.reroute.Notify()
+			s.reroute.Notify()
 		}
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
-	running.Go(func() { t.keepRules(ctx) })
-	running.Go(func() { t.followClashes(ctx) })
-	running.Go(func() { t.reconcileOn(ctx, t.reroute, "cannot set every route to the other nodes' pods", t.syncRoutes) })
+	running.Go(func() { s.keepRules(ctx) })
+	running.Go(func() { s.followClashes(ctx) })
+	running.Go(func() { s.reconcileOn(ctx, s.reroute, "cannot set every route to the other nodes' pods", s.syncRoutes) })
 	running.Go(func() {
-		t.reconcileOn(ctx, t.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
+		s.reconcileOn(ctx, s.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)
 	})
 	running.Go(func() {
-		t.reconcileOn(ctx, t.reannotate, "cannot annotate the Node", func() error { return t.annotate(ctx) })
+		s.reconcileOn(ctx, s.reannotate, "cannot annotate the Node", func() error { return s.annotate(ctx) })
 	})
 	running.Go(func() {
 		m.keepUp(ctx, "cannot watch the routes", func() error {
-			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, t.reroute.Notify)
+			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, s.reroute.Notify)
 		})
 	})
 	running.Go(func() {
-		signals := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: t.recheck, serviceproxy.Table: t.rewrite}
+		signals := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: s.recheck, serviceproxy.Table: s.rewrite}
 		m.keepUp(ctx, "cannot watch the firewall", func() error {
-			return serviceproxy.WatchLosses(ctx, t.recheck.Notify, func(loss serviceproxy.Loss) { signals[loss].Notify() })
+			return serviceproxy.WatchLosses(ctx, s.recheck.Notify, func(loss serviceproxy.Loss) { signals[loss].Notify() })
 		})
 	})
 	if address := m.NameServer(known.Berth); address.IsValid() {
-		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return t.serveNames(ctx, address) })
+		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return s.serveNames(ctx, address) })
 	}
 }
 
@@ -102,8 +102,8 @@ func (m *Member) keepUp(ctx context.Context, failure string, serve func() error)
 }
 
 // reconcileOn does work at each signal, again after a failure, and now and then as insurance.
-func (t *term) reconcileOn(ctx context.Context, signal mailbox.Signal, failure string, work func() error) {
-	for failures, wait := 0, t.Resync; ; {
+func (s *session) reconcileOn(ctx context.Context, signal mailbox.Signal, failure string, work func() error) {
+	for failures, wait := 0, s.Resync; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -112,13 +112,13 @@ func (t *term) reconcileOn(ctx context.Context, signal mailbox.Signal, failure s
 		}
 		err := work()
 		if err == nil {
-			failures, wait = 0, t.Resync
+			failures, wait = 0, s.Resync
 			continue
 		}
 		failures++
 		wait = retryPolicy().Delay(failures)
 		if failures == 2 {
-			t.Log.Warn(failure, "error", err)
+			s.Log.Warn(failure, "error", err)
 		}
 	}
 }
@@ -145,53 +145,53 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 	if i := slices.IndexFunc(peers, func(peer clustercache.Peer) bool { return peer.Name == m.Node }); i >= 0 {
 		self = clustercache.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
 	}
-	m.Network.KeepAddresses(m.directory.AddressOf)
+	m.Network.KeepAddresses(m.cache.AddressOf)
 	m.Network.SetPeers(peers)
 	m.Network.SetCluster(podnet.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.NameServer(known.Berth), DrainPort: m.DrainPort})
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 }
 
-func (t *term) notePeers() {
-	peers, addresses := t.directory.Peers(), sets.New[netip.Addr]()
+func (s *session) notePeers() {
+	peers, addresses := s.cache.Peers(), sets.New[netip.Addr]()
 	for _, peer := range peers {
 		addresses.Insert(peer.Address)
 	}
-	t.nodeAddresses.Store(&addresses)
-	t.place(t.facts, peers)
-	t.refirewall.Notify()
-	t.reroute.Notify()
-	t.recheck.Notify()
+	s.nodeAddresses.Store(&addresses)
+	s.place(s.facts, peers)
+	s.refirewall.Notify()
+	s.reroute.Notify()
+	s.recheck.Notify()
 }
 
-func (t *term) syncRoutes() error {
-	p, _ := t.now()
+func (s *session) syncRoutes() error {
+	p, _ := s.now()
 	if !p.nodes {
 		return nil
 	}
 	// The addresses that the node sends from follow from the routes to the other nodes.
-	t.reannotate.Notify()
-	layout := routes.Layout{AlwaysTunnel: t.AlwaysTunnel, Services: t.facts.Ranges.Services}
-	if t.Network.BuiltIn() {
-		layout.Self, layout.Others = p.self, slices.DeleteFunc(t.directory.Peers(), func(peer clustercache.Peer) bool { return peer.Name == t.Node })
+	s.reannotate.Notify()
+	layout := routes.Layout{AlwaysTunnel: s.AlwaysTunnel, Services: s.facts.Ranges.Services}
+	if s.Network.BuiltIn() {
+		layout.Self, layout.Others = p.self, slices.DeleteFunc(s.cache.Peers(), func(peer clustercache.Peer) bool { return peer.Name == s.Node })
 	}
 	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
 }
 
-func (t *term) serveNames(ctx context.Context, address netip.AddrPort) error {
+func (s *session) serveNames(ctx context.Context, address netip.AddrPort) error {
 	if err := routes.Anchor(address.Addr()); err != nil {
 		return err
 	}
 	// A node may name this server to resolve Services itself. A question sent there would go round in a circle.
 	upstreams := func() []netip.AddrPort {
-		return slices.DeleteFunc(t.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
+		return slices.DeleteFunc(s.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
 	}
 	return dns.New(dns.Options{
-		Directory: t.directory, Domain: t.Domain, Upstreams: upstreams, Private: []netip.Prefix{t.facts.Ranges.Pods, t.facts.Ranges.Services},
-		Known: func() bool { p, _ := t.now(); return p.services && p.slices },
+		Cache: s.cache, Domain: s.Domain, Upstreams: upstreams, Private: []netip.Prefix{s.facts.Ranges.Pods, s.facts.Ranges.Services},
+		Known: func() bool { p, _ := s.now(); return p.services && p.slices },
 		Admits: func(client netip.Addr) bool {
-			p, _ := t.now()
+			p, _ := s.now()
 			// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.
-			return client == address.Addr() || p.self.Range.Contains(client) || t.Standalone.Contains(client) || t.HasPod(client)
+			return client == address.Addr() || p.self.Range.Contains(client) || s.Standalone.Contains(client) || s.HasPod(client)
 		},
 	}).Serve(ctx, address)
 }

@@ -16,9 +16,9 @@ const storeEvery = time.Second
 type stored struct {
 	Node  string `json:"node"`
 	Facts facts  `json:"facts"`
-	// Whole means that Directory has the slices and the nodes, and not only the Services.
-	Whole     bool                  `json:"whole,omitempty"`
-	Directory clustercache.Snapshot `json:"directory"`
+	// Whole means that Cache has the slices and the nodes, and not only the Services.
+	Whole bool                  `json:"whole,omitempty"`
+	Cache clustercache.Snapshot `json:"directory"`
 }
 
 func stateFile(path string) statefile.File[stored] { return statefile.File[stored]{Path: path} }
@@ -33,12 +33,12 @@ func (m *Member) restore() {
 	}
 	whole := last.Whole && m.Serves(last.Facts.Berth)
 	if !whole {
-		last.Directory.Slices, last.Directory.Peers = nil, nil
+		last.Cache.Slices, last.Cache.Peers = nil, nil
 	}
-	m.directory.Restore(last.Directory)
+	m.cache.Restore(last.Cache)
 	m.progress = progress{facts: last.Facts, services: true, slices: whole, nodes: whole}
 	if whole {
-		m.place(last.Facts, last.Directory.Peers)
+		m.place(last.Facts, last.Cache.Peers)
 	}
 }
 
@@ -46,11 +46,11 @@ func (m *Member) keepStored(ctx context.Context) {
 	var saved stored
 	for failing, last := false, false; !last; {
 		last = ctx.Err() != nil
-		directoryMoved := m.directory.Moved()
+		cacheMoved := m.cache.Moved()
 		p, progressMoved := m.now()
 		retry := false
 		if whole := p.slices && p.nodes; p.Known && p.liveServices && (whole || !m.Serves(p.Berth)) {
-			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Directory: m.directory.Snapshot()}
+			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Cache: m.cache.Snapshot()}
 			if !reflect.DeepEqual(draft, saved) {
 				err := stateFile(m.StatePath).SaveDurably(draft)
 				if err == nil {
@@ -70,7 +70,7 @@ func (m *Member) keepStored(ctx context.Context) {
 		if !retry {
 			select {
 			case <-ctx.Done():
-			case <-directoryMoved:
+			case <-cacheMoved:
 			case <-progressMoved:
 			}
 		}

@@ -1,4 +1,4 @@
-// Package dns answers a node's own pods: names of the cluster from the directory, and others from the node's name servers.
+// Package dns answers a node's own pods: names of the cluster from the cache, and others from the node's name servers.
 package dns
 
 import (
@@ -32,9 +32,9 @@ const (
 
 // Options configure a Server.
 type Options struct {
-	Directory *clustercache.Directory
-	Domain    string
-	// Known reports whether the directory has been filled. Until then, a missing name proves nothing.
+	Cache  *clustercache.Cache
+	Domain string
+	// Known reports whether the cache has been filled. Until then, a missing name proves nothing.
 	Known func() bool
 	// Admits reports whether a client is one of the node's pods.
 	Admits func(netip.Addr) bool
@@ -53,7 +53,7 @@ type Server struct {
 
 // New returns a Server that does not listen yet.
 func New(options Options) *Server {
-	return &Server{Options: options, zone: zone{options.Directory, dns.CanonicalName(options.Domain)}, forwards: make(chan struct{}, maxForwards)}
+	return &Server{Options: options, zone: zone{options.Cache, dns.CanonicalName(options.Domain)}, forwards: make(chan struct{}, maxForwards)}
 }
 
 // Serve answers on UDP and TCP until ctx ends or it fails.

@@ -41,7 +41,7 @@ func options() Options {
 		add(name, v1.ServiceSpec{Type: v1.ServiceTypeExternalName, ExternalName: target + suffix})
 	}
 	return Options{
-		Directory: d, Domain: "cluster.local", Private: []netip.Prefix{netip.MustParsePrefix("10.88.0.0/16")},
+		Cache: d, Domain: "cluster.local", Private: []netip.Prefix{netip.MustParsePrefix("10.88.0.0/16")},
 		Known: func() bool { return true }, Admits: func(netip.Addr) bool { return true }, Upstreams: func() []netip.AddrPort { return nil },
 	}
 }

@@ -19,7 +19,7 @@ const ttl = 5
 
 // zone has the names of Kubernetes' DNS specification.
 type zone struct {
-	directory *clustercache.Directory
+	cache *clustercache.Cache
 	// domain ends with a dot.
 	domain string
 }
@@ -56,9 +56,9 @@ func (z zone) lookup(name string) (records []dns.RR, exists bool) {
 	case labels[0] != "svc":
 		return nil, false
 	case len(labels) == 2:
-		return nil, len(z.directory.Services(func(s *v1.Service) bool { return s.Namespace == labels[1] })) > 0
+		return nil, len(z.cache.Services(func(s *v1.Service) bool { return s.Namespace == labels[1] })) > 0
 	}
-	entry := z.directory.Lookup(clustercache.Key{Namespace: labels[1], Name: labels[2]})
+	entry := z.cache.Lookup(clustercache.Key{Namespace: labels[1], Name: labels[2]})
 	if entry.Service == nil {
 		return nil, false
 	}
@@ -143,12 +143,12 @@ func reverseAddress(name string) (netip.Addr, bool) {
 func (z zone) pointers(name string, address netip.Addr) (records []dns.RR) {
 	ip := address.String()
 	add := func(target string) { records = append(records, &dns.PTR{Hdr: header(name, dns.TypePTR), Ptr: target}) }
-	for _, service := range z.directory.Services(func(s *v1.Service) bool { return headless(s) || s.Spec.ClusterIP == ip }) {
+	for _, service := range z.cache.Services(func(s *v1.Service) bool { return headless(s) || s.Spec.ClusterIP == ip }) {
 		if !headless(service) {
 			add(z.nameOf(service))
 			continue
 		}
-		eachReady(z.directory.Lookup(clustercache.Key{Namespace: service.Namespace, Name: service.Name}), func(_ *discoveryv1.EndpointSlice, endpoint discoveryv1.Endpoint) {
+		eachReady(z.cache.Lookup(clustercache.Key{Namespace: service.Namespace, Name: service.Name}), func(_ *discoveryv1.EndpointSlice, endpoint discoveryv1.Endpoint) {
 			if endpoint.Addresses[0] == ip {
 				add(hostOf(endpoint) + "." + z.nameOf(service))
 			}

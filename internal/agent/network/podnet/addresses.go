@@ -34,13 +34,13 @@ func newAddresses(holders map[netip.Addr]types.UID) *addresses {
 	return a
 }
 
-// reserve gives the wished address if it is free, and otherwise the next one that is.
-func (a *addresses) reserve(uid types.UID, own netip.Prefix, wished netip.Addr) (netip.Addr, error) {
+// reserve gives the preferred address if it is free, and otherwise the next one that is.
+func (a *addresses) reserve(uid types.UID, own netip.Prefix, preferred netip.Addr) (netip.Addr, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if usable(own, wished) && a.holders[wished] == "" {
-		a.holders[wished] = uid
-		return wished, nil
+	if usable(own, preferred) && a.holders[preferred] == "" {
+		a.holders[preferred] = uid
+		return preferred, nil
 	}
 	for range 1 << (32 - own.Bits()) {
 		a.last = a.last.Next()

@@ -11,10 +11,10 @@ import (
 func TestAddressesGoRoundAndRunOut(t *testing.T) {
 	own := netip.MustParsePrefix("10.0.0.8/29")
 	pool := newAddresses(map[netip.Addr]types.UID{netip.MustParseAddr("10.0.0.11"): "old", netip.MustParseAddr("10.9.0.2"): "of another range"})
-	expect := func(uid types.UID, wish, want string) {
+	expect := func(uid types.UID, preference, want string) {
 		t.Helper()
-		wished, _ := netip.ParseAddr(wish)
-		if got, err := pool.reserve(uid, own, wished); err != nil || got.String() != want {
+		preferred, _ := netip.ParseAddr(preference)
+		if got, err := pool.reserve(uid, own, preferred); err != nil || got.String() != want {
 			t.Fatalf("%s got %s, %v, want %s", uid, got, err, want)
 		}
 	}

@@ -50,7 +50,7 @@ func (n *Network) loadConfig(mapPorts bool) (config, error) {
 	} else {
 		list, err = loadFile(files[0])
 		if err != nil {
-			err = fmt.Errorf("%s: %w; mend or remove it", files[0], err)
+			err = fmt.Errorf("%s: %w; fix or remove it", files[0], err)
 		}
 	}
 	if err != nil {

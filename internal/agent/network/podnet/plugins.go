@@ -60,8 +60,8 @@ func (n *Network) deleteWithPlugins(ctx context.Context, r record, call *libcni.
 	return nil
 }
 
-// recall makes up for a lost record from CNI's own cache. It is empty for a pod that the plugins did not attach.
-func (n *Network) recall(uid types.UID, sandboxID string) (r record, err error) {
+// recordFromCache makes up for a lost record from CNI's own cache. It is empty for a pod that the plugins did not attach.
+func (n *Network) recordFromCache(uid types.UID, sandboxID string) (r record, err error) {
 	cached, err := n.cni.GetCachedAttachments(sandboxID)
 	for _, attachment := range cached {
 		args := map[string]string{}

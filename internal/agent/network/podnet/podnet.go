@@ -138,7 +138,7 @@ func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS st
 		n.options.Log.Warn("dropping a damaged network record", "error", err)
 	}
 	if !found {
-		r, err = n.recall(uid, sandboxID)
+		r, err = n.recordFromCache(uid, sandboxID)
 		if err != nil {
 			return err
 		}

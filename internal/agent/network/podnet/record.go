@@ -33,7 +33,7 @@ const (
 	ReasonHostPortInUse     = "HostPortInUse"
 )
 
-// Problem is a fault in a pod's network that the user must mend. It stops no running pod. Its zero value is none.
+// Problem is a fault in a pod's network that the user must fix. It stops no running pod. Its zero value is none.
 type Problem struct {
 	Reason, Message, Remedy string
 }

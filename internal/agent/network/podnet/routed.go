@@ -53,8 +53,8 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 		return address, fmt.Errorf("giving the pod's link its gateway address: %w", err)
 	}
 	// While the control plane is away, no node would hear of a new address.
-	for wished, taken := n.listedAddress(uid), true; taken; {
-		address, err = n.addresses().reserve(uid, cluster.Own, wished)
+	for preferred, taken := n.listedAddress(uid), true; taken; {
+		address, err = n.addresses().reserve(uid, cluster.Own, preferred)
 		if err != nil {
 			return address, err
 		}
@@ -65,7 +65,7 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	if err != nil {
 		return address, fmt.Errorf("adding the route to %s: %w", address, err)
 	}
-	return address, furnish(namespace, address, gateway)
+	return address, configurePodSide(namespace, address, gateway)
 }
 
 // hardwareAddress is a locally administered one.
@@ -74,8 +74,8 @@ func hardwareAddress(uid types.UID) net.HardwareAddr {
 	return append(net.HardwareAddr{2}, sum[:5]...)
 }
 
-// furnish sets up the pod's end.
-func furnish(namespace netns.NsHandle, address, gateway netip.Addr) error {
+// configurePodSide sets up the pod's end.
+func configurePodSide(namespace netns.NsHandle, address, gateway netip.Addr) error {
 	pod, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
 		return fmt.Errorf("entering the pod's network namespace: %w", err)

@@ -23,7 +23,7 @@ const checkGap = 250 * time.Millisecond
 func (n *Network) Watch(ctx context.Context, outdated func()) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	news := mailbox.NewSignal()
+	changed := mailbox.NewSignal()
 	follow := func(what string, watch func() error) {
 		if err := watch(); ctx.Err() == nil {
 			n.options.Log.Warn("cannot watch "+what+", so the rules follow within --sync-frequency", "error", err)
@@ -36,7 +36,7 @@ func (n *Network) Watch(ctx context.Context, outdated func()) {
 					n.firewall.tableDeleted.Store(true)
 				}
 				if concernsRules(change) {
-					news.Notify()
+					changed.Notify()
 				}
 			})
 		})
@@ -45,14 +45,14 @@ func (n *Network) Watch(ctx context.Context, outdated func()) {
 		follow("the links", func() error {
 			return watchLinks(ctx, func() {
 				n.firewall.linksChanged.Store(true)
-				news.Notify()
+				changed.Notify()
 			})
 		})
 	})
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-		case <-news:
+		case <-changed:
 			outdated()
 			// The loop ends with ctx.
 			_ = backoff.Wait(ctx, checkGap)
@@ -76,7 +76,7 @@ func concernsRules(change firewall.Change) bool {
 	return change.Mentions("BERTH-") || change.Mentions("berth\x00")
 }
 
-// watchLinks calls changed for news of any link but those of pods and of Berth.
+// watchLinks calls changed for a change of any link but those of pods and of Berth.
 func watchLinks(ctx context.Context, changed func()) error {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Groups: unix.RTMGRP_LINK})
 	if err != nil {

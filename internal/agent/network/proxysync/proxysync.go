@@ -1,7 +1,7 @@
 // Package proxysync lets a node ask the others whether their rules have caught up with a revision of the EndpointSlices.
 //
 // A question is one UDP datagram, and its answer is the same with another first byte, sent once the answer is yes.
-// Nothing in it is an order, so it needs no credentials. Its random number keeps a stranger from answering for a node.
+// Nothing in it is an order, so it needs no credentials. Its random number keeps an outsider from answering for a node.
 package proxysync
 
 import (

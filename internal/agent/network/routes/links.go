@@ -27,7 +27,7 @@ const (
 	usualMTU      = 1500
 )
 
-// PodMTU leaves room for VXLAN even while no peer needs it, as one may join while a pod runs.
+// PodMTU leaves space for VXLAN even while no peer needs it, as one may join while a pod runs.
 func PodMTU(nodeAddress netip.Addr) int {
 	addresses, _ := netlink.AddrList(nil, netlink.FAMILY_V4)
 	for _, address := range addresses {

@@ -140,7 +140,7 @@ func Watch(ctx context.Context, ownRange func() netip.Prefix, changed func()) er
 			changed()
 		}
 	}
-	return errors.New("the kernel's news of routes has ended")
+	return errors.New("the kernel no longer reports the routes' changes")
 }
 
 // Remove takes away the routes and the links.

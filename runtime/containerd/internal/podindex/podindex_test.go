@@ -6,14 +6,14 @@ import (
 )
 
 func TestAnAnswerNeverUndoesWhatWasAddedWhileItWasUnderWay(t *testing.T) {
-	for name, forget := range map[string]func(*Roster, Mark){
-		"drop": func(r *Roster, since Mark) {
+	for name, forget := range map[string]func(*Index, Mark){
+		"drop": func(r *Index, since Mark) {
 			r.Drop("pod", "gone", since)
 			r.Drop("pod", "again", since)
 		},
-		"sweep": (*Roster).Sweep,
+		"sweep": (*Index).Sweep,
 	} {
-		var r Roster
+		var r Index
 		r.Add("pod", "gone")
 		r.Add("pod", "again")
 		since := r.Mark()
@@ -30,7 +30,7 @@ func TestAnAnswerNeverUndoesWhatWasAddedWhileItWasUnderWay(t *testing.T) {
 }
 
 func TestItIsCompleteOnlyWhileItIsFollowed(t *testing.T) {
-	var r Roster
+	var r Index
 	expect := func(want bool) {
 		t.Helper()
 		if _, complete := r.Of("pod"); complete != want {

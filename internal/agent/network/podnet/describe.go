@@ -2,8 +2,8 @@ package podnet
 
 import "net/netip"
 
-// Survey is the network that a new pod would join.
-type Survey struct {
+// Description is the network that a new pod would join.
+type Description struct {
 	Name string
 	// Plugins are the programs that attaching calls.
 	Plugins []string
@@ -15,26 +15,26 @@ type Survey struct {
 	Skipped []string
 }
 
-// Survey changes nothing. It fails as attaching would, on a bad configuration or a missing plugin.
+// Describe changes nothing. It fails as attaching would, on a bad configuration or a missing plugin.
 // routed asks about a node that gets its range from a cluster.
-func (n *Network) Survey(routed, hostPorts bool) (Survey, error) {
+func (n *Network) Describe(routed, hostPorts bool) (Description, error) {
 	trial := New(n.options)
 	if routed {
 		// Any range will do.
 		trial.SetCluster(Cluster{Own: netip.PrefixFrom(netip.IPv4Unspecified(), 24)})
 	}
 	config, err := trial.loadConfig(hostPorts)
-	survey := Survey{BuiltIn: n.BuiltIn()}
-	_, survey.Skipped, _ = n.configFiles()
+	description := Description{BuiltIn: n.BuiltIn()}
+	_, description.Skipped, _ = n.configFiles()
 	if err != nil || config.routed != nil {
-		return survey, err
+		return description, err
 	}
-	survey.Name, survey.Subnets = hostLocalSubnets(config.list.Bytes)
+	description.Name, description.Subnets = hostLocalSubnets(config.list.Bytes)
 	for _, plugin := range config.list.Plugins {
-		survey.Plugins = append(survey.Plugins, plugin.Network.Type)
+		description.Plugins = append(description.Plugins, plugin.Network.Type)
 		if plugin.Network.IPAM.Type != "" {
-			survey.Plugins = append(survey.Plugins, plugin.Network.IPAM.Type)
+			description.Plugins = append(description.Plugins, plugin.Network.IPAM.Type)
 		}
 	}
-	return survey, nil
+	return description, nil
 }

@@ -16,22 +16,22 @@ import (
 	"berth/internal/trust"
 )
 
-// Guard admits only the control plane.
-type Guard struct {
+// Auth admits only the control plane.
+type Auth struct {
 	Client *apiclient.Client
 	Node   string
 	// ClientCAFile, if set, holds the CAs of callers that a Kubernetes API server may vouch for.
 	ClientCAFile string
 }
 
-func (g Guard) protect(next http.Handler) http.Handler {
+func (a Auth) protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := g.authenticate(r.TLS.PeerCertificates)
+		caller, err := a.authenticate(r.TLS.PeerCertificates)
 		if err != nil {
 			http.Error(w, "Unauthorized: "+err.Error(), http.StatusUnauthorized)
 			return
 		}
-		switch allowed, err := g.authorize(r.Context(), caller, attributesOf(r, g.Node)); {
+		switch allowed, err := a.authorize(r.Context(), caller, attributesOf(r, a.Node)); {
 		case err != nil:
 			http.Error(w, "cannot ask the API server about the caller: "+err.Error(), http.StatusServiceUnavailable)
 		case !allowed:
@@ -43,16 +43,16 @@ func (g Guard) protect(next http.Handler) http.Handler {
 	})
 }
 
-func (g Guard) authenticate(chain []*x509.Certificate) (_ *x509.Certificate, err error) {
+func (a Auth) authenticate(chain []*x509.Certificate) (_ *x509.Certificate, err error) {
 	if len(chain) == 0 {
 		return nil, errors.New("this port needs the control plane's client certificate")
 	}
 	options := x509.VerifyOptions{Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	// The file is read each time, so that a new CA needs no restart.
-	if g.ClientCAFile != "" {
-		options.Roots, err = cert.NewPool(g.ClientCAFile)
+	if a.ClientCAFile != "" {
+		options.Roots, err = cert.NewPool(a.ClientCAFile)
 	} else {
-		options.Roots, err = g.Client.Authorities()
+		options.Roots, err = a.Client.Authorities()
 	}
 	if err != nil {
 		return nil, errors.New("the agent cannot read its CA")
@@ -66,12 +66,12 @@ func (g Guard) authenticate(chain []*x509.Certificate) (_ *x509.Certificate, err
 	return chain[0], nil
 }
 
-func (g Guard) authorize(ctx context.Context, caller *x509.Certificate, attributes *authorizationv1.ResourceAttributes) (bool, error) {
+func (a Auth) authorize(ctx context.Context, caller *x509.Certificate, attributes *authorizationv1.ResourceAttributes) (bool, error) {
 	isBerth := caller.Subject.CommonName == trust.ControlPlaneUser
-	if g.ClientCAFile == "" {
+	if a.ClientCAFile == "" {
 		return isBerth, nil
 	}
-	review, err := g.Client.AccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+	review, err := a.Client.AccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: caller.Subject.CommonName, Groups: append([]string{"system:authenticated"}, caller.Subject.Organization...), ResourceAttributes: attributes,
 	}})
 	// Berth's control plane has no such reviews.
