@@ -148,6 +148,7 @@ bench: kubernetes-programs test-programs
 # that checkout is gone, nothing shows that they were in generated code or marked nolint.
 lint: $(LINT)
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(LINT) run ./...
+	git ls-files -z '*.go' '*.md' ':!scripts/stylecheck' | CGO_ENABLED=0 xargs -0 $(GO) run ./scripts/stylecheck
 
 bin/golangci-lint-$(LINT_VERSION):
 	$(QUICK) CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
