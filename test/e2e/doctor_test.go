@@ -74,7 +74,7 @@ func TestDoctorFindsWhatIsBrokenOnTheMachine(t *testing.T) {
 
 		expectFailure(h, "cni", `"bridge" is not in /run`, "containernetworking-plugins", "", "--cni-bin-dir=/run")
 		expectFailure(h, "cni", "cannot be run", "chmod +x", "mkdir /run/plugins; cd /run/plugins; touch bridge host-local portmap", "--cni-bin-dir=/run/plugins")
-		expectFailure(h, "cni", "10-bad.conflist", "mend or remove", "mkdir /run/net.d; echo { >/run/net.d/10-bad.conflist", "--cni-conf-dir=/run/net.d")
+		expectFailure(h, "cni", "10-bad.conflist", "fix or remove", "mkdir /run/net.d; echo { >/run/net.d/10-bad.conflist", "--cni-conf-dir=/run/net.d")
 		h.Shell("ip link add office type veth peer name desk; ip addr add 10.87.3.1/24 dev office; ip link set office up")
 		expectFailure(h, "cni", "overlaps the route to 10.87.3.0/24 on office", "--pod-cidr", "")
 		h.Shell("ip link del office")
@@ -119,7 +119,7 @@ func TestDoctorFindsWhatIsBrokenInACluster(t *testing.T) {
 		agent.Stop(syscall.SIGTERM)
 
 		expectFailure(h, "control plane", "act as node other", "--hostname-override", "", "--hostname-override=other")
-		expectFailure(h, "control plane", "cannot use the kubeconfig", "mend it", "", "--kubeconfig=/run/absent")
+		expectFailure(h, "control plane", "cannot use the kubeconfig", "fix it", "", "--kubeconfig=/run/absent")
 		plane.Command("claim", "delete", host.NodeName)
 		h.Eventually(func() error {
 			report, _ := doctor(h, "")

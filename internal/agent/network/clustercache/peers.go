@@ -67,16 +67,16 @@ func PeerOf(node *v1.Node) Peer {
 }
 
 // Peer finds a node.
-func (cache *Cache) Peer(name string) (peer Peer, found bool) {
-	cache.mu.RLock()
-	defer cache.mu.RUnlock()
-	peer, found = cache.peers[name]
+func (c *Cache) Peer(name string) (peer Peer, found bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	peer, found = c.peers[name]
 	return peer, found
 }
 
 // Peers lists the nodes by name.
-func (cache *Cache) Peers() []Peer {
-	cache.mu.RLock()
-	defer cache.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(cache.peers), func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })
+func (c *Cache) Peers() []Peer {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(c.peers), func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })
 }

@@ -29,7 +29,7 @@ type clashes struct {
 
 // followClashes looks for programs of the machine on the ports of Services, for as long as any is published.
 func (s *session) followClashes(ctx context.Context) {
-	state, complain := clashes{term: s}, sync.Once{}
+	state, complain := clashes{session: s}, sync.Once{}
 	for ctx.Err() == nil {
 		cacheMoved := s.cache.Moved()
 		published := s.cache.Services(serviceproxy.IsPublished)
