@@ -162,7 +162,8 @@ func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
 
 // followSize reports the terminal's size now and after each change, for as long as the program runs.
 func followSize(terminal int) <-chan runtime.TerminalSize {
-	sizes, changes := mailbox.New[runtime.TerminalSize](), make(chan os.Signal, 1)
+	sizes := mailbox.New[runtime.TerminalSize]()
+	changes := make(chan os.Signal, 1)
 	signal.Notify(changes, syscall.SIGWINCH)
 	go func() {
 		for ; ; <-changes {

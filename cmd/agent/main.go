@@ -13,8 +13,9 @@ import (
 
 func main() {
 	cli.Program{
-		Name: "berth-agent", ConfigFile: "/etc/berth/agent.yaml",
-		Summary: "runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.",
+		Name:       "berth-agent",
+		ConfigFile: "/etc/berth/agent.yaml",
+		Summary:    "runs Kubernetes pods from a manifest directory, a URL and an API server, on containerd or Docker.",
 		Commands: []cli.Command{
 			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(app.Run)},
 			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove all that Berth made on this machine", Define: reset, Destructive: true},

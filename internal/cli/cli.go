@@ -170,7 +170,8 @@ func (p Program) find(args []string) (Command, []string, error) {
 		if slices.Equal(words, args[:min(len(words), len(args))]) {
 			return command, args[len(words):], nil
 		}
-		names, depth = append(names, command.Name), max(depth, len(words))
+		names = append(names, command.Name)
+		depth = max(depth, len(words))
 	}
 	typed := args[:min(depth, len(args))]
 	if last := typed[len(typed)-1]; last == "--help" || last == "-h" || last == "help" {
@@ -180,7 +181,8 @@ func (p Program) find(args []string) (Command, []string, error) {
 	if slices.ContainsFunc(names, func(known string) bool { return strings.HasPrefix(known, name+" ") }) {
 		return Command{}, nil, fmt.Errorf("%s is a group of commands; name one of them", name)
 	}
-	unknown, nearest := fmt.Errorf("unknown command %q", name), spelling.Nearest(name, names)
+	unknown := fmt.Errorf("unknown command %q", name)
+	nearest := spelling.Nearest(name, names)
 	if slices.ContainsFunc(p.Commands, func(command Command) bool { return command.Name == nearest && command.Destructive }) {
 		return Command{}, nil, unknown
 	}

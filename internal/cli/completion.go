@@ -32,9 +32,12 @@ func (p Program) completionCommand(out io.Writer) Command {
 		return Misuse(errors.New("name one shell: bash, zsh or fish"))
 	}
 	return Command{
-		Name: "completion", Args: "bash|zsh|fish", Summary: "print the script with which a shell completes these commands", withoutConfig: true,
-		Define:   func(*pflag.FlagSet) Action { return printScript },
-		Complete: func(context.Context, func(string) string) []string { return []string{"bash", "fish", "zsh"} },
+		Name:          "completion",
+		Args:          "bash|zsh|fish",
+		Summary:       "print the script with which a shell completes these commands",
+		withoutConfig: true,
+		Define:        func(*pflag.FlagSet) Action { return printScript },
+		Complete:      func(context.Context, func(string) string) []string { return []string{"bash", "fish", "zsh"} },
 	}
 }
 
@@ -82,7 +85,8 @@ func child(parent *cobra.Command, word string) *cobra.Command {
 func (p Program) describe(node *cobra.Command, command Command) (err error) {
 	flags, _ := p.define(command)
 	// Only a command that can run is offered.
-	node.Short, node.Run = command.Summary, func(*cobra.Command, []string) {}
+	node.Short = command.Summary
+	node.Run = func(*cobra.Command, []string) {}
 	node.Flags().AddFlagSet(flags)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		_, flag.Usage = pflag.UnquoteUsage(flag)

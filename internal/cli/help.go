@@ -36,7 +36,13 @@ func (p Program) helpCommand(out io.Writer) Command {
 		flags, _ := p.define(command)
 		return p.printHelp(out, command, flags)
 	}
-	help := Command{Name: "help", Args: "[COMMAND]", Summary: "describe the program or a command", withoutConfig: true, Define: func(*pflag.FlagSet) Action { return printHelp }}
+	help := Command{
+		Name:          "help",
+		Args:          "[COMMAND]",
+		Summary:       "describe the program or a command",
+		withoutConfig: true,
+		Define:        func(*pflag.FlagSet) Action { return printHelp },
+	}
 	p.Commands = append(slices.Clip(p.Commands), help)
 	return help
 }

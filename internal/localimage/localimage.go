@@ -48,7 +48,10 @@ func Build(config registryv1.Config, files map[string][]byte) (registryv1.Image,
 		return nil, fmt.Errorf("making the layer: %w", err)
 	}
 	base, err := mutate.ConfigFile(empty.Image, &registryv1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, Config: config, RootFS: registryv1.RootFS{Type: "layers"},
+		OS:           "linux",
+		Architecture: runtime.GOARCH,
+		Config:       config,
+		RootFS:       registryv1.RootFS{Type: "layers"},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("setting the image's configuration: %w", err)

@@ -26,7 +26,8 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	service, execID := r.client.TaskService(), "exec-"+rand.Text()
+	service := r.client.TaskService()
+	execID := "exec-" + rand.Text()
 	inputEnded := make(chan struct{})
 	streams, err := r.execStreams(id, execID, request, func() { close(inputEnded) })
 	if err != nil {
@@ -38,7 +39,13 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 	}()
 	pipes := streams.Config()
 	_, err = service.Exec(ctx, &tasks.ExecProcessRequest{
-		ContainerID: id, ExecID: execID, Spec: process, Terminal: request.TTY, Stdin: pipes.Stdin, Stdout: pipes.Stdout, Stderr: pipes.Stderr,
+		ContainerID: id,
+		ExecID:      execID,
+		Spec:        process,
+		Terminal:    request.TTY,
+		Stdin:       pipes.Stdin,
+		Stdout:      pipes.Stdout,
+		Stderr:      pipes.Stderr,
 	})
 	if err != nil {
 		return 0, classify(err)
@@ -100,7 +107,8 @@ func (r *Runtime) execStreams(id, execID string, request runtime.ExecRequest, in
 	}
 	options := []cio.Opt{cio.WithFIFODir(r.sandboxDir(podOf(id)).path("exec"))}
 	if request.TTY {
-		options, request.Stderr = append(options, cio.WithTerminal), nil
+		options = append(options, cio.WithTerminal)
+		request.Stderr = nil
 	}
 	return cio.NewCreator(append(options, cio.WithStreams(request.Stdin, request.Stdout, request.Stderr))...)(execID)
 }

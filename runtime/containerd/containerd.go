@@ -93,7 +93,14 @@ func New(options Options) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return &Runtime{options: options, client: c, logs: keeper, images: map[string]*imageDetails{}, outOfMemory: sets.New[string](), leases: sets.New[string]()}, nil
+	return &Runtime{
+		options:     options,
+		client:      c,
+		logs:        keeper,
+		images:      map[string]*imageDetails{},
+		outOfMemory: sets.New[string](),
+		leases:      sets.New[string](),
+	}, nil
 }
 
 // Name implements runtime.Runtime.

@@ -22,7 +22,13 @@ func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, com
 	// Given no streams, the shim opens /dev/null for reading only, and the hook's first write fails.
 	// Given files, it drains the hook's pipes itself, whether or not the agent runs.
 	stdout, stderr := twoNames(os.DevNull)
-	_, err = r.client.TaskService().Exec(ctx, &tasks.ExecProcessRequest{ContainerID: containerID, ExecID: name, Spec: process, Stdout: stdout, Stderr: stderr})
+	_, err = r.client.TaskService().Exec(ctx, &tasks.ExecProcessRequest{
+		ContainerID: containerID,
+		ExecID:      name,
+		Spec:        process,
+		Stdout:      stdout,
+		Stderr:      stderr,
+	})
 	if errdefs.IsAlreadyExists(native(err)) {
 		err = nil
 	}

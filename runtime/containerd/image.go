@@ -46,8 +46,11 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 		return runtime.Image{}, classify(err)
 	}
 	return runtime.Image{
-		Handle: named.String(), ID: named.Name() + "@" + details.digest,
-		User: details.config.User, StopSignal: details.config.StopSignal, Volumes: runtime.VolumePaths(details.config.Volumes),
+		Handle:     named.String(),
+		ID:         named.Name() + "@" + details.digest,
+		User:       details.config.User,
+		StopSignal: details.config.StopSignal,
+		Volumes:    runtime.VolumePaths(details.config.Volumes),
 	}, nil
 }
 
@@ -116,7 +119,8 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 				// It is for another platform, or is being removed.
 				continue
 			}
-			places[digest], stored = len(stored), append(stored, runtime.StoredImage{Bytes: size})
+			places[digest] = len(stored)
+			stored = append(stored, runtime.StoredImage{Bytes: size})
 		}
 		image := &stored[places[digest]]
 		image.Names = append(image.Names, named.String(), named.Name()+"@"+digest)

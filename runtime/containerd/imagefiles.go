@@ -19,7 +19,8 @@ func (r *Runtime) withImageFiles(ctx context.Context, pod types.UID, image *imag
 }
 
 func (r *Runtime) viewImage(ctx context.Context, pod types.UID, image *imageDetails, use func(root string) error) (err error) {
-	snapshots, key := r.client.SnapshotService(snapshotter), "view-"+rand.Text()
+	snapshots := r.client.SnapshotService(snapshotter)
+	key := "view-" + rand.Text()
 	mounts, err := snapshots.View(ctx, key, image.layers)
 	if err != nil {
 		return fmt.Errorf("making a view of the image: %w", err)

@@ -145,13 +145,17 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 	case process == nil && unstarted == nil:
 		container.Exit = runtime.Exit{Code: 255, Reason: runtime.ReasonUnknown, Time: time.Now()}
 	case process == nil, process.Status == task.Status_CREATED:
-		container.State, container.StartedAt, container.Unreleased = runtime.Created, time.Time{}, false
+		container.State = runtime.Created
+		container.StartedAt = time.Time{}
+		container.Unreleased = false
 	case process.Status == task.Status_STOPPED:
 		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record.ID, process.ExitStatus, container.StartedAt), process.ExitedAt.AsTime())
 	case process.Status == task.Status_UNKNOWN:
 		return runtime.Container{}, fmt.Errorf("the shim of container %s does not answer", container.Labels.Name)
 	default:
-		container.State, container.PID, container.Unreleased = runtime.Running, int(process.Pid), false
+		container.State = runtime.Running
+		container.PID = int(process.Pid)
+		container.Unreleased = false
 		// This is how a restarted agent takes up the logs of the containers that it adopts.
 		r.logs.Keep(logOf(record))
 	}

@@ -56,7 +56,8 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	s.Annotations = map[string]string{shimGroup: cmp.Or(r.runningShim(ctx, spec.Labels.Pod.UID), record.ID)}
 	limit(s, spec.Resources)
 
-	pod, sandbox := spec.Labels.Pod, r.sandboxDir(spec.Labels.Pod.UID)
+	pod := spec.Labels.Pod
+	sandbox := r.sandboxDir(spec.Labels.Pod.UID)
 	s.Linux.Namespaces = append(sandbox.joinable(pod), specs.LinuxNamespace{Type: specs.MountNamespace})
 	if pod.PIDMode == runtime.PIDsOfContainer {
 		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace})
@@ -102,7 +103,8 @@ func limit(s *specs.Spec, resources runtime.Resources) {
 		s.Linux.Resources.CPU.Shares = new(uint64(resources.CPUShares))
 	}
 	if resources.CPUQuota > 0 {
-		s.Linux.Resources.CPU.Quota, s.Linux.Resources.CPU.Period = new(resources.CPUQuota.Microseconds()), new(uint64(runtime.CPUPeriod.Microseconds()))
+		s.Linux.Resources.CPU.Quota = new(resources.CPUQuota.Microseconds())
+		s.Linux.Resources.CPU.Period = new(uint64(runtime.CPUPeriod.Microseconds()))
 	}
 	if resources.MemoryBytes > 0 {
 		s.Linux.Resources.Memory = &specs.LinuxMemory{Limit: &resources.MemoryBytes}
@@ -142,7 +144,10 @@ func bind(s *specs.Spec, mounts []runtime.Mount) {
 			access = "ro"
 		}
 		s.Mounts = append(s.Mounts, specs.Mount{
-			Destination: m.Target, Type: "bind", Source: m.Source, Options: []string{"rbind", cmp.Or(m.Propagation, "rprivate"), access},
+			Destination: m.Target,
+			Type:        "bind",
+			Source:      m.Source,
+			Options:     []string{"rbind", cmp.Or(m.Propagation, "rprivate"), access},
 		})
 		// A mount can pass on no more than the root does.
 		if m.Propagation != "" && s.Linux.RootfsPropagation != runtime.PropagateBothWays {

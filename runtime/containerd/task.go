@@ -97,7 +97,12 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 		}
 	}
 	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
-		ContainerID: record.ID, Rootfs: mount.ToProto(mounts), Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: log.Terminal,
+		ContainerID: record.ID,
+		Rootfs:      mount.ToProto(mounts),
+		Stdin:       stdin,
+		Stdout:      stdout,
+		Stderr:      stderr,
+		Terminal:    log.Terminal,
 	})
 	if err != nil {
 		return fmt.Errorf("creating the task: %w", native(err))

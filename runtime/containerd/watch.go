@@ -34,7 +34,8 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	if err := r.dropAbandonedLeases(ctx); err != nil {
 		r.options.Log.Warn("the layers of an interrupted pull may stay for a day", "error", err)
 	}
-	ended, stopFollowing := make(chan error, 1), r.index.Follow()
+	ended := make(chan error, 1)
+	stopFollowing := r.index.Follow()
 	go func() {
 		defer cancel()
 		for {

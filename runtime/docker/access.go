@@ -22,7 +22,11 @@ import (
 // Exec implements runtime.Runtime.
 func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecRequest) (int32, error) {
 	created, err := r.client.ContainerExecCreate(ctx, id, container.ExecOptions{
-		Cmd: request.Command, Tty: request.TTY, AttachStdin: request.Stdin != nil, AttachStdout: true, AttachStderr: true,
+		Cmd:          request.Command,
+		Tty:          request.TTY,
+		AttachStdin:  request.Stdin != nil,
+		AttachStdout: true,
+		AttachStderr: true,
 	})
 	if err != nil {
 		return 0, classify(err)

@@ -26,8 +26,15 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 		return "", err
 	}
 	config := &container.Config{
-		Image: spec.Image.Handle, Entrypoint: spec.Command, Cmd: spec.Args, Env: spec.Env, Labels: labels,
-		User: spec.Security.User, OpenStdin: spec.Stdin, StdinOnce: spec.Stdin && spec.StdinOnce, Tty: spec.TTY,
+		Image:      spec.Image.Handle,
+		Entrypoint: spec.Command,
+		Cmd:        spec.Args,
+		Env:        spec.Env,
+		Labels:     labels,
+		User:       spec.Security.User,
+		OpenStdin:  spec.Stdin,
+		StdinOnce:  spec.Stdin && spec.StdinOnce,
+		Tty:        spec.TTY,
 		// Kubernetes ignores an image's health check.
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// These two apply when the daemon itself shuts down.

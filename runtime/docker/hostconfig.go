@@ -12,7 +12,8 @@ import (
 )
 
 func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
-	sandbox, pod := "container:"+spec.Sandbox.ID, spec.Labels.Pod
+	sandbox := "container:" + spec.Sandbox.ID
+	pod := spec.Labels.Pod
 	host := &container.HostConfig{
 		NetworkMode: container.NetworkMode(sandbox),
 		IpcMode:     container.IpcMode(sandbox),
@@ -39,7 +40,10 @@ func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
 	}
 	for _, m := range spec.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{
-			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly,
+			Type:        mount.TypeBind,
+			Source:      m.Source,
+			Target:      m.Target,
+			ReadOnly:    m.ReadOnly,
 			BindOptions: &mount.BindOptions{Propagation: mount.Propagation(m.Propagation)},
 		})
 	}
@@ -50,7 +54,8 @@ func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
 func resources(limits runtime.Resources) container.Resources {
 	converted := container.Resources{CPUShares: limits.CPUShares, Memory: limits.MemoryBytes, MemorySwap: limits.MemoryBytes}
 	if limits.CPUQuota > 0 {
-		converted.CPUQuota, converted.CPUPeriod = limits.CPUQuota.Microseconds(), runtime.CPUPeriod.Microseconds()
+		converted.CPUQuota = limits.CPUQuota.Microseconds()
+		converted.CPUPeriod = runtime.CPUPeriod.Microseconds()
 	}
 	if limits.PIDs > 0 {
 		converted.PidsLimit = &limits.PIDs
@@ -59,7 +64,8 @@ func resources(limits runtime.Resources) container.Resources {
 }
 
 func confine(host *container.HostConfig, security runtime.Security) {
-	host.Privileged, host.ReadonlyRootfs = security.Privileged, security.ReadOnlyRoot
+	host.Privileged = security.Privileged
+	host.ReadonlyRootfs = security.ReadOnlyRoot
 	for _, group := range security.Groups {
 		host.GroupAdd = append(host.GroupAdd, strconv.FormatInt(group, 10))
 	}
@@ -70,16 +76,21 @@ func confine(host *container.HostConfig, security runtime.Security) {
 	if security.Privileged && len(missing) == 0 {
 		return
 	}
-	host.CapDrop, host.CapAdd = []string{"ALL"}, security.Capabilities
+	host.CapDrop = []string{"ALL"}
+	host.CapAdd = security.Capabilities
 	// Docker 20.10 does not know the newest capabilities by name, so a set that is nearly all is given by what it lacks.
 	if len(missing) < len(security.Capabilities) && !slices.Contains(missing, "CAP_BPF") {
 		host.CapAdd, host.CapDrop = []string{"ALL"}, missing
 	}
 	// Its privileged mode fails where the node itself lacks a capability, so there it is built from its parts. /sys stays read-only.
 	if security.Privileged {
-		host.Privileged, host.MaskedPaths, host.ReadonlyPaths = false, []string{}, []string{}
-		host.Devices, host.DeviceCgroupRules = []container.DeviceMapping{{PathOnHost: "/dev", PathInContainer: "/dev", CgroupPermissions: "rwm"}}, []string{"a *:* rwm"}
-		security.Seccomp, security.AppArmor = runtime.Profile{}, runtime.Profile{}
+		host.Privileged = false
+		host.MaskedPaths = []string{}
+		host.ReadonlyPaths = []string{}
+		host.Devices = []container.DeviceMapping{{PathOnHost: "/dev", PathInContainer: "/dev", CgroupPermissions: "rwm"}}
+		host.DeviceCgroupRules = []string{"a *:* rwm"}
+		security.Seccomp = runtime.Profile{}
+		security.AppArmor = runtime.Profile{}
 	}
 	for kind, profile := range map[string]runtime.Profile{"seccomp": security.Seccomp, "apparmor": security.AppArmor} {
 		switch {

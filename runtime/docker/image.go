@@ -36,7 +36,8 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 		}
 	}
 	if details.Config != nil {
-		found.User, found.StopSignal = details.Config.User, details.Config.StopSignal
+		found.User = details.Config.User
+		found.StopSignal = details.Config.StopSignal
 		found.Volumes = runtime.VolumePaths(details.Config.Volumes)
 	}
 	return found, nil
@@ -69,7 +70,10 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 	var options image.PullOptions
 	if login := request.Login; login != (runtime.Login{}) {
 		options.RegistryAuth, err = registry.EncodeAuthConfig(registry.AuthConfig{
-			ServerAddress: reference.Domain(named), Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
+			ServerAddress: reference.Domain(named),
+			Username:      login.Username,
+			Password:      login.Password,
+			IdentityToken: login.IdentityToken,
 		})
 		if err != nil {
 			return runtime.Image{}, fmt.Errorf("encoding the login: %w", err)

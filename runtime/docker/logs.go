@@ -145,7 +145,8 @@ func (f *follower) successor() (*os.File, error) {
 	}
 	rotated, _ := filepath.Glob(f.path + ".*")
 	// A file that has been rotated away is followed by the oldest that is left.
-	age, gone := len(rotated)+1, own.Sys().(*syscall.Stat_t).Nlink == 0
+	age := len(rotated) + 1
+	gone := own.Sys().(*syscall.Stat_t).Nlink == 0
 	for ; age > 0 && !gone && !isOwn(f.name(age)); age-- {
 	}
 	next, err := os.Open(f.name(max(age-1, 0)))

@@ -30,14 +30,22 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		return runtime.Sandbox{}, err
 	}
 	config := &container.Config{
-		Image: sandboxImage, Entrypoint: []string{"/pause"}, User: "65535:65535", Labels: labels, StopSignal: "SIGKILL",
+		Image:      sandboxImage,
+		Entrypoint: []string{"/pause"},
+		User:       "65535:65535",
+		Labels:     labels,
+		StopSignal: "SIGKILL",
 		// CNI sets up the network. This spares Docker's own set-up, which runs a second dockerd as a hook.
 		NetworkDisabled: true,
 		Hostname:        spec.Hostname,
 	}
 	host := &container.HostConfig{
-		NetworkMode: "none", IpcMode: container.IPCModeShareable, LogConfig: container.LogConfig{Type: "none"},
-		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, Sysctls: spec.Sysctls,
+		NetworkMode:    "none",
+		IpcMode:        container.IPCModeShareable,
+		LogConfig:      container.LogConfig{Type: "none"},
+		ReadonlyRootfs: true,
+		CapDrop:        []string{"ALL"},
+		Sysctls:        spec.Sysctls,
 		// Killing it would free nothing and restart the whole pod, so it goes after even a Guaranteed container.
 		OomScoreAdj: max(-998, node.FindPowers().MinOOMScoreAdjust),
 		// Loading a filter takes time, and the program makes two system calls.

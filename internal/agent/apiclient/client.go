@@ -146,14 +146,22 @@ func (c *Client) open() (*connection, error) {
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, fmt.Errorf("registering the kinds: %w", err)
 	}
-	config.GroupVersion, config.NegotiatedSerializer = &v1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
-	config.UserAgent, config.QPS, config.WarningHandler = "berth-agent/"+version.String(), -1, rest.NoWarnings{}
+	config.GroupVersion = &v1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.UserAgent = "berth-agent/" + version.String()
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	// Without HTTP/2, as behind some proxies, TCP's own probes find a dead connection.
 	dialer := &net.Dialer{Timeout: idleTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 3 * idleTimeout, Interval: idleTimeout, Count: 2}}
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialForRoute(dialer), TLSHandshakeTimeout: 2 * idleTimeout, IdleConnTimeout: time.Minute,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: idleTimeout, PingTimeout: idleTimeout},
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dialForRoute(dialer),
+		TLSHandshakeTimeout: 2 * idleTimeout,
+		IdleConnTimeout:     time.Minute,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: idleTimeout, PingTimeout: idleTimeout},
 	}
 	if config.Proxy != nil {
 		transport.Proxy = config.Proxy

@@ -81,7 +81,8 @@ func (f *failover) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (f *failover) send(request *http.Request, via *route) (*http.Response, error) {
-	routed, address := request.WithContext(context.WithValue(request.Context(), routeOfCall{}, via)), *request.URL
+	routed := request.WithContext(context.WithValue(request.Context(), routeOfCall{}, via))
+	address := *request.URL
 	address.Host = via.host
 	routed.URL, routed.Host = &address, ""
 	defer f.suspectWhileWaiting(via)()

@@ -47,7 +47,8 @@ func (c *Client) Greet(ctx context.Context) (greeting Greeting, err error) {
 	// The header is cut to whole seconds, and was written at some point of the call.
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		halfTrip := time.Since(sent) / 2
-		greeting.Ahead, greeting.Uncertainty = date.Add(time.Second/2).Sub(sent.Add(halfTrip)), halfTrip+time.Second/2
+		greeting.Ahead = date.Add(time.Second / 2).Sub(sent.Add(halfTrip))
+		greeting.Uncertainty = halfTrip + time.Second/2
 	}
 	var info version.Info
 	if json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&info) == nil {

@@ -31,7 +31,9 @@ func (c *Client) KeepServers(file statefile.File[[]string], log *slog.Logger) {
 	}
 	c.servers.mu.Lock()
 	defer c.servers.mu.Unlock()
-	c.servers.urls, c.servers.file, c.servers.log = urls, file, log
+	c.servers.urls = urls
+	c.servers.file = file
+	c.servers.log = log
 }
 
 // UseServers has the client start from these servers, beside the kubeconfig's.

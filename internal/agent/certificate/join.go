@@ -70,8 +70,10 @@ func (invitation Invitation) joinAt(ctx context.Context, server *url.URL, root, 
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	client, err := rest.UnversionedRESTClientFor(&rest.Config{
-		Host: server.String(), BearerToken: invitation.Token, TLSClientConfig: rest.TLSClientConfig{CAData: authority},
-		ContentConfig: rest.ContentConfig{NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
+		Host:            server.String(),
+		BearerToken:     invitation.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: authority},
+		ContentConfig:   rest.ContentConfig{NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
 	})
 	if err != nil {
 		return fmt.Errorf("making a client for %s: %w", server, err)
@@ -146,10 +148,12 @@ func loadOrMakeKey(path string) ([]byte, error) {
 func kubeconfigFor(server *url.URL) ([]byte, error) {
 	const name = "berth"
 	encoded, err := json.MarshalIndent(kubeconfig.Config{
-		APIVersion: "v1", Kind: "Config", CurrentContext: name,
-		Clusters:  []kubeconfig.NamedCluster{{Name: name, Cluster: kubeconfig.Cluster{Server: server.String(), CertificateAuthority: authorityFile}}},
-		AuthInfos: []kubeconfig.NamedAuthInfo{{Name: name, AuthInfo: kubeconfig.AuthInfo{ClientCertificate: certificateFile, ClientKey: keyFile}}},
-		Contexts:  []kubeconfig.NamedContext{{Name: name, Context: kubeconfig.Context{Cluster: name, AuthInfo: name}}},
+		APIVersion:     "v1",
+		Kind:           "Config",
+		CurrentContext: name,
+		Clusters:       []kubeconfig.NamedCluster{{Name: name, Cluster: kubeconfig.Cluster{Server: server.String(), CertificateAuthority: authorityFile}}},
+		AuthInfos:      []kubeconfig.NamedAuthInfo{{Name: name, AuthInfo: kubeconfig.AuthInfo{ClientCertificate: certificateFile, ClientKey: keyFile}}},
+		Contexts:       []kubeconfig.NamedContext{{Name: name, Context: kubeconfig.Context{Cluster: name, AuthInfo: name}}},
 	}, "", "  ")
 	if err != nil {
 		return nil, fmt.Errorf("encoding the kubeconfig: %w", err)

@@ -62,7 +62,8 @@ func (s *Serving) Certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 		}
 		return nil, err
 	}
-	s.issued, s.renewAt = &pair, renewalTime(pair.Leaf, time.Now())
+	s.issued = &pair
+	s.renewAt = renewalTime(pair.Leaf, time.Now())
 	return s.issued, nil
 }
 
@@ -76,8 +77,12 @@ func (s *Serving) signOwn() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("making a serving key: %w", err)
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: s.Node}, DNSNames: []string{s.Node}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(10, 0, 0),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		Subject:     pkix.Name{CommonName: s.Node},
+		DNSNames:    []string{s.Node},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(10, 0, 0),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

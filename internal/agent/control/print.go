@@ -44,7 +44,9 @@ func formatVersion(pod status.Description, now time.Time) string {
 }
 
 func formatStep(step status.Step, now time.Time) string {
-	layout, took, container := "15:04:05.000", "-", cmp.Or(step.Container, "-")
+	layout := "15:04:05.000"
+	took := "-"
+	container := cmp.Or(step.Container, "-")
 	if now.Sub(step.Began) > 12*time.Hour {
 		layout = "Jan _2 " + layout
 	}

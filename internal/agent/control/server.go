@@ -50,7 +50,8 @@ type session struct {
 
 func (s Server) converse(ctx context.Context, conn net.Conn) {
 	defer func() { _ = conn.Close() }()
-	decoder, replies := json.NewDecoder(conn), &sender[output]{encoder: json.NewEncoder(conn)}
+	decoder := json.NewDecoder(conn)
+	replies := &sender[output]{encoder: json.NewEncoder(conn)}
 	var request Request
 	if decoder.Decode(&request) != nil {
 		return
@@ -60,7 +61,8 @@ func (s Server) converse(ctx context.Context, conn net.Conn) {
 	stdin, feed := io.Pipe()
 	defer func() { _ = stdin.Close() }()
 	streams := session{
-		stdin: stdin, resize: mailbox.New[runtime.TerminalSize](),
+		stdin:  stdin,
+		resize: mailbox.New[runtime.TerminalSize](),
 		stdout: writerFunc(func(data []byte) error { return replies.send(output{Stdout: data}) }),
 		stderr: writerFunc(func(data []byte) error { return replies.send(output{Stderr: data}) }),
 	}
@@ -130,7 +132,13 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 	if err != nil {
 		return result, err
 	}
-	exec := runtime.ExecRequest{Command: request.Exec.Command, Stdout: streams.stdout, Stderr: streams.stderr, TTY: request.Exec.TTY, Resize: streams.resize}
+	exec := runtime.ExecRequest{
+		Command: request.Exec.Command,
+		Stdout:  streams.stdout,
+		Stderr:  streams.stderr,
+		TTY:     request.Exec.TTY,
+		Resize:  streams.resize,
+	}
 	if request.Exec.Stdin {
 		exec.Stdin = streams.stdin
 	}

@@ -73,8 +73,9 @@ func (m Machine) Examine(ctx context.Context) []Result {
 	waiting, stopWaiting := context.WithTimeout(ctx, checkTimeout+checkOvertime)
 	defer stopWaiting()
 	e := examination{
-		Machine: m, runtime: sync.OnceValues(func() (Runtime, error) { return m.FindRuntime(asking) }),
-		server: sync.OnceValue(func() server { return m.askServer(asking) }),
+		Machine: m,
+		runtime: sync.OnceValues(func() (Runtime, error) { return m.FindRuntime(asking) }),
+		server:  sync.OnceValue(func() server { return m.askServer(asking) }),
 	}
 	checks := []struct {
 		name string

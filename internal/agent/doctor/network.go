@@ -46,7 +46,8 @@ func (e examination) checkCNI() (problems []Finding) {
 		problems = append(problems, e.checkSubnets(network.Subnets, what)...)
 	}
 	if network.BuiltIn {
-		what, problems = "the built-in bridge on "+e.PodCIDR.String(), append(problems, e.checkPodRange()...)
+		what = "the built-in bridge on " + e.PodCIDR.String()
+		problems = append(problems, e.checkPodRange()...)
 	}
 	return orFine(problems, what+", with "+strings.Join(network.Plugins, ", ")+skipped)
 }

@@ -57,13 +57,15 @@ func (e examination) ports() (ports []port, problems []Finding) {
 		problems = failed("--status-addr: "+err.Error(), "write it as ADDRESS:PORT, such as 127.0.0.1:10255")
 	} else {
 		address := status.AddrPort().Addr().Unmap()
-		ports, problems = []port{{"tcp", address, uint16(status.Port), "choose another --status-addr"}}, checkLocal("--status-addr", address)
+		ports = []port{{"tcp", address, uint16(status.Port), "choose another --status-addr"}}
+		problems = checkLocal("--status-addr", address)
 	}
 	if e.Kubeconfig == "" {
 		return ports, problems
 	}
 	if e.Port != 0 {
-		ports, problems = append(ports, port{"tcp", e.Address, e.Port, "choose another --port"}), append(problems, checkLocal("--address", e.Address)...)
+		ports = append(ports, port{"tcp", e.Address, e.Port, "choose another --port"})
+		problems = append(problems, checkLocal("--address", e.Address)...)
 	}
 	if e.underBerth() || e.servesCluster() {
 		ports = append(ports, port{"udp", netip.IPv4Unspecified(), e.ClusterNetwork.DrainPort, "choose another --drain-port on every node"})

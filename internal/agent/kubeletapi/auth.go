@@ -72,7 +72,9 @@ func (a Auth) authorize(ctx context.Context, caller *x509.Certificate, attribute
 		return isBerth, nil
 	}
 	review, err := a.Client.AccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: caller.Subject.CommonName, Groups: append([]string{"system:authenticated"}, caller.Subject.Organization...), ResourceAttributes: attributes,
+		User:               caller.Subject.CommonName,
+		Groups:             append([]string{"system:authenticated"}, caller.Subject.Organization...),
+		ResourceAttributes: attributes,
 	}})
 	// Berth's control plane has no such reviews.
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {

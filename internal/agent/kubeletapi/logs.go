@@ -32,7 +32,11 @@ func parseLogQuery(query url.Values, now time.Time) (logQuery, error) {
 		}
 		return value
 	}
-	parsed := logQuery{LogRequest: runtime.LogRequest{Follow: flag("follow"), Timestamps: flag("timestamps")}, previous: flag("previous"), limitBytes: math.MaxInt64}
+	parsed := logQuery{
+		LogRequest: runtime.LogRequest{Follow: flag("follow"), Timestamps: flag("timestamps")},
+		previous:   flag("previous"),
+		limitBytes: math.MaxInt64,
+	}
 	if query.Has("tailLines") {
 		parsed.Tail = new(int(min(number("tailLines"), math.MaxInt32)))
 	}

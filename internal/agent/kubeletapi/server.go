@@ -38,8 +38,9 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	mux.HandleFunc("/attach/{namespace}/{pod}/{container}", s.forPod(s.serveAttach))
 	mux.HandleFunc("/portForward/{namespace}/{pod}", s.forPod(s.servePortForward))
 	server := &http.Server{
-		Handler: s.Auth.protect(mux), ReadHeaderTimeout: 10 * time.Second,
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler:           s.Auth.protect(mux),
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
 		// Whoever scans the network could otherwise fill the log.
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
@@ -47,7 +48,12 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	server.SetKeepAlivesEnabled(false)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	// Auth verifies the certificate, so that a refusal can say why. Streams need HTTP/1.1.
-	config := &tls.Config{GetCertificate: s.Certificate, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
+	config := &tls.Config{
+		GetCertificate: s.Certificate,
+		ClientAuth:     tls.RequestClientCert,
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"http/1.1"},
+	}
 	if err := server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving HTTPS: %w", err)
 	}

@@ -41,7 +41,8 @@ func podStats(pod *v1.Pod, observed runtime.Pod) stats.PodStats {
 		if usage, err := cgroup.UsageOf(c.PID); err == nil {
 			container := stats.ContainerStats{Name: c.Labels.Name, StartTime: metav1.NewTime(c.StartedAt)}
 			container.CPU, container.Memory = usageStats(usage)
-			result.Containers, total = append(result.Containers, container), cgroup.Usage{CPU: total.CPU + usage.CPU, Memory: total.Memory + usage.Memory}
+			result.Containers = append(result.Containers, container)
+			total = cgroup.Usage{CPU: total.CPU + usage.CPU, Memory: total.Memory + usage.Memory}
 		}
 	}
 	result.CPU, result.Memory = usageStats(total)
@@ -49,7 +50,8 @@ func podStats(pod *v1.Pod, observed runtime.Pod) stats.PodStats {
 }
 
 func (s Server) nodeStats() stats.NodeStats {
-	node, now := stats.NodeStats{NodeName: s.Node}, metav1.Now()
+	node := stats.NodeStats{NodeName: s.Node}
+	now := metav1.Now()
 	if proc, err := procfs.NewDefaultFS(); err == nil {
 		if kernel, err := proc.Stat(); err == nil {
 			cpu := kernel.CPUTotal
@@ -60,7 +62,11 @@ func (s Server) nodeStats() stats.NodeStats {
 	}
 	levels, _ := pressure.Measure(s.Root, "")
 	if memory, measured := levels[pressure.Memory]; measured {
-		node.Memory = &stats.MemoryStats{Time: now, AvailableBytes: new(uint64(memory.Available)), WorkingSetBytes: new(uint64(memory.Capacity - memory.Available))}
+		node.Memory = &stats.MemoryStats{
+			Time:            now,
+			AvailableBytes:  new(uint64(memory.Available)),
+			WorkingSetBytes: new(uint64(memory.Capacity - memory.Available)),
+		}
 	}
 	if disk, measured := levels[pressure.NodeBytes]; measured {
 		node.Fs = &stats.FsStats{Time: now, AvailableBytes: new(uint64(disk.Available)), CapacityBytes: new(uint64(disk.Capacity))}

@@ -114,7 +114,12 @@ func (s Server) serveAttach(w http.ResponseWriter, r *http.Request, pod *v1.Pod)
 func (c container) ExecInContainer(ctx context.Context, _, _, _ string, command []string, stdin io.Reader, stdout, stderr io.WriteCloser,
 	tty bool, resize <-chan remotecommand.TerminalSize, _ time.Duration) error {
 	code, err := c.runtime.Exec(ctx, c.id, runtime.ExecRequest{
-		Command: command, Stdin: stdin, Stdout: orDiscard(stdout), Stderr: orDiscard(stderr), TTY: tty, Resize: sizes(resize),
+		Command: command,
+		Stdin:   stdin,
+		Stdout:  orDiscard(stdout),
+		Stderr:  orDiscard(stderr),
+		TTY:     tty,
+		Resize:  sizes(resize),
 	})
 	if err == nil && code != 0 {
 		return exec.CodeExitError{Err: fmt.Errorf("exit code %d", code), Code: int(code)}

@@ -53,7 +53,8 @@ func (d *decoder) convert(node *yaml.Node, at *field.Path, goType reflect.Type) 
 func (d *decoder) convertObject(v *value) {
 	fields := fieldsOf(v.goType)
 	for _, entry := range d.entries(v.node, v.at) {
-		at, goType := v.at.Child(entry.key.Value), fields[entry.key.Value]
+		at := v.at.Child(entry.key.Value)
+		goType := fields[entry.key.Value]
 		if kindOf(v.goType) == reflect.Map {
 			at, goType = mapKeyPath(v.at, entry.key), v.goType.Elem()
 		}

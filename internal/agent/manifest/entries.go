@@ -20,7 +20,8 @@ func (d *decoder) entries(node *yaml.Node, at *field.Path) []entry {
 	var merged []*yaml.Node
 	firstLine := map[string]int{}
 	for i := 0; i+1 < len(node.Content); i += 2 {
-		key, value := yamltree.FollowAlias(node.Content[i]), node.Content[i+1]
+		key := yamltree.FollowAlias(node.Content[i])
+		value := node.Content[i+1]
 		line, repeated := firstLine[key.Value]
 		switch {
 		case d.aborted:

@@ -125,9 +125,11 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	for _, entry := range r.entries(node, nil) {
 		switch entry.key.Value {
 		case "apiVersion":
-			header.APIVersion, versionAt = yamltree.FollowAlias(entry.value).Value, entry.key
+			header.APIVersion = yamltree.FollowAlias(entry.value).Value
+			versionAt = entry.key
 		case "kind":
-			header.Kind, kindAt = yamltree.FollowAlias(entry.value).Value, entry.key
+			header.Kind = yamltree.FollowAlias(entry.value).Value
+			kindAt = entry.key
 		}
 	}
 	isList := inList == "" && (header.Kind == "List" || header.Kind == "PodList")

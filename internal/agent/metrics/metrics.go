@@ -22,17 +22,22 @@ type Metrics struct {
 func New() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	factory, buckets := promauto.With(registry), prometheus.ExponentialBuckets(0.005, 2.5, 12)
+	factory := promauto.With(registry)
+	buckets := prometheus.ExponentialBuckets(0.005, 2.5, 12)
 	return &Metrics{
 		Registry: registry,
 		PodStart: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: "berth_pod_start_duration_seconds", Help: "Time from accepting a pod until it runs.", Buckets: buckets,
+			Name:    "berth_pod_start_duration_seconds",
+			Help:    "Time from accepting a pod until it runs.",
+			Buckets: buckets,
 		}),
 		Steps: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "berth_steps_total", Help: "Finished steps of starting and stopping pods.",
 		}, []string{"step", "result"}),
 		StepSeconds: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "berth_step_duration_seconds", Help: "Duration of the steps of starting and stopping pods.", Buckets: buckets,
+			Name:    "berth_step_duration_seconds",
+			Help:    "Duration of the steps of starting and stopping pods.",
+			Buckets: buckets,
 		}, []string{"step"}),
 	}
 }

@@ -66,11 +66,14 @@ func (s Sources) linkServices(env *Env) {
 
 func link(env *Env, service *v1.Service) {
 	variable := func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
-	prefix, address := variable(service.Name), service.Spec.ClusterIP
+	prefix := variable(service.Name)
+	address := service.Spec.ClusterIP
 	env.set(prefix+"_SERVICE_HOST", address)
 	for i, port := range service.Spec.Ports {
-		number, protocol := fmt.Sprint(port.Port), strings.ToLower(string(port.Protocol))
-		url, byNumber := protocol+"://"+net.JoinHostPort(address, number), prefix+"_PORT_"+number+"_"+string(port.Protocol)
+		number := fmt.Sprint(port.Port)
+		protocol := strings.ToLower(string(port.Protocol))
+		url := protocol + "://" + net.JoinHostPort(address, number)
+		byNumber := prefix + "_PORT_" + number + "_" + string(port.Protocol)
 		if i == 0 {
 			env.set(prefix+"_SERVICE_PORT", number)
 			env.set(prefix+"_PORT", url)

@@ -174,9 +174,11 @@ func (s Sources) resource(containerName string, ref *v1.ResourceFieldSelector) (
 			quantity = s.Allocatable[name]
 		}
 	}
-	amount, divisor := quantity.Value(), max(ref.Divisor.Value(), 1)
+	amount := quantity.Value()
+	divisor := max(ref.Divisor.Value(), 1)
 	if name == v1.ResourceCPU && !ref.Divisor.IsZero() {
-		amount, divisor = quantity.MilliValue(), ref.Divisor.MilliValue()
+		amount = quantity.MilliValue()
+		divisor = ref.Divisor.MilliValue()
 	}
 	return strconv.FormatInt((amount+divisor-1)/divisor, 10), nil
 }

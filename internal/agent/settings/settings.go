@@ -169,7 +169,8 @@ func parseHeaders(lines []string) (http.Header, error) {
 	header := http.Header{}
 	for i, line := range lines {
 		name, value, separated := strings.Cut(line, ":")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		name = strings.TrimSpace(name)
+		value = strings.TrimSpace(value)
 		if !separated || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, fmt.Errorf("--manifest-url-header number %d is not valid; write it as 'Name: value', on one line", i+1)
 		}

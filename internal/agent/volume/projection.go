@@ -21,7 +21,11 @@ func projection(volume v1.Volume) *v1.ProjectedVolumeSource {
 		return &v1.ProjectedVolumeSource{DefaultMode: mode, Sources: []v1.VolumeProjection{source}}
 	}
 	if s := volume.ConfigMap; s != nil {
-		return single(s.DefaultMode, v1.VolumeProjection{ConfigMap: &v1.ConfigMapProjection{LocalObjectReference: s.LocalObjectReference, Items: s.Items, Optional: s.Optional}})
+		return single(s.DefaultMode, v1.VolumeProjection{ConfigMap: &v1.ConfigMapProjection{
+			LocalObjectReference: s.LocalObjectReference,
+			Items:                s.Items,
+			Optional:             s.Optional,
+		}})
 	}
 	if s := volume.Secret; s != nil {
 		name := v1.LocalObjectReference{Name: s.SecretName}

@@ -15,7 +15,8 @@ import (
 
 // prepareVolume returns the volume's path on the node.
 func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string, error) {
-	group, inMemory := sources.Pod.Spec.SecurityContext.FSGroup, filepath.Join(f.mounts, "volume."+volume.Name)
+	group := sources.Pod.Spec.SecurityContext.FSGroup
+	inMemory := filepath.Join(f.mounts, "volume."+volume.Name)
 	switch {
 	case volume.HostPath != nil:
 		return prepareHostPath(volume.HostPath)

@@ -57,9 +57,11 @@ func (h handler) Handle(_ context.Context, record slog.Record) error {
 	for attr := range record.Attrs {
 		pairs = flatten(pairs, h.group, attr)
 	}
-	words, fields := []string{record.Message}, map[string]string{"SYSLOG_IDENTIFIER": h.program}
+	words := []string{record.Message}
+	fields := map[string]string{"SYSLOG_IDENTIFIER": h.program}
 	for _, p := range pairs {
-		words, fields[fieldName(p.key)] = append(words, p.key+"="+quoteIfNeeded(p.value)), p.value
+		words = append(words, p.key+"="+quoteIfNeeded(p.value))
+		fields[fieldName(p.key)] = p.value
 	}
 	message := strings.Join(words, " ")
 	if h.send(message, priority(record.Level), fields) == nil {

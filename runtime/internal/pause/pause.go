@@ -65,9 +65,15 @@ func link(machine elf.Machine, code []byte) ([]byte, error) {
 		Code, Stack elf.Prog64
 	}{
 		File: elf.Header64{
-			Ident: [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
-			Type:  uint16(elf.ET_EXEC), Machine: uint16(machine), Version: uint32(elf.EV_CURRENT),
-			Entry: base + codeOffset, Phoff: headerSize, Ehsize: headerSize, Phentsize: segmentSize, Phnum: 2,
+			Ident:     [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+			Type:      uint16(elf.ET_EXEC),
+			Machine:   uint16(machine),
+			Version:   uint32(elf.EV_CURRENT),
+			Entry:     base + codeOffset,
+			Phoff:     headerSize,
+			Ehsize:    headerSize,
+			Phentsize: segmentSize,
+			Phnum:     2,
 		},
 		Code:  elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: base, Filesz: size, Memsz: size, Align: 0x10000},
 		Stack: elf.Prog64{Type: uint32(elf.PT_GNU_STACK), Flags: uint32(elf.PF_R | elf.PF_W)},

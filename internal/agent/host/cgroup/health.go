@@ -11,7 +11,8 @@ import (
 
 // Lacking lists the controllers that Berth uses and the machine does not offer, and those that are mounted read-only.
 func Lacking() (missing, readOnly []string) {
-	unified, needed := Unified(), []string{"cpu", "cpuacct", "memory", "pids", "devices"}
+	unified := Unified()
+	needed := []string{"cpu", "cpuacct", "memory", "pids", "devices"}
 	if unified {
 		needed = []string{"cpu", "memory", "pids"}
 	}

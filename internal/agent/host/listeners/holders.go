@@ -15,7 +15,8 @@ func HolderOf(inode uint64, likely int) (pid int, description string) {
 	for _, process := range processes {
 		if files, _ := process.FileDescriptorTargets(); slices.Contains(files, fmt.Sprintf("socket:[%d]", inode)) && (pid == 0 || process.PID == likely) {
 			name, _ := process.Comm()
-			pid, description = process.PID, fmt.Sprintf("%s (process %d)", name, process.PID)
+			pid = process.PID
+			description = fmt.Sprintf("%s (process %d)", name, process.PID)
 		}
 	}
 	return pid, description

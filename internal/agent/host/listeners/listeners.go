@@ -88,7 +88,8 @@ func parse(protocol byte, answer []byte) (_ Socket, takesIPv4 bool) {
 	if address == netip.IPv6Unspecified() && !isV6Only(answer[answerBytes:]) {
 		address = netip.IPv4Unspecified()
 	}
-	port, inode := binary.BigEndian.Uint16(answer[portOffset:]), binary.NativeEndian.Uint32(answer[inodeOffset:])
+	port := binary.BigEndian.Uint16(answer[portOffset:])
+	inode := binary.NativeEndian.Uint32(answer[inodeOffset:])
 	return Socket{protocol, netip.AddrPortFrom(address, port), uint64(inode)}, address.Is4()
 }
 

@@ -22,8 +22,13 @@ func Labels(name string, extra map[string]string) map[string]string {
 // Info describes the machine, but for its container runtime. What cannot be read stays empty.
 func Info() v1.NodeSystemInfo {
 	info := v1.NodeSystemInfo{
-		MachineID: machineID(), SystemUUID: readText("/sys/class/dmi/id/product_uuid"), BootID: readText("/proc/sys/kernel/random/boot_id"),
-		KernelVersion: readText("/proc/sys/kernel/osrelease"), OperatingSystem: runtime.GOOS, Architecture: runtime.GOARCH, KubeletVersion: apiVersion(),
+		MachineID:       machineID(),
+		SystemUUID:      readText("/sys/class/dmi/id/product_uuid"),
+		BootID:          readText("/proc/sys/kernel/random/boot_id"),
+		KernelVersion:   readText("/proc/sys/kernel/osrelease"),
+		OperatingSystem: runtime.GOOS,
+		Architecture:    runtime.GOARCH,
+		KubeletVersion:  apiVersion(),
 	}
 	for line := range strings.Lines(readText("/etc/os-release")) {
 		if name, found := strings.CutPrefix(line, "PRETTY_NAME="); found {

@@ -93,7 +93,8 @@ func parse(content []byte) (Keyring, error) {
 // Logins returns those that match an image, the most specific first.
 func (k Keyring) Logins(ctx context.Context, image reference.Named) ([]Login, error) {
 	var logins []Login
-	helper, helperKey := k.CredHelpers[reference.Domain(image)], reference.Domain(image)
+	helper := k.CredHelpers[reference.Domain(image)]
+	helperKey := reference.Domain(image)
 	keys := slices.SortedFunc(maps.Keys(k.Auths), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(scope(b)), len(scope(a))), cmp.Compare(b, a))
 	})
@@ -150,7 +151,8 @@ func askHelper(ctx context.Context, helper, registry string) (Login, error) {
 	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, "docker-credential-"+helper, "get")
-	command.Stdin, command.WaitDelay = strings.NewReader(registry), helperLinger
+	command.Stdin = strings.NewReader(registry)
+	command.WaitDelay = helperLinger
 	output, err := command.Output()
 	if errors.Is(err, exec.ErrWaitDelay) {
 		err = nil

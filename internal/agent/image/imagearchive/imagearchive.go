@@ -107,7 +107,8 @@ func (f Folder) scan(ctx context.Context, watcher *pathwatch.Watcher, before map
 			f.Log.Warn("cannot import an image archive; write it with docker save or ctr images export", "file", path, "error", err)
 		case err == nil:
 			f.Log.Info("imported an image archive", "file", path, "images", images)
-			done[entry.Name()], imported = archive{Size: info.Size(), Modified: info.ModTime(), Images: images}, true
+			done[entry.Name()] = archive{Size: info.Size(), Modified: info.ModTime(), Images: images}
+			imported = true
 			f.Imported()
 		}
 	}

@@ -55,8 +55,13 @@ type Cache struct {
 // New returns an empty cache for a node.
 func New(node string) *Cache {
 	return &Cache{
-		node: node, services: map[Key]*v1.Service{}, slices: map[Key]*discoveryv1.EndpointSlice{}, slicesOf: map[Key]sets.Set[Key]{},
-		backers: map[types.UID]map[Key]bool{}, peers: map[string]Peer{}, moved: make(chan struct{}),
+		node:     node,
+		services: map[Key]*v1.Service{},
+		slices:   map[Key]*discoveryv1.EndpointSlice{},
+		slicesOf: map[Key]sets.Set[Key]{},
+		backers:  map[types.UID]map[Key]bool{},
+		peers:    map[string]Peer{},
+		moved:    make(chan struct{}),
 	}
 }
 
@@ -118,7 +123,12 @@ func (c *Cache) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
 	if slice == nil || slice.AddressType != discoveryv1.AddressTypeIPv4 {
 		return
 	}
-	c.slices[key] = &discoveryv1.EndpointSlice{ObjectMeta: slim(slice.ObjectMeta), AddressType: slice.AddressType, Endpoints: slice.Endpoints, Ports: slice.Ports}
+	c.slices[key] = &discoveryv1.EndpointSlice{
+		ObjectMeta:  slim(slice.ObjectMeta),
+		AddressType: slice.AddressType,
+		Endpoints:   slice.Endpoints,
+		Ports:       slice.Ports,
+	}
 	c.slicesOf[serviceOf(slice)] = c.slicesOf[serviceOf(slice)].Union(sets.New(key))
 	c.touch(serviceOf(slice))
 	c.eachOwnPod(slice, func(uid types.UID, routed bool) {

@@ -16,7 +16,8 @@ func (s *session) annotate(ctx context.Context) error {
 	if p, _ := s.now(); !p.liveNodes || !registered {
 		return nil
 	}
-	sources, held := clustercache.JoinAddresses(routes.OtherSources(self, s.cache.Peers())), self.HeldPorts
+	sources := clustercache.JoinAddresses(routes.OtherSources(self, s.cache.Peers()))
+	held := self.HeldPorts
 	if found := s.heldPorts.Load(); found != nil {
 		held = *found
 	}

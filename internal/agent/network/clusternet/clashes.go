@@ -53,7 +53,9 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 		machine.Sockets, err = listeners.List()
 	}
 	p, _ := c.now()
-	held, holders, told := heldports.Ports{}, listeners.Holders{}, sets.New[string]()
+	held := heldports.Ports{}
+	holders := listeners.Holders{}
+	told := sets.New[string]()
 	var sockets []listeners.Socket
 	for _, service := range published {
 		onItsPorts := machine.SocketsOn(service)
@@ -63,7 +65,8 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 		sockets = append(sockets, onItsPorts...)
 		key := clustercache.Key{Namespace: service.Namespace, Name: service.Name}
 		for _, clash := range machine.Clashes(c.cache.Lookup(key)) {
-			port, holder := heldports.Key(int32(clash.Socket.Address.Port()), clash.Protocol), holders.Describe(clash.Socket, c.holders)
+			port := heldports.Key(int32(clash.Socket.Address.Port()), clash.Protocol)
+			holder := holders.Describe(clash.Socket, c.holders)
 			// The control plane tells of these for all nodes at once.
 			if address := clash.Socket.Address.Addr(); clash.Balanced && (address.IsUnspecified() || address == p.self.Address) {
 				held[port] = holder
@@ -83,7 +86,9 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 	if before := c.heldPorts.Swap(new(held.String())); before == nil || *before != held.String() {
 		c.reannotate.Notify()
 	}
-	c.sockets, c.holders, c.told = sockets, holders, told
+	c.sockets = sockets
+	c.holders = holders
+	c.told = told
 	return err
 }
 

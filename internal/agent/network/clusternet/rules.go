@@ -50,7 +50,9 @@ func (s *session) keepRules(ctx context.Context) {
 		if err == nil {
 			failures = 0
 		} else {
-			rules.current, wait, cacheMoved = nil, retryPolicy().Delay(failures), nil
+			rules.current = nil
+			wait = retryPolicy().Delay(failures)
+			cacheMoved = nil
 		}
 		check = false
 		for alarm := time.After(wait); ; {
@@ -85,7 +87,8 @@ func (t *table) sync(p progress) (err error) {
 	if t.current == nil && !live && serviceproxy.Present() {
 		return nil
 	}
-	node, addresses := serviceproxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.NameServer(t.facts.Berth)}, t.nodeAddresses.Load()
+	node := serviceproxy.Node{Name: t.Node, Pods: p.pods, Standalone: t.Standalone, DNS: t.NameServer(t.facts.Berth)}
+	addresses := t.nodeAddresses.Load()
 	anew := t.current == nil || node != t.node
 	// A load balancer's address is served in another way if it is a node's.
 	entries, revision := t.cache.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))

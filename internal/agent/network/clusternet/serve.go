@@ -42,8 +42,14 @@ func retryPolicy() backoff.Policy {
 
 func (m *Member) serve(ctx context.Context, known facts) {
 	s := &session{
-		Member: m, facts: known, reroute: mailbox.NewSignal(), refirewall: mailbox.NewSignal(), reannotate: mailbox.NewSignal(),
-		recheck: mailbox.NewSignal(), rewrite: mailbox.NewSignal(), relisten: mailbox.NewSignal(),
+		Member:     m,
+		facts:      known,
+		reroute:    mailbox.NewSignal(),
+		refirewall: mailbox.NewSignal(),
+		reannotate: mailbox.NewSignal(),
+		recheck:    mailbox.NewSignal(),
+		rewrite:    mailbox.NewSignal(),
+		relisten:   mailbox.NewSignal(),
 	}
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
@@ -147,7 +153,13 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 	}
 	m.Network.KeepAddresses(m.cache.AddressOf)
 	m.Network.SetPeers(peers)
-	m.Network.SetCluster(podnet.Cluster{Own: self.Range, Pods: pods, MTU: routes.PodMTU(self.Address), DNS: m.NameServer(known.Berth), DrainPort: m.DrainPort})
+	m.Network.SetCluster(podnet.Cluster{
+		Own:       self.Range,
+		Pods:      pods,
+		MTU:       routes.PodMTU(self.Address),
+		DNS:       m.NameServer(known.Berth),
+		DrainPort: m.DrainPort,
+	})
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 }
 
@@ -172,7 +184,8 @@ func (s *session) syncRoutes() error {
 	s.reannotate.Notify()
 	layout := routes.Layout{AlwaysTunnel: s.AlwaysTunnel, Services: s.facts.Ranges.Services}
 	if s.Network.BuiltIn() {
-		layout.Self, layout.Others = p.self, slices.DeleteFunc(s.cache.Peers(), func(peer clustercache.Peer) bool { return peer.Name == s.Node })
+		layout.Self = p.self
+		layout.Others = slices.DeleteFunc(s.cache.Peers(), func(peer clustercache.Peer) bool { return peer.Name == s.Node })
 	}
 	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
 }
@@ -186,8 +199,11 @@ func (s *session) serveNames(ctx context.Context, address netip.AddrPort) error 
 		return slices.DeleteFunc(s.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
 	}
 	return dns.New(dns.Options{
-		Cache: s.cache, Domain: s.Domain, Upstreams: upstreams, Private: []netip.Prefix{s.facts.Ranges.Pods, s.facts.Ranges.Services},
-		Known: func() bool { p, _ := s.now(); return p.services && p.slices },
+		Cache:     s.cache,
+		Domain:    s.Domain,
+		Upstreams: upstreams,
+		Private:   []netip.Prefix{s.facts.Ranges.Pods, s.facts.Ranges.Services},
+		Known:     func() bool { p, _ := s.now(); return p.services && p.slices },
 		Admits: func(client netip.Addr) bool {
 			p, _ := s.now()
 			// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.

@@ -82,7 +82,8 @@ func (s *Server) Serve(ctx context.Context, address netip.AddrPort) error {
 // ServeDNS implements dns.Handler. The library lets through only requests with one question.
 func (s *Server) ServeDNS(w dns.ResponseWriter, request *dns.Msg) {
 	client, _ := netip.ParseAddrPort(w.RemoteAddr().String())
-	transport, reply := w.RemoteAddr().Network(), new(dns.Msg).SetRcode(request, dns.RcodeRefused)
+	transport := w.RemoteAddr().Network()
+	reply := new(dns.Msg).SetRcode(request, dns.RcodeRefused)
 	if s.Admits(client.Addr().Unmap()) && request.Opcode == dns.OpcodeQuery && len(request.Question) == 1 {
 		reply = s.answer(request, transport, 0)
 	}
@@ -104,7 +105,8 @@ func (s *Server) ServeDNS(w dns.ResponseWriter, request *dns.Msg) {
 func (s *Server) answer(request *dns.Msg, transport string, aliases int) *dns.Msg {
 	question := request.Question[0]
 	var records []dns.RR
-	exists, inZone := false, dns.IsSubDomain(s.zone.domain, question.Name)
+	exists := false
+	inZone := dns.IsSubDomain(s.zone.domain, question.Name)
 	address, isReverse := reverseAddress(question.Name)
 	if inZone {
 		records, exists = s.zone.lookup(question.Name)
@@ -154,7 +156,9 @@ func (s *Server) complete(reply *dns.Msg, transport string, aliases int) {
 				reply.Rcode = dns.RcodeServerFailure
 			} else if kind != dns.TypeCNAME {
 				target := s.answer(new(dns.Msg).SetQuestion(record.Target, kind), transport, aliases+1)
-				reply.Answer, reply.Rcode, reply.Truncated = append(reply.Answer, target.Answer...), target.Rcode, target.Truncated
+				reply.Answer = append(reply.Answer, target.Answer...)
+				reply.Rcode = target.Rcode
+				reply.Truncated = target.Truncated
 			}
 		}
 	}

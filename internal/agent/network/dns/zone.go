@@ -29,7 +29,16 @@ func header(name string, kind uint16) dns.RR_Header {
 }
 
 func (z zone) authority() dns.RR {
-	return &dns.SOA{Hdr: header(z.domain, dns.TypeSOA), Ns: "ns.dns." + z.domain, Mbox: "hostmaster." + z.domain, Serial: 1, Refresh: 7200, Retry: 1800, Expire: 86400, Minttl: ttl}
+	return &dns.SOA{
+		Hdr:     header(z.domain, dns.TypeSOA),
+		Ns:      "ns.dns." + z.domain,
+		Mbox:    "hostmaster." + z.domain,
+		Serial:  1,
+		Refresh: 7200,
+		Retry:   1800,
+		Expire:  86400,
+		Minttl:  ttl,
+	}
 }
 
 func addressRecord(name, ip string) []dns.RR {

@@ -106,7 +106,8 @@ func run(ctx context.Context, program, input string, args ...string) (string, er
 	var stderr bytes.Buffer
 	wait := []string{"--wait", strconv.Itoa(int(lockWait.Seconds()))}
 	command := exec.CommandContext(ctx, program, append(wait, args...)...)
-	command.Stdin, command.Stderr = strings.NewReader(input), &stderr
+	command.Stdin = strings.NewReader(input)
+	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w: %s", program, err, bytes.TrimSpace(stderr.Bytes()))

@@ -145,7 +145,8 @@ func (a Action) expressions(family Family) ([]expr.Any, error) {
 	case actionMasquerade, actionMasqueradeRandomly:
 		return []expr.Any{&expr.Masq{FullyRandom: a.kind == actionMasqueradeRandomly}}, nil
 	case actionDNAT:
-		translation.RegProtoMin, translation.Specified = unix.NFT_REG_2, true
+		translation.RegProtoMin = unix.NFT_REG_2
+		translation.Specified = true
 		return []expr.Any{
 			&expr.Immediate{Register: unix.NFT_REG_1, Data: a.to.Addr().AsSlice()},
 			&expr.Immediate{Register: unix.NFT_REG_2, Data: binary.BigEndian.AppendUint16(nil, a.to.Port())},

@@ -73,7 +73,9 @@ func (s Set) compile(table Table) *nftables.Set {
 	case VerdictMap:
 		set.IsMap, set.DataType = true, nftables.TypeVerdict
 	case DynamicSet:
-		set.Dynamic, set.HasTimeout, set.Size = true, true, s.Size
+		set.Dynamic = true
+		set.HasTimeout = true
+		set.Size = s.Size
 	case intervalSet:
 		set.Interval = true
 	}

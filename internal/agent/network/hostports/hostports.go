@@ -47,7 +47,9 @@ func forwardingsOf(pod netip.Addr, ports []v1.ContainerPort) (all []forwarding) 
 		host = host.Unmap()
 		if host.Is4() {
 			all = append(all, forwarding{
-				Protocol: port.Protocol, From: netip.AddrPortFrom(host, uint16(port.HostPort)), To: netip.AddrPortFrom(pod, uint16(port.ContainerPort)),
+				Protocol: port.Protocol,
+				From:     netip.AddrPortFrom(host, uint16(port.HostPort)),
+				To:       netip.AddrPortFrom(pod, uint16(port.ContainerPort)),
 			})
 		}
 	}

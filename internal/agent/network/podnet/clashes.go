@@ -57,7 +57,8 @@ func (n *Network) FollowClashes(ctx context.Context, changed func()) {
 }
 
 func (n *Network) noteClashes(clashes map[types.UID][]hostports.Clash, earlier listeners.Holders) listeners.Holders {
-	holders, problems := listeners.Holders{}, map[types.UID]Problem{}
+	holders := listeners.Holders{}
+	problems := map[types.UID]Problem{}
 	for uid, ofPod := range clashes {
 		message := ofPod[0].Describe(holders.Describe(ofPod[0].Socket, earlier)) + ", which gets its connections"
 		problems[uid] = Problem{Reason: ReasonHostPortInUse, Message: message, Remedy: clashRemedy}

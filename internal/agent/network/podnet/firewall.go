@@ -48,7 +48,8 @@ func (n *Network) Check() error {
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
 	// Asking iptables takes several processes, which would be most of what an idle agent does.
-	generation, linksChanged := firewallGeneration(), n.firewall.linksChanged.Swap(false)
+	generation := firewallGeneration()
+	linksChanged := n.firewall.linksChanged.Swap(false)
 	if generation == 0 || generation != n.firewall.generation || linksChanged {
 		n.firewall.setFor, n.firewall.generation = nil, generation
 	}

@@ -71,7 +71,8 @@ func listMachineLinks() (links []machineLink, err error) {
 		}
 	}
 	for _, link := range all {
-		name, master := link.Attrs().Name, kinds[link.Attrs().MasterIndex]
+		name := link.Attrs().Name
+		master := kinds[link.Attrs().MasterIndex]
 		if name != "lo" && !isPodsOrBerths(name) && master != "bridge" && master != "bond" && firewall.IsPlainLink(name) {
 			links = append(links, machineLink{name: name, bridge: link.Type() == "bridge", outward: outward[link.Attrs().Index]})
 		}

@@ -54,8 +54,11 @@ func (n *Network) ensureIsolation(now needs) error {
 func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 	own := now.cluster.Own
 	cluster := isolation.Cluster{
-		Allowed: n.options.AccessFrom, BridgeLink: BridgeName, DNS: now.cluster.DNS.Addr(), DrainPort: now.cluster.DrainPort,
-		Tunnel: isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
+		Allowed:    n.options.AccessFrom,
+		BridgeLink: BridgeName,
+		DNS:        now.cluster.DNS.Addr(),
+		DrainPort:  now.cluster.DrainPort,
+		Tunnel:     isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
 	}
 	if now.builtIn {
 		cluster.Protected = []netip.Prefix{own}
@@ -92,7 +95,8 @@ func (n *Network) isolatePod(r record) error {
 	if cluster == nil {
 		return nil
 	}
-	byPlugins, inOldRange := len(r.Config) > 0, r.Range.IsValid() && r.Range != cluster.Own
+	byPlugins := len(r.Config) > 0
+	inOldRange := r.Range.IsValid() && r.Range != cluster.Own
 	if !byPlugins && !inOldRange {
 		return nil
 	}

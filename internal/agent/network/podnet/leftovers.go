@@ -70,7 +70,8 @@ func (n *Network) removeLeftovers() error {
 // removePortmapChains is safe for the plugin's other users, as it makes them again for each container.
 func removePortmapChains(ctx context.Context) error {
 	const masquerade, mark = "CNI-HOSTPORT-MASQ", "CNI-HOSTPORT-SETMARK"
-	parents, chains := []string{"PREROUTING", "OUTPUT", "POSTROUTING"}, []string{portmapRoot, masquerade, mark}
+	parents := []string{"PREROUTING", "OUTPUT", "POSTROUTING"}
+	chains := []string{portmapRoot, masquerade, mark}
 	listing, err := firewall.NAT.ListChains(ctx, slices.Concat(parents, chains)...)
 	if err != nil {
 		return err

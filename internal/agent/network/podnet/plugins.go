@@ -71,7 +71,12 @@ func (n *Network) recordFromCache(uid types.UID, sandboxID string) (r record, er
 		if args["K8S_POD_UID"] != string(uid) {
 			continue
 		}
-		r = record{Attachment: Attachment{SandboxID: attachment.ContainerID}, Namespace: args["K8S_POD_NAMESPACE"], Name: args["K8S_POD_NAME"], Config: attachment.Config}
+		r = record{
+			Attachment: Attachment{SandboxID: attachment.ContainerID},
+			Namespace:  args["K8S_POD_NAMESPACE"],
+			Name:       args["K8S_POD_NAME"],
+			Config:     attachment.Config,
+		}
 		ports, err := json.Marshal(attachment.CapabilityArgs[portCapability])
 		if err == nil {
 			err = json.Unmarshal(ports, &r.Ports)
@@ -122,7 +127,9 @@ func addressesIn(result cni.Result) (ips []string, err error) {
 
 func (r record) runtimeConf(uid types.UID, netNS string) *libcni.RuntimeConf {
 	conf := &libcni.RuntimeConf{
-		ContainerID: r.SandboxID, NetNS: netNS, IfName: podLinkName,
+		ContainerID: r.SandboxID,
+		NetNS:       netNS,
+		IfName:      podLinkName,
 		Args: [][2]string{
 			{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", r.Namespace}, {"K8S_POD_NAME", r.Name},
 			{"K8S_POD_UID", string(uid)}, {"K8S_POD_INFRA_CONTAINER_ID", r.SandboxID},

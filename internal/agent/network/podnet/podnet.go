@@ -92,9 +92,13 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	var link string
 	switch {
 	case config.routed != nil:
-		r.Range, link, err = config.routed.Own, linkName(pod.UID), n.prepare(config)
+		r.Range = config.routed.Own
+		link = linkName(pod.UID)
+		err = n.prepare(config)
 	case config.bridged:
-		r.Config, link, err = config.list.Bytes, BridgeName, n.prepare(config)
+		r.Config = config.list.Bytes
+		link = BridgeName
+		err = n.prepare(config)
 	default:
 		r.Config, r.Ports = config.list.Bytes, portMappings(ports)
 	}

@@ -39,7 +39,10 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	defer func() { err = errors.Join(err, namespace.Close()) }()
 	link := &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: podLinkName, PeerNamespace: netlink.NsFd(namespace)}
 	// With an address of its own, udev does not give the link another while the pod has learned the first.
-	link.Name, link.MTU, link.Flags, link.HardwareAddr = linkName(uid), cluster.MTU, net.FlagUp, hardwareAddress(uid)
+	link.Name = linkName(uid)
+	link.MTU = cluster.MTU
+	link.Flags = net.FlagUp
+	link.HardwareAddr = hardwareAddress(uid)
 	if err := netlink.LinkAdd(link); err != nil {
 		return address, fmt.Errorf("adding the link %s: %w", link.Name, err)
 	}

@@ -91,7 +91,9 @@ func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netli
 		return nil, removeLink(TunnelName)
 	}
 	wanted := &netlink.Vxlan{
-		LinkAttrs: netlink.LinkAttrs{Name: TunnelName, HardwareAddr: tunnelMAC(self), MTU: PodMTU(self.Address), TxQLen: -1}, VxlanId: TunnelID, Port: TunnelPort,
+		LinkAttrs: netlink.LinkAttrs{Name: TunnelName, HardwareAddr: tunnelMAC(self), MTU: PodMTU(self.Address), TxQLen: -1},
+		VxlanId:   TunnelID,
+		Port:      TunnelPort,
 	}
 	link, err := ensureLink(wanted, func(link netlink.Link) bool {
 		return link.Attrs().HardwareAddr.String() == wanted.HardwareAddr.String() && link.Attrs().MTU == wanted.MTU
@@ -105,7 +107,12 @@ func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netli
 		end := peer.Range.Addr().AsSlice()
 		ends = append(ends, netlink.Neigh{LinkIndex: index, Family: unix.AF_INET, State: netlink.NUD_PERMANENT, IP: end, HardwareAddr: tunnelMAC(peer)})
 		destinations = append(destinations, netlink.Neigh{
-			LinkIndex: index, Family: unix.AF_BRIDGE, Flags: netlink.NTF_SELF, State: netlink.NUD_PERMANENT, IP: peer.Address.AsSlice(), HardwareAddr: tunnelMAC(peer),
+			LinkIndex:    index,
+			Family:       unix.AF_BRIDGE,
+			Flags:        netlink.NTF_SELF,
+			State:        netlink.NUD_PERMANENT,
+			IP:           peer.Address.AsSlice(),
+			HardwareAddr: tunnelMAC(peer),
 		})
 		routes = append(routes, netlink.Route{Dst: ipNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK})
 	}

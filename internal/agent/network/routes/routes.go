@@ -51,13 +51,19 @@ func Sync(layout Layout) error {
 			errs = append(errs, fmt.Errorf("no route to node %s at %s", peer.Name, peer.Address))
 		case ways[0].Type == unix.RTN_LOCAL:
 		case ways[0].Gw == nil && ways[0].Via == nil && !layout.AlwaysTunnel && hasNeighbours(ways[0].LinkIndex):
-			wanted = append(wanted, netlink.Route{Dst: ipNet(peer.Range), Gw: peer.Address.AsSlice(), LinkIndex: ways[0].LinkIndex, Flags: unix.RTNH_F_ONLINK})
+			wanted = append(wanted, netlink.Route{
+				Dst:       ipNet(peer.Range),
+				Gw:        peer.Address.AsSlice(),
+				LinkIndex: ways[0].LinkIndex,
+				Flags:     unix.RTNH_F_ONLINK,
+			})
 		default:
 			far = append(far, peer)
 		}
 	}
 	tunnelled, err := syncTunnel(layout.Self, far)
-	wanted, errs = append(wanted, tunnelled...), append(errs, err)
+	wanted = append(wanted, tunnelled...)
+	errs = append(errs, err)
 	if anchor, err := netlink.LinkByName(anchorName); err == nil && layout.Services.IsValid() && node.Uplink() == nil {
 		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Services), LinkIndex: anchor.Attrs().Index, Scope: netlink.SCOPE_LINK})
 	}

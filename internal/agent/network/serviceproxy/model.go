@@ -108,7 +108,11 @@ func routesOf(entry clustercache.Entry, node Node, isNode func(netip.Addr) bool)
 		return nil
 	}
 	for _, port := range spec.Ports {
-		outside := route{service: entry.Key, endpoints: endpointsOf(entry, port, node), keepSource: spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal}
+		outside := route{
+			service:    entry.Key,
+			endpoints:  endpointsOf(entry, port, node),
+			keepSource: spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal,
+		}
 		if config := spec.SessionAffinityConfig; spec.SessionAffinity == v1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 			outside.affinity = time.Duration(ptr.Deref(config.ClientIP.TimeoutSeconds, v1.DefaultClientIPServiceAffinitySeconds)) * time.Second
 		}

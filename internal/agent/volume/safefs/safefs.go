@@ -37,7 +37,8 @@ func RemoveAll(path string) (err error) {
 // removeAt tries to remove an entry before it looks inside: the kernel answers EBUSY for a mount point
 // and ENOTEMPTY only for a plain folder.
 func removeAt(parent *os.File, name string) error {
-	path, parentFD := filepath.Join(parent.Name(), name), int(parent.Fd())
+	path := filepath.Join(parent.Name(), name)
+	parentFD := int(parent.Fd())
 	err := unix.Unlinkat(parentFD, name, 0)
 	if errors.Is(err, unix.EISDIR) {
 		err = unix.Unlinkat(parentFD, name, unix.AT_REMOVEDIR)

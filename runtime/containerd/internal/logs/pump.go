@@ -126,7 +126,8 @@ func (p *pump) move() error {
 
 // copyRecords writes "TIME stdout F TEXT" for each line, with P for a part that the next record continues.
 func (p *pump) copyRecords(from io.Reader, size int64, stamp time.Time) error {
-	prefix, chunk := stamp.UTC().Format(runtime.LogTimeFormat)+" stdout ", make([]byte, min(size, chunkSize))
+	prefix := stamp.UTC().Format(runtime.LogTimeFormat) + " stdout "
+	chunk := make([]byte, min(size, chunkSize))
 	var records []byte
 	for {
 		n, err := from.Read(chunk)

@@ -110,7 +110,8 @@ func (p *pump) open(at *cursor) (spans []span, grown <-chan struct{}, err error)
 			return spans, nil, fmt.Errorf("opening the log: %w", err)
 		}
 		end, err := file.Seek(0, io.SeekEnd)
-		spans, at.offset = append(spans, span{file, at.offset, end}), end
+		spans = append(spans, span{file, at.offset, end})
+		at.offset = end
 		if err != nil {
 			return spans, nil, fmt.Errorf("measuring the log: %w", err)
 		}
