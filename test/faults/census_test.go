@@ -62,17 +62,21 @@ func (c *cluster) census() history.Census {
 			census[history.Thing{Place: "all nodes", Kind: "process", Name: strings.TrimSpace(string(name)) + strings.ReplaceAll(string(id), "\x00", " ")}]++
 		}
 	}
-	c.excused = nil
-	for _, id := range slices.Concat(c.forgottenByDocker(), c.racedShims) {
-		maps.DeleteFunc(census, func(thing history.Thing, _ int) bool {
-			excused := strings.Contains(thing.Name, id)
-			if excused {
-				c.excused = append(c.excused, thing.Kind+" "+thing.Name)
-			}
-			return excused
-		})
-	}
+	c.excuseRuntimesLeftovers(census)
 	return census
+}
+
+// excuseRuntimesLeftovers moves what the runtimes themselves have left from the census to c.excused.
+func (c *cluster) excuseRuntimesLeftovers(census history.Census) {
+	c.excused = nil
+	forgotten := c.forgottenByDocker()
+	for thing := range census {
+		racedShim := thing.Kind == "process" && slices.ContainsFunc(c.racedShims, func(name string) bool { return strings.HasPrefix(thing.Name, name) })
+		if racedShim || slices.ContainsFunc(forgotten, thing.LeftByDocker) {
+			c.excused = append(c.excused, thing.Kind+" "+thing.Name)
+			delete(census, thing)
+		}
+	}
 }
 
 // forgottenByDocker lists the removed containers that a kill of Docker has caught. Docker's API cannot reach what is

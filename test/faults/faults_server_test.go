@@ -91,7 +91,11 @@ func (c *cluster) killEtcd(servers []*server) (repair func()) {
 
 // fillEtcdsDisk ends with a restart, as etcd exits at the first write that fails, which may still be on its way.
 func (s *strike) fillEtcdsDisk(servers []*server) (repair func()) {
-	free := onEach(func(s *server) func() { return fillDisk(s.Host) })(s, servers)
+	free := onEach(func(s *server) func() {
+		// The repair kills this process before it frees the disk, so the excuse ends with the fault.
+		s.etcd.ExpectPanic("failed to save snapshot", syscall.ENOSPC.Error())
+		return fillDisk(s.Host)
+	})(s, servers)
 	return func() {
 		start := s.killEtcd(servers)
 		free()

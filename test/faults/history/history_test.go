@@ -177,6 +177,49 @@ func TestEachPlantedBreachIsCaughtAndEachExemptionIsNarrow(t *testing.T) {
 	}
 }
 
+func TestOnlyAPromptRecoveryFromALostStartIsExcused(t *testing.T) {
+	// Each process belongs to a pod that is never deleted.
+	killed := func(started, gone float64) []Process {
+		return []Process{{Container: "main", Role: Main, Started: at(started), Gone: at(gone)}}
+	}
+	twice := func(role Role, first, second float64) (runs []Process) {
+		for _, started := range []float64{first, second} {
+			runs = append(runs, Process{Container: "main", Role: role, Started: at(started), Finished: at(started + 0.1), Gone: at(started + 0.1)})
+		}
+		return runs
+	}
+	runtimeKilled, dockerKilled := fault("a", Stalls|KillsRuntime, 10, 15), fault("a", Stalls|KillsRuntime|KillsDocker, 10, 15)
+	for name, c := range map[string]struct {
+		want      error
+		processes []Process
+		faults    []plant
+	}{
+		"a kill once the runtime is back":       {nil, killed(9.8, 16), []plant{runtimeKilled}},
+		"a start that outlasts the daemon":      {nil, killed(10.5, 16), []plant{runtimeKilled}},
+		"a kill once the agent is back too":     {nil, killed(9.8, 31), []plant{runtimeKilled, fault("a", Stalls, 16, 30)}},
+		"a kill a minute later":                 {ErrHealthyContainerStopped, killed(9.8, 75), []plant{runtimeKilled}},
+		"a kill after a later outage":           {ErrHealthyContainerStopped, killed(9.8, 61), []plant{runtimeKilled, fault("a", Stalls, 50, 60)}},
+		"a late kill with only the API down":    {ErrHealthyContainerStopped, killed(9.8, 31), []plant{runtimeKilled, fault("", Deafens, 16, 30)}},
+		"a kill before the daemon's":            {ErrHealthyContainerStopped, killed(9.5, 9.7), []plant{runtimeKilled}},
+		"a kill of what the new daemon started": {ErrHealthyContainerStopped, killed(14.9, 16), []plant{runtimeKilled}},
+		"an init container again at once":       {nil, twice(Init, 9.8, 17), []plant{runtimeKilled}},
+		"an init container again much later":    {ErrStartedTwice, twice(Init, 9.8, 75), []plant{runtimeKilled}},
+		"a hook again at once":                  {nil, twice(Hook, 9.8, 17), []plant{runtimeKilled}},
+		"a hook again much later":               {ErrHookRepeated, twice(Hook, 9.8, 42), []plant{runtimeKilled}},
+		"a hook again once Docker answers":      {nil, twice(Hook, 9.8, 42), []plant{dockerKilled}},
+		"a hook again long after that":          {ErrHookRepeated, twice(Hook, 9.8, 75), []plant{dockerKilled}},
+	} {
+		h := History{End: at(100), Orders: []Order{{Kind: Write, Pod: "pod", Node: "a"}}}
+		for _, p := range c.processes {
+			process(p)(&h)
+		}
+		for _, plant := range c.faults {
+			plant(&h)
+		}
+		expect(t, name, Check(h), c.want)
+	}
+}
+
 func expect(t *testing.T, name string, found []Breach, want error) {
 	t.Helper()
 	if want != nil && len(found) == 0 || slices.ContainsFunc(found, func(b Breach) bool { return !errors.Is(b.Promise, want) }) {
@@ -201,6 +244,32 @@ func TestAnythingNewIsALeftoverButForSparesInPools(t *testing.T) {
 	expect(t, "one more", CheckLeftovers(before, Census{shim: 3}), ErrLeftover)
 	expect(t, "a new one", CheckLeftovers(before, Census{mount: 1}), ErrLeftover)
 	expect(t, "beyond the spares", CheckLeftovers(before, Census{socket: 8}), ErrLeftover)
+}
+
+func TestOnlyDockersOwnLeftoversAreExcused(t *testing.T) {
+	id := strings.Repeat("ab", 32)
+	for _, c := range []struct {
+		kind, name string
+		excused    bool
+	}{
+		{"process", "containerd-shim -id ID", true},
+		{"task", "/run/containerd/io.containerd.runtime.v2.task/moby/ID", true},
+		{"cgroup", "/b/ID", true},
+		{"mount", "/var/lib/docker/overlay2/ID-init/merged", true},
+
+		{"process", "containerd-shim -id " + strings.Repeat("cd", 32), false},
+		{"file", "/var/lib/cni/results/berth-ID-eth0", false},
+		{"file", "/var/lib/cni/berth/ID.json", false},
+		{"file", "/run/berth/ports/ID.json", false},
+		{"mount", "/run/berth/sandboxes/ID/net", false},
+		{"rule", `tcp dport 8000 dnat to 10.87.0.2:80 comment "ID"`, false},
+		{"descriptor of", "/var/lib/docker/containers/ID/ID-json.log", false},
+	} {
+		thing := Thing{Kind: c.kind, Name: strings.ReplaceAll(c.name, "ID", id)}
+		if got := thing.LeftByDocker(id); got != c.excused {
+			t.Errorf("%s %s: excused is %t, want %t", c.kind, c.name, got, c.excused)
+		}
+	}
 }
 
 func TestARunNeedsEachKindOfTraffic(t *testing.T) {

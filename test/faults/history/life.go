@@ -69,13 +69,43 @@ func (l *life) hit(effect Effect, from, to time.Time) bool {
 	return slices.ContainsFunc(l.faults, func(f Fault) bool { return f.Effects&effect != 0 && !f.From.After(to) && !f.To.Before(from) })
 }
 
+// destroyed reports whether a fault explains the death of the process.
 func (l *life) destroyed(p Process) bool {
-	return !p.Gone.IsZero() && l.hit(Destroys, p.Gone.Add(-witnessLag), p.Gone) || l.strayed(p) && p.Signalled.IsZero()
+	if p.Gone.IsZero() {
+		return false
+	}
+	if l.hit(Destroys, p.Gone.Add(-witnessLag), p.Gone) {
+		return true
+	}
+	return p.Signalled.IsZero() && l.recoversLostStart(p, p.Gone)
 }
 
-// strayed reports whether the runtime may have lost track of the process.
-func (l *life) strayed(p Process) bool {
-	return l.hit(KillsRuntime, p.Started, p.Started.Add(witnessLag))
+// recoversLostStart reports whether the agent, at that moment, may have been making up for a start that the runtime lost.
+// The daemon must have been killed while it was starting the process, and the agent must act as soon as it can.
+func (l *life) recoversLostStart(p Process, moment time.Time) bool {
+	return slices.ContainsFunc(l.faults, func(f Fault) bool {
+		// A start that is under way goes on without the daemon, so the process may appear a little after the kill.
+		duringStart := !f.From.After(p.Started.Add(witnessLag)) && !p.Started.After(sooner(f.From.Add(slack), f.To))
+		if f.Effects&KillsRuntime == 0 || !duringStart {
+			return false
+		}
+		back := f.To
+		if p.Role == Hook && f.Effects&KillsDocker != 0 {
+			back = later(back, p.Started.Add(strayHookFreeze))
+		}
+		return !moment.Before(f.From) && !moment.After(l.resumedBy(back).Add(slack))
+	})
+}
+
+// resumedBy is when the agent must have taken up the pod after its runtime came back, given the faults that followed.
+func (l *life) resumedBy(back time.Time) time.Time {
+	due := back.Add(timeToResume)
+	for _, f := range l.faults {
+		if f.Effects&(Stalls|SpoilsState) != 0 && !f.From.After(due.Add(slack)) {
+			due = later(due, f.To.Add(timeToResume))
+		}
+	}
+	return due
 }
 
 // forgot reports whether the agent had to go on without its record of a termination in that span.

@@ -47,6 +47,23 @@ type Thing struct {
 	Spare int
 }
 
+// LeftByDocker reports whether the thing is one that a killed Docker can itself leave of the container or layer with that ID:
+// its shim, its task's folder, its cgroup or the mount of its init layer. Berth's own files and rules may hold the ID too.
+func (t Thing) LeftByDocker(id string) bool {
+	switch t.Kind {
+	case "process":
+		return t.Name == "containerd-shim -id "+id
+	case "task":
+		return t.Name == "/run/containerd/io.containerd.runtime.v2.task/moby/"+id
+	case "cgroup":
+		return strings.HasSuffix(t.Name, "/"+id)
+	case "mount":
+		return t.Name == "/var/lib/docker/overlay2/"+id+"-init/merged"
+	default:
+		return false
+	}
+}
+
 // CheckLeftovers compares a census with one from before the faults.
 func CheckLeftovers(before, after Census) (found []Breach) {
 	for thing, n := range after {

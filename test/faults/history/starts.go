@@ -13,7 +13,7 @@ func (l *life) checkStarts() (found []Breach) {
 		previous[p.Container] = p
 		switch {
 		case !again:
-		case p.Role == Init && !l.strayed(before):
+		case p.Role == Init && !l.recoversLostStart(before, p.Started):
 			found = append(found, breach(ErrStartedTwice, l.name, "%s ran at %s and at %s", p.Container, clock(before.Started), clock(p.Started)))
 		case l.lastAlive(before).After(p.Started.Add(witnessLag)):
 			found = append(found, breach(ErrStartedTwice, l.name, "%s started at %s while its run from %s went on", p.Container, clock(p.Started), clock(before.Started)))

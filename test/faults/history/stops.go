@@ -82,7 +82,7 @@ func (l *life) checkHooks() (found []Breach) {
 	deletion, _ := l.deletion()
 	finished := map[string]Process{}
 	for _, hook := range l.inRole(Hook) {
-		if first, again := finished[hook.Container]; again && !l.strayed(first) && !l.forgot(deletion.earliest, hook.Started) {
+		if first, again := finished[hook.Container]; again && !l.recoversLostStart(first, hook.Started) && !l.forgot(deletion.earliest, hook.Started) {
 			found = append(found, breach(ErrHookRepeated, l.name, "that of %s ran at %s and at %s", hook.Container, clock(first.Started), clock(hook.Started)))
 		}
 		if !hook.Finished.IsZero() {

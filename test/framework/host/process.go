@@ -16,10 +16,9 @@ type Process struct {
 	program string
 	logPath string
 	exited  chan struct{}
+	// expectedPanic is nil unless ExpectPanic was called.
+	expectedPanic *expectedPanic
 }
-
-// crashContext is how many bytes of output are shown on each side of a panic or a race.
-const crashContext = 3000
 
 // Start runs a program until it is stopped or the test ends. A failed test shows the end of its output.
 func (h *Host) Start(program string, args ...string) *Process {
@@ -39,11 +38,9 @@ func (h *Host) Start(program string, args ...string) *Process {
 	h.T.Cleanup(func() {
 		p.Stop(syscall.SIGKILL)
 		output := p.Output()
-		for _, sign := range []string{"DATA RACE", "\npanic: "} {
-			// Even a terse host shows this, as its logs are gone by the time that anyone reads the failure.
-			if at := strings.Index(output, sign); at >= 0 {
-				h.T.Errorf("%s crashed or raced on %s:\n%s", program, h.Name, output[max(0, at-crashContext):min(len(output), at+crashContext)])
-			}
+		// Even a terse host shows this, as its logs are gone by the time that anyone reads the failure.
+		for _, crash := range findCrashes(output, p.expectedPanic) {
+			h.T.Errorf("%s crashed or raced on %s:\n%s", program, h.Name, crash)
 		}
 		if h.T.Failed() && !h.Terse {
 			h.T.Logf("output of %s on %s:\n%s", program, h.Name, output[max(0, len(output)-p.shownOutput()):])
