@@ -34,7 +34,8 @@ func (c *cluster) expectRestored(lastVersion string) {
 	var list *v1.ConfigMapList
 	c.h.Eventually(func() (err error) {
 		// Version 0 is answered from the cache.
-		if list, err = c.configMaps().List(c.ctx, metav1.ListOptions{ResourceVersion: "0"}); err == nil && (len(list.Items) != 1 || list.Items[0].Name != "kept") {
+		list, err = c.configMaps().List(c.ctx, metav1.ListOptions{ResourceVersion: "0"})
+		if err == nil && (len(list.Items) != 1 || list.Items[0].Name != "kept") {
 			return fmt.Errorf("the cache has %d ConfigMaps", len(list.Items))
 		}
 		return err

@@ -70,7 +70,8 @@ func TestAQuietWatchGetsABookmarkToResumeFrom(t *testing.T) {
 			watcher, pod := c.watch(c.pods(), options), newPod(fmt.Sprint("after-", other), "b")
 			other = c.revision(create(c, c.pods(), pod).ResourceVersion)
 			for event := c.next(watcher); event.Type == watch.Bookmark; event = c.next(watcher) {
-				if bookmark = event.Object.(*v1.Pod).ResourceVersion; c.revision(bookmark) >= other {
+				bookmark = event.Object.(*v1.Pod).ResourceVersion
+				if c.revision(bookmark) >= other {
 					return nil
 				}
 			}

@@ -102,7 +102,8 @@ func (b *bare) start(ctx context.Context, name string) (stop func() error, err e
 	}
 	return func() error {
 		exited, err := task.Wait(ctx)
-		if err = errors.Join(err, task.Kill(ctx, syscall.SIGTERM)); err != nil {
+		err = errors.Join(err, task.Kill(ctx, syscall.SIGTERM))
+		if err != nil {
 			return err
 		}
 		<-exited

@@ -29,7 +29,8 @@ func TestMain(m *testing.M) { os.Exit(run(m)) }
 func run(m *testing.M) int {
 	if os.Getenv(resultsEnv) == "" {
 		folder, err := os.MkdirTemp("", "berth-bench")
-		if err = errors.Join(err, os.Setenv(resultsEnv, folder)); err != nil {
+		err = errors.Join(err, os.Setenv(resultsEnv, folder))
+		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			return 1
 		}

@@ -163,7 +163,8 @@ func (f *fleet) fill() (b burst, probes []int64) {
 		if at, err := strconv.ParseInt(pod.Annotations[report.SentAnnotation], 10, 64); err == nil && b.delays[at] == 0 {
 			b.delays[at] = time.Since(time.Unix(0, at))
 		}
-		if delete(b.ready, pod.Name); host.IsReady(pod) {
+		delete(b.ready, pod.Name)
+		if host.IsReady(pod) {
 			b.ready[pod.Name], b.toLastReady = true, time.Since(began)
 		}
 		if len(b.ready) == wanted {

@@ -95,10 +95,12 @@ func (s *services) create() {
 			for _, address := range own {
 				slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}})
 			}
-			if s.addresses[i] = service.Spec.ClusterIP; i == serviceCount {
+			s.addresses[i] = service.Spec.ClusterIP
+			if i == serviceCount {
 				slice.Endpoints = slice.Endpoints[:1]
 			}
-			if slice, err = s.api.Client.DiscoveryV1().EndpointSlices("default").Create(ctx, slice, metav1.CreateOptions{}); i == serviceCount {
+			slice, err = s.api.Client.DiscoveryV1().EndpointSlices("default").Create(ctx, slice, metav1.CreateOptions{})
+			if i == serviceCount {
 				s.probe = slice
 			}
 			return err
@@ -130,7 +132,8 @@ func (s *services) await(address string, port int32) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); <-ticker.C {
 		if conn, err := net.DialTimeout("tcp4", address+":80", 5*time.Millisecond); err == nil {
 			answer, _ := io.ReadAll(conn)
-			if _ = conn.Close(); string(answer) == fmt.Sprint(port) {
+			_ = conn.Close()
+			if string(answer) == fmt.Sprint(port) {
 				return
 			}
 		}

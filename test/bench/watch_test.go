@@ -57,7 +57,8 @@ func watchPods(h *host.Host, client kubernetes.Interface) *podWatch {
 func (w *podWatch) note(pod *v1.Pod, gone bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.pods[pod.Name], w.last = pod, time.Now(); gone {
+	w.pods[pod.Name], w.last = pod, time.Now()
+	if gone {
 		delete(w.pods, pod.Name)
 	}
 	select {

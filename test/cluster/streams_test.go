@@ -33,7 +33,8 @@ func TestLogs(t *testing.T) {
 		h.Evidence.Ask("app", "print", "1-3")
 		all := ""
 		h.Eventually(func() error {
-			if all = follower.Output(); strings.Count(all, "\n") != 3 {
+			all = follower.Output()
+			if strings.Count(all, "\n") != 3 {
 				return fmt.Errorf("the follower has %q", all)
 			}
 			return nil

@@ -36,7 +36,8 @@ func (c *cluster) watchExtremes(app string) func() extremes {
 		for event := range watcher.ResultChan() {
 			if pod, isPod := event.Object.(*v1.Pod); isPod {
 				mu.Lock()
-				if pods[pod.Name] = pod; event.Type == watch.Deleted {
+				pods[pod.Name] = pod
+				if event.Type == watch.Deleted {
 					delete(pods, pod.Name)
 				}
 				seen = seen.with(pods)
@@ -69,7 +70,8 @@ func (e extremes) with(pods map[string]*v1.Pod) extremes {
 			versions[pod.Labels["pod-template-hash"]+pod.Labels["controller-revision-hash"]] = true
 		}
 		if pod.DeletionTimestamp == nil {
-			if active++; host.IsReady(pod) {
+			active++
+			if host.IsReady(pod) {
 				ready++
 			}
 		}

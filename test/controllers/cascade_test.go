@@ -18,7 +18,8 @@ func (c *cluster) awaitOutput(want string, args ...string) {
 	c.h.T.Helper()
 	c.h.Eventually(func() error {
 		got, err := c.TryKubectl("", args...)
-		if got = regexp.MustCompile(`Warning: v1 Endpoints is deprecated.*\n?`).ReplaceAllString(got, ""); err != nil || strings.TrimSpace(got) != want {
+		got = regexp.MustCompile(`Warning: v1 Endpoints is deprecated.*\n?`).ReplaceAllString(got, "")
+		if err != nil || strings.TrimSpace(got) != want {
 			return fmt.Errorf("kubectl %v printed %q (%v), want %q", args, got, err, want)
 		}
 		return nil

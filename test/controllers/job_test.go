@@ -26,7 +26,8 @@ func (c *cluster) awaitWorkers(app string, count int) (names []string) {
 		pods := slices.DeleteFunc(c.podsOf(app), func(pod v1.Pod) bool {
 			return pod.DeletionTimestamp != nil || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed || c.h.Evidence.Count(pod.Name+" gone") > 0
 		})
-		if names = namesOf(pods); len(pods) != count || slices.ContainsFunc(pods, func(pod v1.Pod) bool { return !host.IsReady(&pod) }) {
+		names = namesOf(pods)
+		if len(pods) != count || slices.ContainsFunc(pods, func(pod v1.Pod) bool { return !host.IsReady(&pod) }) {
 			return fmt.Errorf("%s has the pods %v, and should have %d that run", app, names, count)
 		}
 		return nil

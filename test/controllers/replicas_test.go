@@ -94,7 +94,8 @@ func TestPodsThatCannotBeMadeOrRunAreNotMadeInAFlood(t *testing.T) {
 		apply(c, rejected)
 		var pods []v1.Pod
 		h.Eventually(func() error {
-			if pods = c.podsOf("rejected"); len(pods) < 4 {
+			pods = c.podsOf("rejected")
+			if len(pods) < 4 {
 				return fmt.Errorf("there are %d pods", len(pods))
 			}
 			return nil

@@ -25,7 +25,8 @@ func lineSpan(text string) string {
 		if err != nil || len(strings.TrimSpace(line)) != 99 || first > 0 && number != last+1 {
 			return fmt.Sprintf("after %d comes %q", last, line)
 		}
-		if last = number; first == 0 {
+		last = number
+		if first == 0 {
 			first = number
 		}
 	}

@@ -118,7 +118,8 @@ func TestATimelineFollowsAPodFromItsManifestToItsRemoval(t *testing.T) {
 		asked := time.Now()
 		pod = awaitSummary(h, "app", "to exit after SIGTERM")
 		left, err := strconv.Atoi(regexp.MustCompile(`(\d+) s of grace left`).FindStringSubmatch(pod.Summary)[1])
-		if h.Must(err); float64(left) < time.Until(pod.KillAt).Seconds() || float64(left-1) > pod.KillAt.Sub(asked).Seconds() {
+		h.Must(err)
+		if float64(left) < time.Until(pod.KillAt).Seconds() || float64(left-1) > pod.KillAt.Sub(asked).Seconds() {
 			h.T.Errorf("asked at %s, with the kill at %s: %s", asked, pod.KillAt, pod.Summary)
 		}
 		if killed := h.Evidence.AwaitNth("app gone", 2); killed.Before(pod.KillAt) {
@@ -204,7 +205,8 @@ func TestOneSentenceSaysWhatAPodWaitsForAndWhatWouldHelp(t *testing.T) {
 		h.AwaitStatus("/page/overview", volumes[0]+"/busy is a mount point")
 
 		output, err := h.Try(host.Program("berth-agent"), "describe", "nobody")
-		if h.Contains(output, "there is no pod nobody"); err == nil {
+		h.Contains(output, "there is no pod nobody")
+		if err == nil {
 			h.T.Error("describing no pod succeeded")
 		}
 		h.Contains(h.Status("/pods/elsewhere/second"), "no such pod")

@@ -128,7 +128,8 @@ func (c *cluster) steadyCensus() history.Census {
 	last := c.census()
 	c.h.Eventually(func() error {
 		before := last
-		if last = c.census(); !maps.Equal(before, last) {
+		last = c.census()
+		if !maps.Equal(before, last) {
 			return fmt.Errorf("the cluster does not come to rest: %v", history.CheckLeftovers(before, last))
 		}
 		return nil

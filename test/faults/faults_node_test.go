@@ -102,7 +102,8 @@ func (s *strike) hangRegistry() (repair func()) {
 		w.WriteHeader(answer.Code)
 		if size := int64(answer.Body.Len()); size > 1<<20 {
 			_, _ = io.CopyN(w, answer.Body, size/2)
-			if <-lifted; breaksOff {
+			<-lifted
+			if breaksOff {
 				panic(http.ErrAbortHandler)
 			}
 		}

@@ -35,7 +35,8 @@ func (t *podTraffic) converged() []history.Breach {
 		goal.Unsettled["the API"] = err.Error()
 	}
 	for _, pod := range list.Items {
-		if delete(goal.Unsettled, pod.Name); !isMirror(&pod) {
+		delete(goal.Unsettled, pod.Name)
+		if !isMirror(&pod) {
 			want(pod.Name, &pod)
 		}
 		switch {

@@ -81,16 +81,19 @@ func settings(t *testing.T) (seed uint64, length time.Duration, servers int) {
 	text, servers := cmp.Or(os.Getenv("BERTH_SEED"), "1"), 1
 	var err error
 	if soak := os.Getenv("BERTH_SOAK"); soak != "" {
-		if length, err = time.ParseDuration(soak); err != nil || length <= 0 {
+		length, err = time.ParseDuration(soak)
+		if err != nil || length <= 0 {
 			t.Fatalf("SOAK is %q; give a time such as 30m", soak)
 		}
 		count := cmp.Or(os.Getenv("BERTH_SERVERS"), "3")
-		if servers, err = strconv.Atoi(count); err != nil || servers != 1 && servers != 3 {
+		servers, err = strconv.Atoi(count)
+		if err != nil || servers != 1 && servers != 3 {
 			t.Fatalf("SERVERS is %q; give 1 or 3", count)
 		}
 		text = cmp.Or(os.Getenv("BERTH_SEED"), strconv.Itoa(rand.IntN(1e6)))
 	}
-	if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+	seed, err = strconv.ParseUint(text, 10, 64)
+	if err != nil {
 		t.Fatalf("SEED is %q; give a whole number", text)
 	}
 	if err := os.Setenv("BERTH_SEED", text); err != nil {

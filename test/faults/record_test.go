@@ -77,7 +77,8 @@ func (r *record) follow(ctx context.Context, member *clientv3.Client, prefix str
 			r.mu.Lock()
 			for _, event := range batch.Events {
 				// No transaction of Berth's writes two objects.
-				if from = event.Kv.ModRevision + 1; event.Kv.ModRevision > r.newest[prefix] {
+				from = event.Kv.ModRevision + 1
+				if event.Kv.ModRevision > r.newest[prefix] {
 					r.newest[prefix] = event.Kv.ModRevision
 					take(history.Version{Key: strings.TrimPrefix(string(event.Kv.Key), prefix), Revision: event.Kv.ModRevision, Removed: event.Type == clientv3.EventTypeDelete}, event.Kv.Value)
 				}

@@ -69,7 +69,8 @@ func (c *cluster) play(r round) {
 		if b.part != partEtcd && b.part != partPlane {
 			s.noted.Node = s.node.Name
 		}
-		if s.repair = b.inject(s); s.repair != nil {
+		s.repair = b.inject(s)
+		if s.repair != nil {
 			struck = append(struck, s)
 		}
 	}

@@ -117,7 +117,8 @@ func (t *inTurn) RoundTrip(request *http.Request) (response *http.Response, err 
 		routed := request.Clone(request.Context())
 		routed.URL.Host, routed.Host = t.servers[(first+i)%len(t.servers)].apiAddress(), ""
 		if request.GetBody != nil {
-			if routed.Body, err = request.GetBody(); err != nil {
+			routed.Body, err = request.GetBody()
+			if err != nil {
 				return nil, err
 			}
 		}

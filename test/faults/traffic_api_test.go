@@ -48,7 +48,8 @@ func (c *cluster) swap(ctx context.Context, client int, key string) {
 		op.Client, op.Key, op.Call = client, key, time.Now()
 		err := request.Namespace(metav1.NamespaceDefault).Resource(history.ConfigMaps).MaxRetries(0).Do(ctx).Into(&answer)
 		op.Return, op.Refused = time.Now(), apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-		if op.Acknowledged = err == nil || !op.Write && apierrors.IsNotFound(err); op.Acknowledged {
+		op.Acknowledged = err == nil || !op.Write && apierrors.IsNotFound(err)
+		if op.Acknowledged {
 			op.Value, op.Revision = answer.Data[valueKey], revision(answer.ResourceVersion)
 		}
 		c.record.add(func(h *history.History) { h.Operations = append(h.Operations, op) })
@@ -119,7 +120,8 @@ func (w *watcher) resume(ctx context.Context) error {
 		if !isObject {
 			return apierrors.FromObject(event.Object)
 		}
-		if w.version = object.GetResourceVersion(); event.Type != watch.Bookmark {
+		w.version = object.GetResourceVersion()
+		if event.Type != watch.Bookmark {
 			seen := history.Version{Key: object.GetName(), Revision: revision(w.version), Removed: event.Type == watch.Deleted}
 			w.record.add(func(h *history.History) { h.Watches[w.index].Events = append(h.Watches[w.index].Events, seen) })
 		}

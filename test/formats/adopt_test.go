@@ -22,7 +22,8 @@ func (r *replay) expectAdopted(workload string) (pod *v1.Pod) {
 	c := r.Containers[slices.IndexFunc(r.Containers, func(c container) bool { return c.Running && c.Workload == workload })]
 	h.Eventually(func() error {
 		for _, listed := range h.Pods() {
-			if pod = &listed; string(pod.UID) == c.Labels["io.kubernetes.pod.uid"] && host.IsReady(pod) {
+			pod = &listed
+			if string(pod.UID) == c.Labels["io.kubernetes.pod.uid"] && host.IsReady(pod) {
 				return nil
 			}
 		}

@@ -178,7 +178,8 @@ func captureNode(h *host.Host, folder string) {
 	}
 	for id, labels := range h.Containers() {
 		c := container{ID: id, Labels: labels, Workload: labels["io.kubernetes.container.name"]}
-		if c.Args = argsOf(c.Workload); h.Runtime == host.Docker {
+		c.Args = argsOf(c.Workload)
+		if h.Runtime == host.Docker {
 			_, err := fmt.Sscan(h.Run("docker", "inspect", "--format={{slice .Name 1}} {{.State.Running}} {{.State.ExitCode}}", id), &c.Name, &c.Running, &c.ExitCode)
 			h.Must(err)
 		} else {

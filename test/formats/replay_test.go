@@ -97,7 +97,8 @@ func (r *replay) expectContainers(butOfPods ...string) {
 		}
 		got, found := present[id]
 		excused := slices.Contains(butOfPods, c.Labels["io.kubernetes.pod.name"]) || !found && !c.Running
-		if delete(present, id); !excused && !maps.Equal(got, want) {
+		delete(present, id)
+		if !excused && !maps.Equal(got, want) {
 			r.h.T.Errorf("container %s has the labels %v\nwant %v", id, got, want)
 		}
 	}

@@ -69,7 +69,8 @@ func (m member) projectsAndRefreshesTokens() {
 	host.Equal(h, "the API's address", h.Evidence.Ask("app", "env", "KUBERNETES_SERVICE_HOST"), "10.96.0.1")
 	first, next := h.Evidence.Ask("app", "read", folder+"token"), ""
 	h.Eventually(func() error {
-		if next = h.Evidence.Ask("app", "read", folder+"token"); next == first {
+		next = h.Evidence.Ask("app", "read", folder+"token")
+		if next == first {
 			return fmt.Errorf("the token has not been replaced")
 		}
 		return nil

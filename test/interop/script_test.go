@@ -78,7 +78,8 @@ func variables(object int, now time.Time) *strings.Replacer {
 func (s *step) parse(rest, base, at string) (err error) {
 	code, argument, _ := strings.Cut(rest, " ")
 	s.argument = argument
-	if s.code, err = strconv.Atoi(code); err != nil || s.verb == "select" || s.verb == "delete" {
+	s.code, err = strconv.Atoi(code)
+	if err != nil || s.verb == "select" || s.verb == "delete" {
 		return err
 	}
 	if err := yaml.UnmarshalStrict([]byte("{"+base+"}"), &s.base); err != nil {
@@ -118,7 +119,8 @@ func merge(target, patch any) any {
 		object = map[string]any{}
 	}
 	for key, value := range members {
-		if object[key] = merge(object[key], value); value == nil {
+		object[key] = merge(object[key], value)
+		if value == nil {
 			delete(object, key)
 		}
 	}

@@ -23,7 +23,8 @@ func serveUpstream(h *host.Host) {
 	go func() {
 		_ = dns.ActivateAndServe(nil, conn, dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
 			reply, question := new(dns.Msg).SetReply(request), request.Question[0]
-			if reply.RecursionAvailable = true; question.Name != "db.example.org." {
+			reply.RecursionAvailable = true
+			if question.Name != "db.example.org." {
 				reply.Rcode = dns.RcodeNameError
 			} else if question.Qtype == dns.TypeA {
 				reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: question.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 7)}}

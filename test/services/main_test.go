@@ -33,7 +33,8 @@ func onCluster(t *testing.T, prepare, test func(*cluster), agentFlags ...string)
 	host.On(t, "", func(h *host.Host) {
 		c := &cluster{h: h, a: h.AddNode("a", host.Containerd), b: h.AddNode("b", host.Docker), c: h.AddDistantNode("c", host.Containerd)}
 		c.nodes, c.ControlPlane = []*host.Node{c.a, c.b, c.c}, h.StartControlPlane()
-		if c.pods = h.PodsOf(c.Client); prepare != nil {
+		c.pods = h.PodsOf(c.Client)
+		if prepare != nil {
 			prepare(c)
 		}
 		for _, node := range c.nodes {

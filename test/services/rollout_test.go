@@ -67,7 +67,8 @@ func TestTheTwoTierExampleDropsNoRequestInTenRolloutsAndADrain(t *testing.T) {
 			_, err := fmt.Sscanf(report, load.Format, &got.Sent, &got.Failed, &got.Answers)
 			h.Must(err)
 			// Each pair of pods gives another page.
-			if t.Log(name, report); got.Failed > 0 || got.Sent < 200 || got.Answers < 20 {
+			t.Log(name, report)
+			if got.Failed > 0 || got.Sent < 200 || got.Answers < 20 {
 				t.Errorf("%s: %s", name, report)
 			}
 		}

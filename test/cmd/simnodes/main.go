@@ -39,7 +39,8 @@ func run(ctx context.Context, s settings, roots []string) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	witnesses := map[string]*witness{}
 	for i, root := range roots {
-		if witnesses[filepath.Base(root)], err = startNode(ctx, root, i+1, s, log); err != nil {
+		witnesses[filepath.Base(root)], err = startNode(ctx, root, i+1, s, log)
+		if err != nil {
 			return fmt.Errorf("%s: %w", root, err)
 		}
 	}

@@ -46,7 +46,8 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	}
 	var self v1.Node
 	self.Name, self.Labels, self.Status.NodeInfo = name, node.Labels(name, nil), node.Info()
-	if self.Status.Capacity, self.Status.Allocatable, err = (pressure.Thresholds{}).Resources(root, settings.maxPods); err != nil {
+	self.Status.Capacity, self.Status.Allocatable, err = pressure.Thresholds{}.Resources(root, settings.maxPods)
+	if err != nil {
 		return nil, err
 	}
 	// Nothing is ever sent to these addresses.

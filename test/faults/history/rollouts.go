@@ -17,7 +17,8 @@ func checkRollouts(h History) (found []Breach) {
 				continue
 			}
 			before, existed := pods[c.Key]
-			if pods[c.Key] = c.Pod; c.Removed {
+			pods[c.Key] = c.Pod
+			if c.Removed {
 				delete(pods, c.Key)
 			}
 			takenAway := before.available() && (c.Removed || !c.Pod.Deleted.IsZero()) && !evicted(c, h.Faults)

@@ -139,7 +139,8 @@ func (h *Host) AwaitPod(name string, holds func(*v1.Pod) bool) (found *v1.Pod) {
 		seen := ""
 		for _, pod := range h.Pods() {
 			if pod.Name == name+"-"+h.Name {
-				if seen += JSON(h, pod.Status); holds(&pod) {
+				seen += JSON(h, pod.Status)
+				if holds(&pod) {
 					found = &pod
 					return nil
 				}

@@ -50,7 +50,8 @@ func (p APIPods) Run(pods ...*v1.Pod) {
 func (p APIPods) Await(name string, holds func(*v1.Pod) bool) (pod *v1.Pod) {
 	p.host.T.Helper()
 	p.host.Eventually(func() (err error) {
-		if pod, err = p.Get(p.host.T.Context(), name, metav1.GetOptions{}); err == nil && !holds(pod) {
+		pod, err = p.Get(p.host.T.Context(), name, metav1.GetOptions{})
+		if err == nil && !holds(pod) {
 			return fmt.Errorf("pod %s is not as expected:\n%s", name, JSON(p.host, pod.Status))
 		}
 		return err
@@ -83,7 +84,8 @@ func (p APIPods) Follow(name string) (history func() []*v1.Pod) {
 		defer watch.Stop()
 		p.AwaitGone(name)
 		for event := range watch.ResultChan() {
-			if versions = append(versions, event.Object.(*v1.Pod)); event.Type == "DELETED" {
+			versions = append(versions, event.Object.(*v1.Pod))
+			if event.Type == "DELETED" {
 				break
 			}
 		}
@@ -103,7 +105,8 @@ func (c *ControlPlane) JoinArgs(address string, tokenFlags ...string) []string {
 	_, command, _ := strings.Cut(c.Command(append([]string{"token", "create"}, tokenFlags...)...), "berth-agent ")
 	args := strings.Fields(command)
 	flags := slices.Index(args, "--token")
-	if args = args[:flags+4]; address != "" {
+	args = args[:flags+4]
+	if address != "" {
 		args = slices.Replace(args, 1, flags, "https://"+address)
 	}
 	return args

@@ -59,11 +59,13 @@ func (c *ControlPlane) Start() {
 		if c.Exited() {
 			h.T.Fatal("the control plane exited")
 		}
-		if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig); err != nil {
+		c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
+		if err != nil {
 			return err
 		}
 		c.Config.QPS = -1
-		if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
+		c.Client, err = kubernetes.NewForConfig(c.Config)
+		if err != nil {
 			return err
 		}
 		return c.Client.RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(h.T.Context()).Error()

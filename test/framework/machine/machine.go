@@ -169,7 +169,8 @@ func (m *Machine) Await(script string, parts ...string) string {
 	for start := time.Now(); ; <-ticker.C {
 		output, err := m.Try(script)
 		if err == nil {
-			if err = host.Missing(output, parts...); err == nil {
+			err = host.Missing(output, parts...)
+			if err == nil {
 				return output
 			}
 		}
@@ -204,7 +205,8 @@ func (m *Machine) Step(name string, step func(*Machine)) {
 		m.Check.T = t
 		step(m)
 	})
-	if m.Check.T = outer; !passed {
+	m.Check.T = outer
+	if !passed {
 		outer.FailNow()
 	}
 }

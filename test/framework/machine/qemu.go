@@ -85,7 +85,8 @@ func (s guestSession) call(command string, arguments guestArguments, limit time.
 	for err == nil {
 		var line []byte
 		var answer guestAnswer
-		if line, err = s.lines.ReadBytes('\n'); json.Unmarshal(line, &answer) != nil || answer.ID != id {
+		line, err = s.lines.ReadBytes('\n')
+		if json.Unmarshal(line, &answer) != nil || answer.ID != id {
 			continue
 		}
 		if answer.Error.Desc != "" {
@@ -112,7 +113,8 @@ func (a guestAgent) execute(ctx context.Context, script string) (string, error) 
 	defer ticker.Stop()
 	for ; err == nil && ctx.Err() == nil; <-ticker.C {
 		var status guestAnswer
-		if status, err = session.call("guest-exec-status", guestArguments{PID: started.Return.PID}, time.Minute); !status.Return.Exited {
+		status, err = session.call("guest-exec-status", guestArguments{PID: started.Return.PID}, time.Minute)
+		if !status.Return.Exited {
 			continue
 		}
 		if result := status.Return; result.ExitCode != 0 || result.Signal != 0 {

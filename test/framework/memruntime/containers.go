@@ -53,7 +53,8 @@ func (c client) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (sa
 		if p.sandbox != nil {
 			return errors.New("the pod already has a sandbox")
 		}
-		if sandbox = (runtime.Sandbox{ID: c.newID(), Labels: spec.Labels, Ready: true}); !spec.Labels.HostNetwork {
+		sandbox = runtime.Sandbox{ID: c.newID(), Labels: spec.Labels, Ready: true}
+		if !spec.Labels.HostNetwork {
 			sandbox.NetNS = "memory:" + sandbox.ID
 		}
 		p.sandbox = new(sandbox)

@@ -72,7 +72,8 @@ func New(world World) *Daemon {
 func (d *Daemon) SetDown(down bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.down = down; down {
+	d.down = down
+	if down {
 		for w := range d.watchers {
 			d.endWatch(w, runtime.ErrUnavailable)
 		}

@@ -55,7 +55,8 @@ func (o *output) tail(lines int) int {
 	defer o.mu.Unlock()
 	place := len(o.pieces)
 	for place > 0 && lines > 0 {
-		if place--; o.pieces[place].beginsLine {
+		place--
+		if o.pieces[place].beginsLine {
 			lines--
 		}
 	}
@@ -68,7 +69,8 @@ func (o *output) copy(ctx context.Context, place int, request runtime.LogRequest
 		pieces, ended, grown := o.pieces[place:], o.ended, o.grown
 		o.mu.Unlock()
 		for _, p := range pieces {
-			if place++; p.at.Before(request.Since) {
+			place++
+			if p.at.Before(request.Since) {
 				continue
 			}
 			if request.Timestamps && p.beginsLine {
@@ -104,7 +106,8 @@ func (c client) Logs(ctx context.Context, id string, request runtime.LogRequest,
 func (c client) Attach(ctx context.Context, id string, request runtime.AttachRequest) error {
 	var run *container
 	if err := c.with(ctx, id, func(found *container) error {
-		if run = found; run.State != runtime.Running {
+		run = found
+		if run.State != runtime.Running {
 			return errors.New("the container is not running")
 		}
 		return nil
@@ -115,7 +118,8 @@ func (c client) Attach(ctx context.Context, id string, request runtime.AttachReq
 	if run.input != nil && request.Stdin != nil {
 		go func() {
 			// However the input ends, it has ended.
-			if _, _ = io.Copy(run.input, request.Stdin); run.stdinOnce {
+			_, _ = io.Copy(run.input, request.Stdin)
+			if run.stdinOnce {
 				_ = run.input.Close()
 			}
 		}()
