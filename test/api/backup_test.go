@@ -168,7 +168,7 @@ func TestARotationKeepsEachClustersBackupsAndSparesTheDisk(t *testing.T) {
 		for i := range 100 {
 			create(c, c.configMaps(), bulky(fmt.Sprint("bulk-", i)))
 		}
-		refusedToRun(h, 1, []string{"snapshot", "rotate", folder}, "no backup was saved", "make room")
+		refusedToRun(h, 1, []string{"snapshot", "rotate", folder}, "no backup was saved", "MiB that are free")
 		expect(second, third, fifth, sixth)
 		refusedToRun(h, 2, []string{"snapshot", "rotate", "--keep=0", folder}, "at least 1")
 	})

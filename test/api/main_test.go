@@ -26,8 +26,8 @@ const (
 	// apiAlone leaves every object as the test has written it.
 	apiAlone       = "--controllers=false"
 	embeddedSocket = host.ControlPlaneDir + "/etcd/etcd.sock"
-	// patience bounds a wait for an event. A test that passes never spends it.
-	patience = 45 * time.Second
+	// waitTimeout bounds a wait for an event. A test that passes never spends it.
+	waitTimeout = 45 * time.Second
 )
 
 // cluster is a control plane on a private host.
@@ -162,7 +162,7 @@ func (c *cluster) next(watcher watch.Interface) watch.Event {
 	select {
 	case event := <-watcher.ResultChan():
 		return event
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		c.h.T.Fatal("the watch is silent")
 		return watch.Event{}
 	}

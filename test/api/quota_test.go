@@ -102,7 +102,7 @@ func TestAFullStoreSaysSoTakesDeletesAndRecovers(t *testing.T) {
 	})
 }
 
-// A lowered quota takes etcd past the room that the server leaves for deletes.
+// A lowered quota takes etcd past the space that the server leaves for deletes.
 func TestAnEtcdThatHasRaisedItsAlarmRecovers(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
 		etcd := h.StartEtcd(etcdQuota)

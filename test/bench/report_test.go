@@ -61,7 +61,7 @@ func (r results) table(rows []row, systems ...string) string {
 
 // chart draws the medians as bars, to one scale.
 func (r results) chart(rows []row) string {
-	const left, barRoom, barHeight, groupHeight, top = 250, 420, 13, 56, 40
+	const left, barSpace, barHeight, groupHeight, top = 250, 420, 13, 56, 40
 	systems, colours := []string{peer, berth, floor}, []string{"#8b949e", "#2f6fd0", "#1a7336"}
 	longest := 0.0
 	for _, row := range rows {
@@ -83,7 +83,7 @@ func (r results) chart(rows []row) string {
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, y+barHeight+4, row.metric)
 		for j, system := range systems {
 			if samples := r.of(system, row.metric); len(samples) > 0 {
-				width, y := barRoom*samples.median()/longest, y+j*(barHeight+2)
+				width, y := barSpace*samples.median()/longest, y+j*(barHeight+2)
 				fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="%d" fill="%s"/><text x="%.1f" y="%d">%s</text>`+"\n",
 					left, y, width, barHeight, colours[j], left+width+5, y+barHeight-2, figure(samples.median()))
 			}

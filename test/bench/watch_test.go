@@ -16,7 +16,7 @@ import (
 	"berth/test/framework/host"
 )
 
-const patience = 30 * time.Second
+const waitTimeout = 30 * time.Second
 
 // podWatch is the clock of every latency: a change counts when the watch delivers it.
 type podWatch struct {
@@ -72,7 +72,7 @@ func (w *podWatch) timeTo(ready int, version string, change func() error) float6
 	w.h.T.Helper()
 	began := time.Now()
 	w.h.Must(change())
-	for timeout := time.After(patience + time.Duration(ready)*time.Second/2); ; {
+	for timeout := time.After(waitTimeout + time.Duration(ready)*time.Second/2); ; {
 		at, err := w.holds(ready, version)
 		if err == nil && at.After(began) {
 			return at.Sub(began).Seconds()
@@ -101,7 +101,7 @@ func (w *podWatch) holds(ready int, version string) (since time.Time, err error)
 
 // awaitReadyNode returns when the watch has shown one.
 func awaitReadyNode(h *host.Host, client kubernetes.Interface) time.Time {
-	stream, err := client.CoreV1().Nodes().Watch(h.T.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(patience.Seconds()))})
+	stream, err := client.CoreV1().Nodes().Watch(h.T.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(waitTimeout.Seconds()))})
 	h.Must(err)
 	defer stream.Stop()
 	for event := range stream.ResultChan() {

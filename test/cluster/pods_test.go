@@ -78,7 +78,7 @@ func TestAnAssignedPodGetsItsConfigurationAndIsReported(t *testing.T) {
 	})
 }
 
-func TestAPodThatDoesNotFitFailsUnlessRoomIsBeingMade(t *testing.T) {
+func TestAPodThatDoesNotFitFailsUnlessCapacityIsBeingFreed(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		c := start(h)
 		onPort := func(name string, args ...string) *v1.Pod {
@@ -97,7 +97,7 @@ func TestAPodThatDoesNotFitFailsUnlessRoomIsBeingMade(t *testing.T) {
 		c.Kubectl("delete", "pod", "holder", "--wait=false")
 		c.pods.Assign(onPort("next"))
 		waiting := c.pods.Await("next", func(pod *v1.Pod) bool { return pod.Status.Reason == "NodePorts" })
-		host.Equal(h, "the phase of a pod that waits for room", waiting.Status.Phase, v1.PodPending)
+		host.Equal(h, "the phase of a pod that waits for capacity", waiting.Status.Phase, v1.PodPending)
 		h.Evidence.Exit("holder", 0)
 		c.pods.Await("next", host.IsReady)
 		c.Kubectl("delete", "pods", "--all")
@@ -163,7 +163,7 @@ func TestStatusSurvivesRivalWritersAndNeverLandsOnANewPodOfTheName(t *testing.T)
 		})
 		h.Contains(host.JSON(h, pod.Status), fmt.Sprintf(`"message": "%d"`, last))
 
-		// The old pod's news waits behind a dead connection while its name passes to a pod that is on no node.
+		// The old pod's status update waits behind a dead connection while its name passes to a pod that is on no node.
 		c.link.Down()
 		h.Evidence.Exit("app", 9)
 		h.Evidence.AwaitNth("app start", exits+2)

@@ -81,14 +81,14 @@ func (d *heldDeletes) RoundTrip(request *http.Request) (response *http.Response,
 // await waits for the next delete of a pod, and lets those of others pass. send passes it on, and returns the answer's status code.
 func (d *heldDeletes) await(name string) (send func() (code int)) {
 	d.h.T.Helper()
-	for patience := time.After(time.Minute); ; {
+	for timeout := time.After(time.Minute); ; {
 		select {
 		case held := <-d.waiting:
 			if held.name == name {
 				return held.send
 			}
 			held.send()
-		case <-patience:
+		case <-timeout:
 			d.h.T.Fatal("the node sent no delete of", name)
 		}
 	}

@@ -75,7 +75,7 @@ func TestDoctorFindsWhatIsBrokenOnTheMachine(t *testing.T) {
 		expectFailure(h, "cni", `"bridge" is not in /run`, "containernetworking-plugins", "", "--cni-bin-dir=/run")
 		expectFailure(h, "cni", "cannot be run", "chmod +x", "mkdir /run/plugins; cd /run/plugins; touch bridge host-local portmap", "--cni-bin-dir=/run/plugins")
 		expectFailure(h, "cni", "10-bad.conflist", "fix or remove", "mkdir /run/net.d; echo { >/run/net.d/10-bad.conflist", "--cni-conf-dir=/run/net.d")
-		h.Shell("ip link add office type veth peer name desk; ip addr add 10.87.3.1/24 dev office; ip link set office up")
+		h.Shell("ip link add office type veth peer name office-peer; ip addr add 10.87.3.1/24 dev office; ip link set office up")
 		expectFailure(h, "cni", "overlaps the route to 10.87.3.0/24 on office", "--pod-cidr", "")
 		h.Shell("ip link del office")
 

@@ -76,10 +76,10 @@ func TestTheFirstReadinessProbeDoesNotWaitAndARestartFlipsNothing(t *testing.T) 
 		h.Evidence.Ask("app", "healthy", "yes")
 		h.AwaitReady("app")
 
-		// One failure is below the threshold, so only a forgotten verdict would show as unready.
+		// One failure is below the threshold, so only a forgotten probe result would show as unready.
 		h.Evidence.Ask("app", "healthy", "")
 		agent.Crash(func() {})
-		host.Equal(h, "ready at first sight", host.IsReady(h.AwaitPod("app", func(*v1.Pod) bool { return true })), true)
+		host.Equal(h, "ready in the first status", host.IsReady(h.AwaitPod("app", func(*v1.Pod) bool { return true })), true)
 		settle(h)
 		host.Equal(h, "ready later", host.IsReady(h.AwaitPod("app", func(*v1.Pod) bool { return true })), true)
 		h.AwaitPod("delayed", unready)

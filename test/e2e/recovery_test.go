@@ -26,7 +26,7 @@ func TestARestartedAgentAdoptsItsContainers(t *testing.T) {
 		for _, meanwhile := range []string{"true", "rm -r " + host.RootDir} {
 			agent.Crash(func() { h.Shell(meanwhile) })
 			after := h.AwaitPod("app", func(*v1.Pod) bool { return true })
-			host.Equal(h, "ready at first sight", host.IsReady(after), true)
+			host.Equal(h, "ready in the first status", host.IsReady(after), true)
 			host.Equal(h, "containers", host.JSON(h, after.Status.ContainerStatuses), host.JSON(h, before.Status.ContainerStatuses))
 			host.Equal(h, "IP and start time", fmt.Sprint(after.Status.PodIP, after.Status.StartTime), fmt.Sprint(before.Status.PodIP, before.Status.StartTime))
 		}

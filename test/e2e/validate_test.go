@@ -63,7 +63,7 @@ func TestValidateAgreesWithARunningAgent(t *testing.T) {
 		expect := func(file, want string) string {
 			h.T.Helper()
 			got, text := said(file)
-			host.Equal(h, "the verdict on "+file, got, want)
+			host.Equal(h, "the result for "+file, got, want)
 			return text
 		}
 

@@ -15,7 +15,7 @@ import (
 
 func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }
 
-// report prints the counts. After a failure it also tells each breach's story, and keeps the history and the logs.
+// report prints the counts. After a failure it also prints each breach's timeline, and keeps the history and the logs.
 func (c *cluster) report(run string) {
 	h, t := c.record.snapshot(), c.h.T
 	faults := map[string]int{}
@@ -32,15 +32,15 @@ func (c *cluster) report(run string) {
 	}
 	told := map[string]bool{}
 	for _, b := range c.breaches {
-		if story := history.Story(h, b.Subject); !told[story] && len(told) < 3 {
-			told[story] = true
-			t.Logf("the story of %s:\n%s", b.Subject, story)
+		if timeline := history.Timeline(h, b.Subject); !told[timeline] && len(told) < 3 {
+			told[timeline] = true
+			t.Logf("the timeline of %s:\n%s", b.Subject, timeline)
 		}
 	}
 	folder := host.Program("faults-" + run)
 	c.h.Must(os.RemoveAll(folder))
 	c.h.Write(filepath.Join(folder, "history.json"), host.JSON(c.h, h))
-	c.h.Write(filepath.Join(folder, "story.txt"), history.Story(h, ""))
+	c.h.Write(filepath.Join(folder, "timeline.txt"), history.Timeline(h, ""))
 	// Each program's lives go into one file, oldest first.
 	c.h.Shell(`cd "$1"; for log in $(ls -tr */*.log); do cat "$log" >>"$2/$(echo "${log%-*}" | tr / -).log"; done`, c.h.Dir, folder)
 	for _, node := range c.nodes {

@@ -154,7 +154,7 @@ func TestLargeRequestsNeitherHoldEachOtherUpNorPileUp(t *testing.T) {
 		}
 		client, err := rest.HTTPClientFor(plane.Config)
 		h.Must(err)
-		// Uploads that never end fill the room, whichever arrives last.
+		// Uploads that never end use up the capacity, whichever arrives last.
 		answers := make(chan string, 17)
 		for range cap(answers) {
 			upload, end := io.Pipe()

@@ -19,7 +19,7 @@ import (
 // input is a text and a part of the answer to it.
 type input struct{ name, text, want string }
 
-// idlePod ends in its spec, and holds 11 values. No node has room for it, so it starts nothing.
+// idlePod ends in its spec, and holds 11 values. No node has the capacity for it, so it starts nothing.
 func idlePod(name string) string {
 	return "---\napiVersion: v1\nkind: Pod\nmetadata: {name: " + name + "}\nspec:\n  overhead: {cpu: 1M}\n  containers: [{name: a, image: a}]\n"
 }

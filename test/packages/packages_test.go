@@ -12,7 +12,7 @@ import (
 	"berth/test/framework/machine"
 )
 
-// TestPackages is one story, as making the machine takes longer than all of it.
+// TestPackages is one sequence of steps, as making the machine takes longer than all of it.
 func TestPackages(t *testing.T) {
 	m := machine.Container(t)
 	m.Step("a package and a manifest run a pod", install)

@@ -138,7 +138,7 @@ type Fault struct {
 type Effect uint
 
 const (
-	// Deafens keeps news of a deletion from the agent.
+	// Deafens keeps the agent from learning of a deletion.
 	Deafens Effect = 1 << iota
 	// Stalls means that the agent or the runtime is not up.
 	Stalls

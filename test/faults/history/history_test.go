@@ -281,11 +281,11 @@ func TestARunNeedsEachKindOfTraffic(t *testing.T) {
 	expect(t, "no kill", CheckTraffic(Traffic(gentle), time.Second), ErrTooLittleTraffic)
 }
 
-func TestAStoryHasThePodAndTheFaultsOfItsTime(t *testing.T) {
+func TestATimelineHasThePodAndTheFaultsOfItsTime(t *testing.T) {
 	h := sound()
 	h.Faults = []Fault{{Kind: "near", From: at(12), To: at(13)}, {Kind: "far", From: at(80), To: at(81)}}
-	story := Story(h, "pod")
-	if !strings.Contains(story, clock(at(12))+" FAULT near") || !strings.Contains(story, "is signalled") || strings.Contains(story, "far") || strings.Contains(story, "old") {
-		t.Errorf("the story is:\n%s", story)
+	timeline := Timeline(h, "pod")
+	if !strings.Contains(timeline, clock(at(12))+" FAULT near") || !strings.Contains(timeline, "is signalled") || strings.Contains(timeline, "far") || strings.Contains(timeline, "old") {
+		t.Errorf("the timeline is:\n%s", timeline)
 	}
 }

@@ -64,7 +64,7 @@ func (l *life) latestDeath(p Process, d deletion) time.Time {
 	return due
 }
 
-// heardBy is when the agent must have acted on news from that moment.
+// heardBy is when the agent must have acted on an update made at that moment.
 func (l *life) heardBy(moment time.Time) time.Time {
 	for _, f := range l.faults {
 		switch {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is generous, as a test that passes never spends it.
-const patience = 45 * time.Second
+// waitTimeout bounds every wait. It is generous, as a test that passes never spends it.
+const waitTimeout = 45 * time.Second
 
 // A long wait looks less often, which leaves the processor to the programs under test.
 const minPoll, maxPoll = 20 * time.Millisecond, 100 * time.Millisecond
@@ -34,8 +34,8 @@ func (h *Host) Eventually(check func() error) {
 			return
 		}
 		waited := time.Since(start)
-		if waited > patience {
-			h.T.Fatalf("still after %s: %v", patience, err)
+		if waited > waitTimeout {
+			h.T.Fatalf("still after %s: %v", waitTimeout, err)
 		}
 		ticker.Reset(min(max(waited/5, minPoll), maxPoll))
 	}

@@ -93,7 +93,7 @@ func (c *ControlPlane) Command(args ...string) string {
 
 // TryKubectl runs kubectl as the administrator, with the input, and returns what it printed.
 func (c *ControlPlane) TryKubectl(input string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(c.host.T.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(c.host.T.Context(), 2*waitTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, Program("kubectl"), c.kubectlArgs(args)...)
 	command.Stdin = strings.NewReader(input)

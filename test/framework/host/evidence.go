@@ -130,7 +130,7 @@ func (e *Evidence) Await(text string) time.Time {
 // AwaitNth waits until an event has happened n times, and returns the time of the nth.
 func (e *Evidence) AwaitNth(text string, n int) time.Time {
 	e.host.T.Helper()
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(waitTimeout); ; {
 		times, added := e.find(text)
 		if len(times) >= n {
 			return times[n-1]

@@ -168,7 +168,7 @@ func (k *Kubernetes) KubeconfigFor(user string, groups ...string) string {
 
 // TryKubectl runs Kubernetes' own kubectl as the administrator, with the input, and returns what it printed.
 func (k *Kubernetes) TryKubectl(input string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(k.host.T.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(k.host.T.Context(), 2*waitTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, KubernetesProgram("kubectl"), append([]string{"--kubeconfig=" + k.Kubeconfig}, args...)...)
 	command.Stdin = strings.NewReader(input)

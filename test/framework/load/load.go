@@ -48,10 +48,14 @@ func Start(request func() (answer string, err error)) *Load {
 			case <-ticker.C:
 			}
 			answer, err := request()
-			if result.Sent++; err == nil {
+			result.Sent++
+			if err == nil {
 				answers[answer] = true
 				result.Answers = len(answers)
-			} else if result.Failed++; result.Failed == 1 {
+				continue
+			}
+			result.Failed++
+			if result.Failed == 1 {
 				result.First = time.Now().UTC().Format(time.StampMilli) + " " + err.Error()
 			}
 		}

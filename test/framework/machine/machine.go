@@ -25,8 +25,8 @@ type Machine struct {
 	Check *host.Host
 	// dir is a scratch folder, and root the machine's files before its first boot.
 	dir, root string
-	// patience bounds every wait, and pause is the time between its looks.
-	patience, pause time.Duration
+	// timeout bounds every wait, and pause is the time between its looks.
+	timeout, pause time.Duration
 	// start powers the machine on, and execute runs a script in it.
 	start   func() *exec.Cmd
 	execute func(ctx context.Context, script string) (output string, err error)
@@ -35,14 +35,14 @@ type Machine struct {
 }
 
 // newMachine prepares a root with Berth's packages in /packages, and what they depend on in apt's cache.
-func newMachine(t *testing.T, kind string, patience time.Duration, extraPackages ...string) *Machine {
+func newMachine(t *testing.T, kind string, timeout time.Duration, extraPackages ...string) *Machine {
 	debs, _ := filepath.Glob(host.Program("packages/*.deb"))
 	if os.Geteuid() != 0 || len(debs) != 2 {
 		t.Fatal("this test needs root and the built packages; run make test-packages or make test-vm")
 	}
 	// A short path, as a socket lives in it.
 	dir, err := os.MkdirTemp("/tmp", "berth-test-")
-	m := &Machine{Check: &host.Host{T: t}, dir: dir, root: filepath.Join(dir, "root"), patience: patience, pause: 150 * time.Millisecond}
+	m := &Machine{Check: &host.Host{T: t}, dir: dir, root: filepath.Join(dir, "root"), timeout: timeout, pause: 150 * time.Millisecond}
 	m.Check.Must(err)
 	t.Cleanup(func() { m.Check.Must(os.RemoveAll(dir)) })
 	bootstrap := func(root string) {
@@ -70,7 +70,7 @@ func newMachine(t *testing.T, kind string, patience time.Duration, extraPackages
 }
 
 // stopTimeout is the seconds that systemd gives a unit to stop. It is short, so that a test can outlast it.
-func (m *Machine) stopTimeout() int { return 2 + int(m.patience/time.Minute)*2 }
+func (m *Machine) stopTimeout() int { return 2 + int(m.timeout/time.Minute)*2 }
 
 // uplinkUnit stands for the machine's network. Its link leads nowhere.
 const uplinkUnit = `[Unit]
@@ -129,15 +129,15 @@ func (m *Machine) Reboot() {
 	m.Shell("systemd-run --quiet --on-active=0.2 --timer-property=AccuracySec=10ms systemctl reboot")
 	select {
 	case <-m.off:
-	case <-time.After(m.patience):
-		m.Check.T.Fatalf("the machine is still up after %s", m.patience)
+	case <-time.After(m.timeout):
+		m.Check.T.Fatalf("the machine is still up after %s", m.timeout)
 	}
 	m.boot()
 }
 
 // Try runs a script as root, until a line fails. It returns all that the script printed.
 func (m *Machine) Try(script string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), m.patience)
+	ctx, cancel := context.WithTimeout(context.Background(), m.timeout)
 	defer cancel()
 	output, err := m.execute(ctx, `set -e; exec 2>&1; cd /
 		export HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive KUBECONFIG=/var/lib/berth-controlplane/admin.kubeconfig
@@ -174,8 +174,8 @@ func (m *Machine) Await(script string, parts ...string) string {
 				return output
 			}
 		}
-		if time.Since(start) > m.patience {
-			m.Check.T.Fatalf("%s\nstill after %s: %v\n%s", script, m.patience, err, output)
+		if time.Since(start) > m.timeout {
+			m.Check.T.Fatalf("%s\nstill after %s: %v\n%s", script, m.timeout, err, output)
 		}
 	}
 }

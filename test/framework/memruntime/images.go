@@ -106,7 +106,7 @@ func (client) Import(context.Context, io.Reader) ([]string, error) {
 	return nil, fmt.Errorf("the in-memory runtime takes no archives: %w", errors.ErrUnsupported)
 }
 
-// ImageDir names a folder that exists. The images take no room in it.
+// ImageDir names a folder that exists. The images take no space in it.
 func (c client) ImageDir(ctx context.Context) (string, error) {
 	return os.TempDir(), c.call(ctx, func() error { return nil })
 }

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// storyLead is how long before a pod's first line the faults are told.
-const storyLead = 10 * time.Second
+// timelineLead is how long before a pod's first line the faults are told.
+const timelineLead = 10 * time.Second
 
-// Story tells what happened to a pod, or with "" to all, and the faults of that time.
-func Story(h History, pod string) string {
+// Timeline tells what happened to a pod, or with "" to all, and the faults of that time.
+func Timeline(h History, pod string) string {
 	var lines []string
 	var first, last time.Time
 	tell := func(at time.Time, format string, args ...any) {
@@ -36,7 +36,7 @@ func Story(h History, pod string) string {
 			tell(c.Seen, "revision %d: %s node=%s ready=%t ended=%t evicted=%t lost=%t deleted=%t removed=%t", c.Revision, c.Key, p.Node, p.Ready, p.Ended, p.Evicted, p.Lost, !p.Deleted.IsZero(), c.Removed)
 		}
 	}
-	from, to := first.Add(-storyLead), last
+	from, to := first.Add(-timelineLead), last
 	for _, f := range h.Faults {
 		if to.IsZero() || f.To.After(from) && f.From.Before(to) {
 			what := strings.Join(strings.Fields(fmt.Sprintln(f.Kind, f.Detail, f.Node, f.Pod)), " ")
