@@ -41,10 +41,10 @@ func run(ctx context.Context, s settings, roots []string) (err error) {
 	for i, root := range roots {
 		witnesses[filepath.Base(root)], err = startNode(ctx, root, i+1, s, log)
 		if err != nil {
-			return fmt.Errorf("%s: %w", root, err)
+			return fmt.Errorf("starting the node in %s: %w", root, err)
 		}
 	}
-	return http.ListenAndServe(report.Address, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	err = http.ListenAndServe(report.Address, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		nodes := map[string]report.Node{}
 		for name, witness := range witnesses {
 			nodes[name] = witness.report()
@@ -52,4 +52,5 @@ func run(ctx context.Context, s settings, roots []string) (err error) {
 		// The caller notices an answer that is cut off.
 		_ = json.NewEncoder(w).Encode(nodes)
 	}))
+	return fmt.Errorf("serving the report: %w", err)
 }

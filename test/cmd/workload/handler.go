@@ -99,23 +99,28 @@ func newHandler(w witness, health *health) http.Handler {
 func get(url string) (string, error) {
 	response, err := (&http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("sending the request: %w", err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
-	return string(body), err
+	if err != nil {
+		return "", fmt.Errorf("reading the response: %w", err)
+	}
+	return string(body), nil
 }
 
 // printLines prints the numbered lines FIRST-LAST, each of 100 bytes.
 func printLines(span string) error {
 	var first, last int
 	if _, err := fmt.Sscanf(span, "%d-%d", &first, &last); err != nil {
-		return err
+		return fmt.Errorf("parsing the range of lines %q: %w", span, err)
 	}
 	var text bytes.Buffer
 	for number := first; number <= last; number++ {
 		fmt.Fprintf(&text, "line %08d %s\n", number, strings.Repeat("x", 85))
 	}
-	_, err := os.Stdout.Write(text.Bytes())
-	return err
+	if _, err := os.Stdout.Write(text.Bytes()); err != nil {
+		return fmt.Errorf("printing the lines: %w", err)
+	}
+	return nil
 }

@@ -37,15 +37,20 @@ func addTraffic(route func(string, func(*http.Request, string) (string, error)))
 func resolve(kind, name string) (answers []string, err error) {
 	switch kind {
 	case "PTR":
-		return net.LookupAddr(name)
+		answers, err = net.LookupAddr(name)
 	case "SRV":
-		_, records, err := net.LookupSRV("", "", name)
+		var records []*net.SRV
+		_, records, err = net.LookupSRV("", "", name)
 		for _, record := range records {
 			answers = append(answers, fmt.Sprint(record.Target, ":", record.Port))
 		}
-		return answers, err
+	default:
+		answers, err = net.LookupHost(name)
 	}
-	return net.LookupHost(name)
+	if err != nil {
+		return nil, fmt.Errorf("asking for %s records: %w", kind, err)
+	}
+	return answers, nil
 }
 
 func answerDatagrams(name, port string) {
@@ -66,16 +71,19 @@ func answerDatagrams(name, port string) {
 func askByDatagram(address string) (string, error) {
 	conn, err := (&net.Dialer{LocalAddr: &net.UDPAddr{Port: 40000}}).Dial("udp", address)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("opening a socket: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
 	buffer := make([]byte, 3000)
 	if err := conn.SetDeadline(time.Now().Add(time.Second)); err != nil {
-		return "", err
+		return "", fmt.Errorf("setting the deadline: %w", err)
 	}
 	if _, err := conn.Write(buffer); err != nil {
-		return "", err
+		return "", fmt.Errorf("sending the datagram: %w", err)
 	}
 	n, err := conn.Read(buffer)
-	return string(buffer[:n]), err
+	if err != nil {
+		return "", fmt.Errorf("waiting for the answer: %w", err)
+	}
+	return string(buffer[:n]), nil
 }

@@ -97,8 +97,7 @@ func (c *ControlPlane) TryKubectl(input string, args ...string) (string, error) 
 	defer cancel()
 	command := exec.CommandContext(ctx, Program("kubectl"), c.kubectlArgs(args)...)
 	command.Stdin = strings.NewReader(input)
-	output, err := command.CombinedOutput()
-	return strings.TrimSpace(string(output)), err
+	return runToEnd(command)
 }
 
 // Kubectl is TryKubectl for a command that must succeed, and has no input.

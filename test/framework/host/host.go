@@ -83,7 +83,10 @@ func Main(m *testing.M) int {
 func build(name, folder string) error {
 	command := exec.Command("go", "build", "-o", Program(name), "berth/"+folder)
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	return command.Run()
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("building %s: %w", name, err)
+	}
+	return nil
 }
 
 // Program returns the path of a built program.
@@ -172,7 +175,7 @@ func Cgroups(name string) (groups []string) {
 func RemoveCgroups(name string) error {
 	for _, group := range slices.Backward(Cgroups(name)) {
 		if err := os.Remove(group); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return fmt.Errorf("removing a cgroup: %w", err)
 		}
 	}
 	return nil

@@ -172,8 +172,7 @@ func (k *Kubernetes) TryKubectl(input string, args ...string) (string, error) {
 	defer cancel()
 	command := exec.CommandContext(ctx, KubernetesProgram("kubectl"), append([]string{"--kubeconfig=" + k.Kubeconfig}, args...)...)
 	command.Stdin = strings.NewReader(input)
-	output, err := command.CombinedOutput()
-	return strings.TrimSpace(string(output)), err
+	return runToEnd(command)
 }
 
 // Kubectl is TryKubectl for a command that must succeed, and has no input.

@@ -31,9 +31,12 @@ const (
 func dial(socket string) error {
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
-		return err
+		return fmt.Errorf("connecting to the daemon: %w", err)
 	}
-	return conn.Close()
+	if err := conn.Close(); err != nil {
+		return fmt.Errorf("closing the connection: %w", err)
+	}
+	return nil
 }
 
 func clientWith(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
@@ -54,7 +57,7 @@ func Get(url string) (string, error) {
 func get(client *http.Client, url string) (string, error) {
 	response, err := client.Get(url)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("sending the request: %w", err)
 	}
 	body, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
@@ -143,12 +146,12 @@ func (h *Host) InNetwork(work func() error) error {
 func inNetwork(path string, work func() error) error {
 	namespace, err := os.Open(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the network namespace: %w", err)
 	}
 	defer func() { _ = namespace.Close() }()
 	return nsthread.Run(func() error {
 		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			return err
+			return fmt.Errorf("entering the network namespace: %w", err)
 		}
 		return work()
 	})

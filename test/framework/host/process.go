@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,8 +100,17 @@ func (p *Process) Output() string {
 
 // Try runs a program to its end, and returns what it printed.
 func (h *Host) Try(program string, args ...string) (string, error) {
-	output, err := h.command(h.T.Context(), program, args).CombinedOutput()
-	return strings.TrimSpace(string(output)), err
+	return runToEnd(h.command(h.T.Context(), program, args))
+}
+
+// runToEnd returns what a command printed, even if it failed.
+func runToEnd(command *exec.Cmd) (string, error) {
+	output, err := command.CombinedOutput()
+	printed := strings.TrimSpace(string(output))
+	if err != nil {
+		return printed, fmt.Errorf("running %s: %w", filepath.Base(command.Path), err)
+	}
+	return printed, nil
 }
 
 // Run is Try for a program that must succeed.

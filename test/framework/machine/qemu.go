@@ -94,13 +94,13 @@ func (s guestSession) call(command string, arguments guestArguments, limit time.
 		}
 		return answer, nil
 	}
-	return guestAnswer{}, err
+	return guestAnswer{}, fmt.Errorf("calling %s: %w", command, err)
 }
 
 func (a guestAgent) execute(ctx context.Context, script string) (string, error) {
 	conn, err := net.Dial("unix", string(a))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("connecting to the guest agent: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
 	session := guestSession{conn, bufio.NewReader(conn)}

@@ -31,7 +31,7 @@ func (d *Daemon) launchIn(run *container, command Command) (*task, error) {
 	command.Env = run.env
 	process, err := d.world.Launch(command)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("launching the command: %w", err)
 	}
 	run.processes = append(run.processes, process)
 	t := &task{Process: process, done: make(chan struct{})}

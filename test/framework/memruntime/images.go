@@ -41,7 +41,7 @@ func (i ImageContents) as(name reference.Named) runtime.Image {
 func (c client) Image(ctx context.Context, text string) (image runtime.Image, err error) {
 	name, err := reference.ParseDockerRef(text)
 	if err != nil {
-		return image, err
+		return image, fmt.Errorf("parsing the image reference: %w", err)
 	}
 	err = c.call(ctx, func() error {
 		contents, present := c.images[name.String()]
@@ -57,11 +57,11 @@ func (c client) Image(ctx context.Context, text string) (image runtime.Image, er
 func (c client) Pull(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	name, err := reference.ParseDockerRef(request.Reference)
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("parsing the image reference: %w", err)
 	}
 	contents, err := c.world.Fetch(ctx, name.String())
 	if err != nil {
-		return runtime.Image{}, err
+		return runtime.Image{}, fmt.Errorf("fetching the image: %w", err)
 	}
 	image := contents.as(name)
 	return image, c.call(ctx, func() error {
@@ -85,7 +85,7 @@ func (c client) ListImages(ctx context.Context) (images []runtime.StoredImage, e
 func (c client) RemoveImage(ctx context.Context, text, id string) error {
 	name, err := reference.ParseDockerRef(text)
 	if err != nil {
-		return err
+		return fmt.Errorf("parsing the image reference: %w", err)
 	}
 	return c.call(ctx, func() error {
 		for _, run := range c.containers {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -77,7 +78,7 @@ func (o *output) copy(ctx context.Context, place int, request runtime.LogRequest
 				p.text = append([]byte(p.at.UTC().Format(runtime.LogTimeFormat)+" "), p.text...)
 			}
 			if _, err := to.Write(p.text); err != nil {
-				return err
+				return fmt.Errorf("writing the container's output: %w", err)
 			}
 		}
 		if ended || !request.Follow {
