@@ -9,9 +9,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/agent/handler"
 	"berth/internal/api/podspec"
 	"berth/internal/backoff"
+	"berth/lifecycle/internal/handler"
 	"berth/runtime"
 )
 

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
-	"berth/internal/agent/handler"
 	"berth/internal/agent/podenv"
 	"berth/internal/api/podspec"
 	"berth/internal/backoff"
+	"berth/lifecycle/internal/handler"
 	"berth/runtime"
 )
 

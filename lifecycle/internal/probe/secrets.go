@@ -7,8 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/agent/mask"
 	"berth/internal/api/podspec"
+	"berth/lifecycle/internal/probe/mask"
 )
 
 // minValue spares values such as "1" and "yes", which are in most output and are no secret.
