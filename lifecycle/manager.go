@@ -1,13 +1,12 @@
-// Package lifecycle takes each pod from wanted to running to gone.
+// Package lifecycle takes each pod from desired to running to gone.
 //
-// The Manager gives each pod to one worker. A worker observes the runtime, asks the pure function
-// decide for the steps that are due, and runs them; each event makes it do so again.
+// The Manager works out each pod's desired state and gives it to one worker. A worker observes the runtime,
+// asks the pure function plan.Decide for the steps that are due, and runs them; each event makes it do so again.
 package lifecycle
 
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,209 +14,197 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
-	"berth/runtime"
+	"berth/lifecycle/internal/admission"
+	"berth/lifecycle/internal/eviction"
+	"berth/lifecycle/internal/steps"
 )
 
-// Manager runs the node's pods.
+// Manager runs the node's pods. It calls nothing before Run, and each of its methods may be called before Run.
 type Manager struct {
-	// shared is not embedded, which would export its fields.
-	shared *shared
-	crew   *crew
-	wishes mailbox.Box[desired.State]
-	halt   mailbox.Signal
-	// inventories carries the guard's requests.
-	inventories chan chan<- *inventory
-	// connected is closed once the runtime has answered.
-	connected chan struct{}
-	running   sync.WaitGroup
-	known     map[types.UID]knownPod
-	// surveyed is set by the first listing. A later one may be out of date, and admits no pod that has a worker.
-	surveyed bool
-	halted   bool
+	node    *node
+	workers *workers
+	watcher *runtimeWatcher
+
+	states        mailbox.Box[desired.State]
+	haltRequested mailbox.Signal
+	reports       chan workerReport
+	inventories   chan chan<- eviction.Inventory
+
+	// The rest belongs to the goroutine of Run.
+	pods    podTable
+	running sync.WaitGroup
+	halted  bool
 }
 
 // NewManager starts nothing.
 func NewManager(options Options) *Manager {
-	options.Status.SetHealth(runtimePart, errors.New("not connected yet"))
+	// The node must not count as ready before Run has begun.
+	options.Status.SetHealth(runtimeCheck, errors.New("not connected yet"))
+	workers, recheck := newWorkers(), mailbox.NewSignal()
+	node := newNode(options, recheck.Notify)
 	return &Manager{
-		shared: newShared(options), crew: newCrew(), known: map[types.UID]knownPod{},
-		wishes: mailbox.New[desired.State](), halt: mailbox.NewSignal(), connected: make(chan struct{}),
-		inventories: make(chan chan<- *inventory),
+		node:          node,
+		workers:       workers,
+		watcher:       &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
+		states:        mailbox.New[desired.State](),
+		haltRequested: mailbox.NewSignal(),
+		reports:       make(chan workerReport),
+		inventories:   make(chan chan<- eviction.Inventory),
+		pods:          newPodTable(options.Owner.Node),
 	}
 }
 
 // Connected is closed once the runtime has first answered.
-func (m *Manager) Connected() <-chan struct{} { return m.connected }
+func (m *Manager) Connected() <-chan struct{} { return m.watcher.connected }
+
+// Update replaces the desired state. It never blocks.
+func (m *Manager) Update(state desired.State) { m.states.Put(state) }
 
 // Restart stops a pod's containers gracefully and starts them again without back-off. It reports whether the pod is known.
 func (m *Manager) Restart(uid types.UID) bool {
-	w := m.crew.of(uid)
-	if w != nil {
-		w.restart.Notify()
+	worker := m.workers.get(uid)
+	if worker == nil {
+		return false
 	}
-	return w != nil
+	worker.restart.Notify()
+	return true
 }
 
-// Retry has every pod try again at once what has failed, as is worth it when an image has been imported.
+// Retry resets the back-off of every step that has failed, as is worth it when an image has been imported.
 func (m *Manager) Retry() {
-	for _, w := range m.crew.all() {
-		w.retry.Notify()
+	for _, worker := range m.workers.all() {
+		worker.retry.Notify()
 	}
 }
 
-// Reconsider has every pod look again at how things stand.
+// Reconsider has every pod observed and planned again.
 func (m *Manager) Reconsider() {
-	for _, w := range m.crew.all() {
-		w.changed.Notify()
+	for _, worker := range m.workers.all() {
+		worker.changed.Notify()
 	}
 }
 
-// Update replaces the wanted pods. It never blocks.
-func (m *Manager) Update(state desired.State) { m.wishes.Put(state) }
+// runMode says what ends the Manager's loop, besides its context and a shutdown.
+type runMode int
+
+const (
+	runForever runMode = iota
+	runUntilEmpty
+)
 
 // Run works until ctx ends, and then leaves every container as it is. It also returns when a Halt is over.
-func (m *Manager) Run(ctx context.Context) { m.run(ctx, false) }
+func (m *Manager) Run(ctx context.Context) { m.run(ctx, runForever) }
 
 // Drain stops and removes every pod, gracefully. It is called in place of Run and Update.
 func (m *Manager) Drain(ctx context.Context) error {
 	m.Update(desired.State{})
-	m.run(ctx, true)
+	m.run(ctx, runUntilEmpty)
 	return ctx.Err()
 }
 
-func (m *Manager) run(ctx context.Context, untilEmpty bool) {
+func (m *Manager) run(ctx context.Context, mode runMode) {
 	defer m.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	loop := m.shared.Loops.Add("pod manager", 0)
+	loop := m.node.Loops.Add("pod manager", 0)
 	defer loop.Leave()
-	surveys := mailbox.New[survey]()
-	m.running.Go(func() { m.followRuntime(ctx, surveys.Put) })
-	guard, rooms := newGuard(m.shared, m.crew), mailbox.New[room]()
-	room := guard.note(guard.measureShortages())
-	if !untilEmpty {
-		m.running.Go(func() { guard.run(ctx, m.connected, m.askInventory, rooms.Put) })
+
+	listings, pressures := mailbox.New[listing](), mailbox.New[eviction.Pressure]()
+	m.running.Go(func() { m.watcher.run(ctx, listings.Put) })
+	evictions := m.newEvictionManager()
+	capacity := admission.Node{Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
+	if mode == runForever {
+		m.running.Go(func() { m.runEvictionManager(ctx, evictions, pressures.Put) })
 	}
 
-	// Nothing may be decided before both the sources and the runtime have had their say. A halt needs no source.
+	// Nothing may be decided before both the sources and the runtime have been heard. A shutdown needs no source.
 	var state *desired.State
-	var found *survey
-	var halt halting
+	var lastListing *listing
+	var shutdown shutdown
 	for {
+		// The eviction manager waits while nothing may be decided.
+		var inventories <-chan chan<- eviction.Inventory
+		if state != nil && m.pods.listed && !shutdown.begun() {
+			inventories = m.inventories
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-loop.Pings:
 			continue
-		case answer := <-m.inventoryRequests(state, halt.begun()):
-			answer <- m.takeInventory(*state)
+		case answer := <-inventories:
+			answer <- m.pods.inventory(*state)
 			continue
-		case wanted := <-m.wishes:
-			state = &wanted
-		case latest := <-surveys:
-			found = &latest
-			m.learn(latest)
-		case room = <-rooms:
-		case event := <-m.shared.events:
-			m.hear(event)
-		case <-m.halt:
-			m.beginHalt(&halt)
-		case <-halt.overdue:
-			m.abandonHalt(found)
+		case next := <-m.states:
+			state = &next
+		case next := <-listings:
+			lastListing = &next
+			m.pods.noteListing(next, m.workers.has)
+			m.Reconsider()
+		case capacity.Pressure = <-pressures:
+		case report := <-m.reports:
+			m.noteReport(report)
+		case <-m.haltRequested:
+			m.beginShutdown(&shutdown)
+		case <-shutdown.overdue:
+			m.abandonShutdown(lastListing)
 			return
 		}
-		if found != nil && (state != nil || halt.begun()) {
-			m.distribute(ctx, m.wishesFor(state, room), found.outage, halt.begun())
-			if untilEmpty && found.outage == "" && len(m.crew.all()) == 0 {
+		runtimeUp := lastListing != nil && lastListing.err == nil
+		if lastListing != nil && (state != nil || shutdown.begun()) {
+			m.distribute(ctx, m.pods.desiredStates(state, capacity), nodeState{runtimeErr: lastListing.err, shuttingDown: shutdown.begun()})
+			if mode == runUntilEmpty && runtimeUp && len(m.workers.all()) == 0 {
 				return
 			}
 		}
-		if halt.begun() && halt.advance(m.known, found != nil && found.outage == "", time.Now()) {
-			m.shared.Log.Info("every pod has stopped")
+		if shutdown.begun() && shutdown.advance(m.pods.known, runtimeUp, time.Now()) {
+			m.node.Log.Info("every pod has stopped")
 			m.halted = true
 			return
 		}
 	}
 }
 
-// learn notes the pods that the node holds, and has every worker look again.
-func (m *Manager) learn(found survey) {
-	for _, pod := range found.pods {
-		known := m.known[pod.UID]
-		if known.name == "" {
-			known = knownPod{source: pod.Source, name: m.presentName(pod), claims: pod.Claims, hostNetwork: pod.HostNetwork}
-		}
-		known.admitted = known.admitted || m.crew.of(pod.UID) == nil || !m.surveyed
-		m.known[pod.UID] = known
-	}
-	m.surveyed = m.surveyed || found.outage == ""
-	for _, uid := range found.traces {
-		if _, known := m.known[uid]; !known {
-			m.known[uid] = knownPod{}
-		}
-	}
-	m.Reconsider()
-}
-
-// presentName gives a static pod from before the node was renamed the name of its successor, which then waits for it.
-func (m *Manager) presentName(pod runtime.PodLabels) string {
-	name := pod.Name
-	if written, static := strings.CutSuffix(name, "-"+pod.Owner.Node); static && pod.Source != desired.SourceAPI {
-		name = written + "-" + m.shared.Owner.Node
-	}
-	return pod.Namespace + "/" + name
-}
-
-func (m *Manager) hear(event workerEvent) {
-	if known := m.known[event.uid]; !event.exited {
-		known.news = event.news
-		m.known[event.uid] = known
+func (m *Manager) noteReport(report workerReport) {
+	if report.exited {
+		m.pods.forget(report.uid)
+		m.workers.remove(report.uid)
 		return
 	}
-	delete(m.known, event.uid)
-	m.crew.remove(event.uid)
+	m.pods.get(report.uid).status = report.status
 }
 
-// wishesFor holds every pod if there is no state.
-func (m *Manager) wishesFor(state *desired.State, room room) map[types.UID]wish {
-	if state != nil {
-		noteSources(*state, m.known)
-		return assign(*state, m.known, room)
-	}
-	held := map[types.UID]wish{}
-	for uid := range m.known {
-		held[uid] = wish{hold: haltDetail}
-	}
-	return held
-}
-
-func (m *Manager) distribute(ctx context.Context, wishes map[types.UID]wish, outage string, halt bool) {
-	for uid, wish := range wishes {
-		// Until the runtime has said what runs, nobody knows what fits.
-		if known := m.known[uid]; m.surveyed && wish.pod != nil && !leaving(wish.pod) && wish.hold == "" && wish.misfit == (misfit{}) {
-			known.admitted = true
-			m.known[uid] = known
+// distribute gives each pod a worker, and wakes those whose update differs from their last.
+func (m *Manager) distribute(ctx context.Context, states map[types.UID]desiredPod, node nodeState) {
+	for uid, state := range states {
+		update, known := podUpdate{desiredPod: state, nodeState: node}, m.pods.get(uid)
+		worker := m.workers.get(uid)
+		switch {
+		case worker == nil:
+			m.startWorker(ctx, uid, update)
+		case update.equal(known.lastUpdate):
+			continue
+		default:
+			worker.updates.Put(update)
 		}
-		wish.outage, wish.halt = outage, halt
-		w := m.crew.of(uid)
-		if w == nil {
-			w = m.startWorker(ctx, uid, wish)
-		}
-		if wish != w.lastSent {
-			w.lastSent = wish
-			w.wishes.Put(wish)
-		}
+		known.lastUpdate = update
 	}
 }
 
-func (m *Manager) startWorker(ctx context.Context, uid types.UID, first wish) *worker {
-	w := newWorker(m.shared, uid, first)
-	m.crew.add(w)
+func (m *Manager) startWorker(ctx context.Context, uid types.UID, first podUpdate) {
+	inbox := newInbox()
+	m.workers.add(uid, inbox)
+	send := func(report workerReport) {
+		select {
+		case m.reports <- report:
+		case <-ctx.Done():
+		}
+	}
 	m.running.Go(func() {
-		w.loop = m.shared.Loops.Add("pod "+string(uid), callTimeout)
-		defer w.loop.Leave()
-		w.run(ctx)
-		m.shared.send(ctx, workerEvent{uid: uid, exited: true})
+		loop := m.node.Loops.Add("pod "+string(uid), steps.CallTimeout)
+		defer loop.Leave()
+		worker := newWorker(m.node, uid, inbox, func(status workerStatus) { send(workerReport{uid: uid, status: status}) })
+		worker.run(ctx, loop.Pings, first)
+		send(workerReport{uid: uid, exited: true})
 	})
-	return w
 }

@@ -24,44 +24,47 @@ const (
 
 // readMessages notes what exited containers have left as their termination message.
 // The messages stay in memory and off the labels, as a container may write anything there.
-func (w *worker) readMessages(ctx context.Context, observed runtime.Pod) {
-	maps.DeleteFunc(w.report.messages, func(id string, _ string) bool {
+func (o *observer) readMessages(ctx context.Context, observed runtime.Pod, pod *v1.Pod) {
+	maps.DeleteFunc(o.messages, func(id string, _ string) bool {
 		return !slices.ContainsFunc(observed.Containers, func(c runtime.Container) bool {
-			return c.ID == id || c.Labels.Previous != nil && c.Labels.Previous.ID == id
+			return c.ID == id || (c.Labels.Previous != nil && c.Labels.Previous.ID == id)
 		})
 	})
 	for _, c := range observed.Containers {
+		_, read := o.messages[c.ID]
 		// Until it is released, the last of a container's output may still be on its way.
-		before := w.state.observed.Latest(c.Labels.Name)
-		if _, read := w.report.messages[c.ID]; c.State == runtime.Exited && (!read || before != nil && before.ID == c.ID && before.Unreleased) {
-			w.report.messages[c.ID] = strings.ToValidUTF8(w.terminationMessage(ctx, c), "?")
+		before := o.Observed.Latest(c.Labels.Name)
+		readTooEarly := before != nil && before.ID == c.ID && before.Unreleased
+		if c.State == runtime.Exited && (!read || readTooEarly) {
+			o.messages[c.ID] = strings.ToValidUTF8(o.terminationMessage(ctx, c, pod), "?")
 		}
 	}
 }
 
 // terminationMessage is "" where there is none or it cannot be read: the exit is still worth reporting.
-func (w *worker) terminationMessage(ctx context.Context, c runtime.Container) string {
-	if message := readEnd(w.folder.MessagePath(c.Labels.Name, c.Labels.Attempt), maxMessageBytes); message != "" || c.Exit.Code == 0 || w.report.pod == nil {
-		return message
+func (o *observer) terminationMessage(ctx context.Context, c runtime.Container, pod *v1.Pod) string {
+	written := readEnd(o.node.Layout.Of(o.uid).MessagePath(c.Labels.Name, c.Labels.Attempt), maxMessageBytes)
+	if len(written) > 0 || c.Exit.Code == 0 || pod == nil {
+		return string(written)
 	}
-	spec := podspec.Container(&w.report.pod.Spec, c.Labels.Name)
+	spec := podspec.Container(&pod.Spec, c.Labels.Name)
 	if spec == nil || spec.TerminationMessagePolicy != v1.TerminationMessageFallbackToLogsOnError {
 		return ""
 	}
 	var end lastBytes
-	_ = w.Runtime.Logs(ctx, c.ID, runtime.LogRequest{Tail: new(maxMessageLogLines)}, &end)
+	_ = o.node.Runtime.Logs(ctx, c.ID, runtime.LogRequest{Tail: new(maxMessageLogLines)}, &end)
 	return string(end)
 }
 
-func readEnd(path string, limit int64) string {
+func readEnd(path string, limit int64) []byte {
 	file, err := os.Open(path)
 	if err != nil {
-		return ""
+		return nil
 	}
 	defer func() { _ = file.Close() }()
 	size, _ := file.Seek(0, io.SeekEnd)
 	content, _ := io.ReadAll(io.NewSectionReader(file, max(size-limit, 0), limit))
-	return string(content)
+	return content
 }
 
 // lastBytes keeps the end of what is written to it, however long the lines are.

@@ -1,61 +1,47 @@
 package lifecycle
 
 import (
-	"context"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/agent/host/node"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/podnet"
-	"berth/internal/agent/podenv"
 	"berth/internal/agent/volume"
 	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
-	"berth/internal/mailbox"
 	"berth/lifecycle/internal/containerspec"
+	"berth/lifecycle/internal/eviction"
 	"berth/lifecycle/internal/images"
+	"berth/lifecycle/internal/steps"
 	"berth/runtime"
 	"berth/status"
 )
 
-// Network is the part of the pod network that starting a pod needs.
+// Network is the part of the pod network that running a pod needs.
 type Network interface {
-	Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS string) error
-	Detach(ctx context.Context, uid types.UID, sandboxID, netNS string) error
+	steps.Network
+	// Lookup returns nil for a pod that is not on the network.
 	Lookup(uid types.UID) *podnet.Attachment
-	// CheckPorts returns a network.Problem for a host port that a program of the machine holds.
-	CheckPorts(ports []v1.ContainerPort) error
-	RestorePorts(pod *v1.Pod, ips []string) error
 }
 
 // Cluster is the part of a cluster's network that starting and stopping a pod needs.
 type Cluster interface {
-	// Awaited says what an assigned pod must wait for, or "". Call Manager.Reconsider when it changes.
-	Awaited() string
-	Surroundings() podenv.Cluster
-	// ListedUID is that by which Services list this node's pod of a name, or "".
-	ListedUID(name types.NamespacedName) types.UID
-	// DrainLimit is how long Drain may take. It is 0 for a pod that backs no Service.
-	DrainLimit(uid types.UID) time.Duration
-	// Drain returns once the pod gets no new connections, or with an error when ctx ends.
-	Drain(ctx context.Context, uid types.UID) error
+	steps.Cluster
+	// Awaited reports whether an assigned pod must wait before it can start, with a message that begins with "waiting".
+	// Call Manager.Reconsider when the answer changes.
+	Awaited() (message string, waiting bool)
 }
 
-// Collector removes what a pod no longer uses.
+// Collector removes what nothing uses any more.
 type Collector interface {
+	steps.Collector
+	eviction.ImageCollector
 	HasGarbage(pod runtime.Pod) bool
-	Prune(ctx context.Context, pod runtime.Pod) error
-	RemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error
-	RemovePod(ctx context.Context, uid types.UID, pod runtime.Pod) error
-	Reclaim(ctx context.Context, uid types.UID, pod runtime.Pod, keepVolumes bool) error
+	// Traces lists the pods that have a folder or an address.
 	Traces() ([]types.UID, error)
-	NeedsImageCollection(imageDir string, short func() bool) bool
-	CollectImages(ctx context.Context, imageDir string, short func() bool, wanted func(reference string) bool)
 }
 
 // Options are the Manager's collaborators and settings.
@@ -72,7 +58,7 @@ type Options struct {
 
 	Owner  runtime.Owner
 	Layout volume.Layout
-	// Allocatable is what pods may claim of the node, with the number of pods.
+	// Allocatable is what pods may reserve of the node, with the number of pods.
 	Allocatable v1.ResourceList
 	Eviction    Eviction
 	Images      ImageOptions
@@ -87,34 +73,48 @@ type Options struct {
 	ResolvConf string
 	// BackOff paces the restarts of a container and the retries of a pull.
 	BackOff backoff.Policy
-	// Resync is how often all is looked at again, as insurance against a lost event.
+	// Resync is how often every pod is observed again, in case an event was lost.
 	Resync time.Duration
 }
+
+// Eviction says how the node protects itself.
+type Eviction = eviction.Config
 
 // ImageOptions say where images come from.
 type ImageOptions = images.Options
 
-// shared is what the Manager, the guard and all workers use. It does not change.
-type shared struct {
+// BaselinesPath is the eviction manager's file in a root folder.
+func BaselinesPath(root string) string { return eviction.BaselinesPath(root) }
+
+// RefusalsOnAnyNode lists what a pod with its defaults asks for and no node gives, each beginning with its field.
+func RefusalsOnAnyNode(pod *v1.Pod) []string { return containerspec.RefusalsOnAnyNode(pod) }
+
+// node is what the Manager and all workers share. It does not change.
+type node struct {
 	Options
-	node   containerspec.Node
-	finder *images.Finder
-	turns  turns
-	// doubted asks for a check of the runtime, after a worker could not reach it.
-	doubted mailbox.Signal
-	events  chan workerEvent
+	steps *steps.Node
 }
 
-func newShared(options Options) *shared {
-	return &shared{
-		Options: options,
-		node: containerspec.Node{
-			Powers: node.FindPowers(), SeccompDir: filepath.Join(options.Owner.Root, "seccomp"),
-			MemoryBytes: options.Allocatable.Memory().Value(), MaxPIDs: options.MaxPIDs,
-		},
-		finder:  images.New(options.Runtime, options.Images, options.Log),
-		turns:   newTurns(),
-		doubted: mailbox.NewSignal(),
-		events:  make(chan workerEvent),
-	}
+func newNode(options Options, runtimeUnreachable func()) *node {
+	return &node{Options: options, steps: &steps.Node{
+		Runtime:            options.Runtime,
+		Network:            options.Network,
+		Cluster:            options.Cluster,
+		Collector:          options.Collector,
+		Images:             images.New(options.Runtime, options.Images, options.Log),
+		StartSlots:         steps.NewStartSlots(),
+		Status:             options.Status,
+		Metrics:            options.Metrics,
+		Log:                options.Log,
+		RuntimeUnreachable: runtimeUnreachable,
+		Owner:              options.Owner,
+		Layout:             options.Layout,
+		Abilities:          containerspec.NewNode(options.Owner.Root, options.Allocatable.Memory().Value(), options.MaxPIDs),
+		Allocatable:        options.Allocatable,
+		NodeIP:             options.NodeIP,
+		ResolvConf:         options.ResolvConf,
+		LogMaxBytes:        options.LogMaxBytes,
+		LogMaxFiles:        options.LogMaxFiles,
+		PullBackOff:        options.BackOff,
+	}}
 }

@@ -3,206 +3,264 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/podnet"
-	"berth/internal/agent/volume"
-	"berth/internal/agent/watchdog"
-	"berth/internal/api/podspec"
-	"berth/internal/mailbox"
-	"berth/runtime"
+	"berth/lifecycle/internal/checkpoint"
+	"berth/lifecycle/internal/explain"
+	"berth/lifecycle/internal/plan"
+	"berth/lifecycle/internal/steps"
 )
 
-// worker owns one pod. Only its goroutine touches what is below the desk; steps run beside it and report back.
+// heldPortRetry is how often an edited pod looks at a port that it waits for, as the kernel tells nobody when one is free.
+const heldPortRetry = 5 * time.Second
+
+// worker owns one pod. It is a loop over parts that each own their state, and that only its goroutine touches.
 type worker struct {
-	*shared
-	uid    types.UID
-	folder volume.Folder
-	desk
+	node  *node
+	uid   types.UID
+	inbox *inbox
 
-	log   *slog.Logger
-	loop  *watchdog.Loop
-	state situation
-	sight sight
-	tasks tasks
-	// stored and storedRuns are as the disk has them, and told is the news as the Manager has it.
-	stored     record
-	storedRuns []runtime.Container
-	told       news
-	// projected is what the projected volumes were last brought up to.
-	projected   projection
-	portsOpened bool
-	gone        bool
-	report      report
-	chronicle   chronicle
+	spec       *specTracker
+	observer   *observer
+	checkpoint *checkpoint.Store
+	runner     *steps.Runner
+	reporter   *reporter
+	// requests wait for the next decision.
+	requests plan.Requests
 }
 
-// desk is the part of a worker that other goroutines use.
-type desk struct {
-	wishes mailbox.Box[wish]
-	// lastSent belongs to the Manager.
-	lastSent wish
-	changed  mailbox.Signal
-	// retry ends the back-off of the steps that have failed.
-	retry     mailbox.Signal
-	restart   mailbox.Signal
-	evictions mailbox.Box[eviction]
-	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails. Both ring posted.
-	pulls         *board[string]
-	probeFailures *board[step]
-	posted        mailbox.Signal
-	// freed tells the eviction guard that the pod is over and holds nothing more that it could free.
-	freed atomic.Bool
-	// config is the wish's, for probes, which outlast it.
-	config atomic.Pointer[desired.Config]
-}
-
-type projection struct {
-	pod    *v1.Pod
-	config *desired.Config
-}
-
-func newWorker(node *shared, uid types.UID, first wish) *worker {
-	now, posted := time.Now(), mailbox.NewSignal()
-	w := &worker{
-		shared: node, uid: uid, folder: node.Layout.Of(uid), log: node.Log.With("uid", uid),
-		desk: desk{
-			wishes: mailbox.New[wish](), lastSent: first, evictions: mailbox.New[eviction](),
-			changed: mailbox.NewSignal(), retry: mailbox.NewSignal(), restart: mailbox.NewSignal(),
-			pulls: newBoard[string](posted), probeFailures: newBoard[step](posted), posted: posted,
-		},
-		state: situation{
-			images: map[string]runtime.Image{}, setbacks: map[step]setback{},
-			backOff: node.BackOff, evictionPause: node.Eviction.Transition, podStarted: now, needsTurn: true,
-		},
-		sight: sight{stale: true}, tasks: newTasks(), report: report{messages: map[string]string{}}, chronicle: newChronicle(now),
+func newWorker(node *node, uid types.UID, inbox *inbox, tellManager func(workerStatus)) *worker {
+	now, store := time.Now(), checkpoint.New(node.Layout.Of(uid))
+	timeline := explain.NewTimeline(steps.Catalogue, now)
+	return &worker{
+		node:       node,
+		uid:        uid,
+		inbox:      inbox,
+		spec:       newSpecTracker(node, uid, store, now),
+		observer:   newObserver(node, uid, store),
+		checkpoint: store,
+		runner:     steps.NewRunner(node.steps, uid, timeline, inbox.progressed.Notify),
+		reporter:   &reporter{node: node, timeline: timeline, tellManager: tellManager},
 	}
+}
+
+// run returns when the pod is gone or ctx ends. It answers the watchdog's pings while it waits.
+func (w *worker) run(ctx context.Context, pings <-chan struct{}, first podUpdate) {
 	w.accept(first)
-	return w
-}
-
-// run returns when the pod is gone or ctx ends.
-func (w *worker) run(ctx context.Context) {
-	w.load()
-	defer w.finishTasks()
-	for !w.gone && ctx.Err() == nil {
-		wake := w.advance(ctx)
-		w.await(ctx, wake)
+	if err := w.checkpoint.Load(); err != nil {
+		w.spec.events.Log.Warn("cannot read the pod's state; a stop in progress starts over", "error", err)
 	}
-	if w.gone {
-		if w.report.pod != nil {
-			w.log.Info("pod is gone")
-		}
-		removed := time.Now()
-		w.linger(ctx)
-		w.depart(removed)
+	defer w.runner.Finish(w.complete)
+	for !w.runner.Removed() && ctx.Err() == nil {
+		wake := w.sync(ctx)
+		w.await(ctx, pings, wake)
+	}
+	if w.runner.Removed() {
+		w.finalize(ctx, pings)
 	}
 }
 
-// linger keeps the last status of a removed pod for as long as the API server lists the pod as deleted.
-func (w *worker) linger(ctx context.Context) {
-	for w.state.wish.remove && w.state.wish.pod != nil {
-		w.send(ctx, workerEvent{uid: w.uid, news: news{observed: true, idle: true, finished: true, halt: haltNews{done: true}}})
-		w.publish()
-		select {
-		case wish := <-w.wishes:
-			w.accept(wish)
-		case <-w.loop.Pings:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// advance observes, decides and acts. It returns when to do so again if nothing happens.
-func (w *worker) advance(ctx context.Context) (wake time.Time) {
-	defer w.publish()
-	if w.state.wish.outage != "" {
+// sync observes, decides, acts and publishes. It returns when to do so again if nothing happens, or zero.
+func (w *worker) sync(ctx context.Context) (wake time.Time) {
+	if w.spec.update.runtimeErr != nil {
+		w.publish(w.snapshot())
 		return time.Time{}
 	}
-	blind := w.sight.stale && !w.observe(ctx)
-	if blind && !w.sight.seen {
-		return w.sight.retryAt
+	w.observe(ctx)
+	if !w.observer.inspected {
+		w.publish(w.snapshot())
+		return w.observer.retry.At
 	}
-	w.assess()
-	decided := decide(w.state)
-	w.announce(decided)
-	w.state.record, w.state.eviction, w.state.restart, w.report.plan = decided.record, eviction{}, false, decided
-	w.save()
-	w.saveLastRuns(decided.steps)
-	if blind {
+
+	pod := w.snapshot()
+	decided := w.decide(pod)
+	planned, wake := decided.Steps, decided.Wake
+	if w.observer.stale {
 		// A deadline holds even while the runtime cannot say how things stand.
-		decided.steps = slices.DeleteFunc(slices.Clone(decided.steps), func(s step) bool { return !s.kind.stops() })
-		decided.wake = earliest(decided.wake, w.sight.retryAt)
+		planned = slices.DeleteFunc(slices.Clone(planned), func(step plan.Step) bool { return !steps.Describe(step.Kind).Terminates })
+		wake = plan.Earliest(wake, w.observer.retry.At)
 	}
-	wake = earliest(decided.wake, w.launch(ctx, decided.steps))
-	w.tellManager(ctx)
-	if _, portHeld := errors.AsType[podnet.Problem](w.report.missing); portHeld {
-		wake = earliest(wake, w.state.now.Add(heldPortRetry))
+	wake = plan.Earliest(wake, w.runner.Launch(ctx, pod, planned))
+
+	var missing error
+	if needsPreflight(pod) {
+		missing = w.node.steps.Preflight(pod)
 	}
+	if _, portHeld := errors.AsType[podnet.Problem](missing); portHeld {
+		wake = plan.Earliest(wake, pod.Now.Add(heldPortRetry))
+	}
+	status := statusOf(pod, w.observer.stale || w.runner.Busy(), missing)
+	w.inbox.freed.Store(status.finished && !pod.Record.Reclaiming())
+	w.reporter.reportStatus(status, missing)
+	w.publish(pod)
 	return wake
 }
 
-// assess completes the situation with what is neither observed nor wished.
-func (w *worker) assess() {
-	s := &w.state
-	s.now, s.pulls, s.unsupported, s.volumesStale = time.Now(), w.pulls.read(), "", false
-	// A refusal applies only before the first start: an upgrade of the agent must not abandon a running pod.
-	if len(s.observed.Containers) == 0 && s.wish.pod != nil {
-		s.unsupported = w.report.unsupported
+// observe leaves the observer stale if it fails.
+func (w *worker) observe(ctx context.Context) {
+	if !w.observer.stale || !w.observer.observe(ctx, w.spec.events) {
+		return
 	}
-	if w.Cluster != nil {
-		if s.awaited, s.drainLimit = "", w.Cluster.DrainLimit(w.listedUID()); desired.Assigned(s.wish.pod) {
-			s.awaited = w.Cluster.Awaited()
-		}
-	}
-	if w.report.queued && len(s.observed.Containers) == 0 {
-		s.podStarted = s.now
-	}
-	w.report.queued = s.queued()
-	s.portsUnsure = !w.portsOpened && s.wish.pod != nil && !s.wish.pod.Spec.HostNetwork && len(podspec.HostPorts(&s.wish.pod.Spec)) > 0
-	// The objects of a finished pod are no longer fetched.
-	complete := s.wish.pod != nil && s.wish.config.Awaited() == "" && !desired.Terminal(s.wish.pod.Status.Phase)
-	if complete && w.projected != (projection{s.wish.pod, s.wish.config}) {
-		s.volumesStale = volume.HasProjections(s.wish.pod)
+	w.reporter.announceNetworkProblem(w.snapshot())
+	if adopted := w.spec.adopt(w.observer.Observed); adopted {
+		w.reporter.noteAdoption(w.spec.startTime)
 	}
 }
 
-// await blocks until something happens, and then takes in all else that has happened.
-func (w *worker) await(ctx context.Context, wake time.Time) {
-	var alarm <-chan time.Time
-	if !wake.IsZero() {
-		alarm = time.After(time.Until(wake))
+// snapshot puts together what the parts know now.
+func (w *worker) snapshot() *steps.Pod {
+	update := &w.spec.update
+	return &steps.Pod{
+		State: plan.State{
+			Desired:       update.Desired,
+			ShuttingDown:  update.shuttingDown,
+			Unsupported:   w.spec.unsupported(w.observer.Observed),
+			Requests:      w.requests,
+			Observation:   w.observer.Observation,
+			Progress:      w.runner.Progress(update.Desired, update.revision),
+			Record:        w.checkpoint.Record,
+			BackOff:       w.node.BackOff,
+			EvictionPause: w.node.Eviction.Transition,
+			StartTime:     w.spec.startTime,
+			Now:           time.Now(),
+		},
+		Revision:      update.revision,
+		Ended:         w.reporter.plan.Ended,
+		Events:        w.spec.events,
+		IgnoredFields: w.spec.ignoredFields,
 	}
-	for woken := false; !woken || len(w.wishes)+len(w.changed)+len(w.restart)+len(w.tasks.results) > 0; {
+}
+
+// decide makes the plan and stores its record, which must come before any step. It moves pod on to the plan.
+func (w *worker) decide(pod *steps.Pod) plan.Plan {
+	pod.DrainLimit = w.node.steps.DrainLimit(w.uid, pod.Observed)
+	if w.node.Cluster != nil && desired.Assigned(pod.Desired.Pod) {
+		if message, waiting := w.node.Cluster.Awaited(); waiting {
+			pod.ClusterNetwork = plan.WaitingFor(message)
+		}
+	}
+	pod.StartTime = w.spec.updateStartTime(&pod.State)
+
+	decided := plan.Decide(pod.State)
+	w.reporter.notePlan(pod, decided)
+	w.requests = plan.Requests{}
+	pod.Record = decided.Record
+	pod.Ended = decided.Ended
+	w.saveRecord(decided.Record)
+	if err := w.checkpoint.SaveLastRuns(&pod.State, decided.Steps); err != nil {
+		pod.Events.Log.Warn("cannot store which containers have run; one that something else removes could run again", "error", err)
+	}
+	return decided
+}
+
+// saveRecord goes on after a failure: a full disk must not keep a pod from stopping.
+func (w *worker) saveRecord(record plan.Record) {
+	w.checkpoint.Record = record
+	// A file that is written during the removal could bring the folder back.
+	if w.runner.Removing() {
+		return
+	}
+	if err := w.checkpoint.Save(); err != nil {
+		w.spec.events.Log.Warn("cannot store the pod's state; after a restart of the agent, a stop in progress would start over", "error", err)
+	}
+}
+
+func (w *worker) publish(pod *steps.Pod) {
+	w.reporter.publish(&explain.Input{
+		State:         pod.State,
+		Pod:           w.spec.events.Pod,
+		ProbeFailures: w.runner.ProbeFailures(&pod.State),
+		RuntimeErr:    w.spec.update.runtimeErr,
+		InspectErr:    w.observer.retry.Err,
+		Inspected:     w.observer.inspected,
+		Removed:       w.runner.Removed(),
+		Steps:         steps.Catalogue,
+	}, w.observer.messages)
+}
+
+// await blocks until something happens, and then takes in all else that has happened.
+func (w *worker) await(ctx context.Context, pings <-chan struct{}, wake time.Time) {
+	var timer <-chan time.Time
+	if !wake.IsZero() {
+		timer = time.After(time.Until(wake))
+	}
+	for {
 		select {
-		case <-w.loop.Pings:
+		case <-pings:
 			continue
 		case <-ctx.Done():
 			return
-		case wish := <-w.wishes:
-			w.accept(wish)
-		case result := <-w.tasks.results:
+		case update := <-w.inbox.updates:
+			w.accept(update)
+		case result := <-w.runner.Results():
 			w.complete(result)
-		case <-w.changed:
-			w.sight.stale = true
-		case <-w.retry:
-			w.forgiveFailures()
-		case <-w.restart:
-			w.log.Info("restarting the pod on request")
-			w.state.restart = true
-			w.forgiveFailures()
-		case w.state.eviction = <-w.evictions:
-		case <-w.posted:
-		case <-alarm:
+		case <-w.inbox.changed:
+			w.observer.stale = true
+		case <-w.inbox.retry:
+			w.runner.ResetBackOff()
+		case <-w.inbox.restart:
+			w.spec.events.Log.Info("restarting the pod on request")
+			w.requests.Restart = true
+			w.runner.ResetBackOff()
+		case eviction := <-w.inbox.evictions:
+			w.requests.Eviction = &eviction
+		case <-w.inbox.progressed:
+		case <-timer:
 		}
-		woken = true
+		if len(w.inbox.updates)+len(w.inbox.changed)+len(w.inbox.restart)+len(w.runner.Results()) == 0 {
+			return
+		}
 	}
+}
+
+func (w *worker) accept(next podUpdate) {
+	previous, previousPod := w.spec.update, w.spec.events.Pod
+	if podChanged := w.spec.accept(next); podChanged {
+		w.runner.ForgetChangedImages(previousPod, w.spec.events.Pod)
+	}
+	runtimeIsBack := previous.runtimeErr != nil && next.runtimeErr == nil
+	if runtimeIsBack {
+		w.observer.stale = true
+	}
+	// What has failed may work now, as with a Secret that was missing.
+	if runtimeIsBack || next.Config.Revision() != previous.Config.Revision() {
+		w.runner.ResetBackOff()
+	}
+	w.runner.SetConfig(next.Config)
+}
+
+func (w *worker) complete(result steps.Result) {
+	pod := w.snapshot()
+	if reobserve := w.runner.Complete(pod, result); reobserve {
+		w.observer.stale = true
+	}
+	if !pod.Record.Equal(w.checkpoint.Record) {
+		w.saveRecord(pod.Record)
+	}
+}
+
+// finalize keeps the last status of a removed pod for as long as the API server lists the pod as deleted, and then drops it.
+func (w *worker) finalize(ctx context.Context, pings <-chan struct{}) {
+	if w.spec.events.Pod != nil {
+		w.spec.events.Log.Info("pod is gone")
+	}
+	removed := time.Now()
+	for w.spec.update.Goal == plan.GoalDelete && ctx.Err() == nil {
+		w.reporter.reportStatus(removedStatus(), nil)
+		w.publish(w.snapshot())
+		select {
+		case update := <-w.inbox.updates:
+			w.accept(update)
+		case <-pings:
+		case <-ctx.Done():
+		}
+	}
+	w.reporter.timeline.Finalize(removed, time.Now())
+	w.publish(w.snapshot())
+	w.node.Status.DeletePod(w.uid)
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,7 +43,7 @@ type APIOptions struct {
 }
 
 type assignedPod struct {
-	pod    *v1.Pod
+	pod    desired.Pod
 	needs  podspec.Needs
 	config *desired.Config
 }
@@ -173,9 +172,9 @@ func (s *apiSource) put(stored *v1.Pod) (changed bool) {
 	if _, isMirror := stored.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
 		return false
 	}
-	next := &assignedPod{pod: wantedVersion(stored)}
+	next := &assignedPod{pod: desired.NewPod(wantedVersion(stored))}
 	if old := s.pods[stored.UID]; old != nil {
-		if equality.Semantic.DeepEqual(old.pod, next.pod) {
+		if old.pod.Revision() == next.pod.Revision() {
 			return false
 		}
 		next.config = old.config
@@ -213,7 +212,7 @@ func (s *apiSource) refresh(ctx context.Context) view {
 		s.resupply(ctx)
 	}
 	for _, p := range s.pods {
-		if config := s.configFor(p); p.config == nil || !p.config.Equal(config) {
+		if config := s.configFor(p); config.Revision() != p.config.Revision() {
 			p.config = config
 		}
 	}
@@ -231,7 +230,10 @@ func (s *apiSource) view() view {
 	}
 	if !s.listed {
 		result.report.State = desired.Unread
-		result.doubt = &desired.Doubt{Reason: "the API server has not been read yet", Unsynced: !s.overdue || !s.restored}
+		result.doubt = &desired.NotSynced{State: desired.SourceUnknown, Reason: "the API server has not been read yet"}
+		if s.overdue && s.restored {
+			result.doubt.State = desired.SourceStale
+		}
 	}
 	if s.err != nil {
 		result.report.State, result.report.Error = desired.Failing, s.err.Error()
@@ -249,7 +251,7 @@ func (s *apiSource) view() view {
 	}
 	slices.Sort(file.Pods)
 	slices.Sort(file.Objects)
-	slices.SortFunc(result.assigned.pods, func(a, b *v1.Pod) int {
+	slices.SortFunc(result.assigned.pods, func(a, b desired.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
 	result.files = []fileView{{report: file}}

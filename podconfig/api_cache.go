@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -104,8 +103,7 @@ func (s *apiSource) restore(stored cached) {
 	for _, o := range stored.Objects {
 		ref, restored := podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}, &supply[*desired.Object]{known: true}
 		if s.objects[ref] = restored; !o.Missing {
-			restored.value = &desired.Object{Ref: ref, Data: map[string][]byte{}, Binary: o.Binary}
-			maps.Copy(restored.value.Data, o.Data)
+			restored.value = desired.NewObject(ref, o.Data, o.Binary)
 		}
 	}
 	for _, t := range stored.Tokens {
@@ -114,8 +112,11 @@ func (s *apiSource) restore(stored cached) {
 }
 
 // snapshot is in a fixed order, so that an unchanged one is not written again.
-func (s *apiSource) snapshot(pods []*v1.Pod) cached {
-	draft := cached{Node: s.node, Pods: pods}
+func (s *apiSource) snapshot(pods []desired.Pod) cached {
+	draft := cached{Node: s.node}
+	for _, pod := range pods {
+		draft.Pods = append(draft.Pods, pod.Pod)
+	}
 	for ref, supplied := range s.objects {
 		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: supplied.value == nil}
 		if !object.Missing {

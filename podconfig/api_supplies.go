@@ -3,7 +3,6 @@ package podconfig
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -63,10 +62,10 @@ func (s *apiSource) resupply(ctx context.Context) {
 	objects, tokens := map[podspec.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
 	for uid, p := range s.pods {
 		for ref := range p.needs.Objects {
-			objects[ref] = p.pod
+			objects[ref] = p.pod.Pod
 		}
 		for kind := range p.needs.Tokens {
-			tokens[tokenKey{uid, kind}] = p.pod
+			tokens[tokenKey{uid, kind}] = p.pod.Pod
 		}
 	}
 	keepSupplied(ctx, s, s.objects, objects, s.watchObject)
@@ -74,7 +73,7 @@ func (s *apiSource) resupply(ctx context.Context) {
 }
 
 func (s *apiSource) configFor(p *assignedPod) *desired.Config {
-	config := &desired.Config{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}}
+	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}}
 	var pending []string
 	online := s.listed && s.err == nil
 	for ref := range p.needs.Objects {
@@ -93,16 +92,17 @@ func (s *apiSource) configFor(p *assignedPod) *desired.Config {
 		}
 	}
 	if len(pending) > 0 {
-		config.Pending = slices.Min(pending)
+		config.State = desired.ConfigPending
+		config.PendingReason = slices.Min(pending)
 	}
-	return config
+	return desired.NewConfig(config)
 }
 
 func (s *apiSource) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
 	failed := func(err error) { s.change(func() { target.err, target.tried = err, true }) }
 	set := func(object *desired.Object) {
 		s.change(func() {
-			if !reflect.DeepEqual(target.value, object) {
+			if target.value.Revision() != object.Revision() {
 				target.value = object
 			}
 			target.known, target.tried, target.err = true, true, nil

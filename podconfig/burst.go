@@ -74,8 +74,8 @@ func keepsAll(before, next desired.State) bool {
 		}
 	}
 	for source, config := range before.Configs {
-		for ref, object := range config.Objects {
-			if object != next.Configs[source].Objects[ref] {
+		for object := range config.Objects() {
+			if object.Revision() != next.Configs[source].Object(object.Ref).Revision() {
 				return false
 			}
 		}

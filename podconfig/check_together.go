@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/desired"
@@ -23,14 +22,17 @@ func checkTogether(definitions []definition, verdict *Verdict) {
 	for _, d := range definitions {
 		file := fileView{path: fmt.Sprintf("%s:%d", d.path, d.contents.Line(d.written, "metadata.name"))}
 		if d.pod != nil {
-			file.pods = []*v1.Pod{d.pod}
+			file.pods = []desired.Pod{desired.NewPod(d.pod)}
 		} else {
 			file.objects = []*desired.Object{d.object}
 		}
 		source.files = append(source.files, file)
 	}
 	result := merge([]view{source})
-	known := references{objects: result.state.Configs[desired.SourceFile].Objects}
+	known := references{objects: map[podspec.Ref]*desired.Object{}}
+	for object := range result.state.Configs[desired.SourceFile].Objects() {
+		known.objects[object.Ref] = object
+	}
 	verdict.Pods, verdict.Objects = len(result.state.Pods), len(known.objects)
 	for i, d := range definitions {
 		for _, duplicate := range result.reports[0].Files[i].Warnings {

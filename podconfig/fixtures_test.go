@@ -64,7 +64,7 @@ func (r *running) await(wantImages, wantDoubt string) {
 	r.t.Helper()
 	for timeout := time.After(20 * time.Second); ; {
 		if r.last != nil && images(*r.last) == wantImages {
-			doubt := r.last.Doubts[desired.SourceFile].Reason + r.last.Doubts[desired.SourceHTTP].Reason
+			doubt := r.last.NotSynced[desired.SourceFile].Reason + r.last.NotSynced[desired.SourceHTTP].Reason
 			if (doubt == "") == (wantDoubt == "") && strings.Contains(doubt, wantDoubt) {
 				return
 			}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -42,7 +41,7 @@ func (r reading) hasContents() bool { return r.err == nil && r.ignored == "" }
 type entry struct {
 	path     string
 	good     *lastGood
-	pods     []*v1.Pod
+	pods     []desired.Pod
 	objects  []*desired.Object
 	warnings []string
 	// digest is of the last contents that were parsed, good or not.
@@ -83,7 +82,7 @@ type ledger struct {
 
 // adopt makes good the contents in force for an entry.
 func (l *ledger) adopt(e *entry, good lastGood) error {
-	var pods []*v1.Pod
+	var pods []desired.Pod
 	var warnings []string
 	for _, written := range good.Objects.Pods {
 		if written == nil {
@@ -93,7 +92,7 @@ func (l *ledger) adopt(e *entry, good lastGood) error {
 		if err != nil {
 			return err
 		}
-		pods = append(pods, pod)
+		pods = append(pods, desired.NewPod(pod))
 		findings := podspec.Review(pod)
 		for _, finding := range slices.Concat(findings.Refusals, findings.Warnings) {
 			warnings = append(warnings, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, finding))

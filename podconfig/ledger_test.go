@@ -69,8 +69,8 @@ func TestAFailingSourceRemovesNothing(t *testing.T) {
 		l.fail(fs.ErrNotExist)
 		got := published(l)
 		expectImages(t, got, "old")
-		if got.reports[0].State != desired.Failing || got.state.Hold(desired.SourceFile, "orphan") == "" {
-			t.Errorf("reports = %+v, doubts = %+v", got.reports, got.state.Doubts)
+		if _, held := got.state.Holds(desired.SourceFile, "orphan"); got.reports[0].State != desired.Failing || !held {
+			t.Errorf("reports = %+v, doubts = %+v", got.reports, got.state.NotSynced)
 		}
 	}
 }
@@ -87,7 +87,7 @@ func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 		{look(l, 0, file("a.yaml", "kind: [")), "a.yaml cannot be read"},
 		{look(l, 0, file("a.yaml", podText("a", "new"))), ""},
 	} {
-		if hold := step.got.state.Hold(desired.SourceFile, "orphan"); !strings.Contains(hold, step.want) || (hold == "") != (step.want == "") {
+		if hold, held := step.got.state.Holds(desired.SourceFile, "orphan"); !strings.Contains(hold, step.want) || held != (step.want != "") {
 			t.Errorf("Hold = %q, want %q", hold, step.want)
 		}
 	}
@@ -98,7 +98,7 @@ func TestAFileRemovedWhileDownIsNotHeldByABrokenOne(t *testing.T) {
 	uid := look(fileLedger(options), 0, file("a.yaml", podText("a", "old"))).state.Pods[0].UID
 	got := look(fileLedger(options), time.Hour, file("b.yaml", "kind: ["))
 	expectImages(t, got, "")
-	if hold := got.state.Hold(desired.SourceFile, uid); hold != "" {
+	if hold, held := got.state.Holds(desired.SourceFile, uid); held {
 		t.Errorf("the removed pod is held: %s", hold)
 	}
 }
@@ -110,7 +110,7 @@ func TestARemovalCountsOnceItHasSettled(t *testing.T) {
 	if again := l.record(nil, clock(time.Second)); again != removalSettle {
 		t.Errorf("look again in %v, want %v", again, removalSettle)
 	}
-	if !published(l).sameWish(before) || !look(l, time.Second+removalSettle/2, a).sameWish(before) {
+	if !published(l).state.Equal(before.state) || !look(l, time.Second+removalSettle/2, a).state.Equal(before.state) {
 		t.Error("a save by removing and writing changed the wish")
 	}
 	expectImages(t, look(l, time.Minute), "old")

@@ -13,7 +13,7 @@ func (l *ledger) view() view {
 	v := view{report: desired.SourceReport{Name: l.source, Location: l.location, State: desired.OK, LastGood: l.lastGood}}
 	if !l.attempted {
 		v.report.State = desired.Unread
-		v.doubt = &desired.Doubt{Reason: l.location + " has not been read yet", Unsynced: true}
+		v.doubt = &desired.NotSynced{State: desired.SourceUnknown, Reason: l.location + " has not been read yet"}
 		return v
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
@@ -21,16 +21,19 @@ func (l *ledger) view() view {
 		v.files = append(v.files, e.view(name, l.err))
 		if e.err != nil && e.good == nil && v.doubt == nil {
 			v.partial = true
-			v.doubt = &desired.Doubt{Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: l.inherited}
+			v.doubt = &desired.NotSynced{State: desired.SourceStale, Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: l.inherited}
 		}
 	}
 	if l.err != nil {
 		v.report.State, v.report.Error = desired.Failing, l.err.Error()
-		v.doubt = &desired.Doubt{Reason: "its source cannot be read: " + l.err.Error(), Accounted: l.inherited}
-		if errors.Is(l.err, fs.ErrNotExist) && !l.everRead && len(l.entries) == 0 {
-			v.report.State, v.doubt.Absent = desired.Absent, true
+		v.doubt = &desired.NotSynced{State: desired.SourceStale, Reason: "its source cannot be read: " + l.err.Error(), Accounted: l.inherited}
+		if !l.everRead && len(l.entries) == 0 {
+			v.doubt.State = desired.SourceUnknown
+			if errors.Is(l.err, fs.ErrNotExist) {
+				v.doubt.State = desired.SourceAbsent
+				v.report.State = desired.Absent
+			}
 		}
-		v.doubt.Unsynced = !v.doubt.Absent && !l.everRead && len(l.entries) == 0
 	}
 	return v
 }

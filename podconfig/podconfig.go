@@ -119,13 +119,12 @@ func (s *Sources) update(changed view, publish func(desired.State)) {
 	s.views[index] = changed
 	previous := s.merged
 	s.merged = merge(s.views)
-	s.merged.reuseConfigs(previous)
 	for _, warning := range s.merged.duplicates {
 		if !slices.Contains(previous.duplicates, warning) {
 			s.log.Warn("duplicate definition", "detail", warning)
 		}
 	}
-	if !s.merged.sameWish(previous) {
+	if !s.merged.state.Equal(previous.state) {
 		publish(s.merged.state)
 	}
 }

@@ -100,7 +100,7 @@ func (a account) describe(now time.Time) Description {
 	pod := a.pod
 	d := Description{
 		Summary: a.story.Wait.Sentence(now), Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Source: desired.SourceOf(pod),
-		State: cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)), Waits: !a.story.Settled, Stuck: a.story.Stuck,
+		State: cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)), Waits: a.story.Wait.State != timeline.Settled, Stuck: a.story.Wait.State == timeline.Stuck,
 		IP: pod.Status.PodIP, Created: pod.CreationTimestamp.Time, KillAt: a.story.KillAt, ImageVolumes: a.story.ImageVolumes,
 	}
 	if a.gone {

@@ -127,7 +127,7 @@ func TestWhenAMirrorIsStale(t *testing.T) {
 		}}
 	}
 	first := static("1", "x")
-	alive, unread := entry{first, Observed}, desired.State{Doubts: map[string]desired.Doubt{desired.SourceFile: {Reason: "unread"}}}
+	alive, unread := entry{pod: first, stage: Observed}, desired.State{NotSynced: map[string]desired.NotSynced{desired.SourceFile: {Reason: "unread"}}}
 	for name, c := range map[string]struct {
 		change func(mirror *v1.Pod)
 		static *v1.Pod

@@ -44,7 +44,8 @@ func mirrorIsStale(mirror, static *v1.Pod, local entry, wanted desired.State) bo
 		return mirror.Annotations[metadataAnnotation] != metadataHash(static)
 	}
 	// A pod that is kept or still stopping stays in view.
-	return local.pod == nil && (static != nil || wanted.Hold(desired.SourceOf(mirror), uid) == "")
+	_, held := wanted.Holds(desired.SourceOf(mirror), uid)
+	return local.pod == nil && (static != nil || !held)
 }
 
 // mirrorOf leaves out what an API server refuses from a node: a mirror pod must not become a claim to the

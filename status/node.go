@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// SetPressure records the shortage behind a node condition, or with "" that there is none.
-func (s *Store) SetPressure(kind v1.NodeConditionType, shortage string) {
+// SetPressure records whether a node condition holds, and the shortage behind it.
+func (s *Store) SetPressure(kind v1.NodeConditionType, short bool, shortage string) {
 	condition := v1.NodeCondition{Type: kind, Status: v1.ConditionFalse, Reason: "NoShortage", Message: shortage, LastTransitionTime: metav1.Now()}
-	if shortage != "" {
+	if short {
 		condition.Status, condition.Reason = v1.ConditionTrue, "Shortage"
 	}
 	s.mu.Lock()

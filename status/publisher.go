@@ -113,8 +113,8 @@ func (p *Publisher) revisitStatic() {
 		return
 	}
 	for _, pod := range wanted.Pods {
-		if !desired.Assigned(pod) {
-			p.queue.Add(nameOf(pod))
+		if !desired.Assigned(pod.Pod) {
+			p.queue.Add(nameOf(pod.Pod))
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/agent/timeline"
 )
 
 func TestTheListOfPodsRedactsEveryKindOfContainer(t *testing.T) {
@@ -15,7 +17,7 @@ func TestTheListOfPodsRedactsEveryKindOfContainer(t *testing.T) {
 	store.SetPod(&v1.Pod{Spec: v1.PodSpec{
 		InitContainers: []v1.Container{{Env: env}}, Containers: []v1.Container{{Env: env}},
 		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Env: env}}},
-	}}, Observed)
+	}}, Observed, timeline.Details{})
 	answer := httptest.NewRecorder()
 	Endpoint{Store: store}.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/pods", nil))
 	if body := answer.Body.String(); strings.Contains(body, "hunter2") || strings.Count(body, redacted) != 3 {

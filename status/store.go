@@ -40,8 +40,9 @@ type Event struct {
 }
 
 type entry struct {
-	pod   *v1.Pod
-	stage Stage
+	pod     *v1.Pod
+	stage   Stage
+	details timeline.Details
 }
 
 // listener hears of changes after they are made. It must neither block nor call the Store.
@@ -58,7 +59,6 @@ type Store struct {
 
 	mu        sync.Mutex
 	pods      map[types.UID]entry
-	stories   map[types.UID]timeline.Story
 	departed  []account
 	leftovers map[types.UID]string
 	// problems has an entry for each part that has reported. It is "" for a healthy one.
@@ -71,12 +71,12 @@ func nameOf(pod *v1.Pod) types.NamespacedName {
 }
 
 // SetPod publishes a pod with its status. The caller must not change it afterwards.
-func (s *Store) SetPod(pod *v1.Pod, stage Stage) {
+func (s *Store) SetPod(pod *v1.Pod, stage Stage, details timeline.Details) {
 	s.mu.Lock()
 	if s.pods == nil {
 		s.pods = map[types.UID]entry{}
 	}
-	s.pods[pod.UID] = entry{pod, stage}
+	s.pods[pod.UID] = entry{pod: pod, stage: stage, details: details}
 	s.mu.Unlock()
 	s.announcePod(pod)
 }
@@ -84,13 +84,14 @@ func (s *Store) SetPod(pod *v1.Pod, stage Stage) {
 // DeletePod forgets a pod that is gone.
 func (s *Store) DeletePod(uid types.UID) {
 	s.mu.Lock()
-	last := s.pods[uid].pod
-	if delete(s.pods, uid); last != nil {
+	last, present := s.pods[uid]
+	delete(s.pods, uid)
+	if present {
 		s.keepDeparted(last)
 	}
 	s.mu.Unlock()
-	if last != nil {
-		s.announcePod(last)
+	if present {
+		s.announcePod(last.pod)
 	}
 }
 

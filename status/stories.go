@@ -16,20 +16,10 @@ const maxDeparted = 20
 // account is a pod with its story.
 type account struct {
 	pod   *v1.Pod
-	story timeline.Story
+	story timeline.Details
 	gone  bool
 	// leftover says why the folder of a pod that is gone stays.
 	leftover string
-}
-
-// SetStory goes before each SetPod.
-func (s *Store) SetStory(uid types.UID, story timeline.Story) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stories == nil {
-		s.stories = map[types.UID]timeline.Story{}
-	}
-	s.stories[uid] = story
 }
 
 // SetLeftover records why a removed pod's folder stays, or with nil that it has gone too.
@@ -47,10 +37,9 @@ func (s *Store) SetLeftover(uid types.UID, problem error) {
 }
 
 // keepDeparted needs the lock.
-func (s *Store) keepDeparted(pod *v1.Pod) {
-	s.departed = append(s.departed, account{pod: pod, story: s.stories[pod.UID], gone: true})
+func (s *Store) keepDeparted(last entry) {
+	s.departed = append(s.departed, account{pod: last.pod, story: last.details, gone: true})
 	s.departed = slices.Delete(s.departed, 0, max(len(s.departed)-maxDeparted, 0))
-	delete(s.stories, pod.UID)
 }
 
 // accounts lists the pods as Pods does, and then those that have gone, the last first.
@@ -59,8 +48,8 @@ func (s *Store) accounts() (accounts []account) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, pod := range pods {
-		if story, present := s.stories[pod.UID]; present {
-			accounts = append(accounts, account{pod: pod, story: story})
+		if e, present := s.pods[pod.UID]; present {
+			accounts = append(accounts, account{pod: e.pod, story: e.details})
 		}
 	}
 	for _, departed := range slices.Backward(s.departed) {

@@ -97,8 +97,8 @@ func (p *Publisher) deleteNow(ctx context.Context, remote remotePod) error {
 func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, wanted *desired.State) {
 	if wanted, _ = p.context(); wanted != nil {
 		for _, pod := range wanted.Pods {
-			if nameOf(pod) == name && !desired.Assigned(pod) {
-				return pod, wanted
+			if nameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
+				return pod.Pod, wanted
 			}
 		}
 	}

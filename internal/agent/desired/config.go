@@ -1,78 +1,100 @@
 package desired
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/api/podspec"
 )
 
-// Object is a ConfigMap or a Secret, as pods use it.
-type Object struct {
-	podspec.Ref
-	Data map[string][]byte
-	// Binary is a ConfigMap's binaryData, which only volumes see.
-	Binary map[string][]byte
-}
+// ConfigState says what the absence of an object from a Config means.
+type ConfigState int
 
-// FromConfigMap converts a ConfigMap that has its namespace.
-func FromConfigMap(source *v1.ConfigMap) *Object {
-	return &Object{Ref: podspec.Ref{Kind: podspec.KindConfigMap, Namespace: source.Namespace, Name: source.Name}, Data: withText(nil, source.Data), Binary: source.BinaryData}
-}
+const (
+	// ConfigComplete means that an absent object does not exist.
+	ConfigComplete ConfigState = iota
+	// ConfigPartial means that a file which could not be read might define more.
+	ConfigPartial
+	// ConfigPending means that something has yet to come from the API server.
+	ConfigPending
+)
 
-// FromSecret converts a Secret that has its namespace. As in Kubernetes, stringData wins over data.
-func FromSecret(source *v1.Secret) *Object {
-	return &Object{Ref: podspec.Ref{Kind: podspec.KindSecret, Namespace: source.Namespace, Name: source.Name}, Data: withText(source.Data, source.StringData)}
-}
-
-func withText(data map[string][]byte, text map[string]string) map[string][]byte {
-	merged := map[string][]byte{}
-	maps.Copy(merged, data)
-	for key, value := range text {
-		merged[key] = []byte(value)
-	}
-	return merged
+// ConfigContents are what NewConfig makes a Config of.
+type ConfigContents struct {
+	State ConfigState
+	// PendingReason says what has yet to come, in the state ConfigPending.
+	PendingReason string
+	Objects       map[podspec.Ref]*Object
+	Tokens        map[podspec.TokenKind]string
 }
 
 // Config holds the objects of one static source, which serve that source's pods only, or those of one assigned pod.
-// A nil Config has none.
+// It never changes once it is made. A nil Config is complete and empty.
 type Config struct {
-	Objects map[podspec.Ref]*Object
-	Tokens  map[podspec.TokenKind]string
-	// Pending says what has yet to come from the API server. Until then, an object's absence means nothing.
-	Pending string
-	// Partial means that a file which could not be read might define more.
-	Partial bool
+	contents ConfigContents
+	revision Revision
 }
 
-// Equal compares objects by pointer, as sources keep the pointer of one that has not changed.
-func (c *Config) Equal(other *Config) bool {
-	return c.Partial == other.Partial && c.Pending == other.Pending && maps.Equal(c.Objects, other.Objects) && maps.Equal(c.Tokens, other.Tokens)
+// NewConfig takes over the contents' maps.
+func NewConfig(contents ConfigContents) *Config {
+	parts := make([]Revision, 0, len(contents.Objects)+len(contents.Tokens))
+	for _, object := range contents.Objects {
+		parts = append(parts, object.revision)
+	}
+	for kind, token := range contents.Tokens {
+		digest := newDigest()
+		digest.addStrings(kind.Audience, token)
+		digest.addNumber(int(kind.Seconds))
+		parts = append(parts, digest.revision())
+	}
+	slices.SortFunc(parts, func(a, b Revision) int { return bytes.Compare(a[:], b[:]) })
+
+	digest := newDigest()
+	digest.addNumber(int(contents.State))
+	digest.addStrings(contents.PendingReason)
+	for i := range parts {
+		digest.add(parts[i][:])
+	}
+	return &Config{contents: contents, revision: digest.revision()}
 }
 
-// Awaited is Pending, also for a nil Config.
-func (c *Config) Awaited() string {
+func (c *Config) get() ConfigContents {
 	if c == nil {
-		return ""
+		return ConfigContents{}
 	}
-	return c.Pending
+	return c.contents
 }
 
-// Token returns the token for a projection.
-func (c *Config) Token(projection *v1.ServiceAccountTokenProjection) (string, error) {
-	if c == nil || c.Tokens[podspec.TokenKindOf(projection)] == "" {
-		return "", errors.New("there is no service account token, which only a Kubernetes API server can give")
+// Revision identifies the contents. It is zero for nil.
+func (c *Config) Revision() Revision {
+	if c == nil {
+		return Revision{}
 	}
-	return c.Tokens[podspec.TokenKindOf(projection)], nil
+	return c.revision
 }
+
+// State says how complete the Config is.
+func (c *Config) State() ConfigState { return c.get().State }
+
+// PendingReason says what has yet to come, in the state ConfigPending.
+func (c *Config) PendingReason() string { return c.get().PendingReason }
+
+// Objects yields the ConfigMaps and Secrets, in no particular order.
+func (c *Config) Objects() iter.Seq[*Object] { return maps.Values(c.get().Objects) }
+
+// Object returns nil for an object that is absent.
+func (c *Config) Object(ref podspec.Ref) *Object { return c.get().Objects[ref] }
 
 // Find returns an object. A missing one is an error, unless it is optional: then it is nil.
 func (c *Config) Find(ref podspec.Ref, optional *bool) (*Object, error) {
-	if c != nil && c.Objects[ref] != nil {
-		return c.Objects[ref], nil
+	if object := c.Object(ref); object != nil {
+		return object, nil
 	}
 	if optional != nil && *optional {
 		return nil, nil
@@ -80,7 +102,14 @@ func (c *Config) Find(ref podspec.Ref, optional *bool) (*Object, error) {
 	return nil, fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
 }
 
-// MissingKey is the error for a key that an object lacks.
-func (o *Object) MissingKey(key string) error {
-	return fmt.Errorf("%s has no key %q; add it, or mark the reference optional", o.Ref, key)
+// Tokens yields the service account tokens, in no particular order.
+func (c *Config) Tokens() iter.Seq[string] { return maps.Values(c.get().Tokens) }
+
+// Token returns the token for a projection.
+func (c *Config) Token(projection *v1.ServiceAccountTokenProjection) (string, error) {
+	token := c.get().Tokens[podspec.TokenKindOf(projection)]
+	if token == "" {
+		return "", errors.New("there is no service account token, which only a Kubernetes API server can give")
+	}
+	return token, nil
 }

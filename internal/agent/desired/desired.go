@@ -2,7 +2,8 @@
 package desired
 
 import (
-	"time"
+	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,8 @@ const (
 	SourceFile = "file"
 	SourceHTTP = "http"
 	SourceAPI  = "api"
+	// NoSource is that of a pod whose labels are lost.
+	NoSource = ""
 )
 
 // SourceAnnotation holds the name of the source that a pod came from.
@@ -28,27 +31,53 @@ func Assigned(pod *v1.Pod) bool { return pod != nil && SourceOf(pod) == SourceAP
 // Terminal reports whether a phase is one that a pod of the API server never leaves.
 func Terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
 
+// Ending reports whether the API server has a pod as deleted or finished.
+func Ending(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || Terminal(pod.Status.Phase) }
+
+// FullName is NAMESPACE/NAME.
+func FullName(pod *v1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
 // Outranks reports whether a pod of one source may take its name from a pod of another, or of the same.
 // An assigned pod takes none: read from the node's cache, it may be the older of the two.
 func Outranks(source, other string) bool {
-	return source == SourceFile || source == SourceHTTP && (other == SourceHTTP || other == SourceAPI)
+	return source == SourceFile || (source == SourceHTTP && (other == SourceHTTP || other == SourceAPI))
 }
 
-// State is the merged wish of all sources. Receivers must not change it.
+// State is the merged desired state of all sources. Receivers must not change it.
 type State struct {
 	// Pods are defaulted, valid and unique by UID. The static ones come first, and only an assigned pod can repeat a name.
 	// Of an assigned pod's status they hold its readiness gates' conditions, and its phase once that is terminal.
-	Pods []*v1.Pod
+	Pods []Pod
 	// Configs serve the static pods, by source. PodConfigs serve the assigned ones.
 	Configs    map[string]*Config
 	PodConfigs map[types.UID]*Config
-	// Forced are the pods that have lately left the API server without grace.
-	Forced sets.Set[types.UID]
-	// Doubts has an entry for each source whose silence about a pod proves nothing.
-	Doubts map[string]Doubt
+	// ForceDeleted are the pods that have lately been deleted from the API server with a grace period of 0.
+	ForceDeleted sets.Set[types.UID]
+	// NotSynced has an entry for each source whose list of pods may be incomplete.
+	NotSynced map[string]NotSynced
 }
 
-// ConfigOf returns what a wanted pod may refer to.
+// SyncState is how much is known of a source that is not synced.
+type SyncState int
+
+const (
+	// SourceUnknown means that State has nothing of the source, not even a last good copy.
+	SourceUnknown SyncState = iota
+	// SourceStale means that a last good copy stands in for the source, or that some of its files cannot be read.
+	SourceStale
+	// SourceAbsent marks a directory that has never been seen, which is normal on a node that uses other sources.
+	SourceAbsent
+)
+
+// NotSynced describes a source whose list of pods may be incomplete.
+type NotSynced struct {
+	State  SyncState
+	Reason string
+	// Accounted are the pods whose absence from State.Pods nonetheless means that the source has removed them.
+	Accounted sets.Set[types.UID]
+}
+
+// ConfigOf returns what a desired pod may refer to.
 func (s State) ConfigOf(pod *v1.Pod) *Config {
 	if Assigned(pod) {
 		return s.PodConfigs[pod.UID]
@@ -56,76 +85,42 @@ func (s State) ConfigOf(pod *v1.Pod) *Config {
 	return s.Configs[SourceOf(pod)]
 }
 
-// Doubt says why a source's list of pods may be incomplete.
-type Doubt struct {
-	Reason string
-	// Accounted are pods whose absence from Pods is nonetheless the source's real wish.
-	Accounted sets.Set[types.UID]
-	// Absent marks a directory that has never been seen, which is normal on a node that uses other sources.
-	Absent bool
-	// Unsynced means that Pods has nothing of the source, not even a last good copy.
-	Unsynced bool
+// Equal compares by revision, so it reads no pod and no object.
+func (s State) Equal(other State) bool {
+	samePod := func(a, b Pod) bool { return a.Revision() == b.Revision() }
+	sameConfig := func(a, b *Config) bool { return a.Revision() == b.Revision() }
+	sameSync := func(a, b NotSynced) bool {
+		return a.State == b.State && a.Reason == b.Reason && a.Accounted.Equal(b.Accounted)
+	}
+	return slices.EqualFunc(s.Pods, other.Pods, samePod) &&
+		maps.EqualFunc(s.Configs, other.Configs, sameConfig) &&
+		maps.EqualFunc(s.PodConfigs, other.PodConfigs, sameConfig) &&
+		s.ForceDeleted.Equal(other.ForceDeleted) &&
+		maps.EqualFunc(s.NotSynced, other.NotSynced, sameSync)
 }
 
-// Unsynced says why the pods of some source are unknown, or returns "".
-func (s State) Unsynced() string {
-	for _, name := range sets.List(sets.KeySet(s.Doubts)) {
-		if s.Doubts[name].Unsynced {
-			return "source " + name + ": " + s.Doubts[name].Reason
+// UnknownSource reports whether the pods of some source are wholly unknown, and why.
+func (s State) UnknownSource() (reason string, found bool) {
+	for _, name := range slices.Sorted(maps.Keys(s.NotSynced)) {
+		if source := s.NotSynced[name]; source.State == SourceUnknown {
+			return "source " + name + ": " + source.Reason, true
 		}
 	}
-	return ""
+	return "", false
 }
 
-// Hold returns the reason to keep a pod that is not in Pods, or "" when it may be removed.
-// A pod whose source is unknown ("") is held by the doubt of any source that exists.
-func (s State) Hold(source string, uid types.UID) string {
-	reason := ""
-	for _, name := range sets.List(sets.KeySet(s.Doubts)) {
-		doubt := s.Doubts[name]
-		if doubt.Accounted.Has(uid) {
-			return ""
+// Holds reports whether a pod that is not in Pods must be kept, and why.
+// A pod without a source, of which only a folder or an address is left, is held by any source that exists and is not synced.
+func (s State) Holds(source string, uid types.UID) (reason string, held bool) {
+	for _, name := range slices.Sorted(maps.Keys(s.NotSynced)) {
+		notSynced := s.NotSynced[name]
+		if notSynced.Accounted.Has(uid) {
+			return "", false
 		}
-		if reason == "" && (source == name || source == "" && !doubt.Absent) {
-			reason = doubt.Reason
+		mayDefineIt := source == name || (source == NoSource && notSynced.State != SourceAbsent)
+		if mayDefineIt && !held {
+			reason, held = notSynced.Reason, true
 		}
 	}
-	return reason
-}
-
-// Health is the state of a source or of one of its files.
-type Health string
-
-// The states that /sources reports.
-const (
-	Unread  Health = "unread"
-	Absent  Health = "absent"
-	OK      Health = "ok"
-	Failing Health = "error"
-	Ignored Health = "ignored"
-)
-
-// SourceReport describes one source on the status endpoint.
-type SourceReport struct {
-	Name     string       `json:"name"`
-	Location string       `json:"location"`
-	State    Health       `json:"state"`
-	LastGood time.Time    `json:"lastGood,omitzero"`
-	Error    string       `json:"error,omitempty"`
-	Files    []FileReport `json:"files"`
-}
-
-// FileReport describes one file of a directory, or the body of a URL.
-type FileReport struct {
-	Name     string    `json:"name"`
-	State    Health    `json:"state"`
-	LastGood time.Time `json:"lastGood,omitzero"`
-	Error    string    `json:"error,omitempty"`
-	// Reason says why the file is ignored.
-	Reason string `json:"reason,omitempty"`
-	// Pods are NAMESPACE/NAME of the pods in force from this file.
-	Pods []string `json:"pods,omitempty"`
-	// Objects are its ConfigMaps and Secrets.
-	Objects  []string `json:"objects,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	return reason, held
 }

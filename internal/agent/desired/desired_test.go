@@ -7,25 +7,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-func TestHold(t *testing.T) {
-	down, absent := Doubt{Reason: "down"}, Doubt{Reason: "absent", Absent: true}
-	accounted := Doubt{Reason: "down", Accounted: sets.New[types.UID]("pod")}
+func TestHolds(t *testing.T) {
+	down, absent := NotSynced{Reason: "down"}, NotSynced{State: SourceAbsent, Reason: "absent"}
+	accounted := NotSynced{Reason: "down", Accounted: sets.New[types.UID]("pod")}
 	for name, test := range map[string]struct {
-		doubts       map[string]Doubt
+		notSynced    map[string]NotSynced
 		source, want string
 	}{
 		"all read":                      {nil, SourceFile, ""},
-		"own source in doubt":           {map[string]Doubt{SourceHTTP: down}, SourceHTTP, "down"},
-		"other source in doubt":         {map[string]Doubt{SourceHTTP: down}, SourceFile, ""},
-		"own source absent":             {map[string]Doubt{SourceFile: absent}, SourceFile, "absent"},
-		"known to be removed":           {map[string]Doubt{SourceHTTP: accounted}, SourceHTTP, ""},
-		"no source, one absent":         {map[string]Doubt{SourceFile: absent}, "", ""},
-		"no source, one in doubt":       {map[string]Doubt{SourceFile: absent, SourceHTTP: down}, "", "down"},
-		"no source, known as removed":   {map[string]Doubt{SourceFile: down, SourceHTTP: accounted}, "", ""},
-		"no source, first reason holds": {map[string]Doubt{SourceFile: {Reason: "unread"}, SourceHTTP: down}, "", "unread"},
+		"own source not synced":         {map[string]NotSynced{SourceHTTP: down}, SourceHTTP, "down"},
+		"other source not synced":       {map[string]NotSynced{SourceHTTP: down}, SourceFile, ""},
+		"own source absent":             {map[string]NotSynced{SourceFile: absent}, SourceFile, "absent"},
+		"known to be removed":           {map[string]NotSynced{SourceHTTP: accounted}, SourceHTTP, ""},
+		"no source, one absent":         {map[string]NotSynced{SourceFile: absent}, "", ""},
+		"no source, one not synced":     {map[string]NotSynced{SourceFile: absent, SourceHTTP: down}, "", "down"},
+		"no source, known as removed":   {map[string]NotSynced{SourceFile: down, SourceHTTP: accounted}, "", ""},
+		"no source, first reason holds": {map[string]NotSynced{SourceFile: {Reason: "unread"}, SourceHTTP: down}, "", "unread"},
 	} {
-		if got := (State{Doubts: test.doubts}).Hold(test.source, "pod"); got != test.want {
-			t.Errorf("%s: Hold = %q, want %q", name, got, test.want)
+		got, held := State{NotSynced: test.notSynced}.Holds(test.source, "pod")
+		if got != test.want || held != (test.want != "") {
+			t.Errorf("%s: Holds = %q, %t, want %q", name, got, held, test.want)
 		}
 	}
 }

@@ -29,7 +29,7 @@ func TestExpand(t *testing.T) {
 
 func TestABinarySecretIsRefusedWithoutItsValue(t *testing.T) {
 	ref := podspec.Ref{Kind: podspec.KindSecret, Name: "login"}
-	sources := Sources{Pod: &v1.Pod{}, Config: &desired.Config{Objects: map[podspec.Ref]*desired.Object{ref: {Ref: ref, Data: map[string][]byte{"key": []byte("hunter2\x00")}}}}}
+	sources := Sources{Pod: &v1.Pod{}, Config: desired.NewConfig(desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{ref: desired.NewObject(ref, map[string][]byte{"key": []byte("hunter2\x00")}, nil)}})}
 	_, err := sources.Resolve(&v1.Container{EnvFrom: []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "login"}}}}}, "")
 	if err == nil || !strings.Contains(err.Error(), "is binary") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)

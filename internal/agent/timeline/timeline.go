@@ -1,4 +1,4 @@
-// Package timeline holds what has befallen a pod, step by step, and what it waits for now.
+// Package timeline holds what has happened to a pod, step by step, and what it waits for now.
 package timeline
 
 import (
@@ -83,7 +83,11 @@ func (t *Timeline) Begin(key Key, at time.Time) {
 	switch t.Last(key).Outcome {
 	case UnderWay:
 	case Failed:
-		t.change(key, func(s *Span) { s.Outcome, s.Ended, s.Retries = UnderWay, time.Time{}, s.Retries+1 })
+		t.change(key, func(s *Span) {
+			s.Outcome = UnderWay
+			s.Ended = time.Time{}
+			s.Retries++
+		})
 	default:
 		t.spans = append(slices.Clip(t.spans), Span{Key: key, Began: at, Outcome: UnderWay})
 		t.trim()
@@ -92,7 +96,8 @@ func (t *Timeline) Begin(key Key, at time.Time) {
 
 // Note replaces the detail of a span that is under way.
 func (t *Timeline) Note(key Key, detail string) {
-	if last, detail := t.Last(key), Line(detail); last.Outcome == UnderWay && last.Detail != detail {
+	detail = Line(detail)
+	if last := t.Last(key); last.Outcome == UnderWay && last.Detail != detail {
 		t.change(key, func(s *Span) { s.Detail = detail })
 	}
 }
@@ -100,7 +105,11 @@ func (t *Timeline) Note(key Key, detail string) {
 // End ends a span if it is under way.
 func (t *Timeline) End(key Key, at time.Time, outcome Outcome, detail string) {
 	if t.Last(key).Outcome == UnderWay {
-		t.change(key, func(s *Span) { s.Outcome, s.Ended, s.Detail = outcome, at, Line(detail) })
+		t.change(key, func(s *Span) {
+			s.Outcome = outcome
+			s.Ended = at
+			s.Detail = Line(detail)
+		})
 	}
 }
 
@@ -110,10 +119,10 @@ func (t *Timeline) Mark(key Key, at time.Time, detail string) {
 	t.End(key, at, Done, detail)
 }
 
-// Cancel ends each span that is under way and moot.
-func (t *Timeline) Cancel(at time.Time, moot func(Key) bool) {
+// Cancel ends each span that is under way and obsolete.
+func (t *Timeline) Cancel(at time.Time, obsolete func(Key) bool) {
 	for _, span := range t.spans {
-		if span.Outcome == UnderWay && moot(span.Key) {
+		if span.Outcome == UnderWay && obsolete(span.Key) {
 			t.End(span.Key, at, Cancelled, span.Detail)
 		}
 	}
@@ -130,6 +139,7 @@ func (t *Timeline) trim() {
 			i++
 			continue
 		}
-		t.spans, t.dropped = slices.Delete(t.spans, i, i+1), t.dropped+1
+		t.spans = slices.Delete(t.spans, i, i+1)
+		t.dropped++
 	}
 }

@@ -8,12 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// Story is what a pod's worker tells about it, beyond its status.
-type Story struct {
+// Details are what a pod's worker reports about it, beyond its status.
+type Details struct {
 	Timeline Timeline
 	Wait     Wait
-	// Settled means that there is no wait, and Stuck that it may not end without somebody's help.
-	Settled, Stuck bool
 	// KillAt is when the last of the containers that are stopping will be killed, or zero.
 	KillAt time.Time
 	// PIDs are the main processes of the containers that run.
@@ -27,9 +25,22 @@ type ImageVolume struct {
 	Path      string `json:"path"`
 }
 
+// WaitState says how a pod is doing.
+type WaitState int
+
+const (
+	// Progressing is a wait that is expected to end by itself.
+	Progressing WaitState = iota
+	// Stuck is a wait that may not end without somebody's help.
+	Stuck
+	// Settled means that the pod is ready, finished or gone, and waits for nothing.
+	Settled
+)
+
 // Wait is the parts of one sentence. It is put together when it is read, as the time left changes.
 type Wait struct {
-	What string
+	State WaitState
+	What  string
 	// Until is when the wait ends at the latest, if that is known. Countdown is then a phrase with a %s for the time left.
 	Until     time.Time
 	Countdown string

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/agent/desired"
 	"berth/internal/agent/podenv"
 	"berth/internal/api/podspec"
 )
@@ -62,7 +63,7 @@ func CheckProjections(sources podenv.Sources) error {
 // Refresh brings the pod's projected volumes up to date. One whose source is missing keeps its files.
 func (f Folder) Refresh(sources podenv.Sources) error {
 	// An optional object that a partly read source lacks may not be missing at all.
-	sources.RequireAll = sources.Config != nil && sources.Config.Partial
+	sources.RequireAll = sources.Config.State() == desired.ConfigPartial
 	var errs []error
 	for _, volume := range mountedProjections(sources.Pod) {
 		if _, err := f.prepareVolume(sources, volume); err != nil {

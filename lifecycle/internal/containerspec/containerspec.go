@@ -31,6 +31,11 @@ type Node struct {
 	MaxPIDs int64
 }
 
+// NewNode looks at this machine. root is the agent's root folder.
+func NewNode(root string, memoryBytes, maxPIDs int64) Node {
+	return Node{Powers: node.FindPowers(), SeccompDir: filepath.Join(root, "seccomp"), MemoryBytes: memoryBytes, MaxPIDs: maxPIDs}
+}
+
 // Refusals lists what the pod needs and the node cannot give.
 func (n Node) Refusals(pod *v1.Pod) []string {
 	var refusals []string

@@ -16,17 +16,17 @@ const minValue = 4
 
 // secrets are all that Berth knows the container to have been given in confidence.
 func (t Target) secrets(probe *v1.Probe) (secrets mask.Secrets) {
-	if config := t.Config(); config != nil {
-		for ref, object := range config.Objects {
-			for _, value := range object.Data {
-				if ref.Kind == podspec.KindSecret {
-					secrets.Add(string(value))
-				}
-			}
+	config := t.Config()
+	for object := range config.Objects() {
+		if object.Kind != podspec.KindSecret {
+			continue
 		}
-		for _, token := range config.Tokens {
-			secrets.Add(token)
+		for _, value := range object.Data {
+			secrets.Add(string(value))
 		}
+	}
+	for token := range config.Tokens() {
+		secrets.Add(token)
 	}
 	values := t.environment()
 	for _, variable := range t.Container.Env {

@@ -1,4 +1,4 @@
-// Package pressure measures the node's memory and disks, and decides which pod goes when they run short.
+// Package pressure measures the node's memory and disks, and compares them with the eviction thresholds.
 package pressure
 
 import (
@@ -144,7 +144,7 @@ func MeasureDisk(path string) (bytes, inodes Level, err error) {
 func measureMemory() (Level, error) {
 	content, err := os.ReadFile("/proc/meminfo")
 	if err != nil {
-		return Level{}, err
+		return Level{}, fmt.Errorf("measuring memory: %w", err)
 	}
 	kibibytes := map[string]int64{}
 	for line := range strings.Lines(string(content)) {
@@ -158,7 +158,7 @@ func measureMemory() (Level, error) {
 	return Level{kibibytes["MemAvailable:"] << 10, kibibytes["MemTotal:"] << 10}, nil
 }
 
-// Resources returns what the node has, and what of that pods may claim: all but the thresholds.
+// Resources returns what the node has, and what of that is allocatable: all but the thresholds.
 func (t Thresholds) Resources(root string, maxPods int64) (capacity, allocatable v1.ResourceList, err error) {
 	levels, err := Measure(root, "")
 	list := func(memory, disk int64) v1.ResourceList {

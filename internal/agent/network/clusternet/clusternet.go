@@ -119,10 +119,11 @@ func (m *Member) advance(change func(*progress)) {
 	}
 }
 
-// Awaited says what an assigned pod must wait for before it can start, or "".
-func (m *Member) Awaited() string {
+// Awaited reports whether an assigned pod must wait before it can start, and for what.
+func (m *Member) Awaited() (message string, waiting bool) {
 	p, _ := m.now()
-	return m.awaited(p)
+	message = m.awaited(p)
+	return message, message != ""
 }
 
 func (m *Member) awaited(p progress) (missing string) {

@@ -1,0 +1,40 @@
+package desired
+
+import "time"
+
+// Health is the state of a source or of one of its files.
+type Health string
+
+// The states that /sources reports.
+const (
+	Unread  Health = "unread"
+	Absent  Health = "absent"
+	OK      Health = "ok"
+	Failing Health = "error"
+	Ignored Health = "ignored"
+)
+
+// SourceReport describes one source on the status endpoint.
+type SourceReport struct {
+	Name     string       `json:"name"`
+	Location string       `json:"location"`
+	State    Health       `json:"state"`
+	LastGood time.Time    `json:"lastGood,omitzero"`
+	Error    string       `json:"error,omitempty"`
+	Files    []FileReport `json:"files"`
+}
+
+// FileReport describes one file of a directory, or the body of a URL.
+type FileReport struct {
+	Name     string    `json:"name"`
+	State    Health    `json:"state"`
+	LastGood time.Time `json:"lastGood,omitzero"`
+	Error    string    `json:"error,omitempty"`
+	// Reason says why the file is ignored.
+	Reason string `json:"reason,omitempty"`
+	// Pods are NAMESPACE/NAME of the pods that this file contributes.
+	Pods []string `json:"pods,omitempty"`
+	// Objects are its ConfigMaps and Secrets.
+	Objects  []string `json:"objects,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}

@@ -1,0 +1,151 @@
+// Package admission decides which pods fit on the node. It is pure.
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
+	"berth/runtime"
+)
+
+// Node is what the node can offer.
+type Node struct {
+	Allocatable v1.ResourceList
+	// Pressure has an entry for each pressure condition that holds, and describes the shortage.
+	Pressure map[v1.NodeConditionType]string
+}
+
+// Pod is a pod that holds a part of the node, or asks to.
+type Pod struct {
+	// Name is NAMESPACE/NAME.
+	Name        string
+	Reservation runtime.Claims
+	// Listed means that a source has the pod now.
+	Listed bool
+	// Staying means that the pod is known not to be on its way out.
+	Staying bool
+	// Finished means that the pod will not run again, so it holds nothing.
+	Finished bool
+}
+
+// Candidate is a pod that waits for admission.
+type Candidate struct {
+	Pod
+	Desired *v1.Pod
+}
+
+// Cause is the kind of an admission failure.
+type Cause int
+
+// The causes. The zero value is none.
+const (
+	NameConflict Cause = iota + 1
+	DiskPressure
+	MemoryPressure
+	PortConflict
+	InsufficientResource
+)
+
+// Failure is why a pod is not admitted. Reason is the kubelet's.
+type Failure struct {
+	Cause           Cause
+	Reason, Message string
+	// Final fails the pod, so that its controller can make another elsewhere. Any other pod waits.
+	Final bool
+}
+
+// NameTaken is the failure of an assigned pod that has the name of a static one.
+func NameTaken() Failure {
+	return Failure{Cause: NameConflict, Reason: "NameTaken", Message: "a static pod of this node has the same name; rename one of them", Final: true}
+}
+
+// ReservationOf is what a pod holds of the node once it is admitted.
+func ReservationOf(pod *v1.Pod) runtime.Claims {
+	onePod := v1.ResourceList{v1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)}
+	return runtime.Claims{Requests: podspec.Sum(podspec.Requests(&pod.Spec), onePod), HostPorts: podspec.HostPorts(&pod.Spec)}
+}
+
+// Admit takes the candidates by priority and then in order, and returns those that do not fit beside the admitted pods.
+// A terminating pod holds its reservation until it is gone.
+func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failure {
+	candidates = slices.Clone(candidates)
+	slices.SortStableFunc(candidates, func(a, b Candidate) int {
+		return cmp.Compare(podspec.Priority(&b.Desired.Spec), podspec.Priority(&a.Desired.Spec))
+	})
+	holders := slices.DeleteFunc(slices.Clone(admitted), func(pod Pod) bool { return pod.Finished })
+	failures := map[types.UID]Failure{}
+	for _, candidate := range candidates {
+		// A pod starts only after the earlier pods of its name have gone, so they are not in its way.
+		others := slices.DeleteFunc(slices.Clone(holders), func(holder Pod) bool { return holder.Name == candidate.Name && !holder.Listed })
+		failure := n.check(candidate, others)
+		if failure == nil {
+			if !candidate.Finished {
+				holders = append(holders, candidate.Pod)
+			}
+			continue
+		}
+		// A scheduler counts on the resources of the pods that are on their way out, so an assigned pod waits for those.
+		staying := slices.DeleteFunc(others, func(other Pod) bool { return !other.Staying })
+		failure.Final = desired.Assigned(candidate.Desired) && n.check(candidate, staying) != nil
+		failures[candidate.Desired.UID] = *failure
+	}
+	return failures
+}
+
+// check returns nil for a pod that fits.
+func (n Node) check(candidate Candidate, others []Pod) *Failure {
+	return cmp.Or(n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, others), n.checkResources(candidate.Pod, others))
+}
+
+func (n Node) checkPressure(spec *v1.PodSpec) *Failure {
+	if podspec.Priority(spec) >= podspec.CriticalPriority {
+		return nil
+	}
+	if shortage, short := n.Pressure[v1.NodeDiskPressure]; short {
+		message := "the node is short of disk space: " + shortage + "; free some, or lower --eviction-hard"
+		return &Failure{Cause: DiskPressure, Reason: string(v1.NodeDiskPressure), Message: message}
+	}
+	if shortage, short := n.Pressure[v1.NodeMemoryPressure]; short && podspec.QOSClass(spec) == v1.PodQOSBestEffort {
+		message := "the pod requests no resources, and the node is short of memory: " + shortage
+		return &Failure{Cause: MemoryPressure, Reason: string(v1.NodeMemoryPressure), Message: message}
+	}
+	return nil
+}
+
+func checkPorts(candidate Pod, others []Pod) *Failure {
+	for _, port := range candidate.Reservation.HostPorts {
+		overlaps := func(held v1.ContainerPort) bool { return podspec.PortsOverlap(port, held) }
+		for _, other := range others {
+			if slices.ContainsFunc(other.Reservation.HostPorts, overlaps) {
+				message := fmt.Sprintf("host port %d/%s is held by pod %s", port.HostPort, port.Protocol, other.Name)
+				return &Failure{Cause: PortConflict, Reason: "NodePorts", Message: message}
+			}
+		}
+	}
+	return nil
+}
+
+func (n Node) checkResources(candidate Pod, others []Pod) *Failure {
+	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
+		requested, allocatable := candidate.Reservation.Requests[name], n.Allocatable[name]
+		var used resource.Quantity
+		for _, other := range others {
+			used.Add(other.Reservation.Requests[name])
+		}
+		needed := used.DeepCopy()
+		needed.Add(requested)
+		if !requested.IsZero() && needed.Cmp(allocatable) > 0 {
+			message := fmt.Sprintf("the node lacks %s: the pod needs %s, and other pods hold %s of %s", name, &requested, &used, &allocatable)
+			return &Failure{Cause: InsufficientResource, Reason: "OutOf" + string(name), Message: message}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"berth/runtime"
+)
+
+// StopPhase is how far a running container has come on the path of termination.
+type StopPhase int
+
+// The phases, in order.
+const (
+	// StopDraining waits for the nodes to stop sending the pod new connections.
+	StopDraining StopPhase = iota
+	StopRunningHook
+	// StopAwaitingOthers holds back a sidecar's signal while a container that started after it still runs.
+	StopAwaitingOthers
+	StopSignalling
+	StopAwaitingExit
+	StopKilling
+)
+
+// StopPhase returns the phase of a container whose stop has begun, and when that ends by the clock, or zero.
+func (s *State) StopPhase(c *runtime.Container) (phase StopPhase, until time.Time) {
+	stop := s.Record.Runs[c.ID].Stop
+	signalled := !stop.Signalled.IsZero()
+	beforeDeadline := s.Now.Before(stop.Deadline)
+	switch {
+	case !stop.Deadline.After(stop.Began):
+		return StopKilling, time.Time{}
+	case signalled && s.Now.Before(stop.KillTime()):
+		return StopAwaitingExit, stop.KillTime()
+	case signalled:
+		return StopKilling, time.Time{}
+	case beforeDeadline && s.Now.Before(stop.Drained):
+		return StopDraining, Earliest(stop.Drained, stop.Deadline)
+	case beforeDeadline && stop.PreStop.Due:
+		return StopRunningHook, stop.Deadline
+	case s.SidecarWaits(c):
+		return StopAwaitingOthers, stop.Deadline
+	}
+	return StopSignalling, time.Time{}
+}
+
+// SidecarWaits reports whether a sidecar's signal is held back by a container that started after it. That ends at the deadline.
+func (s *State) SidecarWaits(c *runtime.Container) bool {
+	stop, position := s.Record.Runs[c.ID].Stop, c.Labels.Stop.Sidecar
+	if position == 0 || !stop.Cause.wholePod() || !stop.Signalled.IsZero() || !s.Now.Before(stop.Deadline) {
+		return false
+	}
+	return slices.ContainsFunc(s.Observed.Containers, func(other runtime.Container) bool {
+		return Running(&other) && (other.Labels.Stop.Sidecar == 0 || other.Labels.Stop.Sidecar > position)
+	})
+}
+
+// stopNow begins a stop whose cause has just been found.
+func (p *planner) stopNow(c *runtime.Container, cause StopCause, detail string) {
+	p.stop(c, StopRecord{Cause: cause, Detail: detail, Began: p.Now}, nil)
+}
+
+func (p *planner) continueStop(c *runtime.Container, stop StopRecord) {
+	phase, until := p.StopPhase(c)
+	switch phase {
+	case StopDraining:
+		p.add(StepFor(StepDrain, c))
+	case StopRunningHook:
+		p.add(StepFor(StepPreStop, c))
+	case StopSignalling:
+		p.add(StepFor(StepSignal, c))
+	case StopKilling:
+		p.add(StepFor(StepKill, c))
+	case StopAwaitingOthers, StopAwaitingExit:
+	}
+	p.wakeAt(until)
+	p.plan.Unready[c.Labels.Name] = "stopping, as " + stop.Detail
+}
+
+// KillAt is when the last of the containers that are stopping will be killed, or zero.
+func (s *State) KillAt() (last time.Time) {
+	for _, c := range s.Observed.Containers {
+		if stop := s.Record.Runs[c.ID].Stop; Running(&c) && stop.Begun() && stop.KillTime().After(last) {
+			last = stop.KillTime()
+		}
+	}
+	return last
+}

@@ -1,0 +1,42 @@
+package steps
+
+import (
+	"maps"
+	"sync"
+)
+
+// notes are messages that actions under way leave for the worker, without waiting for it.
+type notes[Key comparable] struct {
+	// changed must not block.
+	changed  func()
+	mu       sync.Mutex
+	messages map[Key]string
+}
+
+func (n *notes[Key]) set(key Key, message string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if old, present := n.messages[key]; present && old == message {
+		return
+	}
+	if n.messages == nil {
+		n.messages = map[Key]string{}
+	}
+	n.messages[key] = message
+	n.changed()
+}
+
+func (n *notes[Key]) remove(key Key) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if _, present := n.messages[key]; present {
+		delete(n.messages, key)
+		n.changed()
+	}
+}
+
+func (n *notes[Key]) read() map[Key]string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return maps.Clone(n.messages)
+}

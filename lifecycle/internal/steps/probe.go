@@ -1,0 +1,119 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
+	"berth/internal/backoff"
+	"berth/lifecycle/internal/events"
+	"berth/lifecycle/internal/plan"
+	"berth/lifecycle/internal/probe"
+)
+
+// prober runs one probe of one run. It can last as long as the container, so it holds on to no job.
+type prober struct {
+	step     plan.Step
+	spec     *v1.Probe
+	target   probe.Target
+	tally    probe.Tally
+	health   plan.HealthRecord
+	started  time.Time
+	events   events.Recorder
+	failures *notes[plan.Step]
+}
+
+func runProbe(j *job) action {
+	container, run, kind := j.container(), j.run(), j.step.Kind
+	p := &prober{
+		step: j.step,
+		spec: probeOf(container, kind),
+		target: probe.Target{
+			Runtime:   j.Runtime,
+			Pod:       j.uid,
+			ID:        run.ID,
+			PID:       run.PID,
+			IP:        j.podIP(&run),
+			Container: container,
+			Config:    j.live.config.Load,
+		},
+		health:   j.pod.Record.Runs[run.ID].Health,
+		started:  run.StartedAt,
+		events:   j.events(),
+		failures: &j.live.probeFailures,
+	}
+	p.tally = probe.Tally{Eager: kind != plan.StepLiveness && !p.health.Ready, Kills: kind != plan.StepReadiness}
+	if tally, resumed := j.progress.tallies[j.step]; resumed {
+		p.tally = tally
+	}
+	// With its record lost, a container may still be starting, so it gets all the time that its startup probe allows.
+	if startup := container.StartupProbe; kind == plan.StepLiveness && startup != nil && !p.health.Started {
+		allowance := int64(startup.InitialDelaySeconds) + int64(startup.FailureThreshold)*int64(startup.PeriodSeconds)
+		p.started = p.started.Add(podspec.Seconds(allowance))
+	}
+	return p.run
+}
+
+func probeOf(container *v1.Container, kind plan.StepKind) *v1.Probe {
+	switch kind {
+	case plan.StepStartup:
+		return container.StartupProbe
+	case plan.StepLiveness:
+		return container.LivenessProbe
+	}
+	return container.ReadinessProbe
+}
+
+// run probes until a result changes the container's record, so a healthy pod's worker sleeps through its probes.
+func (p *prober) run(ctx context.Context) (commit, error) {
+	for {
+		if err := backoff.Wait(ctx, time.Until(p.tally.Due(p.spec, p.started))); err != nil {
+			return nil, err
+		}
+		began := time.Now()
+		output, result := p.target.Check(ctx, p.spec)
+		if ctx.Err() != nil || errors.Is(result, probe.ErrInconclusive) {
+			p.tally = p.tally.Skip(began)
+			continue
+		}
+		tally, decisive := p.tally.Add(p.spec, result == nil, p.started, began)
+		p.tally = tally
+		p.report(result, output, began, decisive)
+		if p.health.After(p.step.Kind, result, decisive) != p.health {
+			return p.commit(result, decisive), nil
+		}
+	}
+}
+
+func (p *prober) report(result error, output string, began time.Time, decisive bool) {
+	if result == nil {
+		p.failures.remove(p.step)
+		return
+	}
+	failure := result.Error()
+	if line := timeline.Line(output); line != "" {
+		failure += ", with the output “" + line + "”"
+	}
+	p.failures.set(p.step, failure)
+	// The quick probes of a container that has just started are expected to fail.
+	justStarted := p.step.Kind != plan.StepLiveness && !p.health.Ready && began.Sub(p.started) < podspec.Seconds(int64(p.spec.PeriodSeconds))
+	if !justStarted || (decisive && p.tally.Kills) {
+		p.events.Warning("Unhealthy", fmt.Sprintf("the %s probe failed: %v", p.step.Kind, result))
+	}
+}
+
+func (p *prober) commit(result error, decisive bool) commit {
+	return func(done *completion) {
+		done.progress.tallies[p.step] = p.tally
+		done.updateRun(p.target.ID, func(run *plan.RunRecord) { run.Health = run.Health.After(p.step.Kind, result, decisive) })
+		if decisive && result != nil {
+			// A probe also fails when its container exits, and the event of that may still be on its way.
+			done.reobserve = true
+		}
+	}
+}
