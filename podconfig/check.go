@@ -15,6 +15,9 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
 	"berth/internal/api/podspec"
+	"berth/podconfig/internal/filesource"
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/staticpod"
 )
 
 // Severity is how much a Finding matters.
@@ -74,11 +77,11 @@ func (c Checker) Check(paths []string) Verdict {
 	var load manifest.Load
 	for _, r := range c.readAll(paths) {
 		switch {
-		case r.ignored != "":
-			verdict.add(Finding{File: r.path, Severity: Note, Text: "is ignored: " + r.ignored})
+		case r.Ignored != "":
+			verdict.add(Finding{File: r.Path, Severity: Note, Text: "is ignored: " + r.Ignored})
 			continue
-		case r.err != nil:
-			verdict.add(Finding{File: r.path, Severity: Error, Text: strings.TrimPrefix(describePathError(r.path, r.err).Error(), r.path+": ")})
+		case r.Err != nil:
+			verdict.add(Finding{File: r.Path, Severity: Error, Text: strings.TrimPrefix(filesource.DescribePathError(r.Path, r.Err).Error(), r.Path+": ")})
 		default:
 			definitions = append(definitions, c.checkFile(r, &load, &verdict)...)
 		}
@@ -91,20 +94,20 @@ func (c Checker) Check(paths []string) Verdict {
 
 func (v *Verdict) add(finding Finding) { v.Findings = append(v.Findings, finding) }
 
-func (c Checker) checkFile(r reading, load *manifest.Load, verdict *Verdict) (definitions []definition) {
-	contents := manifest.Read(r.data)
+func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, verdict *Verdict) (definitions []definition) {
+	contents := manifest.Read(r.Data)
 	for _, problem := range contents.Problems {
-		verdict.add(Finding{r.path, problem.Line, Error, problem.Text})
+		verdict.add(Finding{r.Path, problem.Line, Error, problem.Text})
 	}
 	if err := load.Plus(contents.Load()).Check(); err != nil {
-		verdict.add(Finding{File: r.path, Severity: Error, Text: err.Error()})
+		verdict.add(Finding{File: r.Path, Severity: Error, Text: err.Error()})
 		return nil
 	}
 	*load = load.Plus(contents.Load())
 	for _, written := range contents.Pods {
-		d := definition{path: r.path, contents: contents, written: written}
+		d := definition{path: r.Path, contents: contents, written: written}
 		var err error
-		if d.pod, err = staticPod(written, desired.SourceFile, c.NodeName); err != nil {
+		if d.pod, err = staticpod.New(written, desired.SourceFile, c.NodeName); err != nil {
 			verdict.add(d.finding(Error, err.Error()))
 			continue
 		}
@@ -118,16 +121,16 @@ func (c Checker) checkFile(r reading, load *manifest.Load, verdict *Verdict) (de
 		definitions = append(definitions, d)
 	}
 	for _, written := range contents.ConfigMaps {
-		definitions = append(definitions, definition{path: r.path, contents: contents, written: written, object: desired.FromConfigMap(written)})
+		definitions = append(definitions, definition{path: r.Path, contents: contents, written: written, object: desired.FromConfigMap(written)})
 	}
 	for _, written := range contents.Secrets {
-		definitions = append(definitions, definition{path: r.path, contents: contents, written: written, object: desired.FromSecret(written)})
+		definitions = append(definitions, definition{path: r.Path, contents: contents, written: written, object: desired.FromSecret(written)})
 	}
 	return definitions
 }
 
 // readAll returns each file once, in the order of precedence that one directory would give them.
-func (c Checker) readAll(paths []string) (readings []reading) {
+func (c Checker) readAll(paths []string) (readings []lastgood.Reading) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
 			readings = append(readings, readNamedFolder(path)...)
@@ -135,34 +138,36 @@ func (c Checker) readAll(paths []string) (readings []reading) {
 			readings = append(readings, c.readNamed(path))
 		}
 	}
-	slices.SortStableFunc(readings, func(a, b reading) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.path, b.path)) })
-	return slices.CompactFunc(readings, func(a, b reading) bool { return a.path == b.path && a.ignored == b.ignored })
+	slices.SortStableFunc(readings, func(a, b lastgood.Reading) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Path, b.Path))
+	})
+	return slices.CompactFunc(readings, func(a, b lastgood.Reading) bool { return a.Path == b.Path && a.Ignored == b.Ignored })
 }
 
 // readNamed takes a file of any name, and a pipe too.
-func (c Checker) readNamed(path string) reading {
-	r, source := reading{name: "stdin", path: "stdin"}, c.Stdin
+func (c Checker) readNamed(path string) lastgood.Reading {
+	r, source := lastgood.Reading{Name: "stdin", Path: "stdin"}, c.Stdin
 	if path != "-" {
-		r = reading{name: filepath.Base(path), path: filepath.Clean(path)}
+		r = lastgood.Reading{Name: filepath.Base(path), Path: filepath.Clean(path)}
 		var file *os.File
-		if file, r.err = os.Open(path); r.err != nil {
+		if file, r.Err = os.Open(path); r.Err != nil {
 			return r
 		}
 		defer func() { _ = file.Close() }()
 		source = file
 	}
-	r.data, r.err = io.ReadAll(io.LimitReader(source, manifest.MaxBytes+1))
+	r.Data, r.Err = io.ReadAll(io.LimitReader(source, manifest.MaxBytes+1))
 	return r
 }
 
-func readNamedFolder(folder string) []reading {
-	readings, err := readFolder(folder, folder, func(entry fs.DirEntry) (reading, bool) {
-		r := reading{name: entry.Name(), path: filepath.Join(folder, entry.Name())}
-		r.data, r.err = readSettled(r.path)
+func readNamedFolder(folder string) []lastgood.Reading {
+	readings, err := filesource.ReadFolder(folder, folder, func(entry fs.DirEntry) (lastgood.Reading, bool) {
+		r := lastgood.Reading{Name: entry.Name(), Path: filepath.Join(folder, entry.Name())}
+		r.Data, r.Err = filesource.ReadSettled(r.Path)
 		return r, true
 	})
 	if err != nil {
-		return []reading{{path: folder, err: err}}
+		return []lastgood.Reading{{Path: folder, Err: err}}
 	}
 	return readings
 }

@@ -10,18 +10,19 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
+	"berth/podconfig/internal/sourcetest"
 )
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	sourcetest.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	sourcetest.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 func swapLink(t *testing.T, target, link string) {
 	t.Helper()
-	must(t, os.Symlink(target, link+".tmp"))
-	must(t, os.Rename(link+".tmp", link))
+	sourcetest.Must(t, os.Symlink(target, link+".tmp"))
+	sourcetest.Must(t, os.Rename(link+".tmp", link))
 }
 
 func watch(t *testing.T, path string) *running {
@@ -34,17 +35,17 @@ func watch(t *testing.T, path string) *running {
 func TestEveryEntryIsReadIgnoredOrExplained(t *testing.T) {
 	dir, want := t.TempDir(), map[string]desired.Health{}
 	for _, name := range []string{"a.yaml", "b.YML", "c.Json"} {
-		write(t, dir+"/"+name, podText(name[:1], name[:1]))
+		write(t, dir+"/"+name, sourcetest.PodText(name[:1], name[:1]))
 		want[name] = desired.OK
 	}
 	for _, name := range []string{".hidden.yaml", "a.yaml.bak", "a.yaml~", "a.yaml.swp", "a.yaml.dpkg-old", "README", "folder.yaml/a.yaml"} {
-		write(t, dir+"/"+name, podText("ignored", "ignored"))
+		write(t, dir+"/"+name, sourcetest.PodText("ignored", "ignored"))
 		want[strings.Split(name, "/")[0]] = desired.Ignored
 	}
-	must(t, os.Symlink("nowhere", dir+"/dangling.yaml"))
-	must(t, os.Symlink("loop.yaml", dir+"/loop.yaml"))
-	must(t, unix.Mkfifo(dir+"/fifo.yaml", 0o600))
-	write(t, dir+"/huge.yaml", podText("huge", "huge")+strings.Repeat("#", manifest.MaxBytes))
+	sourcetest.Must(t, os.Symlink("nowhere", dir+"/dangling.yaml"))
+	sourcetest.Must(t, os.Symlink("loop.yaml", dir+"/loop.yaml"))
+	sourcetest.Must(t, unix.Mkfifo(dir+"/fifo.yaml", 0o600))
+	write(t, dir+"/huge.yaml", sourcetest.PodText("huge", "huge")+strings.Repeat("#", manifest.MaxBytes))
 	for _, name := range []string{"dangling.yaml", "loop.yaml", "fifo.yaml", "huge.yaml"} {
 		want[name] = desired.Failing
 	}
@@ -66,26 +67,26 @@ func TestAFileIsFollowedFromCreationToRemoval(t *testing.T) {
 	dir := t.TempDir()
 	sources := watch(t, dir)
 	sources.await("", "")
-	write(t, dir+"/a.yaml", podText("a", "created"))
+	write(t, dir+"/a.yaml", sourcetest.PodText("a", "created"))
 	sources.await("created", "")
-	write(t, dir+"/a.yaml", podText("a", "edited"))
+	write(t, dir+"/a.yaml", sourcetest.PodText("a", "edited"))
 	sources.await("edited", "")
-	write(t, dir+"/.draft", podText("a", "replaced"))
-	must(t, os.Rename(dir+"/.draft", dir+"/a.yaml"))
+	write(t, dir+"/.draft", sourcetest.PodText("a", "replaced"))
+	sourcetest.Must(t, os.Rename(dir+"/.draft", dir+"/a.yaml"))
 	sources.await("replaced", "")
-	must(t, os.Rename(dir+"/a.yaml", dir+"/a.yaml.bak"))
+	sourcetest.Must(t, os.Rename(dir+"/a.yaml", dir+"/a.yaml.bak"))
 	sources.await("", "")
 }
 
 func TestAFileIsNotReadWhileItIsOpenForWriting(t *testing.T) {
 	dir := t.TempDir()
 	writer, err := os.Create(dir + "/a.yaml")
-	must(t, err)
-	_, err = writer.WriteString(podText("a", "valid-so-far"))
-	must(t, err)
+	sourcetest.Must(t, err)
+	_, err = writer.WriteString(sourcetest.PodText("a", "valid-so-far"))
+	sourcetest.Must(t, err)
 	sources := watch(t, dir)
 	sources.await("", "a.yaml")
-	must(t, writer.Close())
+	sourcetest.Must(t, writer.Close())
 	sources.await("valid-so-far", "")
 }
 
@@ -97,14 +98,14 @@ func TestTheDirectoryMayAppearVanishAndBeReplaced(t *testing.T) {
 	if state := sources.Reports()[0].State; state != desired.Absent {
 		t.Errorf("state = %s, want absent", state)
 	}
-	write(t, dir+"/a.yaml", podText("a", "first"))
+	write(t, dir+"/a.yaml", sourcetest.PodText("a", "first"))
 	sources.await("first", "")
-	must(t, os.Rename(root+"/etc", root+"/old"))
+	sourcetest.Must(t, os.Rename(root+"/etc", root+"/old"))
 	sources.await("first", "no such file")
-	write(t, root+"/new/manifests/b.yaml", podText("b", "second"))
-	must(t, os.Rename(root+"/new", root+"/etc"))
+	write(t, root+"/new/manifests/b.yaml", sourcetest.PodText("b", "second"))
+	sourcetest.Must(t, os.Rename(root+"/new", root+"/etc"))
 	sources.await("second", "")
-	write(t, dir+"/b.yaml", podText("b", "third"))
+	write(t, dir+"/b.yaml", sourcetest.PodText("b", "third"))
 	sources.await("third", "")
 }
 
@@ -112,16 +113,16 @@ func TestSwappedSymlinksAreFollowed(t *testing.T) {
 	for _, path := range []string{"/current", "/current/a.yaml", "/links"} {
 		t.Run(path, func(t *testing.T) {
 			root := t.TempDir()
-			write(t, root+"/v1/a.yaml", podText("a", "first"))
-			write(t, root+"/v2/a.yaml", podText("a", "second"))
-			must(t, os.Mkdir(root+"/links", 0o700))
+			write(t, root+"/v1/a.yaml", sourcetest.PodText("a", "first"))
+			write(t, root+"/v2/a.yaml", sourcetest.PodText("a", "second"))
+			sourcetest.Must(t, os.Mkdir(root+"/links", 0o700))
 			swapLink(t, "../current/a.yaml", root+"/links/a.yaml")
 			swapLink(t, "v1", root+"/current")
 			sources := watch(t, root+path)
 			sources.await("first", "")
 			swapLink(t, root+"/v2", root+"/current")
 			sources.await("second", "")
-			write(t, root+"/v2/a.yaml", podText("a", "edited"))
+			write(t, root+"/v2/a.yaml", sourcetest.PodText("a", "edited"))
 			sources.await("edited", "")
 		})
 	}

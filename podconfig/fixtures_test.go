@@ -2,7 +2,6 @@ package podconfig
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -11,18 +10,8 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
+	"berth/podconfig/internal/sourcetest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func podText(name, image string) string {
-	return fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata:\n  name: %s\nspec:\n  containers:\n  - name: app\n    image: %s\n", name, image)
-}
 
 // testOptions put the timers out of reach, so that only events can make a test pass.
 func testOptions(t *testing.T) Options {
@@ -50,7 +39,7 @@ type running struct {
 func start(t *testing.T, options Options) *running {
 	t.Helper()
 	sources, err := New(options)
-	must(t, err)
+	sourcetest.Must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var done sync.WaitGroup
 	r := &running{Sources: sources, t: t, states: mailbox.New[desired.State](), stop: func() { cancel(); done.Wait() }}

@@ -13,6 +13,11 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/watchdog"
+	"berth/podconfig/internal/apisource"
+	"berth/podconfig/internal/filesource"
+	"berth/podconfig/internal/httpsource"
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/snapshot"
 )
 
 // Options configure the sources. An empty ManifestPath, URL or API turns that source off.
@@ -34,52 +39,56 @@ type Options struct {
 	Loops *watchdog.Loops
 }
 
+// APIOptions configure the source that watches an API server.
+type APIOptions = apisource.Options
+
 // Sources follows all pod sources.
 type Sources struct {
 	log       *slog.Logger
-	directory *directory
-	url       *urlSource
-	api       *apiSource
+	directory *filesource.Source
+	url       *httpsource.Source
+	api       *apisource.Source
 
 	mu sync.Mutex
 	// views are in order of precedence.
-	views  []view
+	views  []snapshot.Source
 	merged merged
 }
 
 // New prepares the sources. It reads none of them.
 func New(options Options) (*Sources, error) {
 	s := &Sources{log: options.Log}
+	static := lastgood.Options{NodeName: options.NodeName, StateDir: options.StateDir, Log: options.Log}
 	if options.ManifestPath != "" {
 		path, err := filepath.Abs(options.ManifestPath)
 		if err != nil {
 			return nil, err
 		}
-		s.directory = &directory{path: path, interval: options.RescanInterval, loops: options.Loops, ledger: openLedger(options, desired.SourceFile, path)}
-		s.views = append(s.views, s.directory.ledger.view())
-	} else if err := ledgerFile(options.StateDir, desired.SourceFile).Remove(); err != nil {
+		s.directory = filesource.New(path, options.RescanInterval, static, options.Loops)
+		s.views = append(s.views, s.directory.Snapshot())
+	} else if err := lastgood.Remove(options.StateDir, desired.SourceFile); err != nil {
 		return nil, err
 	}
 	if options.URL != "" {
 		var err error
-		if s.url, err = newURLSource(options); err != nil {
+		if s.url, err = httpsource.New(options.URL, options.URLHeader, options.PollInterval, static, options.Loops); err != nil {
 			return nil, err
 		}
-		s.views = append(s.views, s.url.ledger.view())
-	} else if err := ledgerFile(options.StateDir, desired.SourceHTTP).Remove(); err != nil {
+		s.views = append(s.views, s.url.Snapshot())
+	} else if err := lastgood.Remove(options.StateDir, desired.SourceHTTP); err != nil {
 		return nil, err
 	}
 	if s.directory != nil && options.RescanInterval <= 0 || s.url != nil && options.PollInterval <= 0 {
 		return nil, errors.New("a source's check frequency must be positive, such as 20s")
 	}
 	if options.API.Client == nil || !options.API.Cache {
-		if err := cacheFile(options.StateDir).Remove(); err != nil {
+		if err := apisource.RemoveCache(options.StateDir); err != nil {
 			return nil, err
 		}
 	}
 	if options.API.Client != nil {
-		s.api = newAPISource(options)
-		s.views = append(s.views, s.api.view())
+		s.api = apisource.New(options.API, options.NodeName, options.StateDir, options.Log, options.Loops)
+		s.views = append(s.views, s.api.Snapshot())
 	}
 	s.merged = merge(s.views)
 	return s, nil
@@ -89,7 +98,7 @@ func New(options Options) (*Sources, error) {
 func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	update := func(changed view) { s.update(changed, publish) }
+	update := func(changed snapshot.Source) { s.update(changed, publish) }
 	if s.directory == nil {
 		publish(s.merged.state)
 	} else {
@@ -97,7 +106,7 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 		scanned := make(chan struct{})
 		markScanned := sync.OnceFunc(func() { close(scanned) })
 		running.Go(func() {
-			s.directory.run(ctx, func(changed view) {
+			s.directory.Run(ctx, func(changed snapshot.Source) {
 				update(changed)
 				markScanned()
 			})
@@ -105,17 +114,17 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 		<-scanned
 	}
 	if s.api != nil {
-		running.Go(func() { s.api.run(ctx, update) })
+		running.Go(func() { s.api.Run(ctx, update) })
 	}
 	if s.url != nil {
-		s.url.run(ctx, update)
+		s.url.Run(ctx, update)
 	}
 }
 
-func (s *Sources) update(changed view, publish func(desired.State)) {
+func (s *Sources) update(changed snapshot.Source, publish func(desired.State)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	index := slices.IndexFunc(s.views, func(v view) bool { return v.report.Name == changed.report.Name })
+	index := slices.IndexFunc(s.views, func(v snapshot.Source) bool { return v.Report.Name == changed.Report.Name })
 	s.views[index] = changed
 	previous := s.merged
 	s.merged = merge(s.views)

@@ -1,4 +1,4 @@
-package podconfig
+package filesource
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"berth/podconfig/internal/lastgood"
 )
 
 // Limits on a folder, all of which is in memory during a look. docs/limits.md states them.
@@ -18,9 +20,9 @@ const (
 	maxFolderBytes   = 16 << 20
 )
 
-// readFolder looks at each entry of the folder actual, which messages call shown. A folder past a limit gives
+// ReadFolder looks at each entry of the folder actual, which messages call shown. A folder past a limit gives
 // no readings at all, as a file that is left out would count as removed.
-func readFolder(actual, shown string, read func(fs.DirEntry) (r reading, present bool)) (readings []reading, err error) {
+func ReadFolder(actual, shown string, read func(fs.DirEntry) (r lastgood.Reading, present bool)) (readings []lastgood.Reading, err error) {
 	entries, err := listFolder(actual)
 	if err != nil {
 		return nil, err
@@ -28,9 +30,9 @@ func readFolder(actual, shown string, read func(fs.DirEntry) (r reading, present
 	total := 0
 	for _, entry := range entries {
 		if ignored := ignoreEntry(entry); ignored != "" {
-			readings = append(readings, reading{name: entry.Name(), path: filepath.Join(shown, entry.Name()), ignored: ignored})
+			readings = append(readings, lastgood.Reading{Name: entry.Name(), Path: filepath.Join(shown, entry.Name()), Ignored: ignored})
 		} else if r, present := read(entry); present {
-			readings, total = append(readings, r), total+len(r.data)
+			readings, total = append(readings, r), total+len(r.Data)
 		}
 		if total > maxFolderBytes {
 			return nil, fmt.Errorf("its manifests are larger than the limit of %d MiB together; move some out of it", maxFolderBytes>>20)

@@ -1,4 +1,4 @@
-package podconfig
+package filesource
 
 import (
 	"os"

@@ -1,4 +1,5 @@
-package podconfig
+// Package lastgood keeps the last good copy of each file of a static source. An unreadable manifest never deletes a pod.
+package lastgood
 
 import (
 	"bytes"
@@ -17,26 +18,33 @@ import (
 	"berth/internal/agent/manifest"
 	"berth/internal/api/podspec"
 	"berth/internal/statefile"
+	"berth/podconfig/internal/staticpod"
 )
 
-// removalSettle is how long a file must stay away to count as removed. Editors and git save
+// RemovalSettle is how long a file must stay away to count as removed. Editors and git save
 // by removing a file and writing it again, which must not restart its pods.
-const removalSettle = 200 * time.Millisecond
+const RemovalSettle = 200 * time.Millisecond
 
 // openRenameSettle is that time while a new file is open for writing. It is bounded, as the two may be unrelated.
 const openRenameSettle = 10 * time.Second
 
-// reading is the outcome of one look at one file.
-type reading struct {
-	name string
-	// path names the file in messages.
-	path    string
-	data    []byte
-	err     error
-	ignored string
+// MaxBurst bounds the wait for a folder that never comes to rest.
+const MaxBurst = 5 * time.Second
+
+// ErrBeingWritten is the error of a Reading that is to be repeated.
+var ErrBeingWritten = errors.New("is open for writing; it will be read when it is closed")
+
+// Reading is the outcome of one look at one file.
+type Reading struct {
+	Name string
+	// Path names the file in messages.
+	Path    string
+	Data    []byte
+	Err     error
+	Ignored string
 }
 
-func (r reading) hasContents() bool { return r.err == nil && r.ignored == "" }
+func (r Reading) hasContents() bool { return r.Err == nil && r.Ignored == "" }
 
 type entry struct {
 	path     string
@@ -61,8 +69,8 @@ func (e *entry) load() manifest.Load {
 	return e.good.Objects.Load()
 }
 
-// ledger remembers the last good contents of each file of one source. One goroutine owns it.
-type ledger struct {
+// Store remembers the last good contents of each file of one source. One goroutine owns it.
+type Store struct {
 	source, location, node string
 	store                  statefile.File[map[string]lastGood]
 	log                    *slog.Logger
@@ -76,19 +84,19 @@ type ledger struct {
 	lastGood            time.Time
 	err                 error
 	unsaved, unsynced   bool
-	// changing means that the source is in a burst of changes, after which a missing file may be back.
-	changing bool
+	// Changing means that the source is in a burst of changes, after which a missing file may be back.
+	Changing bool
 }
 
 // adopt makes good the contents in force for an entry.
-func (l *ledger) adopt(e *entry, good lastGood) error {
+func (l *Store) adopt(e *entry, good lastGood) error {
 	var pods []desired.Pod
 	var warnings []string
 	for _, written := range good.Objects.Pods {
 		if written == nil {
 			return errors.New("a stored pod is null")
 		}
-		pod, err := staticPod(written, l.source, l.node)
+		pod, err := staticpod.New(written, l.source, l.node)
 		if err != nil {
 			return err
 		}
@@ -111,8 +119,8 @@ func (l *ledger) adopt(e *entry, good lastGood) error {
 	return nil
 }
 
-// fail records that the source as a whole could not be read. That removes nothing.
-func (l *ledger) fail(err error) {
+// Fail records that the source as a whole could not be read. That removes nothing.
+func (l *Store) Fail(err error) {
 	if l.err == nil || l.err.Error() != err.Error() {
 		l.log.Warn("cannot read the source; its last good pods stay", "error", err)
 	}
@@ -122,43 +130,43 @@ func (l *ledger) fail(err error) {
 	}
 }
 
-// record takes a full listing of the source. If a removal has yet to settle, it returns when to look again.
-func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Duration) {
+// Record takes a full listing of the source. If a removal has yet to settle, it returns when to look again.
+func (l *Store) Record(readings []Reading, now time.Time) (lookAgain time.Duration) {
 	// A manifest that has become a folder is gone. It is listed as ignored once that has settled.
-	readings = slices.DeleteFunc(slices.Clone(readings), func(r reading) bool {
-		return r.ignored != "" && l.entries[r.name] != nil && l.entries[r.name].good != nil
+	readings = slices.DeleteFunc(slices.Clone(readings), func(r Reading) bool {
+		return r.Ignored != "" && l.entries[r.Name] != nil && l.entries[r.Name].good != nil
 	})
 	missing := maps.Clone(l.entries)
 	for _, r := range readings {
-		delete(missing, r.name)
+		delete(missing, r.Name)
 	}
 	l.load = manifest.Load{}
 	unclaimed := maps.Clone(missing)
 	maps.DeleteFunc(unclaimed, func(_ string, e *entry) bool { return e.good == nil })
 	for _, r := range readings {
-		if l.entries[r.name] == nil {
-			l.entries[r.name] = l.newEntry(r, unclaimed)
+		if l.entries[r.Name] == nil {
+			l.entries[r.Name] = l.newEntry(r, unclaimed)
 		}
-		l.load = l.load.Plus(l.entries[r.name].load())
+		l.load = l.load.Plus(l.entries[r.Name].load())
 	}
 	for _, r := range readings {
-		l.parseIfChanged(l.entries[r.name], r)
+		l.parseIfChanged(l.entries[r.Name], r)
 	}
 	allGood, newcomerOpen := true, false
 	for _, r := range readings {
-		e := l.entries[r.name]
+		e := l.entries[r.Name]
 		// Room may have come since, even from a file later in this listing that hands its pods over.
 		switch {
 		case e.unplaced == nil || !r.hasContents() || l.load.Minus(e.load()).Plus(*e.unplaced).Check() != nil:
 		case e.err != nil && len(unclaimed) > 0:
 			// The room may be that of a file which an editor is saving.
-			lookAgain = removalSettle
+			lookAgain = RemovalSettle
 		default:
 			e.parseErr = l.parse(e, r)
 		}
 		l.update(e, r, now)
 		allGood = allGood && e.err == nil
-		newcomerOpen = newcomerOpen || e.good == nil && errors.Is(r.err, errBeingWritten)
+		newcomerOpen = newcomerOpen || e.good == nil && errors.Is(r.Err, ErrBeingWritten)
 	}
 	for name, e := range missing {
 		if e.missingSince.IsZero() {
@@ -166,15 +174,15 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 		}
 		// A file that was renamed while open is the newcomer, and its pods will be in there.
 		if newcomerOpen && e.good != nil && now.Sub(e.missingSince) < openRenameSettle {
-			lookAgain = removalSettle
+			lookAgain = RemovalSettle
 			continue
 		}
-		if l.changing && l.attempted && e.good != nil && now.Sub(e.missingSince) < maxBurst {
-			lookAgain = removalSettle
+		if l.Changing && l.attempted && e.good != nil && now.Sub(e.missingSince) < MaxBurst {
+			lookAgain = RemovalSettle
 			continue
 		}
 		// At the first look there is nothing to settle: the file went while the agent was down.
-		if left := removalSettle - now.Sub(e.missingSince); left > 0 && l.attempted && e.good != nil {
+		if left := RemovalSettle - now.Sub(e.missingSince); left > 0 && l.attempted && e.good != nil {
 			lookAgain = max(lookAgain, left)
 			continue
 		}
@@ -188,9 +196,15 @@ func (l *ledger) record(readings []reading, now time.Time) (lookAgain time.Durat
 	return lookAgain
 }
 
+// RecordOnly is Record for a source that consists of one file, whose error is then the source's.
+func (l *Store) RecordOnly(r Reading, now time.Time) {
+	l.Record([]Reading{r}, now)
+	l.err = l.entries[r.Name].err
+}
+
 // newEntry lets a file that was renamed keep its last good contents, which it takes from the unclaimed.
-func (l *ledger) newEntry(r reading, unclaimed map[string]*entry) *entry {
-	digest := sha256.Sum256(r.data)
+func (l *Store) newEntry(r Reading, unclaimed map[string]*entry) *entry {
+	digest := sha256.Sum256(r.Data)
 	for name, old := range unclaimed {
 		if r.hasContents() && (bytes.Equal(old.good.Broken, digest[:]) || bytes.Equal(old.good.Digest, digest[:])) {
 			delete(unclaimed, name)
@@ -201,8 +215,8 @@ func (l *ledger) newEntry(r reading, unclaimed map[string]*entry) *entry {
 	return &entry{}
 }
 
-func (l *ledger) parseIfChanged(e *entry, r reading) {
-	digest := sha256.Sum256(r.data)
+func (l *Store) parseIfChanged(e *entry, r Reading) {
+	digest := sha256.Sum256(r.Data)
 	if !r.hasContents() || digest == e.digest {
 		return
 	}
@@ -211,37 +225,37 @@ func (l *ledger) parseIfChanged(e *entry, r reading) {
 	}
 }
 
-func (l *ledger) update(e *entry, r reading, now time.Time) {
-	e.path, e.ignored, e.missingSince = r.path, r.ignored, time.Time{}
-	err := r.err
+func (l *Store) update(e *entry, r Reading, now time.Time) {
+	e.path, e.ignored, e.missingSince = r.Path, r.Ignored, time.Time{}
+	err := r.Err
 	if r.hasContents() {
 		if err = e.parseErr; err == nil {
 			e.good.Time = now
 		}
 	}
-	if err != nil && !errors.Is(err, errBeingWritten) && (e.err == nil || e.err.Error() != err.Error()) {
+	if err != nil && !errors.Is(err, ErrBeingWritten) && (e.err == nil || e.err.Error() != err.Error()) {
 		l.log.Warn("cannot use a manifest; its last good pods stay", "error", err)
 	}
 	e.err = err
 }
 
-func (l *ledger) parse(e *entry, r reading) error {
+func (l *Store) parse(e *entry, r Reading) error {
 	e.unplaced = nil
-	objects, err := manifest.Parse(r.path, r.data)
+	objects, err := manifest.Parse(r.Path, r.Data)
 	if err != nil {
 		return err
 	}
 	load := l.load.Minus(e.load()).Plus(objects.Load())
 	if err := load.Check(); err != nil {
 		e.unplaced = new(objects.Load())
-		return fmt.Errorf("%s: %w", r.path, err)
+		return fmt.Errorf("%s: %w", r.Path, err)
 	}
-	digest := sha256.Sum256(r.data)
+	digest := sha256.Sum256(r.Data)
 	if err := l.adopt(e, lastGood{Objects: objects, Digest: digest[:]}); err != nil {
-		return fmt.Errorf("%s: %w", r.path, err)
+		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	for _, warning := range e.warnings {
-		l.log.Warn("a field is not honoured", "file", r.path, "detail", warning)
+		l.log.Warn("a field is not honoured", "file", r.Path, "detail", warning)
 	}
 	l.load, l.unsaved = load, true
 	return nil

@@ -1,4 +1,4 @@
-package podconfig
+package apisource
 
 import (
 	"cmp"
@@ -49,6 +49,9 @@ func cacheFile(stateDir string) statefile.File[cached] {
 	return statefile.File[cached]{Path: filepath.Join(stateDir, desired.SourceAPI+".json")}
 }
 
+// RemoveCache is for a node without an API server, or with the cache turned off.
+func RemoveCache(stateDir string) error { return cacheFile(stateDir).Remove() }
+
 // apiCache writes beside the source, so that no pod waits for the disk.
 type apiCache struct {
 	file   statefile.File[cached]
@@ -94,7 +97,7 @@ func (c *apiCache) run(ctx context.Context) {
 	}
 }
 
-func (s *apiSource) restore(stored cached) {
+func (s *Source) restore(stored cached) {
 	for _, pod := range stored.Pods {
 		if pod != nil {
 			s.put(pod)
@@ -111,8 +114,8 @@ func (s *apiSource) restore(stored cached) {
 	}
 }
 
-// snapshot is in a fixed order, so that an unchanged one is not written again.
-func (s *apiSource) snapshot(pods []desired.Pod) cached {
+// cacheContents are in a fixed order, so that unchanged ones are not written again.
+func (s *Source) cacheContents(pods []desired.Pod) cached {
 	draft := cached{Node: s.node}
 	for _, pod := range pods {
 		draft.Pods = append(draft.Pods, pod.Pod)

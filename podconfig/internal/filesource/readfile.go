@@ -1,4 +1,4 @@
-package podconfig
+package filesource
 
 import (
 	"errors"
@@ -9,13 +9,12 @@ import (
 
 	"berth/internal/agent/host/pathwatch"
 	"berth/internal/agent/manifest"
+	"berth/podconfig/internal/lastgood"
 )
 
-var errBeingWritten = errors.New("is open for writing; it will be read when it is closed")
-
-// readSettled reads a file that nobody is writing. The first half of a YAML file is often
+// ReadSettled reads a file that nobody is writing. The first half of a YAML file is often
 // valid YAML, so parsing alone cannot tell that it is half written.
-func readSettled(path string) (_ []byte, err error) {
+func ReadSettled(path string) (_ []byte, err error) {
 	// Checked before opening, as opening a FIFO or a device can block or have effects.
 	before, err := os.Stat(path)
 	if err != nil {
@@ -42,7 +41,7 @@ func readSettled(path string) (_ []byte, err error) {
 		return nil, err
 	}
 	if busy || after.Size() != int64(len(data)) || !after.ModTime().Equal(before.ModTime()) {
-		return nil, errBeingWritten
+		return nil, lastgood.ErrBeingWritten
 	}
 	return data, nil
 }

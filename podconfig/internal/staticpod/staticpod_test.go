@@ -1,4 +1,4 @@
-package podconfig
+package staticpod
 
 import (
 	"strings"
@@ -8,33 +8,15 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
+	"berth/podconfig/internal/sourcetest"
 )
-
-const goldenPod = `apiVersion: v1
-kind: Pod
-metadata:
-  name: web
-spec:
-  containers:
-  - name: app
-    image: nginx:1
-    args: [a, "<b> & é"]
-    ports: [{containerPort: 80, hostPort: 8080}]
-    resources: {limits: {cpu: 0.5, memory: 1Gi}}
-    env: [{name: CPU, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]
-    lifecycle: {preStop: {httpGet: {port: 80}}}
-  volumes: [{name: data, emptyDir: {}}]
-`
-
-// goldenUID must never be updated: a different value means that an upgrade restarts every static pod.
-const goldenUID = "69803dfe-4805-f4ec-6c01-4a500dd6b387"
 
 func static(t *testing.T, text, source, node string) *v1.Pod {
 	t.Helper()
 	objects, err := manifest.Parse("pod.yaml", []byte(text))
-	must(t, err)
-	pod, err := staticPod(objects.Pods[0], source, node)
-	must(t, err)
+	sourcetest.Must(t, err)
+	pod, err := New(objects.Pods[0], source, node)
+	sourcetest.Must(t, err)
 	return pod
 }
 
@@ -59,26 +41,17 @@ func TestTheUIDFollowsTheSpecAndNothingElse(t *testing.T) {
 		"name":               {"name: web", "name: shop", false},
 		"name and namespace": {"name: web", "name: web\n  namespace: shop", false},
 	} {
-		if uid := static(t, strings.Replace(goldenPod, test.old, test.new, 1), desired.SourceFile, "node").UID; (uid == goldenUID) != test.same {
-			t.Errorf("%s: UID = %s; want the same as %s: %t", name, uid, goldenUID, test.same)
+		if uid := static(t, strings.Replace(sourcetest.GoldenPod, test.old, test.new, 1), desired.SourceFile, "node").UID; (uid == sourcetest.GoldenUID) != test.same {
+			t.Errorf("%s: UID = %s; want the same as %s: %t", name, uid, sourcetest.GoldenUID, test.same)
 		}
 	}
-	if static(t, goldenPod, desired.SourceHTTP, "node").UID == goldenUID || static(t, goldenPod, desired.SourceFile, "other").UID == goldenUID {
+	if static(t, sourcetest.GoldenPod, desired.SourceHTTP, "node").UID == sourcetest.GoldenUID || static(t, sourcetest.GoldenPod, desired.SourceFile, "other").UID == sourcetest.GoldenUID {
 		t.Error("another source or node gives the same UID")
 	}
 }
 
-func TestTheUIDSurvivesARenameAndTheStore(t *testing.T) {
-	options := testOptions(t)
-	for _, r := range []reading{file("a.yaml", goldenPod), file("b.json", goldenPod), file("b.json", "")} {
-		if pods := look(fileLedger(options), 0, r).state.Pods; len(pods) != 1 || pods[0].UID != goldenUID {
-			t.Errorf("%s with %d bytes: pods = %v", r.name, len(r.data), pods)
-		}
-	}
-}
-
 func TestAStaticPodHasItsNodeSourceAndDefaults(t *testing.T) {
-	text := strings.Replace(goldenPod, "name: web", "name: web\n  annotations: {kubernetes.io/config.source: file}", 1)
+	text := strings.Replace(sourcetest.GoldenPod, "name: web", "name: web\n  annotations: {kubernetes.io/config.source: file}", 1)
 	pod := static(t, text, desired.SourceHTTP, "node")
 	got := strings.Join([]string{pod.Namespace, pod.Name, pod.Spec.NodeName, pod.Annotations[desired.SourceAnnotation], string(pod.Spec.RestartPolicy)}, " ")
 	if want := "default web-node node http Always"; got != want {

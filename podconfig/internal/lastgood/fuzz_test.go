@@ -1,4 +1,4 @@
-package podconfig
+package lastgood
 
 import (
 	"encoding/json"
@@ -7,22 +7,22 @@ import (
 	"strings"
 	"testing"
 
-	"berth/internal/agent/apiclient"
 	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
 	"berth/internal/statefile/statefiletest"
+	"berth/podconfig/internal/sourcetest"
 )
 
 // fixtureNode is the node's name in the fixtures.
 const fixtureNode = "test-host"
 
 func fuzzOptions(f *testing.F) Options {
-	return Options{NodeName: fixtureNode, StateDir: f.TempDir(), Log: slog.New(slog.DiscardHandler), API: APIOptions{Client: &apiclient.Client{}, Cache: true}}
+	return Options{NodeName: fixtureNode, StateDir: f.TempDir(), Log: slog.New(slog.DiscardHandler)}
 }
 
 // A manifest that is accepted must give the same pods after a restart of the agent, which knows it only from its store.
 func FuzzManifest(f *testing.F) {
-	for _, path := range []string{"../examples/web.yaml", "../examples/two-tier/app.yaml"} {
+	for _, path := range []string{"../../../examples/web.yaml", "../../../examples/two-tier/app.yaml"} {
 		example, err := os.ReadFile(path)
 		if err != nil {
 			f.Fatal(err)
@@ -32,7 +32,7 @@ func FuzzManifest(f *testing.F) {
 	for _, captured := range statefiletest.Captured(f, "files/etc/berth/manifests/kept.json") {
 		f.Add(captured)
 	}
-	plain := podText("web", "nginx:1")
+	plain := sourcetest.PodText("web", "nginx:1")
 	for _, text := range []string{
 		"\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		plain + "    env: &all [{name: A, value: b}]\n    resources: {limits: {cpu: 0.5, memory: 1Gi}}\n  - {name: b, image: c, env: *all, <<: {tty: true}}\n",
@@ -51,15 +51,15 @@ func FuzzManifest(f *testing.F) {
 			return
 		}
 		stored, err := json.Marshal(objects)
-		must(t, err)
+		sourcetest.Must(t, err)
 		var restored manifest.Objects
-		must(t, json.Unmarshal(stored, &restored))
-		l := &ledger{source: desired.SourceFile, node: options.NodeName}
+		sourcetest.Must(t, json.Unmarshal(stored, &restored))
+		l := &Store{source: desired.SourceFile, node: options.NodeName}
 		var before, after entry
 		if l.adopt(&before, lastGood{Objects: objects}) != nil {
 			return
 		}
-		must(t, l.adopt(&after, lastGood{Objects: restored}))
+		sourcetest.Must(t, l.adopt(&after, lastGood{Objects: restored}))
 		for i, pod := range before.pods {
 			if after.pods[i].UID != pod.UID {
 				t.Errorf("pod %s would be replaced after a restart", pod.Name)
@@ -71,20 +71,9 @@ func FuzzManifest(f *testing.F) {
 func FuzzLastGoodPods(f *testing.F) {
 	options := fuzzOptions(f)
 	statefiletest.Fuzz(f, "/var/lib/berth/sources/[fh]*.json", ledgerFile(options.StateDir, desired.SourceFile), func(t testing.TB) {
-		l := openLedger(options, desired.SourceFile, "manifests")
-		l.fail(os.ErrPermission)
-		if l.view().doubt == nil {
-			t.Error("a source that was never read would remove pods")
-		}
-	})
-}
-
-func FuzzAssignedPods(f *testing.F) {
-	options := fuzzOptions(f)
-	statefiletest.Fuzz(f, "/var/lib/berth/sources/api.json", cacheFile(options.StateDir), func(t testing.TB) {
-		source := newAPISource(options)
-		source.failed(os.ErrDeadlineExceeded)
-		if source.refresh(t.Context()).doubt == nil {
+		l := Open(options, desired.SourceFile, "manifests")
+		l.Fail(os.ErrPermission)
+		if l.Snapshot().NotSynced == nil {
 			t.Error("a source that was never read would remove pods")
 		}
 	})

@@ -1,4 +1,5 @@
-package podconfig
+// Package httpsource polls a URL for manifests.
+package httpsource
 
 import (
 	"context"
@@ -13,6 +14,8 @@ import (
 	"berth/internal/agent/manifest"
 	"berth/internal/agent/watchdog"
 	"berth/internal/backoff"
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/snapshot"
 )
 
 const (
@@ -22,13 +25,15 @@ const (
 	bodyName = "body"
 )
 
-// urlSource polls an HTTP URL.
-type urlSource struct {
-	url      *url.URL
+// Source polls an HTTP URL.
+type Source struct {
+	url *url.URL
+	// location is the URL without its secrets.
+	location string
 	header   http.Header
 	interval time.Duration
 	client   *http.Client
-	ledger   *ledger
+	ledger   *lastgood.Store
 	loops    *watchdog.Loops
 
 	// etag and body are those of the last answer with content.
@@ -36,23 +41,25 @@ type urlSource struct {
 	body []byte
 }
 
-func newURLSource(options Options) (*urlSource, error) {
-	parsed, err := url.Parse(options.URL)
+// New reads only the last good copy.
+func New(address string, header http.Header, interval time.Duration, options lastgood.Options, loops *watchdog.Loops) (*Source, error) {
+	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, errors.New("the manifest URL is not valid; write it as https://HOST/PATH")
 	}
 	// Passwords and signed queries stay out of logs and reports.
 	public := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}
-	s := &urlSource{
-		url: parsed, header: options.URLHeader, interval: options.PollInterval, loops: options.Loops,
-		ledger: openLedger(options, desired.SourceHTTP, public.String()),
+	s := &Source{
+		url: parsed, header: header, interval: interval, loops: loops,
+		location: public.String(),
+		ledger:   lastgood.Open(options, desired.SourceHTTP, public.String()),
 	}
 	s.client = &http.Client{Timeout: fetchTimeout, CheckRedirect: s.checkRedirect}
 	return s, nil
 }
 
 // checkRedirect keeps the user's headers, which often hold a token, from other servers.
-func (s *urlSource) checkRedirect(next *http.Request, earlier []*http.Request) error {
+func (s *Source) checkRedirect(next *http.Request, earlier []*http.Request) error {
 	if len(earlier) >= maxRedirects {
 		return fmt.Errorf("more than %d redirects", maxRedirects)
 	}
@@ -68,7 +75,11 @@ func (s *urlSource) checkRedirect(next *http.Request, earlier []*http.Request) e
 	return nil
 }
 
-func (s *urlSource) run(ctx context.Context, publish func(view)) {
+// Snapshot is for the time before Run.
+func (s *Source) Snapshot() snapshot.Source { return s.ledger.Snapshot() }
+
+// Run publishes the outcome of each poll, until ctx ends.
+func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 	loop := s.loops.Add("manifest URL", fetchTimeout)
 	defer loop.Leave()
 	retry, failures := backoff.Policy{Start: time.Second, Max: s.interval}, 0
@@ -79,16 +90,14 @@ func (s *urlSource) run(ctx context.Context, publish func(view)) {
 		}
 		wait := s.interval
 		if err != nil {
-			s.ledger.fail(fmt.Errorf("%s: %w", s.ledger.location, err))
+			s.ledger.Fail(fmt.Errorf("%s: %w", s.location, err))
 			failures++
 			wait = retry.Delay(failures)
 		} else {
-			s.ledger.record([]reading{{name: bodyName, path: s.ledger.location, data: s.body}}, time.Now())
-			// The body is all there is to this source, so its error is the source's.
-			s.ledger.err = s.ledger.entries[bodyName].err
+			s.ledger.RecordOnly(lastgood.Reading{Name: bodyName, Path: s.location, Data: s.body}, time.Now())
 			failures = 0
 		}
-		s.ledger.commit(publish)
+		s.ledger.Commit(publish)
 		if loop.Wait(ctx, nil, wait) != nil {
 			return
 		}
@@ -96,7 +105,7 @@ func (s *urlSource) run(ctx context.Context, publish func(view)) {
 }
 
 // fetch brings s.body up to date.
-func (s *urlSource) fetch(ctx context.Context) error {
+func (s *Source) fetch(ctx context.Context) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url.String(), nil)
 	if err != nil {
 		return withoutURL(err)

@@ -10,6 +10,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/api/podspec"
 	"berth/internal/spelling"
+	"berth/podconfig/internal/snapshot"
 )
 
 // maxSuggestions bounds the search for misspelt references, which compares each with every name.
@@ -18,17 +19,17 @@ const maxSuggestions = 100
 // checkTogether finds duplicates, and references that lead nowhere.
 func checkTogether(definitions []definition, verdict *Verdict) {
 	// The merge gets each definition as a file of its own, so that its warnings can be put on a line.
-	source := view{report: desired.SourceReport{Name: desired.SourceFile}}
+	source := snapshot.Source{Report: desired.SourceReport{Name: desired.SourceFile}}
 	for _, d := range definitions {
-		file := fileView{path: fmt.Sprintf("%s:%d", d.path, d.contents.Line(d.written, "metadata.name"))}
+		file := snapshot.File{Path: fmt.Sprintf("%s:%d", d.path, d.contents.Line(d.written, "metadata.name"))}
 		if d.pod != nil {
-			file.pods = []desired.Pod{desired.NewPod(d.pod)}
+			file.Pods = []desired.Pod{desired.NewPod(d.pod)}
 		} else {
-			file.objects = []*desired.Object{d.object}
+			file.Objects = []*desired.Object{d.object}
 		}
-		source.files = append(source.files, file)
+		source.Files = append(source.Files, file)
 	}
-	result := merge([]view{source})
+	result := merge([]snapshot.Source{source})
 	known := references{objects: map[podspec.Ref]*desired.Object{}}
 	for object := range result.state.Configs[desired.SourceFile].Objects() {
 		known.objects[object.Ref] = object

@@ -1,6 +1,7 @@
-package podconfig
+package lastgood
 
 import (
+	"log/slog"
 	"path/filepath"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"berth/internal/agent/manifest"
 	"berth/internal/statefile"
+	"berth/podconfig/internal/snapshot"
 )
 
 // lastGood is the stored part of an entry.
@@ -25,8 +27,18 @@ func ledgerFile(stateDir, source string) statefile.File[map[string]lastGood] {
 	return statefile.File[map[string]lastGood]{Path: filepath.Join(stateDir, source+".json")}
 }
 
-func openLedger(options Options, source, location string) *ledger {
-	l := &ledger{
+// Remove deletes the copy of a source that is turned off.
+func Remove(stateDir, source string) error { return ledgerFile(stateDir, source).Remove() }
+
+// Options are what the Stores of all sources share.
+type Options struct {
+	NodeName, StateDir string
+	Log                *slog.Logger
+}
+
+// Open reads the stored copy of a source. location names the source in messages.
+func Open(options Options, source, location string) *Store {
+	l := &Store{
 		source: source, location: location, node: options.NodeName,
 		store:   ledgerFile(options.StateDir, source),
 		log:     options.Log.With("source", source),
@@ -53,11 +65,11 @@ func openLedger(options Options, source, location string) *ledger {
 	return l
 }
 
-// commit stores the ledger and then publishes it, so that no pod runs that a restart would not know.
+// Commit stores the ledger and then publishes it, so that no pod runs that a restart would not know.
 // The slow flush to disk comes last, off the path of a pod's start.
-func (l *ledger) commit(publish func(view)) {
+func (l *Store) Commit(publish func(snapshot.Source)) {
 	err := l.save()
-	publish(l.view())
+	publish(l.Snapshot())
 	if err == nil && l.unsynced {
 		err = l.store.Sync()
 		l.unsynced = err != nil
@@ -67,7 +79,7 @@ func (l *ledger) commit(publish func(view)) {
 	}
 }
 
-func (l *ledger) save() error {
+func (l *Store) save() error {
 	if !l.unsaved {
 		return nil
 	}

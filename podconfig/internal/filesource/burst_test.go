@@ -1,42 +1,49 @@
-package podconfig
+package filesource
 
 import (
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/snapshot"
+	"berth/podconfig/internal/sourcetest"
 )
 
 // checkout plays listings to a directory on a clock of its own, and notes what is published.
 type checkout struct {
-	directory *directory
+	directory *Source
 	changes   *burst
 	elapsed   time.Duration
 	wait      time.Duration
-	files     []reading
+	files     []lastgood.Reading
 	lastEvent time.Time
 	// seen has the images of each publication that differs from the one before.
 	seen []string
 }
 
-func newCheckout(t *testing.T, files ...reading) *checkout {
-	c := &checkout{directory: &directory{interval: time.Hour, ledger: fileLedger(testOptions(t))}, changes: newBurst()}
+func newCheckout(t *testing.T, files ...lastgood.Reading) *checkout {
+	options := lastgood.Options{NodeName: "node", StateDir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
+	c := &checkout{directory: New("manifests", time.Hour, options, nil), changes: newBurst()}
 	c.write(files...)
 	c.pass(time.Minute)
 	return c
 }
 
 func (c *checkout) look() {
-	c.wait = c.directory.take(c.changes, listing{readings: c.files, lastEvent: c.lastEvent, at: clock(c.elapsed)}, func(v view) {
-		if text := images(merge([]view{v}).state); len(c.seen) == 0 || c.seen[len(c.seen)-1] != text {
+	c.wait = c.directory.take(c.changes, listing{readings: c.files, lastEvent: c.lastEvent, at: sourcetest.Clock(c.elapsed)}, func(v snapshot.Source) {
+		if text := images(v); len(c.seen) == 0 || c.seen[len(c.seen)-1] != text {
 			c.seen = append(c.seen, text)
 		}
 	})
 }
 
-func (c *checkout) write(files ...reading) {
-	c.files, c.lastEvent = files, clock(c.elapsed)
+func (c *checkout) write(files ...lastgood.Reading) {
+	c.files, c.lastEvent = files, sourcetest.Clock(c.elapsed)
 	c.look()
 }
 
@@ -55,26 +62,39 @@ func (c *checkout) expect(t *testing.T, want string) {
 	}
 }
 
-func pods(name string, names ...string) reading {
+// images sums up a snapshot by the image of each pod. A pod that is in two files counts once.
+func images(source snapshot.Source) string {
+	var all []string
+	for _, file := range source.Files {
+		for _, pod := range file.Pods {
+			if image := pod.Spec.Containers[0].Image; !slices.Contains(all, image) {
+				all = append(all, image)
+			}
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+func pods(name string, names ...string) lastgood.Reading {
 	var documents []string
 	for _, pod := range names {
-		documents = append(documents, podText(pod, pod))
+		documents = append(documents, sourcetest.PodText(pod, pod))
 	}
-	return file(name, strings.Join(documents, "---\n"))
+	return lastgood.Reading{Name: name, Path: name, Data: []byte(strings.Join(documents, "---\n"))}
 }
 
 func TestAPodThatMovesInABurstIsNeverAbsent(t *testing.T) {
 	random := rand.New(rand.NewPCG(13, 3))
 	for round := range 50 {
 		c := newCheckout(t, pods("a.yaml", "stays", "moves"))
-		var files []reading
+		var files []lastgood.Reading
 		if random.IntN(2) == 0 {
 			files = append(files, pods("a.yaml", "stays"))
 		}
 		// Other files, which need not be manifests, keep the checkout busy for longer than a removal takes to settle.
 		for range 1 + random.IntN(20) {
 			c.write(files...)
-			c.pass(time.Duration(random.Int64N(int64(removalSettle))))
+			c.pass(time.Duration(random.Int64N(int64(lastgood.RemovalSettle))))
 		}
 		c.write(pods("a.yaml", "stays"), pods("z.yaml", "moves"))
 		c.pass(time.Minute)
@@ -90,9 +110,9 @@ func TestAnAdditionIsPublishedAtOnceAndARemovalWhenTheFolderRests(t *testing.T) 
 	c.write(pods("a.yaml", "a", "b"), pods("c.yaml", "c"))
 	c.expect(t, "a b | a b c")
 	c.write(pods("a.yaml", "a"))
-	c.pass(removalSettle / 2)
+	c.pass(lastgood.RemovalSettle / 2)
 	c.write(pods("a.yaml", "a"), pods("d.yaml", "d"))
-	c.pass(removalSettle - time.Millisecond)
+	c.pass(lastgood.RemovalSettle - time.Millisecond)
 	c.expect(t, "a b | a b c")
 	c.pass(time.Millisecond)
 	c.expect(t, "a b | a b c | a d")
@@ -100,7 +120,7 @@ func TestAnAdditionIsPublishedAtOnceAndARemovalWhenTheFolderRests(t *testing.T) 
 
 func TestAFolderThatNeverRestsHoldsAChangeOnlySoLong(t *testing.T) {
 	c := newCheckout(t, pods("a.yaml", "a", "b"), pods("c.yaml", "c"))
-	for began := c.elapsed; c.elapsed-began <= maxBurst; c.pass(removalSettle / 2) {
+	for began := c.elapsed; c.elapsed-began <= lastgood.MaxBurst; c.pass(lastgood.RemovalSettle / 2) {
 		c.expect(t, "a b c")
 		c.write(pods("a.yaml", "a"))
 	}
@@ -110,11 +130,11 @@ func TestAFolderThatNeverRestsHoldsAChangeOnlySoLong(t *testing.T) {
 func TestABurstIsSeenWithoutEvents(t *testing.T) {
 	c := newCheckout(t, pods("a.yaml", "stays", "moves"))
 	for i := range 5 {
-		c.files = []reading{pods("a.yaml", "stays"), {name: fmt.Sprint("README", i), ignored: "no manifest"}}
+		c.files = []lastgood.Reading{pods("a.yaml", "stays"), {Name: fmt.Sprint("README", i), Ignored: "no manifest"}}
 		c.look()
-		c.pass(removalSettle / 2)
+		c.pass(lastgood.RemovalSettle / 2)
 	}
-	c.files = []reading{pods("a.yaml", "stays"), pods("z.yaml", "moves")}
+	c.files = []lastgood.Reading{pods("a.yaml", "stays"), pods("z.yaml", "moves")}
 	c.pass(time.Minute)
 	c.expect(t, "stays moves")
 }

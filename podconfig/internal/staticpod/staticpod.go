@@ -1,4 +1,5 @@
-package podconfig
+// Package staticpod gives a pod of a manifest its name and UID on the node.
+package staticpod
 
 import (
 	"bytes"
@@ -16,8 +17,8 @@ import (
 	"berth/internal/api/podspec"
 )
 
-// staticPod turns a pod as written into the pod that runs on the node.
-func staticPod(written *v1.Pod, source, node string) (*v1.Pod, error) {
+// New turns a pod as written into the pod that runs on the node.
+func New(written *v1.Pod, source, node string) (*v1.Pod, error) {
 	pod := written.DeepCopy()
 	pod.Name += "-" + node
 	if complaints := validation.IsDNS1123Subdomain(pod.Name); len(complaints) > 0 {

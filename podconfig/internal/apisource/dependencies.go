@@ -1,4 +1,4 @@
-package podconfig
+package apisource
 
 import (
 	"context"
@@ -38,7 +38,7 @@ func (s *supply[T]) pending(what string, online bool) string {
 }
 
 // keepSupplied runs fetch for each wanted key, and forgets the others.
-func keepSupplied[K comparable, T any](ctx context.Context, s *apiSource, supplies map[K]*supply[T], wanted map[K]*v1.Pod, fetch func(context.Context, K, *v1.Pod, *supply[T])) {
+func keepSupplied[K comparable, T any](ctx context.Context, s *Source, supplies map[K]*supply[T], wanted map[K]*v1.Pod, fetch func(context.Context, K, *v1.Pod, *supply[T])) {
 	for key, unused := range supplies {
 		if wanted[key] == nil {
 			if delete(supplies, key); unused.stop != nil {
@@ -58,7 +58,7 @@ func keepSupplied[K comparable, T any](ctx context.Context, s *apiSource, suppli
 	}
 }
 
-func (s *apiSource) resupply(ctx context.Context) {
+func (s *Source) resupply(ctx context.Context) {
 	objects, tokens := map[podspec.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
 	for uid, p := range s.pods {
 		for ref := range p.needs.Objects {
@@ -72,7 +72,7 @@ func (s *apiSource) resupply(ctx context.Context) {
 	keepSupplied(ctx, s, s.tokens, tokens, s.renewToken)
 }
 
-func (s *apiSource) configFor(p *assignedPod) *desired.Config {
+func (s *Source) configFor(p *assignedPod) *desired.Config {
 	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}}
 	var pending []string
 	online := s.listed && s.err == nil
@@ -98,7 +98,7 @@ func (s *apiSource) configFor(p *assignedPod) *desired.Config {
 	return desired.NewConfig(config)
 }
 
-func (s *apiSource) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
+func (s *Source) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
 	failed := func(err error) { s.change(func() { target.err, target.tried = err, true }) }
 	set := func(object *desired.Object) {
 		s.change(func() {
@@ -143,7 +143,7 @@ func tokenRefresh(grantedSeconds int64, maxAge time.Duration) time.Duration {
 	return min(time.Duration(grantedSeconds)*time.Second/5*4, maxAge)
 }
 
-func (s *apiSource) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, target *supply[string]) {
+func (s *Source) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, target *supply[string]) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: &key.Kind.Seconds, BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
 	}}

@@ -1,4 +1,4 @@
-package podconfig
+package apisource
 
 import (
 	"crypto/tls"
@@ -15,7 +15,7 @@ import (
 func TestARefusalIsLoggedOnceEvenAfterAnOutage(t *testing.T) {
 	for _, refusal := range []error{apierrors.NewUnauthorized("who is that"), &tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}} {
 		var log strings.Builder
-		source := newAPISource(Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+		source := New(Options{}, "node", t.TempDir(), slog.New(slog.NewTextHandler(&log, nil)), nil)
 		for _, err := range []error{syscall.ECONNREFUSED, syscall.ETIMEDOUT, refusal, refusal} {
 			source.failed(fmt.Errorf("listing: %w", err))
 		}

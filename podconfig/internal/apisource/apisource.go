@@ -1,4 +1,5 @@
-package podconfig
+// Package apisource watches the pods that an API server assigns to the node, and all that they use.
+package apisource
 
 import (
 	"cmp"
@@ -22,6 +23,7 @@ import (
 	"berth/internal/agent/watchdog"
 	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
+	"berth/podconfig/internal/snapshot"
 )
 
 const (
@@ -31,8 +33,8 @@ const (
 	forcedMemory = time.Minute
 )
 
-// APIOptions configure the source that watches an API server.
-type APIOptions struct {
+// Options configure the source that watches an API server.
+type Options struct {
 	Client *apiclient.Client
 	// Cache keeps the pods, with all that they use, on the disk.
 	Cache bool
@@ -48,9 +50,9 @@ type assignedPod struct {
 	config *desired.Config
 }
 
-// apiSource follows the pods that are bound to the node, and all that they use.
-type apiSource struct {
-	APIOptions
+// Source follows the pods that are bound to the node, and all that they use.
+type Source struct {
+	Options
 	node    string
 	log     *slog.Logger
 	loops   *watchdog.Loops
@@ -71,14 +73,15 @@ type apiSource struct {
 	err      error
 }
 
-func newAPISource(options Options) *apiSource {
-	s := &apiSource{
-		APIOptions: options.API, node: options.NodeName, loops: options.Loops, log: options.Log.With("source", desired.SourceAPI), changed: mailbox.NewSignal(),
+// New reads only the cache.
+func New(options Options, node, stateDir string, log *slog.Logger, loops *watchdog.Loops) *Source {
+	s := &Source{
+		Options: options, node: node, loops: loops, log: log.With("source", desired.SourceAPI), changed: mailbox.NewSignal(),
 		pods: map[types.UID]*assignedPod{}, objects: map[podspec.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
 		forced: map[types.UID]time.Time{},
 	}
 	if s.Cache {
-		s.cache = &apiCache{file: cacheFile(options.StateDir), log: s.log, drafts: mailbox.New[cached]()}
+		s.cache = &apiCache{file: cacheFile(stateDir), log: s.log, drafts: mailbox.New[cached]()}
 		stored := s.cache.load(s.node)
 		s.restore(stored)
 		s.restored = stored.Node == s.node
@@ -86,7 +89,8 @@ func newAPISource(options Options) *apiSource {
 	return s
 }
 
-func (s *apiSource) run(ctx context.Context, update func(view)) {
+// Run publishes each change, until ctx ends.
+func (s *Source) Run(ctx context.Context, update func(snapshot.Source)) {
 	defer s.running.Wait()
 	s.running.Go(func() { s.Client.Pods("").Follow(ctx, "spec.nodeName", s.node, s, s.failed) })
 	if s.cache != nil {
@@ -107,14 +111,14 @@ func (s *apiSource) run(ctx context.Context, update func(view)) {
 	}
 }
 
-func (s *apiSource) change(apply func()) {
+func (s *Source) change(apply func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	apply()
 	s.changed.Notify()
 }
 
-func (s *apiSource) failed(err error) {
+func (s *Source) failed(err error) {
 	s.change(func() {
 		if s.err == nil || needsMending(err) && !needsMending(s.err) {
 			s.log.Warn("cannot watch the API server; the pods keep running", "error", err)
@@ -130,7 +134,7 @@ func needsMending(err error) bool {
 }
 
 // Listed implements apiclient.Observer.
-func (s *apiSource) Listed(pods []*v1.Pod) {
+func (s *Source) Listed(pods []*v1.Pod) {
 	s.change(func() {
 		if s.err != nil || !s.listed {
 			s.log.Info("watching the API server", "pods", len(pods))
@@ -148,7 +152,7 @@ func (s *apiSource) Listed(pods []*v1.Pod) {
 }
 
 // Changed implements apiclient.Observer. Most changes are the agent's own status writes, which wake nothing.
-func (s *apiSource) Changed(pod *v1.Pod) {
+func (s *Source) Changed(pod *v1.Pod) {
 	s.mu.Lock()
 	if s.put(pod) {
 		s.changed.Notify()
@@ -158,7 +162,7 @@ func (s *apiSource) Changed(pod *v1.Pod) {
 }
 
 // Deleted implements apiclient.Observer.
-func (s *apiSource) Deleted(last *v1.Pod) {
+func (s *Source) Deleted(last *v1.Pod) {
 	s.change(func() {
 		if grace := last.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && !desired.Terminal(last.Status.Phase) {
 			s.forced[last.UID] = time.Now()
@@ -168,7 +172,7 @@ func (s *apiSource) Deleted(last *v1.Pod) {
 	s.Observer.Deleted(last)
 }
 
-func (s *apiSource) put(stored *v1.Pod) (changed bool) {
+func (s *Source) put(stored *v1.Pod) (changed bool) {
 	if _, isMirror := stored.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
 		return false
 	}
@@ -204,7 +208,7 @@ func wantedVersion(stored *v1.Pod) *v1.Pod {
 }
 
 // refresh brings the watches, the pods' configurations and the cache in line with the pods.
-func (s *apiSource) refresh(ctx context.Context) view {
+func (s *Source) refresh(ctx context.Context) snapshot.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.forced, func(_ types.UID, at time.Time) bool { return time.Since(at) > forcedMemory })
@@ -216,34 +220,35 @@ func (s *apiSource) refresh(ctx context.Context) view {
 			p.config = config
 		}
 	}
-	result := s.view()
+	result := s.Snapshot()
 	if s.cache != nil && s.listed {
-		s.cache.drafts.Put(s.snapshot(result.assigned.pods))
+		s.cache.drafts.Put(s.cacheContents(result.Assigned.Pods))
 	}
 	return result
 }
 
-func (s *apiSource) view() view {
-	result := view{
-		report:   desired.SourceReport{Name: desired.SourceAPI, Location: s.Client.Kubeconfig(), State: desired.OK, LastGood: s.lastGood},
-		assigned: assignment{configs: map[types.UID]*desired.Config{}, forced: sets.KeySet(s.forced)},
+// Snapshot is for the time before Run. Afterwards it needs the lock.
+func (s *Source) Snapshot() snapshot.Source {
+	result := snapshot.Source{
+		Report:   desired.SourceReport{Name: desired.SourceAPI, Location: s.Client.Kubeconfig(), State: desired.OK, LastGood: s.lastGood},
+		Assigned: snapshot.Assigned{Configs: map[types.UID]*desired.Config{}, ForceDeleted: sets.KeySet(s.forced)},
 	}
 	if !s.listed {
-		result.report.State = desired.Unread
-		result.doubt = &desired.NotSynced{State: desired.SourceUnknown, Reason: "the API server has not been read yet"}
+		result.Report.State = desired.Unread
+		result.NotSynced = &desired.NotSynced{State: desired.SourceUnknown, Reason: "the API server has not been read yet"}
 		if s.overdue && s.restored {
-			result.doubt.State = desired.SourceStale
+			result.NotSynced.State = desired.SourceStale
 		}
 	}
 	if s.err != nil {
-		result.report.State, result.report.Error = desired.Failing, s.err.Error()
+		result.Report.State, result.Report.Error = desired.Failing, s.err.Error()
 	}
 	if !s.listed && !s.overdue {
 		return result
 	}
-	file := desired.FileReport{Name: "pods", State: result.report.State, LastGood: s.lastGood}
+	file := desired.FileReport{Name: "pods", State: result.Report.State, LastGood: s.lastGood}
 	for uid, p := range s.pods {
-		result.assigned.pods, result.assigned.configs[uid] = append(result.assigned.pods, p.pod), p.config
+		result.Assigned.Pods, result.Assigned.Configs[uid] = append(result.Assigned.Pods, p.pod), p.config
 		file.Pods = append(file.Pods, p.pod.Namespace+"/"+p.pod.Name)
 	}
 	for ref := range s.objects {
@@ -251,9 +256,9 @@ func (s *apiSource) view() view {
 	}
 	slices.Sort(file.Pods)
 	slices.Sort(file.Objects)
-	slices.SortFunc(result.assigned.pods, func(a, b desired.Pod) int {
+	slices.SortFunc(result.Assigned.Pods, func(a, b desired.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 	})
-	result.files = []fileView{{report: file}}
+	result.Files = []snapshot.File{{Report: file}}
 	return result
 }

@@ -5,27 +5,38 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"berth/internal/agent/desired"
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/snapshot"
+	"berth/podconfig/internal/sourcetest"
 )
 
-func fileLedger(options Options) *ledger { return openLedger(options, desired.SourceFile, "manifests") }
+func fileLedger(options Options) *lastgood.Store {
+	return openLedger(options, desired.SourceFile, "manifests")
+}
 
-func file(name, text string) reading { return reading{name: name, path: name, data: []byte(text)} }
+func openLedger(options Options, source, location string) *lastgood.Store {
+	return lastgood.Open(lastgood.Options{NodeName: options.NodeName, StateDir: options.StateDir, Log: options.Log}, source, location)
+}
 
-func clock(elapsed time.Duration) time.Time { return time.Unix(1700000000, 0).Add(elapsed) }
+func file(name, text string) lastgood.Reading {
+	return lastgood.Reading{Name: name, Path: name, Data: []byte(text)}
+}
 
-func published(l *ledger) (result merged) {
-	l.commit(func(v view) { result = merge([]view{v}) })
+func published(l *lastgood.Store) (result merged) {
+	l.Commit(func(v snapshot.Source) { result = merge([]snapshot.Source{v}) })
 	return result
 }
 
 // look records one listing and returns what the ledger publishes.
-func look(l *ledger, elapsed time.Duration, readings ...reading) merged {
-	l.record(readings, clock(elapsed))
+func look(l *lastgood.Store, elapsed time.Duration, readings ...lastgood.Reading) merged {
+	l.Record(readings, sourcetest.Clock(elapsed))
 	return published(l)
 }
 
@@ -37,26 +48,26 @@ func expectImages(t *testing.T, got merged, want string) {
 }
 
 func TestABadFileKeepsItsLastGoodPodsAcrossRestarts(t *testing.T) {
-	for name, bad := range map[string]reading{
+	for name, bad := range map[string]lastgood.Reading{
 		"empty":         file("a.yaml", ""),
-		"half written":  file("a.yaml", podText("a", "new")[:50]),
-		"one bad pod":   file("a.yaml", podText("a", "new")+"---\nkind: Service\n"),
-		"name too long": file("a.yaml", podText(strings.Repeat("a", 253), "new")),
-		"unreadable":    {name: "a.yaml", path: "a.yaml", err: errors.New("a.yaml: permission denied")},
+		"half written":  file("a.yaml", sourcetest.PodText("a", "new")[:50]),
+		"one bad pod":   file("a.yaml", sourcetest.PodText("a", "new")+"---\nkind: Service\n"),
+		"name too long": file("a.yaml", sourcetest.PodText(strings.Repeat("a", 253), "new")),
+		"unreadable":    {Name: "a.yaml", Path: "a.yaml", Err: errors.New("a.yaml: permission denied")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := testOptions(t)
 			first := fileLedger(options)
-			look(first, 0, file("a.yaml", podText("a", "old")))
+			look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 			second := fileLedger(options)
-			for _, l := range []*ledger{first, second} {
-				got := look(l, time.Hour, bad, file("b.yaml", podText("b", "other")))
+			for _, l := range []*lastgood.Store{first, second} {
+				got := look(l, time.Hour, bad, file("b.yaml", sourcetest.PodText("b", "other")))
 				expectImages(t, got, "old other")
-				if report := got.reports[0].Files[0]; report.State != desired.Failing || !strings.HasPrefix(report.Error, "a.yaml: ") || !report.LastGood.Equal(clock(0)) {
+				if report := got.reports[0].Files[0]; report.State != desired.Failing || !strings.HasPrefix(report.Error, "a.yaml: ") || !report.LastGood.Equal(sourcetest.Clock(0)) {
 					t.Errorf("report = %+v", report)
 				}
 			}
-			expectImages(t, look(second, 2*time.Hour, file("a.yaml", podText("a", "new")), file("b.yaml", "")), "new other")
+			expectImages(t, look(second, 2*time.Hour, file("a.yaml", sourcetest.PodText("a", "new")), file("b.yaml", "")), "new other")
 		})
 	}
 }
@@ -64,9 +75,9 @@ func TestABadFileKeepsItsLastGoodPodsAcrossRestarts(t *testing.T) {
 func TestAFailingSourceRemovesNothing(t *testing.T) {
 	options := testOptions(t)
 	first := fileLedger(options)
-	look(first, 0, file("a.yaml", podText("a", "old")))
-	for _, l := range []*ledger{first, fileLedger(options)} {
-		l.fail(fs.ErrNotExist)
+	look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
+	for _, l := range []*lastgood.Store{first, fileLedger(options)} {
+		l.Fail(fs.ErrNotExist)
 		got := published(l)
 		expectImages(t, got, "old")
 		if _, held := got.state.Holds(desired.SourceFile, "orphan"); got.reports[0].State != desired.Failing || !held {
@@ -77,7 +88,7 @@ func TestAFailingSourceRemovesNothing(t *testing.T) {
 
 func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 	options := testOptions(t)
-	must(t, os.WriteFile(ledgerFile(options.StateDir, desired.SourceFile).Path, []byte("{damaged"), 0o600))
+	sourcetest.Must(t, os.WriteFile(filepath.Join(options.StateDir, "file.json"), []byte("{damaged"), 0o600))
 	l := fileLedger(options)
 	for _, step := range []struct {
 		got  merged
@@ -85,7 +96,7 @@ func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 	}{
 		{published(l), "has not been read"},
 		{look(l, 0, file("a.yaml", "kind: [")), "a.yaml cannot be read"},
-		{look(l, 0, file("a.yaml", podText("a", "new"))), ""},
+		{look(l, 0, file("a.yaml", sourcetest.PodText("a", "new"))), ""},
 	} {
 		if hold, held := step.got.state.Holds(desired.SourceFile, "orphan"); !strings.Contains(hold, step.want) || held != (step.want != "") {
 			t.Errorf("Hold = %q, want %q", hold, step.want)
@@ -95,7 +106,7 @@ func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 
 func TestAFileRemovedWhileDownIsNotHeldByABrokenOne(t *testing.T) {
 	options := testOptions(t)
-	uid := look(fileLedger(options), 0, file("a.yaml", podText("a", "old"))).state.Pods[0].UID
+	uid := look(fileLedger(options), 0, file("a.yaml", sourcetest.PodText("a", "old"))).state.Pods[0].UID
 	got := look(fileLedger(options), time.Hour, file("b.yaml", "kind: ["))
 	expectImages(t, got, "")
 	if hold, held := got.state.Holds(desired.SourceFile, uid); held {
@@ -104,37 +115,37 @@ func TestAFileRemovedWhileDownIsNotHeldByABrokenOne(t *testing.T) {
 }
 
 func TestARemovalCountsOnceItHasSettled(t *testing.T) {
-	options, a := testOptions(t), file("a.yaml", podText("a", "old"))
+	options, a := testOptions(t), file("a.yaml", sourcetest.PodText("a", "old"))
 	l := fileLedger(options)
 	before := look(l, 0, a)
-	if again := l.record(nil, clock(time.Second)); again != removalSettle {
-		t.Errorf("look again in %v, want %v", again, removalSettle)
+	if again := l.Record(nil, sourcetest.Clock(time.Second)); again != lastgood.RemovalSettle {
+		t.Errorf("look again in %v, want %v", again, lastgood.RemovalSettle)
 	}
-	if !published(l).state.Equal(before.state) || !look(l, time.Second+removalSettle/2, a).state.Equal(before.state) {
+	if !published(l).state.Equal(before.state) || !look(l, time.Second+lastgood.RemovalSettle/2, a).state.Equal(before.state) {
 		t.Error("a save by removing and writing changed the wish")
 	}
 	expectImages(t, look(l, time.Minute), "old")
-	expectImages(t, look(l, time.Minute+removalSettle), "")
+	expectImages(t, look(l, time.Minute+lastgood.RemovalSettle), "")
 	restarted := fileLedger(options)
-	restarted.fail(fs.ErrPermission)
+	restarted.Fail(fs.ErrPermission)
 	expectImages(t, published(restarted), "")
 }
 
 func TestARenamedBrokenFileKeepsItsPods(t *testing.T) {
 	l := fileLedger(testOptions(t))
-	look(l, 0, file("a.yaml", podText("a", "old")))
+	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, file("a.yaml", "kind: ["))
 	look(l, time.Minute, file("b.yaml", "kind: ["))
 	expectImages(t, look(l, time.Hour, file("b.yaml", "kind: [")), "old")
 }
 
 func TestAStoreThatFailsIsTriedAgain(t *testing.T) {
-	options, a := testOptions(t), file("a.yaml", podText("a", "old"))
+	options, a := testOptions(t), file("a.yaml", sourcetest.PodText("a", "old"))
 	options.StateDir += "/blocked"
-	must(t, os.WriteFile(options.StateDir, nil, 0o600))
+	sourcetest.Must(t, os.WriteFile(options.StateDir, nil, 0o600))
 	l := fileLedger(options)
 	expectImages(t, look(l, 0, a), "old")
-	must(t, os.Remove(options.StateDir))
+	sourcetest.Must(t, os.Remove(options.StateDir))
 	look(l, time.Second, a)
 	expectImages(t, look(fileLedger(options), time.Hour, file("a.yaml", "")), "old")
 }
@@ -142,29 +153,29 @@ func TestAStoreThatFailsIsTriedAgain(t *testing.T) {
 func TestABrokenFileRenamedWhileDownKeepsItsPods(t *testing.T) {
 	options := testOptions(t)
 	first := fileLedger(options)
-	look(first, 0, file("a.yaml", podText("a", "old")))
+	look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(first, time.Second, file("a.yaml", "broken"))
 	expectImages(t, look(fileLedger(options), time.Hour, file("b.yaml", "broken")), "old")
 }
 
 func TestAFileRenamedWhileOpenKeepsItsPodsForAWhile(t *testing.T) {
-	l, open := fileLedger(testOptions(t)), reading{name: "b.yaml", path: "b.yaml", err: errBeingWritten}
-	look(l, 0, file("a.yaml", podText("a", "old")))
+	l, open := fileLedger(testOptions(t)), lastgood.Reading{Name: "b.yaml", Path: "b.yaml", Err: lastgood.ErrBeingWritten}
+	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, open)
 	expectImages(t, look(l, 5*time.Second, open), "old")
 	expectImages(t, look(l, time.Minute, open), "")
 }
 
 func TestAManifestThatBecomesAFolderIsRemoved(t *testing.T) {
-	l, folder := fileLedger(testOptions(t)), reading{name: "a.yaml", path: "a.yaml", ignored: "a folder"}
-	look(l, 0, file("a.yaml", podText("a", "old")))
+	l, folder := fileLedger(testOptions(t)), lastgood.Reading{Name: "a.yaml", Path: "a.yaml", Ignored: "a folder"}
+	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, folder)
 	expectImages(t, look(l, 2*time.Second, folder), "")
 }
 
 // heavy is a pod whose aliases expand to 6 MiB, so that a directory has room for two.
 func heavy(name string) string {
-	return podText(name, name) + fmt.Sprintf("status: {conditions: [&a {message: %s}%s]}\n", strings.Repeat("x", 1<<16), strings.Repeat(", *a", 95))
+	return sourcetest.PodText(name, name) + fmt.Sprintf("status: {conditions: [&a {message: %s}%s]}\n", strings.Repeat("x", 1<<16), strings.Repeat(", *a", 95))
 }
 
 func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
@@ -178,10 +189,10 @@ func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
 		t.Errorf("report = %+v", report)
 	}
 	// A pod moves to an earlier file, and then that file is renamed.
-	expectImages(t, look(l, 2*time.Hour, file("b.yaml", heavy("z")), y, file("z.yaml", podText("small", "small"))), "z y small")
-	look(l, 3*time.Hour, file("c.yaml", heavy("z")), y)
-	if l.entries["c.yaml"].err != nil {
-		t.Errorf("the renamed file is refused: %v", l.entries["c.yaml"].err)
+	expectImages(t, look(l, 2*time.Hour, file("b.yaml", heavy("z")), y, file("z.yaml", sourcetest.PodText("small", "small"))), "z y small")
+	reports := look(l, 3*time.Hour, file("c.yaml", heavy("z")), y).reports[0].Files
+	if !slices.ContainsFunc(reports, func(r desired.FileReport) bool { return r.Name == "c.yaml" && r.State == desired.OK }) {
+		t.Errorf("the renamed file is refused: %+v", reports)
 	}
 }
 
@@ -193,10 +204,19 @@ func TestARefusedFileDoesNotTakeTheRoomOfOneThatIsRenamedOrSaved(t *testing.T) {
 	expectImages(t, look(l, time.Hour, a, refused, b), "a b")
 
 	look(l, 2*time.Hour, refused, b)
-	expectImages(t, look(l, 2*time.Hour+removalSettle/2, file("a.yaml", heavy("d")), refused, b), "d b")
+	expectImages(t, look(l, 2*time.Hour+lastgood.RemovalSettle/2, file("a.yaml", heavy("d")), refused, b), "d b")
 
-	for now, wait := 3*time.Hour, removalSettle; wait > 0; now += wait {
-		wait = l.record([]reading{refused, b}, clock(now))
+	for now, wait := 3*time.Hour, lastgood.RemovalSettle; wait > 0; now += wait {
+		wait = l.Record([]lastgood.Reading{refused, b}, sourcetest.Clock(now))
 	}
 	expectImages(t, published(l), "c b")
+}
+
+func TestTheUIDSurvivesARenameAndTheStore(t *testing.T) {
+	options := testOptions(t)
+	for _, r := range []lastgood.Reading{file("a.yaml", sourcetest.GoldenPod), file("b.json", sourcetest.GoldenPod), file("b.json", "")} {
+		if pods := look(fileLedger(options), 0, r).state.Pods; len(pods) != 1 || pods[0].UID != sourcetest.GoldenUID {
+			t.Errorf("%s with %d bytes: pods = %v", r.Name, len(r.Data), pods)
+		}
+	}
 }

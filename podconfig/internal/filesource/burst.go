@@ -1,0 +1,97 @@
+package filesource
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
+	"berth/podconfig/internal/lastgood"
+	"berth/podconfig/internal/snapshot"
+)
+
+// burst has changes that follow each other closely count as one. A git checkout writes one file after the other,
+// and in between, a pod that moves to another file is in neither.
+type burst struct {
+	seed    maphash.Seed
+	listing uint64
+	// lastChange is when the folder was last seen to change.
+	lastChange time.Time
+	// heldSince is when the first view that is still unpublished came, or zero.
+	heldSince time.Time
+	published contents
+}
+
+func newBurst() *burst { return &burst{seed: maphash.MakeSeed()} }
+
+// observe takes a listing and the time of the watcher's last event. It returns how long the folder has yet to rest.
+func (b *burst) observe(readings []lastgood.Reading, lastEvent, now time.Time) time.Duration {
+	var listing maphash.Hash
+	listing.SetSeed(b.seed)
+	for _, r := range readings {
+		// Writing to a hash cannot fail.
+		_, _ = fmt.Fprintln(&listing, r.Name, r.Err, len(r.Data))
+		_, _ = listing.Write(r.Data)
+	}
+	// A network file system sends no events.
+	if listing.Sum64() != b.listing {
+		b.listing, b.lastChange = listing.Sum64(), now
+	}
+	if lastEvent.After(b.lastChange) {
+		b.lastChange = lastEvent
+	}
+	return max(lastgood.RemovalSettle-now.Sub(b.lastChange), 0)
+}
+
+// admit reports whether a view is to be published now. One that only adds need not wait, as it can replace nothing.
+func (b *burst) admit(v snapshot.Source, atRest bool, now time.Time) bool {
+	next := contentsOf(v)
+	onlyAdds := next.keepsAll(b.published) && !slices.ContainsFunc(v.Files, func(file snapshot.File) bool { return file.Leaving })
+	if b.heldSince.IsZero() && !atRest && !onlyAdds {
+		b.heldSince = now
+	}
+	if !b.heldSince.IsZero() && !atRest && now.Sub(b.heldSince) < lastgood.MaxBurst {
+		return false
+	}
+	b.heldSince, b.published = time.Time{}, next
+	return true
+}
+
+// contents are the pods and objects that a source has in force, by name.
+type contents struct {
+	pods    map[string]types.UID
+	objects map[podspec.Ref]desired.Revision
+}
+
+// contentsOf gives each name to its first definition, as the merge does.
+func contentsOf(source snapshot.Source) contents {
+	result := contents{pods: map[string]types.UID{}, objects: map[podspec.Ref]desired.Revision{}}
+	for _, file := range slices.Backward(source.Files) {
+		for _, pod := range slices.Backward(file.Pods) {
+			result.pods[desired.FullName(pod.Pod)] = pod.UID
+		}
+		for _, object := range slices.Backward(file.Objects) {
+			result.objects[object.Ref] = object.Revision()
+		}
+	}
+	return result
+}
+
+// keepsAll reports whether every pod, ConfigMap and Secret from before is still there as it was.
+func (c contents) keepsAll(before contents) bool {
+	for name, uid := range before.pods {
+		if c.pods[name] != uid {
+			return false
+		}
+	}
+	for ref, revision := range before.objects {
+		if c.objects[ref] != revision {
+			return false
+		}
+	}
+	return true
+}
