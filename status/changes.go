@@ -20,9 +20,9 @@ func (s *Store) Changes() <-chan struct{} {
 
 type ringer struct{ bell mailbox.Signal }
 
-func (r ringer) podChanged(types.NamespacedName) { r.bell.Notify() }
-func (r ringer) nodeChanged()                    { r.bell.Notify() }
-func (r ringer) record(Event)                    {}
+func (r ringer) PodChanged(types.NamespacedName) { r.bell.Notify() }
+func (r ringer) NodeChanged()                    { r.bell.Notify() }
+func (r ringer) EventRecorded(Event)             {}
 
 // Headline sums up the node and its pods in one line.
 func (s *Store) Headline() string {
@@ -40,12 +40,12 @@ func (s *Store) Headline() string {
 	if len(pods) == 0 {
 		line = "No pods"
 	}
-	for _, pressure := range s.pressureConditions() {
+	for _, pressure := range s.PressureConditions() {
 		if pressure.Status == v1.ConditionTrue {
 			line += ". " + string(pressure.Type)
 		}
 	}
-	if problems := s.readyCondition().Message; problems != "" {
+	if problems := s.ReadyCondition().Message; problems != "" {
 		line += ". Node not ready: " + strings.Join(strings.Fields(problems), " ")
 	}
 	return line

@@ -1,4 +1,4 @@
-// Package status derives the status of pods and of the node, keeps it, serves it locally, and publishes it to the API server.
+// Package status derives the status of pods and of the node, and keeps it. Package httpapi serves it, and apisync writes it to the API server.
 package status
 
 import (

@@ -112,7 +112,10 @@ func (a account) describe(now time.Time) Description {
 	for i, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		d.Restarts += c.RestartCount
 		if i >= len(pod.Spec.InitContainers) || podspec.IsSidecar(&pod.Spec.InitContainers[i]) {
-			d.Containers, d.Ready = d.Containers+1, d.Ready+oneIf(c.Ready)
+			d.Containers++
+			if c.Ready {
+				d.Ready++
+			}
 		}
 	}
 	for _, pid := range a.story.PIDs {

@@ -29,16 +29,18 @@ func (s *Store) SetPressure(kind v1.NodeConditionType, short bool, shortage stri
 	s.pressure[kind] = condition
 }
 
-func (s *Store) pressureConditions() []v1.NodeCondition {
+// PressureConditions are sorted by type.
+func (s *Store) PressureConditions() []v1.NodeCondition {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.SortedFunc(maps.Values(s.pressure), func(a, b v1.NodeCondition) int { return cmp.Compare(a.Type, b.Type) })
 }
 
-func (s *Store) readyCondition() v1.NodeCondition {
+// ReadyCondition is true while every part of the node works.
+func (s *Store) ReadyCondition() v1.NodeCondition {
 	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "AgentReady"}
 	var problems []string
-	for part, problem := range s.health() {
+	for part, problem := range s.Health() {
 		if problem != "" {
 			ready.Status, ready.Reason, problems = v1.ConditionFalse, "AgentNotReady", append(problems, part+": "+problem)
 		}
@@ -48,10 +50,10 @@ func (s *Store) readyCondition() v1.NodeCondition {
 	return ready
 }
 
-// describeNode adds to a node what changes: its conditions and addresses.
-func (s *Store) describeNode(node v1.Node, ip string) v1.Node {
+// DescribeNode adds to a node what changes: its conditions and addresses.
+func (s *Store) DescribeNode(node v1.Node, ip string) v1.Node {
 	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	node.Status.Conditions = append(s.pressureConditions(), s.readyCondition())
+	node.Status.Conditions = append(s.PressureConditions(), s.ReadyCondition())
 	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}, {Type: v1.NodeHostName, Address: node.Name}}
 	return node
 }

@@ -39,26 +39,27 @@ type Event struct {
 	Type, Reason, Message string
 }
 
-type entry struct {
-	pod     *v1.Pod
-	stage   Stage
+// Entry is a pod with its newest status. Its zero value is that of an unknown pod.
+type Entry struct {
+	Pod     *v1.Pod
+	Stage   Stage
 	details timeline.Details
 }
 
-// listener hears of changes after they are made. It must neither block nor call the Store.
-type listener interface {
-	podChanged(name types.NamespacedName)
-	nodeChanged()
-	record(event Event)
+// Listener hears of changes after they are made. It must neither block nor call the Store.
+type Listener interface {
+	PodChanged(name types.NamespacedName)
+	NodeChanged()
+	EventRecorded(event Event)
 }
 
 // Store keeps the newest status of each pod and of the node's parts. Its zero value is ready to use.
 type Store struct {
 	// listeners are added before anything runs.
-	listeners []listener
+	listeners []Listener
 
 	mu        sync.Mutex
-	pods      map[types.UID]entry
+	pods      map[types.UID]Entry
 	departed  []account
 	leftovers map[types.UID]string
 	// problems has an entry for each part that has reported. It is "" for a healthy one.
@@ -66,17 +67,21 @@ type Store struct {
 	pressure map[v1.NodeConditionType]v1.NodeCondition
 }
 
-func nameOf(pod *v1.Pod) types.NamespacedName {
+// NameOf is the key of a pod on the API server.
+func NameOf(pod *v1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
+
+// Subscribe must be called before the Store is used.
+func (s *Store) Subscribe(listener Listener) { s.listeners = append(s.listeners, listener) }
 
 // SetPod publishes a pod with its status. The caller must not change it afterwards.
 func (s *Store) SetPod(pod *v1.Pod, stage Stage, details timeline.Details) {
 	s.mu.Lock()
 	if s.pods == nil {
-		s.pods = map[types.UID]entry{}
+		s.pods = map[types.UID]Entry{}
 	}
-	s.pods[pod.UID] = entry{pod: pod, stage: stage, details: details}
+	s.pods[pod.UID] = Entry{Pod: pod, Stage: stage, details: details}
 	s.mu.Unlock()
 	s.announcePod(pod)
 }
@@ -91,30 +96,31 @@ func (s *Store) DeletePod(uid types.UID) {
 	}
 	s.mu.Unlock()
 	if present {
-		s.announcePod(last.pod)
+		s.announcePod(last.Pod)
 	}
 }
 
 func (s *Store) announcePod(pod *v1.Pod) {
 	for _, l := range s.listeners {
-		l.podChanged(nameOf(pod))
+		l.PodChanged(NameOf(pod))
 	}
 }
 
 func (s *Store) announceNode() {
 	for _, l := range s.listeners {
-		l.nodeChanged()
+		l.NodeChanged()
 	}
 }
 
 // Record passes an event on. It never blocks.
 func (s *Store) Record(event Event) {
 	for _, l := range s.listeners {
-		l.record(event)
+		l.EventRecorded(event)
 	}
 }
 
-func (s *Store) entry(uid types.UID) entry {
+// Entry finds a pod.
+func (s *Store) Entry(uid types.UID) Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pods[uid]
@@ -125,7 +131,7 @@ func (s *Store) Pods() []*v1.Pod {
 	s.mu.Lock()
 	pods := make([]*v1.Pod, 0, len(s.pods))
 	for _, e := range s.pods {
-		pods = append(pods, e.pod)
+		pods = append(pods, e.Pod)
 	}
 	s.mu.Unlock()
 	slices.SortFunc(pods, func(a, b *v1.Pod) int {
@@ -155,21 +161,22 @@ func (s *Store) SetHealth(part string, problem error) (changed bool) {
 	return changed
 }
 
-// check is how a part of the node is doing.
-type check struct {
+// Check is how a part of the node is doing.
+type Check struct {
 	Name    string `json:"name"`
 	Problem string `json:"problem,omitempty"`
 }
 
-func (s *Store) checks() (checks []check) {
-	problems := s.health()
+// Checks lists the node's parts by name.
+func (s *Store) Checks() (checks []Check) {
+	problems := s.Health()
 	for _, name := range slices.Sorted(maps.Keys(problems)) {
-		checks = append(checks, check{name, problems[name]})
+		checks = append(checks, Check{name, problems[name]})
 	}
 	return checks
 }
 
-func (s *Store) health() map[string]string {
+func (s *Store) Health() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.problems)

@@ -15,14 +15,14 @@ import (
 	"berth/internal/agent/kubeletapi"
 	"berth/internal/agent/podaccess"
 	"berth/podconfig"
-	"berth/status"
+	"berth/status/apisync"
 )
 
 // member holds the further parts of a node that has an API server.
 type member struct {
 	agent      *agent
 	source     podconfig.APIOptions
-	publisher  *status.Publisher
+	publisher  *apisync.Publisher
 	kubeletAPI kubeletapi.Server
 	// listener is nil if --port is 0.
 	listener net.Listener
@@ -62,7 +62,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 		Log:         a.log,
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)
-	m.publisher = status.NewPublisher(status.PublisherOptions{
+	m.publisher = apisync.NewPublisher(apisync.Options{
 		Client:         a.client,
 		Store:          a.status,
 		Node:           a.node,

@@ -27,6 +27,7 @@ import (
 	"berth/podconfig"
 	"berth/runtime"
 	"berth/status"
+	"berth/status/apisync"
 	"berth/test/cmd/simnodes/report"
 	"berth/test/framework/memruntime"
 )
@@ -65,7 +66,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
 		Images:   lifecycle.ImageOptions{MaxParallel: 3, Ledger: ledger, ArchivesRead: noArchives},
 	})
-	publisher := status.NewPublisher(status.PublisherOptions{
+	publisher := apisync.NewPublisher(apisync.Options{
 		Client: client, Store: store, Node: self, NodeIP: nodeIP, RenewEvery: 10 * time.Second, Log: log, Loops: loops,
 		RuntimeVersion: func(context.Context) string { return backend.Name() + "://" + memruntime.Version },
 	})

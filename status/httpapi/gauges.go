@@ -1,4 +1,4 @@
-package status
+package httpapi
 
 import (
 	"slices"
@@ -48,10 +48,10 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 		send(g.pods, count, string(phase))
 	}
 	send(g.restarts, restarts)
-	for part, problem := range g.endpoint.Store.health() {
+	for part, problem := range g.endpoint.Store.Health() {
 		send(g.healthy, oneIf(problem == ""), part)
 	}
-	for _, condition := range g.endpoint.Store.pressureConditions() {
+	for _, condition := range g.endpoint.Store.PressureConditions() {
 		send(g.pressure, oneIf(condition.Status == v1.ConditionTrue), string(condition.Type))
 	}
 	for _, source := range g.endpoint.Sources() {

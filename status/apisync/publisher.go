@@ -1,4 +1,5 @@
-package status
+// Package apisync writes the node's state to the API server: the Node and its Lease, the pods' status, mirror pods, final deletions and Events.
+package apisync
 
 import (
 	"context"
@@ -16,6 +17,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/watchdog"
 	"berth/internal/mailbox"
+	"berth/status"
 )
 
 const (
@@ -25,10 +27,10 @@ const (
 	quietFailures = 4
 )
 
-// PublisherOptions are a Publisher's collaborators.
-type PublisherOptions struct {
+// Options are a Publisher's collaborators.
+type Options struct {
 	Client *apiclient.Client
-	Store  *Store
+	Store  *status.Store
 	// Node is the node as it is first registered, without conditions and addresses.
 	Node   v1.Node
 	NodeIP func() string
@@ -43,7 +45,7 @@ type PublisherOptions struct {
 // Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,
 // mirror pods, final deletions and Events. It compares states, so nothing is lost while the API server is away.
 type Publisher struct {
-	options  PublisherOptions
+	options  Options
 	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	remote   remotePods
 	delays   delays
@@ -58,12 +60,12 @@ type Publisher struct {
 }
 
 // NewPublisher must be called before the Store is used.
-func NewPublisher(options PublisherOptions) *Publisher {
+func NewPublisher(options Options) *Publisher {
 	p := &Publisher{
 		options: options, nodeNews: mailbox.NewSignal(), events: newRecorder(options.Client, options.Node.Name, options.Log),
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
 	}
-	options.Store.listeners = append(options.Store.listeners, p)
+	options.Store.Subscribe(p)
 	return p
 }
 
@@ -114,7 +116,7 @@ func (p *Publisher) revisitStatic() {
 	}
 	for _, pod := range wanted.Pods {
 		if !desired.Assigned(pod.Pod) {
-			p.queue.Add(nameOf(pod.Pod))
+			p.queue.Add(status.NameOf(pod.Pod))
 		}
 	}
 }
@@ -129,7 +131,7 @@ func (p *Publisher) context() (wanted *desired.State, nodeUID types.UID) {
 func (p *Publisher) Listed(pods []*v1.Pod) {
 	p.remote.replace(pods)
 	for _, pod := range pods {
-		p.queue.Add(nameOf(pod))
+		p.queue.Add(status.NameOf(pod))
 	}
 	p.revisitStatic()
 	p.nodeNews.Notify()
@@ -143,7 +145,7 @@ func (p *Publisher) Changed(pod *v1.Pod) {
 		p.nodeNews.Notify()
 	}
 	p.remote.put(pod)
-	p.queue.Add(nameOf(pod))
+	p.queue.Add(status.NameOf(pod))
 }
 
 func doubtsNode(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Reason == "NodeNotReady" }
@@ -158,11 +160,14 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 		p.nodeNews.Notify()
 	}
 	p.remote.remove(last)
-	p.queue.Add(nameOf(last))
+	p.queue.Add(status.NameOf(last))
 }
 
-func (p *Publisher) podChanged(name types.NamespacedName) { p.queue.Add(name) }
+// PodChanged implements status.Listener.
+func (p *Publisher) PodChanged(name types.NamespacedName) { p.queue.Add(name) }
 
-func (p *Publisher) nodeChanged() { p.nodeNews.Notify() }
+// NodeChanged implements status.Listener.
+func (p *Publisher) NodeChanged() { p.nodeNews.Notify() }
 
-func (p *Publisher) record(event Event) { p.events.add(event) }
+// EventRecorded implements status.Listener.
+func (p *Publisher) EventRecorded(event status.Event) { p.events.add(event) }

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/podnet"
 	"berth/runtime"
+	"berth/status"
 )
 
 // mergeStatus is pure. It lays the node's view of a pod over the API server's, and keeps what others own there.
@@ -36,11 +37,11 @@ func mergeStatus(remote, local *v1.Pod, generation int64) v1.PodStatus {
 // apiHeadline allows for kubectl, which shows a reason in place of the phase.
 func apiHeadline(ours v1.PodStatus) (reason, message string) {
 	switch {
-	case ours.Reason == ReasonTerminating && desired.Terminal(ours.Phase):
+	case ours.Reason == status.ReasonTerminating && desired.Terminal(ours.Phase):
 		return "", ""
 	case ours.Reason == podnet.ReasonAddressOutOfRange, ours.Reason == podnet.ReasonHostPortInUse:
 		// The pod is ready, so nothing else in a list would show that it cannot be reached.
-	case ours.Reason == ReasonTerminating, ours.Phase == v1.PodRunning:
+	case ours.Reason == status.ReasonTerminating, ours.Phase == v1.PodRunning:
 		return "", ours.Message
 	}
 	return ours.Reason, ours.Message
@@ -95,7 +96,7 @@ func mergeConditions(old, ours v1.PodStatus) []v1.PodCondition {
 		case v1.PodScheduled:
 			set(c, false)
 		case v1.PodReady:
-			if set(c, true); ours.Reason == ReasonEvicted && desired.Terminal(ours.Phase) {
+			if set(c, true); ours.Reason == status.ReasonEvicted && desired.Terminal(ours.Phase) {
 				set(v1.PodCondition{
 					Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonTerminationByKubelet,
 					Message: ours.Message, LastTransitionTime: c.LastTransitionTime,

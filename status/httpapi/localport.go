@@ -1,4 +1,3 @@
-// Package httpapi guards and extends the status routes for the local port, which has no authentication.
 package httpapi
 
 import (

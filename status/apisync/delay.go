@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"slices"
@@ -31,9 +31,9 @@ func patienceFor(remote *v1.Pod, next v1.PodStatus) time.Duration {
 	return 0
 }
 
-func onlyStarting(status v1.PodStatus) bool {
-	return status.Phase == v1.PodPending && status.Reason == "" &&
-		!slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(c v1.ContainerStatus) bool {
+func onlyStarting(podStatus v1.PodStatus) bool {
+	return podStatus.Phase == v1.PodPending && podStatus.Reason == "" &&
+		!slices.ContainsFunc(slices.Concat(podStatus.InitContainerStatuses, podStatus.ContainerStatuses), func(c v1.ContainerStatus) bool {
 			return c.State.Waiting == nil || c.State.Waiting.Reason != "ContainerCreating" && c.State.Waiting.Reason != "PodInitializing"
 		})
 }

@@ -1,4 +1,4 @@
-package status
+package httpapi
 
 import (
 	"net/http"
@@ -9,15 +9,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/timeline"
+	"berth/status"
 )
 
 func TestTheListOfPodsRedactsEveryKindOfContainer(t *testing.T) {
 	env := []v1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
-	store := &Store{}
+	store := &status.Store{}
 	store.SetPod(&v1.Pod{Spec: v1.PodSpec{
 		InitContainers: []v1.Container{{Env: env}}, Containers: []v1.Container{{Env: env}},
 		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Env: env}}},
-	}}, Observed, timeline.Details{})
+	}}, status.Observed, timeline.Details{})
 	answer := httptest.NewRecorder()
 	Endpoint{Store: store}.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/pods", nil))
 	if body := answer.Body.String(); strings.Contains(body, "hunter2") || strings.Count(body, redacted) != 3 {

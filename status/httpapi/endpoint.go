@@ -1,4 +1,5 @@
-package status
+// Package httpapi serves the read-only status endpoint and its page.
+package httpapi
 
 import (
 	"encoding/json"
@@ -14,11 +15,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/agent/desired"
+	"berth/status"
 )
 
 // Endpoint is the read-only local HTTP endpoint.
 type Endpoint struct {
-	Store *Store
+	Store *status.Store
 	// Node has all but the conditions and addresses, which change.
 	Node    v1.Node
 	NodeIP  func() string
@@ -36,7 +38,7 @@ func (e Endpoint) Handler() http.Handler {
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
 	mux.HandleFunc("GET /pods", e.servePods)
 	mux.HandleFunc("GET /pods/{namespace}/{name}", e.serveDescription)
-	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.Store.describeNode(e.Node, e.NodeIP())) })
+	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.Store.DescribeNode(e.Node, e.NodeIP())) })
 	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, struct {
 			Sources []desired.SourceReport `json:"sources"`
@@ -67,7 +69,7 @@ func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
 // serveReadiness answers as Kubernetes' components do: a line for each check, then the verdict.
 func (e Endpoint) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	checks := map[string]string{}
-	maps.Copy(checks, e.Store.health())
+	maps.Copy(checks, e.Store.Health())
 	for _, source := range e.Sources() {
 		problem := ""
 		switch source.State {

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/mailbox"
+	"berth/status"
 )
 
 const (
@@ -59,7 +60,7 @@ func newRecorder(client *apiclient.Client, node string, log *slog.Logger) *recor
 	return &recorder{client: client, node: node, log: log, added: mailbox.NewSignal(), resume: mailbox.NewSignal()}
 }
 
-func (r *recorder) add(event Event) {
+func (r *recorder) add(event status.Event) {
 	if service := event.Service; service != nil {
 		about := v1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID}
 		r.note(about, event.Type, event.Reason, event.Message)

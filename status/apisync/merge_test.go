@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"fmt"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/status"
 )
 
 func second(n int64) metav1.Time { return metav1.Unix(1_800_000_000+n, 0) }
@@ -21,16 +22,16 @@ func statusOf(phase v1.PodPhase, reason string, state v1.ContainerState, conditi
 	return v1.PodStatus{Phase: phase, Reason: reason, ContainerStatuses: []v1.ContainerStatus{{Name: "a", State: state}}, Conditions: conditions}
 }
 
-func brief(status v1.PodStatus) string {
-	words := []string{string(status.Phase), status.Reason}
-	for _, c := range status.ContainerStatuses {
+func brief(podStatus v1.PodStatus) string {
+	words := []string{string(podStatus.Phase), podStatus.Reason}
+	for _, c := range podStatus.ContainerStatuses {
 		if ended := c.State.Terminated; ended != nil {
 			words = append(words, fmt.Sprint("exit:", ended.ExitCode))
 		} else {
 			words = append(words, fmt.Sprint("running:", c.State.Running != nil))
 		}
 	}
-	for _, c := range status.Conditions {
+	for _, c := range podStatus.Conditions {
 		words = append(words, fmt.Sprintf("%s=%s@%d", c.Type, c.Status, c.LastTransitionTime.Unix()-second(0).Unix()))
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
@@ -39,8 +40,8 @@ func brief(status v1.PodStatus) string {
 func TestMergeStatus(t *testing.T) {
 	running, waiting := v1.ContainerState{Running: &v1.ContainerStateRunning{}}, v1.ContainerState{Waiting: &v1.ContainerStateWaiting{}}
 	exited := v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 3}}
-	is := func(kind v1.PodConditionType, status v1.ConditionStatus, at int64) v1.PodCondition {
-		return v1.PodCondition{Type: kind, Status: status, LastTransitionTime: second(at)}
+	is := func(kind v1.PodConditionType, podStatus v1.ConditionStatus, at int64) v1.PodCondition {
+		return v1.PodCondition{Type: kind, Status: podStatus, LastTransitionTime: second(at)}
 	}
 	for name, c := range map[string]struct {
 		remote, local v1.PodStatus
@@ -57,11 +58,11 @@ func TestMergeStatus(t *testing.T) {
 		"a terminal phase is never left":  {statusOf("Failed", "Evicted", exited), statusOf("Running", "", running), "Failed Evicted exit:3"},
 		"nor changed":                     {statusOf("Failed", "Gone", running), statusOf("Succeeded", "", exited), "Failed Gone exit:3"},
 		"a forgotten exit stays":          {statusOf("Failed", "", exited), statusOf("Failed", "", waiting), "Failed exit:3"},
-		"a lost container is not running": {statusOf("Running", "", running), statusOf("Failed", ReasonTerminating, waiting), "Failed exit:137"},
+		"a lost container is not running": {statusOf("Running", "", running), statusOf("Failed", status.ReasonTerminating, waiting), "Failed exit:137"},
 		"a refused pod shows its reason":  {v1.PodStatus{Phase: "Pending"}, statusOf("Failed", "OutOfcpu", waiting), "Failed OutOfcpu"},
 		"a running pod shows its phase":   {v1.PodStatus{}, statusOf("Running", "VolumeNotUpdated", running), "Running running:true"},
 		"an eviction is a disruption": {
-			v1.PodStatus{}, statusOf("Failed", ReasonEvicted, exited, is("Ready", "False", 7)), "Failed Evicted exit:3 Ready=False@7 DisruptionTarget=True@7"},
+			v1.PodStatus{}, statusOf("Failed", status.ReasonEvicted, exited, is("Ready", "False", 7)), "Failed Evicted exit:3 Ready=False@7 DisruptionTarget=True@7"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			local := &v1.Pod{Status: c.local}
@@ -127,11 +128,11 @@ func TestWhenAMirrorIsStale(t *testing.T) {
 		}}
 	}
 	first := static("1", "x")
-	alive, unread := entry{pod: first, stage: Observed}, desired.State{NotSynced: map[string]desired.NotSynced{desired.SourceFile: {Reason: "unread"}}}
+	alive, unread := status.Entry{Pod: first, Stage: status.Observed}, desired.State{NotSynced: map[string]desired.NotSynced{desired.SourceFile: {Reason: "unread"}}}
 	for name, c := range map[string]struct {
 		change func(mirror *v1.Pod)
 		static *v1.Pod
-		local  entry
+		local  status.Entry
 		wanted desired.State
 		stale  bool
 	}{

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"crypto/sha256"
@@ -12,6 +12,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/api/podspec"
+	"berth/status"
 )
 
 const (
@@ -32,20 +33,20 @@ func metadataHash(static *v1.Pod) string {
 }
 
 // mirrorIsStale is pure. static is the pod that is now wanted under the mirror's name, and local the one that the mirror stands for.
-func mirrorIsStale(mirror, static *v1.Pod, local entry, wanted desired.State) bool {
+func mirrorIsStale(mirror, static *v1.Pod, local status.Entry, wanted desired.State) bool {
 	uid, _ := mirrored(mirror)
 	switch {
 	case mirror.DeletionTimestamp != nil:
 		return true
 	// A static pod can run again, and a pod of the API server cannot.
-	case local.stage != Tentative && desired.Terminal(mirror.Status.Phase) && !desired.Terminal(local.pod.Status.Phase):
+	case local.Stage != status.Tentative && desired.Terminal(mirror.Status.Phase) && !desired.Terminal(local.Pod.Status.Phase):
 		return true
 	case static != nil && static.UID == uid:
 		return mirror.Annotations[metadataAnnotation] != metadataHash(static)
 	}
 	// A pod that is kept or still stopping stays in view.
 	_, held := wanted.Holds(desired.SourceOf(mirror), uid)
-	return local.pod == nil && (static != nil || !held)
+	return local.Pod == nil && (static != nil || !held)
 }
 
 // mirrorOf leaves out what an API server refuses from a node: a mirror pod must not become a claim to the

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"sync"
@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"berth/status"
 )
 
 // remotePod is the newest known version of a pod on the API server.
@@ -29,31 +31,31 @@ func (r *remotePods) replace(pods []*v1.Pod) {
 	defer r.mu.Unlock()
 	r.lists, r.pods = r.lists+1, map[types.NamespacedName]remotePod{}
 	for _, pod := range pods {
-		r.pods[nameOf(pod)] = remotePod{pod: pod, list: r.lists}
+		r.pods[status.NameOf(pod)] = remotePod{pod: pod, list: r.lists}
 	}
 }
 
 func (r *remotePods) put(pod *v1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if held := r.pods[nameOf(pod)].pod; held == nil || held.UID != pod.UID || versionOrder(pod, held) > 0 {
-		r.pods[nameOf(pod)] = remotePod{pod: pod, list: r.lists}
+	if held := r.pods[status.NameOf(pod)].pod; held == nil || held.UID != pod.UID || versionOrder(pod, held) > 0 {
+		r.pods[status.NameOf(pod)] = remotePod{pod: pod, list: r.lists}
 	}
 }
 
 func (r *remotePods) remove(last *v1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.pods, nameOf(last))
+	delete(r.pods, status.NameOf(last))
 }
 
 // refresh takes the answer to a call, unless the watch is ahead of it.
 func (r *remotePods) refresh(answer remotePod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := r.pods[nameOf(answer.pod)]
+	held := r.pods[status.NameOf(answer.pod)]
 	if held.pod != nil && held.list == answer.list && held.pod.UID == answer.pod.UID && versionOrder(answer.pod, held.pod) >= 0 {
-		r.pods[nameOf(answer.pod)] = answer
+		r.pods[status.NameOf(answer.pod)] = answer
 	}
 }
 

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"cmp"
@@ -56,7 +56,7 @@ func (p *Publisher) keepNode(ctx context.Context) {
 const heartbeatPatience = 5 * time.Minute
 
 func (p *Publisher) awaitReadiness(ctx context.Context) {
-	for patience := time.After(startPatience); p.options.Store.readyCondition().Status != v1.ConditionTrue; {
+	for patience := time.After(startPatience); p.options.Store.ReadyCondition().Status != v1.ConditionTrue; {
 		select {
 		case <-p.nodeNews:
 		case <-patience:
@@ -69,7 +69,7 @@ func (p *Publisher) awaitReadiness(ctx context.Context) {
 
 // syncNode returns the stored node if there is one, even with an error.
 func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
-	nodes, ours := p.options.Client.Nodes(), p.options.Store.describeNode(p.options.Node, p.options.NodeIP())
+	nodes, ours := p.options.Client.Nodes(), p.options.Store.DescribeNode(p.options.Node, p.options.NodeIP())
 	stored, err := nodes.Get(ctx, ours.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err

@@ -1,4 +1,4 @@
-package status
+package apisync
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/status"
 )
 
 // sync makes the one write that a pod's name needs next. The watch's news of it brings the name up again.
@@ -25,15 +26,15 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	if static, isMirror := mirrored(remote.pod); isMirror {
 		return p.syncMirror(ctx, remote, static)
 	}
-	local := p.options.Store.entry(remote.pod.UID)
+	local := p.options.Store.Entry(remote.pod.UID)
 	// A restored store can take a deletion back. The pod then starts again, and must not be reported as finished.
-	if local.stage == Tentative || local.pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
+	if local.Stage == status.Tentative || local.Pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
 		return nil
 	}
-	removed := local.stage == Removed && remote.pod.DeletionTimestamp != nil
+	removed := local.Stage == status.Removed && remote.pod.DeletionTimestamp != nil
 	// Of a pod that has its exit codes and is about to go, nobody would read more.
 	if !removed || !desired.Terminal(remote.pod.Status.Phase) || len(remote.pod.Finalizers) > 0 {
-		if err := p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.pod, local.pod.Generation)); err != nil || !removed {
+		if err := p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.Pod, local.Pod.Generation)); err != nil || !removed {
 			return err
 		}
 	}
@@ -42,21 +43,21 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 
 // writeStatus sends the UID and the resource version along, so it lands neither on another pod nor over another's write.
 // It moves remote on to the version that it has written.
-func (p *Publisher) writeStatus(ctx context.Context, remote *remotePod, status v1.PodStatus) error {
-	name := nameOf(remote.pod)
-	status, err := asStored(status)
-	if err != nil || equality.Semantic.DeepEqual(status, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(status, *remote.answered) {
+func (p *Publisher) writeStatus(ctx context.Context, remote *remotePod, podStatus v1.PodStatus) error {
+	name := status.NameOf(remote.pod)
+	podStatus, err := asStored(podStatus)
+	if err != nil || equality.Semantic.DeepEqual(podStatus, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(podStatus, *remote.answered) {
 		p.delays.end(name)
 		return err
 	}
-	if left := p.delays.left(name, patienceFor(remote.pod, status), time.Now()); left > 0 {
+	if left := p.delays.left(name, patienceFor(remote.pod, podStatus), time.Now()); left > 0 {
 		p.queue.AddAfter(name, left)
 		return nil
 	}
-	written, err := p.options.Client.Pods(name.Namespace).UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: status})
+	written, err := p.options.Client.Pods(name.Namespace).UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: podStatus})
 	if err == nil {
 		p.delays.end(name)
-		remote.pod, remote.answered = written, &status
+		remote.pod, remote.answered = written, &podStatus
 		p.remote.refresh(*remote)
 	}
 	return p.takeVerdict(ctx, *remote, err)
@@ -77,8 +78,8 @@ func (p *Publisher) takeVerdict(ctx context.Context, remote remotePod, err error
 }
 
 // asStored cuts a status's times to whole seconds, as the API server will.
-func asStored(status v1.PodStatus) (stored v1.PodStatus, err error) {
-	raw, err := status.Marshal()
+func asStored(podStatus v1.PodStatus) (stored v1.PodStatus, err error) {
+	raw, err := podStatus.Marshal()
 	if err == nil {
 		err = stored.Unmarshal(raw)
 	}
@@ -97,7 +98,7 @@ func (p *Publisher) deleteNow(ctx context.Context, remote remotePod) error {
 func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, wanted *desired.State) {
 	if wanted, _ = p.context(); wanted != nil {
 		for _, pod := range wanted.Pods {
-			if nameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
+			if status.NameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
 				return pod.Pod, wanted
 			}
 		}
@@ -116,15 +117,15 @@ func (p *Publisher) createMirror(ctx context.Context, name types.NamespacedName)
 }
 
 func (p *Publisher) syncMirror(ctx context.Context, remote remotePod, uid types.UID) error {
-	static, wanted := p.staticNamed(nameOf(remote.pod))
-	local := p.options.Store.entry(uid)
+	static, wanted := p.staticNamed(status.NameOf(remote.pod))
+	local := p.options.Store.Entry(uid)
 	switch {
 	case wanted == nil:
 		return nil
 	case mirrorIsStale(remote.pod, static, local, *wanted):
 		return p.deleteNow(ctx, remote)
-	case local.stage == Tentative:
+	case local.Stage == status.Tentative:
 		return nil
 	}
-	return p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.pod, remote.pod.Generation))
+	return p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.Pod, remote.pod.Generation))
 }

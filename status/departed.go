@@ -37,8 +37,8 @@ func (s *Store) SetLeftover(uid types.UID, problem error) {
 }
 
 // keepDeparted needs the lock.
-func (s *Store) keepDeparted(last entry) {
-	s.departed = append(s.departed, account{pod: last.pod, story: last.details, gone: true})
+func (s *Store) keepDeparted(last Entry) {
+	s.departed = append(s.departed, account{pod: last.Pod, story: last.details, gone: true})
 	s.departed = slices.Delete(s.departed, 0, max(len(s.departed)-maxDeparted, 0))
 }
 
@@ -49,7 +49,7 @@ func (s *Store) accounts() (accounts []account) {
 	defer s.mu.Unlock()
 	for _, pod := range pods {
 		if e, present := s.pods[pod.UID]; present {
-			accounts = append(accounts, account{pod: e.pod, story: e.details})
+			accounts = append(accounts, account{pod: e.Pod, story: e.details})
 		}
 	}
 	for _, departed := range slices.Backward(s.departed) {
@@ -59,7 +59,8 @@ func (s *Store) accounts() (accounts []account) {
 	return accounts
 }
 
-func (s *Store) leftoverProblems() []string {
+// LeftoverProblems say why the folders of removed pods stay.
+func (s *Store) LeftoverProblems() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Values(s.leftovers))

@@ -1,4 +1,4 @@
-package status
+package httpapi
 
 import (
 	"embed"
@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
+	"berth/status"
 )
 
 //go:embed page
@@ -18,10 +19,10 @@ var pageFiles embed.FS
 type overview struct {
 	Now       time.Time              `json:"now"`
 	Node      v1.Node                `json:"node"`
-	Checks    []check                `json:"checks"`
+	Checks    []status.Check         `json:"checks"`
 	Leftovers []string               `json:"leftovers"`
 	Sources   []desired.SourceReport `json:"sources"`
-	Pods      []Description          `json:"pods"`
+	Pods      []status.Description   `json:"pods"`
 }
 
 func (e Endpoint) addPage(mux *http.ServeMux) {
@@ -39,7 +40,7 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 		setJSONHeaders(w)
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{
-			Now: time.Now(), Node: e.Store.describeNode(e.Node, e.NodeIP()), Checks: e.Store.checks(), Leftovers: e.Store.leftoverProblems(),
+			Now: time.Now(), Node: e.Store.DescribeNode(e.Node, e.NodeIP()), Checks: e.Store.Checks(), Leftovers: e.Store.LeftoverProblems(),
 			Sources: e.Sources(), Pods: e.Store.DescribeAll(),
 		})
 	})
