@@ -65,7 +65,7 @@ func (c *Collector) Prune(ctx context.Context, pod runtime.Pod) error {
 		errs = append(errs, c.Runtime.Release(ctx, dead.ID))
 	}
 	for _, dead := range remove {
-		// Files first: the container is the only reminder of them.
+		// The files go first, as only the container leads to them.
 		err := c.Layout.Of(dead.Labels.Pod.UID).RemoveRun(dead.Labels.Name, dead.Labels.Attempt)
 		if err == nil {
 			err = c.Runtime.Remove(ctx, dead.ID)
@@ -116,7 +116,7 @@ func (c *Collector) RemovePod(ctx context.Context, uid types.UID, pod runtime.Po
 		return err
 	}
 	if err := c.Layout.Of(uid).Remove(); err != nil {
-		// Traces brings it up again. It must not hold up the pod's successor.
+		// Traces lists it again. It must not hold up the pod's successor.
 		c.Log.Warn("a removed pod's folder stays for now", "uid", uid, "error", err)
 		return statefile.Remove(c.Layout.Of(uid).StatePath())
 	}

@@ -10,7 +10,7 @@ import (
 	"berth/runtime"
 )
 
-// ImagePolicy says when images are collected. Only those in the ledger ever are.
+// ImagePolicy says when images are collected. Only those that Berth has pulled ever are.
 type ImagePolicy struct {
 	Ledger *pulled.Ledger
 	// Collecting starts when the disk is HighPercent full, and goes on until it is down to LowPercent.
@@ -33,7 +33,7 @@ func fullerThan(dir string, percent int) bool {
 // until the disk is down to the low threshold and no longer short.
 func (c *Collector) CollectImages(ctx context.Context, imageDir string, short func() bool, wanted func(reference string) bool) {
 	for _, image := range c.Images.Ledger.LeastRecentlyUsed() {
-		if time.Since(image.LastUsed) < c.Images.MinAge || !fullerThan(imageDir, c.Images.LowPercent) && !short() {
+		if time.Since(image.LastUsed) < c.Images.MinAge || (!fullerThan(imageDir, c.Images.LowPercent) && !short()) {
 			return
 		}
 		// A name that a pod wants may have moved on from this image.

@@ -39,7 +39,7 @@ type Finding struct {
 	Text string
 }
 
-// Checker judges manifests as if they were the files of one manifest directory. It changes nothing.
+// Checker checks manifests as if they were the files of one manifest directory. It changes nothing.
 type Checker struct {
 	NodeName string
 	// Stdin is read for the path "-".
@@ -48,8 +48,8 @@ type Checker struct {
 	Refusals func(*v1.Pod) []string
 }
 
-// Verdict is the outcome of Check. The counts are of the valid objects, without duplicates.
-type Verdict struct {
+// Result is the outcome of Check. The counts are of the valid objects, without duplicates.
+type Result struct {
 	Findings             []Finding
 	Files, Pods, Objects int
 }
@@ -71,52 +71,53 @@ func (d definition) finding(severity Severity, text string) Finding {
 }
 
 // Check reads files and folders. Its findings are in order of file and line.
-func (c Checker) Check(paths []string) Verdict {
-	var verdict Verdict
+func (c Checker) Check(paths []string) Result {
+	var result Result
 	var definitions []definition
 	var load manifest.Load
 	for _, r := range c.readAll(paths) {
 		switch {
-		case r.Ignored != "":
-			verdict.add(Finding{File: r.Path, Severity: Note, Text: "is ignored: " + r.Ignored})
+		case r.Ignored:
+			result.add(Finding{File: r.Path, Severity: Note, Text: "is ignored: " + r.IgnoreReason})
 			continue
 		case r.Err != nil:
-			verdict.add(Finding{File: r.Path, Severity: Error, Text: strings.TrimPrefix(filesource.DescribePathError(r.Path, r.Err).Error(), r.Path+": ")})
+			result.add(Finding{File: r.Path, Severity: Error, Text: strings.TrimPrefix(filesource.DescribePathError(r.Path, r.Err).Error(), r.Path+": ")})
 		default:
-			definitions = append(definitions, c.checkFile(r, &load, &verdict)...)
+			definitions = append(definitions, c.checkFile(r, &load, &result)...)
 		}
-		verdict.Files++
+		result.Files++
 	}
-	checkTogether(definitions, &verdict)
-	slices.SortStableFunc(verdict.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
-	return verdict
+	checkTogether(definitions, &result)
+	slices.SortStableFunc(result.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return result
 }
 
-func (v *Verdict) add(finding Finding) { v.Findings = append(v.Findings, finding) }
+func (r *Result) add(finding Finding) { r.Findings = append(r.Findings, finding) }
 
-func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, verdict *Verdict) (definitions []definition) {
+func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, result *Result) (definitions []definition) {
 	contents := manifest.Read(r.Data)
 	for _, problem := range contents.Problems {
-		verdict.add(Finding{r.Path, problem.Line, Error, problem.Text})
+		result.add(Finding{r.Path, problem.Line, Error, problem.Text})
 	}
 	if err := load.Plus(contents.Load()).Check(); err != nil {
-		verdict.add(Finding{File: r.Path, Severity: Error, Text: err.Error()})
+		result.add(Finding{File: r.Path, Severity: Error, Text: err.Error()})
 		return nil
 	}
 	*load = load.Plus(contents.Load())
 	for _, written := range contents.Pods {
 		d := definition{path: r.Path, contents: contents, written: written}
-		var err error
-		if d.pod, err = staticpod.New(written, desired.SourceFile, c.NodeName); err != nil {
-			verdict.add(d.finding(Error, err.Error()))
+		pod, err := staticpod.New(written, desired.SourceFile, c.NodeName)
+		if err != nil {
+			result.add(d.finding(Error, err.Error()))
 			continue
 		}
+		d.pod = pod
 		review := podspec.Review(d.pod)
 		for _, text := range slices.Concat(review.Refusals, c.Refusals(d.pod)) {
-			verdict.add(d.finding(Error, text))
+			result.add(d.finding(Error, text))
 		}
 		for _, text := range review.Warnings {
-			verdict.add(d.finding(Warning, text))
+			result.add(d.finding(Warning, text))
 		}
 		definitions = append(definitions, d)
 	}
@@ -149,8 +150,9 @@ func (c Checker) readNamed(path string) lastgood.Reading {
 	r, source := lastgood.Reading{Name: "stdin", Path: "stdin"}, c.Stdin
 	if path != "-" {
 		r = lastgood.Reading{Name: filepath.Base(path), Path: filepath.Clean(path)}
-		var file *os.File
-		if file, r.Err = os.Open(path); r.Err != nil {
+		file, err := os.Open(path)
+		if err != nil {
+			r.Err = err
 			return r
 		}
 		defer func() { _ = file.Close() }()

@@ -17,7 +17,7 @@ import (
 const maxSuggestions = 100
 
 // checkTogether finds duplicates, and references that lead nowhere.
-func checkTogether(definitions []definition, verdict *Verdict) {
+func checkTogether(definitions []definition, result *Result) {
 	// The merge gets each definition as a file of its own, so that its warnings can be put on a line.
 	source := snapshot.Source{Report: desired.SourceReport{Name: desired.SourceFile}}
 	for _, d := range definitions {
@@ -29,22 +29,23 @@ func checkTogether(definitions []definition, verdict *Verdict) {
 		}
 		source.Files = append(source.Files, file)
 	}
-	result := merge([]snapshot.Source{source})
+	all := merge([]snapshot.Source{source})
 	known := references{objects: map[podspec.Ref]*desired.Object{}}
-	for object := range result.state.Configs[desired.SourceFile].Objects() {
+	for object := range all.state.Configs[desired.SourceFile].Objects() {
 		known.objects[object.Ref] = object
 	}
-	verdict.Pods, verdict.Objects = len(result.state.Pods), len(known.objects)
+	result.Pods = len(all.state.Pods)
+	result.Objects = len(known.objects)
 	for i, d := range definitions {
-		for _, duplicate := range result.reports[0].Files[i].Warnings {
-			verdict.add(d.finding(Warning, "metadata.name: "+duplicate))
+		for _, duplicate := range all.reports[0].Files[i].Warnings {
+			result.add(d.finding(Warning, "metadata.name: "+duplicate))
 		}
 		if d.pod == nil {
 			continue
 		}
 		for _, use := range podspec.UsesOf(d.pod.Namespace, &d.pod.Spec) {
-			for _, text := range known.lacking(use) {
-				verdict.add(d.finding(Warning, text))
+			for _, text := range known.unresolved(use) {
+				result.add(d.finding(Warning, text))
 			}
 		}
 	}
@@ -55,7 +56,7 @@ type references struct {
 	suggested int
 }
 
-func (r *references) lacking(use podspec.Use) (texts []string) {
+func (r *references) unresolved(use podspec.Use) (texts []string) {
 	object := r.objects[use.Ref]
 	switch {
 	case ptr.Deref(use.Optional, false):
@@ -77,7 +78,8 @@ func (r *references) lacking(use podspec.Use) (texts []string) {
 
 func (r *references) remedyForObject(missing podspec.Ref) string {
 	const remedy = "it must be in the same directory or URL as the pod"
-	if r.suggested++; r.suggested > maxSuggestions {
+	r.suggested++
+	if r.suggested > maxSuggestions {
 		return remedy
 	}
 	var names []string
@@ -90,7 +92,8 @@ func (r *references) remedyForObject(missing podspec.Ref) string {
 }
 
 func (r *references) missingKey(object *desired.Object, key string) string {
-	if r.suggested++; r.suggested <= maxSuggestions {
+	r.suggested++
+	if r.suggested <= maxSuggestions {
 		if nearest := spelling.Nearest(key, slices.Collect(maps.Keys(object.Data))); nearest != "" {
 			return fmt.Sprintf("%s has no key %q; did you mean %q?", object.Ref, key, nearest)
 		}

@@ -48,13 +48,13 @@ func start(t *testing.T, options Options) *running {
 	return r
 }
 
-// await waits for a state with these images and one doubt that holds the given text, or none if that is "".
-func (r *running) await(wantImages, wantDoubt string) {
+// await waits for a state with these images and one source that is not synced for the given reason, or none if that is "".
+func (r *running) await(wantImages, wantReason string) {
 	r.t.Helper()
 	for timeout := time.After(20 * time.Second); ; {
 		if r.last != nil && images(*r.last) == wantImages {
-			doubt := r.last.NotSynced[desired.SourceFile].Reason + r.last.NotSynced[desired.SourceHTTP].Reason
-			if (doubt == "") == (wantDoubt == "") && strings.Contains(doubt, wantDoubt) {
+			reason := r.last.NotSynced[desired.SourceFile].Reason + r.last.NotSynced[desired.SourceHTTP].Reason
+			if (reason == "") == (wantReason == "") && strings.Contains(reason, wantReason) {
 				return
 			}
 		}
@@ -62,7 +62,7 @@ func (r *running) await(wantImages, wantDoubt string) {
 		case state := <-r.states:
 			r.last = &state
 		case <-timeout:
-			r.t.Fatalf("never saw images %q with doubt %q; reports: %+v", wantImages, wantDoubt, r.Reports())
+			r.t.Fatalf("never saw images %q with the reason %q; reports: %+v", wantImages, wantReason, r.Reports())
 		}
 	}
 }

@@ -17,11 +17,11 @@ import (
 	"berth/podconfig/internal/sourcetest"
 )
 
-func fileLedger(options Options) *lastgood.Store {
-	return openLedger(options, desired.SourceFile, "manifests")
+func fileStore(options Options) *lastgood.Store {
+	return openStore(options, desired.SourceFile, "manifests")
 }
 
-func openLedger(options Options, source, location string) *lastgood.Store {
+func openStore(options Options, source, location string) *lastgood.Store {
 	return lastgood.Open(lastgood.Options{NodeName: options.NodeName, StateDir: options.StateDir, Log: options.Log}, source, location)
 }
 
@@ -34,7 +34,7 @@ func published(l *lastgood.Store) (result merged) {
 	return result
 }
 
-// look records one listing and returns what the ledger publishes.
+// look records one listing and returns what the store publishes.
 func look(l *lastgood.Store, elapsed time.Duration, readings ...lastgood.Reading) merged {
 	l.Record(readings, sourcetest.Clock(elapsed))
 	return published(l)
@@ -57,9 +57,9 @@ func TestABadFileKeepsItsLastGoodPodsAcrossRestarts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := testOptions(t)
-			first := fileLedger(options)
+			first := fileStore(options)
 			look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
-			second := fileLedger(options)
+			second := fileStore(options)
 			for _, l := range []*lastgood.Store{first, second} {
 				got := look(l, time.Hour, bad, file("b.yaml", sourcetest.PodText("b", "other")))
 				expectImages(t, got, "old other")
@@ -74,14 +74,14 @@ func TestABadFileKeepsItsLastGoodPodsAcrossRestarts(t *testing.T) {
 
 func TestAFailingSourceRemovesNothing(t *testing.T) {
 	options := testOptions(t)
-	first := fileLedger(options)
+	first := fileStore(options)
 	look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
-	for _, l := range []*lastgood.Store{first, fileLedger(options)} {
+	for _, l := range []*lastgood.Store{first, fileStore(options)} {
 		l.Fail(fs.ErrNotExist)
 		got := published(l)
 		expectImages(t, got, "old")
 		if _, held := got.state.Holds(desired.SourceFile, "orphan"); got.reports[0].State != desired.Failing || !held {
-			t.Errorf("reports = %+v, doubts = %+v", got.reports, got.state.NotSynced)
+			t.Errorf("reports = %+v, not synced = %+v", got.reports, got.state.NotSynced)
 		}
 	}
 }
@@ -89,7 +89,7 @@ func TestAFailingSourceRemovesNothing(t *testing.T) {
 func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 	options := testOptions(t)
 	sourcetest.Must(t, os.WriteFile(filepath.Join(options.StateDir, "file.json"), []byte("{damaged"), 0o600))
-	l := fileLedger(options)
+	l := fileStore(options)
 	for _, step := range []struct {
 		got  merged
 		want string
@@ -106,8 +106,8 @@ func TestOrphansAreHeldUntilTheSourceIsFullyRead(t *testing.T) {
 
 func TestAFileRemovedWhileDownIsNotHeldByABrokenOne(t *testing.T) {
 	options := testOptions(t)
-	uid := look(fileLedger(options), 0, file("a.yaml", sourcetest.PodText("a", "old"))).state.Pods[0].UID
-	got := look(fileLedger(options), time.Hour, file("b.yaml", "kind: ["))
+	uid := look(fileStore(options), 0, file("a.yaml", sourcetest.PodText("a", "old"))).state.Pods[0].UID
+	got := look(fileStore(options), time.Hour, file("b.yaml", "kind: ["))
 	expectImages(t, got, "")
 	if hold, held := got.state.Holds(desired.SourceFile, uid); held {
 		t.Errorf("the removed pod is held: %s", hold)
@@ -116,23 +116,23 @@ func TestAFileRemovedWhileDownIsNotHeldByABrokenOne(t *testing.T) {
 
 func TestARemovalCountsOnceItHasSettled(t *testing.T) {
 	options, a := testOptions(t), file("a.yaml", sourcetest.PodText("a", "old"))
-	l := fileLedger(options)
+	l := fileStore(options)
 	before := look(l, 0, a)
 	if again := l.Record(nil, sourcetest.Clock(time.Second)); again != lastgood.RemovalSettle {
 		t.Errorf("look again in %v, want %v", again, lastgood.RemovalSettle)
 	}
 	if !published(l).state.Equal(before.state) || !look(l, time.Second+lastgood.RemovalSettle/2, a).state.Equal(before.state) {
-		t.Error("a save by removing and writing changed the wish")
+		t.Error("a save by removing and writing changed the desired state")
 	}
 	expectImages(t, look(l, time.Minute), "old")
 	expectImages(t, look(l, time.Minute+lastgood.RemovalSettle), "")
-	restarted := fileLedger(options)
+	restarted := fileStore(options)
 	restarted.Fail(fs.ErrPermission)
 	expectImages(t, published(restarted), "")
 }
 
 func TestARenamedBrokenFileKeepsItsPods(t *testing.T) {
-	l := fileLedger(testOptions(t))
+	l := fileStore(testOptions(t))
 	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, file("a.yaml", "kind: ["))
 	look(l, time.Minute, file("b.yaml", "kind: ["))
@@ -143,23 +143,23 @@ func TestAStoreThatFailsIsTriedAgain(t *testing.T) {
 	options, a := testOptions(t), file("a.yaml", sourcetest.PodText("a", "old"))
 	options.StateDir += "/blocked"
 	sourcetest.Must(t, os.WriteFile(options.StateDir, nil, 0o600))
-	l := fileLedger(options)
+	l := fileStore(options)
 	expectImages(t, look(l, 0, a), "old")
 	sourcetest.Must(t, os.Remove(options.StateDir))
 	look(l, time.Second, a)
-	expectImages(t, look(fileLedger(options), time.Hour, file("a.yaml", "")), "old")
+	expectImages(t, look(fileStore(options), time.Hour, file("a.yaml", "")), "old")
 }
 
 func TestABrokenFileRenamedWhileDownKeepsItsPods(t *testing.T) {
 	options := testOptions(t)
-	first := fileLedger(options)
+	first := fileStore(options)
 	look(first, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(first, time.Second, file("a.yaml", "broken"))
-	expectImages(t, look(fileLedger(options), time.Hour, file("b.yaml", "broken")), "old")
+	expectImages(t, look(fileStore(options), time.Hour, file("b.yaml", "broken")), "old")
 }
 
 func TestAFileRenamedWhileOpenKeepsItsPodsForAWhile(t *testing.T) {
-	l, open := fileLedger(testOptions(t)), lastgood.Reading{Name: "b.yaml", Path: "b.yaml", Err: lastgood.ErrBeingWritten}
+	l, open := fileStore(testOptions(t)), lastgood.Reading{Name: "b.yaml", Path: "b.yaml", Err: lastgood.ErrBeingWritten}
 	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, open)
 	expectImages(t, look(l, 5*time.Second, open), "old")
@@ -167,22 +167,22 @@ func TestAFileRenamedWhileOpenKeepsItsPodsForAWhile(t *testing.T) {
 }
 
 func TestAManifestThatBecomesAFolderIsRemoved(t *testing.T) {
-	l, folder := fileLedger(testOptions(t)), lastgood.Reading{Name: "a.yaml", Path: "a.yaml", Ignored: "a folder"}
+	l, folder := fileStore(testOptions(t)), lastgood.Reading{Name: "a.yaml", Path: "a.yaml", Ignored: true, IgnoreReason: "a folder"}
 	look(l, 0, file("a.yaml", sourcetest.PodText("a", "old")))
 	look(l, time.Second, folder)
 	expectImages(t, look(l, 2*time.Second, folder), "")
 }
 
-// heavy is a pod whose aliases expand to 6 MiB, so that a directory has room for two.
+// heavy is a pod whose aliases expand to 6 MiB, so that a directory can hold two.
 func heavy(name string) string {
 	return sourcetest.PodText(name, name) + fmt.Sprintf("status: {conditions: [&a {message: %s}%s]}\n", strings.Repeat("x", 1<<16), strings.Repeat(", *a", 95))
 }
 
 func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
 	options := testOptions(t)
-	l, y := fileLedger(options), file("y.yaml", heavy("y"))
+	l, y := fileStore(options), file("y.yaml", heavy("y"))
 	look(l, 0, y, file("z.yaml", heavy("z")))
-	l = fileLedger(options)
+	l = fileStore(options)
 	got := look(l, time.Hour, file("a.yaml", heavy("a")), y, file("z.yaml", heavy("z")))
 	expectImages(t, got, "y z")
 	if report := got.reports[0].Files[0]; !strings.HasPrefix(report.Error, "a.yaml: would take the directory past its limit of 16 MiB") {
@@ -196,11 +196,11 @@ func TestAFullDirectoryRefusesOnlyTheNewcomer(t *testing.T) {
 	}
 }
 
-func TestARefusedFileDoesNotTakeTheRoomOfOneThatIsRenamedOrSaved(t *testing.T) {
+func TestARefusedFileDoesNotTakeThePlaceOfOneThatIsRenamedOrSaved(t *testing.T) {
 	options := testOptions(t)
-	l, a, b, refused := fileLedger(options), file("a.yaml", heavy("a")), file("b.yaml", heavy("b")), file("c.yaml", heavy("c"))
+	l, a, b, refused := fileStore(options), file("a.yaml", heavy("a")), file("b.yaml", heavy("b")), file("c.yaml", heavy("c"))
 	expectImages(t, look(l, 0, a, b, refused), "a b")
-	l, b = fileLedger(options), file("z.yaml", heavy("b"))
+	l, b = fileStore(options), file("z.yaml", heavy("b"))
 	expectImages(t, look(l, time.Hour, a, refused, b), "a b")
 
 	look(l, 2*time.Hour, refused, b)
@@ -215,7 +215,7 @@ func TestARefusedFileDoesNotTakeTheRoomOfOneThatIsRenamedOrSaved(t *testing.T) {
 func TestTheUIDSurvivesARenameAndTheStore(t *testing.T) {
 	options := testOptions(t)
 	for _, r := range []lastgood.Reading{file("a.yaml", sourcetest.GoldenPod), file("b.json", sourcetest.GoldenPod), file("b.json", "")} {
-		if pods := look(fileLedger(options), 0, r).state.Pods; len(pods) != 1 || pods[0].UID != sourcetest.GoldenUID {
+		if pods := look(fileStore(options), 0, r).state.Pods; len(pods) != 1 || pods[0].UID != sourcetest.GoldenUID {
 			t.Errorf("%s with %d bytes: pods = %v", r.Name, len(r.Data), pods)
 		}
 	}

@@ -9,66 +9,80 @@ import (
 	"berth/podconfig/internal/snapshot"
 )
 
+// merged is the outcome of a merge.
 type merged struct {
-	state      desired.State
-	reports    []desired.SourceReport
+	state   desired.State
+	reports []desired.SourceReport
+	// duplicates are the warnings of all files about a name that is defined twice.
 	duplicates []string
 }
 
-// merge gives each pod name to its first definition, by order of source, file and document.
+// definitions has the file that first defines each name.
+type definitions map[string]snapshot.File
+
+// merge is pure. It gives each pod name to its first definition, by order of source, file and document.
 // ConfigMaps and Secrets go the same way, but within their own source.
-func merge(views []snapshot.Source) merged {
-	result := merged{state: desired.State{Configs: map[string]*desired.Config{}, NotSynced: map[string]desired.NotSynced{}}, reports: []desired.SourceReport{}}
-	winners := map[string]snapshot.File{}
-	for _, source := range views {
-		if source.NotSynced != nil {
-			result.state.NotSynced[source.Report.Name] = *source.NotSynced
-		}
-		config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}}
-		if source.Partial {
-			config.State = desired.ConfigPartial
-		}
-		report := source.Report
-		report.Files = []desired.FileReport{}
-		for _, file := range source.Files {
-			report.Files = append(report.Files, result.addFile(source.Report.Name, file, winners, config.Objects))
-		}
-		result.state.Configs[source.Report.Name] = desired.NewConfig(config)
-		result.reports = append(result.reports, report)
-		if source.Report.Name == desired.SourceAPI {
-			// One that repeats a static pod's name is passed on too, so that it is refused in its status and can be finalized.
-			result.state.Pods = append(result.state.Pods, source.Assigned.Pods...)
-			result.state.PodConfigs, result.state.ForceDeleted = source.Assigned.Configs, source.Assigned.ForceDeleted
-		}
+func merge(sources []snapshot.Source) merged {
+	result := merged{
+		state:   desired.State{Configs: map[string]*desired.Config{}, NotSynced: map[string]desired.NotSynced{}},
+		reports: []desired.SourceReport{},
+	}
+	pods := definitions{}
+	for _, source := range sources {
+		result.addSource(source, pods)
 	}
 	return result
 }
 
-func (m *merged) addFile(source string, file snapshot.File, winners map[string]snapshot.File, objects map[podspec.Ref]*desired.Object) desired.FileReport {
-	report := file.Report
-	report.Warnings = slices.Clone(report.Warnings)
-	claim := func(scope, what string) (won bool) {
-		winner, taken := winners[scope+what]
-		if !taken {
-			winners[scope+what] = file
-		} else if !winner.Leaving && !file.Leaving {
-			warning := fmt.Sprintf("duplicate: %s in %s is ignored, as %s defines it first; rename or remove one", what, file.Path, winner.Path)
-			report.Warnings = append(report.Warnings, warning)
-			m.duplicates = append(m.duplicates, warning)
-		}
-		return !taken
+func (m *merged) addSource(source snapshot.Source, pods definitions) {
+	name := source.Report.Name
+	if source.NotSynced != nil {
+		m.state.NotSynced[name] = *source.NotSynced
 	}
-	for _, pod := range file.Pods {
-		if name := pod.Namespace + "/" + pod.Name; claim("", "pod "+name) {
-			m.state.Pods = append(m.state.Pods, pod)
-			report.Pods = append(report.Pods, name)
-		}
+	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}}
+	if source.Partial {
+		config.State = desired.ConfigPartial
 	}
-	for _, object := range file.Objects {
-		if claim(source, object.String()) {
-			objects[object.Ref] = object
-			report.Objects = append(report.Objects, object.String())
+	objects, report := definitions{}, source.Report
+	report.Files = []desired.FileReport{}
+	for _, file := range source.Files {
+		fileReport := file.Report
+		fileReport.Warnings = slices.Clone(fileReport.Warnings)
+		for _, pod := range file.Pods {
+			if podName := desired.FullName(pod.Pod); m.define(pods, "pod "+podName, file, &fileReport) {
+				m.state.Pods = append(m.state.Pods, pod)
+				fileReport.Pods = append(fileReport.Pods, podName)
+			}
 		}
+		for _, object := range file.Objects {
+			if m.define(objects, object.String(), file, &fileReport) {
+				config.Objects[object.Ref] = object
+				fileReport.Objects = append(fileReport.Objects, object.String())
+			}
+		}
+		report.Files = append(report.Files, fileReport)
 	}
-	return report
+	m.state.Configs[name] = desired.NewConfig(config)
+	m.reports = append(m.reports, report)
+	if name == desired.SourceAPI {
+		// A pod that repeats a static pod's name is passed on too, so that it is refused in its status and can be finalized.
+		m.state.Pods = append(m.state.Pods, source.Assigned.Pods...)
+		m.state.PodConfigs = source.Assigned.Configs
+		m.state.ForceDeleted = source.Assigned.ForceDeleted
+	}
+}
+
+// define reports whether a file is the first to define a name, and otherwise adds a warning to its report.
+func (m *merged) define(defined definitions, name string, file snapshot.File, report *desired.FileReport) (first bool) {
+	earlier, taken := defined[name]
+	if !taken {
+		defined[name] = file
+		return true
+	}
+	if !earlier.Disappeared && !file.Disappeared {
+		warning := fmt.Sprintf("duplicate: %s in %s is ignored, as %s defines it first; rename or remove one", name, file.Path, earlier.Path)
+		report.Warnings = append(report.Warnings, warning)
+		m.duplicates = append(m.duplicates, warning)
+	}
+	return false
 }

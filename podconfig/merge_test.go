@@ -17,7 +17,7 @@ func TestDuplicatesResolveAlikeWhateverCameFirst(t *testing.T) {
 	b := file("b.yaml", sourcetest.PodText("web", "third")+"---\n"+sourcetest.PodText("web\n  namespace: shop", "elsewhere"))
 	for _, earlier := range [][]lastgood.Reading{nil, {a}, {b}, {b, a}} {
 		options := testOptions(t)
-		files, remote := fileLedger(options), openLedger(options, desired.SourceHTTP, "url")
+		files, remote := fileStore(options), openStore(options, desired.SourceHTTP, "url")
 		look(remote, 0, file("body", sourcetest.PodText("web", "remote")))
 		look(files, 0, earlier...)
 		look(files, time.Second, b, a)
@@ -33,7 +33,7 @@ func TestDuplicatesResolveAlikeWhateverCameFirst(t *testing.T) {
 }
 
 func TestARenameIsNoDuplicate(t *testing.T) {
-	l := fileLedger(testOptions(t))
+	l := fileStore(testOptions(t))
 	for _, name := range []string{"m.yaml", "a.yaml", "z.yaml"} {
 		got := look(l, 0, file(name, sourcetest.PodText("web", "same")))
 		expectImages(t, got, "same")

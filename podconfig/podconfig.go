@@ -4,6 +4,7 @@ package podconfig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -50,48 +51,68 @@ type Sources struct {
 	api       *apisource.Source
 
 	mu sync.Mutex
-	// views are in order of precedence.
-	views  []snapshot.Source
-	merged merged
+	// snapshots are in order of precedence.
+	snapshots []snapshot.Source
+	merged    merged
 }
 
-// New prepares the sources. It reads none of them.
+// New prepares the sources, and reads none of them. It removes what is stored of a source that is turned off.
 func New(options Options) (*Sources, error) {
 	s := &Sources{log: options.Log}
 	static := lastgood.Options{NodeName: options.NodeName, StateDir: options.StateDir, Log: options.Log}
-	if options.ManifestPath != "" {
-		path, err := filepath.Abs(options.ManifestPath)
-		if err != nil {
-			return nil, err
-		}
-		s.directory = filesource.New(path, options.RescanInterval, static, options.Loops)
-		s.views = append(s.views, s.directory.Snapshot())
-	} else if err := lastgood.Remove(options.StateDir, desired.SourceFile); err != nil {
+	if err := s.addDirectory(options, static); err != nil {
 		return nil, err
 	}
-	if options.URL != "" {
-		var err error
-		if s.url, err = httpsource.New(options.URL, options.URLHeader, options.PollInterval, static, options.Loops); err != nil {
-			return nil, err
-		}
-		s.views = append(s.views, s.url.Snapshot())
-	} else if err := lastgood.Remove(options.StateDir, desired.SourceHTTP); err != nil {
+	if err := s.addURL(options, static); err != nil {
 		return nil, err
 	}
-	if s.directory != nil && options.RescanInterval <= 0 || s.url != nil && options.PollInterval <= 0 {
+	if (s.directory != nil && options.RescanInterval <= 0) || (s.url != nil && options.PollInterval <= 0) {
 		return nil, errors.New("a source's check frequency must be positive, such as 20s")
 	}
+	if err := s.addAPI(options); err != nil {
+		return nil, err
+	}
+	s.merged = merge(s.snapshots)
+	return s, nil
+}
+
+func (s *Sources) addDirectory(options Options, static lastgood.Options) error {
+	if options.ManifestPath == "" {
+		return lastgood.Remove(options.StateDir, desired.SourceFile)
+	}
+	path, err := filepath.Abs(options.ManifestPath)
+	if err != nil {
+		return fmt.Errorf("resolving the manifest path: %w", err)
+	}
+	s.directory = filesource.New(path, options.RescanInterval, static, options.Loops)
+	s.snapshots = append(s.snapshots, s.directory.Snapshot())
+	return nil
+}
+
+func (s *Sources) addURL(options Options, static lastgood.Options) error {
+	if options.URL == "" {
+		return lastgood.Remove(options.StateDir, desired.SourceHTTP)
+	}
+	source, err := httpsource.New(options.URL, options.URLHeader, options.PollInterval, static, options.Loops)
+	if err != nil {
+		return err
+	}
+	s.url = source
+	s.snapshots = append(s.snapshots, source.Snapshot())
+	return nil
+}
+
+func (s *Sources) addAPI(options Options) error {
 	if options.API.Client == nil || !options.API.Cache {
 		if err := apisource.RemoveCache(options.StateDir); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if options.API.Client != nil {
 		s.api = apisource.New(options.API, options.NodeName, options.StateDir, options.Log, options.Loops)
-		s.views = append(s.views, s.api.Snapshot())
+		s.snapshots = append(s.snapshots, s.api.Snapshot())
 	}
-	s.merged = merge(s.views)
-	return s, nil
+	return nil
 }
 
 // Run follows the sources until ctx ends. It calls publish, which must not block, with each new merged state.
@@ -124,10 +145,10 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 func (s *Sources) update(changed snapshot.Source, publish func(desired.State)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	index := slices.IndexFunc(s.views, func(v snapshot.Source) bool { return v.Report.Name == changed.Report.Name })
-	s.views[index] = changed
+	index := slices.IndexFunc(s.snapshots, func(v snapshot.Source) bool { return v.Report.Name == changed.Report.Name })
+	s.snapshots[index] = changed
 	previous := s.merged
-	s.merged = merge(s.views)
+	s.merged = merge(s.snapshots)
 	for _, warning := range s.merged.duplicates {
 		if !slices.Contains(previous.duplicates, warning) {
 			s.log.Warn("duplicate definition", "detail", warning)

@@ -11,24 +11,24 @@ import (
 	"berth/internal/mailbox"
 )
 
-// Changes returns a channel that is ready whenever a pod or the node may have changed. Call it before anything runs.
+// Changes returns a channel that is ready whenever a pod or the node may have changed.
 func (s *Store) Changes() <-chan struct{} {
-	bell := mailbox.NewSignal()
-	s.listeners = append(s.listeners, ringer{bell})
-	return bell
+	signal := mailbox.NewSignal()
+	s.Subscribe(notifier{signal})
+	return signal
 }
 
-type ringer struct{ bell mailbox.Signal }
+type notifier struct{ signal mailbox.Signal }
 
-func (r ringer) PodChanged(types.NamespacedName) { r.bell.Notify() }
-func (r ringer) NodeChanged()                    { r.bell.Notify() }
-func (r ringer) EventRecorded(Event)             {}
+func (n notifier) PodChanged(types.NamespacedName) { n.signal.Notify() }
+func (n notifier) NodeChanged()                    { n.signal.Notify() }
+func (n notifier) EventRecorded(Event)             {}
 
 // Headline sums up the node and its pods in one line.
 func (s *Store) Headline() string {
 	counts, pods := map[string]int{}, s.Pods()
 	for _, pod := range pods {
-		counts[roughState(pod)]++
+		counts[summaryState(pod)]++
 	}
 	var parts []string
 	for _, state := range []string{"ready", "not ready", "terminating", "succeeded", "failed"} {
@@ -45,13 +45,13 @@ func (s *Store) Headline() string {
 			line += ". " + string(pressure.Type)
 		}
 	}
-	if problems := s.ReadyCondition().Message; problems != "" {
-		line += ". Node not ready: " + strings.Join(strings.Fields(problems), " ")
+	if ready := s.ReadyCondition(); ready.Status != v1.ConditionTrue {
+		line += ". Node not ready: " + strings.Join(strings.Fields(ready.Message), " ")
 	}
 	return line
 }
 
-func roughState(pod *v1.Pod) string {
+func summaryState(pod *v1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return "terminating"
 	}

@@ -35,9 +35,9 @@ func (f Facts) conditions(status v1.PodStatus) []v1.PodCondition {
 func (f Facts) containersReady(status v1.PodStatus) v1.PodCondition {
 	var unready []string
 	for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		switch why := f.Unready[c.Name]; {
+		switch why, explained := f.Unready[c.Name]; {
 		case i < len(f.Spec.InitContainers) && !podspec.IsSidecar(&f.Spec.InitContainers[i]):
-		case why != "":
+		case explained:
 			unready = append(unready, fmt.Sprintf("%s (%s)", c.Name, why))
 		case !c.Ready:
 			unready = append(unready, c.Name)

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,13 +12,13 @@ import (
 // maxDeparted is how many pods can still be described after they have gone.
 const maxDeparted = 20
 
-// account is a pod with its story.
-type account struct {
-	pod   *v1.Pod
-	story timeline.Details
-	gone  bool
+// describedPod is a pod with its details.
+type describedPod struct {
+	pod     *v1.Pod
+	details timeline.Details
+	gone    bool
 	// leftover says why the folder of a pod that is gone stays.
-	leftover string
+	leftover error
 }
 
 // SetLeftover records why a removed pod's folder stays, or with nil that it has gone too.
@@ -31,37 +30,41 @@ func (s *Store) SetLeftover(uid types.UID, problem error) {
 		return
 	}
 	if s.leftovers == nil {
-		s.leftovers = map[types.UID]string{}
+		s.leftovers = map[types.UID]error{}
 	}
-	s.leftovers[uid] = timeline.Line(problem.Error())
+	s.leftovers[uid] = problem
 }
 
 // keepDeparted needs the lock.
 func (s *Store) keepDeparted(last Entry) {
-	s.departed = append(s.departed, account{pod: last.Pod, story: last.details, gone: true})
+	s.departed = append(s.departed, describedPod{pod: last.Pod, details: last.details, gone: true})
 	s.departed = slices.Delete(s.departed, 0, max(len(s.departed)-maxDeparted, 0))
 }
 
-// accounts lists the pods as Pods does, and then those that have gone, the last first.
-func (s *Store) accounts() (accounts []account) {
+// described lists the pods as Pods does, and then those that have gone, the last first.
+func (s *Store) described() (described []describedPod) {
 	pods := s.Pods()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, pod := range pods {
 		if e, present := s.pods[pod.UID]; present {
-			accounts = append(accounts, account{pod: e.Pod, story: e.details})
+			described = append(described, describedPod{pod: e.Pod, details: e.details})
 		}
 	}
 	for _, departed := range slices.Backward(s.departed) {
 		departed.leftover = s.leftovers[departed.pod.UID]
-		accounts = append(accounts, departed)
+		described = append(described, departed)
 	}
-	return accounts
+	return described
 }
 
 // LeftoverProblems say why the folders of removed pods stay.
-func (s *Store) LeftoverProblems() []string {
+func (s *Store) LeftoverProblems() (problems []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Sorted(maps.Values(s.leftovers))
+	for _, problem := range s.leftovers {
+		problems = append(problems, timeline.Line(problem.Error()))
+	}
+	slices.Sort(problems)
+	return problems
 }

@@ -33,7 +33,7 @@ type Facts struct {
 	Messages map[string]string
 	// Gates are the conditions that others have set, for the readiness gates.
 	Gates []v1.PodCondition
-	// Initialized holds once every init container has had its turn.
+	// Initialized holds once every init container has completed, or started if it is a sidecar.
 	Initialized bool
 	// Ended marks a pod that will start nothing more, and Failed one that has failed whatever its exit codes are.
 	Ended, Failed bool
@@ -48,7 +48,8 @@ func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 		status.StartTime = new(metav1.NewTime(facts.Started))
 	}
 	for _, ip := range facts.PodIPs {
-		status.PodIP, status.PodIPs = facts.PodIPs[0], append(status.PodIPs, v1.PodIP{IP: ip})
+		status.PodIP = facts.PodIPs[0]
+		status.PodIPs = append(status.PodIPs, v1.PodIP{IP: ip})
 	}
 	for _, container := range facts.Spec.InitContainers {
 		derived := facts.containerStatus(container)
@@ -60,7 +61,8 @@ func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 	for _, container := range facts.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, facts.containerStatus(container))
 	}
-	status.Phase, status.QOSClass = facts.phase(status.ContainerStatuses), podspec.QOSClass(facts.Spec)
+	status.Phase = facts.phase(status.ContainerStatuses)
+	status.QOSClass = podspec.QOSClass(facts.Spec)
 	status.Conditions = facts.conditions(status)
 	for i := range status.Conditions {
 		status.Conditions[i].LastTransitionTime = facts.transitionTime(status.Conditions[i], previous, now)
@@ -79,14 +81,17 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 		status.State.Waiting = &waiting
 		return status
 	}
-	status.ContainerID, status.ImageID, status.RestartCount = f.containerID(latest.ID), latest.Labels.ImageID, latest.Labels.Attempt
+	status.ContainerID = f.containerID(latest.ID)
+	status.ImageID = latest.Labels.ImageID
+	status.RestartCount = latest.Labels.Attempt
 	if previous := latest.Labels.Previous; previous != nil {
 		status.LastTerminationState.Terminated = f.terminated(*previous)
 	}
 	ended := f.terminated(runtime.Run{ID: latest.ID, StartedAt: latest.StartedAt, Exit: latest.Exit})
 	switch {
 	case latest.State == runtime.Exited && isWaiting:
-		status.State.Waiting, status.LastTerminationState.Terminated = &waiting, ended
+		status.State.Waiting = &waiting
+		status.LastTerminationState.Terminated = ended
 	case latest.State == runtime.Exited:
 		status.State.Terminated = ended
 	case latest.State == runtime.Created || isWaiting:
@@ -94,7 +99,8 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 	default:
 		status.State.Running = &v1.ContainerStateRunning{StartedAt: metav1.NewTime(latest.StartedAt)}
 		_, unready := f.Unready[container.Name]
-		status.Started, status.Ready = new(!f.Starting[container.Name]), !unready
+		status.Started = new(!f.Starting[container.Name])
+		status.Ready = !unready
 	}
 	return status
 }

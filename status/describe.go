@@ -40,7 +40,7 @@ type Description struct {
 	// ImageVolumes hold data that no volume of the pod does.
 	ImageVolumes []timeline.ImageVolume `json:"imageVolumes,omitempty"`
 	Timeline     []Step                 `json:"timeline"`
-	// Dropped counts the steps that the timeline had no room for.
+	// Dropped counts the steps that the timeline has dropped to stay within its limit.
 	Dropped int `json:"dropped,omitempty"`
 	// Earlier are the pods that had the name before, the last first.
 	Earlier []Description `json:"earlier,omitempty"`
@@ -58,15 +58,17 @@ const StateGone = "Gone"
 // Describe finds the pods that have or had a name, given with or without the node's. It returns one for each namespace.
 // With namespace "" it looks in all.
 func (s *Store) Describe(namespace, name string) (found []Description) {
-	accounts := slices.DeleteFunc(s.accounts(), func(a account) bool {
-		return namespace != "" && a.pod.Namespace != namespace || a.pod.Name != name && a.pod.Name != name+"-"+a.pod.Spec.NodeName
+	described := slices.DeleteFunc(s.described(), func(a describedPod) bool {
+		inNamespace := namespace == "" || a.pod.Namespace == namespace
+		hasName := a.pod.Name == name || a.pod.Name == name+"-"+a.pod.Spec.NodeName
+		return !inNamespace || !hasName
 	})
-	// The pod that is wanted comes before the one that it replaces.
-	slices.SortStableFunc(accounts, func(a, b account) int {
-		return cmp.Or(cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.distanceFromWanted(), b.distanceFromWanted()))
+	// The desired pod comes before the one that it replaces.
+	slices.SortStableFunc(described, func(a, b describedPod) int {
+		return cmp.Or(cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.distanceFromDesired(), b.distanceFromDesired()))
 	})
 	now := time.Now()
-	for _, a := range accounts {
+	for _, a := range described {
 		if last := len(found) - 1; last >= 0 && found[last].Namespace == a.pod.Namespace {
 			found[last].Earlier = append(found[last].Earlier, a.describe(now))
 		} else {
@@ -76,11 +78,11 @@ func (s *Store) Describe(namespace, name string) (found []Description) {
 	return found
 }
 
-func (a account) distanceFromWanted() int {
+func (p describedPod) distanceFromDesired() int {
 	switch {
-	case a.gone:
+	case p.gone:
 		return 2
-	case a.pod.Status.Reason == ReasonTerminating || a.pod.Status.Reason == ReasonKept:
+	case p.pod.Status.Reason == ReasonTerminating || p.pod.Status.Reason == ReasonKept:
 		return 1
 	}
 	return 0
@@ -89,25 +91,38 @@ func (a account) distanceFromWanted() int {
 // DescribeAll lists the pods as Pods does, and then the last that have gone.
 func (s *Store) DescribeAll() []Description {
 	now, descriptions := time.Now(), []Description{}
-	for _, a := range s.accounts() {
+	for _, a := range s.described() {
 		descriptions = append(descriptions, a.describe(now))
 	}
 	return descriptions
 }
 
 // describe reads the usage figures from the cgroups, so it asks nothing of the runtime.
-func (a account) describe(now time.Time) Description {
-	pod := a.pod
+func (p describedPod) describe(now time.Time) Description {
+	pod := p.pod
 	d := Description{
-		Summary: a.story.Wait.Sentence(now), Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Source: desired.SourceOf(pod),
-		State: cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)), Waits: a.story.Wait.State != timeline.Settled, Stuck: a.story.Wait.State == timeline.Stuck,
-		IP: pod.Status.PodIP, Created: pod.CreationTimestamp.Time, KillAt: a.story.KillAt, ImageVolumes: a.story.ImageVolumes,
+		Summary:      p.details.Wait.Sentence(now),
+		Namespace:    pod.Namespace,
+		Name:         pod.Name,
+		UID:          pod.UID,
+		Source:       desired.SourceOf(pod),
+		State:        cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)),
+		Waits:        p.details.Wait.State != timeline.Settled,
+		Stuck:        p.details.Wait.State == timeline.Stuck,
+		IP:           pod.Status.PodIP,
+		Created:      pod.CreationTimestamp.Time,
+		KillAt:       p.details.KillAt,
+		ImageVolumes: p.details.ImageVolumes,
 	}
-	if a.gone {
-		d.State, d.IP, d.ImageVolumes = StateGone, "", nil
+	if p.gone {
+		d.State = StateGone
+		d.IP = ""
+		d.ImageVolumes = nil
 	}
-	if a.leftover != "" {
-		d.Waits, d.Stuck, d.Summary = true, true, timeline.Wait{What: "the pod is gone, but its folder waits to be removed: " + a.leftover}.Sentence(now)
+	if p.leftover != nil {
+		d.Waits = true
+		d.Stuck = true
+		d.Summary = timeline.Wait{What: "the pod is gone, but its folder waits to be removed: " + timeline.Line(p.leftover.Error())}.Sentence(now)
 	}
 	for i, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		d.Restarts += c.RestartCount
@@ -118,13 +133,14 @@ func (a account) describe(now time.Time) Description {
 			}
 		}
 	}
-	for _, pid := range a.story.PIDs {
+	for _, pid := range p.details.PIDs {
 		if usage, err := cgroup.UsageOf(pid); err == nil {
-			d.CPUSeconds, d.MemoryBytes = d.CPUSeconds+usage.CPU.Seconds(), d.MemoryBytes+usage.Memory
+			d.CPUSeconds += usage.CPU.Seconds()
+			d.MemoryBytes += usage.Memory
 		}
 	}
-	var spans []timeline.Span
-	spans, d.Dropped = a.story.Timeline.Spans()
+	spans, dropped := p.details.Timeline.Spans()
+	d.Dropped = dropped
 	for _, span := range spans {
 		d.Timeline = append(d.Timeline, Step{span, span.Duration(now).Round(time.Microsecond).Seconds()})
 	}

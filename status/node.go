@@ -14,7 +14,8 @@ import (
 func (s *Store) SetPressure(kind v1.NodeConditionType, short bool, shortage string) {
 	condition := v1.NodeCondition{Type: kind, Status: v1.ConditionFalse, Reason: "NoShortage", Message: shortage, LastTransitionTime: metav1.Now()}
 	if short {
-		condition.Status, condition.Reason = v1.ConditionTrue, "Shortage"
+		condition.Status = v1.ConditionTrue
+		condition.Reason = "Shortage"
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -40,12 +41,13 @@ func (s *Store) PressureConditions() []v1.NodeCondition {
 func (s *Store) ReadyCondition() v1.NodeCondition {
 	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "AgentReady"}
 	var problems []string
-	for part, problem := range s.Health() {
-		if problem != "" {
-			ready.Status, ready.Reason, problems = v1.ConditionFalse, "AgentNotReady", append(problems, part+": "+problem)
+	for _, check := range s.Checks() {
+		if !check.Healthy {
+			ready.Status = v1.ConditionFalse
+			ready.Reason = "AgentNotReady"
+			problems = append(problems, check.Name+": "+check.Problem)
 		}
 	}
-	slices.Sort(problems)
 	ready.Message = strings.Join(problems, "; ")
 	return ready
 }

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/timeline"
 )
@@ -31,7 +33,7 @@ const (
 	Removed
 )
 
-// Event is something that has befallen a pod, or one of its containers, or else a Service.
+// Event is something that has happened to a pod, or one of its containers, or else a Service.
 type Event struct {
 	Service               *v1.Service
 	Pod                   *v1.Pod
@@ -55,15 +57,15 @@ type Listener interface {
 
 // Store keeps the newest status of each pod and of the node's parts. Its zero value is ready to use.
 type Store struct {
-	// listeners are added before anything runs.
-	listeners []Listener
+	// listeners is replaced and never changed, so it is read without the lock.
+	listeners atomic.Pointer[[]Listener]
 
 	mu        sync.Mutex
 	pods      map[types.UID]Entry
-	departed  []account
-	leftovers map[types.UID]string
-	// problems has an entry for each part that has reported. It is "" for a healthy one.
-	problems map[string]string
+	departed  []describedPod
+	leftovers map[types.UID]error
+	// checks has an entry for each part that has reported.
+	checks   map[string]Check
 	pressure map[v1.NodeConditionType]v1.NodeCondition
 }
 
@@ -72,8 +74,14 @@ func NameOf(pod *v1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
-// Subscribe must be called before the Store is used.
-func (s *Store) Subscribe(listener Listener) { s.listeners = append(s.listeners, listener) }
+// Subscribe adds a listener, which hears of the changes from then on.
+func (s *Store) Subscribe(listener Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners.Store(new(append(slices.Clip(s.subscribed()), listener)))
+}
+
+func (s *Store) subscribed() []Listener { return ptr.Deref(s.listeners.Load(), nil) }
 
 // SetPod publishes a pod with its status. The caller must not change it afterwards.
 func (s *Store) SetPod(pod *v1.Pod, stage Stage, details timeline.Details) {
@@ -101,20 +109,20 @@ func (s *Store) DeletePod(uid types.UID) {
 }
 
 func (s *Store) announcePod(pod *v1.Pod) {
-	for _, l := range s.listeners {
+	for _, l := range s.subscribed() {
 		l.PodChanged(NameOf(pod))
 	}
 }
 
 func (s *Store) announceNode() {
-	for _, l := range s.listeners {
+	for _, l := range s.subscribed() {
 		l.NodeChanged()
 	}
 }
 
 // Record passes an event on. It never blocks.
 func (s *Store) Record(event Event) {
-	for _, l := range s.listeners {
+	for _, l := range s.subscribed() {
 		l.EventRecorded(event)
 	}
 }
@@ -142,42 +150,35 @@ func (s *Store) Pods() []*v1.Pod {
 }
 
 // SetHealth records why a part of the node, such as "runtime", does not work, or with nil that it does.
-// It reports whether that is news.
+// It reports whether that is a change.
 func (s *Store) SetHealth(part string, problem error) (changed bool) {
-	text := ""
+	check := Check{Name: part, Healthy: problem == nil}
 	if problem != nil {
-		text = problem.Error()
+		check.Problem = problem.Error()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.problems == nil {
-		s.problems = map[string]string{}
+	if s.checks[part] == check {
+		return false
 	}
-	old, known := s.problems[part]
-	s.problems[part] = text
-	if changed = !known || old != text; changed {
-		s.announceNode()
+	if s.checks == nil {
+		s.checks = map[string]Check{}
 	}
-	return changed
+	s.checks[part] = check
+	s.announceNode()
+	return true
 }
 
 // Check is how a part of the node is doing.
 type Check struct {
 	Name    string `json:"name"`
+	Healthy bool   `json:"-"`
 	Problem string `json:"problem,omitempty"`
 }
 
 // Checks lists the node's parts by name.
-func (s *Store) Checks() (checks []Check) {
-	problems := s.Health()
-	for _, name := range slices.Sorted(maps.Keys(problems)) {
-		checks = append(checks, Check{name, problems[name]})
-	}
-	return checks
-}
-
-func (s *Store) Health() map[string]string {
+func (s *Store) Checks() []Check {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.problems)
+	return slices.SortedFunc(maps.Values(s.checks), func(a, b Check) int { return cmp.Compare(a.Name, b.Name) })
 }

@@ -32,7 +32,7 @@ func validate(flags *pflag.FlagSet) cli.Action {
 		}
 		checker := podconfig.Checker{NodeName: cmp.Or(name, "node"), Stdin: os.Stdin, Refusals: lifecycle.RefusalsOnAnyNode}
 		// Reading a terminal cannot be cancelled.
-		done := make(chan podconfig.Verdict, 1)
+		done := make(chan podconfig.Result, 1)
 		go func() { done <- checker.Check(paths) }()
 		select {
 		case verdict := <-done:
@@ -43,7 +43,7 @@ func validate(flags *pflag.FlagSet) cli.Action {
 	}
 }
 
-func printVerdict(verdict podconfig.Verdict, strict bool) error {
+func printVerdict(verdict podconfig.Result, strict bool) error {
 	var report strings.Builder
 	count := map[podconfig.Severity]int{}
 	for _, finding := range verdict.Findings {

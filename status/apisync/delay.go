@@ -14,19 +14,19 @@ import (
 // Most starts and stops are over in less time than it takes to report their steps. A status that only
 // tells of such a step waits for the next one to replace it.
 const (
-	startingPatience = time.Second
-	// stoppingPatience is short, as Services wait for the news.
-	stoppingPatience = 20 * time.Millisecond
+	startingDelay = time.Second
+	// stoppingDelay is short, as Services wait for that status.
+	stoppingDelay = 20 * time.Millisecond
 )
 
-// patienceFor is pure. It is zero for a status that anyone may act on.
-func patienceFor(remote *v1.Pod, next v1.PodStatus) time.Duration {
+// delayFor is pure. It is zero for a status that anyone may act on.
+func delayFor(remote *v1.Pod, next v1.PodStatus) time.Duration {
 	switch {
 	case desired.Terminal(next.Phase):
 	case remote.DeletionTimestamp != nil:
-		return stoppingPatience
+		return stoppingDelay
 	case onlyStarting(remote.Status) && onlyStarting(next):
-		return startingPatience
+		return startingDelay
 	}
 	return 0
 }
@@ -45,7 +45,7 @@ type delays struct {
 }
 
 // left counts from the first status that waited, so a stream of them is written once in each period.
-func (d *delays) left(name types.NamespacedName, patience time.Duration, now time.Time) time.Duration {
+func (d *delays) left(name types.NamespacedName, delay time.Duration, now time.Time) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.since == nil {
@@ -54,7 +54,7 @@ func (d *delays) left(name types.NamespacedName, patience time.Duration, now tim
 	if d.since[name].IsZero() {
 		d.since[name] = now
 	}
-	return patience - now.Sub(d.since[name])
+	return delay - now.Sub(d.since[name])
 }
 
 func (d *delays) end(name types.NamespacedName) {

@@ -20,21 +20,21 @@ func TestOnlyAStatusThatNobodyActsOnWaits(t *testing.T) {
 		deleted  bool
 		want     time.Duration
 	}{
-		"a step of the start":    {from: bound, to: waiting("ContainerCreating"), want: startingPatience},
+		"a step of the start":    {from: bound, to: waiting("ContainerCreating"), want: startingDelay},
 		"a failed pull":          {from: bound, to: waiting("ErrImagePull")},
 		"a pull that works now":  {from: waiting("ErrImagePull"), to: waiting("ContainerCreating")},
 		"a refusal":              {from: bound, to: v1.PodStatus{Phase: v1.PodPending, Reason: "Unsupported"}},
 		"an init container runs": {from: bound, to: initializing},
 		"running":                {from: bound, to: running},
 		"readiness":              {from: running, to: running},
-		"a step of the stop":     {from: running, to: running, deleted: true, want: stoppingPatience},
+		"a step of the stop":     {from: running, to: running, deleted: true, want: stoppingDelay},
 		"stopped":                {from: running, to: v1.PodStatus{Phase: v1.PodSucceeded}, deleted: true},
 	} {
 		remote := &v1.Pod{Status: c.from}
 		if c.deleted {
 			remote.DeletionTimestamp = &metav1.Time{}
 		}
-		if got := patienceFor(remote, c.to); got != c.want {
+		if got := delayFor(remote, c.to); got != c.want {
 			t.Errorf("%s waits %s, want %s", name, got, c.want)
 		}
 	}
@@ -48,22 +48,23 @@ func TestAStreamOfChangesDoesNotStretchTheWait(t *testing.T) {
 			t.Errorf("after %s, %s are left", passed, left)
 		}
 	}
-	if d.end(name); d.left(name, time.Second, began.Add(time.Hour)) != time.Second {
+	d.end(name)
+	if d.left(name, time.Second, began.Add(time.Hour)) != time.Second {
 		t.Error("the next status does not get a wait of its own")
 	}
 }
 
-func TestEventsWaitForALullButNotForEver(t *testing.T) {
+func TestEventsWaitForAQuietPeriodButNotForEver(t *testing.T) {
 	now := time.Now()
 	for name, c := range map[string]struct {
 		age, quiet time.Duration
 		due        bool
 	}{
-		"busy":         {age: time.Second, quiet: 0},
-		"a lull":       {age: time.Second, quiet: eventLull, due: true},
-		"never a lull": {age: eventPatience, quiet: 0, due: true},
+		"busy":                 {age: time.Second, quiet: 0},
+		"a quiet period":       {age: time.Second, quiet: eventQuietPeriod, due: true},
+		"never a quiet period": {age: maxEventDelay, quiet: 0, due: true},
 	} {
-		// A busy node's latest event lies ahead, so that a slow test cannot turn it into a lull.
+		// A busy node's latest event lies ahead, so that a slow test cannot turn it into a quiet period.
 		r := recorder{series: []*series{{count: 1, first: now.Add(-c.age)}}, latest: now.Add(-c.quiet)}
 		if c.quiet == 0 {
 			r.latest = now.Add(time.Hour)

@@ -24,10 +24,11 @@ const (
 	maxEvents = 1024
 	// repeatEvery is how often the count of one repeating event is written at most.
 	repeatEvery = 10 * time.Second
-	// Events wait for a lull, as writing them would slow down the starts and stops that they tell of.
-	eventLull, eventPatience = 300 * time.Millisecond, 3 * time.Second
-	// eventMemory is how long an event that has been written can still be counted up.
-	eventMemory     = 10 * time.Minute
+	// Events wait for a quiet period, as writing them would slow down the starts and stops that they tell of.
+	eventQuietPeriod = 300 * time.Millisecond
+	maxEventDelay    = 3 * time.Second
+	// eventTTL is how long an event that has been written can still be counted up.
+	eventTTL        = 10 * time.Minute
 	maxEventMessage = 1024
 	eventSource     = "berth-agent"
 )
@@ -82,14 +83,16 @@ func (r *recorder) addForNode(kind, reason, message string) {
 }
 
 func (r *recorder) note(about v1.ObjectReference, kind, reason, message string) {
-	now, message := time.Now(), strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], "")
+	now := time.Now()
+	message = strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], "")
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.series = slices.DeleteFunc(r.series, func(s *series) bool { return s.written == s.count && now.Sub(s.last) > eventMemory })
+	r.series = slices.DeleteFunc(r.series, func(s *series) bool { return s.written == s.count && now.Sub(s.last) > eventTTL })
 	i := slices.IndexFunc(r.series, func(s *series) bool { return s.about == about && s.reason == reason && s.message == message })
 	if i < 0 {
 		r.series = append(r.series[max(len(r.series)+1-maxEvents, 0):], &series{about: about, kind: kind, reason: reason, message: message, first: now})
-		i, r.latest = len(r.series)-1, now
+		i = len(r.series) - 1
+		r.latest = now
 	}
 	r.series[i].count++
 	r.series[i].last = now
@@ -104,7 +107,7 @@ func (r *recorder) next() (due *series, copied series, wake <-chan time.Time) {
 	for _, s := range r.series {
 		due := s.due
 		if due.IsZero() {
-			due = s.first.Add(min(r.latest.Sub(s.first)+eventLull, eventPatience))
+			due = s.first.Add(min(r.latest.Sub(s.first)+eventQuietPeriod, maxEventDelay))
 		}
 		switch {
 		case s.written == s.count:
@@ -141,12 +144,14 @@ func (r *recorder) run(ctx context.Context) {
 			}
 			continue
 		}
+		failures = 0
 		// A refusal would come again, as in a namespace that is being deleted.
-		if failures = 0; err != nil {
+		if err != nil {
 			r.log.Debug("an event was refused", "reason", copied.reason, "error", err)
 		}
 		r.mu.Lock()
-		due.written, due.due = copied.count, time.Now().Add(repeatEvery)
+		due.written = copied.count
+		due.due = time.Now().Add(repeatEvery)
 		r.mu.Unlock()
 	}
 }

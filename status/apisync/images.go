@@ -19,7 +19,7 @@ const (
 func (p *Publisher) SetImages(stored []runtime.StoredImage) {
 	images := largestImages(stored)
 	if old := p.images.Swap(&images); old == nil || !slices.EqualFunc(*old, images, sameImage) {
-		p.nodeNews.Notify()
+		p.nodeChanged.Notify()
 	}
 }
 

@@ -17,7 +17,8 @@ func TestTheLargestImagesAreReportedInOneOrder(t *testing.T) {
 	if want := []string{"image58", "v", "w", "x", "y"}; len(images) != 50 || !slices.Equal(images[0].Names, want) || images[49].SizeBytes != 5 {
 		t.Errorf("got %d images, from %v to %v", len(images), images[0], images[len(images)-1])
 	}
-	if slices.Reverse(stored); !slices.EqualFunc(largestImages(stored), images, sameImage) {
+	slices.Reverse(stored)
+	if !slices.EqualFunc(largestImages(stored), images, sameImage) {
 		t.Error("the runtime's order changes the list, and so would cause a write")
 	}
 }

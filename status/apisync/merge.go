@@ -13,43 +13,47 @@ import (
 )
 
 // mergeStatus is pure. It lays the node's view of a pod over the API server's, and keeps what others own there.
-func mergeStatus(remote, local *v1.Pod, generation int64) v1.PodStatus {
-	old, ours := remote.Status, local.Status
-	if desired.Terminal(old.Phase) && !desired.Terminal(ours.Phase) {
+func mergeStatus(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
+	old, local := remote.Status, localPod.Status
+	if desired.Terminal(old.Phase) && !desired.Terminal(local.Phase) {
 		return old
 	}
 	merged := old
-	merged.StartTime, merged.QOSClass = cmp.Or(old.StartTime, ours.StartTime), cmp.Or(old.QOSClass, ours.QOSClass)
-	merged.HostIP, merged.HostIPs, merged.ObservedGeneration = ours.HostIP, ours.HostIPs, generation
-	if ours.PodIP != "" || !desired.Terminal(ours.Phase) {
-		merged.PodIP, merged.PodIPs = ours.PodIP, ours.PodIPs
+	merged.StartTime = cmp.Or(old.StartTime, local.StartTime)
+	merged.QOSClass = cmp.Or(old.QOSClass, local.QOSClass)
+	merged.HostIP = local.HostIP
+	merged.HostIPs = local.HostIPs
+	merged.ObservedGeneration = generation
+	if local.PodIP != "" || !desired.Terminal(local.Phase) {
+		merged.PodIP = local.PodIP
+		merged.PodIPs = local.PodIPs
 	}
 	if !desired.Terminal(old.Phase) {
-		merged.Phase = ours.Phase
-		merged.Reason, merged.Message = apiHeadline(ours)
+		merged.Phase = local.Phase
+		merged.Reason, merged.Message = apiReason(local)
 	}
-	merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, ours.InitContainerStatuses, ours.Phase)
-	merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, ours.ContainerStatuses, ours.Phase)
-	merged.Conditions = mergeConditions(old, ours)
+	merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, local.InitContainerStatuses, local.Phase)
+	merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, local.ContainerStatuses, local.Phase)
+	merged.Conditions = mergeConditions(old, local)
 	return merged
 }
 
-// apiHeadline allows for kubectl, which shows a reason in place of the phase.
-func apiHeadline(ours v1.PodStatus) (reason, message string) {
+// apiReason allows for kubectl, which shows a reason in place of the phase.
+func apiReason(local v1.PodStatus) (reason, message string) {
 	switch {
-	case ours.Reason == status.ReasonTerminating && desired.Terminal(ours.Phase):
+	case local.Reason == status.ReasonTerminating && desired.Terminal(local.Phase):
 		return "", ""
-	case ours.Reason == podnet.ReasonAddressOutOfRange, ours.Reason == podnet.ReasonHostPortInUse:
+	case local.Reason == podnet.ReasonAddressOutOfRange, local.Reason == podnet.ReasonHostPortInUse:
 		// The pod is ready, so nothing else in a list would show that it cannot be reached.
-	case ours.Reason == status.ReasonTerminating, ours.Phase == v1.PodRunning:
-		return "", ours.Message
+	case local.Reason == status.ReasonTerminating, local.Phase == v1.PodRunning:
+		return "", local.Message
 	}
-	return ours.Reason, ours.Message
+	return local.Reason, local.Message
 }
 
 // mergeContainers keeps the exits that the node has forgotten. A finished pod has nothing that waits.
-func mergeContainers(old, ours []v1.ContainerStatus, phase v1.PodPhase) (merged []v1.ContainerStatus) {
-	for _, c := range ours {
+func mergeContainers(old, local []v1.ContainerStatus, phase v1.PodPhase) (merged []v1.ContainerStatus) {
+	for _, c := range local {
 		var before v1.ContainerStatus
 		if i := slices.IndexFunc(old, func(o v1.ContainerStatus) bool { return o.Name == c.Name }); i >= 0 {
 			before = old[i]
@@ -61,10 +65,13 @@ func mergeContainers(old, ours []v1.ContainerStatus, phase v1.PodPhase) (merged 
 			merged = append(merged, before)
 		case c.LastTerminationState.Terminated != nil:
 			// Its next run never came.
-			c.State, c.LastTerminationState = c.LastTerminationState, v1.ContainerState{}
+			c.State = c.LastTerminationState
+			c.LastTerminationState = v1.ContainerState{}
 			merged = append(merged, c)
 		case before.State.Running != nil:
-			before.Ready, before.Started, before.State = false, new(false), v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
+			before.Ready = false
+			before.Started = new(false)
+			before.State = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
 				ContainerID: before.ContainerID, StartedAt: before.State.Running.StartedAt, ExitCode: runtime.CodeKilled,
 				Reason: "ContainerStatusUnknown", Message: "the node no longer has the container",
 			}}
@@ -74,7 +81,7 @@ func mergeContainers(old, ours []v1.ContainerStatus, phase v1.PodPhase) (merged 
 	return merged
 }
 
-func mergeConditions(old, ours v1.PodStatus) []v1.PodCondition {
+func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
 	merged := slices.Clone(old.Conditions)
 	set := func(c v1.PodCondition, replace bool) {
 		i := slices.IndexFunc(merged, func(o v1.PodCondition) bool { return o.Type == c.Type })
@@ -83,23 +90,24 @@ func mergeConditions(old, ours v1.PodStatus) []v1.PodCondition {
 			merged = append(merged, c)
 		case replace || merged[i].Status != c.Status:
 			// Someone else may have changed it meanwhile, as a node controller does to Ready.
-			if c.LastTransitionTime.Before(&merged[i].LastTransitionTime) || merged[i].Status == c.Status && c.Type != v1.PodReady {
+			if c.LastTransitionTime.Before(&merged[i].LastTransitionTime) || (merged[i].Status == c.Status && c.Type != v1.PodReady) {
 				c.LastTransitionTime = merged[i].LastTransitionTime
 			}
 			merged[i] = c
 		}
 	}
-	for _, c := range ours.Conditions {
+	for _, c := range local.Conditions {
 		switch c.Type {
 		case v1.PodReadyToStartContainers, v1.PodInitialized, v1.ContainersReady:
 			set(c, true)
 		case v1.PodScheduled:
 			set(c, false)
 		case v1.PodReady:
-			if set(c, true); ours.Reason == status.ReasonEvicted && desired.Terminal(ours.Phase) {
+			set(c, true)
+			if local.Reason == status.ReasonEvicted && desired.Terminal(local.Phase) {
 				set(v1.PodCondition{
 					Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonTerminationByKubelet,
-					Message: ours.Message, LastTransitionTime: c.LastTransitionTime,
+					Message: local.Message, LastTransitionTime: c.LastTransitionTime,
 				}, false)
 			}
 		}

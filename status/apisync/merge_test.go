@@ -78,16 +78,16 @@ func TestMergeStatus(t *testing.T) {
 }
 
 func TestANodeIsWrittenOnlyForAChangeOrAHeartbeat(t *testing.T) {
-	ours := v1.NodeStatus{Capacity: v1.ResourceList{"cpu": resource.MustParse("2")}, Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}}
+	local := v1.NodeStatus{Capacity: v1.ResourceList{"cpu": resource.MustParse("2")}, Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}}}
 	others := v1.NodeStatus{Capacity: v1.ResourceList{"example.com/dongle": resource.MustParse("1")}, Conditions: []v1.NodeCondition{{Type: "Cabled"}}}
-	stored := mergeNodeStatus(others, ours, second(0).Time)
+	stored := mergeNodeStatus(others, local, second(0).Time)
 	if len(stored.Capacity) != 2 || len(stored.Conditions) != 2 {
 		t.Errorf("what others set is lost: %+v", stored)
 	}
-	if !equality.Semantic.DeepEqual(stored, mergeNodeStatus(stored, ours, second(299).Time)) {
+	if !equality.Semantic.DeepEqual(stored, mergeNodeStatus(stored, local, second(299).Time)) {
 		t.Error("an unchanged node is written")
 	}
-	if ready := mergeNodeStatus(stored, ours, second(0).Add(5*time.Minute)).Conditions[1]; !ready.LastHeartbeatTime.Equal(new(second(300))) || !ready.LastTransitionTime.Equal(new(second(0))) {
+	if ready := mergeNodeStatus(stored, local, second(0).Add(5*time.Minute)).Conditions[1]; !ready.LastHeartbeatTime.Equal(new(second(300))) || !ready.LastTransitionTime.Equal(new(second(0))) {
 		t.Errorf("the heartbeat is %+v", ready)
 	}
 }
@@ -96,24 +96,24 @@ func TestTheNewestVersionOfARemotePodWins(t *testing.T) {
 	version := func(uid types.UID, version string) *v1.Pod {
 		return &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: uid, ResourceVersion: version}}
 	}
-	var r remotePods
+	var r apiPods
 	for i, step := range []struct {
 		act  func()
 		want string
 	}{
 		{func() { r.replace([]*v1.Pod{version("a", "8")}) }, "a8"},
-		{func() { r.refresh(remotePod{pod: version("a", "10"), list: 1}) }, "a10"},
+		{func() { r.refresh(apiPod{pod: version("a", "10"), list: 1}) }, "a10"},
 		{func() { r.put(version("a", "9")) }, "a10"},
 		// The store was restored, and an answer from before that comes late.
 		{func() { r.replace([]*v1.Pod{version("a", "3")}) }, "a3"},
-		{func() { r.refresh(remotePod{pod: version("a", "11"), list: 1}) }, "a3"},
-		{func() { r.remove(version("a", "4")); r.refresh(remotePod{pod: version("a", "4"), list: 2}) }, ""},
-		{func() { r.put(version("b", "5")); r.refresh(remotePod{pod: version("a", "6"), list: 2}) }, "b5"},
+		{func() { r.refresh(apiPod{pod: version("a", "11"), list: 1}) }, "a3"},
+		{func() { r.remove(version("a", "4")); r.refresh(apiPod{pod: version("a", "4"), list: 2}) }, ""},
+		{func() { r.put(version("b", "5")); r.refresh(apiPod{pod: version("a", "6"), list: 2}) }, "b5"},
 	} {
 		step.act()
 		got := ""
-		if held, _ := r.get(types.NamespacedName{Name: "p"}); held.pod != nil {
-			got = string(held.pod.UID) + held.pod.ResourceVersion
+		if known, _ := r.get(types.NamespacedName{Name: "p"}); known.pod != nil {
+			got = string(known.pod.UID) + known.pod.ResourceVersion
 		}
 		if got != step.want {
 			t.Fatalf("step %d: got %q, want %q", i, got, step.want)
@@ -130,27 +130,27 @@ func TestWhenAMirrorIsStale(t *testing.T) {
 	first := static("1", "x")
 	alive, unread := status.Entry{Pod: first, Stage: status.Observed}, desired.State{NotSynced: map[string]desired.NotSynced{desired.SourceFile: {Reason: "unread"}}}
 	for name, c := range map[string]struct {
-		change func(mirror *v1.Pod)
-		static *v1.Pod
-		local  status.Entry
-		wanted desired.State
-		stale  bool
+		change       func(mirror *v1.Pod)
+		static       *v1.Pod
+		local        status.Entry
+		desiredState desired.State
+		stale        bool
 	}{
 		"it is current":                {static: first, local: alive},
 		"a user deleted it":            {static: first, local: alive, change: func(m *v1.Pod) { m.DeletionTimestamp = new(second(0)) }, stale: true},
 		"its pod runs again":           {static: first, local: alive, change: func(m *v1.Pod) { m.Status.Phase = v1.PodFailed }, stale: true},
 		"a label was edited":           {static: static("1", "y"), local: alive, stale: true},
 		"its pod is being replaced":    {static: static("2", "x"), local: alive},
-		"its pod has been replaced":    {static: static("2", "x"), wanted: unread, stale: true},
+		"its pod has been replaced":    {static: static("2", "x"), desiredState: unread, stale: true},
 		"its pod is stopping":          {local: alive},
 		"its pod is gone":              {stale: true},
-		"its source has not been read": {wanted: unread},
+		"its source has not been read": {desiredState: unread},
 	} {
 		mirror := mirrorOf(first, "node")
 		if c.change != nil {
 			c.change(mirror)
 		}
-		if got := mirrorIsStale(mirror, c.static, c.local, c.wanted); got != c.stale {
+		if got := mirrorIsStale(mirror, c.static, c.local, c.desiredState); got != c.stale {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

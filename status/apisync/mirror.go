@@ -32,8 +32,8 @@ func metadataHash(static *v1.Pod) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q", static.Labels, static.Annotations)))
 }
 
-// mirrorIsStale is pure. static is the pod that is now wanted under the mirror's name, and local the one that the mirror stands for.
-func mirrorIsStale(mirror, static *v1.Pod, local status.Entry, wanted desired.State) bool {
+// mirrorIsStale is pure. static is the pod that is now desired under the mirror's name, and local the one that the mirror stands for.
+func mirrorIsStale(mirror, static *v1.Pod, local status.Entry, desiredState desired.State) bool {
 	uid, _ := mirrored(mirror)
 	switch {
 	case mirror.DeletionTimestamp != nil:
@@ -45,11 +45,11 @@ func mirrorIsStale(mirror, static *v1.Pod, local status.Entry, wanted desired.St
 		return mirror.Annotations[metadataAnnotation] != metadataHash(static)
 	}
 	// A pod that is kept or still stopping stays in view.
-	_, held := wanted.Holds(desired.SourceOf(mirror), uid)
+	_, held := desiredState.Holds(desired.SourceOf(mirror), uid)
 	return local.Pod == nil && (static != nil || !held)
 }
 
-// mirrorOf leaves out what an API server refuses from a node: a mirror pod must not become a claim to the
+// mirrorOf leaves out what an API server refuses from a node: a mirror pod must not give access to the
 // cluster's Secrets, and the objects that the static pod names are its source's and not the cluster's.
 func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 	copied := static.DeepCopy()
@@ -58,11 +58,20 @@ func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: static.Spec.NodeName, UID: nodeUID, Controller: new(true)}},
 	}}
 	metav1.SetMetaDataAnnotation(&mirror.ObjectMeta, v1.MirrorPodAnnotationKey, string(static.UID))
-	mirror.Annotations[hashAnnotation], mirror.Annotations[metadataAnnotation] = string(static.UID), metadataHash(static)
+	mirror.Annotations[hashAnnotation] = string(static.UID)
+	mirror.Annotations[metadataAnnotation] = metadataHash(static)
 
 	spec := &mirror.Spec
-	spec.ServiceAccountName, spec.DeprecatedServiceAccount, spec.ImagePullSecrets, spec.ResourceClaims = "", "", nil, nil
-	spec.Priority, spec.PreemptionPolicy, spec.Overhead, spec.RuntimeClassName, spec.SchedulingGates, spec.EphemeralContainers = nil, nil, nil, nil, nil, nil
+	spec.ServiceAccountName = ""
+	spec.DeprecatedServiceAccount = ""
+	spec.ImagePullSecrets = nil
+	spec.ResourceClaims = nil
+	spec.Priority = nil
+	spec.PreemptionPolicy = nil
+	spec.Overhead = nil
+	spec.RuntimeClassName = nil
+	spec.SchedulingGates = nil
+	spec.EphemeralContainers = nil
 	if !strings.HasPrefix(spec.PriorityClassName, "system-") {
 		spec.PriorityClassName = ""
 	}
@@ -74,7 +83,8 @@ func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 		}
 	}
 	for container := range podspec.Containers(spec) {
-		container.EnvFrom, container.Resources.Claims = nil, nil
+		container.EnvFrom = nil
+		container.Resources.Claims = nil
 		container.Env = slices.DeleteFunc(container.Env, func(variable v1.EnvVar) bool {
 			return variable.ValueFrom != nil && (variable.ValueFrom.ConfigMapKeyRef != nil || variable.ValueFrom.SecretKeyRef != nil)
 		})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -24,13 +25,13 @@ const (
 	heartbeatEvery   = 5 * time.Minute
 )
 
-// startPatience is how long a starting agent may take to get ready, before it reports a node that was ready as not.
-const startPatience = 5 * time.Second
+// readinessTimeout is how long a starting agent may take to get ready, before it reports a node that was ready as not.
+const readinessTimeout = 5 * time.Second
 
-// keepNode registers the node, reports its changes and renews its Lease.
-func (p *Publisher) keepNode(ctx context.Context) {
+// runNodeStatus registers the node, reports its changes and renews its Lease.
+func (p *Publisher) runNodeStatus(ctx context.Context) {
 	p.awaitReadiness(ctx)
-	loop := p.options.Loops.Add("node status", heartbeatPatience)
+	loop := p.options.Loops.Add("node status", watchdogTimeout)
 	defer loop.Leave()
 	var lease *coordinationv1.Lease
 	for failures := 0; ctx.Err() == nil; {
@@ -41,25 +42,30 @@ func (p *Publisher) keepNode(ctx context.Context) {
 			err = errors.Join(err, leaseErr)
 		}
 		wait := p.options.RenewEvery
-		if failures++; err == nil {
+		if err == nil {
 			failures = 0
-		} else if wait = min(2*apiclient.Retry(failures), p.options.RenewEvery); failures == quietFailures && !apiclient.Unreachable(err) {
+		} else {
+			failures++
+			wait = min(2*apiclient.Retry(failures), wait)
+		}
+		if failures == quietFailures && !apiclient.Unreachable(err) {
 			p.options.Log.Warn("cannot report the node to the API server, and will keep trying", "error", err)
 		}
-		if loop.Wait(ctx, p.nodeNews, wait) != nil {
+		if loop.Wait(ctx, p.nodeChanged, wait) != nil {
 			return
 		}
 	}
 }
 
-// heartbeatPatience is more than the deadlines of all calls of one round.
-const heartbeatPatience = 5 * time.Minute
+// watchdogTimeout is more than the deadlines of all calls of one round.
+const watchdogTimeout = 5 * time.Minute
 
 func (p *Publisher) awaitReadiness(ctx context.Context) {
-	for patience := time.After(startPatience); p.options.Store.ReadyCondition().Status != v1.ConditionTrue; {
+	timeout := time.After(readinessTimeout)
+	for p.options.Store.ReadyCondition().Status != v1.ConditionTrue {
 		select {
-		case <-p.nodeNews:
-		case <-patience:
+		case <-p.nodeChanged:
+		case <-timeout:
 			return
 		case <-ctx.Done():
 			return
@@ -69,16 +75,18 @@ func (p *Publisher) awaitReadiness(ctx context.Context) {
 
 // syncNode returns the stored node if there is one, even with an error.
 func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
-	nodes, ours := p.options.Client.Nodes(), p.options.Store.DescribeNode(p.options.Node, p.options.NodeIP())
-	stored, err := nodes.Get(ctx, ours.Name)
+	nodes := p.options.Client.Nodes()
+	local := p.options.Store.DescribeNode(p.options.Node, p.options.NodeIP())
+	stored, err := nodes.Get(ctx, local.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, err
+		return nil, fmt.Errorf("reading the Node: %w", err)
 	}
-	ours.Status.NodeInfo.ContainerRuntimeVersion = p.options.RuntimeVersion(ctx)
+	local.Status.NodeInfo.ContainerRuntimeVersion = p.options.RuntimeVersion(ctx)
 	if err != nil {
-		ours.Status = mergeNodeStatus(v1.NodeStatus{}, ours.Status, time.Now())
-		if stored, err = nodes.Create(ctx, &ours); err != nil {
-			return nil, err
+		local.Status = mergeNodeStatus(v1.NodeStatus{}, local.Status, time.Now())
+		stored, err = nodes.Create(ctx, &local)
+		if err != nil {
+			return nil, fmt.Errorf("registering the Node: %w", err)
 		}
 		p.options.Log.Info("registered the node")
 		p.events.addForNode(v1.EventTypeNormal, "Registered", "the node has registered")
@@ -87,25 +95,27 @@ func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
 
 	labels := map[string]string{}
 	maps.Copy(labels, stored.Labels)
-	maps.Copy(labels, ours.Labels)
+	maps.Copy(labels, local.Labels)
 	next := *stored
-	next.Status = mergeNodeStatus(stored.Status, ours.Status, time.Now())
+	next.Status = mergeNodeStatus(stored.Status, local.Status, time.Now())
 	if images := p.images.Load(); images != nil {
 		next.Status.Images = *images
 	}
 	if !equality.Semantic.DeepEqual(next.Status, stored.Status) {
 		written, err := nodes.UpdateStatus(ctx, &next)
 		if err != nil {
-			return stored, err
+			return stored, fmt.Errorf("updating the Node's status: %w", err)
 		}
 		p.announceConditions(stored.Status.Conditions, next.Status.Conditions)
 		next = *written
 	}
 	if !maps.Equal(labels, stored.Labels) {
 		next.Labels = labels
-		_, err = nodes.Update(ctx, &next)
+		if _, err := nodes.Update(ctx, &next); err != nil {
+			return stored, fmt.Errorf("updating the Node's labels: %w", err)
+		}
 	}
-	return stored, err
+	return stored, nil
 }
 
 // noteRegistration lets the mirror pods be made, which name the node as their owner.
@@ -115,7 +125,7 @@ func (p *Publisher) noteRegistration(node *v1.Node) {
 	p.nodeUID = node.UID
 	p.mu.Unlock()
 	if changed {
-		p.revisitStatic()
+		p.enqueueStaticPods()
 	}
 }
 
@@ -132,17 +142,21 @@ func (p *Publisher) announceConditions(before, after []v1.NodeCondition) {
 }
 
 // mergeNodeStatus is pure. It keeps others' conditions and resources, and changes nothing between heartbeats unless the node has.
-func mergeNodeStatus(old, ours v1.NodeStatus, now time.Time) v1.NodeStatus {
+func mergeNodeStatus(old, local v1.NodeStatus, now time.Time) v1.NodeStatus {
 	merged, stamp := old, metav1.NewTime(now).Rfc3339Copy()
-	merged.Addresses, merged.DaemonEndpoints, merged.NodeInfo = ours.Addresses, ours.DaemonEndpoints, ours.NodeInfo
-	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(ours.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
-	merged.Capacity, merged.Allocatable = overlay(old.Capacity, ours.Capacity), overlay(old.Allocatable, ours.Allocatable)
-	// A node controller adds this one as Unknown to a silent node, and Berth has no measure to put in its place.
+	merged.Addresses = local.Addresses
+	merged.DaemonEndpoints = local.DaemonEndpoints
+	merged.NodeInfo = local.NodeInfo
+	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(local.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
+	merged.Capacity = overlay(old.Capacity, local.Capacity)
+	merged.Allocatable = overlay(old.Allocatable, local.Allocatable)
+	// A node controller adds this one as Unknown to a node that stops reporting, and Berth has no measure to put in its place.
 	merged.Conditions = slices.DeleteFunc(slices.Clone(old.Conditions), func(c v1.NodeCondition) bool {
 		return c.Type == v1.NodePIDPressure && c.Status == v1.ConditionUnknown
 	})
-	for _, c := range ours.Conditions {
-		c.LastHeartbeatTime, c.LastTransitionTime = stamp, stamp
+	for _, c := range local.Conditions {
+		c.LastHeartbeatTime = stamp
+		c.LastTransitionTime = stamp
 		i := slices.IndexFunc(merged.Conditions, func(o v1.NodeCondition) bool { return o.Type == c.Type })
 		if i < 0 {
 			merged.Conditions = append(merged.Conditions, c)
@@ -167,18 +181,28 @@ func overlay(below, above v1.ResourceList) v1.ResourceList {
 }
 
 // renewLease returns the lease to renew next time, or nil if that must be read again.
-func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordinationv1.Lease) (_ *coordinationv1.Lease, err error) {
+func (p *Publisher) renewLease(ctx context.Context, node *v1.Node, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	leases := p.options.Client.NodeLeases()
 	write := leases.Update
 	if lease == nil {
-		if lease, err = leases.Get(ctx, node.Name); apierrors.IsNotFound(err) {
-			lease, write = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1.NamespaceNodeLease, Name: node.Name}}, leases.Create
-		} else if err != nil {
-			return nil, err
+		stored, err := leases.Get(ctx, node.Name)
+		switch {
+		case apierrors.IsNotFound(err):
+			lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1.NamespaceNodeLease, Name: node.Name}}
+			write = leases.Create
+		case err != nil:
+			return nil, fmt.Errorf("reading the Lease: %w", err)
+		default:
+			lease = stored
 		}
 	}
-	seconds := int32(math.Ceil(renewalsPerLease * p.options.RenewEvery.Seconds()))
 	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &node.Name, &seconds, new(metav1.NowMicro())
-	return write(ctx, lease)
+	lease.Spec.HolderIdentity = &node.Name
+	lease.Spec.LeaseDurationSeconds = new(int32(math.Ceil(renewalsPerLease * p.options.RenewEvery.Seconds())))
+	lease.Spec.RenewTime = new(metav1.NowMicro())
+	renewed, err := write(ctx, lease)
+	if err != nil {
+		return nil, fmt.Errorf("renewing the Lease: %w", err)
+	}
+	return renewed, nil
 }

@@ -2,6 +2,7 @@ package apisync
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,7 +14,7 @@ import (
 	"berth/status"
 )
 
-// sync makes the one write that a pod's name needs next. The watch's news of it brings the name up again.
+// sync makes the one write that a pod's name needs next. The watch's event for that write brings the name up again.
 func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	remote, listed := p.remote.get(name)
 	if !listed {
@@ -28,7 +29,7 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	}
 	local := p.options.Store.Entry(remote.pod.UID)
 	// A restored store can take a deletion back. The pod then starts again, and must not be reported as finished.
-	if local.Stage == status.Tentative || local.Pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil {
+	if local.Stage == status.Tentative || (local.Pod.DeletionTimestamp != nil && remote.pod.DeletionTimestamp == nil) {
 		return nil
 	}
 	removed := local.Stage == status.Removed && remote.pod.DeletionTimestamp != nil
@@ -43,35 +44,37 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 
 // writeStatus sends the UID and the resource version along, so it lands neither on another pod nor over another's write.
 // It moves remote on to the version that it has written.
-func (p *Publisher) writeStatus(ctx context.Context, remote *remotePod, podStatus v1.PodStatus) error {
+func (p *Publisher) writeStatus(ctx context.Context, remote *apiPod, podStatus v1.PodStatus) error {
 	name := status.NameOf(remote.pod)
 	podStatus, err := asStored(podStatus)
-	if err != nil || equality.Semantic.DeepEqual(podStatus, remote.pod.Status) || remote.answered != nil && equality.Semantic.DeepEqual(podStatus, *remote.answered) {
+	sentAlready := remote.answered != nil && equality.Semantic.DeepEqual(podStatus, *remote.answered)
+	if err != nil || sentAlready || equality.Semantic.DeepEqual(podStatus, remote.pod.Status) {
 		p.delays.end(name)
 		return err
 	}
-	if left := p.delays.left(name, patienceFor(remote.pod, podStatus), time.Now()); left > 0 {
+	if left := p.delays.left(name, delayFor(remote.pod, podStatus), time.Now()); left > 0 {
 		p.queue.AddAfter(name, left)
 		return nil
 	}
 	written, err := p.options.Client.Pods(name.Namespace).UpdateStatus(ctx, &v1.Pod{ObjectMeta: remote.pod.ObjectMeta, Spec: remote.pod.Spec, Status: podStatus})
 	if err == nil {
 		p.delays.end(name)
-		remote.pod, remote.answered = written, &podStatus
+		remote.pod = written
+		remote.answered = &podStatus
 		p.remote.refresh(*remote)
 	}
-	return p.takeVerdict(ctx, *remote, err)
+	return p.handleWriteError(ctx, *remote, err)
 }
 
-// takeVerdict returns the error of a write if it calls for another try.
-func (p *Publisher) takeVerdict(ctx context.Context, remote remotePod, err error) error {
+// handleWriteError returns the error of a write if it calls for another try.
+func (p *Publisher) handleWriteError(ctx context.Context, remote apiPod, err error) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil
 	case apierrors.IsConflict(err):
 		// The watch may be slow to bring the newer version.
 		if newer, err := p.options.Client.Pods(remote.pod.Namespace).Get(ctx, remote.pod.Name); err == nil {
-			p.remote.refresh(remotePod{pod: newer, list: remote.list})
+			p.remote.refresh(apiPod{pod: newer, list: remote.list})
 		}
 	}
 	return err
@@ -80,49 +83,55 @@ func (p *Publisher) takeVerdict(ctx context.Context, remote remotePod, err error
 // asStored cuts a status's times to whole seconds, as the API server will.
 func asStored(podStatus v1.PodStatus) (stored v1.PodStatus, err error) {
 	raw, err := podStatus.Marshal()
-	if err == nil {
-		err = stored.Unmarshal(raw)
+	if err != nil {
+		return stored, fmt.Errorf("encoding the status: %w", err)
 	}
-	return stored, err
+	if err := stored.Unmarshal(raw); err != nil {
+		return stored, fmt.Errorf("decoding the status: %w", err)
+	}
+	return stored, nil
 }
 
-func (p *Publisher) deleteNow(ctx context.Context, remote remotePod) error {
+func (p *Publisher) deleteNow(ctx context.Context, remote apiPod) error {
 	pod := remote.pod
 	// Only its finalizers hold such a pod.
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil
 	}
-	return p.takeVerdict(ctx, remote, p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod))
+	return p.handleWriteError(ctx, remote, p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod))
 }
 
-func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, wanted *desired.State) {
-	if wanted, _ = p.context(); wanted != nil {
-		for _, pod := range wanted.Pods {
+func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, desiredState *desired.State) {
+	desiredState, _ = p.mirrorInputs()
+	if desiredState != nil {
+		for _, pod := range desiredState.Pods {
 			if status.NameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
-				return pod.Pod, wanted
+				return pod.Pod, desiredState
 			}
 		}
 	}
-	return nil, wanted
+	return nil, desiredState
 }
 
 func (p *Publisher) createMirror(ctx context.Context, name types.NamespacedName) error {
 	static, _ := p.staticNamed(name)
-	_, nodeUID := p.context()
+	_, nodeUID := p.mirrorInputs()
 	if static == nil || nodeUID == "" {
 		return nil
 	}
-	_, err := p.options.Client.Pods(name.Namespace).Create(ctx, mirrorOf(static, nodeUID))
-	return err
+	if _, err := p.options.Client.Pods(name.Namespace).Create(ctx, mirrorOf(static, nodeUID)); err != nil {
+		return fmt.Errorf("creating the mirror pod: %w", err)
+	}
+	return nil
 }
 
-func (p *Publisher) syncMirror(ctx context.Context, remote remotePod, uid types.UID) error {
-	static, wanted := p.staticNamed(status.NameOf(remote.pod))
+func (p *Publisher) syncMirror(ctx context.Context, remote apiPod, uid types.UID) error {
+	static, desiredState := p.staticNamed(status.NameOf(remote.pod))
 	local := p.options.Store.Entry(uid)
 	switch {
-	case wanted == nil:
+	case desiredState == nil:
 		return nil
-	case mirrorIsStale(remote.pod, static, local, *wanted):
+	case mirrorIsStale(remote.pod, static, local, *desiredState):
 		return p.deleteNow(ctx, remote)
 	case local.Stage == status.Tentative:
 		return nil

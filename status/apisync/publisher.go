@@ -45,25 +45,27 @@ type Options struct {
 // Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,
 // mirror pods, final deletions and Events. It compares states, so nothing is lost while the API server is away.
 type Publisher struct {
-	options  Options
-	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
-	remote   remotePods
-	delays   delays
-	events   *recorder
-	nodeNews mailbox.Signal
+	options     Options
+	queue       workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	remote      apiPods
+	delays      delays
+	events      *recorder
+	nodeChanged mailbox.Signal
 	// images is nil until the runtime has listed them.
 	images atomic.Pointer[[]v1.ContainerImage]
 
-	mu      sync.Mutex
-	wanted  *desired.State
-	nodeUID types.UID
+	mu           sync.Mutex
+	desiredState *desired.State
+	nodeUID      types.UID
 }
 
-// NewPublisher must be called before the Store is used.
+// NewPublisher starts nothing. It subscribes to the Store, and the first Listed covers what came before.
 func NewPublisher(options Options) *Publisher {
 	p := &Publisher{
-		options: options, nodeNews: mailbox.NewSignal(), events: newRecorder(options.Client, options.Node.Name, options.Log),
-		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
+		options:     options,
+		nodeChanged: mailbox.NewSignal(),
+		events:      newRecorder(options.Client, options.Node.Name, options.Log),
+		queue:       workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](10*time.Millisecond, 10*time.Second)),
 	}
 	options.Store.Subscribe(p)
 	return p
@@ -81,7 +83,7 @@ func (p *Publisher) Run(ctx context.Context) {
 			}
 		})
 	}
-	p.keepNode(ctx)
+	p.runNodeStatus(ctx)
 }
 
 func (p *Publisher) syncNext(ctx context.Context) (more bool) {
@@ -90,9 +92,13 @@ func (p *Publisher) syncNext(ctx context.Context) (more bool) {
 		return false
 	}
 	defer p.queue.Done(name)
-	if err := p.sync(ctx, name); err == nil {
+	err := p.sync(ctx, name)
+	if err == nil {
 		p.queue.Forget(name)
-	} else if p.queue.AddRateLimited(name); p.queue.NumRequeues(name) == quietFailures+1 && !apiclient.Unreachable(err) {
+		return true
+	}
+	p.queue.AddRateLimited(name)
+	if p.queue.NumRequeues(name) == quietFailures+1 && !apiclient.Unreachable(err) {
 		p.options.Log.Warn("cannot report a pod to the API server, and will keep trying", "pod", name.String(), "error", err)
 	}
 	return true
@@ -101,30 +107,30 @@ func (p *Publisher) syncNext(ctx context.Context) (more bool) {
 // Update tells which static pods need a mirror pod. It never blocks.
 func (p *Publisher) Update(state desired.State) {
 	p.mu.Lock()
-	p.wanted = &state
+	p.desiredState = &state
 	p.mu.Unlock()
 	for _, name := range p.remote.mirrors() {
 		p.queue.Add(name)
 	}
-	p.revisitStatic()
+	p.enqueueStaticPods()
 }
 
-func (p *Publisher) revisitStatic() {
-	wanted, _ := p.context()
-	if wanted == nil {
+func (p *Publisher) enqueueStaticPods() {
+	desiredState, _ := p.mirrorInputs()
+	if desiredState == nil {
 		return
 	}
-	for _, pod := range wanted.Pods {
+	for _, pod := range desiredState.Pods {
 		if !desired.Assigned(pod.Pod) {
 			p.queue.Add(status.NameOf(pod.Pod))
 		}
 	}
 }
 
-func (p *Publisher) context() (wanted *desired.State, nodeUID types.UID) {
+func (p *Publisher) mirrorInputs() (desiredState *desired.State, nodeUID types.UID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.wanted, p.nodeUID
+	return p.desiredState, p.nodeUID
 }
 
 // Listed takes all of the node's pods as the API server has them. It follows each reconnection, so all is compared again.
@@ -133,22 +139,24 @@ func (p *Publisher) Listed(pods []*v1.Pod) {
 	for _, pod := range pods {
 		p.queue.Add(status.NameOf(pod))
 	}
-	p.revisitStatic()
-	p.nodeNews.Notify()
+	p.enqueueStaticPods()
+	p.nodeChanged.Notify()
 	p.events.resume.Notify()
 }
 
 // Changed takes a new version of a pod.
 func (p *Publisher) Changed(pod *v1.Pod) {
-	// Only word from the node ends a node controller's doubt. Until then, each would undo the other's write without a pause.
-	if slices.ContainsFunc(pod.Status.Conditions, doubtsNode) {
-		p.nodeNews.Notify()
+	// A node controller marks the pods unready until it hears from the node. Until then, each would undo the other's write without a pause.
+	if slices.ContainsFunc(pod.Status.Conditions, setByNodeController) {
+		p.nodeChanged.Notify()
 	}
 	p.remote.put(pod)
 	p.queue.Add(status.NameOf(pod))
 }
 
-func doubtsNode(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Reason == "NodeNotReady" }
+func setByNodeController(c v1.PodCondition) bool {
+	return c.Type == v1.PodReady && c.Reason == "NodeNotReady"
+}
 
 // Deleted takes the last version of a pod.
 func (p *Publisher) Deleted(last *v1.Pod) {
@@ -157,7 +165,7 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 		p.mu.Lock()
 		p.nodeUID = ""
 		p.mu.Unlock()
-		p.nodeNews.Notify()
+		p.nodeChanged.Notify()
 	}
 	p.remote.remove(last)
 	p.queue.Add(status.NameOf(last))
@@ -167,7 +175,7 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 func (p *Publisher) PodChanged(name types.NamespacedName) { p.queue.Add(name) }
 
 // NodeChanged implements status.Listener.
-func (p *Publisher) NodeChanged() { p.nodeNews.Notify() }
+func (p *Publisher) NodeChanged() { p.nodeChanged.Notify() }
 
 // EventRecorded implements status.Listener.
 func (p *Publisher) EventRecorded(event status.Event) { p.events.add(event) }

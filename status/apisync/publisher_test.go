@@ -8,14 +8,14 @@ import (
 	"berth/status"
 )
 
-func TestANodeThatIsTakenForSilentSpeaksAtOnce(t *testing.T) {
+func TestANodeThatIsTakenForUnreachableReportsAtOnce(t *testing.T) {
 	for reason, heartbeats := range map[string]int{"NodeNotReady": 1, "ContainersNotReady": 0} {
 		p := NewPublisher(Options{Store: &status.Store{}})
 		t.Cleanup(p.queue.ShutDown)
 		p.remote.replace(nil)
 		p.Changed(&v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionFalse, Reason: reason}}}})
-		if len(p.nodeNews) != heartbeats {
-			t.Errorf("after %s, %d heartbeats are due, want %d", reason, len(p.nodeNews), heartbeats)
+		if len(p.nodeChanged) != heartbeats {
+			t.Errorf("after %s, %d heartbeats are due, want %d", reason, len(p.nodeChanged), heartbeats)
 		}
 	}
 }

@@ -2,9 +2,9 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -66,31 +66,33 @@ func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, found[0])
 }
 
-// serveReadiness answers as Kubernetes' components do: a line for each check, then the verdict.
+// serveReadiness answers as Kubernetes' components do: a line for each check, then the result.
 func (e Endpoint) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	checks := map[string]string{}
-	maps.Copy(checks, e.Store.Health())
+	checks := e.Store.Checks()
 	for _, source := range e.Sources() {
-		problem := ""
+		check := status.Check{Name: "source-" + source.Name}
 		switch source.State {
 		case desired.Unread:
-			problem = source.Location + " has not been read yet"
+			check.Problem = source.Location + " has not been read yet"
 		case desired.Failing:
-			problem = source.Error
+			check.Problem = source.Error
+		default:
+			check.Healthy = true
 		}
-		checks["source-"+source.Name] = problem
+		checks = append(checks, check)
 	}
-	code, verdict := http.StatusOK, "ok"
+	slices.SortFunc(checks, func(a, b status.Check) int { return cmp.Compare(a.Name, b.Name) })
+	code, result := http.StatusOK, "ok"
 	var lines []string
-	for _, name := range slices.Sorted(maps.Keys(checks)) {
-		if problem := checks[name]; problem != "" {
-			code, verdict = http.StatusServiceUnavailable, "not ready"
-			lines = append(lines, fmt.Sprintf("[-]%s failed: %s", name, strings.Join(strings.Fields(problem), " ")))
-		} else {
-			lines = append(lines, fmt.Sprintf("[+]%s ok", name))
+	for _, check := range checks {
+		if check.Healthy {
+			lines = append(lines, fmt.Sprintf("[+]%s ok", check.Name))
+			continue
 		}
+		code, result = http.StatusServiceUnavailable, "not ready"
+		lines = append(lines, fmt.Sprintf("[-]%s failed: %s", check.Name, strings.Join(strings.Fields(check.Problem), " ")))
 	}
-	writeText(w, code, strings.Join(append(lines, verdict), "\n"))
+	writeText(w, code, strings.Join(append(lines, result), "\n"))
 }
 
 func writeText(w http.ResponseWriter, code int, text string) {

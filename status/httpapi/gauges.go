@@ -48,8 +48,8 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 		send(g.pods, count, string(phase))
 	}
 	send(g.restarts, restarts)
-	for part, problem := range g.endpoint.Store.Health() {
-		send(g.healthy, oneIf(problem == ""), part)
+	for _, check := range g.endpoint.Store.Checks() {
+		send(g.healthy, oneIf(check.Healthy), check.Name)
 	}
 	for _, condition := range g.endpoint.Store.PressureConditions() {
 		send(g.pressure, oneIf(condition.Status == v1.ConditionTrue), string(condition.Type))

@@ -26,7 +26,11 @@ type overview struct {
 }
 
 func (e Endpoint) addPage(mux *http.ServeMux) {
-	for route, file := range map[string]string{"{$}": "index.html", "page/style.css": "style.css", "page/main.js": "main.js", "page/dom.js": "dom.js", "page/pods.js": "pods.js", "page/format.js": "format.js"} {
+	files := map[string]string{"{$}": "index.html"}
+	for _, file := range []string{"style.css", "main.js", "dom.js", "pods.js", "format.js"} {
+		files["page/"+file] = file
+	}
+	for route, file := range files {
 		mux.HandleFunc("GET /"+route, func(w http.ResponseWriter, r *http.Request) {
 			// Were users' text ever taken for markup, it could still run and load nothing.
 			w.Header().Set("Content-Security-Policy",

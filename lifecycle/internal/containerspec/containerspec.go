@@ -1,4 +1,4 @@
-// Package containerspec turns a pod's security context and resources into what the runtime applies.
+// Package containerspec turns a pod's spec into what the runtime applies: security context, resources and labels.
 package containerspec
 
 import (
@@ -62,17 +62,18 @@ func dotted(sysctl string) string { return strings.ReplaceAll(sysctl, "/", ".") 
 
 func isSafeSysctl(name string) bool {
 	ipv4, isIPv4 := strings.CutPrefix(name, "net.ipv4.")
-	return name == "kernel.shm_rmid_forced" || isIPv4 && slices.Contains([]string{
+	return name == "kernel.shm_rmid_forced" || (isIPv4 && slices.Contains([]string{
 		"ip_local_port_range", "ip_local_reserved_ports", "ip_unprivileged_port_start", "ping_group_range", "tcp_syncookies",
 		"tcp_keepalive_time", "tcp_keepalive_intvl", "tcp_keepalive_probes", "tcp_fin_timeout", "tcp_rmem", "tcp_wmem",
-	}, ipv4)
+	}, ipv4))
 }
 
 // Sysctls adds the defaults of current runtimes: any user may bind a low port, and ping.
 func Sysctls(pod *v1.Pod) map[string]string {
 	sysctls := map[string]string{}
 	if !pod.Spec.HostNetwork {
-		sysctls["net.ipv4.ip_unprivileged_port_start"], sysctls["net.ipv4.ping_group_range"] = "0", "0 2147483647"
+		sysctls["net.ipv4.ip_unprivileged_port_start"] = "0"
+		sysctls["net.ipv4.ping_group_range"] = "0 2147483647"
 	}
 	for _, sysctl := range pod.Spec.SecurityContext.Sysctls {
 		sysctls[dotted(sysctl.Name)] = sysctl.Value
@@ -116,11 +117,13 @@ func (n Node) Security(pod *v1.Pod, container *v1.Container, image runtime.Image
 	if shared.FSGroup != nil {
 		security.Groups = append(slices.Clone(security.Groups), *shared.FSGroup)
 	}
-	if security.User, err = user(image, cmp.Or(own.RunAsUser, shared.RunAsUser), cmp.Or(own.RunAsGroup, shared.RunAsGroup),
-		ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false)); err != nil {
+	nonRoot := ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false)
+	security.User, err = user(image, cmp.Or(own.RunAsUser, shared.RunAsUser), cmp.Or(own.RunAsGroup, shared.RunAsGroup), nonRoot)
+	if err != nil {
 		return security, err
 	}
-	if security.Capabilities, err = n.capabilities(container); err != nil {
+	security.Capabilities, err = n.capabilities(container)
+	if err != nil {
 		return security, err
 	}
 	security.AppArmor.RuntimeDefault = n.AppArmor
@@ -133,7 +136,8 @@ func (n Node) Security(pod *v1.Pod, container *v1.Container, image runtime.Image
 
 func user(image runtime.Image, uid, gid *int64, nonRoot bool) (string, error) {
 	name, _, _ := strings.Cut(image.User, ":")
-	if name = cmp.Or(name, "0"); uid != nil {
+	name = cmp.Or(name, "0")
+	if uid != nil {
 		name = strconv.FormatInt(*uid, 10)
 	}
 	switch number, err := strconv.ParseUint(name, 10, 32); {
@@ -157,7 +161,7 @@ func (n Node) capabilities(container *v1.Container) ([]string, error) {
 	}
 	var add, drop []string
 	if container.SecurityContext != nil && container.SecurityContext.Capabilities != nil {
-		add, drop = spell(container.SecurityContext.Capabilities.Add), spell(container.SecurityContext.Capabilities.Drop)
+		add, drop = capabilityNames(container.SecurityContext.Capabilities.Add), capabilityNames(container.SecurityContext.Capabilities.Drop)
 	}
 	if podspec.IsPrivileged(container) {
 		return n.Capabilities, nil
@@ -184,7 +188,7 @@ func (n Node) capabilities(container *v1.Container) ([]string, error) {
 	return slices.Compact(set), nil
 }
 
-func spell(capabilities []v1.Capability) (names []string) {
+func capabilityNames(capabilities []v1.Capability) (names []string) {
 	for _, capability := range capabilities {
 		names = append(names, "CAP_"+strings.TrimPrefix(strings.ToUpper(string(capability)), "CAP_"))
 	}

@@ -42,7 +42,8 @@ func httpGet(ctx context.Context, action *v1.HTTPGetAction, podIP string, body i
 	if parsed, err := url.Parse("//host" + path); err == nil {
 		target = &url.URL{Path: parsed.Path, RawPath: parsed.RawPath, RawQuery: parsed.RawQuery}
 	}
-	target.Scheme, target.Host = strings.ToLower(string(action.Scheme)), address
+	target.Scheme = strings.ToLower(string(action.Scheme))
+	target.Host = address
 	request := (&http.Request{Method: http.MethodGet, URL: target, Header: headers(action)}).WithContext(ctx)
 	request.Host = request.Header.Get("Host")
 	client := http.Client{
@@ -55,14 +56,17 @@ func httpGet(ctx context.Context, action *v1.HTTPGetAction, podIP string, body i
 		return fmt.Errorf("GET %s%s: %w", address, target.Path, cause(urlErr.Err))
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("GET %s%s: %w", address, target.Path, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	_, err = io.Copy(body, io.LimitReader(response.Body, maxBody))
 	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
 		return fmt.Errorf("GET %s%s: status %d", address, target.Path, response.StatusCode)
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("reading the response: %w", err)
+	}
+	return nil
 }
 
 func headers(action *v1.HTTPGetAction) http.Header {

@@ -14,8 +14,11 @@ type Output struct {
 func (o *Output) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	room := maxOutput - len(o.text)
-	o.text, o.cut = append(o.text, data[:min(room, len(data))]...), o.cut || len(data) > room
+	kept := min(maxOutput-len(o.text), len(data))
+	o.text = append(o.text, data[:kept]...)
+	if kept < len(data) {
+		o.cut = true
+	}
 	return len(data), nil
 }
 

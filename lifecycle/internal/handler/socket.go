@@ -25,7 +25,10 @@ func TCP(ctx context.Context, action *v1.TCPSocketAction, podIP string) error {
 	if err != nil {
 		return fmt.Errorf("connecting to %s: %w", address, cause(err))
 	}
-	return conn.Close()
+	if err := conn.Close(); err != nil {
+		return fmt.Errorf("closing the connection to %s: %w", address, err)
+	}
+	return nil
 }
 
 // GRPC succeeds if the standard health service answers SERVING.
@@ -36,7 +39,7 @@ func GRPC(ctx context.Context, action *v1.GRPCAction, podIP string) error {
 	}
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	if err != nil {
-		return err
+		return fmt.Errorf("gRPC health check of %s: %w", address, err)
 	}
 	defer func() { _ = conn.Close() }()
 	answer, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: ptr.Deref(action.Service, "")})

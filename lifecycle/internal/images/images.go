@@ -49,7 +49,7 @@ func New(images runtime.Runtime, options Options, log *slog.Logger) *Finder {
 	return f
 }
 
-// Find applies the container's pull policy. It calls progress, which must not block, with a phrase for the pod's status.
+// Find applies the container's pull policy. It calls progress, which must not block, with a message for the pod's status.
 func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1.Container, progress func(string)) (runtime.Image, error) {
 	names, err := f.names(container.Image)
 	if err != nil {
@@ -119,7 +119,7 @@ func (f *Finder) onNode(ctx context.Context, names []reference.Named, progress f
 func (f *Finder) names(image string) ([]reference.Named, error) {
 	named, err := reference.ParseDockerRef(image)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	var names []reference.Named
 	for _, mirror := range f.options.Mirrors[reference.Domain(named)] {
@@ -145,7 +145,8 @@ func (f *Finder) Names(image string) (references []string) {
 // keyrings goes on past one that is missing or broken, as the image may not need it. A failed pull names them.
 func (f *Finder) keyrings(sources podenv.Sources) (keyrings []credentials.Keyring, problems []string) {
 	add := func(keyring credentials.Keyring, err error) {
-		if keyrings = append(keyrings, keyring); err != nil {
+		keyrings = append(keyrings, keyring)
+		if err != nil {
 			problems = append(problems, err.Error())
 		}
 	}
@@ -166,7 +167,8 @@ func (f *Finder) keyrings(sources podenv.Sources) (keyrings []credentials.Keyrin
 func loginsFor(ctx context.Context, keyrings []credentials.Keyring, name reference.Named) (logins []credentials.Login, problems []string) {
 	for _, keyring := range keyrings {
 		found, err := keyring.Logins(ctx, name)
-		if logins = append(logins, found...); err != nil {
+		logins = append(logins, found...)
+		if err != nil {
 			problems = append(problems, err.Error())
 		}
 	}
@@ -176,10 +178,10 @@ func loginsFor(ctx context.Context, keyrings []credentials.Keyring, name referen
 	return slices.Compact(logins), problems
 }
 
-// pullAndRecord claims an image for collection only if its name was not on the node already, by somebody else's doing.
+// pullAndRecord records an image for collection only if its name was not on the node already, by somebody else's doing.
 func (f *Finder) pullAndRecord(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	before, err := f.runtime.Image(ctx, request.Reference)
-	ours := errors.Is(err, runtime.ErrNotFound) || err == nil && f.options.Ledger.Touch(request.Reference, before.ID)
+	ours := errors.Is(err, runtime.ErrNotFound) || (err == nil && f.options.Ledger.Touch(request.Reference, before.ID))
 	image, err := f.runtime.Pull(ctx, request)
 	if err == nil && ours {
 		if err := f.options.Ledger.Add(request.Reference, image.ID); err != nil {

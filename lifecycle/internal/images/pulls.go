@@ -40,7 +40,7 @@ type pull struct {
 
 	// These are guarded by pulls.mu.
 	watchers map[*func(string)]struct{}
-	phrase   string
+	message  string
 }
 
 func newPulls(parallel int, fetch func(context.Context, runtime.PullRequest) (runtime.Image, error)) *pulls {
@@ -53,20 +53,21 @@ func (p *pulls) join(ctx context.Context, request runtime.PullRequest, progress 
 	p.mu.Lock()
 	shared := p.active[key]
 	if shared == nil {
-		shared = &pull{done: make(chan struct{}), watchers: map[*func(string)]struct{}{}, phrase: "queued behind other pulls"}
+		shared = &pull{done: make(chan struct{}), watchers: map[*func(string)]struct{}{}, message: "queued behind other pulls"}
 		var own context.Context
 		own, shared.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 		p.active[key] = shared
 		go p.run(own, key, shared, request)
 	}
 	shared.watchers[&progress] = struct{}{}
-	progress(shared.phrase)
+	progress(shared.message)
 	p.mu.Unlock()
 
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if delete(shared.watchers, &progress); len(shared.watchers) == 0 {
+		delete(shared.watchers, &progress)
+		if len(shared.watchers) == 0 {
 			shared.cancel(nil)
 			p.retire(key, shared)
 		}
@@ -110,17 +111,19 @@ func (p *pulls) run(ctx context.Context, key pullKey, shared *pull, request runt
 		if time.Since(reported) < reportEvery {
 			return
 		}
-		reported, shared.phrase = time.Now(), "pulling"
+		reported = time.Now()
+		shared.message = "pulling"
 		stall.Reset(stallTimeout)
 		if progress.Total > 0 {
-			shared.phrase = fmt.Sprintf("pulled %.1f of %.1f MiB", float64(progress.Done)/(1<<20), float64(progress.Total)/(1<<20))
+			shared.message = fmt.Sprintf("pulled %.1f of %.1f MiB", float64(progress.Done)/(1<<20), float64(progress.Total)/(1<<20))
 		}
 		for watcher := range shared.watchers {
-			(*watcher)(shared.phrase)
+			(*watcher)(shared.message)
 		}
 	}
 	request.Progress(runtime.Progress{})
-	if shared.image, shared.err = p.fetch(ctx, request); errors.Is(context.Cause(ctx), errStalled) {
+	shared.image, shared.err = p.fetch(ctx, request)
+	if errors.Is(context.Cause(ctx), errStalled) {
 		shared.err = errStalled
 	}
 }

@@ -41,7 +41,8 @@ type Target struct {
 // Check probes once. The output of a probe that fails comes apart from its error, and without the secrets that Berth knows.
 func (t Target) Check(ctx context.Context, probe *v1.Probe) (output string, err error) {
 	var written handler.Output
-	if err = t.checkInTime(ctx, probe, &written); err == nil {
+	err = t.checkInTime(ctx, probe, &written)
+	if err == nil {
 		return "", nil
 	}
 	output, cut := written.Text()
@@ -133,7 +134,8 @@ func (t Tally) Due(probe *v1.Probe, containerStarted time.Time) time.Time {
 
 // Skip notes an attempt that says nothing about the container.
 func (t Tally) Skip(began time.Time) Tally {
-	t.last, t.counted = began, began
+	t.last = began
+	t.counted = began
 	t.attempts++
 	return t
 }
@@ -145,7 +147,10 @@ func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Ti
 	t.attempts++
 	switch {
 	case passed:
-		t.Eager, t.counted, t.failures, t.successes = false, began, 0, min(t.successes+1, probe.SuccessThreshold)
+		t.Eager = false
+		t.counted = began
+		t.failures = 0
+		t.successes = min(t.successes+1, probe.SuccessThreshold)
 		return t, t.successes >= probe.SuccessThreshold
 	case t.Eager && !t.counted.IsZero() && began.Before(t.counted.Add(period)):
 		return t, false
@@ -153,6 +158,8 @@ func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Ti
 		t.counted = began
 		return t, false
 	}
-	t.counted, t.successes, t.failures = began, 0, min(t.failures+1, probe.FailureThreshold)
+	t.counted = began
+	t.successes = 0
+	t.failures = min(t.failures+1, probe.FailureThreshold)
 	return t, t.failures >= probe.FailureThreshold
 }

@@ -7,19 +7,20 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// firstVerdict probes whenever that is due, and returns the first decisive result and its time.
-func firstVerdict(tally Tally, probe *v1.Probe, passes func(time.Duration) bool) (bool, time.Duration) {
+// firstResult probes whenever that is due, and returns the first decisive result and its time.
+func firstResult(tally Tally, probe *v1.Probe, passes func(time.Duration) bool) (bool, time.Duration) {
 	started := time.Unix(1000, 0)
 	for {
 		now, decisive := tally.Due(probe, started), false
 		passed := passes(now.Sub(started))
-		if tally, decisive = tally.Add(probe, passed, started, now); decisive {
+		tally, decisive = tally.Add(probe, passed, started, now)
+		if decisive {
 			return passed, now.Sub(started)
 		}
 	}
 }
 
-func TestVerdicts(t *testing.T) {
+func TestResults(t *testing.T) {
 	const ms, s = time.Millisecond, time.Second
 	for name, c := range map[string]struct {
 		eager, kills     bool
@@ -39,7 +40,7 @@ func TestVerdicts(t *testing.T) {
 		"eagerness brings no failure ahead":  {eager: true, successes: 1, upAfter: time.Hour, at: 20 * s},
 	} {
 		probe := &v1.Probe{InitialDelaySeconds: c.delay, PeriodSeconds: 10, SuccessThreshold: c.successes, FailureThreshold: 3}
-		if got, at := firstVerdict(Tally{Eager: c.eager, Kills: c.kills}, probe, func(age time.Duration) bool { return age >= c.upAfter }); got != c.want || at != c.at {
+		if got, at := firstResult(Tally{Eager: c.eager, Kills: c.kills}, probe, func(age time.Duration) bool { return age >= c.upAfter }); got != c.want || at != c.at {
 			t.Errorf("%s: got %v at %s, want %v at %s", name, got, at, c.want, c.at)
 		}
 	}

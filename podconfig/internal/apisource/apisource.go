@@ -27,10 +27,10 @@ import (
 )
 
 const (
-	// cachePatience is how long the cached pods wait for the API server, so that none starts only to be stopped.
-	cachePatience = 3 * time.Second
-	// forcedMemory is how long a forced deletion stays in the state. It need only outlast one delivery.
-	forcedMemory = time.Minute
+	// cacheDelay is how long the cached pods wait for the API server, so that none starts only to be stopped.
+	cacheDelay = 3 * time.Second
+	// forceDeletedTTL is how long a forced deletion stays in the state. It need only outlast one delivery.
+	forceDeletedTTL = time.Minute
 )
 
 // Options configure the source that watches an API server.
@@ -60,13 +60,13 @@ type Source struct {
 	changed mailbox.Signal
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	pods    map[types.UID]*assignedPod
-	objects map[podspec.Ref]*supply[*desired.Object]
-	tokens  map[tokenKey]*supply[string]
-	forced  map[types.UID]time.Time
-	// listed is set by the first list. Before that, overdue lets the cached pods stand in.
-	listed, overdue bool
+	mu           sync.Mutex
+	pods         map[types.UID]*assignedPod
+	objects      map[podspec.Ref]*dependency[*desired.Object]
+	tokens       map[tokenKey]*dependency[string]
+	forceDeleted map[types.UID]time.Time
+	// listed is set by the first list. Before that, useCache lets the cached pods stand in.
+	listed, useCache bool
 	// restored means that the cache had this node's pods.
 	restored bool
 	lastGood time.Time
@@ -76,12 +76,18 @@ type Source struct {
 // New reads only the cache.
 func New(options Options, node, stateDir string, log *slog.Logger, loops *watchdog.Loops) *Source {
 	s := &Source{
-		Options: options, node: node, loops: loops, log: log.With("source", desired.SourceAPI), changed: mailbox.NewSignal(),
-		pods: map[types.UID]*assignedPod{}, objects: map[podspec.Ref]*supply[*desired.Object]{}, tokens: map[tokenKey]*supply[string]{},
-		forced: map[types.UID]time.Time{},
+		Options:      options,
+		node:         node,
+		loops:        loops,
+		log:          log.With("source", desired.SourceAPI),
+		changed:      mailbox.NewSignal(),
+		pods:         map[types.UID]*assignedPod{},
+		objects:      map[podspec.Ref]*dependency[*desired.Object]{},
+		tokens:       map[tokenKey]*dependency[string]{},
+		forceDeleted: map[types.UID]time.Time{},
 	}
 	if s.Cache {
-		s.cache = &apiCache{file: cacheFile(stateDir), log: s.log, drafts: mailbox.New[cached]()}
+		s.cache = &apiCache{file: cacheFile(stateDir), log: s.log, unsaved: mailbox.New[cached]()}
 		stored := s.cache.load(s.node)
 		s.restore(stored)
 		s.restored = stored.Node == s.node
@@ -98,13 +104,14 @@ func (s *Source) Run(ctx context.Context, update func(snapshot.Source)) {
 	}
 	loop := s.loops.Add("assigned pods", 0)
 	defer loop.Leave()
-	for patience := time.After(cachePatience); ; {
+	cacheDue := time.After(cacheDelay)
+	for {
 		select {
 		case <-loop.Pings:
 		case <-ctx.Done():
 			return
-		case <-patience:
-			s.change(func() { s.overdue = true })
+		case <-cacheDue:
+			s.change(func() { s.useCache = true })
 		case <-s.changed:
 			update(s.refresh(ctx))
 		}
@@ -120,15 +127,16 @@ func (s *Source) change(apply func()) {
 
 func (s *Source) failed(err error) {
 	s.change(func() {
-		if s.err == nil || needsMending(err) && !needsMending(s.err) {
+		if s.err == nil || needsIntervention(err) && !needsIntervention(s.err) {
 			s.log.Warn("cannot watch the API server; the pods keep running", "error", err)
 		}
-		s.err, s.overdue = err, true
+		s.err = err
+		s.useCache = true
 	})
 }
 
-// needsMending tells a failure that no waiting ends from the outage that often comes before it.
-func needsMending(err error) bool {
+// needsIntervention tells a failure that no waiting ends from the outage that often comes before it.
+func needsIntervention(err error) bool {
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return distrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
 }
@@ -139,12 +147,14 @@ func (s *Source) Listed(pods []*v1.Pod) {
 		if s.err != nil || !s.listed {
 			s.log.Info("watching the API server", "pods", len(pods))
 		}
-		s.listed, s.err, s.lastGood = true, nil, time.Now()
+		s.listed = true
+		s.err = nil
+		s.lastGood = time.Now()
 		present := sets.New[types.UID]()
 		for _, pod := range pods {
 			s.put(pod)
 			present.Insert(pod.UID)
-			delete(s.forced, pod.UID)
+			delete(s.forceDeleted, pod.UID)
 		}
 		maps.DeleteFunc(s.pods, func(uid types.UID, _ *assignedPod) bool { return !present.Has(uid) })
 	})
@@ -165,7 +175,7 @@ func (s *Source) Changed(pod *v1.Pod) {
 func (s *Source) Deleted(last *v1.Pod) {
 	s.change(func() {
 		if grace := last.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && !desired.Terminal(last.Status.Phase) {
-			s.forced[last.UID] = time.Now()
+			s.forceDeleted[last.UID] = time.Now()
 		}
 		delete(s.pods, last.UID)
 	})
@@ -176,7 +186,7 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	if _, isMirror := stored.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
 		return false
 	}
-	next := &assignedPod{pod: desired.NewPod(wantedVersion(stored))}
+	next := &assignedPod{pod: desired.NewPod(desiredVersion(stored))}
 	if old := s.pods[stored.UID]; old != nil {
 		if old.pod.Revision() == next.pod.Revision() {
 			return false
@@ -190,8 +200,8 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	return true
 }
 
-// wantedVersion copies of a stored pod all that bears on running it.
-func wantedVersion(stored *v1.Pod) *v1.Pod {
+// desiredVersion copies the parts of a stored pod that affect how it runs.
+func desiredVersion(stored *v1.Pod) *v1.Pod {
 	pod := &v1.Pod{ObjectMeta: *stored.ObjectMeta.DeepCopy(), Spec: *stored.Spec.DeepCopy()}
 	pod.ResourceVersion = ""
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, desired.SourceAnnotation, desired.SourceAPI)
@@ -211,9 +221,9 @@ func wantedVersion(stored *v1.Pod) *v1.Pod {
 func (s *Source) refresh(ctx context.Context) snapshot.Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.forced, func(_ types.UID, at time.Time) bool { return time.Since(at) > forcedMemory })
+	maps.DeleteFunc(s.forceDeleted, func(_ types.UID, at time.Time) bool { return time.Since(at) > forceDeletedTTL })
 	if s.listed {
-		s.resupply(ctx)
+		s.syncDependencies(ctx)
 	}
 	for _, p := range s.pods {
 		if config := s.configFor(p); config.Revision() != p.config.Revision() {
@@ -222,7 +232,7 @@ func (s *Source) refresh(ctx context.Context) snapshot.Source {
 	}
 	result := s.Snapshot()
 	if s.cache != nil && s.listed {
-		s.cache.drafts.Put(s.cacheContents(result.Assigned.Pods))
+		s.cache.unsaved.Put(s.cacheContents(result.Assigned.Pods))
 	}
 	return result
 }
@@ -231,25 +241,27 @@ func (s *Source) refresh(ctx context.Context) snapshot.Source {
 func (s *Source) Snapshot() snapshot.Source {
 	result := snapshot.Source{
 		Report:   desired.SourceReport{Name: desired.SourceAPI, Location: s.Client.Kubeconfig(), State: desired.OK, LastGood: s.lastGood},
-		Assigned: snapshot.Assigned{Configs: map[types.UID]*desired.Config{}, ForceDeleted: sets.KeySet(s.forced)},
+		Assigned: snapshot.Assigned{Configs: map[types.UID]*desired.Config{}, ForceDeleted: sets.KeySet(s.forceDeleted)},
 	}
 	if !s.listed {
 		result.Report.State = desired.Unread
 		result.NotSynced = &desired.NotSynced{State: desired.SourceUnknown, Reason: "the API server has not been read yet"}
-		if s.overdue && s.restored {
+		if s.useCache && s.restored {
 			result.NotSynced.State = desired.SourceStale
 		}
 	}
 	if s.err != nil {
-		result.Report.State, result.Report.Error = desired.Failing, s.err.Error()
+		result.Report.State = desired.Failing
+		result.Report.Error = s.err.Error()
 	}
-	if !s.listed && !s.overdue {
+	if !s.listed && !s.useCache {
 		return result
 	}
 	file := desired.FileReport{Name: "pods", State: result.Report.State, LastGood: s.lastGood}
 	for uid, p := range s.pods {
-		result.Assigned.Pods, result.Assigned.Configs[uid] = append(result.Assigned.Pods, p.pod), p.config
-		file.Pods = append(file.Pods, p.pod.Namespace+"/"+p.pod.Name)
+		result.Assigned.Pods = append(result.Assigned.Pods, p.pod)
+		result.Assigned.Configs[uid] = p.config
+		file.Pods = append(file.Pods, desired.FullName(p.pod.Pod))
 	}
 	for ref := range s.objects {
 		file.Objects = append(file.Objects, ref.String())

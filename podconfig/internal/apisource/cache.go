@@ -52,11 +52,11 @@ func cacheFile(stateDir string) statefile.File[cached] {
 // RemoveCache is for a node without an API server, or with the cache turned off.
 func RemoveCache(stateDir string) error { return cacheFile(stateDir).Remove() }
 
-// apiCache writes beside the source, so that no pod waits for the disk.
+// apiCache writes in a goroutine of its own, so that no pod waits for the disk.
 type apiCache struct {
-	file   statefile.File[cached]
-	log    *slog.Logger
-	drafts mailbox.Box[cached]
+	file    statefile.File[cached]
+	log     *slog.Logger
+	unsaved mailbox.Box[cached]
 }
 
 func (c *apiCache) load(node string) cached {
@@ -72,25 +72,29 @@ func (c *apiCache) load(node string) cached {
 
 func (c *apiCache) run(ctx context.Context) {
 	var saved cached
-	for failures := 0; ctx.Err() == nil || len(c.drafts) > 0 && failures == 0; {
+	failures := 0
+	// The last contents are still written when ctx has ended, unless writing fails.
+	for ctx.Err() == nil || (len(c.unsaved) > 0 && failures == 0) {
 		select {
 		case <-ctx.Done():
-		case draft := <-c.drafts:
-			if reflect.DeepEqual(draft, saved) {
+		case contents := <-c.unsaved:
+			if reflect.DeepEqual(contents, saved) {
 				continue
 			}
 			began := time.Now()
-			err := c.file.SaveDurably(draft)
+			err := c.file.SaveDurably(contents)
 			if err == nil {
-				saved, failures = draft, 0
+				saved = contents
+				failures = 0
 				// The file holds all pods, so in a burst of changes one write must stand for many.
 				_ = backoff.Wait(ctx, min(10*time.Since(began), time.Second))
 				continue
 			}
-			if failures++; failures == 1 {
+			failures++
+			if failures == 1 {
 				c.log.Warn("cannot cache the pods, so a restart without the API server would go by older ones", "error", err)
 			}
-			c.drafts.Offer(draft)
+			c.unsaved.Offer(contents)
 			// The loop ends with ctx.
 			_ = backoff.Wait(ctx, apiclient.Retry(failures))
 		}
@@ -104,39 +108,41 @@ func (s *Source) restore(stored cached) {
 		}
 	}
 	for _, o := range stored.Objects {
-		ref, restored := podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}, &supply[*desired.Object]{known: true}
-		if s.objects[ref] = restored; !o.Missing {
+		ref := podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+		restored := &dependency[*desired.Object]{known: true}
+		s.objects[ref] = restored
+		if !o.Missing {
 			restored.value = desired.NewObject(ref, o.Data, o.Binary)
 		}
 	}
 	for _, t := range stored.Tokens {
-		s.tokens[tokenKey{t.Pod, podspec.TokenKind{Audience: t.Audience, Seconds: t.Seconds}}] = &supply[string]{value: t.Token, known: true}
+		s.tokens[tokenKey{t.Pod, podspec.TokenKind{Audience: t.Audience, Seconds: t.Seconds}}] = &dependency[string]{value: t.Token, known: true}
 	}
 }
 
 // cacheContents are in a fixed order, so that unchanged ones are not written again.
 func (s *Source) cacheContents(pods []desired.Pod) cached {
-	draft := cached{Node: s.node}
+	contents := cached{Node: s.node}
 	for _, pod := range pods {
-		draft.Pods = append(draft.Pods, pod.Pod)
+		contents.Pods = append(contents.Pods, pod.Pod)
 	}
-	for ref, supplied := range s.objects {
-		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: supplied.value == nil}
+	for ref, fetched := range s.objects {
+		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: fetched.value == nil}
 		if !object.Missing {
-			object.Data, object.Binary = supplied.value.Data, supplied.value.Binary
+			object.Data, object.Binary = fetched.value.Data, fetched.value.Binary
 		}
-		if supplied.known {
-			draft.Objects = append(draft.Objects, object)
-		}
-	}
-	for key, supplied := range s.tokens {
-		if supplied.known {
-			draft.Tokens = append(draft.Tokens, cachedToken{key.Pod, key.Kind.Audience, key.Kind.Seconds, supplied.value})
+		if fetched.known {
+			contents.Objects = append(contents.Objects, object)
 		}
 	}
-	slices.SortFunc(draft.Objects, func(a, b cachedObject) int {
+	for key, fetched := range s.tokens {
+		if fetched.known {
+			contents.Tokens = append(contents.Tokens, cachedToken{key.Pod, key.Kind.Audience, key.Kind.Seconds, fetched.value})
+		}
+	}
+	slices.SortFunc(contents.Objects, func(a, b cachedObject) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	slices.SortFunc(draft.Tokens, func(a, b cachedToken) int { return cmp.Compare(a.Token, b.Token) })
-	return draft
+	slices.SortFunc(contents.Tokens, func(a, b cachedToken) int { return cmp.Compare(a.Token, b.Token) })
+	return contents
 }

@@ -17,8 +17,8 @@ import (
 	"berth/internal/backoff"
 )
 
-// supply is one thing that is fetched for as long as a pod needs it. The source's mutex guards it.
-type supply[T any] struct {
+// dependency is an object or a token, which is fetched for as long as a pod needs it. The source's mutex guards it.
+type dependency[T any] struct {
 	value T
 	// known means that the value has come, from the API server or the cache. tried means that this run has asked for it.
 	known, tried bool
@@ -26,31 +26,32 @@ type supply[T any] struct {
 	stop         context.CancelFunc
 }
 
-// pending says why a pod cannot use the value yet. While the API server answers, a cached value is not good enough.
-func (s *supply[T]) pending(what string, online bool) string {
+// pending reports whether a pod must wait for the value, and why. While the API server answers, a cached value is not good enough.
+func (d *dependency[T]) pending(what string, online bool) (reason string, pending bool) {
 	switch {
-	case s != nil && s.known && (s.tried || !online):
-		return ""
-	case s != nil && s.err != nil:
-		return fmt.Sprintf("waiting for %s from the API server: %v", what, s.err)
+	case d != nil && d.known && (d.tried || !online):
+		return "", false
+	case d != nil && d.err != nil:
+		return fmt.Sprintf("waiting for %s from the API server: %v", what, d.err), true
 	}
-	return fmt.Sprintf("waiting for %s from the API server", what)
+	return fmt.Sprintf("waiting for %s from the API server", what), true
 }
 
-// keepSupplied runs fetch for each wanted key, and forgets the others.
-func keepSupplied[K comparable, T any](ctx context.Context, s *Source, supplies map[K]*supply[T], wanted map[K]*v1.Pod, fetch func(context.Context, K, *v1.Pod, *supply[T])) {
-	for key, unused := range supplies {
+// keepFetching runs fetch for each wanted key, and forgets the others.
+func keepFetching[K comparable, T any](ctx context.Context, s *Source, dependencies map[K]*dependency[T], wanted map[K]*v1.Pod, fetch func(context.Context, K, *v1.Pod, *dependency[T])) {
+	for key, unused := range dependencies {
 		if wanted[key] == nil {
-			if delete(supplies, key); unused.stop != nil {
+			delete(dependencies, key)
+			if unused.stop != nil {
 				unused.stop()
 			}
 		}
 	}
 	for key, user := range wanted {
-		if supplies[key] == nil {
-			supplies[key] = &supply[T]{}
+		if dependencies[key] == nil {
+			dependencies[key] = &dependency[T]{}
 		}
-		if target := supplies[key]; target.stop == nil {
+		if target := dependencies[key]; target.stop == nil {
 			ctx, stop := context.WithCancel(ctx)
 			target.stop = stop
 			s.running.Go(func() { fetch(ctx, key, user, target) })
@@ -58,7 +59,7 @@ func keepSupplied[K comparable, T any](ctx context.Context, s *Source, supplies 
 	}
 }
 
-func (s *Source) resupply(ctx context.Context) {
+func (s *Source) syncDependencies(ctx context.Context) {
 	objects, tokens := map[podspec.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
 	for uid, p := range s.pods {
 		for ref := range p.needs.Objects {
@@ -68,8 +69,8 @@ func (s *Source) resupply(ctx context.Context) {
 			tokens[tokenKey{uid, kind}] = p.pod.Pod
 		}
 	}
-	keepSupplied(ctx, s, s.objects, objects, s.watchObject)
-	keepSupplied(ctx, s, s.tokens, tokens, s.renewToken)
+	keepFetching(ctx, s, s.objects, objects, s.watchObject)
+	keepFetching(ctx, s, s.tokens, tokens, s.renewToken)
 }
 
 func (s *Source) configFor(p *assignedPod) *desired.Config {
@@ -77,18 +78,18 @@ func (s *Source) configFor(p *assignedPod) *desired.Config {
 	var pending []string
 	online := s.listed && s.err == nil
 	for ref := range p.needs.Objects {
-		if why := s.objects[ref].pending(ref.String(), online); why != "" {
+		if why, waits := s.objects[ref].pending(ref.String(), online); waits {
 			pending = append(pending, why)
 		} else if object := s.objects[ref].value; object != nil {
 			config.Objects[ref] = object
 		}
 	}
 	for kind := range p.needs.Tokens {
-		supplied := s.tokens[tokenKey{p.pod.UID, kind}]
-		if why := supplied.pending("a token of service account "+p.pod.Spec.ServiceAccountName, online); why != "" {
+		fetched := s.tokens[tokenKey{p.pod.UID, kind}]
+		if why, waits := fetched.pending("a token of service account "+p.pod.Spec.ServiceAccountName, online); waits {
 			pending = append(pending, why)
 		} else {
-			config.Tokens[kind] = supplied.value
+			config.Tokens[kind] = fetched.value
 		}
 	}
 	if len(pending) > 0 {
@@ -98,14 +99,22 @@ func (s *Source) configFor(p *assignedPod) *desired.Config {
 	return desired.NewConfig(config)
 }
 
-func (s *Source) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *supply[*desired.Object]) {
-	failed := func(err error) { s.change(func() { target.err, target.tried = err, true }) }
+func (s *Source) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, target *dependency[*desired.Object]) {
+	failed := func(err error) {
+		s.change(func() {
+			target.err = err
+			target.tried = true
+		})
+	}
 	set := func(object *desired.Object) {
 		s.change(func() {
+			// An unchanged object keeps its old copy, which the pods' configurations hold too.
 			if target.value.Revision() != object.Revision() {
 				target.value = object
 			}
-			target.known, target.tried, target.err = true, true, nil
+			target.known = true
+			target.tried = true
+			target.err = nil
 		})
 	}
 	if ref.Kind == podspec.KindSecret {
@@ -143,9 +152,10 @@ func tokenRefresh(grantedSeconds int64, maxAge time.Duration) time.Duration {
 	return min(time.Duration(grantedSeconds)*time.Second/5*4, maxAge)
 }
 
-func (s *Source) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, target *supply[string]) {
+func (s *Source) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, target *dependency[string]) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		ExpirationSeconds: &key.Kind.Seconds, BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
+		ExpirationSeconds: &key.Kind.Seconds,
+		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
 	}}
 	if key.Kind.Audience != "" {
 		request.Spec.Audiences = []string{key.Kind.Audience}
@@ -153,15 +163,20 @@ func (s *Source) renewToken(ctx context.Context, key tokenKey, pod *v1.Pod, targ
 	for failures := 0; ; {
 		answer, err := s.Client.RequestToken(ctx, pod.Namespace, pod.Spec.ServiceAccountName, request)
 		s.change(func() {
-			if target.tried, target.err = true, err; err == nil {
-				target.value, target.known = answer.Status.Token, true
+			target.tried = true
+			target.err = err
+			if err == nil {
+				target.value = answer.Status.Token
+				target.known = true
 			}
 		})
 		failures++
 		wait := apiclient.Retry(failures)
 		if err == nil {
-			// The answer's spec says how much of the wish was granted.
-			failures, wait = 0, tokenRefresh(min(key.Kind.Seconds, ptr.Deref(answer.Spec.ExpirationSeconds, key.Kind.Seconds)), s.TokenMaxAge)
+			// The answer's spec says how long a lifetime was granted.
+			granted := min(key.Kind.Seconds, ptr.Deref(answer.Spec.ExpirationSeconds, key.Kind.Seconds))
+			wait = tokenRefresh(granted, s.TokenMaxAge)
+			failures = 0
 		}
 		if backoff.Wait(ctx, wait) != nil {
 			return

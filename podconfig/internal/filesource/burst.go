@@ -21,14 +21,14 @@ type burst struct {
 	listing uint64
 	// lastChange is when the folder was last seen to change.
 	lastChange time.Time
-	// heldSince is when the first view that is still unpublished came, or zero.
+	// heldSince is when the first snapshot that is still unpublished came, or zero.
 	heldSince time.Time
 	published contents
 }
 
 func newBurst() *burst { return &burst{seed: maphash.MakeSeed()} }
 
-// observe takes a listing and the time of the watcher's last event. It returns how long the folder has yet to rest.
+// observe takes a listing and the time of the watcher's last event. It returns how much longer the folder must be quiet.
 func (b *burst) observe(readings []lastgood.Reading, lastEvent, now time.Time) time.Duration {
 	var listing maphash.Hash
 	listing.SetSeed(b.seed)
@@ -39,7 +39,8 @@ func (b *burst) observe(readings []lastgood.Reading, lastEvent, now time.Time) t
 	}
 	// A network file system sends no events.
 	if listing.Sum64() != b.listing {
-		b.listing, b.lastChange = listing.Sum64(), now
+		b.listing = listing.Sum64()
+		b.lastChange = now
 	}
 	if lastEvent.After(b.lastChange) {
 		b.lastChange = lastEvent
@@ -47,17 +48,18 @@ func (b *burst) observe(readings []lastgood.Reading, lastEvent, now time.Time) t
 	return max(lastgood.RemovalSettle-now.Sub(b.lastChange), 0)
 }
 
-// admit reports whether a view is to be published now. One that only adds need not wait, as it can replace nothing.
-func (b *burst) admit(v snapshot.Source, atRest bool, now time.Time) bool {
-	next := contentsOf(v)
-	onlyAdds := next.keepsAll(b.published) && !slices.ContainsFunc(v.Files, func(file snapshot.File) bool { return file.Leaving })
-	if b.heldSince.IsZero() && !atRest && !onlyAdds {
+// shouldPublish reports whether a snapshot is to be published now. One that only adds need not wait, as it can replace nothing.
+func (b *burst) shouldPublish(source snapshot.Source, quiet bool, now time.Time) bool {
+	next := contentsOf(source)
+	onlyAdds := next.keepsAll(b.published) && !slices.ContainsFunc(source.Files, func(file snapshot.File) bool { return file.Disappeared })
+	if b.heldSince.IsZero() && !quiet && !onlyAdds {
 		b.heldSince = now
 	}
-	if !b.heldSince.IsZero() && !atRest && now.Sub(b.heldSince) < lastgood.MaxBurst {
+	if !b.heldSince.IsZero() && !quiet && now.Sub(b.heldSince) < lastgood.MaxBurst {
 		return false
 	}
-	b.heldSince, b.published = time.Time{}, next
+	b.heldSince = time.Time{}
+	b.published = next
 	return true
 }
 

@@ -130,7 +130,7 @@ func TestAFolderThatNeverRestsHoldsAChangeOnlySoLong(t *testing.T) {
 func TestABurstIsSeenWithoutEvents(t *testing.T) {
 	c := newCheckout(t, pods("a.yaml", "stays", "moves"))
 	for i := range 5 {
-		c.files = []lastgood.Reading{pods("a.yaml", "stays"), {Name: fmt.Sprint("README", i), Ignored: "no manifest"}}
+		c.files = []lastgood.Reading{pods("a.yaml", "stays"), {Name: fmt.Sprint("README", i), Ignored: true, IgnoreReason: "no manifest"}}
 		c.look()
 		c.pass(lastgood.RemovalSettle / 2)
 	}

@@ -22,7 +22,7 @@ import (
 type Source struct {
 	path     string
 	interval time.Duration
-	ledger   *lastgood.Store
+	lastGood *lastgood.Store
 	loops    *watchdog.Loops
 	log      *slog.Logger
 }
@@ -32,29 +32,32 @@ func New(path string, interval time.Duration, options lastgood.Options, loops *w
 	return &Source{
 		path:     path,
 		interval: interval,
-		ledger:   lastgood.Open(options, desired.SourceFile, path),
+		lastGood: lastgood.Open(options, desired.SourceFile, path),
 		loops:    loops,
 		log:      options.Log.With("source", desired.SourceFile),
 	}
 }
 
 // Snapshot is for the time before Run.
-func (d *Source) Snapshot() snapshot.Source { return d.ledger.Snapshot() }
+func (s *Source) Snapshot() snapshot.Source { return s.lastGood.Snapshot() }
 
 // Run publishes the first scan, and then each change, until ctx ends.
-func (d *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
-	watcher := pathwatch.New(d.log, func(name string) bool { return ignoreReason(name) == "" })
+func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
+	watcher := pathwatch.New(s.log, func(name string) bool {
+		_, ignored := ignoreName(name)
+		return !ignored
+	})
 	defer watcher.Close()
-	loop := d.loops.Add("manifest directory", 0)
+	loop := s.loops.Add("manifest directory", 0)
 	defer loop.Leave()
 	changes := newBurst()
 	for {
-		readings, err := d.scan(watcher)
+		readings, err := s.scan(watcher)
 		found := listing{readings: readings, err: err, lastEvent: watcher.LastEvent(), at: time.Now()}
-		if resolved, err := filepath.EvalSymlinks(d.path); err == nil && gitIsWriting(resolved) {
+		if resolved, err := filepath.EvalSymlinks(s.path); err == nil && gitIsWriting(resolved) {
 			found.lastEvent = found.at
 		}
-		wait := d.take(changes, found, publish)
+		wait := s.take(changes, found, publish)
 		if !watcher.Wait(ctx, loop.Pings, wait) {
 			return
 		}
@@ -65,48 +68,49 @@ func (d *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 type listing struct {
 	readings []lastgood.Reading
 	err      error
-	// lastEvent is the last sign that somebody is at work in the directory.
+	// lastEvent is the last sign that something is writing to the directory.
 	lastEvent, at time.Time
 }
 
 // take records a listing, and publishes it unless more is likely to follow. It returns when to look again.
-func (d *Source) take(changes *burst, l listing, publish func(snapshot.Source)) time.Duration {
-	wait, unrest := d.interval, changes.observe(l.readings, l.lastEvent, l.at)
-	d.ledger.Changing = unrest > 0
+func (s *Source) take(changes *burst, l listing, publish func(snapshot.Source)) time.Duration {
+	wait := s.interval
+	quietIn := changes.observe(l.readings, l.lastEvent, l.at)
+	s.lastGood.Changing = quietIn > 0
 	if l.err != nil {
-		d.ledger.Fail(l.err)
-	} else if lookAgain := d.ledger.Record(l.readings, l.at); lookAgain > 0 {
+		s.lastGood.Fail(l.err)
+	} else if lookAgain := s.lastGood.Record(l.readings, l.at); lookAgain > 0 {
 		wait = min(wait, lookAgain)
 	}
-	if !changes.admit(d.ledger.Snapshot(), unrest == 0, l.at) {
-		return min(wait, unrest)
+	if !changes.shouldPublish(s.lastGood.Snapshot(), quietIn == 0, l.at) {
+		return min(wait, quietIn)
 	}
-	d.ledger.Commit(publish)
+	s.lastGood.Commit(publish)
 	return wait
 }
 
 // scan watches each thing before it reads it, so that no change falls in between.
-func (d *Source) scan(watcher *pathwatch.Watcher) ([]lastgood.Reading, error) {
+func (s *Source) scan(watcher *pathwatch.Watcher) ([]lastgood.Reading, error) {
 	defer watcher.DropUnused()
-	root := watcher.Follow(d.path)
+	root := watcher.Follow(s.path)
 	info, err := os.Stat(root)
 	if err != nil {
-		return nil, DescribePathError(d.path, err)
+		return nil, DescribePathError(s.path, err)
 	}
 	if !info.IsDir() {
-		return []lastgood.Reading{readEntry(watcher, d.path, root)}, nil
+		return []lastgood.Reading{readEntry(watcher, s.path, root)}, nil
 	}
 	watcher.Directory(root)
-	readings, err := ReadFolder(root, d.path, func(entry fs.DirEntry) (r lastgood.Reading, present bool) {
+	readings, err := ReadFolder(root, s.path, func(entry fs.DirEntry) (r lastgood.Reading, present bool) {
 		actual, isLink := filepath.Join(root, entry.Name()), entry.Type() == fs.ModeSymlink
 		if isLink {
 			actual = watcher.Follow(actual)
 		}
-		r = readEntry(watcher, filepath.Join(d.path, entry.Name()), actual)
+		r = readEntry(watcher, filepath.Join(s.path, entry.Name()), actual)
 		return r, isLink || !errors.Is(r.Err, fs.ErrNotExist)
 	})
 	if err != nil {
-		return nil, DescribePathError(d.path, err)
+		return nil, DescribePathError(s.path, err)
 	}
 	return readings, nil
 }

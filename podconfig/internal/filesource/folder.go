@@ -29,10 +29,11 @@ func ReadFolder(actual, shown string, read func(fs.DirEntry) (r lastgood.Reading
 	}
 	total := 0
 	for _, entry := range entries {
-		if ignored := ignoreEntry(entry); ignored != "" {
-			readings = append(readings, lastgood.Reading{Name: entry.Name(), Path: filepath.Join(shown, entry.Name()), Ignored: ignored})
+		if reason, ignored := ignoreEntry(entry); ignored {
+			readings = append(readings, lastgood.Reading{Name: entry.Name(), Path: filepath.Join(shown, entry.Name()), Ignored: true, IgnoreReason: reason})
 		} else if r, present := read(entry); present {
-			readings, total = append(readings, r), total+len(r.Data)
+			readings = append(readings, r)
+			total += len(r.Data)
 		}
 		if total > maxFolderBytes {
 			return nil, fmt.Errorf("its manifests are larger than the limit of %d MiB together; move some out of it", maxFolderBytes>>20)
@@ -44,12 +45,12 @@ func ReadFolder(actual, shown string, read func(fs.DirEntry) (r lastgood.Reading
 func listFolder(path string) ([]fs.DirEntry, error) {
 	folder, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the folder: %w", err)
 	}
 	defer func() { _ = folder.Close() }()
 	entries, err := folder.ReadDir(maxFolderEntries + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, fmt.Errorf("listing the folder: %w", err)
 	}
 	if len(entries) > maxFolderEntries {
 		return nil, fmt.Errorf("has more than the limit of %d entries; move some out of it", maxFolderEntries)
@@ -58,21 +59,21 @@ func listFolder(path string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-func ignoreEntry(entry fs.DirEntry) string {
-	reason := ignoreReason(entry.Name())
-	if reason == "" && entry.IsDir() {
-		return "folders are not searched"
+func ignoreEntry(entry fs.DirEntry) (reason string, ignored bool) {
+	reason, ignored = ignoreName(entry.Name())
+	if !ignored && entry.IsDir() {
+		return "folders are not searched", true
 	}
-	return reason
+	return reason, ignored
 }
 
-func ignoreReason(name string) string {
+func ignoreName(name string) (reason string, ignored bool) {
 	if strings.HasPrefix(name, ".") {
-		return "it is hidden"
+		return "it is hidden", true
 	}
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yaml", ".yml", ".json":
-		return ""
+		return "", false
 	}
-	return "its name does not end in .yaml, .yml or .json"
+	return "its name does not end in .yaml, .yml or .json", true
 }

@@ -2,6 +2,7 @@ package filesource
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -18,7 +19,7 @@ func ReadSettled(path string) (_ []byte, err error) {
 	// Checked before opening, as opening a FIFO or a device can block or have effects.
 	before, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking at the file: %w", err)
 	}
 	if !before.Mode().IsRegular() {
 		return nil, errors.New("is not a regular file")
@@ -28,17 +29,17 @@ func ReadSettled(path string) (_ []byte, err error) {
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the file: %w", err)
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	data, err := io.ReadAll(io.LimitReader(file, manifest.MaxBytes+1))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the file: %w", err)
 	}
 	busy := pathwatch.HasWriter(file)
 	after, err := file.Stat()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking at the file again: %w", err)
 	}
 	if busy || after.Size() != int64(len(data)) || !after.ModTime().Equal(before.ModTime()) {
 		return nil, lastgood.ErrBeingWritten

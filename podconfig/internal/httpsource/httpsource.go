@@ -33,7 +33,7 @@ type Source struct {
 	header   http.Header
 	interval time.Duration
 	client   *http.Client
-	ledger   *lastgood.Store
+	lastGood *lastgood.Store
 	loops    *watchdog.Loops
 
 	// etag and body are those of the last answer with content.
@@ -50,9 +50,12 @@ func New(address string, header http.Header, interval time.Duration, options las
 	// Passwords and signed queries stay out of logs and reports.
 	public := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}
 	s := &Source{
-		url: parsed, header: header, interval: interval, loops: loops,
+		url:      parsed,
+		header:   header,
+		interval: interval,
+		loops:    loops,
 		location: public.String(),
-		ledger:   lastgood.Open(options, desired.SourceHTTP, public.String()),
+		lastGood: lastgood.Open(options, desired.SourceHTTP, public.String()),
 	}
 	s.client = &http.Client{Timeout: fetchTimeout, CheckRedirect: s.checkRedirect}
 	return s, nil
@@ -76,7 +79,7 @@ func (s *Source) checkRedirect(next *http.Request, earlier []*http.Request) erro
 }
 
 // Snapshot is for the time before Run.
-func (s *Source) Snapshot() snapshot.Source { return s.ledger.Snapshot() }
+func (s *Source) Snapshot() snapshot.Source { return s.lastGood.Snapshot() }
 
 // Run publishes the outcome of each poll, until ctx ends.
 func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
@@ -90,14 +93,14 @@ func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 		}
 		wait := s.interval
 		if err != nil {
-			s.ledger.Fail(fmt.Errorf("%s: %w", s.location, err))
+			s.lastGood.Fail(fmt.Errorf("%s: %w", s.location, err))
 			failures++
 			wait = retry.Delay(failures)
 		} else {
-			s.ledger.RecordOnly(lastgood.Reading{Name: bodyName, Path: s.location, Data: s.body}, time.Now())
+			s.lastGood.RecordOnly(lastgood.Reading{Name: bodyName, Path: s.location, Data: s.body}, time.Now())
 			failures = 0
 		}
-		s.ledger.Commit(publish)
+		s.lastGood.Commit(publish)
 		if loop.Wait(ctx, nil, wait) != nil {
 			return
 		}
@@ -111,7 +114,8 @@ func (s *Source) fetch(ctx context.Context) error {
 		return withoutURL(err)
 	}
 	if s.header != nil {
-		request.Header, request.Host = s.header.Clone(), s.header.Get("Host")
+		request.Header = s.header.Clone()
+		request.Host = s.header.Get("Host")
 	}
 	if s.etag != "" {
 		request.Header.Set("If-None-Match", s.etag)
@@ -134,7 +138,8 @@ func (s *Source) fetch(ctx context.Context) error {
 	if len(body) > manifest.MaxBytes {
 		return manifest.ErrTooLarge
 	}
-	s.etag, s.body = response.Header.Get("ETag"), body
+	s.etag = response.Header.Get("ETag")
+	s.body = body
 	return nil
 }
 

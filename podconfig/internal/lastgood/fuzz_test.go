@@ -36,7 +36,7 @@ func FuzzManifest(f *testing.F) {
 	for _, text := range []string{
 		"\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		plain + "    env: &all [{name: A, value: b}]\n    resources: {limits: {cpu: 0.5, memory: 1Gi}}\n  - {name: b, image: c, env: *all, <<: {tty: true}}\n",
-		plain + "    ports: [{name: http, containerPort: 80}]\n    readinessProbe: {httpGet: {port: http}}\n  volumes: [{name: v, emptyDir: {}}]\n",
+		plain + "    ports: [{name: http, containerPort: 80}]\n    readinessProbe: {httpGet: {port: http}}\n  volumes: [{name: result, emptyDir: {}}]\n",
 		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: Yg==}}\n---\n" + plain,
 	} {
 		f.Add([]byte(text))
@@ -54,12 +54,12 @@ func FuzzManifest(f *testing.F) {
 		sourcetest.Must(t, err)
 		var restored manifest.Objects
 		sourcetest.Must(t, json.Unmarshal(stored, &restored))
-		l := &Store{source: desired.SourceFile, node: options.NodeName}
+		s := &Store{source: desired.SourceFile, node: options.NodeName}
 		var before, after entry
-		if l.adopt(&before, lastGood{Objects: objects}) != nil {
+		if s.apply(&before, goodCopy{Objects: objects}) != nil {
 			return
 		}
-		sourcetest.Must(t, l.adopt(&after, lastGood{Objects: restored}))
+		sourcetest.Must(t, s.apply(&after, goodCopy{Objects: restored}))
 		for i, pod := range before.pods {
 			if after.pods[i].UID != pod.UID {
 				t.Errorf("pod %s would be replaced after a restart", pod.Name)
@@ -70,10 +70,10 @@ func FuzzManifest(f *testing.F) {
 
 func FuzzLastGoodPods(f *testing.F) {
 	options := fuzzOptions(f)
-	statefiletest.Fuzz(f, "/var/lib/berth/sources/[fh]*.json", ledgerFile(options.StateDir, desired.SourceFile), func(t testing.TB) {
-		l := Open(options, desired.SourceFile, "manifests")
-		l.Fail(os.ErrPermission)
-		if l.Snapshot().NotSynced == nil {
+	statefiletest.Fuzz(f, "/var/lib/berth/sources/[fh]*.json", storeFile(options.StateDir, desired.SourceFile), func(t testing.TB) {
+		s := Open(options, desired.SourceFile, "manifests")
+		s.Fail(os.ErrPermission)
+		if s.Snapshot().NotSynced == nil {
 			t.Error("a source that was never read would remove pods")
 		}
 	})

@@ -38,27 +38,31 @@ var ErrBeingWritten = errors.New("is open for writing; it will be read when it i
 type Reading struct {
 	Name string
 	// Path names the file in messages.
-	Path    string
-	Data    []byte
-	Err     error
-	Ignored string
+	Path string
+	Data []byte
+	Err  error
+	// Ignored marks an entry that is no manifest.
+	Ignored      bool
+	IgnoreReason string
 }
 
-func (r Reading) hasContents() bool { return r.Err == nil && r.Ignored == "" }
+func (r Reading) hasContents() bool { return r.Err == nil && !r.Ignored }
 
+// entry is one file of the source.
 type entry struct {
 	path     string
-	good     *lastGood
+	good     *goodCopy
 	pods     []desired.Pod
 	objects  []*desired.Object
 	warnings []string
 	// digest is of the last contents that were parsed, good or not.
 	digest   [sha256.Size]byte
 	parseErr error
-	// unplaced is the load of those contents if they are good, and the source had no room for them.
-	unplaced     *manifest.Load
+	// overLimit is the load of those contents if they are good, and would take the source past its limits.
+	overLimit    *manifest.Load
 	err          error
-	ignored      string
+	ignored      bool
+	ignoreReason string
 	missingSince time.Time
 }
 
@@ -72,7 +76,7 @@ func (e *entry) load() manifest.Load {
 // Store remembers the last good contents of each file of one source. One goroutine owns it.
 type Store struct {
 	source, location, node string
-	store                  statefile.File[map[string]lastGood]
+	file                   statefile.File[map[string]goodCopy]
 	log                    *slog.Logger
 
 	entries map[string]*entry
@@ -83,20 +87,20 @@ type Store struct {
 	attempted, everRead bool
 	lastGood            time.Time
 	err                 error
-	unsaved, unsynced   bool
+	unsaved, unflushed  bool
 	// Changing means that the source is in a burst of changes, after which a missing file may be back.
 	Changing bool
 }
 
-// adopt makes good the contents in force for an entry.
-func (l *Store) adopt(e *entry, good lastGood) error {
+// apply puts a good copy in force for an entry.
+func (s *Store) apply(e *entry, good goodCopy) error {
 	var pods []desired.Pod
 	var warnings []string
 	for _, written := range good.Objects.Pods {
 		if written == nil {
 			return errors.New("a stored pod is null")
 		}
-		pod, err := staticpod.New(written, l.source, l.node)
+		pod, err := staticpod.New(written, s.source, s.node)
 		if err != nil {
 			return err
 		}
@@ -109,7 +113,10 @@ func (l *Store) adopt(e *entry, good lastGood) error {
 	if slices.Contains(good.Objects.ConfigMaps, nil) || slices.Contains(good.Objects.Secrets, nil) {
 		return errors.New("a stored object is null")
 	}
-	e.good, e.pods, e.objects, e.warnings = &good, pods, nil, warnings
+	e.good = &good
+	e.pods = pods
+	e.objects = nil
+	e.warnings = warnings
 	for _, configMap := range good.Objects.ConfigMaps {
 		e.objects = append(e.objects, desired.FromConfigMap(configMap))
 	}
@@ -120,143 +127,169 @@ func (l *Store) adopt(e *entry, good lastGood) error {
 }
 
 // Fail records that the source as a whole could not be read. That removes nothing.
-func (l *Store) Fail(err error) {
-	if l.err == nil || l.err.Error() != err.Error() {
-		l.log.Warn("cannot read the source; its last good pods stay", "error", err)
+func (s *Store) Fail(err error) {
+	if s.err == nil || s.err.Error() != err.Error() {
+		s.log.Warn("cannot read the source; its last good pods stay", "error", err)
 	}
-	l.attempted, l.err = true, err
-	for _, e := range l.entries {
+	s.attempted = true
+	s.err = err
+	for _, e := range s.entries {
 		e.missingSince = time.Time{}
 	}
 }
 
 // Record takes a full listing of the source. If a removal has yet to settle, it returns when to look again.
-func (l *Store) Record(readings []Reading, now time.Time) (lookAgain time.Duration) {
+func (s *Store) Record(readings []Reading, now time.Time) (lookAgain time.Duration) {
 	// A manifest that has become a folder is gone. It is listed as ignored once that has settled.
 	readings = slices.DeleteFunc(slices.Clone(readings), func(r Reading) bool {
-		return r.Ignored != "" && l.entries[r.Name] != nil && l.entries[r.Name].good != nil
+		return r.Ignored && s.entries[r.Name] != nil && s.entries[r.Name].good != nil
 	})
-	missing := maps.Clone(l.entries)
+	missing := maps.Clone(s.entries)
 	for _, r := range readings {
 		delete(missing, r.Name)
 	}
-	l.load = manifest.Load{}
-	unclaimed := maps.Clone(missing)
-	maps.DeleteFunc(unclaimed, func(_ string, e *entry) bool { return e.good == nil })
+	renameCandidates := maps.Clone(missing)
+	maps.DeleteFunc(renameCandidates, func(_ string, e *entry) bool { return e.good == nil })
+	s.load = manifest.Load{}
 	for _, r := range readings {
-		if l.entries[r.Name] == nil {
-			l.entries[r.Name] = l.newEntry(r, unclaimed)
+		if s.entries[r.Name] == nil {
+			s.entries[r.Name] = s.newEntry(r, renameCandidates)
 		}
-		l.load = l.load.Plus(l.entries[r.Name].load())
+		s.load = s.load.Plus(s.entries[r.Name].load())
 	}
 	for _, r := range readings {
-		l.parseIfChanged(l.entries[r.Name], r)
+		s.parseIfChanged(s.entries[r.Name], r)
 	}
-	allGood, newcomerOpen := true, false
+	allGood, newFileOpen := true, false
 	for _, r := range readings {
-		e := l.entries[r.Name]
-		// Room may have come since, even from a file later in this listing that hands its pods over.
+		e := s.entries[r.Name]
+		// Capacity may have been freed since, even by a file later in this listing that hands its pods over.
 		switch {
-		case e.unplaced == nil || !r.hasContents() || l.load.Minus(e.load()).Plus(*e.unplaced).Check() != nil:
-		case e.err != nil && len(unclaimed) > 0:
-			// The room may be that of a file which an editor is saving.
+		case !r.hasContents() || !s.fitsNow(e):
+		case e.err != nil && len(renameCandidates) > 0:
+			// The capacity may be that of a file which an editor is saving.
 			lookAgain = RemovalSettle
 		default:
-			e.parseErr = l.parse(e, r)
+			e.parseErr = s.parse(e, r)
 		}
-		l.update(e, r, now)
-		allGood = allGood && e.err == nil
-		newcomerOpen = newcomerOpen || e.good == nil && errors.Is(r.Err, ErrBeingWritten)
+		s.update(e, r, now)
+		if e.err != nil {
+			allGood = false
+		}
+		if e.good == nil && errors.Is(r.Err, ErrBeingWritten) {
+			newFileOpen = true
+		}
 	}
 	for name, e := range missing {
-		if e.missingSince.IsZero() {
-			e.missingSince = now
-		}
-		// A file that was renamed while open is the newcomer, and its pods will be in there.
-		if newcomerOpen && e.good != nil && now.Sub(e.missingSince) < openRenameSettle {
-			lookAgain = RemovalSettle
-			continue
-		}
-		if l.Changing && l.attempted && e.good != nil && now.Sub(e.missingSince) < MaxBurst {
-			lookAgain = RemovalSettle
-			continue
-		}
-		// At the first look there is nothing to settle: the file went while the agent was down.
-		if left := RemovalSettle - now.Sub(e.missingSince); left > 0 && l.attempted && e.good != nil {
-			lookAgain = max(lookAgain, left)
-			continue
-		}
-		delete(l.entries, name)
-		l.unsaved = l.unsaved || e.good != nil
+		lookAgain = max(lookAgain, s.removeOnceSettled(name, e, newFileOpen, now))
 	}
 	if allGood {
-		l.lastGood = now
+		s.lastGood = now
 	}
-	l.attempted, l.everRead, l.err = true, true, nil
+	s.attempted = true
+	s.everRead = true
+	s.err = nil
 	return lookAgain
 }
 
-// RecordOnly is Record for a source that consists of one file, whose error is then the source's.
-func (l *Store) RecordOnly(r Reading, now time.Time) {
-	l.Record([]Reading{r}, now)
-	l.err = l.entries[r.Name].err
+// fitsNow reports whether contents that were over the source's limits no longer are.
+func (s *Store) fitsNow(e *entry) bool {
+	return e.overLimit != nil && s.load.Minus(e.load()).Plus(*e.overLimit).Check() == nil
 }
 
-// newEntry lets a file that was renamed keep its last good contents, which it takes from the unclaimed.
-func (l *Store) newEntry(r Reading, unclaimed map[string]*entry) *entry {
+// removeOnceSettled drops the entry of a missing file, or returns when to look again.
+func (s *Store) removeOnceSettled(name string, e *entry, newFileOpen bool, now time.Time) (lookAgain time.Duration) {
+	if e.missingSince.IsZero() {
+		e.missingSince = now
+	}
+	switch missingFor := now.Sub(e.missingSince); {
+	case e.good == nil:
+	case newFileOpen && missingFor < openRenameSettle:
+		// The file may have been renamed while open, and its pods will then be in the new one.
+		return RemovalSettle
+	case !s.attempted:
+		// At the first look there is nothing to settle: the file went while the agent was down.
+	case s.Changing && missingFor < MaxBurst:
+		return RemovalSettle
+	case missingFor < RemovalSettle:
+		return RemovalSettle - missingFor
+	}
+	delete(s.entries, name)
+	if e.good != nil {
+		s.unsaved = true
+	}
+	return 0
+}
+
+// RecordOnly is Record for a source that consists of one file, whose error is then the source's.
+func (s *Store) RecordOnly(r Reading, now time.Time) {
+	s.Record([]Reading{r}, now)
+	s.err = s.entries[r.Name].err
+}
+
+// newEntry lets a file that was renamed keep its last good contents, which it takes from one of the candidates.
+func (s *Store) newEntry(r Reading, renameCandidates map[string]*entry) *entry {
 	digest := sha256.Sum256(r.Data)
-	for name, old := range unclaimed {
+	for name, old := range renameCandidates {
 		if r.hasContents() && (bytes.Equal(old.good.Broken, digest[:]) || bytes.Equal(old.good.Digest, digest[:])) {
-			delete(unclaimed, name)
-			l.unsaved = true
+			delete(renameCandidates, name)
+			s.unsaved = true
 			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
 		}
 	}
 	return &entry{}
 }
 
-func (l *Store) parseIfChanged(e *entry, r Reading) {
+func (s *Store) parseIfChanged(e *entry, r Reading) {
 	digest := sha256.Sum256(r.Data)
 	if !r.hasContents() || digest == e.digest {
 		return
 	}
-	if e.digest, e.parseErr = digest, l.parse(e, r); e.parseErr != nil && e.good != nil {
-		e.good.Broken, l.unsaved = digest[:], true
+	e.digest = digest
+	e.parseErr = s.parse(e, r)
+	if e.parseErr != nil && e.good != nil {
+		e.good.Broken = digest[:]
+		s.unsaved = true
 	}
 }
 
-func (l *Store) update(e *entry, r Reading, now time.Time) {
-	e.path, e.ignored, e.missingSince = r.Path, r.Ignored, time.Time{}
+func (s *Store) update(e *entry, r Reading, now time.Time) {
+	e.path = r.Path
+	e.ignored = r.Ignored
+	e.ignoreReason = r.IgnoreReason
+	e.missingSince = time.Time{}
 	err := r.Err
 	if r.hasContents() {
-		if err = e.parseErr; err == nil {
+		err = e.parseErr
+		if err == nil {
 			e.good.Time = now
 		}
 	}
 	if err != nil && !errors.Is(err, ErrBeingWritten) && (e.err == nil || e.err.Error() != err.Error()) {
-		l.log.Warn("cannot use a manifest; its last good pods stay", "error", err)
+		s.log.Warn("cannot use a manifest; its last good pods stay", "error", err)
 	}
 	e.err = err
 }
 
-func (l *Store) parse(e *entry, r Reading) error {
-	e.unplaced = nil
+func (s *Store) parse(e *entry, r Reading) error {
+	e.overLimit = nil
 	objects, err := manifest.Parse(r.Path, r.Data)
 	if err != nil {
 		return err
 	}
-	load := l.load.Minus(e.load()).Plus(objects.Load())
+	load := s.load.Minus(e.load()).Plus(objects.Load())
 	if err := load.Check(); err != nil {
-		e.unplaced = new(objects.Load())
+		e.overLimit = new(objects.Load())
 		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	digest := sha256.Sum256(r.Data)
-	if err := l.adopt(e, lastGood{Objects: objects, Digest: digest[:]}); err != nil {
+	if err := s.apply(e, goodCopy{Objects: objects, Digest: digest[:]}); err != nil {
 		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	for _, warning := range e.warnings {
-		l.log.Warn("a field is not honoured", "file", r.Path, "detail", warning)
+		s.log.Warn("a field is not honoured", "file", r.Path, "detail", warning)
 	}
-	l.load, l.unsaved = load, true
+	s.load = load
+	s.unsaved = true
 	return nil
 }

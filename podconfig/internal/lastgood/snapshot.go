@@ -11,33 +11,34 @@ import (
 )
 
 // Snapshot describes the source as it is now.
-func (l *Store) Snapshot() snapshot.Source {
-	v := snapshot.Source{Report: desired.SourceReport{Name: l.source, Location: l.location, State: desired.OK, LastGood: l.lastGood}}
-	if !l.attempted {
-		v.Report.State = desired.Unread
-		v.NotSynced = &desired.NotSynced{State: desired.SourceUnknown, Reason: l.location + " has not been read yet"}
-		return v
+func (s *Store) Snapshot() snapshot.Source {
+	result := snapshot.Source{Report: desired.SourceReport{Name: s.source, Location: s.location, State: desired.OK, LastGood: s.lastGood}}
+	if !s.attempted {
+		result.Report.State = desired.Unread
+		result.NotSynced = &desired.NotSynced{State: desired.SourceUnknown, Reason: s.location + " has not been read yet"}
+		return result
 	}
-	for _, name := range slices.Sorted(maps.Keys(l.entries)) {
-		e := l.entries[name]
-		v.Files = append(v.Files, e.snapshot(name, l.err))
-		if e.err != nil && e.good == nil && v.NotSynced == nil {
-			v.Partial = true
-			v.NotSynced = &desired.NotSynced{State: desired.SourceStale, Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: l.inherited}
+	for _, name := range slices.Sorted(maps.Keys(s.entries)) {
+		e := s.entries[name]
+		result.Files = append(result.Files, e.snapshot(name, s.err))
+		if e.err != nil && e.good == nil && result.NotSynced == nil {
+			result.Partial = true
+			result.NotSynced = &desired.NotSynced{State: desired.SourceStale, Reason: e.path + " cannot be read and might define it; mend or remove that file", Accounted: s.inherited}
 		}
 	}
-	if l.err != nil {
-		v.Report.State, v.Report.Error = desired.Failing, l.err.Error()
-		v.NotSynced = &desired.NotSynced{State: desired.SourceStale, Reason: "its source cannot be read: " + l.err.Error(), Accounted: l.inherited}
-		if !l.everRead && len(l.entries) == 0 {
-			v.NotSynced.State = desired.SourceUnknown
-			if errors.Is(l.err, fs.ErrNotExist) {
-				v.NotSynced.State = desired.SourceAbsent
-				v.Report.State = desired.Absent
+	if s.err != nil {
+		result.Report.State = desired.Failing
+		result.Report.Error = s.err.Error()
+		result.NotSynced = &desired.NotSynced{State: desired.SourceStale, Reason: "its source cannot be read: " + s.err.Error(), Accounted: s.inherited}
+		if !s.everRead && len(s.entries) == 0 {
+			result.NotSynced.State = desired.SourceUnknown
+			if errors.Is(s.err, fs.ErrNotExist) {
+				result.NotSynced.State = desired.SourceAbsent
+				result.Report.State = desired.Absent
 			}
 		}
 	}
-	return v
+	return result
 }
 
 func (e *entry) snapshot(name string, sourceErr error) snapshot.File {
@@ -46,12 +47,15 @@ func (e *entry) snapshot(name string, sourceErr error) snapshot.File {
 		report.LastGood = e.good.Time
 	}
 	switch {
-	case e.ignored != "":
-		report.State, report.Reason = desired.Ignored, e.ignored
+	case e.ignored:
+		report.State = desired.Ignored
+		report.Reason = e.ignoreReason
 	case sourceErr != nil:
-		report.State, report.Error = desired.Failing, sourceErr.Error()
+		report.State = desired.Failing
+		report.Error = sourceErr.Error()
 	case e.err != nil:
-		report.State, report.Error = desired.Failing, e.err.Error()
+		report.State = desired.Failing
+		report.Error = e.err.Error()
 	}
-	return snapshot.File{Report: report, Path: e.path, Pods: e.pods, Objects: e.objects, Leaving: !e.missingSince.IsZero()}
+	return snapshot.File{Report: report, Path: e.path, Pods: e.pods, Objects: e.objects, Disappeared: !e.missingSince.IsZero()}
 }

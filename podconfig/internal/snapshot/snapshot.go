@@ -24,8 +24,9 @@ type Source struct {
 
 // Assigned are the pods of the API server.
 type Assigned struct {
-	Pods         []desired.Pod
-	Configs      map[types.UID]*desired.Config
+	Pods    []desired.Pod
+	Configs map[types.UID]*desired.Config
+	// ForceDeleted is as in desired.State.
 	ForceDeleted sets.Set[types.UID]
 }
 
@@ -35,6 +36,6 @@ type File struct {
 	Path    string
 	Pods    []desired.Pod
 	Objects []*desired.Object
-	// Leaving marks a file that has just disappeared. After a rename it is its successor's twin for a moment.
-	Leaving bool
+	// Disappeared marks a file that has just disappeared. After a rename, it and the new file have the same pods for a moment.
+	Disappeared bool
 }

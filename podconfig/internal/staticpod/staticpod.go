@@ -27,11 +27,12 @@ func New(written *v1.Pod, source, node string) (*v1.Pod, error) {
 	pod.Spec.NodeName = node
 	spec, err := json.Marshal(pod.Spec)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encoding the pod's spec: %w", err)
 	}
 	podspec.SetDefaults(pod)
-	if pod.UID, err = staticUID(source, pod.Namespace, pod.Name, spec); err != nil {
-		return nil, err
+	pod.UID, err = staticUID(source, pod.Namespace, pod.Name, spec)
+	if err != nil {
+		return nil, fmt.Errorf("computing the pod's UID: %w", err)
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, desired.SourceAnnotation, source)
 	return pod, nil
@@ -50,33 +51,52 @@ func staticUID(source, namespace, name string, spec json.RawMessage) (types.UID,
 
 // canonicalJSON sorts keys, and drops those that hold null or an empty object or list.
 func canonicalJSON(value json.RawMessage) (json.RawMessage, error) {
-	var err error
 	switch {
 	case bytes.HasPrefix(value, []byte("{")):
-		var members map[string]json.RawMessage
-		if err := json.Unmarshal(value, &members); err != nil {
-			return nil, err
-		}
-		for key, member := range members {
-			if members[key], err = canonicalJSON(member); err != nil {
-				return nil, err
-			}
-			if text := string(members[key]); text == "null" || text == "{}" || text == "[]" {
-				delete(members, key)
-			}
-		}
-		return json.Marshal(members)
+		return canonicalObject(value)
 	case bytes.HasPrefix(value, []byte("[")):
-		var items []json.RawMessage
-		if err := json.Unmarshal(value, &items); err != nil {
-			return nil, err
-		}
-		for i := range items {
-			if items[i], err = canonicalJSON(items[i]); err != nil {
-				return nil, err
-			}
-		}
-		return json.Marshal(items)
+		return canonicalList(value)
 	}
 	return value, nil
+}
+
+func canonicalObject(object json.RawMessage) (json.RawMessage, error) {
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(object, &members); err != nil {
+		return nil, fmt.Errorf("decoding an object: %w", err)
+	}
+	for key, member := range members {
+		canonical, err := canonicalJSON(member)
+		if err != nil {
+			return nil, err
+		}
+		members[key] = canonical
+		if text := string(canonical); text == "null" || text == "{}" || text == "[]" {
+			delete(members, key)
+		}
+	}
+	encoded, err := json.Marshal(members)
+	if err != nil {
+		return nil, fmt.Errorf("encoding an object: %w", err)
+	}
+	return encoded, nil
+}
+
+func canonicalList(list json.RawMessage) (json.RawMessage, error) {
+	var items []json.RawMessage
+	if err := json.Unmarshal(list, &items); err != nil {
+		return nil, fmt.Errorf("decoding a list: %w", err)
+	}
+	for i, item := range items {
+		canonical, err := canonicalJSON(item)
+		if err != nil {
+			return nil, err
+		}
+		items[i] = canonical
+	}
+	encoded, err := json.Marshal(items)
+	if err != nil {
+		return nil, fmt.Errorf("encoding a list: %w", err)
+	}
+	return encoded, nil
 }

@@ -32,7 +32,8 @@ func deviceOf(path string) (device [2]int, err error) {
 	innermost := ""
 	for _, mount := range mounts {
 		if len(mount.Mountpoint) >= len(innermost) {
-			innermost, device = mount.Mountpoint, [2]int{mount.Major, mount.Minor}
+			innermost = mount.Mountpoint
+			device = [2]int{mount.Major, mount.Minor}
 		}
 	}
 	return device, nil

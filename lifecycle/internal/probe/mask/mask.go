@@ -47,7 +47,7 @@ func (s Secrets) Apply(text string, cut bool) string {
 				break
 			}
 			start += skipped
-			if rest := text[start:]; strings.HasPrefix(rest, secret) || cut && strings.HasPrefix(secret, rest) {
+			if rest := text[start:]; strings.HasPrefix(rest, secret) || (cut && strings.HasPrefix(secret, rest)) {
 				for i := range min(len(secret), len(rest)) {
 					hidden[start+i] = true
 				}

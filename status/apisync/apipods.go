@@ -10,8 +10,8 @@ import (
 	"berth/status"
 )
 
-// remotePod is the newest known version of a pod on the API server.
-type remotePod struct {
+// apiPod is the newest known version of a pod on the API server.
+type apiPod struct {
 	pod *v1.Pod
 	// list counts the lists so far. Versions from before a list cannot be compared with later ones, as the store may have been restored.
 	list int
@@ -19,42 +19,43 @@ type remotePod struct {
 	answered *v1.PodStatus
 }
 
-// remotePods joins what the watch says and what writes return. Only the watch adds and removes pods.
-type remotePods struct {
+// apiPods joins what the watch says and what writes return. Only the watch adds and removes pods.
+type apiPods struct {
 	mu    sync.Mutex
 	lists int
-	pods  map[types.NamespacedName]remotePod
+	pods  map[types.NamespacedName]apiPod
 }
 
-func (r *remotePods) replace(pods []*v1.Pod) {
+func (r *apiPods) replace(pods []*v1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lists, r.pods = r.lists+1, map[types.NamespacedName]remotePod{}
+	r.lists++
+	r.pods = map[types.NamespacedName]apiPod{}
 	for _, pod := range pods {
-		r.pods[status.NameOf(pod)] = remotePod{pod: pod, list: r.lists}
+		r.pods[status.NameOf(pod)] = apiPod{pod: pod, list: r.lists}
 	}
 }
 
-func (r *remotePods) put(pod *v1.Pod) {
+func (r *apiPods) put(pod *v1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if held := r.pods[status.NameOf(pod)].pod; held == nil || held.UID != pod.UID || versionOrder(pod, held) > 0 {
-		r.pods[status.NameOf(pod)] = remotePod{pod: pod, list: r.lists}
+	if known := r.pods[status.NameOf(pod)].pod; known == nil || known.UID != pod.UID || versionOrder(pod, known) > 0 {
+		r.pods[status.NameOf(pod)] = apiPod{pod: pod, list: r.lists}
 	}
 }
 
-func (r *remotePods) remove(last *v1.Pod) {
+func (r *apiPods) remove(last *v1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.pods, status.NameOf(last))
 }
 
 // refresh takes the answer to a call, unless the watch is ahead of it.
-func (r *remotePods) refresh(answer remotePod) {
+func (r *apiPods) refresh(answer apiPod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := r.pods[status.NameOf(answer.pod)]
-	if held.pod != nil && held.list == answer.list && held.pod.UID == answer.pod.UID && versionOrder(answer.pod, held.pod) >= 0 {
+	known := r.pods[status.NameOf(answer.pod)]
+	if known.pod != nil && known.list == answer.list && known.pod.UID == answer.pod.UID && versionOrder(answer.pod, known.pod) >= 0 {
 		r.pods[status.NameOf(answer.pod)] = answer
 	}
 }
@@ -68,17 +69,17 @@ func versionOrder(a, b *v1.Pod) int {
 	return order
 }
 
-func (r *remotePods) get(name types.NamespacedName) (pod remotePod, listed bool) {
+func (r *apiPods) get(name types.NamespacedName) (pod apiPod, listed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.pods[name], r.lists > 0
 }
 
-func (r *remotePods) mirrors() (names []types.NamespacedName) {
+func (r *apiPods) mirrors() (names []types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name, held := range r.pods {
-		if _, isMirror := mirrored(held.pod); isMirror {
+	for name, known := range r.pods {
+		if _, isMirror := mirrored(known.pod); isMirror {
 			names = append(names, name)
 		}
 	}
