@@ -35,7 +35,12 @@ type Input struct {
 	Steps              StepCatalogue
 }
 
-func (in *Input) runtimeErr() error { return cmp.Or(in.RuntimeErr, in.InspectErr) }
+func (in *Input) runtimeErr() error {
+	if in.RuntimeErr != nil {
+		return in.RuntimeErr
+	}
+	return in.InspectErr
+}
 
 const (
 	askDoctor = "berth-agent doctor checks the node"
