@@ -19,8 +19,10 @@ BUILD := $(QUICK) CGO_ENABLED=0 $(GO) build
 STAMP := -X berth/internal/cli/version.release=$(VERSION)
 # make lint runs vet. Here it would analyse every dependency again.
 TEST := $(GO) test -vet=off
-# Leaving out the other packages saves building etcd and kubectl for the race detector.
+# Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
+# The packages of the control plane whose tests link etcd's server.
+WITH_ETCD := $(GO) list -test -f '{{range .Deps}}{{if eq . "go.etcd.io/etcd/server/v3/embed"}}{{$$.ImportPath}}{{end}}{{end}}' ./cmd/controlplane ./controlplane/... | sed -n 's/\.test$$//p'
 
 .PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop bench lint docs openapi clean
 
@@ -65,12 +67,12 @@ run:
 test: test-unit test-e2e test-packages
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
-# So does cmd/controlplane, which links etcd.
+# So do the tests that link etcd, which would otherwise be built a second time.
 # Compiling for the detector takes longer than the tests, and is quicker without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
-	$(QUICK) CGO_ENABLED=0 $(TEST) ./internal/controller/simulation ./cmd/controlplane
+	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/test/' | grep -Fvx "$$($(WITH_ETCD))")
+	$(QUICK) CGO_ENABLED=0 $(TEST) ./internal/controller/simulation $$($(WITH_ETCD))
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
@@ -159,12 +161,11 @@ docs:
 	$(GO) test ./internal/api/podspec -run TestTheFieldTableInTheDocsIsCurrent -update
 	CGO_ENABLED=0 $(TEST) -p 1 ./internal/agent/settings ./cmd/controlplane -run TestTheKeysInTheDocsAreCurrent -update
 
-# Rewrites the API's schemas from the Kubernetes types. Run it after raising their version.
+# Rewrites the API's schemas from the Kubernetes types. Run it after adding a kind, or raising their version.
 openapi:
 	CGO_ENABLED=0 $(GO) tool openapi-gen --output-dir controlplane/internal/apiserver/openapi --output-pkg berth/controlplane/internal/apiserver/openapi \
 		--output-file generated.go --report-filename /dev/null \
-		$(addprefix k8s.io/api/,$(addsuffix /v1,core apps batch autoscaling coordination discovery policy) scheduling/v1alpha3) \
-		$(addprefix k8s.io/apimachinery/pkg/,apis/meta/v1 api/resource runtime util/intstr version)
+		$$(CGO_ENABLED=0 $(GO) run ./controlplane/internal/apiserver/openapi/inputs)
 
 clean:
 	rm -rf bin dist

@@ -1,12 +1,17 @@
 package controlplane
 
 import (
+	"context"
+	"io"
+
 	"berth/controlplane/internal/bootstrap/admin"
+	"berth/controlplane/internal/bootstrap/restore"
+	"berth/controlplane/internal/bootstrap/settings"
 	"berth/controlplane/internal/storage/backup"
 	"berth/controlplane/internal/storage/datadir"
 )
 
-// Admin manages the tokens and claims of a running server.
+// Admin manages the tokens and name bindings of a running server.
 type Admin = admin.Client
 
 // NewAdmin finds the server by its data folder.
@@ -17,26 +22,22 @@ func NewAdmin(dataDir string) (Admin, error) {
 // KeysFolder is what a backup without keys cannot do without.
 func KeysFolder(dataDir string) string { return datadir.Dir(dataDir).Keys() }
 
-// The types of saving and restoring.
-type (
-	Backup        = backup.File
-	BackupSource  = backup.Source
-	RestoreTarget = backup.Target
-	Restored      = backup.Restored
-)
+// BackupSource saves backups of a running server.
+type BackupSource = backup.Source
 
-// NewBackupSource finds the running server by its data folder. The settings are saved along.
-func NewBackupSource(dataDir, settings string, withoutKeys bool) BackupSource {
-	return backup.Source{Dir: datadir.Dir(dataDir), Settings: settings, WithoutKeys: withoutKeys}
+// NewBackupSource finds the server by its data folder. The portable keys of its configuration file are saved along.
+func NewBackupSource(dataDir, configFile string, withoutKeys bool) (BackupSource, error) {
+	portable, err := settings.Portable(configFile)
+	if err != nil {
+		return BackupSource{}, err
+	}
+	return backup.Source{Dir: datadir.Dir(dataDir), Settings: portable, WithoutKeys: withoutKeys}, nil
 }
 
-// OpenBackup checks that a file is a whole backup or snapshot.
-func OpenBackup(path string) (*Backup, error) { return backup.Open(path) }
+// RestoreRequest says what to restore, and where.
+type RestoreRequest = restore.Request
 
-// NewRestoreTarget with keysOnly is for a server on an external etcd.
-func NewRestoreTarget(dataDir string, keysOnly bool) RestoreTarget {
-	if keysOnly {
-		return backup.Target{Dir: datadir.Dir(dataDir), Store: datadir.External}
-	}
-	return backup.Target{Dir: datadir.Dir(dataDir), Store: datadir.Embedded}
+// Restore goes back to a backup, and tells the user what it has done.
+func Restore(ctx context.Context, request RestoreRequest, out io.Writer) error {
+	return restore.Run(ctx, request, out)
 }

@@ -9,20 +9,31 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/controllers/leader"
-	"berth/controlplane/internal/controllers/link"
 	"berth/controlplane/internal/controllers/nodelifecycle"
 	"berth/controlplane/internal/storage/etcd"
 )
 
-func (p process) leaderConfig(api *rest.Config, stores link.Stores, client *etcd.Client) leader.Config {
-	return leader.Config{API: api, Stores: stores, Etcd: client, Identity: p.identity(), Log: p.Log, Settings: leader.Settings{
-		FinishedPods: p.FinishedPods, APIPort: int32(p.addresses.Listening.Port),
-		Nodes: nodelifecycle.Policy{
-			GracePeriod: p.NodeGracePeriod, EvictionTimeout: p.PodEvictionTimeout, Force: p.ForceDeleteLostPods,
-			EvictionInterval: time.Duration(float64(time.Second) / p.NodeEvictionRate),
+func (p process) leaderConfig(api *rest.Config, direct registry.Direct, client *etcd.Client) leader.Config {
+	return leader.Config{
+		API:      api,
+		Direct:   direct,
+		Catalog:  p.Catalog,
+		Etcd:     client,
+		Identity: p.identity(),
+		Log:      p.Log,
+		Settings: leader.Settings{
+			FinishedPods: p.FinishedPods,
+			APIPort:      int32(p.addresses.Listening.Port),
+			Nodes: nodelifecycle.Policy{
+				GracePeriod:      p.NodeGracePeriod,
+				EvictionTimeout:  p.PodEvictionTimeout,
+				Force:            p.ForceDeleteLostPods,
+				EvictionInterval: time.Duration(float64(time.Second) / p.NodeEvictionRate),
+			},
 		},
-	}}
+	}
 }
 
 // identity is unique while the server runs, as the data folder has a lock. What cannot be read counts as empty.

@@ -6,18 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net"
-	"net/netip"
 	"os"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"berth/controlplane/internal/apiserver"
-	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/bootstrap/join"
 	"berth/controlplane/internal/bootstrap/pki"
 	"berth/controlplane/internal/controllers/leader"
 	"berth/controlplane/internal/controllers/namespaces"
@@ -26,42 +23,6 @@ import (
 	"berth/controlplane/internal/storage/peers"
 	"berth/internal/trust"
 )
-
-// Config holds the settings of a server.
-type Config struct {
-	DataDir, Listen string
-	// Advertise is the host in join commands, or empty to have one chosen.
-	Advertise  string
-	ExtraNames []string
-	// EtcdServers is empty for the embedded etcd.
-	EtcdServers                           []string
-	EtcdCAFile, EtcdCertFile, EtcdKeyFile string
-	// EtcdQuota is how many bytes the embedded etcd may hold.
-	EtcdQuota int64
-
-	CertificateLifetime, AdminLifetime time.Duration
-	CompactionInterval, EventTTL       time.Duration
-
-	// PodRange is zero to keep the cluster's own.
-	ServiceRange, PodRange netip.Prefix
-	NodePorts              utilnet.PortRange
-	// NodePrefixLength is that of each node's share of PodRange.
-	NodePrefixLength int
-
-	// Controllers lets this server stand for election to run the scheduler and the controllers.
-	Controllers bool
-
-	NodeGracePeriod, PodEvictionTimeout time.Duration
-	// NodeEvictionRate is in nodes per second.
-	NodeEvictionRate    float64
-	ForceDeleteLostPods bool
-	// FinishedPods is how many of them are kept, or 0 for all.
-	FinishedPods int
-	// Profiling serves Go's profiles to administrators.
-	Profiling bool
-
-	Log *slog.Logger
-}
 
 // process is what lasts from start to stop.
 type process struct {
@@ -123,7 +84,10 @@ func run(ctx context.Context, config Config) (err error) {
 		p.endpoints = embedded.Endpoints
 		tasks.Go(func() error { return embedded.Wait(ctx) })
 	}
-	tasks.Go(func() error { admin.keepFresh(ctx, config.Log); return nil })
+	tasks.Go(func() error {
+		admin.keepFresh(ctx, config.Log)
+		return nil
+	})
 	tasks.Go(func() error { return p.serveAcrossRestores(ctx, listener) })
 	return tasks.Wait()
 }
@@ -169,7 +133,10 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 	defer func() { _ = client.Close() }()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return client.Follow(ctx) })
-	tasks.Go(func() error { client.KeepRoom(ctx); return nil })
+	tasks.Go(func() error {
+		client.KeepRoom(ctx)
+		return nil
+	})
 	tasks.Go(func() error { return p.serve(ctx, client, listener) })
 	return tasks.Wait()
 }
@@ -181,7 +148,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	if err := p.checkAuthority(starting, client); err != nil {
 		return err
 	}
-	pods, err := registry.SettlePodRange(starting, client.KV, p.PodRange, p.CheckPodRange)
+	pods, err := registry.SettlePodRange(starting, client.KV, p.PodRange, p.checkPodRange)
 	if err != nil {
 		return err
 	}
@@ -190,18 +157,35 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	if err != nil {
 		return err
 	}
+	bindings := join.NewNameBindings(client.KV, registry.NodeKey, client.Embedded)
+	chain := admission.NewChain(bindings, p.AdmissionPlugins...)
 	stores, err := registry.New(starting, registry.Config{
-		Etcd: client, SecretsKey: p.keys.Secrets, CompactionInterval: p.CompactionInterval, EventTTL: p.EventTTL,
-		MayReadPod: auth.MayReadPod, IsNode: auth.IsNode,
-		Ranges: registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: pods, NodePrefixLength: p.NodePrefixLength},
+		Catalog:            p.Catalog,
+		Admission:          chain,
+		Etcd:               client,
+		SecretsKey:         p.keys.Secrets,
+		CompactionInterval: p.CompactionInterval,
+		EventTTL:           p.EventTTL,
+		Ranges:             registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: pods, NodePrefixLength: p.NodePrefixLength},
 	})
 	if err != nil {
 		return err
 	}
 	defer stores.Close()
 	api, err := apiserver.New(apiserver.Config{
-		Etcd: client, Registry: stores, Authority: p.keys.Authority, Addresses: p.addresses, CertificateLifetime: p.CertificateLifetime, Log: p.Log,
-		Ranges: ranges, Peers: others, Profiling: p.Profiling,
+		Catalog:             p.Catalog,
+		Admission:           chain,
+		NameBindings:        bindings,
+		Etcd:                client,
+		Registry:            stores,
+		Authority:           p.keys.Authority,
+		Addresses:           p.addresses,
+		Peers:               others,
+		Ranges:              ranges,
+		CertificateLifetime: p.CertificateLifetime,
+		Profiling:           p.Profiling,
+		OnServing:           p.OnServing,
+		Log:                 p.Log,
 	})
 	if err != nil {
 		return err
@@ -210,8 +194,11 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	// The API outlasts the leader, which resigns through it.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	tasks.Go(func() error { return api.Serve(serving, listener) })
-	tasks.Go(func() error { others.Follow(ctx); return nil })
-	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Log) })
+	tasks.Go(func() error {
+		others.Follow(ctx)
+		return nil
+	})
+	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Catalog, p.Log) })
 	tasks.Go(func() error {
 		defer stopServing()
 		if !p.Controllers {

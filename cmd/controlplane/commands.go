@@ -69,8 +69,7 @@ func printInvitation(ctx context.Context, admin controlplane.Admin, lifetime tim
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("berth-agent join %s --token %s --ca-hash %s\n", strings.Join(invitation.URLs, " "), invitation.Token, invitation.CAHash)
-	return err
+	return printLine(fmt.Sprintf("berth-agent join %s --token %s --ca-hash %s", strings.Join(invitation.URLs, " "), invitation.Token, invitation.CAHash))
 }
 
 func listTokens(ctx context.Context, admin controlplane.Admin, _ request) error {
@@ -91,24 +90,31 @@ func deleteToken(ctx context.Context, admin controlplane.Admin, r request) error
 	return admin.DeleteToken(ctx, id)
 }
 
-func listClaims(ctx context.Context, admin controlplane.Admin, _ request) error {
-	claims, err := admin.Claims(ctx)
+func listNameBindings(ctx context.Context, admin controlplane.Admin, _ request) error {
+	bindings, err := admin.NameBindings(ctx)
 	if err != nil {
 		return err
 	}
 	rows := []string{"NODE\tKEY\tSINCE"}
-	for _, claim := range claims {
-		rows = append(rows, fmt.Sprintf("%s\t%.16s\t%s", claim.Node, claim.Key, claim.Since.Format(time.RFC3339)))
+	for _, binding := range bindings {
+		rows = append(rows, fmt.Sprintf("%s\t%.16s\t%s", binding.Node, binding.Key, binding.Since.Format(time.RFC3339)))
 	}
 	return printTable(rows)
 }
 
-func deleteClaim(ctx context.Context, admin controlplane.Admin, r request) error {
-	return admin.DeleteClaim(ctx, r.argument)
+func deleteNameBinding(ctx context.Context, admin controlplane.Admin, r request) error {
+	return admin.DeleteNameBinding(ctx, r.argument)
 }
 
 func printTable(rows []string) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	_, err := fmt.Fprintln(table, strings.Join(rows, "\n"))
 	return errors.Join(err, table.Flush())
+}
+
+func printLine(line string) error {
+	if _, err := fmt.Println(line); err != nil {
+		return fmt.Errorf("printing the result: %w", err)
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth/controlplane"
+	"berth/internal/api"
 	"berth/internal/cli"
 	"berth/internal/heaptrim"
 )
@@ -21,8 +22,8 @@ func main() {
 			{Name: "token create", Summary: "print a command that joins a node", Define: createToken},
 			{Name: "token list", Summary: "list the tokens that are still good", Define: onServer("", listTokens)},
 			{Name: "token delete", Args: "ID", Summary: "end a token; nodes that joined with it stay", Define: onServer("ID", deleteToken), Destructive: true},
-			{Name: "claim list", Summary: "list the names that joined nodes hold", Define: onServer("", listClaims)},
-			{Name: "claim delete", Args: "NODE", Summary: "shut a node out, and free its name", Define: onServer("NODE", deleteClaim), Destructive: true},
+			{Name: "claim list", Summary: "list the names that joined nodes hold", Define: onServer("", listNameBindings)},
+			{Name: "claim delete", Args: "NODE", Summary: "shut a node out, and free its name", Define: onServer("NODE", deleteNameBinding), Destructive: true},
 			{Name: "snapshot save", Args: "FILE", Summary: "back up the running server: its store, keys and settings", Define: onSource("FILE", saveSnapshot), TakesFiles: true},
 			{Name: "snapshot rotate", Args: "FOLDER", Summary: "add a backup to a folder, and delete the oldest", Define: rotateSnapshots, TakesFiles: true, Destructive: true},
 			{Name: "snapshot restore", Args: "FILE", Summary: "go back to a backup, here or on a new machine", Define: restoreSnapshot, TakesFiles: true, Destructive: true},
@@ -37,6 +38,7 @@ func serve(flags *pflag.FlagSet) cli.Action {
 		if err != nil {
 			return cli.Misuse(err)
 		}
+		config.Catalog = api.NewCatalog()
 		if !config.Profiling {
 			runtime.MemProfileRate = 0
 		}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
-	generic "k8s.io/apiserver/pkg/server"
 
 	"berth/internal/yamltree"
 )
@@ -37,24 +36,34 @@ const (
 	maxHeldBytes = 48 << 20
 )
 
-// withBodyLimits refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
-func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme) http.Handler {
-	seats, held, kinds := make(chan struct{}, largeBodySeats), semaphore.NewWeighted(maxHeldBytes), newWireKinds(scheme)
+// bodyLimits are shared by all requests, whichever routes serve them.
+type bodyLimits struct {
+	seats chan struct{}
+	held  *semaphore.Weighted
+}
+
+func newBodyLimits() *bodyLimits {
+	return &bodyLimits{seats: make(chan struct{}, largeBodySeats), held: semaphore.NewWeighted(maxHeldBytes)}
+}
+
+// filter refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
+func (l *bodyLimits) filter(api http.Handler, serializer runtime.NegotiatedSerializer, scheme *runtime.Scheme) http.Handler {
+	kinds := newWireKinds(scheme)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
-		if r.Method == http.MethodGet || !info.IsResourceRequest || c.LongRunningFunc(r, info) {
+		if r.Method == http.MethodGet || !info.IsResourceRequest || isLongRunning(r, info) {
 			api.ServeHTTP(w, r)
 			return
 		}
 		refuse := func(err error) {
-			responsewriters.ErrorNegotiated(err, c.Serializer, schema.GroupVersion{Version: "v1"}, w, r)
+			responsewriters.ErrorNegotiated(err, serializer, schema.GroupVersion{Version: "v1"}, w, r)
 		}
 		if size := sizeAtMost(r); size > largeBodyBytes {
-			if !held.TryAcquire(size) {
+			if !l.held.TryAcquire(size) {
 				refuse(tooManyLarge())
 				return
 			}
-			defer held.Release(size)
+			defer l.held.Release(size)
 		}
 		// The body is read before the wait, so that a slow client holds no seat and a waiting one blocks no connection.
 		body, err := readBody(r)
@@ -65,8 +74,8 @@ func withBodyLimits(api http.Handler, c *generic.Config, scheme *runtime.Scheme)
 		mediaType := mediaTypeOf(r)
 		if mayHaveAliases := isYAML(mediaType) && bytes.Contains(body, []byte("&")); mayHaveAliases || len(body) > largeBodyBytes {
 			select {
-			case seats <- struct{}{}:
-				leave := sync.OnceFunc(func() { <-seats })
+			case l.seats <- struct{}{}:
+				leave := sync.OnceFunc(func() { <-l.seats })
 				defer leave()
 				w = responsewriter.WrapForHTTP1Or2(seatedWriter{w, leave})
 			case <-r.Context().Done():

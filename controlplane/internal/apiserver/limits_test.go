@@ -8,7 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/apiserver/scheme"
+	"berth/internal/api"
 )
 
 func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
@@ -30,7 +31,7 @@ func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
 			}
 		}
 	}
-	for kind, served := range registry.PublishedScheme().AllKnownTypes() {
+	for kind, served := range scheme.Published(api.NewCatalog().Snapshot()).AllKnownTypes() {
 		walk(served, kind.Kind, false)
 	}
 	if found == 0 {

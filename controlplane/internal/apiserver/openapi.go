@@ -11,22 +11,23 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 
 	"berth/controlplane/internal/apiserver/openapi"
-	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/apiserver/scheme"
+	"berth/internal/api/catalog"
 )
 
 // documentsKept is how long the OpenAPI documents outlast their last reader.
 const documentsKept = 5 * time.Minute
 
-// describe has the library build only the schemas that an apply needs. The documents would double an idle server's heap.
-func describe(c *generic.Config) {
-	names := namer.NewDefinitionNamer(registry.PublishedScheme())
-	c.OpenAPIConfig = generic.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, names)
-	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, names)
+// configureOpenAPI has the library build only the schemas that an apply needs. The documents would double an idle server's heap.
+func configureOpenAPI(c *generic.Config, snapshot *catalog.Snapshot) {
+	names := namer.NewDefinitionNamer(scheme.Published(snapshot))
+	c.OpenAPIConfig = generic.DefaultOpenAPIConfig(openapi.Definitions(snapshot), names)
+	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.Definitions(snapshot), names)
 	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title, c.SkipOpenAPIInstallation = "Berth", "Berth", true
 }
 
-// installDocuments must follow the last API group.
-func installDocuments(api *generic.GenericAPIServer, c *generic.Config) {
+// installOpenAPI must follow the last API group.
+func installOpenAPI(api *generic.GenericAPIServer, c *generic.Config) {
 	c.OpenAPIV3Config.Definitions = nil
 	documents, services, paths := routes.OpenAPI{Config: c.OpenAPIConfig, V3Config: c.OpenAPIV3Config}, api.Handler.GoRestfulContainer, api.Handler.NonGoRestfulMux
 	v2 := &onDemand{install: func(into *mux.PathRecorderMux) { documents.InstallV2(services, into) }}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/controlplane/internal/storage/peers"
 )
@@ -15,7 +15,7 @@ import (
 func withPeers(api http.Handler, others *peers.Peers) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, _ := request.UserFrom(r.Context())
-		if caller := auth.CallerOf(user); caller.Admin || caller.Node != "" {
+		if caller := authn.CallerOf(user); caller.Admin || caller.Node != "" {
 			others.Announce(w.Header())
 		}
 		// Any caller may send it, as it can only make the caller's own write fail.

@@ -7,11 +7,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/bootstrap/pki"
 )
 
@@ -34,13 +35,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		s.config.Log.Warn("cannot notify systemd", "error", err)
 	}
 	// Without a listener of its own, the library only starts its hooks and tells systemd that the server is ready.
-	if _, _, err := s.generic.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
+	if _, _, err := s.front.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
 		return err
 	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, stopFollowing := context.WithCancel(ctx)
+	defer stopFollowing()
+	following.Go(func() { s.followCatalog(ctx) })
+
 	server := s.httpServer()
 	failed := make(chan error, 1)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	s.config.Log.Info("serving", "url", s.config.Addresses.Advertised())
+	if s.config.OnServing != nil {
+		s.config.OnServing()
+	}
 	select {
 	case err := <-failed:
 		return err
@@ -51,7 +61,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	draining, drained := context.WithTimeout(context.Background(), drainTimeout)
 	go func() {
 		defer drained()
-		s.generic.NonLongRunningRequestWaitGroup.Wait()
+		s.front.NonLongRunningRequestWaitGroup.Wait()
 	}()
 	<-draining.Done()
 	flushing, cancel := context.WithTimeout(context.Background(), flushTimeout)
@@ -67,7 +77,7 @@ func (s *Server) httpServer() *http.Server {
 		return pki.Identity{Subject: pkix.Name{CommonName: "berth-controlplane"}, Hosts: s.config.Addresses.hosts(), Lifetime: s.config.CertificateLifetime}
 	})
 	return &http.Server{
-		Handler: s.generic.Handler, ConnContext: auth.RememberProof,
+		Handler: s.front.Handler, ConnContext: authn.CacheVerification,
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
 			// Each request verifies the client's certificate, as a connection can outlive it.

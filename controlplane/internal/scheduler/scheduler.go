@@ -18,8 +18,8 @@ import (
 // Scheduler runs the queue against the state.
 type Scheduler struct {
 	pods  *cache.Table[*v1.Pod]
-	loops []*reconcile.Loop
 	news  mailbox.Signal
+	loops []*reconcile.Loop[cache.Key]
 	// bindDue and explanationDue hand a pod to the loops.
 	bindDue, explanationDue func(cache.Key)
 
@@ -37,7 +37,7 @@ func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 	state := syncer.State
 	s := &Scheduler{pods: state.Pods, news: mailbox.NewSignal(), queue: newQueue(), verdicts: map[cache.Key]verdict{}}
 	// They are apart so that no bind waits for the write of a status.
-	s.loops = []*reconcile.Loop{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
+	s.loops = []*reconcile.Loop[cache.Key]{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
 	follow(s, state.Nodes, s.queue.nodeChanged)
 	follow(s, state.Namespaces, s.queue.namespaceChanged)
 	follow(s, state.Pods, func(old, now *v1.Pod) {

@@ -13,14 +13,15 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"berth/internal/api"
 	"berth/internal/backoff"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
 )
 
-// api stands in for the server. Its clock is that of a synctest bubble.
-type api struct {
+// fakeAPI stands in for the server. Its clock is that of a synctest bubble.
+type fakeAPI struct {
 	*testing.T
 	state *cache.State
 
@@ -30,9 +31,9 @@ type api struct {
 	version, reports int
 }
 
-func serve(t *testing.T, test func(*api)) {
+func serve(t *testing.T, test func(*fakeAPI)) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &api{T: t, state: cache.NewState(), onBind: func(*v1.Pod) (bool, error) { return true, nil }}
+		a := &fakeAPI{T: t, state: cache.NewState(api.NewCatalog().Snapshot()), onBind: func(*v1.Pod) (bool, error) { return true, nil }}
 		var running sync.WaitGroup
 		t.Cleanup(running.Wait)
 		s := New(reconcile.Syncer{State: a.state, Env: a}, slog.New(slog.DiscardHandler))
@@ -41,14 +42,14 @@ func serve(t *testing.T, test func(*api)) {
 	})
 }
 
-func (a *api) store(object cache.Object) {
+func (a *fakeAPI) store(object cache.Object) {
 	a.version++
 	object.SetResourceVersion(fmt.Sprint(a.version))
 	a.state.KindOf(object).Put(object)
 }
 
 // put stores each object, and lets the scheduler do all that it will within the wait.
-func (a *api) put(wait time.Duration, objects ...cache.Object) {
+func (a *fakeAPI) put(wait time.Duration, objects ...cache.Object) {
 	for _, object := range objects {
 		a.mu.Lock()
 		a.store(object)
@@ -59,11 +60,11 @@ func (a *api) put(wait time.Duration, objects ...cache.Object) {
 	synctest.Wait()
 }
 
-func (a *api) pod(name string) *v1.Pod {
+func (a *fakeAPI) pod(name string) *v1.Pod {
 	return a.state.Pods.Get(cache.Key{Namespace: "default", Name: name})
 }
 
-func (a *api) expect(name, want string) {
+func (a *fakeAPI) expect(name, want string) {
 	a.Helper()
 	got := a.pod(name).Spec.NodeName
 	if got == "" {
@@ -74,7 +75,7 @@ func (a *api) expect(name, want string) {
 	}
 }
 
-func (a *api) Send(_ context.Context, write reconcile.Write) (_ cache.Object, err error) {
+func (a *fakeAPI) Send(_ context.Context, write reconcile.Write) (_ cache.Object, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	pod := write.Object.(*v1.Pod).DeepCopy()
@@ -93,18 +94,20 @@ func (a *api) Send(_ context.Context, write reconcile.Write) (_ cache.Object, er
 	return pod, err
 }
 
-func (a *api) Read(_ context.Context, like cache.Object) (cache.Object, error) {
+func (a *fakeAPI) Read(_ context.Context, like cache.Object) (cache.Object, error) {
 	return a.pod(like.GetName()), nil
 }
 
-func (a *api) Await(ctx context.Context, kind cache.Kind, holds func() bool) error {
+func (a *fakeAPI) Await(ctx context.Context, kind cache.Kind, holds func() bool) error {
 	return kind.Await(ctx, holds)
 }
 
-func (a *api) Pause(ctx context.Context, delay time.Duration) error { return backoff.Wait(ctx, delay) }
-func (a *api) Record(reconcile.Note)                                {}
+func (a *fakeAPI) Pause(ctx context.Context, delay time.Duration) error {
+	return backoff.Wait(ctx, delay)
+}
+func (a *fakeAPI) Record(reconcile.Note) {}
 
-func (a *api) Each(count int, work func(int)) {
+func (a *fakeAPI) Each(count int, work func(int)) {
 	for i := range count {
 		work(i)
 	}
@@ -116,7 +119,7 @@ const (
 )
 
 func TestAPodKeepsItsRoomWhileItsBindIsInDoubt(t *testing.T) {
-	serve(t, func(a *api) {
+	serve(t, func(a *fakeAPI) {
 		var late *v1.Pod
 		a.onBind = func(pod *v1.Pod) (bool, error) {
 			if pod.Name != "first" {
@@ -125,7 +128,7 @@ func TestAPodKeepsItsRoomWhileItsBindIsInDoubt(t *testing.T) {
 			late = pod
 			return false, context.DeadlineExceeded
 		}
-		a.put(reconcile.DoubtWindow-time.Second, testNode(a, "a", ""), testPod(a, "first", withPort), testPod(a, "second", withPort), testPod(a, "free", ""))
+		a.put(reconcile.UnknownOutcomeWindow-time.Second, testNode(a, "a", ""), testPod(a, "first", withPort), testPod(a, "second", withPort), testPod(a, "free", ""))
 		a.expect("second", portInUse)
 		a.expect("free", "a")
 		a.put(time.Hour, late)
@@ -135,7 +138,7 @@ func TestAPodKeepsItsRoomWhileItsBindIsInDoubt(t *testing.T) {
 }
 
 func TestARefusedBindIsChosenAgainAndBacksOff(t *testing.T) {
-	serve(t, func(a *api) {
+	serve(t, func(a *fakeAPI) {
 		refusals := 0
 		a.onBind = func(pod *v1.Pod) (bool, error) {
 			if pod.Spec.NodeName == "b" {
@@ -153,7 +156,7 @@ func TestARefusedBindIsChosenAgainAndBacksOff(t *testing.T) {
 }
 
 func TestAnExplanationIsWrittenOnceAndItsCountsSeldom(t *testing.T) {
-	serve(t, func(a *api) {
+	serve(t, func(a *fakeAPI) {
 		const cordoned = "spec: {unschedulable: true}"
 		a.put(0, testNode(a, "a", cordoned), testPod(a, "pod", ""), testNode(a, "b", cordoned), testNode(a, "c", cordoned))
 		a.expect("pod", "0/1 nodes fit: cordoned (1)")

@@ -158,3 +158,15 @@ func Immutable[T any](c Collector, at *field.Path, value, old T) {
 		c.Add(field.Invalid(at, field.OmitValueType{}, "field is immutable; delete the object and create it again to change it"))
 	}
 }
+
+// Equal compares as the API does: a quantity by its value, and an empty list as a missing one.
+func Equal[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
+
+// Strings returns one text for each item.
+func Strings[T any](items []T, text func(T) string) []string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = text(item)
+	}
+	return texts
+}

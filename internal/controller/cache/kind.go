@@ -6,30 +6,43 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/api/catalog"
 )
 
-// Resource says where the API serves a kind.
+// Resource is what the controllers need of an entry of the catalogue, in its storage version.
 type Resource struct {
 	schema.GroupVersionKind
-	Plural     string
-	Namespaced bool
+	Plural      string
+	Namespaced  bool
+	RarelyOwner bool
+	// MetadataOnly is set if the table holds metav1.PartialObjectMetadata.
+	MetadataOnly bool
 }
 
-// Prefix is the path of the kind's group and version.
-func (r Resource) Prefix() string {
-	if r.Group == "" {
-		return "/api/" + r.Version
+// ResourceOf returns that of an entry.
+func ResourceOf(entry *catalog.Resource) Resource {
+	return Resource{
+		GroupVersionKind: entry.GroupVersion().WithKind(entry.Kind),
+		Plural:           entry.Resource,
+		Namespaced:       entry.Namespaced,
+		RarelyOwner:      entry.RarelyOwner,
 	}
-	return "/apis/" + r.GroupVersion().String()
+}
+
+// GroupResource returns the entry's key in the catalogue.
+func (r Resource) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Plural}
 }
 
 // Kind is a Table, for code that works on every kind alike.
 type Kind interface {
 	Resource() Resource
-	// Holds reports whether an object is of this kind.
-	Holds(object Object) bool
+	// Removed reports whether the resource has left the catalogue. The table is then empty for good.
+	Removed() bool
 	// Lookup returns nil for an absent object.
 	Lookup(key Key) Object
+	Objects() []Object
 	Dependents(owner types.UID) []Object
 	// Named returns an empty object with that identity, to ask the store about.
 	Named(key Key, uid types.UID) Object
@@ -37,20 +50,23 @@ type Kind interface {
 	Observe(changed func(old, now Object))
 	// Version is the revision that the table has reached.
 	Version() uint64
-	// Await returns once holds is true. It asks again after each change of the table.
+	// Await returns once holds is true, or the table is removed. It asks again after each change of the table.
 	Await(ctx context.Context, holds func() bool) error
 
 	// Put, Remove and Replace feed the table, from one goroutine. They take the objects over.
 	Put(object Object)
 	Remove(last Object)
 	Replace(objects []Object, version uint64)
+
+	// holds reports whether an object has the table's Go type.
+	holds(object Object) bool
+	remove()
 }
 
 // Resource implements Kind.
 func (t *Table[T]) Resource() Resource { return t.resource }
 
-// Holds implements Kind.
-func (t *Table[T]) Holds(object Object) bool {
+func (t *Table[T]) holds(object Object) bool {
 	_, holds := object.(T)
 	return holds
 }
@@ -58,13 +74,11 @@ func (t *Table[T]) Holds(object Object) bool {
 // Lookup implements Kind.
 func (t *Table[T]) Lookup(key Key) Object { return untyped(t.Get(key)) }
 
+// Objects implements Kind.
+func (t *Table[T]) Objects() []Object { return untypedList(t.All()) }
+
 // Dependents implements Kind.
-func (t *Table[T]) Dependents(owner types.UID) (dependents []Object) {
-	for _, object := range t.OwnedBy(owner) {
-		dependents = append(dependents, object)
-	}
-	return dependents
-}
+func (t *Table[T]) Dependents(owner types.UID) []Object { return untypedList(t.OwnedBy(owner)) }
 
 // Named implements Kind.
 func (t *Table[T]) Named(key Key, uid types.UID) Object {
@@ -72,6 +86,9 @@ func (t *Table[T]) Named(key Key, uid types.UID) Object {
 	object.SetNamespace(key.Namespace)
 	object.SetName(key.Name)
 	object.SetUID(uid)
+	if t.resource.MetadataOnly {
+		object.GetObjectKind().SetGroupVersionKind(t.resource.GroupVersionKind)
+	}
 	return object
 }
 
@@ -87,4 +104,11 @@ func untyped[T Typed](object T) Object {
 		return nil
 	}
 	return object
+}
+
+func untypedList[T Typed](typed []T) (objects []Object) {
+	for _, object := range typed {
+		objects = append(objects, object)
+	}
+	return objects
 }

@@ -4,15 +4,13 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/api/catalog"
 )
 
 // Object is a pointer to an API type. One from a table is shared, and must be copied before it is changed.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
+type Object = catalog.Object
 
 // Typed is an Object of one kind, which can be compared with nil.
 type Typed interface {

@@ -7,10 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// OwnerKind returns the kind that a reference names, in whichever version.
+func OwnerKind(reference metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
+}
+
 // OwnerKey says where a dependent's owner would be, if the reference is to this kind.
 // An object without a namespace cannot name an owner that has one.
 func (r Resource) OwnerKey(dependent metav1.Object, reference metav1.OwnerReference) (key Key, names bool) {
-	if reference.Kind != r.Kind || schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).Group != r.Group {
+	if OwnerKind(reference) != r.GroupKind() {
 		return Key{}, false
 	}
 	if !r.Namespaced {

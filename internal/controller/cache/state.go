@@ -4,19 +4,28 @@ package cache
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
+	"slices"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"berth/internal/api/catalog"
 )
 
 // DigestKey is the only key in the data of the State's ConfigMaps and Secrets. Its value is a hash of their real data.
 const DigestKey = "digest"
 
-// State has a table for every kind but Event.
+// State has a table for every resource of the catalogue that is not ephemeral.
+//
+// The fields are the tables that controllers read by their Go type. Every other table holds only the metadata
+// that garbage collection needs, so a new resource needs a field only if a controller reads more.
 type State struct {
 	Pods                   *Table[*v1.Pod]
 	Nodes                  *Table[*v1.Node]
@@ -33,51 +42,161 @@ type State struct {
 	DaemonSets             *Table[*appsv1.DaemonSet]
 	Jobs                   *Table[*batchv1.Job]
 
-	// Kinds are all of the above.
-	Kinds []Kind
+	typed   []Kind
+	current atomic.Pointer[tables]
+	// The observers are added before any table is filled.
+	objectObservers   []func(kind Kind, old, now Object)
+	resourceObservers []func(changed Resource)
 }
 
-// NewState returns empty tables.
-func NewState() *State {
-	s, core, apps := &State{}, v1.SchemeGroupVersion, appsv1.SchemeGroupVersion
-	add(s, &s.Pods, core, "Pod", "pods")
-	add(s, &s.Nodes, core, "Node", "nodes")
-	add(s, &s.Namespaces, core, "Namespace", "namespaces")
-	add(s, &s.ConfigMaps, core, "ConfigMap", "configmaps")
-	add(s, &s.Secrets, core, "Secret", "secrets")
-	add(s, &s.Leases, coordinationv1.SchemeGroupVersion, "Lease", "leases")
-	add(s, &s.Services, core, "Service", "services")
-	add(s, &s.Endpoints, core, "Endpoints", "endpoints")
-	add(s, &s.EndpointSlices, discoveryv1.SchemeGroupVersion, "EndpointSlice", "endpointslices")
-	add(s, &s.ReplicationControllers, core, "ReplicationController", "replicationcontrollers")
-	add(s, &s.ReplicaSets, apps, "ReplicaSet", "replicasets")
-	add(s, &s.Deployments, apps, "Deployment", "deployments")
-	add(s, &s.DaemonSets, apps, "DaemonSet", "daemonsets")
-	add(s, &s.Jobs, batchv1.SchemeGroupVersion, "Job", "jobs")
-	s.Nodes.resource.Namespaced, s.Namespaces.resource.Namespaced = false, false
-	// fmt prints a map in the order of its keys. kubectl keeps a copy of the data in an annotation.
-	s.ConfigMaps.trim = func(c *v1.ConfigMap) {
-		c.Data, c.BinaryData, c.Annotations = map[string]string{DigestKey: digest(fmt.Appendf(nil, "%q%q", c.Data, c.BinaryData))}, nil, nil
-	}
-	s.Secrets.trim = func(c *v1.Secret) {
-		c.Data, c.Annotations = map[string][]byte{DigestKey: []byte(digest(fmt.Appendf(nil, "%q", c.Data)))}, nil
-	}
+// tables are those of one snapshot of the catalogue.
+type tables struct {
+	ordered     []Kind
+	byGroupKind map[schema.GroupKind]Kind
+}
+
+// NewState returns empty tables for a catalogue that has the built-in resources.
+func NewState(snapshot *catalog.Snapshot) *State {
+	s := &State{}
+	addTyped(s, snapshot, &s.Pods)
+	addTyped(s, snapshot, &s.Nodes)
+	addTyped(s, snapshot, &s.Namespaces)
+	addTyped(s, snapshot, &s.ConfigMaps)
+	addTyped(s, snapshot, &s.Secrets)
+	addTyped(s, snapshot, &s.Leases)
+	addTyped(s, snapshot, &s.Services)
+	addTyped(s, snapshot, &s.Endpoints)
+	addTyped(s, snapshot, &s.EndpointSlices)
+	addTyped(s, snapshot, &s.ReplicationControllers)
+	addTyped(s, snapshot, &s.ReplicaSets)
+	addTyped(s, snapshot, &s.Deployments)
+	addTyped(s, snapshot, &s.DaemonSets)
+	addTyped(s, snapshot, &s.Jobs)
+	s.ConfigMaps.trim = trimConfigMap
+	s.Secrets.trim = trimSecret
+	s.current.Store(newTables(s.typed))
+	s.SetResources(snapshot)
 	return s
+}
+
+func addTyped[T Typed](s *State, snapshot *catalog.Snapshot, table **Table[T]) {
+	for _, entry := range snapshot.Resources() {
+		if _, holds := entry.New().(T); holds {
+			*table = newTable[T](ResourceOf(entry))
+			s.typed = append(s.typed, *table)
+			return
+		}
+	}
+	panic(fmt.Sprintf("the catalogue has no resource of type %s", reflect.TypeFor[T]()))
+}
+
+func newTables(ordered []Kind) *tables {
+	t := &tables{ordered: ordered, byGroupKind: map[schema.GroupKind]Kind{}}
+	for _, kind := range ordered {
+		t.byGroupKind[kind.Resource().GroupKind()] = kind
+	}
+	return t
+}
+
+// newMetadataTable stamps each object with its kind, by which KindOf finds the table.
+func newMetadataTable(resource Resource) *Table[*metav1.PartialObjectMetadata] {
+	table := newTable[*metav1.PartialObjectMetadata](resource)
+	table.trim = func(object *metav1.PartialObjectMetadata) {
+		object.SetGroupVersionKind(resource.GroupVersionKind)
+		object.Annotations = nil
+	}
+	return table
+}
+
+// trimConfigMap also drops the annotations, in which kubectl keeps a copy of the data. fmt prints a map in the order of its keys.
+func trimConfigMap(configMap *v1.ConfigMap) {
+	configMap.Data = map[string]string{DigestKey: digest(fmt.Appendf(nil, "%q%q", configMap.Data, configMap.BinaryData))}
+	configMap.BinaryData = nil
+	configMap.Annotations = nil
+}
+
+func trimSecret(secret *v1.Secret) {
+	secret.Data = map[string][]byte{DigestKey: []byte(digest(fmt.Appendf(nil, "%q", secret.Data)))}
+	secret.Annotations = nil
 }
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
-func add[T Typed](s *State, table **Table[T], version schema.GroupVersion, kind, plural string) {
-	*table = newTable[T](Resource{GroupVersionKind: version.WithKind(kind), Plural: plural, Namespaced: true})
-	s.Kinds = append(s.Kinds, *table)
+// SetResources makes the tables those of a snapshot, and returns the new ones, for the caller to fill.
+// It must not be called twice at once.
+func (s *State) SetResources(snapshot *catalog.Snapshot) (added []Kind) {
+	before := s.current.Load()
+	var ordered []Kind
+	for _, entry := range snapshot.Resources() {
+		if entry.Ephemeral {
+			continue
+		}
+		resource := ResourceOf(entry)
+		resource.MetadataOnly = true
+		kind := before.byGroupKind[entry.GroupKind()]
+		if kind == nil || kind.Resource().MetadataOnly && kind.Resource() != resource {
+			kind = newMetadataTable(resource)
+			for _, observer := range s.objectObservers {
+				observe(kind, observer)
+			}
+			added = append(added, kind)
+		}
+		ordered = append(ordered, kind)
+	}
+	s.current.Store(newTables(ordered))
+
+	changed := slices.Clone(added)
+	for _, kind := range before.ordered {
+		if !slices.Contains(ordered, kind) {
+			kind.remove()
+			changed = append(changed, kind)
+		}
+	}
+	for _, kind := range changed {
+		for _, observer := range s.resourceObservers {
+			observer(kind.Resource())
+		}
+	}
+	return added
 }
 
-// KindOf returns the table that an object belongs in.
+// ObserveObjects subscribes to every table, also to those that are added later.
+func (s *State) ObserveObjects(changed func(kind Kind, old, now Object)) {
+	s.objectObservers = append(s.objectObservers, changed)
+	for _, kind := range s.Kinds() {
+		observe(kind, changed)
+	}
+}
+
+func observe(kind Kind, changed func(kind Kind, old, now Object)) {
+	kind.Observe(func(old, now Object) { changed(kind, old, now) })
+}
+
+// ObserveResources has changed called after a table has been added or removed. The objects of a removed table are not reported as deleted.
+func (s *State) ObserveResources(changed func(resource Resource)) {
+	s.resourceObservers = append(s.resourceObservers, changed)
+}
+
+// Kinds returns all tables. The caller must not change the list.
+func (s *State) Kinds() []Kind { return s.current.Load().ordered }
+
+// KindNamed returns nil for a kind that has no table.
+func (s *State) KindNamed(name schema.GroupKind) Kind { return s.current.Load().byGroupKind[name] }
+
+// KindOf returns the table that an object belongs in. If its resource has left the catalogue, that is an empty table which is Removed.
 func (s *State) KindOf(object Object) Kind {
-	for _, kind := range s.Kinds {
-		if kind.Holds(object) {
+	if metadata, isMetadata := object.(*metav1.PartialObjectMetadata); isMetadata {
+		if kind := s.KindNamed(metadata.GroupVersionKind().GroupKind()); kind != nil {
+			return kind
+		}
+		gone := newMetadataTable(Resource{GroupVersionKind: metadata.GroupVersionKind(), MetadataOnly: true})
+		gone.remove()
+		return gone
+	}
+	for _, kind := range s.typed {
+		if kind.holds(object) {
 			return kind
 		}
 	}
-	panic(fmt.Sprintf("cluster: no table holds a %T", object))
+	panic(fmt.Sprintf("no table holds a %T", object))
 }

@@ -22,12 +22,13 @@ type Table[T Typed] struct {
 	objects map[Key]T
 	indexes map[term]map[Key]T
 	version uint64
-	// moved is closed and replaced at each change.
-	moved chan struct{}
+	removed bool
+	// changed is closed and replaced at each change.
+	changed chan struct{}
 }
 
 func newTable[T Typed](resource Resource) *Table[T] {
-	return &Table[T]{resource: resource, objects: map[Key]T{}, indexes: map[term]map[Key]T{}, moved: make(chan struct{})}
+	return &Table[T]{resource: resource, objects: map[Key]T{}, indexes: map[term]map[Key]T{}, changed: make(chan struct{})}
 }
 
 // Subscribe has changed called after each change, in order, with nil for an object that was or is absent. It must not block.
@@ -101,7 +102,7 @@ type change[T Typed] struct {
 }
 
 func (t *Table[T]) changeTo(object Object) change[T] {
-	// They take memory, and a write without them leaves them as they are.
+	// Managed fields take memory, and a write without them leaves them as they are.
 	if object.SetManagedFields(nil); t.trim != nil {
 		t.trim(object.(T))
 	}
@@ -110,13 +111,17 @@ func (t *Table[T]) changeTo(object Object) change[T] {
 
 func (t *Table[T]) apply(version uint64, changes ...change[T]) {
 	t.mu.Lock()
+	if t.removed {
+		t.mu.Unlock()
+		return
+	}
 	for i := range changes {
 		changes[i].old = t.objects[changes[i].key]
 		t.store(changes[i])
 	}
 	t.version = max(t.version, version)
-	close(t.moved)
-	t.moved = make(chan struct{})
+	close(t.changed)
+	t.changed = make(chan struct{})
 	t.mu.Unlock()
 	var absent T
 	for _, c := range changes {
@@ -158,6 +163,23 @@ func (t *Table[T]) store(c change[T]) {
 	}
 }
 
+// remove empties the table without a word to the subscribers, as the objects have not been deleted.
+func (t *Table[T]) remove() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.removed = true
+	t.objects = nil
+	t.indexes = nil
+	close(t.changed)
+}
+
+// Removed implements Kind.
+func (t *Table[T]) Removed() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.removed
+}
+
 // Version implements Kind.
 func (t *Table[T]) Version() uint64 {
 	t.mu.RLock()
@@ -169,13 +191,14 @@ func (t *Table[T]) Version() uint64 {
 func (t *Table[T]) Await(ctx context.Context, holds func() bool) error {
 	for {
 		t.mu.RLock()
-		moved := t.moved
+		changed := t.changed
+		removed := t.removed
 		t.mu.RUnlock()
-		if holds() {
+		if removed || holds() {
 			return nil
 		}
 		select {
-		case <-moved:
+		case <-changed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
@@ -25,7 +26,7 @@ type fixture struct {
 }
 
 func newFixture(set *appsv1.DaemonSet, nodes int) *fixture {
-	f := &fixture{State: cache.NewState(), now: time.Unix(1e9, 0)}
+	f := &fixture{State: cache.NewState(api.NewCatalog().Snapshot()), now: time.Unix(1e9, 0)}
 	for i := range nodes {
 		f.Nodes.Put(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}})
 	}

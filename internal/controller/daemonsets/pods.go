@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/api/apifield"
-	"berth/internal/api/kinds"
+	"berth/internal/api/apps"
 )
 
 const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
@@ -16,7 +16,7 @@ const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
 // templateOf adds what every pod of the set gets: the template's hash, and tolerance of the taints that Berth itself sets.
 func templateOf(set *appsv1.DaemonSet) *v1.PodTemplateSpec {
 	template := set.Spec.Template.DeepCopy()
-	metav1.SetMetaDataLabel(&template.ObjectMeta, hashLabel, kinds.TemplateHash(set))
+	metav1.SetMetaDataLabel(&template.ObjectMeta, hashLabel, apps.TemplateHash(set))
 	spec := &template.Spec
 	tolerate := func(effect v1.TaintEffect, keys ...string) {
 		for _, key := range keys {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -30,7 +31,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, service *v1.Service) *fixture {
-	f, names := &fixture{State: cache.NewState(), t: t}, 0
+	f, names := &fixture{State: cache.NewState(api.NewCatalog().Snapshot()), t: t}, 0
 	suffix := func() string { names++; return fmt.Sprint(names) }
 	f.controllers = []reconcile.Controller{ForSlices(f.State, suffix), ForEndpoints(f.State), ForMirroring(f.State, suffix)}
 	for _, controller := range f.controllers {
@@ -50,13 +51,14 @@ func (f *fixture) settle() (sliceWrites int) {
 		}
 		for _, controller := range f.controllers {
 			for _, write := range slices.Concat(controller.Plan(webKey(), time.Time{}, nil).Stages...) {
-				switch kind := f.KindOf(write.Object); write.Verb {
+				kind := f.KindOf(write.Object)
+				switch write.Verb {
 				case reconcile.Create, reconcile.Update:
 					kind.Put(write.Object)
 				case reconcile.Delete:
 					kind.Remove(write.Object)
 				}
-				if f.EndpointSlices.Holds(write.Object) {
+				if kind == f.EndpointSlices {
 					sliceWrites++
 				}
 			}

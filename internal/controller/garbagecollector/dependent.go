@@ -3,7 +3,6 @@ package garbagecollector
 import (
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/controller/cache"
@@ -12,19 +11,23 @@ import (
 
 // resolve returns a nil kind for a reference that cannot be followed, and a nil owner for one that the state lacks.
 func (c controller) resolve(dependent cache.Object, reference metav1.OwnerReference) (kind cache.Kind, key cache.Key, owner cache.Object) {
-	for _, kind := range c.state.Kinds {
-		if key, names := kind.Resource().OwnerKey(dependent, reference); names {
-			if owner := kind.Lookup(key); owner != nil && owner.GetUID() == reference.UID {
-				return kind, key, owner
-			}
-			return kind, key, nil
-		}
+	kind = c.state.KindNamed(cache.OwnerKind(reference))
+	if kind == nil {
+		return nil, key, nil
 	}
-	return nil, key, nil
+	key, possible := kind.Resource().OwnerKey(dependent, reference)
+	if !possible {
+		return nil, key, nil
+	}
+	owner = kind.Lookup(key)
+	if owner == nil || owner.GetUID() != reference.UID {
+		return kind, key, nil
+	}
+	return kind, key, owner
 }
 
 // planDependent deletes an object that no owner wants any more. From any other it takes the owners that go.
-func (c controller) planDependent(object cache.Object) reconcile.Plan {
+func (c controller) planDependent(objectKind cache.Kind, object cache.Object) reconcile.Plan {
 	var staying []metav1.OwnerReference
 	var confirmations []reconcile.Write
 	orphaned, awaited := false, false
@@ -50,16 +53,16 @@ func (c controller) planDependent(object cache.Object) reconcile.Plan {
 		return reconcile.Plan{}
 	}
 	// The store may have it as orphaned or adopted already.
-	deletion := reconcile.Deletion{IfUnchanged: true, Foreground: awaited && c.passesWaitOn(object)}
+	deletion := reconcile.Deletion{IfUnchanged: true, Foreground: awaited && c.propagatesForeground(objectKind, object)}
 	return reconcile.Do(confirmations...).Then(reconcile.Write{Verb: reconcile.Delete, Object: object, Deletion: deletion})
 }
 
-// passesWaitOn reports whether the dependent of a foreground deletion is to wait for dependents of its own.
-// It may have some that no table shows yet. Only pods are not suspected of that: they are many, and each would cost a search of the store.
-func (c controller) passesWaitOn(object cache.Object) bool {
+// propagatesForeground reports whether the dependent of a foreground deletion is to wait for dependents of its own.
+// It may have some that no table shows yet. Kinds that are rarely owners, such as pods, go by the tables alone: each would cost a search of the store.
+func (c controller) propagatesForeground(kind cache.Kind, object cache.Object) bool {
 	if slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		return false
 	}
-	_, isPod := object.(*v1.Pod)
-	return !isPod || slices.ContainsFunc(c.state.Kinds, func(kind cache.Kind) bool { return len(kind.Dependents(object.GetUID())) > 0 })
+	hasDependent := func(other cache.Kind) bool { return len(other.Dependents(object.GetUID())) > 0 }
+	return !kind.Resource().RarelyOwner || slices.ContainsFunc(c.state.Kinds(), hasDependent)
 }

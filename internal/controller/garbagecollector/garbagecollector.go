@@ -10,21 +10,30 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
 
-type controller struct {
-	state *cache.State
-	kind  cache.Kind
+// Key names an object of any kind.
+type Key struct {
+	Kind   schema.GroupKind
+	Object cache.Key
 }
 
-// New returns the controller for the objects of one kind, both as dependents and as owners.
-func New(state *cache.State, kind cache.Kind) reconcile.Controller {
-	return controller{state, kind}
+func (k Key) String() string { return k.Kind.String() + " " + k.Object.String() }
+
+func keyOf(kind cache.Kind, object cache.Object) Key {
+	return Key{Kind: kind.Resource().GroupKind(), Object: cache.KeyOf(object)}
 }
 
+type controller struct{ state *cache.State }
+
+// New returns the one controller for all of the state's tables. It plans for an object both as a dependent and as an owner.
+func New(state *cache.State) reconcile.KeyedController[Key] { return controller{state} }
+
+// waiting reports whether an object's deletion waits for its dependents.
 func waiting(object cache.Object) bool {
 	return object != nil && (cache.Orphaning(object) || cache.InForeground(object))
 }
@@ -35,40 +44,61 @@ func sameOwners(a, b cache.Object) bool {
 	})
 }
 
-func (c controller) Watch(due func(cache.Key)) {
-	c.kind.Observe(func(old, now cache.Object) {
-		if waiting(now) || now != nil && len(now.GetOwnerReferences()) > 0 && !sameOwners(old, now) {
-			due(cache.KeyOf(now))
+func (c controller) Watch(due func(Key)) {
+	c.state.ObserveObjects(func(kind cache.Kind, old, now cache.Object) { c.objectChanged(kind, old, now, due) })
+	c.state.ObserveResources(func(resource cache.Resource) { c.resourceChanged(resource, due) })
+}
+
+// objectChanged queues the object, its dependents and its owners, as far as the change concerns them.
+func (c controller) objectChanged(kind cache.Kind, old, now cache.Object, due func(Key)) {
+	ownersChanged := !sameOwners(old, now)
+	if waiting(now) || now != nil && ownersChanged && len(now.GetOwnerReferences()) > 0 {
+		due(keyOf(kind, now))
+	}
+	beganWaiting := waiting(now) && (!waiting(old) || cache.Orphaning(old) != cache.Orphaning(now))
+	if now == nil || beganWaiting {
+		for _, dependentKind := range c.state.Kinds() {
+			for _, dependent := range dependentKind.Dependents(cache.Either(old, now).GetUID()) {
+				due(keyOf(dependentKind, dependent))
+			}
 		}
-	})
-	for _, other := range c.state.Kinds {
-		other.Observe(func(old, now cache.Object) {
-			if now == nil || waiting(now) && (!waiting(old) || cache.Orphaning(old) != cache.Orphaning(now)) {
-				for _, dependent := range c.kind.Dependents(cache.Either(old, now).GetUID()) {
-					due(cache.KeyOf(dependent))
-				}
-			}
-			if old == nil {
-				return
-			}
-			for _, reference := range old.GetOwnerReferences() {
-				if key, names := c.kind.Resource().OwnerKey(old, reference); names && waiting(c.kind.Lookup(key)) && !sameOwners(old, now) {
-					due(key)
-				}
-			}
-		})
+	}
+	if old == nil || !ownersChanged {
+		return
+	}
+	for _, reference := range old.GetOwnerReferences() {
+		if ownerKind, _, owner := c.resolve(old, reference); waiting(owner) {
+			due(keyOf(ownerKind, owner))
+		}
 	}
 }
 
-func (c controller) Plan(key cache.Key, _ time.Time, _ *reconcile.Failure) reconcile.Plan {
-	object := c.kind.Lookup(key)
+// resourceChanged queues the objects whose references to the resource can now be followed,
+// and the owners that may have waited for one of its objects.
+func (c controller) resourceChanged(resource cache.Resource, due func(Key)) {
+	refers := func(reference metav1.OwnerReference) bool { return cache.OwnerKind(reference) == resource.GroupKind() }
+	for _, kind := range c.state.Kinds() {
+		for _, object := range kind.Objects() {
+			if waiting(object) || slices.ContainsFunc(object.GetOwnerReferences(), refers) {
+				due(keyOf(kind, object))
+			}
+		}
+	}
+}
+
+func (c controller) Plan(key Key, _ time.Time, _ *reconcile.Failure) reconcile.Plan {
+	kind := c.state.KindNamed(key.Kind)
+	if kind == nil {
+		return reconcile.Plan{}
+	}
+	object := kind.Lookup(key.Object)
 	if object == nil {
 		return reconcile.Plan{}
 	}
-	if plan := c.planDependent(object); len(plan.Stages) > 0 || !waiting(object) {
+	if plan := c.planDependent(kind, object); len(plan.Stages) > 0 || !waiting(object) {
 		return plan
 	}
-	return c.planOwner(object)
+	return c.planOwner(kind, object)
 }
 
 func setOwnership(object cache.Object, owners []metav1.OwnerReference, finalizers []string) reconcile.Write {

@@ -8,8 +8,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/api"
+	"berth/internal/api/catalog"
+	"berth/internal/api/catalog/catalogtest"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -21,7 +25,7 @@ func cascade(t *testing.T, seed uint64, unguarded reconcile.Verb) error {
 	w := newWorld(t, seed, unguarded)
 	finalizer := []string{"", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}[seed%3]
 	var references []metav1.OwnerReference
-	doomed, kinds := map[string]bool{}, []cache.Kind{w.state.ConfigMaps, w.state.Secrets, w.state.Services}
+	doomed, kinds := map[string]bool{}, []cache.Kind{w.state.ConfigMaps, w.state.Secrets, w.state.KindNamed(widgetKind())}
 	for i := range 2 + w.random.IntN(8) {
 		kind, name := kinds[w.random.IntN(len(kinds))], fmt.Sprint("object-", i)
 		object := kind.Named(cache.Key{Namespace: "default", Name: name}, types.UID(name))
@@ -29,7 +33,7 @@ func cascade(t *testing.T, seed uint64, unguarded reconcile.Verb) error {
 		object.SetOwnerReferences(owners)
 		kept := slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return !doomed[owner.Name] })
 		doomed[name] = i == 0 || len(owners) > 0 && !kept && finalizer != metav1.FinalizerOrphanDependents
-		references = append(references, metav1.OwnerReference{APIVersion: "v1", Kind: kind.Resource().Kind, Name: name, UID: object.GetUID(), BlockOwnerDeletion: new(true)})
+		references = append(references, metav1.OwnerReference{APIVersion: kind.Resource().GroupVersion().String(), Kind: kind.Resource().Kind, Name: name, UID: object.GetUID(), BlockOwnerDeletion: new(true)})
 		w.commit(object, false)
 		w.run(w.random.IntN(4))
 	}
@@ -70,7 +74,7 @@ func TestEachQuestionToTheStoreIsNeeded(t *testing.T) {
 }
 
 func TestReferencesThatAreFollowed(t *testing.T) {
-	state := cache.NewState()
+	state := cache.NewState(api.NewCatalog().Snapshot())
 	state.ConfigMaps.Put(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "here", Name: "owner", UID: "1"}})
 	state.Nodes.Put(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "owner", UID: "1"}})
 	for _, c := range []struct {
@@ -93,7 +97,7 @@ func TestReferencesThatAreFollowed(t *testing.T) {
 		object := kind.Named(key, "2")
 		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: c.version, Kind: c.kind, Name: "owner", UID: c.uid}})
 		kind.Put(object)
-		if stages := New(state, kind).Plan(key, now(), nil).Stages; (len(stages) > 0) != c.deleted || c.deleted && stages[len(stages)-1][0].Verb != reconcile.Delete {
+		if stages := New(state).Plan(keyOf(kind, object), now(), nil).Stages; (len(stages) > 0) != c.deleted || c.deleted && stages[len(stages)-1][0].Verb != reconcile.Delete {
 			t.Errorf("%s: the plan is %v", c.name, stages)
 		}
 	}
@@ -112,5 +116,45 @@ func TestAForegroundCycleEnds(t *testing.T) {
 		if w.run(10_000); len(w.objects) > 0 {
 			t.Fatalf("seed %d: %v are left", seed, w.objects)
 		}
+	}
+}
+
+func widgetKind() schema.GroupKind { return schema.GroupKind{Group: catalogtest.Group, Kind: "Widget"} }
+
+func withWidgets(t *testing.T) *catalog.Catalog {
+	resources := api.NewCatalog()
+	if err := resources.Set(catalogtest.Widgets()); err != nil {
+		t.Fatal(err)
+	}
+	return resources
+}
+
+func TestAReferenceIsFollowedOnlyWhileItsKindIsInTheCatalogue(t *testing.T) {
+	without := api.NewCatalog().Snapshot()
+	with := withWidgets(t).Snapshot()
+	w := newWorld(t, 1, "")
+	w.state.SetResources(without)
+	w.commit(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "dependent", UID: "2", OwnerReferences: []metav1.OwnerReference{
+		{APIVersion: catalogtest.Group + "/v1", Kind: "Widget", Name: "missing", UID: "1", BlockOwnerDeletion: new(false)},
+	}}}, false)
+	w.run(100)
+	if w.objects["dependent"] == nil {
+		t.Fatal("the dependent of an unknown kind was deleted")
+	}
+
+	// The plan is made while the kind is known, and carried out when it has gone again.
+	w.state.SetResources(with)
+	plan := New(w.state).Plan(w.due[0], now(), nil)
+	w.state.SetResources(without)
+	outcome, err := reconcile.Syncer{State: w.state, Env: w}.Execute(t.Context(), plan)
+	if err != nil || !outcome.Again || w.objects["dependent"] == nil {
+		t.Fatalf("an owner that cannot be read was taken as absent: %+v, %v", outcome, err)
+	}
+
+	w.due = nil
+	w.state.SetResources(with)
+	w.run(100)
+	if w.objects["dependent"] != nil {
+		t.Error("the dependent of a missing owner stayed after the owner's kind was added")
 	}
 }

@@ -12,9 +12,9 @@ import (
 )
 
 // planOwner ends an orphan or foreground deletion once no dependent holds it up.
-func (c controller) planOwner(owner cache.Object) reconcile.Plan {
-	holds := func(dependent cache.Object) bool { return c.kind.Resource().WaitsFor(owner, dependent) }
-	for _, kind := range c.state.Kinds {
+func (c controller) planOwner(ownerKind cache.Kind, owner cache.Object) reconcile.Plan {
+	holds := func(dependent cache.Object) bool { return ownerKind.Resource().WaitsFor(owner, dependent) }
+	for _, kind := range c.state.Kinds() {
 		if slices.ContainsFunc(kind.Dependents(owner.GetUID()), holds) {
 			return c.breakCycles(owner)
 		}

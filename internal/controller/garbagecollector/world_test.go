@@ -28,25 +28,18 @@ type world struct {
 	objects  map[string]cache.Object
 	revision int
 	unseen   map[cache.Kind][]func()
-	due      []turn
+	due      []Key
 	breach   error
-}
-
-type turn struct {
-	kind cache.Kind
-	key  cache.Key
 }
 
 func now() time.Time { return time.Unix(1e9, 0) }
 
 func newWorld(t *testing.T, seed uint64, unguarded reconcile.Verb) *world {
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), state: cache.NewState(), unguarded: unguarded,
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), state: cache.NewState(withWidgets(t).Snapshot()), unguarded: unguarded,
 		objects: map[string]cache.Object{}, unseen: map[cache.Kind][]func(){},
 	}
-	for _, kind := range w.state.Kinds {
-		New(w.state, kind).Watch(func(key cache.Key) { w.due = append(w.due, turn{kind, key}) })
-	}
+	New(w.state).Watch(func(key Key) { w.due = append(w.due, key) })
 	return w
 }
 
@@ -81,7 +74,7 @@ func (w *world) deliver(kind cache.Kind) {
 // run takes random steps, until none is left to take.
 func (w *world) run(steps int) {
 	for range steps {
-		lagging := slices.DeleteFunc(slices.Clone(w.state.Kinds), func(kind cache.Kind) bool { return len(w.unseen[kind]) == 0 })
+		lagging := slices.DeleteFunc(slices.Clone(w.state.Kinds()), func(kind cache.Kind) bool { return len(w.unseen[kind]) == 0 })
 		if len(lagging)+len(w.due) == 0 {
 			return
 		}
@@ -92,7 +85,7 @@ func (w *world) run(steps int) {
 		}
 		next := w.due[pick]
 		w.due = slices.Delete(w.due, pick, pick+1)
-		plan := New(w.state, next.kind).Plan(next.key, now(), nil)
+		plan := New(w.state).Plan(next, now(), nil)
 		for i, stage := range plan.Stages {
 			plan.Stages[i] = slices.DeleteFunc(stage, func(write reconcile.Write) bool { return write.Verb == w.unguarded })
 		}

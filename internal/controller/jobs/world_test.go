@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api"
+	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
@@ -21,18 +22,18 @@ import (
 type world struct {
 	*cache.State
 	t        *testing.T
-	rules    kinds.Kind
+	rules    *catalog.Resource
 	now      time.Time
 	revision int
 }
 
-func jobRules() kinds.Kind {
-	all := kinds.All()
-	return all[slices.IndexFunc(all, func(kind kinds.Kind) bool { return kind.Name == "Job" })]
+func jobRules() *catalog.Resource {
+	all := api.NewCatalog().Snapshot().Resources()
+	return all[slices.IndexFunc(all, func(kind *catalog.Resource) bool { return kind.Kind == "Job" })]
 }
 
-func newWorld(t *testing.T, rules kinds.Kind, spec batchv1.JobSpec) *world {
-	w := &world{State: cache.NewState(), t: t, rules: rules, now: time.Unix(1e9, 0)}
+func newWorld(t *testing.T, rules *catalog.Resource, spec batchv1.JobSpec) *world {
+	w := &world{State: cache.NewState(api.NewCatalog().Snapshot()), t: t, rules: rules, now: time.Unix(1e9, 0)}
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "job", UID: "job"}, Spec: spec}
 	if job.Spec.Template.Spec.Containers = []v1.Container{{Name: "main", Image: "work"}}; job.Spec.Template.Spec.RestartPolicy == "" {
 		job.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyNever

@@ -10,13 +10,16 @@ import (
 	"berth/internal/controller/cache"
 )
 
-// Controller keeps the objects of one kind as they should be.
-type Controller interface {
+// KeyedController keeps objects as they should be. K names what one plan is about.
+type KeyedController[K comparable] interface {
 	// Watch subscribes to the state, and calls due with each key whose plan may have changed.
-	Watch(due func(cache.Key))
+	Watch(due func(K))
 	// Plan makes no call. It is never called for one key twice at once. failure is how that key's last plan ended, or nil.
-	Plan(key cache.Key, now time.Time, failure *Failure) Plan
+	Plan(key K, now time.Time, failure *Failure) Plan
 }
+
+// Controller is a KeyedController for the objects of one kind.
+type Controller = KeyedController[cache.Key]
 
 // Plan is what to do next about a key. Its writes bring the key up again only through the controller's own subscriptions.
 type Plan struct {

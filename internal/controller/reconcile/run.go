@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -9,29 +10,28 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"berth/internal/backoff"
-	"berth/internal/controller/cache"
 )
 
 // maxKeysAtOnce bounds a controller's goroutines. It is high, as a key that waits for the outcome of a write holds one.
 const maxKeysAtOnce = 64
 
 // Worker takes one controller's keys through their plans, and remembers their refusals.
-type Worker struct {
-	Controller Controller
+type Worker[K comparable] struct {
+	Controller KeyedController[K]
 	Syncer     Syncer
 	Log        *slog.Logger
 
 	mu       sync.Mutex
-	failures map[cache.Key]streak
+	failures map[K]retryState
 }
 
-type streak struct {
+type retryState struct {
 	last  *Failure
 	count int
 }
 
 // Sync must not be called for one key twice at once. It returns when the key is due even if nothing changes, or zero.
-func (w *Worker) Sync(ctx context.Context, key cache.Key, now func() time.Time) (due time.Time) {
+func (w *Worker[K]) Sync(ctx context.Context, key K, now func() time.Time) (due time.Time) {
 	w.mu.Lock()
 	before := w.failures[key]
 	w.mu.Unlock()
@@ -43,42 +43,43 @@ func (w *Worker) Sync(ctx context.Context, key cache.Key, now func() time.Time) 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if outcome.Failure == nil {
-		// A plan that was made in the light of a failure is not the last word.
+		// A plan that was made after a failure may have held back, so the key is planned once more.
 		if delete(w.failures, key); outcome.Again || before.last != nil {
 			return now()
 		}
 		return plan.Wake
 	}
 	if before.last == nil {
-		w.Log.Warn("a write was refused, and will be tried again", "key", key.String(), "verb", outcome.Failure.Verb, "error", outcome.Failure.Err)
+		w.Log.Warn("a write was refused, and will be tried again", "key", fmt.Sprint(key), "verb", outcome.Failure.Verb, "error", outcome.Failure.Err)
 	}
 	if w.failures == nil {
-		w.failures = map[cache.Key]streak{}
+		w.failures = map[K]retryState{}
 	}
-	w.failures[key] = streak{outcome.Failure, before.count + 1}
+	w.failures[key] = retryState{outcome.Failure, before.count + 1}
 	return plan.WakeAt(now().Add(backoff.Policy{Start: 50 * time.Millisecond, Max: time.Minute}.Delay(before.count + 1))).Wake
 }
 
 // Loop runs one controller.
-type Loop struct {
-	worker Worker
-	queue  workqueue.TypedDelayingInterface[cache.Key]
+type Loop[K comparable] struct {
+	worker Worker[K]
+	queue  workqueue.TypedDelayingInterface[K]
 }
 
 // NewLoop subscribes the controller, so it must be called before the state is filled.
-func NewLoop(controller Controller, syncer Syncer, log *slog.Logger) *Loop {
-	l := &Loop{worker: Worker{Controller: controller, Syncer: syncer, Log: log}, queue: workqueue.NewTypedDelayingQueue[cache.Key]()}
+func NewLoop[K comparable](controller KeyedController[K], syncer Syncer, log *slog.Logger) *Loop[K] {
+	l := &Loop[K]{worker: Worker[K]{Controller: controller, Syncer: syncer, Log: log}, queue: workqueue.NewTypedDelayingQueue[K]()}
 	controller.Watch(l.queue.Add)
 	return l
 }
 
 // Run must be called after the state is filled, or with a ctx that has ended. It works until ctx ends.
-func (l *Loop) Run(ctx context.Context) {
+func (l *Loop[K]) Run(ctx context.Context) {
 	defer l.queue.ShutDown()
 	defer context.AfterFunc(ctx, l.queue.ShutDown)()
 	var running sync.WaitGroup
 	defer running.Wait()
-	for slots := make(chan struct{}, maxKeysAtOnce); ; {
+	slots := make(chan struct{}, maxKeysAtOnce)
+	for {
 		slots <- struct{}{}
 		key, stopped := l.queue.Get()
 		if stopped || ctx.Err() != nil {

@@ -3,11 +3,11 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"berth/internal/api/refusal"
 	"berth/internal/backoff"
 	"berth/internal/controller/cache"
 )
@@ -15,8 +15,10 @@ import (
 const (
 	// attempts is how often a write is sent while its outcome is unknown.
 	attempts = 4
-	// DoubtWindow is how long a write that got no answer may still take effect. It is three times the request's own timeout.
-	DoubtWindow = 30 * time.Second
+	// RequestTimeout bounds one call.
+	RequestTimeout = 10 * time.Second
+	// UnknownOutcomeWindow is how long a write that got no answer may still take effect.
+	UnknownOutcomeWindow = 3 * RequestTimeout
 )
 
 // Env is all that a Syncer does to the world, so that a simulation can take its place.
@@ -49,123 +51,151 @@ type Outcome struct {
 // result is what became of one write.
 type result struct {
 	err error
-	// shown reports whether the table has caught up with the write, or with what made it fail.
-	shown func() bool
+	// observed reports whether the table has caught up with the write, or with what made it fail.
+	observed func() bool
 }
 
 // Execute returns an error only when ctx has ended.
-func (s Syncer) Execute(ctx context.Context, plan Plan) (outcome Outcome, err error) {
+func (s Syncer) Execute(ctx context.Context, plan Plan) (Outcome, error) {
+	var outcome Outcome
 	var writes []Write
 	var results []result
 	for _, stage := range plan.Stages {
-		these := make([]result, len(stage))
-		s.Env.Each(len(stage), func(i int) { these[i] = s.settle(ctx, stage[i]) })
-		writes, results = append(writes, stage...), append(results, these...)
-		failed := false
-		for i, r := range these {
-			switch write := stage[i]; {
-			case r.err == nil:
-				if write.Note != nil && write.Note.Reason != "" {
-					s.Env.Record(*write.Note)
-				}
-			case stale(r.err) && !r.refused(write):
-				failed, outcome.Again = true, true
-			case write.Optional:
-			default:
-				if failed, outcome.Failure = true, (&Failure{write.Verb, r.err}); write.Note != nil && write.Note.FailureReason != "" && ctx.Err() == nil {
-					s.Env.Record(Note{About: write.Note.About, Warning: true, Reason: write.Note.FailureReason, Message: r.err.Error()})
-				}
-			}
+		stageResults := make([]result, len(stage))
+		s.Env.Each(len(stage), func(i int) { stageResults[i] = s.send(ctx, stage[i]) })
+		writes = append(writes, stage...)
+		results = append(results, stageResults...)
+		for i, write := range stage {
+			s.report(ctx, write, stageResults[i].err, &outcome)
 		}
-		if failed {
+		if outcome.Again || outcome.Failure != nil {
 			break
 		}
 	}
 	for i, r := range results {
-		if r.shown != nil && ctx.Err() == nil {
+		if r.observed != nil && ctx.Err() == nil {
 			// The error is ctx's.
-			_ = s.Env.Await(ctx, s.State.KindOf(writes[i].Object), r.shown)
+			_ = s.Env.Await(ctx, s.State.KindOf(writes[i].Object), r.observed)
 		}
 	}
 	return outcome, ctx.Err()
 }
 
-// stale reports whether a write failed because the store no longer is as the plan took it to be.
-func stale(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
-}
-
-// refused picks out a create in a namespace that does not exist, which no newer state will help.
-func (r result) refused(write Write) bool { return write.Verb == Create && apierrors.IsNotFound(r.err) }
-
-// inDoubt reports whether a write may have taken effect, or may yet, although it has failed.
-func inDoubt(err error) bool {
-	var answer apierrors.APIStatus
-	if !errors.As(err, &answer) {
-		return err != nil
+// report adds how one write ended to the outcome, and records its Event.
+func (s Syncer) report(ctx context.Context, write Write, err error, outcome *Outcome) {
+	note := write.Note
+	// No newer state helps a create in a namespace that does not exist.
+	namespaceMissing := write.Verb == Create && apierrors.IsNotFound(err)
+	switch {
+	case err == nil:
+		if note != nil && note.Reason != "" {
+			s.Env.Record(*note)
+		}
+	case stale(err) && !namespaceMissing:
+		outcome.Again = true
+	case !write.Optional:
+		outcome.Failure = &Failure{Verb: write.Verb, Err: err}
+		if note != nil && note.FailureReason != "" && ctx.Err() == nil {
+			s.Env.Record(Note{About: note.About, Warning: true, Reason: note.FailureReason, Message: err.Error()})
+		}
 	}
-	code := answer.Status().Code
-	return code >= http.StatusInternalServerError || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
 }
 
-// settle sends the very same write until it gets a verdict, which its name or its preconditions make safe.
-func (s Syncer) settle(ctx context.Context, write Write) result {
+// A write that fails is one of three: refused before it reached the store, stale, or of unknown outcome.
+
+// stale reports whether the store has rejected a write because it no longer is as the plan took it to be.
+func stale(err error) bool {
+	return !refusal.Is(err) && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err))
+}
+
+// outcomeUnknown reports whether a write may have taken effect, or may yet, although it has failed.
+func outcomeUnknown(err error) bool { return err != nil && !refusal.Is(err) && !stale(err) }
+
+// send repeats the very same write until the store has answered it, which its name or its preconditions make safe.
+func (s Syncer) send(ctx context.Context, write Write) result {
 	if write.Verb == Confirm || write.Verb == ConfirmAbsent {
 		return s.confirm(ctx, write)
 	}
 	stored, err := s.Env.Send(ctx, write)
-	if write.Optional && inDoubt(err) {
+	if outcomeUnknown(err) {
+		if write.Optional {
+			return result{err: err}
+		}
+		// A refusal of a later attempt never reached the store, so it says nothing about the first.
+		unanswered := func() bool { return err != nil && !stale(err) }
+		for attempt := 1; attempt < attempts && unanswered() && s.Env.Pause(ctx, retryDelay(attempt)) == nil; attempt++ {
+			stored, err = s.Env.Send(ctx, write)
+		}
+		if unanswered() && s.Env.Pause(ctx, UnknownOutcomeWindow) != nil {
+			return result{err: err}
+		}
+	} else if refusal.Is(err) && write.Verb != Delete {
+		// A delete can take two steps, of which admission may have refused only the second.
 		return result{err: err}
 	}
-	doubted := inDoubt(err)
-	// A refusal of a later attempt never reached the store, so it says nothing about the first.
-	unknown := func() bool { return doubted && err != nil && !stale(err) }
-	for attempt := 1; attempt < attempts && unknown() && s.Env.Pause(ctx, retryDelay(attempt)) == nil; attempt++ {
-		stored, err = s.Env.Send(ctx, write)
-	}
-	if unknown() && s.Env.Pause(ctx, DoubtWindow) != nil {
-		return result{err: err}
-	}
+
 	kind := s.State.KindOf(write.Object)
-	switch {
-	case err == nil && stored != nil && write.Verb != Delete && write.Verb != SetOwnership:
-		return result{shown: reached(kind, stored)}
-	case err == nil && write.Verb == Delete && write.Object.GetDeletionTimestamp() == nil:
-		return result{shown: func() bool {
-			cached := kind.Lookup(cache.KeyOf(write.Object))
-			return cached == nil || cached.GetUID() != write.Object.GetUID() || cached.GetDeletionTimestamp() != nil
-		}}
-	case err == nil && write.Verb == Bind:
-		return result{shown: func() bool {
-			cached := s.State.Pods.Get(cache.KeyOf(write.Object))
-			return cached == nil || cached.UID != write.Object.GetUID() || cached.Spec.NodeName != ""
-		}}
-	case err != nil && !doubted && !stale(err):
-		return result{err: err}
+	if err == nil {
+		if observed := s.observedSuccess(kind, write, stored); observed != nil {
+			return result{observed: observed}
+		}
 	}
 	// The answer does not say where the store stands: removing a last finalizer, for one, deletes the object.
-	return result{err: err, shown: caughtUp(kind, write.Object, s.read(ctx, write.Object))}
+	current, known := s.read(ctx, write.Object)
+	if !known {
+		return result{err: err}
+	}
+	return result{err: err, observed: caughtUp(kind, write.Object, current)}
+}
+
+// observedSuccess returns the test that a table shows a successful write, or nil if that takes a read of the store.
+func (s Syncer) observedSuccess(kind cache.Kind, write Write, stored cache.Object) func() bool {
+	key := cache.KeyOf(write.Object)
+	switch {
+	case stored != nil && write.Verb != Delete && write.Verb != SetOwnership:
+		return reached(kind, stored)
+	case write.Verb == Delete && write.Object.GetDeletionTimestamp() == nil:
+		return func() bool {
+			cached := kind.Lookup(key)
+			return cached == nil || cached.GetUID() != write.Object.GetUID() || cached.GetDeletionTimestamp() != nil
+		}
+	case write.Verb == Bind:
+		return func() bool {
+			cached := s.State.Pods.Get(key)
+			return cached == nil || cached.UID != write.Object.GetUID() || cached.Spec.NodeName != ""
+		}
+	}
+	return nil
 }
 
 func (s Syncer) confirm(ctx context.Context, write Write) result {
-	expected, stored := write.Object, s.read(ctx, write.Object)
+	expected := write.Object
+	stored, known := s.read(ctx, expected)
 	present := stored != nil && (expected.GetUID() == "" || stored.GetUID() == expected.GetUID())
-	if ctx.Err() == nil && (write.Verb == ConfirmAbsent && !present ||
-		write.Verb == Confirm && present && (stored.GetDeletionTimestamp() == nil) == (expected.GetDeletionTimestamp() == nil)) {
+	confirmed := !present
+	if write.Verb == Confirm {
+		confirmed = present && (stored.GetDeletionTimestamp() == nil) == (expected.GetDeletionTimestamp() == nil)
+	}
+	if known && confirmed {
 		return result{}
 	}
 	kind := s.State.KindOf(expected)
-	conflict := apierrors.NewConflict(kind.Resource().GroupVersion().WithResource(kind.Resource().Plural).GroupResource(), expected.GetName(), errors.New("it has changed"))
-	return result{err: conflict, shown: caughtUp(kind, expected, stored)}
+	conflict := apierrors.NewConflict(kind.Resource().GroupResource(), expected.GetName(), errors.New("it has changed"))
+	return result{err: conflict, observed: caughtUp(kind, expected, stored)}
 }
 
-// read tries until it has an answer or ctx ends.
-func (s Syncer) read(ctx context.Context, like cache.Object) cache.Object {
-	for failures := 1; ; failures++ {
-		if stored, err := s.Env.Read(ctx, like); err == nil || s.Env.Pause(ctx, retryDelay(failures)) != nil {
-			return stored
+// read tries until it has an answer. It gets none if ctx ends, or the resource leaves the catalogue.
+func (s Syncer) read(ctx context.Context, like cache.Object) (stored cache.Object, known bool) {
+	for failures := 1; !s.State.KindOf(like).Removed(); failures++ {
+		stored, err := s.Env.Read(ctx, like)
+		if err == nil {
+			return stored, ctx.Err() == nil
+		}
+		if s.Env.Pause(ctx, retryDelay(failures)) != nil {
+			break
 		}
 	}
+	return nil, false
 }
 
 func reached(kind cache.Kind, stored cache.Object) func() bool {

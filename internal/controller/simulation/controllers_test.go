@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/deployments"
 	"berth/internal/controller/reconcile"
@@ -32,7 +33,7 @@ type process struct {
 
 // task is one key of one controller.
 type task struct {
-	worker *reconcile.Worker
+	worker *reconcile.Worker[cache.Key]
 	key    cache.Key
 	// due is when it must be planned next, or zero.
 	due time.Time
@@ -44,11 +45,11 @@ type task struct {
 }
 
 func (w *world) startProcess() *process {
-	p := &process{world: w, state: cache.NewState()}
+	p := &process{world: w, state: cache.NewState(api.NewCatalog().Snapshot())}
 	p.ctx, p.crash = context.WithCancel(context.Background())
 	suffix := func() string { return fmt.Sprintf("%08x", w.random.Uint32()) }
 	for _, controller := range []reconcile.Controller{replicasets.ForReplicaSets(p.state, suffix), deployments.New(p.state)} {
-		worker := &reconcile.Worker{Controller: controller, Syncer: reconcile.Syncer{State: p.state, Env: p}, Log: slog.New(slog.DiscardHandler)}
+		worker := &reconcile.Worker[cache.Key]{Controller: controller, Syncer: reconcile.Syncer{State: p.state, Env: p}, Log: slog.New(slog.DiscardHandler)}
 		controller.Watch(func(key cache.Key) {
 			i := slices.IndexFunc(p.tasks, func(t *task) bool { return t.worker == worker && t.key == key })
 			if i < 0 {
@@ -73,7 +74,7 @@ func (p *process) stop() {
 }
 
 func (p *process) table(kind string) cache.Kind {
-	return p.state.Kinds[slices.IndexFunc(p.state.Kinds, func(k cache.Kind) bool { return k.Resource().Kind == kind })]
+	return p.state.Kinds()[slices.IndexFunc(p.state.Kinds(), func(k cache.Kind) bool { return k.Resource().Kind == kind })]
 }
 
 // shown is an object as the controllers get it.

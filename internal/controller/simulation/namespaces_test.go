@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/daemonsets"
 	"berth/internal/controller/deployments"
@@ -38,7 +39,7 @@ func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T
 		"EndpointSlices": {endpoints.ForSlices, selecting},
 		"Endpoints":      {plain(endpoints.ForEndpoints), selecting},
 	} {
-		state, key, due := cache.NewState(), cache.KeyOf(c.object), false
+		state, key, due := cache.NewState(api.NewCatalog().Snapshot()), cache.KeyOf(c.object), false
 		controller := c.controller(state, func() string { return "abcde" })
 		controller.Watch(func(changed cache.Key) { due = due || changed == key })
 		creates := func() bool {

@@ -8,7 +8,8 @@ import (
 	"fmt"
 	"testing"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api"
+	"berth/internal/api/catalog"
 )
 
 var (
@@ -16,10 +17,10 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first")
 )
 
-func rulesByKind() map[string]kinds.Kind {
-	rules := map[string]kinds.Kind{}
-	for _, kind := range kinds.All() {
-		rules[kind.Name] = kind
+func rulesByKind() map[string]*catalog.Resource {
+	rules := map[string]*catalog.Resource{}
+	for _, kind := range api.NewCatalog().Snapshot().Resources() {
+		rules[kind.Kind] = kind
 	}
 	return rules
 }

@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api"
+	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -28,7 +29,7 @@ type event struct {
 
 // store is the API server in small. It applies the real server's rules for each kind.
 type store struct {
-	rules    map[string]kinds.Kind
+	rules    map[string]*catalog.Resource
 	names    *cache.State
 	objects  map[string]map[string]cache.Object
 	revision uint64
@@ -51,8 +52,8 @@ func (e event) String() string {
 	return fmt.Sprintf("\n%s %s: %s, removed %v", e.object.GetResourceVersion(), e.object.GetName(), what, e.removed)
 }
 
-func newStore(rules map[string]kinds.Kind) *store {
-	s := &store{rules: rules, names: cache.NewState(), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
+func newStore(rules map[string]*catalog.Resource) *store {
+	s := &store{rules: rules, names: cache.NewState(api.NewCatalog().Snapshot()), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
 	for _, kind := range simulatedKinds() {
 		s.objects[kind] = map[string]cache.Object{}
 	}
@@ -90,7 +91,7 @@ func (s *store) commit(object cache.Object, removed bool) cache.Object {
 
 func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error) {
 	object, stored, rules := clone(write.Object), s.get(write.Object), s.rules[s.kindOf(write.Object)]
-	resource := schema.GroupResource{Resource: rules.Name}
+	resource := schema.GroupResource{Resource: rules.Kind}
 	switch {
 	case write.Verb == reconcile.Create && stored != nil:
 		return nil, apierrors.NewAlreadyExists(resource, object.GetName())

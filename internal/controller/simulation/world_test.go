@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -59,7 +59,7 @@ type world struct {
 	steady bool
 }
 
-func newWorld(seed uint64, rules map[string]kinds.Kind, without guard) *world {
+func newWorld(seed uint64, rules map[string]*catalog.Resource, without guard) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1_800_000_000, 0), store: newStore(rules), without: without, steady: seed%2 == 0}
 	w.faults = faults{refusal: w.upTo(0.1), timeout: w.upTo(0.3), rival: w.upTo(0.05), restart: w.upTo(0.01), lag: w.upTo(0.1)}
 	if !w.steady {
@@ -120,7 +120,7 @@ func (w *world) timeOut(write reconcile.Write) int {
 			return 1
 		}
 	case 1:
-		w.late = append(w.late, lateWrite{write, w.now.Add(reconcile.DoubtWindow - time.Second)})
+		w.late = append(w.late, lateWrite{write, w.now.Add(reconcile.UnknownOutcomeWindow - time.Second)})
 	}
 	return 0
 }

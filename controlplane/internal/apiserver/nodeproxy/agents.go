@@ -84,7 +84,7 @@ func (a Agents) on(ctx context.Context, name, path, query string) (target, error
 		port = defaultPort
 	}
 	host := net.JoinHostPort(node.Status.Addresses[internal].Address, strconv.Itoa(port))
-	// A connection serves one request, so that each is checked against the node's name and claim as they are now.
+	// A connection serves one request, so that each is checked against the node's name and name binding as they are now.
 	return target{&url.URL{Scheme: "https", Host: host, Path: path, RawQuery: query}, &http.Transport{
 		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: dialTimeout, DisableKeepAlives: true,
 		TLSClientConfig: &tls.Config{

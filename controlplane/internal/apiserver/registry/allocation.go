@@ -11,14 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/storage"
 
 	"berth/controlplane/internal/apiserver/registry/allocator"
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // Ranges are what Services and Nodes draw from.
@@ -34,7 +33,7 @@ func (r *Registry) allocateService(ctx context.Context, object, old runtime.Obje
 		return nil
 	}
 	ranges := allocator.ServiceRanges{ClusterIPs: r.config.Ranges.Services, FirstNodePort: int32(ports.Base), LastNodePort: int32(ports.Base + ports.Size - 1)}
-	return allocateAmong(ctx, r.config.Etcd, r.stores["services"], service, ranges, allocator.Service)
+	return allocateAmong(ctx, r.config.Etcd, r.builtin(v1.Resource("services")), service, ranges, allocator.Service)
 }
 
 func (r *Registry) allocateNode(ctx context.Context, object, old runtime.Object) error {
@@ -43,14 +42,14 @@ func (r *Registry) allocateNode(ctx context.Context, object, old runtime.Object)
 		return nil
 	}
 	ranges := allocator.PodRanges{Cluster: r.config.Ranges.Pods, NodeBits: r.config.Ranges.NodePrefixLength}
-	return allocateAmong(ctx, r.config.Etcd, r.stores["nodes"], node, ranges, allocator.PodCIDR)
+	return allocateAmong(ctx, r.config.Etcd, r.builtin(v1.Resource("nodes")), node, ranges, allocator.PodCIDR)
 }
 
 // allocateAmong gives an object what no stored one holds. The objects are the only record, so nothing can leak
 // or need repair. The guard keeps out every other allocation, also another server's, until the object is written.
-func allocateAmong[T kinds.Object, Ranges any](ctx context.Context, client *etcd.Client, from *store, object T, ranges Ranges,
+func allocateAmong[T catalog.Object, Ranges any](ctx context.Context, client *etcd.Client, from *store, object T, ranges Ranges,
 	choose func(T, Ranges, []T) field.ErrorList) error {
-	resource := from.kind.Resource.Resource
+	resource := from.resource.StoragePath()
 	if err := etcd.GuardOf(ctx).Exclusive(ctx, client, resource); err != nil {
 		return err
 	}
@@ -68,6 +67,6 @@ func allocateAmong[T kinds.Object, Ranges any](ctx context.Context, client *etcd
 	case errs[0].Type == field.ErrorTypeInternal:
 		return apierrors.NewInternalError(errors.New(errs[0].Detail))
 	default:
-		return apierrors.NewInvalid(schema.GroupKind{Kind: from.kind.Name}, object.GetName(), errs)
+		return apierrors.NewInvalid(from.resource.GroupKind(), object.GetName(), errs)
 	}
 }

@@ -28,7 +28,7 @@ func (d podDeletion) CheckGracefulDelete(ctx context.Context, object runtime.Obj
 	case period < 0:
 		period = 1
 	case period == 0 && options.GracePeriodSeconds == nil && d.registry.mayBeAtMostOne(ctx, pod):
-		// With 0 the pod would go without its node's word. Only a caller who asks for that gets it.
+		// With 0 the pod would go before its node has confirmed that it has stopped. Only a caller who asks for that gets it.
 		period = 1
 	}
 	options.GracePeriodSeconds = &period
@@ -38,11 +38,11 @@ func (d podDeletion) CheckGracefulDelete(ctx context.Context, object runtime.Obj
 
 // DefaultGarbageCollectionPolicy is for a delete that names no policy. kubectl always names one.
 func (s strategy) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
-	switch s.kind.Name {
-	case "Job", "ReplicationController":
+	switch {
+	case s.resource.OrphanByDefault:
 		return rest.OrphanDependents
-	case "Event":
-		// The collector does not follow Events, and would never remove their finalizer.
+	case s.resource.Ephemeral:
+		// The garbage collector does not follow such objects, and would never remove their finalizer.
 		return rest.Unsupported
 	}
 	return rest.DeleteDependents

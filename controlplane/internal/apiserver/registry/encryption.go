@@ -8,12 +8,14 @@ import (
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+
+	"berth/internal/api/catalog"
 )
 
 const encryptedPrefix = "k8s:enc:berth:v1:"
 
-func (r *Registry) transformer(resource string) (value.Transformer, error) {
-	if resource != "secrets" {
+func (r *Registry) transformer(resource *catalog.Resource) (value.Transformer, error) {
+	if !resource.Encrypted {
 		return identity.NewEncryptCheckTransformer(), nil
 	}
 	return secretsTransformer(r.config.SecretsKey)

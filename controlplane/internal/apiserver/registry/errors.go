@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"context"
 	"errors"
 	"strings"
 
@@ -12,12 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // maxErrors bounds an answer. The library's time to join errors grows with the square of their number.
@@ -26,15 +23,15 @@ const maxErrors = 100
 func firstErrors(errs field.ErrorList) field.ErrorList { return errs[:min(len(errs), maxErrors)] }
 
 // checkLongMetadata comes before the library's own check of an update's metadata, which reports every error.
-func (s *store) checkLongMetadata(_ context.Context, updated, _ runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
-	object := updated.(kinds.Object)
+func (s *store) checkLongMetadata(updated runtime.Object) error {
+	object := updated.(catalog.Object)
 	if len(object.GetLabels())+len(object.GetAnnotations())+len(object.GetFinalizers())+len(object.GetOwnerReferences()) > maxErrors {
 		anyName := func(string, bool) []string { return nil }
-		if errs := validation.ValidateObjectMetaAccessor(object, s.kind.Namespaced, anyName, field.NewPath("metadata")); len(errs) > maxErrors {
-			return nil, apierrors.NewInvalid(schema.GroupKind{Group: s.kind.Resource.Group, Kind: s.kind.Name}, object.GetName(), firstErrors(errs))
+		if errs := validation.ValidateObjectMetaAccessor(object, s.resource.Namespaced, anyName, field.NewPath("metadata")); len(errs) > maxErrors {
+			return apierrors.NewInvalid(s.resource.GroupKind(), object.GetName(), firstErrors(errs))
 		}
 	}
-	return func(context.Context, bool) {}, nil
+	return nil
 }
 
 // tooLargeToStore is still etcd's error to the library, which then tries again without the managed fields.

@@ -1,32 +1,41 @@
 package registry
 
 import (
+	"encoding/json"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // smallGrowth is what an update may add to a full store. It covers a status, a finalizer or a change of replicas.
 const smallGrowth = 16 << 10
 
-// sized is every API type.
-type sized interface{ Size() int }
+// sizeOf returns about how many bytes an object takes in the store.
+func sizeOf(object runtime.Object) int {
+	if message, isProtobuf := object.(protobufMessage); isProtobuf {
+		return message.Size()
+	}
+	// The write itself reports an object that does not encode.
+	encoded, _ := json.Marshal(object)
+	return len(encoded)
+}
 
-// requireRoom keeps new data out of a full store. Deletes do not come this way, and heartbeats pass,
+// requireSpace keeps new data out of a full store. Deletes do not come this way, and heartbeats pass,
 // so that no node is lost and the controllers go on deleting. On a create, old is nil.
-func (r *Registry) requireRoom(kind kinds.Kind, object, old runtime.Object) error {
+func (r *Registry) requireSpace(resource *catalog.Resource, object, old runtime.Object) error {
 	if !r.config.Etcd.Full() {
 		return nil
 	}
-	growth := object.(sized).Size()
+	growth := sizeOf(object)
 	if old != nil {
-		growth -= old.(sized).Size()
+		growth -= sizeOf(old)
 	}
-	if growth <= smallGrowth && (old != nil || kind.Name == "Lease") {
+	if growth <= smallGrowth && (old != nil || resource.Heartbeat) {
 		return nil
 	}
-	// As for a ResourceQuota, it is a refusal that leaves no doubt about the write.
-	return apierrors.NewForbidden(kind.Resource.GroupResource(), object.(kinds.Object).GetName(), etcd.ErrFull)
+	// As for a ResourceQuota, it is a definite refusal.
+	return apierrors.NewForbidden(resource.GroupResource(), object.(catalog.Object).GetName(), etcd.ErrFull)
 }

@@ -14,27 +14,27 @@ import (
 
 // Pod reads a pod from etcd.
 func (r *Registry) Pod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
-	return get[*v1.Pod](ctx, r.stores["pods"], namespace, name)
+	return get[*v1.Pod](ctx, r.builtin(v1.Resource("pods")), namespace, name)
 }
 
 // CachedPod returns a pod that may be out of date, and that the caller must not change.
 func (r *Registry) CachedPod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
-	return cached[*v1.Pod](ctx, r.stores["pods"], namespace, name)
+	return cached[*v1.Pod](ctx, r.builtin(v1.Resource("pods")), namespace, name)
 }
 
 // Node reads a Node from etcd.
 func (r *Registry) Node(ctx context.Context, name string) (*v1.Node, error) {
-	return get[*v1.Node](ctx, r.stores["nodes"], "", name)
+	return get[*v1.Node](ctx, r.builtin(v1.Resource("nodes")), "", name)
 }
 
 // PodsOn returns a node's pods in a namespace, which the caller must not change. They come from the
 // cache, which with current first catches up with etcd.
 func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current bool) ([]v1.Pod, error) {
-	options := &internalversion.ListOptions{FieldSelector: fields.OneTermEqualSelector(nodeNameField, node), ResourceVersion: "0"}
+	options := &internalversion.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node), ResourceVersion: "0"}
 	if current {
 		options.ResourceVersion = ""
 	}
-	list, err := r.stores["pods"].List(request.WithNamespace(ctx, namespace), options)
+	list, err := r.builtin(v1.Resource("pods")).List(request.WithNamespace(ctx, namespace), options)
 	if err != nil {
 		return nil, err
 	}

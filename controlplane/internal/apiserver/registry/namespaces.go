@@ -18,22 +18,23 @@ import (
 	"k8s.io/apiserver/pkg/util/dryrun"
 
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 func systemNamespaces() []string {
 	return []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, v1.NamespaceNodeLease}
 }
 
+// createSystemNamespaces comes before the server answers. It is the one write that passes no admission, whose plugins may need the API.
 func (r *Registry) createSystemNamespaces(ctx context.Context) error {
-	store := r.stores["namespaces"]
+	store := r.builtin(v1.Resource("namespaces"))
 	for _, name := range systemNamespaces() {
 		// A full store would refuse the create before it finds the name taken.
 		if _, err := cached[*v1.Namespace](ctx, store, "", name); err == nil {
 			continue
 		}
 		namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		store.kind.Default(namespace)
+		store.resource.Default(namespace)
 		if _, err := store.Create(request.WithNamespace(ctx, ""), namespace, nil, &metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating namespace %s: %w", name, err)
 		}
@@ -43,17 +44,17 @@ func (r *Registry) createSystemNamespaces(ctx context.Context) error {
 
 // requireOpenNamespace refuses a create in a namespace that is missing or terminating. The guard makes
 // that hold at the moment of the write, so nothing can slip in behind the sweep that empties a namespace.
-func (r *Registry) requireOpenNamespace(ctx context.Context, kind kinds.Kind, name string, dryRun bool) error {
-	namespace, err := cached[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
-	// The cache is good enough only where the guard will check its word.
+func (r *Registry) requireOpenNamespace(ctx context.Context, resource *catalog.Resource, name string, dryRun bool) error {
+	namespace, err := cached[*v1.Namespace](ctx, r.builtin(v1.Resource("namespaces")), "", request.NamespaceValue(ctx))
+	// The cache is good enough only where the guard will check its revision.
 	if err != nil || namespace.DeletionTimestamp != nil || dryRun || etcd.GuardOf(ctx).Repeated {
-		namespace, err = get[*v1.Namespace](ctx, r.stores["namespaces"], "", request.NamespaceValue(ctx))
+		namespace, err = get[*v1.Namespace](ctx, r.builtin(v1.Resource("namespaces")), "", request.NamespaceValue(ctx))
 	}
 	if err != nil {
 		return err
 	}
 	if namespace.DeletionTimestamp != nil {
-		refusal := apierrors.NewForbidden(kind.Resource.GroupResource(), name,
+		refusal := apierrors.NewForbidden(resource.GroupResource(), name,
 			fmt.Errorf("unable to create new content in namespace %s because it is being terminated", namespace.Name))
 		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
 			Type: v1.NamespaceTerminatingCause, Field: "metadata.namespace", Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name),
@@ -83,8 +84,6 @@ type namespaceVerbs interface {
 	rest.ResetFieldsStrategy
 	rest.MayReturnFullObjectDeleter
 }
-
-func newNamespaces(store *store) namespaces { return namespaces{store, store} }
 
 // Delete marks a namespace as terminating. It goes when its finalizers are removed.
 func (n namespaces) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
@@ -118,7 +117,7 @@ func isFinalized(_ context.Context, _ string, namespace, _ runtime.Object) bool 
 }
 
 // newFinalize returns the subresource that writes spec.finalizers.
-func newFinalize(store *store) part {
-	keepStatus := func(namespace, old kinds.Object) { namespace.(*v1.Namespace).Status = old.(*v1.Namespace).Status }
-	return newPart(store, kinds.Status{Prepare: keepStatus, Validate: store.kind.ValidateUpdate}, "status")
+func newFinalize(store *store) partialWriter {
+	keepStatus := func(namespace, old catalog.Object) { namespace.(*v1.Namespace).Status = old.(*v1.Namespace).Status }
+	return newPartialWriter(store, catalog.Status{Prepare: keepStatus, Validate: store.resource.ValidateUpdate}, "status")
 }

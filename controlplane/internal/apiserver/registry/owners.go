@@ -36,19 +36,19 @@ func (s *storedOwners) note(err error) {
 }
 
 func (s *storedOwners) Job(key cache.Key) *batchv1.Job {
-	job, err := get[*batchv1.Job](s.ctx, s.registry.stores["jobs"], key.Namespace, key.Name)
+	job, err := get[*batchv1.Job](s.ctx, s.registry.builtin(batchv1.Resource("jobs")), key.Namespace, key.Name)
 	s.note(err)
 	return job
 }
 
 func (s *storedOwners) ReplicaSet(key cache.Key) *appsv1.ReplicaSet {
-	set, err := get[*appsv1.ReplicaSet](s.ctx, s.registry.stores["replicasets"], key.Namespace, key.Name)
+	set, err := get[*appsv1.ReplicaSet](s.ctx, s.registry.builtin(appsv1.Resource("replicasets")), key.Namespace, key.Name)
 	s.note(err)
 	return set
 }
 
 func (s *storedOwners) DeploymentsIn(namespace string) (deployments []*appsv1.Deployment) {
-	list, err := s.registry.stores["deployments"].List(request.WithNamespace(s.ctx, namespace), &internalversion.ListOptions{})
+	list, err := s.registry.builtin(appsv1.Resource("deployments")).List(request.WithNamespace(s.ctx, namespace), &internalversion.ListOptions{})
 	if err != nil {
 		s.note(err)
 		return nil

@@ -1,13 +1,15 @@
-// Package registry stores each kind in etcd, behind a watch cache, and gives it its subresources.
+// Package registry stores each resource of the catalogue in etcd, behind a watch cache, and gives it its subresources.
+//
+// The library turns only an unwrapped API error into its status code, so the stores pass errors on unchanged.
 package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -15,119 +17,162 @@ import (
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/utils/clock"
 
+	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/scheme"
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
-// keyPrefix is Kubernetes' own.
-const keyPrefix = "/registry"
+const (
+	// keyPrefix is Kubernetes' own.
+	keyPrefix = "/registry"
+	// newCacheTimeout is how long the routes of an added resource wait for its cache.
+	newCacheTimeout = 2 * time.Second
+)
 
 // Config is what a registry needs.
 type Config struct {
+	Catalog *catalog.Catalog
+	// Admission is for the writes of Direct. The library applies the same chain to requests.
+	Admission                    admission.Chain
 	Etcd                         *etcd.Client
 	SecretsKey                   []byte
 	CompactionInterval, EventTTL time.Duration
 	Ranges                       Ranges
-	// MayReadPod can refuse the caller a pod that a get has found.
-	MayReadPod func(ctx context.Context, pod *v1.Pod) error
-	// IsNode reports whether the caller is a node.
-	IsNode func(ctx context.Context) bool
 }
 
 // Registry holds the stores.
 type Registry struct {
-	Scheme   *runtime.Scheme
-	Codecs   serializer.CodecFactory
-	Versions []schema.GroupVersion
-	// Storage has the resources and subresources of each group, by their path.
-	Storage map[schema.GroupVersion]map[string]rest.Storage
-
 	config        Config
 	compactor     etcd3.Compactor
 	stopCompactor func()
-	stores        map[string]*store
+	current       atomic.Pointer[Stores]
+}
+
+// Stores are those of one snapshot of the catalogue.
+type Stores struct {
+	Snapshot *catalog.Snapshot
+	Scheme   *runtime.Scheme
+	Codecs   serializer.CodecFactory
+
+	byResource map[schema.GroupResource]*store
 }
 
 // New returns once every cache is filled.
-func New(ctx context.Context, config Config) (_ *Registry, err error) {
+func New(ctx context.Context, config Config) (*Registry, error) {
 	if err := dropCacheSnapshots(); err != nil {
 		return nil, err
 	}
-	scheme := newScheme(true)
 	compactor := etcd3.NewCompactor(config.Etcd.Client.Client, config.CompactionInterval, clock.RealClock{}, nil)
-	r := &Registry{
-		Scheme: scheme, Codecs: serializer.NewCodecFactory(scheme), Storage: map[schema.GroupVersion]map[string]rest.Storage{},
-		config: config, compactor: compactor, stopCompactor: compactor.Stop, stores: map[string]*store{},
-	}
-	defer func() {
-		if err != nil {
-			r.Close()
-		}
-	}()
-	if err := errors.Join(addQueries(scheme), r.checkSecretsKey(ctx)); err != nil {
+	r := &Registry{config: config, compactor: compactor, stopCompactor: compactor.Stop}
+	r.current.Store(&Stores{})
+	if err := r.start(ctx); err != nil {
+		r.Close()
 		return nil, err
 	}
-	for _, kind := range kinds.All() {
-		if err := r.add(kind); err != nil {
-			return nil, fmt.Errorf("storing %s: %w", kind.Resource.Resource, err)
-		}
-	}
-	for resource, store := range r.stores {
-		if err := store.awaitCache(ctx); err != nil {
-			return nil, fmt.Errorf("reading the %s from etcd: %w", resource, err)
-		}
-	}
-	return r, r.createSystemNamespaces(ctx)
+	return r, nil
 }
 
-func (r *Registry) add(kind kinds.Kind) error {
-	if err := addFieldSelectors(r.Scheme, kind); err != nil {
+func (r *Registry) start(ctx context.Context) error {
+	if err := r.checkSecretsKey(ctx); err != nil {
 		return err
 	}
-	store, err := r.newStore(kind)
+	stores, err := r.newStores(r.config.Catalog.Snapshot())
 	if err != nil {
 		return err
 	}
-	version, resource := kind.Resource.GroupVersion(), kind.Resource.Resource
-	r.stores[resource] = store
-	if r.Storage[version] == nil {
-		r.Versions, r.Storage[version] = append(r.Versions, version), map[string]rest.Storage{}
+	r.current.Store(stores)
+	if err := stores.awaitCaches(ctx); err != nil {
+		return err
 	}
-	paths := r.Storage[version]
-	paths[resource] = store
-	switch resource {
-	case "pods":
-		store.DeleteStrategy, store.ReturnDeletedObject = podDeletion{r.Scheme, r}, true
-		store.mayRead = func(ctx context.Context, pod runtime.Object) error { return r.config.MayReadPod(ctx, pod.(*v1.Pod)) }
-		store.nodesReports = newSeats(statusSeats)
-		paths["pods/binding"], paths["pods/eviction"] = binding{store}, eviction{store}
-	case "namespaces":
-		store.ShouldDeleteDuringUpdate, store.ReturnDeletedObject = isFinalized, true
-		paths[resource], paths["namespaces/finalize"] = newNamespaces(store), newFinalize(store)
-	case "events":
-		store.nodesCreates = newSeats(eventSeats)
-		store.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
-	case "services":
-		store.allocate, store.ReturnDeletedObject = r.allocateService, true
-	case "nodes":
-		store.allocate = r.allocateNode
+	return r.createSystemNamespaces(ctx)
+}
+
+// Current returns the stores that are being served.
+func (r *Registry) Current() *Stores { return r.current.Load() }
+
+// Update moves on to a newer snapshot, if serve accepts its stores. Those of unchanged entries stay as they are, with their watches.
+// It must not be called twice at once, or with Close.
+func (r *Registry) Update(ctx context.Context, snapshot *catalog.Snapshot, serve func(*Stores) error) error {
+	before := r.Current()
+	after, err := r.newStores(snapshot)
+	if err != nil {
+		return err
 	}
-	if kind.Status != nil {
-		store.status = newStatus(store)
-		paths[resource+"/status"] = store.status
+	ctx, cancel := context.WithTimeout(ctx, newCacheTimeout)
+	defer cancel()
+	// A cache that is slow must not hold up other changes. Until it is filled, its clients are told to try again.
+	_ = after.awaitCaches(ctx)
+	if err := serve(after); err != nil {
+		after.destroyExcept(before)
+		return err
 	}
-	if kind.Scale != nil {
-		paths[resource+"/scale"] = scale{store}
-	}
+	r.current.Store(after)
+	before.destroyExcept(after)
 	return nil
+}
+
+func (r *Registry) newStores(snapshot *catalog.Snapshot) (*Stores, error) {
+	types, err := scheme.New(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	before := r.Current()
+	stores := &Stores{Snapshot: snapshot, Scheme: types, Codecs: serializer.NewCodecFactory(types), byResource: map[schema.GroupResource]*store{}}
+	for _, resource := range snapshot.Resources() {
+		name := resource.GroupResource()
+		s := before.byResource[name]
+		if s == nil || s.resource.Revision != resource.Revision {
+			s, err = r.newStore(resource, stores)
+			if err != nil {
+				stores.destroyExcept(before)
+				return nil, fmt.Errorf("making the store of %s: %w", name, err)
+			}
+		}
+		stores.byResource[name] = s
+	}
+	return stores, nil
 }
 
 // Close stops the caches and the compaction.
 func (r *Registry) Close() {
-	for _, store := range r.stores {
-		store.Destroy()
-	}
+	r.Current().destroyExcept(&Stores{})
 	r.stopCompactor()
+}
+
+// builtin returns the store of a resource that cannot leave the catalogue.
+func (r *Registry) builtin(name schema.GroupResource) *store { return r.Current().byResource[name] }
+
+// Paths returns the resources and subresources of one version of a group, by their path.
+func (s *Stores) Paths(version schema.GroupVersion) map[string]rest.Storage {
+	paths := map[string]rest.Storage{}
+	for name, store := range s.byResource {
+		if !slices.Contains(store.resource.GroupVersions(), version) {
+			continue
+		}
+		paths[name.Resource] = store.served
+		for subresource, storage := range store.subresources {
+			paths[name.Resource+"/"+subresource] = storage
+		}
+	}
+	return paths
+}
+
+func (s *Stores) awaitCaches(ctx context.Context) error {
+	for name, store := range s.byResource {
+		if err := store.awaitCache(ctx); err != nil {
+			return fmt.Errorf("reading the %s from etcd: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (s *Stores) destroyExcept(kept *Stores) {
+	for name, store := range s.byResource {
+		if kept.byResource[name] != store {
+			store.Destroy()
+		}
+	}
 }
 
 // NodeKey is the key of a Node in etcd.

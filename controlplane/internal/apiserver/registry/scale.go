@@ -14,7 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // scale is the subresource that shows an object as its number of replicas.
@@ -48,14 +48,14 @@ func (s scale) Update(ctx context.Context, name string, change rest.UpdatedObjec
 }
 
 func (s scale) of(parent runtime.Object) *autoscalingv1.Scale {
-	object := parent.(kinds.Object)
-	wanted, current, selector := s.parent.kind.Scale.Get(object)
+	object := parent.(catalog.Object)
+	desired, current, selector := s.parent.resource.Scale.Get(object)
 	return &autoscalingv1.Scale{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: object.GetName(), Namespace: object.GetNamespace(), UID: object.GetUID(),
 			ResourceVersion: object.GetResourceVersion(), CreationTimestamp: object.GetCreationTimestamp(),
 		},
-		Spec: autoscalingv1.ScaleSpec{Replicas: wanted}, Status: autoscalingv1.ScaleStatus{Replicas: current, Selector: selector},
+		Spec: autoscalingv1.ScaleSpec{Replicas: desired}, Status: autoscalingv1.ScaleStatus{Replicas: current, Selector: selector},
 	}
 }
 
@@ -66,11 +66,14 @@ type scaleChange struct {
 }
 
 func (c scaleChange) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
-	kind, object := c.scale.parent.kind, old.DeepCopyObject().(kinds.Object)
-	version := kind.Resource.GroupVersion()
+	resource, object := c.scale.parent.resource, old.DeepCopyObject().(catalog.Object)
+	version := resource.GroupVersion()
 	// The owner of spec.replicas must be the same seen from either side, or an apply would miss the conflict.
-	owners := managedfields.NewScaleHandler(object.GetManagedFields(), version,
-		managedfields.ResourcePathMappings{version.String(): fieldpath.MakePathOrDie("spec", "replicas")})
+	paths := managedfields.ResourcePathMappings{}
+	for _, served := range resource.GroupVersions() {
+		paths[served.String()] = fieldpath.MakePathOrDie("spec", "replicas")
+	}
+	owners := managedfields.NewScaleHandler(object.GetManagedFields(), version, paths)
 	before := c.scale.of(object)
 	var err error
 	if before.ManagedFields, err = owners.ToSubresource(); err != nil {
@@ -84,7 +87,7 @@ func (c scaleChange) UpdatedObject(ctx context.Context, old runtime.Object) (run
 	if errs := validation.ValidateNonnegativeField(int64(after.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(c.scale.GroupVersionKind(version).GroupKind(), object.GetName(), errs)
 	}
-	kind.Scale.Set(object, after.Spec.Replicas)
+	resource.Scale.Set(object, after.Spec.Replicas)
 	object.SetResourceVersion(after.ResourceVersion)
 	managed, err := owners.ToParent(after.ManagedFields)
 	object.SetManagedFields(managed)

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/generic"
@@ -19,7 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // dropCacheSnapshots leaves the later pages of a list to etcd. For them, and to check itself, a cache would
@@ -31,11 +32,10 @@ func dropCacheSnapshots() error {
 }
 
 // storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
-func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
-	resource, version := s.kind.Resource.GroupResource(), s.kind.Resource.GroupVersion()
-	protobuf, _ := runtime.SerializerInfoForMediaType(r.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
-	codec := r.Codecs.CodecForVersions(protobuf.Serializer, storedDecoder{r.Codecs.UniversalDeserializer(), s.kind}, version, runtime.InternalGroupVersioner)
-	transformer, err := r.transformer(resource.Resource)
+func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (generic.RESTOptions, error) {
+	resource, version := s.resource.GroupResource(), s.resource.GroupVersion()
+	codec := storageCodec(s.resource, codecs)
+	transformer, err := r.transformer(s.resource)
 	if err != nil {
 		return generic.RESTOptions{}, err
 	}
@@ -47,13 +47,13 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		// Events are most of what is stored, and are seldom read.
-		if s.uncached = uncached; s.kind.Name == "Event" {
+		s.uncached = uncached
+		if s.resource.Ephemeral {
 			s.awaitCache = func(context.Context) error { return nil }
 			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
 		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage:   paceWatches(ownStream{uncached, resource.Resource}),
+			Storage:   paceWatches(ownStream{uncached, resource.String()}),
 			Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
 			ResourcePrefix: prefix, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
 			GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers, Codec: codec,
@@ -72,21 +72,38 @@ func (r *Registry) storageOptions(s *store) (generic.RESTOptions, error) {
 	}
 	config := storagebackend.Config{Codec: codec, EncodeVersioner: version}
 	return generic.RESTOptions{
-		StorageConfig: config.ForResource(resource), Decorator: decorate, ResourcePrefix: resource.Resource, DeleteCollectionWorkers: 8,
+		StorageConfig: config.ForResource(resource), Decorator: decorate, ResourcePrefix: s.resource.StoragePath(), DeleteCollectionWorkers: 8,
 		EnableGarbageCollection: true,
 	}, nil
 }
 
-// storedDecoder lets a kind see what was stored. The codec around it then fills in today's defaults.
+// protobufMessage is a type with a generated protobuf encoding, as all of Kubernetes' have.
+type protobufMessage interface {
+	Marshal() ([]byte, error)
+	Size() int
+}
+
+// storageCodec writes protobuf if the resource has that encoding, and otherwise JSON. It reads both.
+func storageCodec(resource *catalog.Resource, codecs serializer.CodecFactory) runtime.Codec {
+	mediaType := runtime.ContentTypeJSON
+	if _, isProtobuf := resource.New().(protobufMessage); isProtobuf {
+		mediaType = runtime.ContentTypeProtobuf
+	}
+	encoding, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), mediaType)
+	decoder := storedDecoder{Decoder: codecs.UniversalDeserializer(), resource: resource}
+	return codecs.CodecForVersions(encoding.Serializer, decoder, resource.GroupVersion(), runtime.InternalGroupVersioner)
+}
+
+// storedDecoder lets a resource's rules see what was stored. The codec around it then fills in today's defaults.
 type storedDecoder struct {
 	runtime.Decoder
-	kind kinds.Kind
+	resource *catalog.Resource
 }
 
 func (d storedDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, found, err := d.Decoder.Decode(data, defaults, into)
-	if err == nil && found.Kind == d.kind.Name {
-		d.kind.PrepareStored(object.(kinds.Object))
+	if err == nil && *found == d.resource.GroupVersion().WithKind(d.resource.Kind) {
+		d.resource.PrepareStored(object.(catalog.Object))
 	}
 	return object, found, err
 }

@@ -2,15 +2,16 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -19,91 +20,138 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
-const nodeNameField = "spec.nodeName"
-
-// store serves one kind.
+// store serves one resource.
 type store struct {
 	*genericregistry.Store
-	kind       kinds.Kind
-	strategy   strategy
+	resource *catalog.Resource
+	strategy strategy
+	// objects lets admission plugins convert and default the resource's objects.
+	objects    admission.ObjectInterfaces
 	uncached   storage.Interface
 	awaitCache func(context.Context) error
-	isNode     func(context.Context) bool
-	// status is zero for a kind that has none.
-	status part
 
-	// mayRead and allocate are nil for most kinds. On a create, old is nil.
+	// served answers at the resource's own path. It is the store itself, unless an extension replaces it.
+	served       rest.Storage
+	subresources map[string]rest.Storage
+
+	// The rest is for extensions, and zero for most resources. On a create, old is nil.
 	mayRead  func(ctx context.Context, object runtime.Object) error
 	allocate func(ctx context.Context, object, old runtime.Object) error
 	// allocating spares concurrent creates the retries that the guard would cost them.
-	allocating sync.Mutex
-
-	nodesCreates, nodesReports seats
+	allocating      sync.Mutex
+	nodeCreateLimit concurrencyLimit
+	nodeStatusLimit concurrencyLimit
 }
 
-func (r *Registry) newStore(kind kinds.Kind) (*store, error) {
-	rules := strategy{ObjectTyper: r.Scheme, NameGenerator: names.SimpleNameGenerator, kind: kind}
-	if kind.Status != nil {
-		rules.ignored = "status"
+// newStore takes the scheme and the codecs of the stores that it is made for, and keeps them for as long as it lasts.
+func (r *Registry) newStore(resource *catalog.Resource, stores *Stores) (*store, error) {
+	s := &store{
+		resource:     resource,
+		strategy:     strategy{ObjectTyper: stores.Scheme, NameGenerator: names.SimpleNameGenerator, resource: resource},
+		objects:      admission.NewObjectInterfacesFromScheme(stores.Scheme),
+		subresources: map[string]rest.Storage{},
 	}
-	s := &store{kind: kind, strategy: rules, isNode: r.config.IsNode}
-	options := &generic.StoreOptions{AttrFunc: func(object runtime.Object) (labels.Set, fields.Set, error) {
-		return object.(kinds.Object).GetLabels(), kind.Fields(object.(kinds.Object)), nil
-	}}
-	var indexed []string
-	if kind.Name == "Pod" {
-		nodeName := func(pod runtime.Object) string { return pod.(*v1.Pod).Spec.NodeName }
-		indexed, options.TriggerFunc = []string{nodeNameField}, storage.IndexerFuncs{nodeNameField: nodeName}
-		options.Indexers = &cache.Indexers{storage.FieldIndex(nodeNameField): func(pod any) ([]string, error) {
-			return []string{nodeName(pod.(runtime.Object))}, nil
-		}}
+	s.served = s
+	if resource.Status != nil {
+		s.strategy.ignored = "status"
 	}
+	options, indexed := selectionOptions(resource)
 	s.Store = &genericregistry.Store{
-		NewFunc: func() runtime.Object { return kind.New() }, NewListFunc: kind.NewList,
-		DefaultQualifiedResource:  kind.Resource.GroupResource(),
-		SingularQualifiedResource: schema.GroupResource{Group: kind.Resource.Group, Resource: strings.ToLower(kind.Name)},
+		NewFunc:                   func() runtime.Object { return resource.New() },
+		NewListFunc:               resource.NewList,
+		DefaultQualifiedResource:  resource.GroupResource(),
+		SingularQualifiedResource: schema.GroupResource{Group: resource.Group, Resource: strings.ToLower(resource.Kind)},
 		PredicateFunc: func(label labels.Selector, field fields.Selector) storage.SelectionPredicate {
 			return storage.SelectionPredicate{Label: label, Field: field, GetAttrs: options.AttrFunc, IndexFields: indexed}
 		},
-		CreateStrategy: rules, UpdateStrategy: rules, DeleteStrategy: rules, ResetFieldsStrategy: rules, TableConvertor: table{kind},
+		CreateStrategy:      s.strategy,
+		UpdateStrategy:      s.strategy,
+		DeleteStrategy:      s.strategy,
+		ResetFieldsStrategy: s.strategy,
+		TableConvertor:      table{resource},
+		ReturnDeletedObject: resource.ReturnDeletedObject,
 		BeginCreate: func(ctx context.Context, object runtime.Object, options *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
-			if err := r.requireRoom(kind, object, nil); err != nil {
-				return nil, err
-			}
-			if kind.Namespaced {
-				if err := r.requireOpenNamespace(ctx, kind, object.(kinds.Object).GetName(), len(options.DryRun) > 0); err != nil {
-					return nil, err
-				}
-			}
-			return s.beginWrite(ctx, object, nil)
+			return finishNothing, r.beginCreate(ctx, s, object, len(options.DryRun) > 0)
 		},
-		BeginUpdate: func(ctx context.Context, object, old runtime.Object, options *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
-			if err := r.requireRoom(kind, object, old); err != nil {
-				return nil, err
-			}
-			if _, err := s.checkLongMetadata(ctx, object, old, options); err != nil {
-				return nil, err
-			}
-			return s.beginWrite(ctx, object, old)
+		BeginUpdate: func(ctx context.Context, object, old runtime.Object, _ *metav1.UpdateOptions) (genericregistry.FinishFunc, error) {
+			return finishNothing, r.beginUpdate(ctx, s, object, old)
 		},
+	}
+	if resource.Ephemeral {
+		s.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
 	}
 	var err error
-	if options.RESTOptions, err = r.storageOptions(s); err != nil {
+	options.RESTOptions, err = r.storageOptions(s, stores.Codecs)
+	if err != nil {
 		return nil, err
 	}
-	return s, s.CompleteWithOptions(options)
+	if err := s.CompleteWithOptions(options); err != nil {
+		return nil, fmt.Errorf("opening its storage: %w", err)
+	}
+	if extend := r.extensions()[resource.GroupResource()]; extend != nil {
+		extend(s)
+	}
+	// The status subresource copies the store, so it comes last.
+	if resource.Status != nil {
+		s.subresources["status"] = newStatus(s)
+	}
+	if resource.Scale != nil {
+		s.subresources["scale"] = scale{s}
+	}
+	return s, nil
 }
 
-// beginWrite allocates for a valid object. The library goes on to report what is wrong with any other.
-func (s *store) beginWrite(ctx context.Context, object, old runtime.Object) (_ genericregistry.FinishFunc, err error) {
-	if s.allocate != nil && s.prepareAndValidate(ctx, object, old) {
-		err = s.allocate(ctx, object, old)
+// selectionOptions say how selectors see an object, and which of its fields the watch cache indexes.
+func selectionOptions(resource *catalog.Resource) (options *generic.StoreOptions, indexed []string) {
+	options = &generic.StoreOptions{AttrFunc: func(object runtime.Object) (labels.Set, fields.Set, error) {
+		return object.(catalog.Object).GetLabels(), resource.Fields(object.(catalog.Object)), nil
+	}}
+	index := resource.Index
+	if index == nil {
+		return options, nil
 	}
-	// A write that fails leaves nothing to undo.
-	return func(context.Context, bool) {}, err
+	value := func(object runtime.Object) string { return index.Value(object.(catalog.Object)) }
+	options.TriggerFunc = storage.IndexerFuncs{index.Field: value}
+	options.Indexers = &cache.Indexers{storage.FieldIndex(index.Field): func(object any) ([]string, error) {
+		return []string{value(object.(runtime.Object))}, nil
+	}}
+	return options, []string{index.Field}
+}
+
+// finishNothing ends every write, as one that fails leaves nothing to undo.
+func finishNothing(context.Context, bool) {}
+
+func (r *Registry) beginCreate(ctx context.Context, s *store, object runtime.Object, dryRun bool) error {
+	if err := r.requireSpace(s.resource, object, nil); err != nil {
+		return err
+	}
+	if s.resource.Namespaced {
+		if err := r.requireOpenNamespace(ctx, s.resource, object.(catalog.Object).GetName(), dryRun); err != nil {
+			return err
+		}
+	}
+	return s.allocateIfValid(ctx, object, nil)
+}
+
+func (r *Registry) beginUpdate(ctx context.Context, s *store, object, old runtime.Object) error {
+	if err := r.requireSpace(s.resource, object, old); err != nil {
+		return err
+	}
+	if err := s.checkLongMetadata(object); err != nil {
+		return err
+	}
+	return s.allocateIfValid(ctx, object, old)
+}
+
+// allocateIfValid leaves it to the library to report what is wrong with an invalid object.
+func (s *store) allocateIfValid(ctx context.Context, object, old runtime.Object) error {
+	if s.allocate == nil || !s.prepareAndValidate(ctx, object, old) {
+		return nil
+	}
+	return s.allocate(ctx, object, old)
 }
 
 func (s *store) prepareAndValidate(ctx context.Context, object, old runtime.Object) (valid bool) {
@@ -115,8 +163,8 @@ func (s *store) prepareAndValidate(ctx context.Context, object, old runtime.Obje
 	return rest.BeforeUpdate(s.strategy, ctx, object, old) == nil
 }
 
-func (s *store) ShortNames() []string { return s.kind.ShortNames }
-func (s *store) Categories() []string { return s.kind.Categories }
+func (s *store) ShortNames() []string { return s.resource.ShortNames }
+func (s *store) Categories() []string { return s.resource.Categories }
 
 func (s *store) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
 	object, err := s.Store.Get(ctx, name, options)
@@ -134,7 +182,7 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 		s.allocating.Lock()
 		defer s.allocating.Unlock()
 	}
-	err = s.forNode(ctx, s.nodesCreates).during(ctx, func() error {
+	err = s.nodeCreateLimit.run(ctx, func() error {
 		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
 			created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
 			return err
@@ -146,7 +194,7 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 func (s *store) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (updated runtime.Object, created bool, err error) {
 	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
-		updated, created, err = s.Store.Update(ctx, name, s.asCallers(ctx, change), admitCreate, admitUpdate, mayCreate, options)
+		updated, created, err = s.Store.Update(ctx, name, untrackedForNode(ctx, change), admitCreate, admitUpdate, mayCreate, options)
 		return err
 	})
 	return updated, created, explainSize(err)

@@ -8,27 +8,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 // table gives kubectl get its columns.
-type table struct{ kind kinds.Kind }
+type table struct{ resource *catalog.Resource }
 
 func (t table) ConvertToTable(_ context.Context, object, options runtime.Object) (*metav1.Table, error) {
 	result, now := &metav1.Table{Rows: []metav1.TableRow{}}, time.Now()
 	if options, _ := options.(*metav1.TableOptions); options == nil || !options.NoHeaders {
-		result.ColumnDefinitions = t.kind.Columns
+		result.ColumnDefinitions = t.resource.Columns
 	}
 	addRow := func(item runtime.Object) error {
 		// The answer to a delete can be a Status.
-		if object, ok := item.(kinds.Object); ok {
-			row := t.kind.Row(object, now)
+		if object, ok := item.(catalog.Object); ok {
+			row := t.resource.Row(object, now)
 			row.Object = runtime.RawExtension{Object: item}
 			result.Rows = append(result.Rows, row)
 		}
 		return nil
 	}
-	if one, ok := object.(kinds.Object); ok {
+	if one, ok := object.(catalog.Object); ok {
 		result.ResourceVersion = one.GetResourceVersion()
 	}
 	if !meta.IsListType(object) {

@@ -6,7 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"berth/internal/api/kinds"
+	"berth/controlplane/internal/apiserver/authn"
+	"berth/internal/api/catalog"
 )
 
 // untracked is a change that leaves the managed fields as they are. To work them out would double the cost of a node's report.
@@ -14,7 +15,7 @@ type untracked struct{ rest.UpdatedObjectInfo }
 
 // UpdatedObject hides them from the library, which tracks nothing for an object that has none.
 func (u untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
-	stored := old.(kinds.Object)
+	stored := old.(catalog.Object)
 	managed := stored.GetManagedFields()
 	stored.SetManagedFields(nil)
 	next, err := u.UpdatedObjectInfo.UpdatedObject(ctx, old)
@@ -23,16 +24,16 @@ func (u untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runti
 		return next, err
 	}
 	// An apply has to know the owners, and so has a write that sets them itself.
-	if len(next.(kinds.Object).GetManagedFields()) > 0 {
+	if len(next.(catalog.Object).GetManagedFields()) > 0 {
 		return u.UpdatedObjectInfo.UpdatedObject(ctx, old)
 	}
-	next.(kinds.Object).SetManagedFields(managed)
+	next.(catalog.Object).SetManagedFields(managed)
 	return next, nil
 }
 
-// asCallers is the change as it is made for this caller.
-func (s *store) asCallers(ctx context.Context, change rest.UpdatedObjectInfo) rest.UpdatedObjectInfo {
-	if s.isNode(ctx) {
+// untrackedForNode returns the change as it is for any other caller.
+func untrackedForNode(ctx context.Context, change rest.UpdatedObjectInfo) rest.UpdatedObjectInfo {
+	if _, isNode := authn.NodeFrom(ctx); isNode {
 		return untracked{change}
 	}
 	return change

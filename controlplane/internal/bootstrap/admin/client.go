@@ -58,14 +58,14 @@ func (c Client) DeleteToken(ctx context.Context, id string) error {
 	return err
 }
 
-// Claims lists the node names that keys hold.
-func (c Client) Claims(ctx context.Context) ([]join.Claim, error) {
-	return call[[]join.Claim](ctx, c.rest.Get().AbsPath(claimsPath))
+// NameBindings lists the node names that keys hold.
+func (c Client) NameBindings(ctx context.Context) ([]join.NameBinding, error) {
+	return call[[]join.NameBinding](ctx, c.rest.Get().AbsPath(bindingsPath))
 }
 
-// DeleteClaim shuts a node out and frees its name.
-func (c Client) DeleteClaim(ctx context.Context, node string) error {
-	_, err := call[struct{}](ctx, c.rest.Delete().AbsPath(claimsPath).Name(node))
+// DeleteNameBinding shuts a node out and frees its name.
+func (c Client) DeleteNameBinding(ctx context.Context, node string) error {
+	_, err := call[struct{}](ctx, c.rest.Delete().AbsPath(bindingsPath).Name(node))
 	return err
 }
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"berth/controlplane/internal/apiserver/auth"
+	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/bootstrap/join"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/controlplane/internal/storage/peers"
@@ -30,7 +30,7 @@ type Routes struct {
 
 // Handler serves all below /berth/.
 func (routes Routes) Handler() http.Handler {
-	mux, claims := http.NewServeMux(), routes.Issuer.Claims
+	mux, bindings := http.NewServeMux(), routes.Issuer.NameBindings
 	mux.Handle("POST "+trust.CertificatesPath, answer(routes.issue))
 	mux.Handle("GET "+trust.RangesPath, answer(func(*http.Request) (trust.Ranges, error) { return routes.Ranges, nil }))
 	mux.Handle("POST "+tokensPath, answer(routes.invite))
@@ -38,9 +38,9 @@ func (routes Routes) Handler() http.Handler {
 	mux.Handle("DELETE "+tokensPath+"/{id}", answer(func(r *http.Request) (struct{}, error) {
 		return struct{}{}, routes.Tokens.Delete(r.Context(), r.PathValue("id"))
 	}))
-	mux.Handle("GET "+claimsPath, answer(func(r *http.Request) ([]join.Claim, error) { return claims.List(r.Context()) }))
-	mux.Handle("DELETE "+claimsPath+"/{node}", answer(func(r *http.Request) (struct{}, error) {
-		return struct{}{}, claims.Delete(r.Context(), r.PathValue("node"))
+	mux.Handle("GET "+bindingsPath, answer(func(r *http.Request) ([]join.NameBinding, error) { return bindings.List(r.Context()) }))
+	mux.Handle("DELETE "+bindingsPath+"/{node}", answer(func(r *http.Request) (struct{}, error) {
+		return struct{}{}, bindings.Delete(r.Context(), r.PathValue("node"))
 	}))
 	mux.HandleFunc("GET "+SnapshotPath, routes.snapshot)
 	return mux
@@ -52,7 +52,7 @@ func (routes Routes) issue(r *http.Request) (trust.Response, error) {
 		return trust.Response{}, err
 	}
 	user, _ := request.UserFrom(r.Context())
-	return routes.Issuer.Issue(r.Context(), auth.CallerOf(user), wanted)
+	return routes.Issuer.Issue(r.Context(), authn.CallerOf(user), wanted)
 }
 
 func (routes Routes) invite(r *http.Request) (Invitation, error) {

@@ -1,11 +1,11 @@
-// Package admin serves Berth's own routes, for certificates, tokens, claims and snapshots, and is their client.
+// Package admin serves Berth's own routes, for certificates, tokens, name bindings and snapshots, and is their client.
 package admin
 
 import "time"
 
 const (
-	tokensPath = "/berth/v1/tokens"
-	claimsPath = "/berth/v1/claims"
+	tokensPath   = "/berth/v1/tokens"
+	bindingsPath = "/berth/v1/claims"
 	// SnapshotPath streams a snapshot of etcd, which can take long.
 	SnapshotPath = "/berth/v1/snapshot"
 )

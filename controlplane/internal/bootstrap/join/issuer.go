@@ -34,10 +34,10 @@ type Caller struct {
 
 // Issuer gives nodes their certificates.
 type Issuer struct {
-	Authority *pki.Authority
-	Claims    Claims
-	Lifetime  time.Duration
-	Log       *slog.Logger
+	Authority    *pki.Authority
+	NameBindings NameBindings
+	Lifetime     time.Duration
+	Log          *slog.Logger
 }
 
 // Issue answers a request, or says why not as an API error.
@@ -55,7 +55,7 @@ func (i Issuer) Issue(ctx context.Context, caller Caller, request trust.Request)
 		identity.Subject.Organization = []string{trust.NodeGroup}
 		err = i.allowClient(ctx, caller, request.Node, key)
 	case trust.Serving:
-		// With the holder's key in it, the certificate ends with the claim.
+		// With the holder's key in it, the certificate ends with the name binding.
 		identity.Subject.SerialNumber, identity.Hosts = caller.Key, []string{trust.ServerName(request.Node)}
 		if !caller.Admin && (caller.Node != request.Node || caller.Expired) {
 			err = refusal(request.Node, "a serving certificate is only given to that node, on a current client certificate, or to an administrator")
@@ -82,7 +82,7 @@ func (i Issuer) allowClient(ctx context.Context, caller Caller, node string, key
 	case caller.TokenID == "":
 		return nil
 	}
-	taken, err := i.Claims.take(ctx, node, id)
+	taken, err := i.NameBindings.take(ctx, node, id)
 	if err != nil {
 		return err
 	}
@@ -115,13 +115,13 @@ func requestedKey(csr string) (crypto.PublicKey, error) {
 }
 
 // CheckServing refuses the certificate of a node's port if it was given to an earlier holder of the name.
-func (c Claims) CheckServing(ctx context.Context, node string, certificate *x509.Certificate) error {
+func (b NameBindings) CheckServing(ctx context.Context, node string, certificate *x509.Certificate) error {
 	holder := certificate.Subject.SerialNumber
 	if holder == "" {
 		// An administrator asked for it.
 		return nil
 	}
-	holds, err := c.Holds(ctx, node, holder)
+	holds, err := b.Holds(ctx, node, holder)
 	if err == nil && !holds {
 		return fmt.Errorf("the certificate belongs to an earlier holder of the name %q", node)
 	}

@@ -1,4 +1,4 @@
-// Package join lets nodes in: it keeps the join tokens and the claims to node names, and gives nodes their certificates.
+// Package join lets nodes in: it keeps the join tokens and the bindings of node names, and gives nodes their certificates.
 package join
 
 import (
@@ -76,12 +76,15 @@ func (t Tokens) Delete(ctx context.Context, id string) error {
 	return err
 }
 
+// IsToken reports whether a bearer token has the form of a join token.
+func IsToken(token string) bool {
+	id, secret, _ := strings.Cut(token, ".")
+	return len(id) == tokenIDLength && secret != "" && !strings.Contains(secret, ".")
+}
+
 // Check returns the ID of a token that is good.
 func (t Tokens) Check(ctx context.Context, token string) (id string, err error) {
 	id, _, _ = strings.Cut(token, ".")
-	if len(id) != tokenIDLength {
-		return "", errors.New("the bearer token is no join token")
-	}
 	stored, _, err := t.records.get(ctx, id)
 	if err != nil {
 		return "", err

@@ -4,24 +4,22 @@ package leader
 import (
 	"context"
 	"log/slog"
-	"sync"
 
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"berth/controlplane/internal/controllers/link"
+	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/controllers/loopback"
 	"berth/controlplane/internal/storage/etcd"
-	"berth/internal/controller/cache"
-	"berth/internal/controller/reconcile"
+	"berth/internal/api/catalog"
+	"berth/internal/controller/manager"
 )
 
 // Config holds the settings of the election and of the controllers.
 type Config struct {
-	API    *rest.Config
-	Stores link.Stores
-	Etcd   *etcd.Client
+	API     *rest.Config
+	Direct  registry.Direct
+	Catalog *catalog.Catalog
+	Etcd    *etcd.Client
 	// Identity must stay the same across a restart, so that a lone control plane need not wait for its own lease to end.
 	Identity string
 	Settings
@@ -39,31 +37,13 @@ func Run(ctx context.Context, config Config) error {
 
 // lead starts from an empty state, so nothing of an earlier term is left.
 func lead(ctx context.Context, config Config) error {
-	core, err := corev1.NewForConfig(config.API)
+	client, err := loopback.New(config.Direct, config.API)
 	if err != nil {
 		return err
 	}
-	names, err := metadata.NewForConfig(config.API)
-	if err != nil {
-		return err
-	}
-	state := cache.NewState()
-	api := link.New(ctx, link.Clients{
-		REST: core.RESTClient(), Scheme: scheme.Scheme, Metadata: names, Stores: config.Stores,
-		Events: link.DirectEvents(ctx, config.Stores, &corev1.EventSinkImpl{Interface: core.Events("")}),
-	}, state)
-	loops := newLoops(state, config.Settings, func(name string) (reconcile.Syncer, *slog.Logger) {
-		return reconcile.Syncer{State: state, Env: api.As(name)}, config.Log.With("controller", name)
-	})
-	var running sync.WaitGroup
-	defer running.Wait()
-	start := sync.OnceFunc(func() {
-		for _, loop := range loops {
-			running.Go(func() { loop.Run(ctx) })
-		}
-	})
-	// A loop that never got to work still has a queue to shut down.
-	defer start()
-	api.Follow(ctx, config.Log, start)
+	m := manager.New(ctx, manager.Config{Catalog: config.Catalog, Client: client, Events: client.Events(ctx), Log: config.Log})
+	m.AddWorkloadControllers()
+	addClusterControllers(m, config.Settings)
+	m.Run(ctx)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/api"
 	"berth/internal/api/heldports"
 	"berth/internal/controller/cache"
 )
@@ -50,7 +51,7 @@ func TestTheClustersOwnPortsAreNotTaken(t *testing.T) {
 	for p, holder := range map[port]string{
 		{"TCP", 6443}: "the control plane", {"TCP", 10250}: "the agents", {"UDP", 4789}: "the agents", {"UDP", 10251}: "the agents", {"UDP", 6443}: "", {"TCP", 4789}: "",
 	} {
-		got := ask(t, cache.NewState(), 0, v1.ServicePort{Protocol: p.protocol, Port: p.number})[0]
+		got := ask(t, cache.NewState(api.NewCatalog().Snapshot()), 0, v1.ServicePort{Protocol: p.protocol, Port: p.number})[0]
 		if served(got) != (holder == "") || !strings.Contains(got.Status.Conditions[0].Message, holder) {
 			t.Errorf("%v: got %v", p, got.Status)
 		}
@@ -59,7 +60,7 @@ func TestTheClustersOwnPortsAreNotTaken(t *testing.T) {
 
 func TestAPortHasOneServiceWhichNoOtherCanPushOut(t *testing.T) {
 	for seed := range uint64(100) {
-		random, state := rand.New(rand.NewPCG(seed, 0)), cache.NewState()
+		random, state := rand.New(rand.NewPCG(seed, 0)), cache.NewState(api.NewCatalog().Snapshot())
 		for range 20 {
 			age, ports := random.IntN(4), []v1.ServicePort{}
 			for _, number := range random.Perm(4)[:1+random.IntN(2)] {
@@ -97,7 +98,7 @@ func TestReadyNodesAreListedOrElseAll(t *testing.T) {
 
 func TestANodeIsListedWhileItCanServeAnyPort(t *testing.T) {
 	for held, listed := range map[string]int{`{"22/TCP": "sshd", "80/TCP": "nginx"}`: 1, `{"22/TCP": "sshd"}`: 2, `{"22/UDP": "x"}`: 2, `{`: 2} {
-		state, other := cache.NewState(), node("192.0.2.2", v1.ConditionTrue)
+		state, other := cache.NewState(api.NewCatalog().Snapshot()), node("192.0.2.2", v1.ConditionTrue)
 		other.Annotations = map[string]string{heldports.Annotation: held}
 		state.Nodes.Put(other)
 		got := ask(t, state, 0, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 22}, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 80})[0].Status

@@ -4,29 +4,35 @@ package namespaces
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"berth/internal/api/catalog"
 )
 
 // Run works until the context ends. Every step can be repeated, so several servers may run it at once.
-func Run(ctx context.Context, config *rest.Config, log *slog.Logger) error {
+func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, log *slog.Logger) error {
 	core, err := corev1.NewForConfig(config)
 	if err != nil {
 		return err
 	}
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return metadataDeletes{next} })
 	content, err := metadata.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	s := sweeper{core.Namespaces(), content}
+	s := sweeper{namespaces: core.Namespaces(), content: content, catalog: resources}
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second))
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 	enqueue := func(namespace any) { queue.Add(namespace.(*v1.Namespace).Name) }
@@ -54,4 +60,16 @@ func Run(ctx context.Context, config *rest.Config, log *slog.Logger) error {
 			}
 		})
 	}
+}
+
+// metadataDeletes asks for only the metadata in the answer to a delete, as the library's client does for its other calls.
+// It would otherwise ask for the whole object in protobuf, which not every resource has.
+type metadataDeletes struct{ next http.RoundTripper }
+
+func (m metadataDeletes) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodDelete {
+		request = request.Clone(request.Context())
+		request.Header.Set("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1,"+runtime.ContentTypeJSON)
+	}
+	return m.next.RoundTrip(request) //nolint:wrapcheck // It only passes the request on.
 }

@@ -15,17 +15,18 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 
-	"berth/internal/api/kinds"
+	"berth/internal/api/catalog"
 )
 
 const deletesAtOnce = 8
 
-// errOvertaken means that the namespace has changed meanwhile, as when another server sweeps it too.
-var errOvertaken = errors.New("the namespace has changed")
+// errNamespaceChanged means that the namespace has changed meanwhile, as when another server sweeps it too.
+var errNamespaceChanged = errors.New("the namespace has changed")
 
 type sweeper struct {
 	namespaces corev1.NamespaceInterface
 	content    metadata.Interface
+	catalog    *catalog.Catalog
 }
 
 // sweep deletes a namespace's content. If some has to be waited for, it says so in the status, waits, and starts over.
@@ -38,7 +39,7 @@ func (s sweeper) sweep(ctx context.Context, name string) error {
 		if err != nil || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, v1.FinalizerKubernetes) {
 			return err
 		}
-		if err := s.advance(ctx, namespace); err != nil && !errors.Is(err, errOvertaken) {
+		if err := s.advance(ctx, namespace); err != nil && !errors.Is(err, errNamespaceChanged) {
 			return err
 		}
 	}
@@ -52,44 +53,47 @@ func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
 	if left == nil {
 		namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f v1.FinalizerName) bool { return f == v1.FinalizerKubernetes })
 		_, err = s.namespaces.Finalize(ctx, namespace, metav1.UpdateOptions{})
-		return orOvertaken(err)
+		return orNamespaceChanged(err)
 	}
 	namespace.Status.Conditions = []v1.NamespaceCondition{{
 		Type: v1.NamespaceContentRemaining, Status: v1.ConditionTrue, LastTransitionTime: *namespace.DeletionTimestamp,
 		Reason: "SomeResourcesRemain", Message: fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name),
 	}}
 	if _, err := s.namespaces.UpdateStatus(ctx, namespace, metav1.UpdateOptions{}); err != nil {
-		return orOvertaken(err)
+		return orNamespaceChanged(err)
 	}
 	return s.awaitDeletions(ctx, s.content.Resource(resource).Namespace(namespace.Name), left)
 }
 
 func goneOrChanged(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
-func orOvertaken(err error) error {
+func orNamespaceChanged(err error) error {
 	if goneOrChanged(err) {
-		return errOvertaken
+		return errNamespaceChanged
 	}
 	return err
 }
 
-// deleteContent returns the objects of one kind that are still there, or nil.
+// deleteContent returns the objects of one resource that are still there, or nil.
+// It reads the catalogue after the namespace began to terminate, so a resource that is added later has nothing in it.
 func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (waitFor schema.GroupVersionResource, left *metav1.PartialObjectMetadataList, err error) {
-	// Pods go first, so that they keep their ConfigMaps and Secrets while they stop.
-	pods := v1.SchemeGroupVersion.WithResource("pods")
-	if left, err = s.deleteAll(ctx, pods, namespace); left != nil || err != nil {
-		return pods, left, err
-	}
-	for _, kind := range kinds.All() {
-		if !kind.Namespaced || kind.Resource == pods {
-			continue
+	resources := s.catalog.Snapshot().Resources()
+	for _, first := range []bool{true, false} {
+		for _, resource := range resources {
+			if !resource.Namespaced || resource.DeletedFirst != first {
+				continue
+			}
+			remaining, err := s.deleteAll(ctx, resource.GroupVersionResource, namespace)
+			if err != nil {
+				return waitFor, nil, fmt.Errorf("deleting its %s: %w", resource.GroupResource(), err)
+			}
+			if remaining != nil {
+				waitFor = resource.GroupVersionResource
+				left = remaining
+			}
 		}
-		remaining, err := s.deleteAll(ctx, kind.Resource, namespace)
-		if err != nil {
-			return kind.Resource, nil, err
-		}
-		if remaining != nil {
-			waitFor, left = kind.Resource, remaining
+		if left != nil {
+			break
 		}
 	}
 	return waitFor, left, nil
@@ -105,10 +109,10 @@ func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionReso
 	}
 	current, err := s.namespaces.Get(ctx, namespace.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, orOvertaken(err)
+		return nil, orNamespaceChanged(err)
 	}
 	if current.UID != namespace.UID {
-		return nil, errOvertaken
+		return nil, errNamespaceChanged
 	}
 	if err := deleteEach(ctx, objects, listed.Items); err != nil {
 		return nil, err

@@ -15,10 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
+
+	"berth/internal/api"
 )
 
-// api holds one namespace with one object of each of a few resources. All carry the namespace's UID.
-type api struct {
+// fakeAPI holds one namespace with one object of each of a few resources. All carry the namespace's UID.
+type fakeAPI struct {
 	sync.Mutex
 	namespace *v1.Namespace
 	objects   map[string]types.UID
@@ -26,14 +28,14 @@ type api struct {
 	callsLeft int
 }
 
-func (a *api) fill(uid types.UID, deleted *metav1.Time) {
+func (a *fakeAPI) fill(uid types.UID, deleted *metav1.Time) {
 	a.namespace = &v1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: "team", UID: uid, DeletionTimestamp: deleted}, Spec: v1.NamespaceSpec{Finalizers: []v1.FinalizerName{v1.FinalizerKubernetes}},
 	}
 	a.objects = map[string]types.UID{"pods": uid, "secrets": uid, "jobs": uid}
 }
 
-func (a *api) call() (done func()) {
+func (a *fakeAPI) call() (done func()) {
 	a.Lock()
 	if a.callsLeft--; a.callsLeft == 0 {
 		a.fill("new", nil)
@@ -43,7 +45,7 @@ func (a *api) call() (done func()) {
 
 type namespaceClient struct {
 	corev1.NamespaceInterface
-	*api
+	*fakeAPI
 }
 
 func (c namespaceClient) Get(_ context.Context, name string, _ metav1.GetOptions) (*v1.Namespace, error) {
@@ -76,7 +78,7 @@ func sameUID(wanted, stored types.UID) error {
 
 type contentClient struct {
 	metadata.ResourceInterface
-	*api
+	*fakeAPI
 	resource string
 }
 
@@ -109,9 +111,9 @@ func (c contentClient) Delete(_ context.Context, _ string, options metav1.Delete
 
 func TestASweepThatIsOvertakenAtAnyMomentSparesTheNewNamespace(t *testing.T) {
 	for moment := 1; ; moment++ {
-		a := &api{callsLeft: moment}
+		a := &fakeAPI{callsLeft: moment}
 		a.fill("old", new(metav1.Now()))
-		if err := (sweeper{namespaceClient{api: a}, contentClient{api: a}}).sweep(t.Context(), "team"); err != nil {
+		if err := (sweeper{namespaceClient{fakeAPI: a}, contentClient{fakeAPI: a}, api.NewCatalog()}).sweep(t.Context(), "team"); err != nil {
 			t.Fatalf("overtaken before call %d: %v", moment, err)
 		}
 		left := slices.Sorted(maps.Keys(a.objects))

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/api"
 	"berth/internal/backoff"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
@@ -50,9 +51,9 @@ func defaults() Policy {
 // inWorld starts the control plane on the objects.
 func inWorld(t *testing.T, policy Policy, objects []cache.Object, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, state: cache.NewState(), began: time.Now()}
+		w := &world{T: t, state: cache.NewState(api.NewCatalog().Snapshot()), began: time.Now()}
 		health, eviction := New(w.state, policy, time.Now)
-		var loops []*reconcile.Loop
+		var loops []*reconcile.Loop[cache.Key]
 		for _, controller := range []reconcile.Controller{health, eviction} {
 			loops = append(loops, reconcile.NewLoop(controller, reconcile.Syncer{State: w.state, Env: w}, slog.New(slog.DiscardHandler)))
 		}
@@ -206,7 +207,7 @@ func (w *world) Read(_ context.Context, like cache.Object) (cache.Object, error)
 	defer w.mu.Unlock()
 	kind := w.state.KindOf(like)
 	for _, object := range w.unseen {
-		if kind.Holds(object) && object.GetName() == like.GetName() {
+		if w.state.KindOf(object) == kind && object.GetName() == like.GetName() {
 			return object, nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -48,7 +49,7 @@ func expect(t *testing.T, plan reconcile.Plan, want string) {
 
 func TestTheOldestFinishedPodsBeyondTheLimitGo(t *testing.T) {
 	for limit, want := range []string{"", "delete oldest, delete older", "delete oldest", ""} {
-		state, wasDue := cache.NewState(), false
+		state, wasDue := cache.NewState(api.NewCatalog().Snapshot()), false
 		controller := ForFinished(state, limit)
 		controller.Watch(func(cache.Key) { wasDue = true })
 		mirror := pod("mirror", "a", v1.PodFailed, 0)
@@ -66,7 +67,7 @@ func TestTheOldestFinishedPodsBeyondTheLimitGo(t *testing.T) {
 }
 
 func TestPodsGoOnlyAfterTheirNodeHasBeenAbsentWithoutABreak(t *testing.T) {
-	state, node := cache.NewState(), &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	state, node := cache.NewState(api.NewCatalog().Snapshot()), &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	controller := ForMissingNodes(state, 40*time.Second)
 	controller.Watch(func(cache.Key) {})
 	at := func(second int64) reconcile.Plan {
@@ -87,7 +88,7 @@ func TestPodsGoOnlyAfterTheirNodeHasBeenAbsentWithoutABreak(t *testing.T) {
 
 func TestAPodThatIsDeletedBeforeItHasANodeFails(t *testing.T) {
 	for want, pod := range map[string]*v1.Pod{"Failed p": finalizing(pod("p", "", v1.PodPending, 0)), "": finalizing(pod("p", "a", v1.PodPending, 0))} {
-		state := cache.NewState()
+		state := cache.NewState(api.NewCatalog().Snapshot())
 		state.Pods.Put(pod)
 		expect(t, ForUnplaced(state).Plan(cache.KeyOf(pod), time.Time{}, nil), want)
 	}
@@ -99,7 +100,7 @@ func TestADeleteThatWasCutShortIsFinished(t *testing.T) {
 	for pod, want := range map[*v1.Pod][2]string{
 		cutShort: {"wake at 102", "force p"}, stopping: {}, finalizing(pod("p", "", v1.PodFailed, 0)): {}, pod("p", "", v1.PodPending, 0): {},
 	} {
-		state, wasDue := cache.NewState(), false
+		state, wasDue := cache.NewState(api.NewCatalog().Snapshot()), false
 		controller := ForInterrupted(state)
 		controller.Watch(func(cache.Key) { wasDue = true })
 		if state.Pods.Put(pod); wasDue != (pod == cutShort) {

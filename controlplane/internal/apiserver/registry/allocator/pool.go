@@ -27,8 +27,8 @@ func (p *pool[T]) hold(value T, holder string, own bool) {
 	}
 }
 
-// claim takes a value that the user named, or says what is wrong with it.
-func (p *pool[T]) claim(value T, inRange bool, span string) (complaint string) {
+// reserve takes a value that the user named, or says what is wrong with it.
+func (p *pool[T]) reserve(value T, inRange bool, span string) (complaint string) {
 	const remedy = "; choose another, or leave it out to get a free one"
 	switch holder, held := p.holders[value]; {
 	case p.own.Has(value):

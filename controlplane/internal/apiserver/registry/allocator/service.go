@@ -107,7 +107,7 @@ func clusterIP(service *v1.Service, prefix netip.Prefix, addresses *pool[netip.A
 	default:
 		address, err := netip.ParseAddr(spec.ClusterIP)
 		inRange := err == nil && prefix.Contains(address.Prev()) && prefix.Contains(address) && (address.Is6() || prefix.Contains(address.Next()))
-		if complaint := addresses.claim(address, inRange, prefix.String()); complaint != "" {
+		if complaint := addresses.reserve(address, inRange, prefix.String()); complaint != "" {
 			return field.ErrorList{field.Invalid(at, spec.ClusterIP, complaint)}
 		}
 	}
@@ -122,8 +122,8 @@ func nodePorts(service *v1.Service, ranges ServiceRanges, ports *pool[int32]) (e
 		return nil
 	}
 	span := fmt.Sprintf("%d-%d", ranges.FirstNodePort, ranges.LastNodePort)
-	claim := func(at *field.Path, port int32) {
-		if complaint := ports.claim(port, port >= ranges.FirstNodePort && port <= ranges.LastNodePort, span); complaint != "" {
+	reserve := func(at *field.Path, port int32) {
+		if complaint := ports.reserve(port, port >= ranges.FirstNodePort && port <= ranges.LastNodePort, span); complaint != "" {
 			errs = append(errs, field.Invalid(at, port, complaint))
 		}
 	}
@@ -144,14 +144,14 @@ func nodePorts(service *v1.Service, ranges ServiceRanges, ports *pool[int32]) (e
 	// Named ports come first, so that none of them is chosen for another use.
 	for i, port := range spec.Ports {
 		if port.NodePort != 0 {
-			claim(portAt(i), port.NodePort)
+			reserve(portAt(i), port.NodePort)
 		}
 	}
 	if health := spec.HealthCheckNodePort; health != 0 {
 		if slices.ContainsFunc(spec.Ports, func(port v1.ServicePort) bool { return port.NodePort == health }) {
 			errs = append(errs, field.Invalid(healthAt, health, "is also the nodePort of one of this Service's ports; choose another"))
 		}
-		claim(healthAt, health)
+		reserve(healthAt, health)
 	}
 	for i := range spec.Ports {
 		port := &spec.Ports[i]

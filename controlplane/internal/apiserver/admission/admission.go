@@ -1,0 +1,41 @@
+// Package admission is the one chain that every write passes, whether it is a request or a controller's direct call.
+package admission
+
+import (
+	"context"
+
+	"k8s.io/apiserver/pkg/admission"
+
+	"berth/internal/api/refusal"
+)
+
+// Chain runs every plugin's Admit before the resource's own validation, and every plugin's Validate after it.
+// It marks their errors as refusals, so that a controller knows that its write was not attempted, whatever the status code.
+type Chain struct {
+	plugins interface {
+		admission.MutationInterface
+		admission.ValidationInterface
+	}
+}
+
+// NewChain returns the built-in plugins, with others among them.
+func NewChain(bindings NameBindings, others ...admission.Interface) Chain {
+	plugins := []admission.Interface{nodeRestriction{}}
+	plugins = append(plugins, others...)
+	// It writes, so it comes after all that could refuse.
+	plugins = append(plugins, nameRelease{bindings: bindings})
+	return Chain{plugins: admission.NewChainHandler(plugins...)}
+}
+
+// Handles implements admission.Interface.
+func (c Chain) Handles(operation admission.Operation) bool { return c.plugins.Handles(operation) }
+
+// Admit implements admission.MutationInterface.
+func (c Chain) Admit(ctx context.Context, write admission.Attributes, objects admission.ObjectInterfaces) error {
+	return refusal.Mark(c.plugins.Admit(ctx, write, objects))
+}
+
+// Validate implements admission.ValidationInterface.
+func (c Chain) Validate(ctx context.Context, write admission.Attributes, objects admission.ObjectInterfaces) error {
+	return refusal.Mark(c.plugins.Validate(ctx, write, objects))
+}

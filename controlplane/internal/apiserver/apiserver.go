@@ -1,0 +1,178 @@
+// Package apiserver puts the API together and serves it over TLS.
+package apiserver
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/x509/pkix"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/filters"
+	"k8s.io/apiserver/pkg/server/healthz"
+	restclient "k8s.io/client-go/rest"
+
+	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/authn"
+	"berth/controlplane/internal/apiserver/authz"
+	"berth/controlplane/internal/apiserver/nodeproxy"
+	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/bootstrap/admin"
+	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/bootstrap/pki"
+	"berth/controlplane/internal/storage/etcd"
+	"berth/controlplane/internal/storage/peers"
+	"berth/internal/api/catalog"
+	"berth/internal/trust"
+)
+
+const healthTimeout = 2 * time.Second
+
+// Config is what a server needs.
+type Config struct {
+	Catalog             *catalog.Catalog
+	Admission           admission.Chain
+	NameBindings        join.NameBindings
+	Etcd                *etcd.Client
+	Registry            *registry.Registry
+	Authority           *pki.Authority
+	Addresses           Addresses
+	Peers               *peers.Peers
+	Ranges              trust.Ranges
+	CertificateLifetime time.Duration
+	Profiling           bool
+	// OnServing, if set, is called when the server begins to answer.
+	OnServing func()
+	Log       *slog.Logger
+}
+
+// Server is the API.
+type Server struct {
+	config Config
+	// front has the filters, the health checks and Berth's own routes. It passes all other requests on to resources.
+	front     *generic.GenericAPIServer
+	resources *resourceRoutes
+	stopping  stopSignal
+	local     *restclient.Config
+}
+
+// New builds the API on a registry.
+func New(config Config) (*Server, error) {
+	stopping := make(stopSignal)
+	tokens := join.NewTokens(config.Etcd.KV)
+	c, err := frontConfig(config, tokens, stopping)
+	if err != nil {
+		return nil, err
+	}
+	resources := &resourceRoutes{DelegationTarget: generic.NewEmptyDelegate(), front: c, limits: newBodyLimits(), agents: nodeproxy.Agents{
+		Cluster:          config.Registry,
+		CA:               config.Authority.Pool(),
+		CheckCertificate: config.NameBindings.CheckServing,
+		ClientCertificate: config.Authority.Renewing(func() pki.Identity {
+			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
+		}),
+	}}
+	front, err := c.Complete(nil).New("berth", resources)
+	if err != nil {
+		return nil, fmt.Errorf("making the API server: %w", err)
+	}
+	resources.index = front
+	if err := resources.serve(config.Registry.Current()); err != nil {
+		return nil, err
+	}
+	issuer := join.Issuer{Authority: config.Authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
+	routes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
+	local, err := withOneTransport(front.LoopbackClientConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{config: config, front: front, resources: resources, stopping: stopping, local: local}, nil
+}
+
+// LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
+func (s *Server) LocalClient() *restclient.Config {
+	return restclient.CopyConfig(s.local)
+}
+
+// withOneTransport has all clients share their connections. Else those of each leader's term would stay open after it.
+func withOneTransport(config *restclient.Config) (*restclient.Config, error) {
+	transport, err := restclient.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("making the loopback client's transport: %w", err)
+	}
+	shared := restclient.CopyConfig(config)
+	shared.TLSClientConfig = restclient.TLSClientConfig{}
+	shared.Transport = transport
+	return shared, nil
+}
+
+func frontConfig(config Config, tokens join.Tokens, stopping stopSignal) (*generic.Config, error) {
+	c := generic.NewConfig(config.Registry.Current().Codecs)
+	c.ExternalAddress = config.Addresses.advertisedHostPort()
+	c.EffectiveVersion = newVersion()
+	c.EnableProfiling = config.Profiling
+	// The resources' routes serve it.
+	c.EnableDiscovery = false
+	c.JSONPatchMaxCopyBytes = maxCopyBytes
+	c.LongRunningFunc = isLongRunning
+	c.LoopbackClientConfig = &restclient.Config{
+		Host:               config.Addresses.Local(),
+		BearerToken:        rand.Text(),
+		QPS:                -1,
+		DisableCompression: true,
+		TLSClientConfig:    restclient.TLSClientConfig{CAData: pki.PEM(config.Authority.Certificate.Raw)},
+		ContentConfig:      restclient.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		Proxy:              func(*http.Request) (*url.URL, error) { return nil, nil },
+	}
+
+	authorizers, err := authz.New(authz.Nodes{Pods: config.Registry, NameBindings: config.NameBindings})
+	if err != nil {
+		return nil, err
+	}
+	c.Authentication.Authenticator = authn.New(config.Authority.Pool(), authn.JoinTokens(tokens))
+	c.Authorization.Authorizer = authorizers
+	c.AdmissionControl = config.Admission
+	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		// A stop tells the watches to end, and waits for them along with the ordinary requests.
+		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
+		api = authz.RecheckNodeWatches(api, authorizers)
+		api = withPeers(api, config.Peers)
+		return withFilters(api, c)
+	}
+	addHealthChecks(c, config.Etcd)
+	return c, nil
+}
+
+// isLongRunning picks the requests that have no timeout, and that a stop does not wait for.
+func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
+	if !info.IsResourceRequest {
+		return info.Path == admin.SnapshotPath || strings.HasPrefix(info.Path, "/debug/pprof/")
+	}
+	return info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward", "proxy"}, info.Subresource)
+}
+
+// addHealthChecks leaves /livez alone, as a restart does not bring etcd back.
+func addHealthChecks(c *generic.Config, client *etcd.Client) {
+	etcdAnswers := healthz.NamedCheck("etcd", func(r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+		defer cancel()
+		_, err := client.Revision(ctx)
+		return err
+	})
+	c.AddHealthzChecks(etcdAnswers)
+	c.AddReadyzChecks(etcdAnswers, healthz.NamedCheck("etcd-space", func(*http.Request) error {
+		if client.Full() {
+			return etcd.ErrFull
+		}
+		return nil
+	}))
+}

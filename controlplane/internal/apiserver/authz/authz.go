@@ -1,0 +1,59 @@
+// Package authz decides what a caller may do. Each authorizer answers for its own callers, and has no opinion on the others.
+package authz
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/authorization/union"
+
+	"berth/controlplane/internal/apiserver/authn"
+	"berth/internal/trust"
+)
+
+// New returns the union of the authorizers. The first that allows or denies decides, and the last denies everything.
+func New(nodes Nodes) (authorizer.Authorizer, error) {
+	all, err := union.New(
+		union.NamedAuthorizer{AuthorizerName: "administrators", Authorizer: authorizerfactory.NewPrivilegedGroups(user.SystemPrivilegedGroup)},
+		union.NamedAuthorizer{AuthorizerName: "health-checks", Authorizer: authorizer.AuthorizerFunc(authorizeHealthCheck)},
+		union.NamedAuthorizer{AuthorizerName: "join-tokens", Authorizer: authorizer.AuthorizerFunc(authorizeJoinToken)},
+		union.NamedAuthorizer{AuthorizerName: "nodes", Authorizer: authorizer.AuthorizerFunc(nodes.Authorize)},
+		union.NamedAuthorizer{AuthorizerName: "default", Authorizer: authorizer.AuthorizerFunc(deny)},
+	)
+	if err != nil {
+		return nil, fmt.Errorf("joining the authorizers: %w", err)
+	}
+	return all, nil
+}
+
+func authorizeHealthCheck(_ context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	if asksFor(attributes, http.MethodGet, "/healthz", "/livez", "/readyz") {
+		return authorizer.DecisionAllow, "", nil
+	}
+	return authorizer.DecisionNoOpinion, "", nil
+}
+
+func authorizeJoinToken(_ context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	switch {
+	case authn.CallerOf(attributes.GetUser()).TokenID == "":
+		return authorizer.DecisionNoOpinion, "", nil
+	case asksFor(attributes, http.MethodPost, trust.CertificatesPath):
+		return authorizer.DecisionAllow, "", nil
+	}
+	return authorizer.DecisionDeny, "a join token is only good for joining", nil
+}
+
+func deny(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
+	return authorizer.DecisionDeny, "without an administrator's or a node's certificate, only the health checks are open", nil
+}
+
+// asksFor matches a request that is not for a resource.
+func asksFor(attributes authorizer.Attributes, method string, paths ...string) bool {
+	return !attributes.IsResourceRequest() && strings.EqualFold(attributes.GetVerb(), method) && slices.Contains(paths, attributes.GetPath())
+}

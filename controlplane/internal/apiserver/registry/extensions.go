@@ -1,0 +1,52 @@
+package registry
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"berth/controlplane/internal/apiserver/authn"
+	"berth/controlplane/internal/apiserver/noderules"
+)
+
+// extensions are for the few resources that need more of the server than an entry of the catalogue can say:
+// a subresource of their own, or a look at other objects.
+func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
+	return map[schema.GroupResource]func(*store){
+		v1.Resource("pods"):       r.extendPods,
+		v1.Resource("namespaces"): extendNamespaces,
+		v1.Resource("services"):   func(services *store) { services.allocate = r.allocateService },
+		v1.Resource("nodes"):      func(nodes *store) { nodes.allocate = r.allocateNode },
+		v1.Resource("events"):     func(events *store) { events.nodeCreateLimit = newConcurrencyLimit(maxConcurrentEvents) },
+	}
+}
+
+func (r *Registry) extendPods(pods *store) {
+	pods.DeleteStrategy = podDeletion{ObjectTyper: pods.strategy, registry: r}
+	pods.mayRead = mayReadPod
+	pods.nodeStatusLimit = newConcurrencyLimit(maxConcurrentPodStatuses)
+	pods.subresources["binding"] = binding{pods}
+	pods.subresources["eviction"] = eviction{pods}
+}
+
+// mayReadPod refuses a node a pod that is not its own. The authorizer may have seen an earlier pod of that name.
+func mayReadPod(ctx context.Context, object runtime.Object) error {
+	node, isNode := authn.NodeFrom(ctx)
+	if !isNode {
+		return nil
+	}
+	pod := object.(*v1.Pod)
+	if err := noderules.CheckOwnPod(node, pod); err != nil {
+		return apierrors.NewForbidden(v1.Resource("pods"), pod.Name, err)
+	}
+	return nil
+}
+
+func extendNamespaces(s *store) {
+	s.ShouldDeleteDuringUpdate = isFinalized
+	s.served = namespaces{namespaceVerbs: s, store: s}
+	s.subresources["finalize"] = newFinalize(s)
+}

@@ -1,0 +1,150 @@
+// Package scheme registers the Go types of the catalogue's resources and of their subresources.
+//
+// A runtime.Scheme must not change while it is in use, so each snapshot of the catalogue gets its own.
+package scheme
+
+import (
+	"errors"
+	"fmt"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"berth/internal/api/catalog"
+)
+
+// Published returns the types as clients see them.
+func Published(snapshot *catalog.Snapshot) *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	// It comes first, as every other group adds a few types to v1, after which addType would take that as registered.
+	metav1.AddToGroupVersion(scheme, v1.SchemeGroupVersion)
+	for kind, object := range subresourceTypes() {
+		addType(scheme, kind, object)
+	}
+	for _, resource := range snapshot.Resources() {
+		addKind(scheme, resource.GroupVersion().WithKind(resource.Kind), resource.New(), resource.NewList())
+		for _, version := range resource.OtherVersions {
+			addKind(scheme, resource.GroupKind().WithVersion(version.Name), version.New(), version.NewList())
+		}
+	}
+	return scheme
+}
+
+// New returns the scheme of a server. The library converts each object to an internal version and back.
+// The storage version's type stands for that too, so that only the other versions cost a conversion.
+func New(snapshot *catalog.Snapshot) (*runtime.Scheme, error) {
+	scheme := Published(snapshot)
+	for kind, object := range subresourceTypes() {
+		scheme.AddKnownTypeWithName(kind.GroupKind().WithVersion(runtime.APIVersionInternal), object)
+	}
+	errs := []error{addQueries(scheme)}
+	for _, resource := range snapshot.Resources() {
+		addKind(scheme, resource.GroupKind().WithVersion(runtime.APIVersionInternal), resource.New(), resource.NewList())
+		scheme.AddTypeDefaultingFunc(resource.New(), func(object any) { resource.Default(object.(catalog.Object)) })
+		errs = append(errs, addFieldSelectors(scheme, resource))
+		for _, version := range resource.OtherVersions {
+			errs = append(errs, addConversions(scheme, resource, version))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("registering the API's types: %w", err)
+	}
+	return scheme, nil
+}
+
+// subresourceTypes are served but never stored, so the catalogue does not have them.
+func subresourceTypes() map[schema.GroupVersionKind]runtime.Object {
+	core := v1.SchemeGroupVersion
+	return map[schema.GroupVersionKind]runtime.Object{
+		core.WithKind("Binding"):                           &v1.Binding{},
+		core.WithKind("PodLogOptions"):                     &v1.PodLogOptions{},
+		core.WithKind("PodExecOptions"):                    &v1.PodExecOptions{},
+		core.WithKind("PodAttachOptions"):                  &v1.PodAttachOptions{},
+		core.WithKind("PodPortForwardOptions"):             &v1.PodPortForwardOptions{},
+		core.WithKind("NodeProxyOptions"):                  &v1.NodeProxyOptions{},
+		autoscalingv1.SchemeGroupVersion.WithKind("Scale"): &autoscalingv1.Scale{},
+		policyv1.SchemeGroupVersion.WithKind("Eviction"):   &policyv1.Eviction{},
+	}
+}
+
+func addKind(scheme *runtime.Scheme, kind schema.GroupVersionKind, object, list runtime.Object) {
+	addType(scheme, kind, object)
+	addType(scheme, kind.GroupVersion().WithKind(kind.Kind+"List"), list)
+}
+
+func addType(scheme *runtime.Scheme, kind schema.GroupVersionKind, object runtime.Object) {
+	if kind.Version != runtime.APIVersionInternal && !scheme.IsVersionRegistered(kind.GroupVersion()) {
+		metav1.AddToGroupVersion(scheme, kind.GroupVersion())
+	}
+	scheme.AddKnownTypeWithName(kind, object)
+}
+
+func addFieldSelectors(scheme *runtime.Scheme, resource *catalog.Resource) error {
+	known := resource.Fields(resource.New())
+	check := func(label, value string) (string, string, error) {
+		if !known.Has(label) {
+			return "", "", fmt.Errorf("field label not supported: %s", label)
+		}
+		return label, value, nil
+	}
+	var errs []error
+	for _, version := range resource.GroupVersions() {
+		errs = append(errs, scheme.AddFieldLabelConversionFunc(version.WithKind(resource.Kind), check))
+	}
+	return errors.Join(errs...)
+}
+
+// addConversions also gives the version the defaults of the storage version, which that one's rules rely on.
+func addConversions(scheme *runtime.Scheme, resource *catalog.Resource, version catalog.Version) error {
+	scheme.AddTypeDefaultingFunc(version.New(), func(object any) {
+		served := object.(catalog.Object)
+		kind := served.GetObjectKind().GroupVersionKind()
+		stored := resource.New()
+		version.ToStorage(served, stored)
+		resource.Default(stored)
+		version.FromStorage(stored, served)
+		served.GetObjectKind().SetGroupVersionKind(kind)
+	})
+	return errors.Join(
+		scheme.AddConversionFunc(version.New(), resource.New(), convertObject(version.ToStorage)),
+		scheme.AddConversionFunc(resource.New(), version.New(), convertObject(version.FromStorage)),
+		scheme.AddConversionFunc(version.NewList(), resource.NewList(), convertList(version.ToStorage, resource.New)),
+		scheme.AddConversionFunc(resource.NewList(), version.NewList(), convertList(version.FromStorage, version.New)),
+	)
+}
+
+func convertObject(convert func(in, out catalog.Object)) conversion.ConversionFunc {
+	return func(in, out any, _ conversion.Scope) error {
+		convert(in.(catalog.Object), out.(catalog.Object))
+		return nil
+	}
+}
+
+func convertList(convert func(in, out catalog.Object), newItem func() catalog.Object) conversion.ConversionFunc {
+	return func(in, out any, _ conversion.Scope) error {
+		from := in.(metav1.ListInterface)
+		to := out.(metav1.ListInterface)
+		to.SetResourceVersion(from.GetResourceVersion())
+		to.SetContinue(from.GetContinue())
+		to.SetRemainingItemCount(from.GetRemainingItemCount())
+		items, err := meta.ExtractList(in.(runtime.Object))
+		if err != nil {
+			return fmt.Errorf("reading a list's items: %w", err)
+		}
+		for i, item := range items {
+			converted := newItem()
+			convert(item.(catalog.Object), converted)
+			items[i] = converted
+		}
+		if err := meta.SetList(out.(runtime.Object), items); err != nil {
+			return fmt.Errorf("converting a list's items: %w", err)
+		}
+		return nil
+	}
+}

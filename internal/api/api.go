@@ -1,0 +1,32 @@
+// Package api lists the built-in resources. The package of each API group, below this one, has their rules.
+package api
+
+import (
+	"berth/internal/api/apps"
+	"berth/internal/api/batch"
+	"berth/internal/api/catalog"
+	"berth/internal/api/coordination"
+	"berth/internal/api/core"
+	"berth/internal/api/discovery"
+)
+
+// NewCatalog returns a catalogue of the built-in resources. Discovery lists their groups in this order.
+func NewCatalog() *catalog.Catalog {
+	return catalog.MustNew(
+		core.Pods(),
+		core.Nodes(),
+		core.Namespaces(),
+		core.ConfigMaps(),
+		core.Secrets(),
+		core.Events(),
+		core.Services(),
+		core.Endpoints(),
+		core.ReplicationControllers(),
+		coordination.Leases(),
+		discovery.EndpointSlices(),
+		apps.ReplicaSets(),
+		apps.Deployments(),
+		apps.DaemonSets(),
+		batch.Jobs(),
+	)
+}

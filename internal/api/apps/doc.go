@@ -1,0 +1,2 @@
+// Package apps has the defaults, validation and columns of the API group apps.
+package apps

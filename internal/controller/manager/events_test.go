@@ -1,0 +1,40 @@
+package manager
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/api"
+	"berth/internal/controller/reconcile"
+)
+
+// reasons is an Event sink that keeps only those.
+type reasons chan string
+
+func (r reasons) Create(event *v1.Event) (*v1.Event, error) {
+	r <- event.Reason
+	return event, nil
+}
+func (r reasons) Update(event *v1.Event) (*v1.Event, error)          { return r.Create(event) }
+func (r reasons) Patch(event *v1.Event, _ []byte) (*v1.Event, error) { return r.Create(event) }
+
+func TestManyEventsOfOneReasonHideNoOther(t *testing.T) {
+	const many = 100
+	heard := make(reasons, many+1)
+	env := New(t.Context(), Config{Catalog: api.NewCatalog(), Events: heard}).Syncer("test").Env
+	about := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "1"}}
+	for range many {
+		env.Record(reconcile.Note{About: about, Reason: "ScalingReplicaSet"})
+	}
+	env.Record(reconcile.Note{About: about, Reason: "ConfigChanged"})
+	for reason, timeout := "", time.After(time.Minute); reason != "ConfigChanged"; {
+		select {
+		case reason = <-heard:
+		case <-timeout:
+			t.Fatal("the Event was dropped")
+		}
+	}
+}

@@ -1,0 +1,123 @@
+// Package manager runs controllers on a Client: it keeps their cache current, and sends their writes and Events.
+// It needs no API server, so either program can use it.
+package manager
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	"k8s.io/client-go/tools/record"
+
+	"berth/internal/api/catalog"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
+)
+
+// The concurrency limits are for all controllers together, so that under load they delay no other request for long.
+// Creates have the lesser share, as each brings more work after it.
+const (
+	maxConcurrentCreates = 8
+	maxConcurrentWrites  = 16
+)
+
+// Config is what a Manager needs.
+type Config struct {
+	Catalog *catalog.Catalog
+	Client  Client
+	Events  record.EventSink
+	Log     *slog.Logger
+}
+
+// Runnable has subscribed to the state when it is made. Run is called once the state is filled, or ctx has ended.
+type Runnable interface{ Run(ctx context.Context) }
+
+// Manager runs once, from an empty state.
+type Manager struct {
+	State *cache.State
+
+	config Config
+	// snapshot is the one that the state's tables follow.
+	snapshot        *catalog.Snapshot
+	events          record.EventBroadcaster
+	creates, writes *semaphore.Weighted
+	runnables       []Runnable
+}
+
+// New returns a Manager without controllers, whose Events are recorded until ctx ends.
+func New(ctx context.Context, config Config) *Manager {
+	snapshot := config.Catalog.Snapshot()
+	return &Manager{
+		State:    cache.NewState(snapshot),
+		config:   config,
+		snapshot: snapshot,
+		events:   newBroadcaster(ctx, config.Events),
+		creates:  semaphore.NewWeighted(maxConcurrentCreates),
+		writes:   semaphore.NewWeighted(maxConcurrentWrites),
+	}
+}
+
+// Syncer returns one whose Events name a controller as their source.
+func (m *Manager) Syncer(name string) reconcile.Syncer {
+	return reconcile.Syncer{State: m.State, Env: env{Manager: m, recorder: newRecorder(m.events, name)}}
+}
+
+// Log returns a controller's log.
+func (m *Manager) Log(name string) *slog.Logger { return m.config.Log.With("controller", name) }
+
+// Add must be called before Run. The name is the one that the controller's Events have in Kubernetes.
+func (m *Manager) Add(name string, controller reconcile.Controller) {
+	m.AddRunnable(reconcile.NewLoop(controller, m.Syncer(name), m.Log(name)))
+}
+
+// AddRunnable is Add for a controller that has loops of its own.
+func (m *Manager) AddRunnable(runnable Runnable) { m.runnables = append(m.runnables, runnable) }
+
+// Run fills the state and starts the controllers. It follows the API and the catalogue until ctx ends.
+func (m *Manager) Run(ctx context.Context) {
+	var running, listing sync.WaitGroup
+	defer running.Wait()
+	stopReflector := map[cache.Kind]context.CancelFunc{}
+	startReflector := func(kind cache.Kind, listed func()) {
+		ctx, stop := context.WithCancel(ctx)
+		stopReflector[kind] = stop
+		running.Go(func() {
+			defer listed()
+			reflector{client: m.config.Client, kind: kind, log: m.config.Log}.run(ctx, listed)
+		})
+	}
+
+	for _, kind := range m.State.Kinds() {
+		// Only the garbage collector reads a table of metadata, and it has the store confirm what it finds there.
+		if kind.Resource().MetadataOnly {
+			startReflector(kind, func() {})
+			continue
+		}
+		listing.Add(1)
+		startReflector(kind, sync.OnceFunc(listing.Done))
+	}
+	listing.Wait()
+	// A loop whose ctx has ended still has a queue to shut down.
+	for _, runnable := range m.runnables {
+		running.Go(func() { runnable.Run(ctx) })
+	}
+
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.snapshot.Outdated():
+		}
+		m.snapshot = m.config.Catalog.Snapshot()
+		for _, kind := range m.State.SetResources(m.snapshot) {
+			startReflector(kind, func() {})
+		}
+		for kind, stop := range stopReflector {
+			if kind.Removed() {
+				stop()
+				delete(stopReflector, kind)
+			}
+		}
+	}
+}

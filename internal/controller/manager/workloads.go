@@ -1,0 +1,31 @@
+package manager
+
+import (
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"berth/internal/controller/daemonsets"
+	"berth/internal/controller/deployments"
+	"berth/internal/controller/endpoints"
+	"berth/internal/controller/garbagecollector"
+	"berth/internal/controller/jobs"
+	"berth/internal/controller/reconcile"
+	"berth/internal/controller/replicasets"
+)
+
+// AddWorkloadControllers adds those that a lone machine needs as much as a cluster does.
+func (m *Manager) AddWorkloadControllers() {
+	state := m.State
+	m.Add("replicaset-controller", replicasets.ForReplicaSets(state, randomSuffix))
+	m.Add("replication-controller", replicasets.ForReplicationControllers(state, randomSuffix))
+	m.Add("deployment-controller", deployments.New(state))
+	m.Add("daemonset-controller", daemonsets.New(state, randomSuffix))
+	m.Add("job-controller", jobs.New(state, randomSuffix))
+	m.Add("job-controller", jobs.NewReleaser(state))
+	m.Add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
+	m.Add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
+	m.Add("endpoint-controller", endpoints.ForEndpoints(state))
+	const collector = "garbage-collector-controller"
+	m.AddRunnable(reconcile.NewLoop(garbagecollector.New(state), m.Syncer(collector), m.Log(collector)))
+}
+
+func randomSuffix() string { return rand.String(5) }
