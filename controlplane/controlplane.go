@@ -119,7 +119,7 @@ func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener)
 		}
 		p.Log.Warn("dropping every cache and watch", "reason", etcd.ErrRewound)
 		if listener, err = net.Listen("tcp", listener.Addr().String()); err != nil {
-			return err
+			return fmt.Errorf("listening again after a restore: %w", err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"crypto/x509/pkix"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -35,9 +36,12 @@ func (k adminKubeconfig) write() error {
 		Contexts:  map[string]*api.Context{name: {Cluster: name, AuthInfo: admin}}, CurrentContext: name,
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("encoding the administrator's kubeconfig: %w", err)
 	}
-	return atomicwriter.WriteFile(k.path, content, 0o600)
+	if err := atomicwriter.WriteFile(k.path, content, 0o600); err != nil {
+		return fmt.Errorf("writing the administrator's kubeconfig: %w", err)
+	}
+	return nil
 }
 
 // keepFresh rewrites the file after a third of its lifetime. It goes by the wall clock, which unlike a timer counts a suspend.

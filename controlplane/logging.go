@@ -48,7 +48,7 @@ func (h withoutHangUps) Handle(ctx context.Context, record slog.Record) error {
 	if hungUp {
 		return nil
 	}
-	return h.Handler.Handle(ctx, record)
+	return h.Handler.Handle(ctx, record) //nolint:wrapcheck // It only passes the call on.
 }
 
 func (h withoutHangUps) WithAttrs(attrs []slog.Attr) slog.Handler {

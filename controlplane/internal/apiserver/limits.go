@@ -104,7 +104,7 @@ func (w seatedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w seatedWriter) Write(answer []byte) (int, error) {
 	w.leave()
-	return w.ResponseWriter.Write(answer)
+	return w.ResponseWriter.Write(answer) //nolint:wrapcheck // It only passes the call on.
 }
 
 func sizeAtMost(r *http.Request) int64 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509/pkix"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -36,7 +37,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	// Without a listener of its own, the library only starts its hooks and tells systemd that the server is ready.
 	if _, _, err := s.front.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
-		return err
+		return fmt.Errorf("starting the API server's hooks: %w", err)
 	}
 	var following sync.WaitGroup
 	defer following.Wait()
@@ -67,7 +68,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	flushing, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
 	if server.Shutdown(flushing) != nil {
-		return server.Close()
+		if err := server.Close(); err != nil {
+			return fmt.Errorf("closing the API's connections: %w", err)
+		}
+		return nil
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -55,11 +56,11 @@ func allocateAmong[T catalog.Object, Ranges any](ctx context.Context, client *et
 	}
 	list := from.NewList()
 	if err := from.uncached.GetList(ctx, "/"+resource, storage.ListOptions{Recursive: true, Predicate: storage.Everything}, list); err != nil {
-		return err
+		return fmt.Errorf("listing the %s to allocate among: %w", resource, err)
 	}
 	var stored []T
 	if err := meta.EachListItem(list, func(item runtime.Object) error { stored = append(stored, item.(T)); return nil }); err != nil {
-		return err
+		return fmt.Errorf("reading the list of %s: %w", resource, err)
 	}
 	switch errs := choose(object, ranges, stored); {
 	case len(errs) == 0:

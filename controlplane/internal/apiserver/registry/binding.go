@@ -29,6 +29,7 @@ func (binding) Destroy()            {}
 // PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate keeps the UID, which is a precondition here.
 func (binding) PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate() bool { return true }
 
+//nolint:wrapcheck // The library reads the error by its type.
 func (b binding) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	request := object.(*v1.Binding)
 	if request.Name != name {

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apiserver/pkg/storage/value"
@@ -40,7 +41,7 @@ func OpensSecret(ctx context.Context, secretsKey, etcdKey, etcdValue []byte) boo
 func (r *Registry) checkSecretsKey(ctx context.Context) error {
 	response, err := r.config.Etcd.KV.Get(ctx, keyPrefix+"/secrets/", clientv3.WithPrefix(), clientv3.WithLimit(1))
 	if err != nil {
-		return err
+		return fmt.Errorf("reading a Secret to check the key: %w", err)
 	}
 	for _, secret := range response.Kvs {
 		if !OpensSecret(ctx, r.config.SecretsKey, secret.Key, secret.Value) {

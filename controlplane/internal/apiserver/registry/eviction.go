@@ -57,6 +57,8 @@ func (e eviction) Create(ctx context.Context, name string, object runtime.Object
 }
 
 // markDisrupted lets a Job tell the pod's end from a failure of its own.
+//
+//nolint:wrapcheck // The library reads the error by its type.
 func (e eviction) markDisrupted(ctx context.Context, name string, deletion *metav1.DeleteOptions) (*v1.Pod, error) {
 	key, err := e.pods.KeyFunc(ctx, name)
 	if err != nil {

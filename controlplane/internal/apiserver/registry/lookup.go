@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,7 +37,7 @@ func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current b
 	}
 	list, err := r.builtin(v1.Resource("pods")).List(request.WithNamespace(ctx, namespace), options)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("listing the pods of node %s: %w", node, err)
 	}
 	return list.(*v1.PodList).Items, nil
 }
@@ -56,7 +57,7 @@ func getAt[T runtime.Object](ctx context.Context, from *store, namespace, name, 
 		return found, apierrors.NewNotFound(from.DefaultQualifiedResource, name)
 	}
 	if err != nil {
-		return found, err
+		return found, err //nolint:wrapcheck // The library reads the error by its type.
 	}
 	return object.(T), nil
 }

@@ -63,7 +63,10 @@ func (r *Registry) requireOpenNamespace(ctx context.Context, resource *catalog.R
 	}
 	revision, err := strconv.ParseInt(namespace.ResourceVersion, 10, 64)
 	etcd.GuardOf(ctx).Unchanged(keyPrefix+"/namespaces/"+namespace.Name, revision)
-	return err
+	if err != nil {
+		return fmt.Errorf("reading the resource version of namespace %s: %w", namespace.Name, err)
+	}
+	return nil
 }
 
 // namespaces has a delete of its own, and none for collections, which would bypass it.
@@ -86,6 +89,8 @@ type namespaceVerbs interface {
 }
 
 // Delete marks a namespace as terminating. It goes when its finalizers are removed.
+//
+//nolint:wrapcheck // The library reads the error by its type.
 func (n namespaces) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	if slices.Contains(systemNamespaces(), name) {
 		return nil, false, apierrors.NewForbidden(v1.Resource("namespaces"), name, errors.New("this namespace may not be deleted"))

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -25,7 +26,7 @@ func paceWatches(store storage.Interface) pacedWatches {
 
 func (s pacedWatches) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
 	if err := s.turns.Wait(ctx); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("waiting to watch etcd: %w", err)
 	}
-	return s.Interface.Watch(ctx, key, options)
+	return s.Interface.Watch(ctx, key, options) //nolint:wrapcheck // It only passes the call on.
 }

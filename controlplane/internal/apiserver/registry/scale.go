@@ -65,6 +65,7 @@ type scaleChange struct {
 	scale scale
 }
 
+//nolint:wrapcheck // The library reads the error by its type.
 func (c scaleChange) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
 	resource, object := c.scale.parent.resource, old.DeepCopyObject().(catalog.Object)
 	version := resource.GroupVersion()

@@ -26,9 +26,13 @@ import (
 // dropCacheSnapshots leaves the later pages of a list to etcd. For them, and to check itself, a cache would
 // copy a part of its tree at every write. The library has only this switch for the whole process.
 func dropCacheSnapshots() error {
-	return feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+	err := feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
 		string(features.ListFromCacheSnapshot): false, string(features.DetectCacheInconsistency): false,
 	})
+	if err != nil {
+		return fmt.Errorf("turning the caches' snapshots off: %w", err)
+	}
+	return nil
 }
 
 // storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
@@ -45,7 +49,7 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 		uncached, err := etcd3.New(r.config.Etcd.Client, r.compactor, codec, newObject, newList, keyPrefix, prefix, resource,
 			transformer, etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(codec, versioner), versioner)
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, fmt.Errorf("making the etcd store: %w", err)
 		}
 		s.uncached = uncached
 		if s.resource.Ephemeral {
@@ -60,7 +64,7 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 		})
 		if err != nil {
 			uncached.Close()
-			return nil, nil, err
+			return nil, nil, fmt.Errorf("making the watch cache: %w", err)
 		}
 		cached := cacher.NewCacheDelegator(watchCache, uncached)
 		s.awaitCache = watchCache.Wait
@@ -105,13 +109,14 @@ func (d storedDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, in
 	if err == nil && *found == d.resource.GroupVersion().WithKind(d.resource.Kind) {
 		d.resource.PrepareStored(object.(catalog.Object))
 	}
-	return object, found, err
+	return object, found, err //nolint:wrapcheck // The library reads the error by its type.
 }
 
 // noFutureWatches refuses a watch from a revision that etcd has not reached, as after the whole machine
 // was set back. The cache would accept it and say nothing until the revision came round again.
 type noFutureWatches struct{ storage.Interface }
 
+//nolint:wrapcheck // The library reads the error by its type.
 func (s noFutureWatches) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
 	wanted, err := s.Versioner().ParseResourceVersion(options.ResourceVersion)
 	if err != nil {

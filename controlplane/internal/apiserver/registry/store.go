@@ -185,7 +185,7 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 	err = s.nodeCreateLimit.run(ctx, func() error {
 		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
 			created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
-			return err
+			return err //nolint:wrapcheck // The library reads the error by its type.
 		})
 	})
 	return created, explainSize(err)
@@ -195,7 +195,7 @@ func (s *store) Update(ctx context.Context, name string, change rest.UpdatedObje
 	admitUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (updated runtime.Object, created bool, err error) {
 	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
 		updated, created, err = s.Store.Update(ctx, name, untrackedForNode(ctx, change), admitCreate, admitUpdate, mayCreate, options)
-		return err
+		return err //nolint:wrapcheck // The library reads the error by its type.
 	})
 	return updated, created, explainSize(err)
 }

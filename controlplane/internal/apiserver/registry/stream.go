@@ -21,9 +21,9 @@ func (s ownStream) onStream(ctx context.Context) context.Context {
 }
 
 func (s ownStream) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
-	return s.Interface.Watch(s.onStream(ctx), key, options)
+	return s.Interface.Watch(s.onStream(ctx), key, options) //nolint:wrapcheck // It only passes the call on.
 }
 
 func (s ownStream) RequestWatchProgress(ctx context.Context) error {
-	return s.Interface.RequestWatchProgress(s.onStream(ctx))
+	return s.Interface.RequestWatchProgress(s.onStream(ctx)) //nolint:wrapcheck // It only passes the call on.
 }

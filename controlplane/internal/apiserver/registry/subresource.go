@@ -54,7 +54,7 @@ func (p partialWriter) Update(ctx context.Context, name string, change rest.Upda
 	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (updated runtime.Object, _ bool, err error) {
 	err = p.parent.nodeStatusLimit.run(ctx, func() (err error) {
 		updated, _, err = p.writer.Update(ctx, name, untrackedForNode(ctx, change), admitCreate, admitUpdate, false, options)
-		return err
+		return err //nolint:wrapcheck // The library reads the error by its type.
 	})
 	return updated, false, explainSize(err)
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -36,5 +37,8 @@ func (t table) ConvertToTable(_ context.Context, object, options runtime.Object)
 	}
 	list := object.(metav1.ListInterface)
 	result.ResourceVersion, result.Continue, result.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
-	return result, meta.EachListItem(object, addRow)
+	if err := meta.EachListItem(object, addRow); err != nil {
+		return nil, fmt.Errorf("making the table's rows: %w", err)
+	}
+	return result, nil
 }

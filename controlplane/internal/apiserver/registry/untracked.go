@@ -14,6 +14,8 @@ import (
 type untracked struct{ rest.UpdatedObjectInfo }
 
 // UpdatedObject hides them from the library, which tracks nothing for an object that has none.
+//
+//nolint:wrapcheck // The library reads the error by its type.
 func (u untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
 	stored := old.(catalog.Object)
 	managed := stored.GetManagedFields()

@@ -35,14 +35,17 @@ func NewClient(kubeconfig string) (Client, error) {
 	// The server is on this machine.
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	core, err := corev1.NewForConfig(config)
-	return Client{core.RESTClient()}, err
+	if err != nil {
+		return Client{}, fmt.Errorf("making a client from %s: %w", kubeconfig, err)
+	}
+	return Client{core.RESTClient()}, nil
 }
 
 // CreateToken makes a join token.
 func (c Client) CreateToken(ctx context.Context, lifetime time.Duration) (Invitation, error) {
 	body, err := json.Marshal(tokenRequest{lifetime})
 	if err != nil {
-		return Invitation{}, err
+		return Invitation{}, fmt.Errorf("encoding the request: %w", err)
 	}
 	return call[Invitation](ctx, c.rest.Post().AbsPath(tokensPath).Body(body))
 }
@@ -81,7 +84,10 @@ func call[T any](ctx context.Context, request *rest.Request) (answer T, err erro
 		return answer, explain(err)
 	}
 	body, _ := result.Raw()
-	return answer, json.Unmarshal(body, &answer)
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return answer, fmt.Errorf("decoding the server's answer: %w", err)
+	}
+	return answer, nil
 }
 
 func explain(err error) error {

@@ -74,8 +74,11 @@ func (b NameBindings) take(ctx context.Context, node, key string) (taken bool, e
 		case binding.Key == key || deleted:
 		case revision == 0 || binding.NodeDeleted:
 			registered, err := b.records.kv.Get(ctx, b.nodeKey(node), clientv3.WithCountOnly())
-			if err != nil || registered.Count > 0 {
-				return false, err
+			if err != nil {
+				return false, fmt.Errorf("looking for the Node %s: %w", node, err)
+			}
+			if registered.Count > 0 {
+				return false, nil
 			}
 			conditions = append(conditions, etcd.WrittenAt(b.nodeKey(node), 0))
 		default:

@@ -104,14 +104,17 @@ func requestedKey(csr string) (crypto.PublicKey, error) {
 	}
 	request, err := x509.ParseCertificateRequest(block.Bytes)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("parsing it: %w", err)
 	}
 	rsaKey, isRSA := request.PublicKey.(*rsa.PublicKey)
 	curveKey, isCurve := request.PublicKey.(*ecdsa.PublicKey)
 	if isRSA && rsaKey.N.BitLen() < 2048 || isCurve && curveKey.Params().BitSize < 256 {
 		return nil, errors.New("its key is too weak; use P-256")
 	}
-	return request.PublicKey, request.CheckSignature()
+	if err := request.CheckSignature(); err != nil {
+		return nil, fmt.Errorf("checking its signature: %w", err)
+	}
+	return request.PublicKey, nil
 }
 
 // CheckServing refuses the certificate of a node's port if it was given to an earlier holder of the name.

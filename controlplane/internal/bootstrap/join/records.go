@@ -3,6 +3,7 @@ package join
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -18,22 +19,28 @@ type records[T any] struct {
 // get returns revision 0 for a record that is missing.
 func (r records[T]) get(ctx context.Context, name string) (value T, revision int64, err error) {
 	response, err := r.kv.Get(ctx, r.prefix+name)
-	if err != nil || len(response.Kvs) == 0 {
-		return value, 0, err
+	if err != nil {
+		return value, 0, fmt.Errorf("reading %s%s: %w", r.prefix, name, err)
+	}
+	if len(response.Kvs) == 0 {
+		return value, 0, nil
 	}
 	err = json.Unmarshal(response.Kvs[0].Value, &value)
-	return value, response.Kvs[0].ModRevision, err
+	if err != nil {
+		return value, 0, fmt.Errorf("decoding %s%s: %w", r.prefix, name, err)
+	}
+	return value, response.Kvs[0].ModRevision, nil
 }
 
 func (r records[T]) list(ctx context.Context) ([]T, error) {
 	response, err := r.kv.Get(ctx, r.prefix, clientv3.WithPrefix())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("listing %s: %w", r.prefix, err)
 	}
 	values := make([]T, len(response.Kvs))
 	for i, stored := range response.Kvs {
 		if err := json.Unmarshal(stored.Value, &values[i]); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("decoding %s: %w", stored.Key, err)
 		}
 	}
 	return values, nil
@@ -43,14 +50,20 @@ func (r records[T]) list(ctx context.Context) ([]T, error) {
 func (r records[T]) put(ctx context.Context, name string, value T, revision int64, conditions ...clientv3.Cmp) (saved bool, err error) {
 	encoded, err := json.Marshal(value)
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("encoding %s%s: %w", r.prefix, name, err)
 	}
 	key := r.prefix + name
 	response, err := r.kv.Txn(ctx).If(append(conditions, etcd.WrittenAt(key, revision))...).Then(clientv3.OpPut(key, string(encoded))).Commit()
-	return err == nil && response.Succeeded, err
+	if err != nil {
+		return false, fmt.Errorf("writing %s: %w", key, err)
+	}
+	return response.Succeeded, nil
 }
 
 func (r records[T]) delete(ctx context.Context, name string) (found bool, err error) {
 	response, err := r.kv.Delete(ctx, r.prefix+name)
-	return err == nil && response.Deleted > 0, err
+	if err != nil {
+		return false, fmt.Errorf("deleting %s%s: %w", r.prefix, name, err)
+	}
+	return response.Deleted > 0, nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -53,7 +54,11 @@ func (a *Authority) Sign(identity Identity, key crypto.PublicKey) ([]byte, error
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return x509.CreateCertificate(rand.Reader, template, a.Certificate, key, a.key)
+	der, err := x509.CreateCertificate(rand.Reader, template, a.Certificate, key, a.key)
+	if err != nil {
+		return nil, fmt.Errorf("signing the certificate of %q: %w", identity.Subject.CommonName, err)
+	}
+	return der, nil
 }
 
 // Issue returns a new key, and its certificate followed by the CA's.
@@ -86,7 +91,7 @@ func (a *Authority) Renewing(identity func() Identity) func() (*tls.Certificate,
 		}
 		pair, err := tls.X509KeyPair(chain, key)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("loading the new certificate: %w", err)
 		}
 		current = &pair
 		return current, nil

@@ -48,12 +48,15 @@ func (f Files) Equal(other Files) bool { return maps.EqualFunc(f, other, bytes.E
 func (f Files) Write(dir string) error {
 	draft := dir + ".new"
 	if err := os.MkdirAll(draft, 0o700); err != nil {
-		return err
+		return fmt.Errorf("making the folder of the keys: %w", err)
 	}
 	for _, name := range fileNames() {
 		if err := atomicwriter.WriteFile(filepath.Join(draft, name), f[name], 0o600); err != nil {
-			return err
+			return fmt.Errorf("writing %s: %w", name, err)
 		}
 	}
-	return os.Rename(draft, dir)
+	if err := os.Rename(draft, dir); err != nil {
+		return fmt.Errorf("moving the keys into place: %w", err)
+	}
+	return nil
 }

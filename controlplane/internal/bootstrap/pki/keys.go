@@ -53,21 +53,24 @@ func Create(dir string) error {
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return err
+		return fmt.Errorf("signing the CA's certificate: %w", err)
 	}
 	secrets := make([]byte, secretsKeySize)
 	if _, err := rand.Read(secrets); err != nil {
-		return err
+		return fmt.Errorf("making the key of the Secrets: %w", err)
 	}
 	return Files{caFile: PEM(der), caKeyFile: keyPEM, secretsKeyFile: secrets}.Write(dir)
 }
 
 func newKey() (key *ecdsa.PrivateKey, asPEM []byte, err error) {
 	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("generating a key: %w", err)
 	}
 	asPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
-	return key, asPEM, err
+	if err != nil {
+		return nil, nil, fmt.Errorf("encoding a key: %w", err)
+	}
+	return key, asPEM, nil
 }
 
 // PEM encodes a certificate.

@@ -49,7 +49,7 @@ func Restore(path, saved string, newMachine bool) (report string, err error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return notApplied, nil
 	} else if err != nil {
-		return "", err
+		return "", fmt.Errorf("adding the saved settings: %w", err)
 	}
 	// A document of its own goes with any style of what is there.
 	_, err = fmt.Fprint(file, "\n---\n# Restored from a backup.\n", saved)

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync"
@@ -37,7 +38,7 @@ func campaign(ctx context.Context, config Config) error {
 	api.Timeout = callTimeout
 	leases, err := coordinationv1.NewForConfig(api)
 	if err != nil {
-		return err
+		return fmt.Errorf("making the election's client: %w", err)
 	}
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName}, Client: leases,
@@ -70,7 +71,7 @@ func serveTerm(ctx context.Context, config Config, lock resourcelock.Interface) 
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(holding context.Context) { elected <- holding }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("setting up the election: %w", err)
 	}
 	ctx, end := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -125,5 +126,5 @@ type fencedRequests struct {
 func (f fencedRequests) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set(etcd.TermHeader, strconv.FormatInt(int64(f.term), 10))
-	return f.next.RoundTrip(request)
+	return f.next.RoundTrip(request) //nolint:wrapcheck // It only passes the call on.
 }

@@ -3,6 +3,7 @@ package namespaces
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -24,13 +25,13 @@ import (
 func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, log *slog.Logger) error {
 	core, err := corev1.NewForConfig(config)
 	if err != nil {
-		return err
+		return fmt.Errorf("making the namespace controller's client: %w", err)
 	}
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return metadataDeletes{next} })
 	content, err := metadata.NewForConfig(config)
 	if err != nil {
-		return err
+		return fmt.Errorf("making the namespace controller's metadata client: %w", err)
 	}
 	s := sweeper{namespaces: core.Namespaces(), content: content, catalog: resources}
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second))

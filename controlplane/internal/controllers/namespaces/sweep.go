@@ -36,8 +36,11 @@ func (s sweeper) sweep(ctx context.Context, name string) error {
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
-		if err != nil || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, v1.FinalizerKubernetes) {
-			return err
+		if err != nil {
+			return fmt.Errorf("reading the namespace: %w", err)
+		}
+		if namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, v1.FinalizerKubernetes) {
+			return nil
 		}
 		if err := s.advance(ctx, namespace); err != nil && !errors.Is(err, errNamespaceChanged) {
 			return err
@@ -85,7 +88,7 @@ func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (wa
 			}
 			remaining, err := s.deleteAll(ctx, resource.GroupVersionResource, namespace)
 			if err != nil {
-				return waitFor, nil, fmt.Errorf("deleting its %s: %w", resource.GroupResource(), err)
+				return waitFor, nil, fmt.Errorf("emptying it of %s: %w", resource.GroupResource(), err)
 			}
 			if remaining != nil {
 				waitFor = resource.GroupVersionResource
@@ -104,8 +107,11 @@ func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (wa
 func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionResource, namespace *v1.Namespace) (*metav1.PartialObjectMetadataList, error) {
 	objects := s.content.Resource(resource).Namespace(namespace.Name)
 	listed, err := objects.List(ctx, metav1.ListOptions{})
-	if err != nil || len(listed.Items) == 0 {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("listing them: %w", err)
+	}
+	if len(listed.Items) == 0 {
+		return nil, nil
 	}
 	current, err := s.namespaces.Get(ctx, namespace.Name, metav1.GetOptions{})
 	if err != nil {
@@ -118,8 +124,11 @@ func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionReso
 		return nil, err
 	}
 	left, err := objects.List(ctx, metav1.ListOptions{})
-	if err != nil || len(left.Items) == 0 {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("listing those that are left: %w", err)
+	}
+	if len(left.Items) == 0 {
+		return nil, nil
 	}
 	return left, nil
 }
@@ -130,8 +139,8 @@ func deleteEach(ctx context.Context, objects metadata.ResourceInterface, listed 
 	for _, object := range listed {
 		deletes.Go(func() error {
 			options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
-			if err := objects.Delete(ctx, object.Name, options); !goneOrChanged(err) {
-				return err
+			if err := objects.Delete(ctx, object.Name, options); err != nil && !goneOrChanged(err) {
+				return fmt.Errorf("deleting %s: %w", object.Name, err)
 			}
 			return nil
 		})
@@ -143,7 +152,7 @@ func deleteEach(ctx context.Context, objects metadata.ResourceInterface, listed 
 func (s sweeper) awaitDeletions(ctx context.Context, objects metadata.ResourceInterface, listed *metav1.PartialObjectMetadataList) error {
 	watcher, err := objects.Watch(ctx, metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
 	if err != nil {
-		return err
+		return fmt.Errorf("watching the objects that are left: %w", err)
 	}
 	defer watcher.Stop()
 	left := len(listed.Items)

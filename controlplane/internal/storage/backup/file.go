@@ -49,14 +49,14 @@ type File struct {
 func Open(path string) (*File, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the backup: %w", err)
 	}
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is no snapshot, as it is no regular file; name one that snapshot save has written", path)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the backup: %w", err)
 	}
 	f := &File{file: file, size: info.Size()}
 	if err := f.read(); err != nil {
@@ -66,7 +66,7 @@ func Open(path string) (*File, error) {
 }
 
 // Close releases the file.
-func (f *File) Close() error { return f.file.Close() }
+func (f *File) Close() error { return f.file.Close() } //nolint:wrapcheck // The error names the file.
 
 // HasKeys is false for a plain snapshot, and for one that was saved without them.
 func (f *File) HasKeys() bool { return f.attachment.Keys != nil }
@@ -78,7 +78,7 @@ func (f *File) read() (err error) {
 	path := f.file.Name()
 	var magic [4]byte
 	if _, err := f.file.ReadAt(magic[:], magicOffset); err != nil && !errors.Is(err, io.EOF) {
-		return err
+		return fmt.Errorf("reading the backup: %w", err)
 	}
 	if binary.NativeEndian.Uint32(magic[:]) != databaseMagic {
 		return fmt.Errorf("%s is no snapshot of etcd; name a file that snapshot save has written, and unpack it if it is compressed", path)
@@ -110,10 +110,10 @@ func checksum(snapshot io.ReaderAt, size int64) (hash.Hash, error) {
 	}
 	sum, stored := sha256.New(), make([]byte, sha256.Size)
 	if _, err := io.Copy(sum, io.NewSectionReader(snapshot, 0, size-sha256.Size)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("computing the checksum: %w", err)
 	}
 	if _, err := snapshot.ReadAt(stored, size-sha256.Size); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the checksum: %w", err)
 	}
 	if !bytes.Equal(stored, sum.Sum(nil)) {
 		return nil, errChecksum
@@ -131,10 +131,13 @@ func attach(snapshot *os.File, size int64, extra attachment) error {
 	}
 	encoded, err := json.Marshal(extra)
 	if err != nil {
-		return err
+		return fmt.Errorf("encoding the keys and settings: %w", err)
 	}
 	encoded = append(encoded, bytes.Repeat([]byte{'\n'}, blockSize-len(encoded)%blockSize)...)
 	sum.Write(encoded)
 	_, err = snapshot.WriteAt(sum.Sum(encoded), size-sha256.Size)
-	return err
+	if err != nil {
+		return fmt.Errorf("adding the keys and settings: %w", err)
+	}
+	return nil
 }

@@ -112,7 +112,7 @@ func (f *File) unpack(dir, drafts datadir.Dir) error {
 	// The folder's owner may not be able to open the original.
 	readable, err := os.CreateTemp(string(drafts), "snapshot")
 	if err != nil {
-		return err
+		return fmt.Errorf("copying the snapshot: %w", err)
 	}
 	_, err = io.Copy(readable, io.NewSectionReader(f.file, 0, f.size))
 	if err := errors.Join(err, readable.Close()); err != nil {

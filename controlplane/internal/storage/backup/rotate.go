@@ -70,11 +70,11 @@ func (s Source) Rotate(ctx context.Context, folder string, keep int) (saved stri
 
 func lockFolder(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("making the folder of backups: %w", err)
 	}
 	folder, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("locking the folder of backups: %w", err)
 	}
 	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return nil, errors.Join(fmt.Errorf("another backup is being saved to %s: %w", path, err), folder.Close())
@@ -91,13 +91,16 @@ func backupsOf(folder, cluster string) (names []string, err error) {
 			names = append(names, entry.Name())
 		}
 	}
-	return names, err
+	if err != nil {
+		return nil, fmt.Errorf("listing the backups: %w", err)
+	}
+	return names, nil
 }
 
 func removeFiles(folder string, names []string) error {
 	for _, name := range names {
 		if err := os.Remove(filepath.Join(folder, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return fmt.Errorf("deleting an old file: %w", err)
 		}
 	}
 	return nil

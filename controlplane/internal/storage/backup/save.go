@@ -91,11 +91,11 @@ func (s Source) attachment() (attachment, error) {
 
 func renameDurably(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
-		return err
+		return fmt.Errorf("moving into place: %w", err)
 	}
 	folder, err := os.Open(filepath.Dir(to))
 	if err != nil {
-		return err
+		return fmt.Errorf("flushing a folder: %w", err)
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }

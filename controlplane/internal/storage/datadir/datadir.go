@@ -77,7 +77,7 @@ func (d Dir) Lock() (*os.File, error) {
 	}
 	folder, err := os.Open(string(d))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("locking the data folder: %w", err)
 	}
 	if err = d.checkOwner(folder); err == nil {
 		err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
@@ -95,7 +95,7 @@ func (d Dir) Lock() (*os.File, error) {
 func (d Dir) checkOwner(folder *os.File) error {
 	info, err := folder.Stat()
 	if err != nil {
-		return err
+		return fmt.Errorf("reading the data folder's owner: %w", err)
 	}
 	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {
 		return fmt.Errorf("%s belongs to user %d; run as that user, or change its owner", d, owner)
@@ -142,7 +142,7 @@ func (d Dir) CheckEtcd() error {
 func (d Dir) checkUnused() error {
 	entries, err := os.ReadDir(string(d))
 	if err != nil {
-		return err
+		return fmt.Errorf("listing the data folder: %w", err)
 	}
 	for _, entry := range entries {
 		if !slices.Contains([]string{"keys", "lost+found", "format.json.new"}, entry.Name()) {
@@ -155,7 +155,10 @@ func (d Dir) checkUnused() error {
 // MakePrivate makes a folder that only its owner can enter, or makes it so.
 func MakePrivate(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return err
+		return fmt.Errorf("making a private folder: %w", err)
 	}
-	return os.Chmod(path, 0o700)
+	if err := os.Chmod(path, 0o700); err != nil {
+		return fmt.Errorf("making a folder private: %w", err)
+	}
+	return nil
 }

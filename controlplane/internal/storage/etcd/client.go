@@ -86,7 +86,7 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 func (c *Client) Revision(ctx context.Context) (int64, error) {
 	response, err := c.KV.Get(ctx, paddingKey, clientv3.WithCountOnly())
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("reading etcd's revision: %w", err)
 	}
 	return response.Header.Revision, nil
 }

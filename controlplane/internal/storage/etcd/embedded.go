@@ -40,7 +40,7 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 	}
 	folder, err := os.Open(dir)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening etcd's folder: %w", err)
 	}
 	// A socket's path has at most 107 bytes, and the folder's may be longer.
 	socket := url.URL{Scheme: "unix", Path: fmt.Sprintf("/proc/self/fd/%d/etcd.sock", folder.Fd())}
@@ -105,5 +105,8 @@ func (e *Embedded) Close() error {
 	e.logLevel.SetLevel(zap.PanicLevel)
 	e.Endpoints.embedded.close()
 	e.server.Close()
-	return e.folder.Close()
+	if err := e.folder.Close(); err != nil {
+		return fmt.Errorf("closing etcd's folder: %w", err)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
@@ -45,7 +46,7 @@ func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) erro
 	key := "/berth/exclusive/" + name
 	response, err := client.KV.Get(ctx, key)
 	if err != nil {
-		return err
+		return fmt.Errorf("reading %s: %w", key, err)
 	}
 	g.unchanged[key], g.touched[key] = 0, true
 	for _, stored := range response.Kvs {
@@ -72,14 +73,14 @@ func (w guardedWriter) OptimisticPut(ctx context.Context, key string, value []by
 		}
 	}
 	if len(guards) == 0 && fenceOf(ctx) == nil {
-		return w.Interface.OptimisticPut(ctx, key, value, expected, options)
+		return w.Interface.OptimisticPut(ctx, key, value, expected, options) //nolint:wrapcheck // It only passes the call on.
 	}
 	return w.commit(ctx, key, expected, guards, writes)
 }
 
 func (w guardedWriter) OptimisticDelete(ctx context.Context, key string, expected int64, options kubernetes.DeleteOptions) (kubernetes.DeleteResponse, error) {
 	if fenceOf(ctx) == nil {
-		return w.Interface.OptimisticDelete(ctx, key, expected, options)
+		return w.Interface.OptimisticDelete(ctx, key, expected, options) //nolint:wrapcheck // It only passes the call on.
 	}
 	response, err := w.commit(ctx, key, expected, nil, []clientv3.Op{clientv3.OpDelete(key)})
 	return kubernetes.DeleteResponse(response), err
@@ -90,7 +91,7 @@ func (w guardedWriter) commit(ctx context.Context, key string, expected int64, g
 	swap := clientv3.OpTxn([]clientv3.Cmp{WrittenAt(key, expected)}, writes, []clientv3.Op{clientv3.OpGet(key)})
 	fenced, err := w.kv.Txn(ctx).If(fenceOf(ctx)...).Then(clientv3.OpTxn(guards, []clientv3.Op{swap}, nil)).Commit()
 	if err != nil {
-		return kubernetes.PutResponse{}, err
+		return kubernetes.PutResponse{}, err //nolint:wrapcheck // The library reads the error by its type.
 	}
 	if !fenced.Succeeded {
 		return kubernetes.PutResponse{}, errTermOver

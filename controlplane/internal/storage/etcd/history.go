@@ -145,8 +145,11 @@ func (c *Client) pad(ctx context.Context, target int64) error {
 		writers.Go(func() error {
 			for {
 				response, err := c.Put(writing, paddingKey, "")
-				if err != nil || response.Header.Revision >= target {
-					return err
+				if err != nil {
+					return fmt.Errorf("writing %s: %w", paddingKey, err)
+				}
+				if response.Header.Revision >= target {
+					return nil
 				}
 			}
 		})
@@ -155,8 +158,8 @@ func (c *Client) pad(ctx context.Context, target int64) error {
 		return err
 	}
 	// It ends the watches of other servers on this etcd, which may have missed the dip.
-	if _, err := c.Compact(ctx, target); !errors.Is(err, rpctypes.ErrCompacted) {
-		return err
+	if _, err := c.Compact(ctx, target); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+		return fmt.Errorf("compacting: %w", err)
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func (p *inProcess) read(ctx context.Context, request *etcdserverpb.RangeRequest
 	if err == nil {
 		reply.Header, reply.Kvs, reply.More, reply.Count = answer.Header, answer.Kvs, answer.More, answer.Count
 	}
-	return err
+	return err //nolint:wrapcheck // etcd's client reads the error's gRPC status.
 }
 
 func (p *inProcess) transact(ctx context.Context, request *etcdserverpb.TxnRequest, reply *etcdserverpb.TxnResponse) error {
@@ -87,7 +87,7 @@ func (p *inProcess) transact(ctx context.Context, request *etcdserverpb.TxnReque
 	if err == nil {
 		reply.Header, reply.Succeeded, reply.Responses = answer.Header, answer.Succeeded, answer.Responses
 	}
-	return err
+	return err //nolint:wrapcheck // etcd's client reads the error's gRPC status.
 }
 
 // Watch implements etcdserverpb.WatchServer.

@@ -29,7 +29,7 @@ func Snapshot(ctx context.Context, members clientv3.Maintenance) (snapshot io.Re
 		if err == nil {
 			snapshot = response.Snapshot
 		}
-		return err
+		return err //nolint:wrapcheck // The retry reads the error's gRPC status.
 	})
 	return snapshot, err
 }

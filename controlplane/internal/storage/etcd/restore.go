@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"fmt"
 	"time"
 
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -15,12 +16,16 @@ func Restore(file, dir string, highestSeen int64) error {
 	manager := snapshot.NewV3(zap.NewNop())
 	status, err := manager.Status(file)
 	if err != nil {
-		return err
+		return fmt.Errorf("reading the snapshot's revision: %w", err)
 	}
 	// The clock keeps revisions rising when one snapshot is restored twice, on machines that know nothing of each other.
 	revision := max(time.Now().UnixMicro(), max(status.Revision, highestSeen)+minRevisionBump)
-	return manager.Restore(snapshot.RestoreConfig{
+	err = manager.Restore(snapshot.RestoreConfig{
 		SnapshotPath: file, OutputDataDir: dir, Name: memberName, PeerURLs: []string{peerURL}, InitialCluster: memberName + "=" + peerURL,
 		RevisionBump: uint64(revision - status.Revision), MarkCompacted: true,
 	})
+	if err != nil {
+		return fmt.Errorf("unpacking the snapshot: %w", err)
+	}
+	return nil
 }

@@ -124,7 +124,7 @@ func (c *Client) measure(ctx context.Context) (*etcdserverpb.StatusResponse, err
 	// The client's own call would open a connection each time.
 	status, err := etcdserverpb.NewMaintenanceClient(c.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("measuring the store: %w", err)
 	}
 	quota := status.DbSizeQuota
 	if c.Embedded {
@@ -165,7 +165,10 @@ func (c *Client) reclaim(ctx context.Context, status *etcdserverpb.StatusRespons
 	}
 	// etcd counts pages as free only after later writes.
 	_, err := c.Put(ctx, paddingKey, "")
-	return err
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", paddingKey, err)
+	}
+	return nil
 }
 
 // shrink defragments each member that needs it, and takes etcd's alarm back if all have room.
@@ -212,5 +215,9 @@ func (c *Client) disarm(ctx context.Context) error {
 func (c *Client) statusOf(ctx context.Context, member string) (*clientv3.StatusResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	return c.Status(ctx, member)
+	status, err := c.Status(ctx, member)
+	if err != nil {
+		return nil, fmt.Errorf("reading the status of %s: %w", member, err)
+	}
+	return status, nil
 }

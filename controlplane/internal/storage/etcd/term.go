@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -24,7 +25,7 @@ type termOfWrite struct{}
 func (c *Client) BeginTerm(ctx context.Context, leader string) (Term, error) {
 	response, err := c.Put(ctx, termKey, leader)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("beginning a term: %w", err)
 	}
 	return Term(response.Header.Revision), nil
 }
@@ -32,8 +33,11 @@ func (c *Client) BeginTerm(ctx context.Context, leader string) (Term, error) {
 // CurrentTerm returns 0 before the first.
 func (c *Client) CurrentTerm(ctx context.Context) (Term, error) {
 	response, err := c.KV.Get(ctx, termKey)
-	if err != nil || len(response.Kvs) == 0 {
-		return 0, err
+	if err != nil {
+		return 0, fmt.Errorf("reading the current term: %w", err)
+	}
+	if len(response.Kvs) == 0 {
+		return 0, nil
 	}
 	return Term(response.Kvs[0].ModRevision), nil
 }

@@ -65,10 +65,13 @@ func (p *Peers) refresh(ctx context.Context) error {
 	self := p.self
 	self.Seen = time.Now().UTC()
 	record, err := json.Marshal(self)
-	if err == nil {
-		_, err = p.etcd.Put(ctx, prefix+strings.TrimPrefix(self.URL, "https://"), string(record))
+	if err != nil {
+		return fmt.Errorf("encoding its entry: %w", err)
 	}
-	return err
+	if _, err := p.etcd.Put(ctx, prefix+strings.TrimPrefix(self.URL, "https://"), string(record)); err != nil {
+		return fmt.Errorf("writing its entry: %w", err)
+	}
+	return nil
 }
 
 func (p *Peers) readOthers(ctx context.Context) (others []server, revision int64, err error) {
@@ -77,7 +80,7 @@ func (p *Peers) readOthers(ctx context.Context) (others []server, revision int64
 	}
 	response, err := p.etcd.Get(ctx, prefix, clientv3.WithPrefix())
 	if err != nil {
-		return nil, 0, err
+		return nil, 0, fmt.Errorf("listing the servers: %w", err)
 	}
 	for _, stored := range response.Kvs {
 		var s server
