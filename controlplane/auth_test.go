@@ -49,7 +49,8 @@ func TestEachCallerGetsItsOwnRightsAndNoMore(t *testing.T) {
 	c.must(err)
 
 	paths := []string{"/livez/ping", "/livez", "/version", "/api/v1/nodes", "/api/v1/secrets"}
-	const healthOnly, unauthorized = "[403 200 403 403 403]", "[401 401 401 401 401]"
+	const healthOnly = "[403 200 403 403 403]"
+	const unauthorized = "[401 401 401 401 401]"
 	for _, test := range []struct {
 		name                string
 		caller              *rest.Config

@@ -44,7 +44,8 @@ func Run(ctx context.Context, config Config) error {
 }
 
 func run(ctx context.Context, config Config) (err error) {
-	dir, store := datadir.Dir(config.DataDir), datadir.Embedded
+	dir := datadir.Dir(config.DataDir)
+	store := datadir.Embedded
 	if len(config.EtcdServers) > 0 {
 		store = datadir.External
 	}
@@ -57,7 +58,8 @@ func run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	p := process{Config: config, history: etcd.LoadHistory(dir.Revision(), config.Log)}
-	if p.keys, err = loadOrCreateKeys(dir); err != nil {
+	p.keys, err = loadOrCreateKeys(dir)
+	if err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", config.Listen)
@@ -77,7 +79,8 @@ func run(ctx context.Context, config Config) (err error) {
 			return err
 		}
 		var embedded *etcd.Embedded
-		if embedded, err = etcd.StartEmbedded(ctx, dir.Etcd(), config.EtcdQuota); err != nil {
+		embedded, err = etcd.StartEmbedded(ctx, dir.Etcd(), config.EtcdQuota)
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, embedded.Close()) }()
@@ -108,7 +111,7 @@ func loadOrCreateKeys(dir datadir.Dir) (pki.Keys, error) {
 	return keys, datadir.MakePrivate(dir.Keys())
 }
 
-// serveAcrossRestores starts over when etcd goes back in time. Only that rids every cache, watch and controller of the lost future.
+// serveAcrossRestores starts over when etcd goes back in time. Only that removes the revisions that no longer exist from every cache, watch and controller.
 func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener) error {
 	for {
 		err := p.serveUntilRestore(ctx, listener)
@@ -118,7 +121,8 @@ func (p process) serveAcrossRestores(ctx context.Context, listener net.Listener)
 			return err
 		}
 		p.Log.Warn("dropping every cache and watch", "reason", etcd.ErrRewound)
-		if listener, err = net.Listen("tcp", listener.Addr().String()); err != nil {
+		listener, err = net.Listen("tcp", listener.Addr().String())
+		if err != nil {
 			return fmt.Errorf("listening again after a restore: %w", err)
 		}
 	}
@@ -134,7 +138,7 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return client.Follow(ctx) })
 	tasks.Go(func() error {
-		client.KeepRoom(ctx)
+		client.ReclaimSpace(ctx)
 		return nil
 	})
 	tasks.Go(func() error { return p.serve(ctx, client, listener) })
@@ -153,7 +157,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		return err
 	}
 	ranges := trust.Ranges{Pods: pods, Services: p.ServiceRange}
-	others, err := p.meetPeers(starting, client, ranges)
+	others, err := p.registerWithPeers(starting, client, ranges)
 	if err != nil {
 		return err
 	}
@@ -217,9 +221,9 @@ func (p process) checkAuthority(ctx context.Context, client *etcd.Client) error 
 	return peers.CheckAuthority(ctx, client.KV, trust.Hash(p.keys.Authority.Certificate), KeysFolder(p.DataDir))
 }
 
-func (p process) meetPeers(ctx context.Context, client *etcd.Client, ranges trust.Ranges) (*peers.Peers, error) {
+func (p process) registerWithPeers(ctx context.Context, client *etcd.Client, ranges trust.Ranges) (*peers.Peers, error) {
 	if client.Embedded {
 		return peers.Alone(p.addresses.Advertised()), nil
 	}
-	return peers.Enrol(ctx, client.Client.Client, p.addresses.Advertised(), ranges, p.Log)
+	return peers.Register(ctx, client.Client.Client, p.addresses.Advertised(), ranges, p.Log)
 }

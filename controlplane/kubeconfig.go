@@ -23,7 +23,8 @@ type adminKubeconfig struct {
 }
 
 func (k adminKubeconfig) write() error {
-	const name, admin = "berth", "berth:admin"
+	const name = "berth"
+	const admin = "berth:admin"
 	certificate, key, err := k.authority.Issue(pki.Identity{
 		Subject: pkix.Name{CommonName: admin, Organization: []string{user.SystemPrivilegedGroup}}, Lifetime: k.lifetime,
 	})

@@ -32,7 +32,8 @@ func onDataDir(argument string, act func(context.Context, request) error) func(*
 				if len(args) == 0 {
 					return cli.Misuse(fmt.Errorf("%s is missing", argument))
 				}
-				r.argument, args = args[0], args[1:]
+				r.argument = args[0]
+				args = args[1:]
 			}
 			if len(args) > 0 {
 				return cli.Misuse(fmt.Errorf("unexpected argument %q", args[0]))

@@ -31,7 +31,8 @@ func arbitrary(kind *catalog.Resource, seed int64) catalog.Object {
 	filler.Fill(object)
 	var reword func(value reflect.Value)
 	reword = func(value reflect.Value) {
-		switch value = reflect.Indirect(value); value.Kind() {
+		value = reflect.Indirect(value)
+		switch value.Kind() {
 		case reflect.String:
 			if value.CanSet() {
 				var pick uint
@@ -59,7 +60,8 @@ func forEachKindAndSeed(t *testing.T, property func(t *testing.T, kind *catalog.
 	for _, kind := range builtin() {
 		t.Run(kind.Kind, func(t *testing.T) {
 			for seed := range int64(seeds) {
-				if property(t, kind, arbitrary(kind, seed), arbitrary(kind, seed+seeds)); t.Failed() {
+				property(t, kind, arbitrary(kind, seed), arbitrary(kind, seed+seeds))
+				if t.Failed() {
 					t.Fatalf("seed %d", seed)
 				}
 			}
@@ -96,7 +98,8 @@ func TestDefaultsAndPreparationCanBeRepeated(t *testing.T) {
 // The old object comes from the watch cache, which readers share.
 func TestValidationAndUpdatesChangeNothingThatTheyOnlyRead(t *testing.T) {
 	forEachKindAndSeed(t, func(t *testing.T, kind *catalog.Resource, object, old catalog.Object) {
-		objectBefore, oldBefore := copyOf(object), copyOf(old)
+		objectBefore := copyOf(object)
+		oldBefore := copyOf(old)
 		kind.Validate(object)
 		kind.ValidateUpdate(object, old)
 		kind.ValidateUpdate(object, object)
@@ -121,11 +124,13 @@ func TestAStatusWriteKeepsTheSpecAndAnUpdateKeepsTheStatus(t *testing.T) {
 			return
 		}
 		written := copyOf(object)
-		if kind.Status.Prepare(written, old); !apifield.Equal(part(written, "Spec"), part(old, "Spec")) {
+		kind.Status.Prepare(written, old)
+		if !apifield.Equal(part(written, "Spec"), part(old, "Spec")) {
 			t.Error("a status write changed the spec")
 		}
 		// A Service that stops being a LoadBalancer loses its ingress.
-		if kind.PrepareUpdate(object, old); kind.Kind != "Service" && !apifield.Equal(part(object, "Status"), part(old, "Status")) {
+		kind.PrepareUpdate(object, old)
+		if kind.Kind != "Service" && !apifield.Equal(part(object, "Status"), part(old, "Status")) {
 			t.Error("an update changed the status")
 		}
 	})

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/server/filters"
 )
 
-// maxWritesInFlight leaves room for one waiting Event and a few reports from each of 500 nodes.
+// maxWritesInFlight allows for one waiting Event and a few reports from each of 500 nodes.
 const maxWritesInFlight = 2000
 
 // withFilters is the library's chain, from the inside out, less auditing, tracing and the timing of each filter, which nobody reads.

@@ -31,7 +31,8 @@ type wireField struct {
 type wireKinds map[schema.GroupVersionKind]wireMessage
 
 func newWireKinds(scheme *runtime.Scheme) wireKinds {
-	kinds, known := wireKinds{}, map[reflect.Type]wireMessage{}
+	kinds := wireKinds{}
+	known := map[reflect.Type]wireMessage{}
 	for kind, goType := range scheme.AllKnownTypes() {
 		kinds[kind] = describeMessage(goType, known)
 	}
@@ -65,7 +66,8 @@ func describeField(goType reflect.Type, name string, known map[reflect.Type]wire
 	case kind == reflect.Struct:
 		field.inner = describeMessage(goType, known)
 	case kind == reflect.Map:
-		field.isCollection, field.inner = true, wireMessage{2: describeField(goType.Elem(), name, known)}
+		field.isCollection = true
+		field.inner = wireMessage{2: describeField(goType.Elem(), name, known)}
 	case kind == reflect.Pointer:
 		field = describeField(goType.Elem(), name, known)
 	case kind == reflect.Slice && goType.Elem().Kind() != reflect.Uint8:

@@ -27,7 +27,8 @@ func checkQuantities(document *yaml.Node, isJSONPatch bool) error {
 	}
 	moves := slices.ContainsFunc(document.Content, func(operation *yaml.Node) bool { return member(operation, "from") != "" })
 	for _, operation := range document.Content {
-		from, to := member(operation, "from"), member(operation, "path")
+		from := member(operation, "from")
+		to := member(operation, "path")
 		field := quantitiesOnPath(to)
 		if from != "" && field != "" && quantitiesOnPath(from) == "" {
 			return yamltree.Problem{Line: operation.Line, Text: field + ": only a quantity can be moved or copied here; use add with the value"}

@@ -18,7 +18,8 @@ func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
 	walk = func(of reflect.Type, path string, checked bool) {
 		switch kind := of.Kind(); {
 		case of == reflect.TypeFor[resource.Quantity]():
-			if found++; !checked {
+			found++
+			if !checked {
 				t.Errorf("holdsQuantities lacks a name on the way to %s", path)
 			}
 		case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:

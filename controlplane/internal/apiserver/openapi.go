@@ -23,13 +23,17 @@ func configureOpenAPI(c *generic.Config, snapshot *catalog.Snapshot) {
 	names := namer.NewDefinitionNamer(scheme.Published(snapshot))
 	c.OpenAPIConfig = generic.DefaultOpenAPIConfig(openapi.Definitions(snapshot), names)
 	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.Definitions(snapshot), names)
-	c.OpenAPIConfig.Info.Title, c.OpenAPIV3Config.Info.Title, c.SkipOpenAPIInstallation = "Berth", "Berth", true
+	c.OpenAPIConfig.Info.Title = "Berth"
+	c.OpenAPIV3Config.Info.Title = "Berth"
+	c.SkipOpenAPIInstallation = true
 }
 
 // installOpenAPI must follow the last API group.
 func installOpenAPI(api *generic.GenericAPIServer, c *generic.Config) {
 	c.OpenAPIV3Config.Definitions = nil
-	documents, services, paths := routes.OpenAPI{Config: c.OpenAPIConfig, V3Config: c.OpenAPIV3Config}, api.Handler.GoRestfulContainer, api.Handler.NonGoRestfulMux
+	documents := routes.OpenAPI{Config: c.OpenAPIConfig, V3Config: c.OpenAPIV3Config}
+	services := api.Handler.GoRestfulContainer
+	paths := api.Handler.NonGoRestfulMux
 	v2 := &onDemand{install: func(into *mux.PathRecorderMux) { documents.InstallV2(services, into) }}
 	v3 := &onDemand{install: func(into *mux.PathRecorderMux) { documents.InstallV3(services, into) }}
 	paths.Handle("/openapi/v2", v2)
@@ -52,7 +56,8 @@ func (o *onDemand) use() http.Handler {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.routes == nil {
-		o.routes, o.expiry = mux.NewPathRecorderMux("openapi"), time.AfterFunc(documentsKept, o.drop)
+		o.routes = mux.NewPathRecorderMux("openapi")
+		o.expiry = time.AfterFunc(documentsKept, o.drop)
 		o.install(o.routes)
 	}
 	o.expiry.Reset(documentsKept)

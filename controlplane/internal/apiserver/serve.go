@@ -71,7 +71,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		if err := server.Close(); err != nil {
 			return fmt.Errorf("closing the API's connections: %w", err)
 		}
-		return nil
 	}
 	return nil
 }

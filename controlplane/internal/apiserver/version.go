@@ -16,7 +16,8 @@ func newVersion() apiVersion { return apiVersion{libraryversion.DefaultBuildEffe
 
 func (v apiVersion) Info() *version.Info {
 	info := v.EffectiveVersion.Info()
-	info.GitVersion, info.GitCommit = "v"+v.BinaryVersion().String()+".0+berth", ""
+	info.GitVersion = "v" + v.BinaryVersion().String() + ".0+berth"
+	info.GitCommit = ""
 	build, known := debug.ReadBuildInfo()
 	if !known {
 		return info

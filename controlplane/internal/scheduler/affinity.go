@@ -46,21 +46,21 @@ func termsOf(pod *v1.Pod) (terms []term) {
 	return terms
 }
 
-func (t term) attracts() bool { return t.required && t.weight > 0 }
-func (t term) repels() bool   { return t.required && t.weight < 0 }
+func (t term) isRequiredAffinity() bool     { return t.required && t.weight > 0 }
+func (t term) isRequiredAntiAffinity() bool { return t.required && t.weight < 0 }
 
-func (l *ledger) covers(t term, namespace string) bool {
+func (l *clusterCache) covers(t term, namespace string) bool {
 	return slices.Contains(t.namespaces, namespace) || t.namespaceSelector.Matches(l.namespaces[namespace])
 }
 
-func (l *ledger) selects(t term, pod *v1.Pod) bool {
+func (l *clusterCache) selects(t term, pod *v1.Pod) bool {
 	return t.selector.Matches(labels.Set(pod.Labels)) && l.covers(t, pod.Namespace)
 }
 
-// tally has a number for each domain, by topology key and then by its value.
-type tally map[string]map[string]int
+// topologyCounts has a number for each domain, by topology key and then by its value.
+type topologyCounts map[string]map[string]int
 
-func (t tally) add(key string, pods map[*site]int, weight int) {
+func (t topologyCounts) add(key string, pods map[*nodeInfo]int, weight int) {
 	for s, count := range pods {
 		if s.node == nil {
 			continue
@@ -75,7 +75,7 @@ func (t tally) add(key string, pods map[*site]int, weight int) {
 }
 
 // at sums over the domains that a node is in.
-func (t tally) at(s *site) (sum int) {
+func (t topologyCounts) at(s *nodeInfo) (sum int) {
 	if len(t) == 0 {
 		return 0
 	}
@@ -87,62 +87,62 @@ func (t tally) at(s *site) (sum int) {
 	return sum
 }
 
-// neighbours is what the placed pods mean for one pod.
-type neighbours struct {
-	needs []need
-	// avoided counts the pods that it may not join, and refusing those that will not have it.
-	avoided, refusing tally
-	// liked sums the weights of its own preferences and of the others' for it.
-	liked tally
+// podAffinityState is what the placed pods mean for one pod.
+type podAffinityState struct {
+	requiredAffinities []requiredAffinity
+	// antiAffinity counts the pods that it may not join, and existingAntiAffinity those whose own terms exclude it.
+	antiAffinity, existingAntiAffinity topologyCounts
+	// preferredWeights sums the weights of its own preferences and of the others' for it.
+	preferredWeights topologyCounts
 }
 
-// need is a term of required affinity.
-type need struct {
+// requiredAffinity is a term of required affinity.
+type requiredAffinity struct {
 	topologyKey string
-	met         tally
+	met         topologyCounts
 	// first is for a pod that the term selects while no other is, or a group that keeps together could never start.
 	first bool
 }
 
-func (n need) metOn(s *site) bool {
+func (n requiredAffinity) metOn(s *nodeInfo) bool {
 	_, labelled := s.node.Labels[n.topologyKey]
 	return labelled && (n.first || n.met.at(s) > 0)
 }
 
-func (l *ledger) neighboursOf(r *request) neighbours {
-	n := neighbours{avoided: tally{}, refusing: tally{}, liked: tally{}}
+func (l *clusterCache) podAffinityStateOf(r *request) podAffinityState {
+	n := podAffinityState{antiAffinity: topologyCounts{}, existingAntiAffinity: topologyCounts{}, preferredWeights: topologyCounts{}}
 	for _, t := range r.terms {
 		switch {
-		case t.attracts():
-			met := tally{}
-			l.tallySelected(t, met)
-			n.needs = append(n.needs, need{t.topologyKey, met, len(met) == 0 && l.selects(t, r.pod)})
-		case t.repels():
-			l.tallySelected(t, n.avoided)
+		case t.isRequiredAffinity():
+			met := topologyCounts{}
+			l.countSelected(t, met)
+			n.requiredAffinities = append(n.requiredAffinities, requiredAffinity{t.topologyKey, met, len(met) == 0 && l.selects(t, r.pod)})
+		case t.isRequiredAntiAffinity():
+			l.countSelected(t, n.antiAffinity)
 		default:
-			l.tallySelected(t, n.liked)
+			l.countSelected(t, n.preferredWeights)
 		}
 	}
-	for _, c := range l.opinionated {
+	for _, c := range l.withAffinity {
 		for _, t := range c.terms {
 			switch {
 			case !l.selects(t, r.pod):
-			case t.repels():
-				n.refusing.add(t.topologyKey, c.present, 1)
+			case t.isRequiredAntiAffinity():
+				n.existingAntiAffinity.add(t.topologyKey, c.present, 1)
 			default:
-				n.liked.add(t.topologyKey, c.present, t.weight)
+				n.preferredWeights.add(t.topologyKey, c.present, t.weight)
 			}
 		}
 	}
 	return n
 }
 
-func (l *ledger) tallySelected(t term, into tally) {
-	for namespace, crowds := range l.crowds {
+func (l *clusterCache) countSelected(t term, into topologyCounts) {
+	for namespace, podGroups := range l.podGroups {
 		if !l.covers(t, namespace) {
 			continue
 		}
-		for _, c := range crowds {
+		for _, c := range podGroups {
 			if t.selector.Matches(c.labels) {
 				into.add(t.topologyKey, c.present, t.weight)
 			}

@@ -16,56 +16,56 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// ledger holds the sums that a choice needs, so that none has to go through all pods.
-type ledger struct {
-	// sites has every node name in use. Pods can be bound to a node that does not exist.
-	sites map[string]*site
-	// nodes are the sites that have a Node, in the order of their names.
-	nodes []*site
-	// crowds are by namespace and key. opinionated are those of them with pod affinity or anti-affinity.
-	crowds      map[string]map[string]*crowd
-	opinionated map[string]*crowd
+// clusterCache holds the sums that a scheduling cycle needs, so that none has to go through all pods.
+type clusterCache struct {
+	// nodeInfos has every node name in use. Pods can be bound to a node that does not exist.
+	nodeInfos map[string]*nodeInfo
+	// nodes are the nodeInfos that have a Node, in the order of their names.
+	nodes []*nodeInfo
+	// podGroups are by namespace and key. withAffinity are those of them with pod affinity or anti-affinity.
+	podGroups    map[string]map[string]*podGroup
+	withAffinity map[string]*podGroup
 	// replicas counts each controller's pods, but not the terminating ones.
-	replicas   map[types.UID]map[*site]int
+	replicas   map[types.UID]map[*nodeInfo]int
 	namespaces map[string]labels.Set
 }
 
-// site is a node with the sums of its pods.
-type site struct {
+// nodeInfo is a node with the sums of its pods.
+type nodeInfo struct {
 	name string
 	// node is nil while there is no such Node.
 	node              *v1.Node
-	allocatable, used amounts
+	allocatable, used resources
 	// taints include those that the node's conditions call for, which it gets only a moment later.
 	taints []v1.Taint
 	images map[string]bool
 	ports  map[v1.ContainerPort]int
 }
 
-// crowd is the pods that look alike to every selector, and have the same terms.
-type crowd struct {
+// podGroup holds the pods that are the same to every selector, and have the same terms.
+type podGroup struct {
 	namespace string
 	labels    labels.Set
 	terms     []term
-	// present counts all of them, and staying those that are not terminating.
-	present, staying map[*site]int
+	// present counts all of them, and notTerminating those that are not terminating.
+	present, notTerminating map[*nodeInfo]int
 }
 
-// footprint is what a pod adds to the ledger.
-type footprint struct {
+// podInfo is what a pod adds to the cache.
+type podInfo struct {
 	pod      *v1.Pod
-	requests amounts
+	requests resources
 	ports    []v1.ContainerPort
 	owner    types.UID
-	crowdKey string
+	groupKey string
 }
 
-func footprintOf(pod *v1.Pod) footprint {
-	f := footprint{pod: pod, requests: amountsOf(podspec.Requests(&pod.Spec)), ports: podspec.HostPorts(&pod.Spec), owner: ownerOf(pod)}
+func podInfoOf(pod *v1.Pod) podInfo {
+	f := podInfo{pod: pod, requests: resourcesOf(podspec.Requests(&pod.Spec)), ports: podspec.HostPorts(&pod.Spec), owner: ownerOf(pod)}
 	f.requests.pods = 1
-	f.crowdKey = fmt.Sprint(pod.Namespace, " ", labels.Set(pod.Labels))
+	f.groupKey = fmt.Sprint(pod.Namespace, " ", labels.Set(pod.Labels))
 	if affinity := pod.Spec.Affinity; affinity != nil {
-		f.crowdKey += " " + affinity.PodAffinity.String() + affinity.PodAntiAffinity.String()
+		f.groupKey += " " + affinity.PodAffinity.String() + affinity.PodAntiAffinity.String()
 	}
 	return f
 }
@@ -77,32 +77,33 @@ func ownerOf(pod *v1.Pod) types.UID {
 	return ""
 }
 
-func newLedger() ledger {
-	return ledger{
-		sites: map[string]*site{}, crowds: map[string]map[string]*crowd{}, opinionated: map[string]*crowd{},
-		replicas: map[types.UID]map[*site]int{}, namespaces: map[string]labels.Set{},
+func newClusterCache() clusterCache {
+	return clusterCache{
+		nodeInfos: map[string]*nodeInfo{}, podGroups: map[string]map[string]*podGroup{}, withAffinity: map[string]*podGroup{},
+		replicas: map[types.UID]map[*nodeInfo]int{}, namespaces: map[string]labels.Set{},
 	}
 }
 
-func (l *ledger) site(name string) *site {
-	if l.sites[name] == nil {
-		l.sites[name] = &site{name: name, ports: map[v1.ContainerPort]int{}}
+func (l *clusterCache) nodeInfoFor(name string) *nodeInfo {
+	if l.nodeInfos[name] == nil {
+		l.nodeInfos[name] = &nodeInfo{name: name, ports: map[v1.ContainerPort]int{}}
 	}
-	return l.sites[name]
+	return l.nodeInfos[name]
 }
 
-func (l *ledger) dropIfUnused(s *site) {
+func (l *clusterCache) dropIfUnused(s *nodeInfo) {
 	if s.node == nil && s.used.pods == 0 {
-		delete(l.sites, s.name)
+		delete(l.nodeInfos, s.name)
 	}
 }
 
 // setNode takes nil for a node that is gone. It reports whether the change can alter where a pod fits.
-func (l *ledger) setNode(name string, node *v1.Node) (matters bool) {
-	s := l.site(name)
-	at, listed := slices.BinarySearchFunc(l.nodes, name, func(s *site, name string) int { return cmp.Compare(s.name, name) })
+func (l *clusterCache) setNode(name string, node *v1.Node) (matters bool) {
+	s := l.nodeInfoFor(name)
+	at, listed := slices.BinarySearchFunc(l.nodes, name, func(s *nodeInfo, name string) int { return cmp.Compare(s.name, name) })
 	if node == nil {
-		if s.node = nil; listed {
+		s.node = nil
+		if listed {
 			l.nodes = slices.Delete(l.nodes, at, at+1)
 		}
 		l.dropIfUnused(s)
@@ -112,7 +113,10 @@ func (l *ledger) setNode(name string, node *v1.Node) (matters bool) {
 		l.nodes = slices.Insert(l.nodes, at, s)
 	}
 	old := *s
-	s.node, s.allocatable, s.taints, s.images = node, amountsOf(node.Status.Allocatable), workload.ConditionTaints(node), map[string]bool{}
+	s.node = node
+	s.allocatable = resourcesOf(node.Status.Allocatable)
+	s.taints = workload.ConditionTaints(node)
+	s.images = map[string]bool{}
 	s.taints = append(s.taints, node.Spec.Taints...)
 	for _, image := range node.Status.Images {
 		for _, name := range image.Names {
@@ -132,44 +136,49 @@ func fullImageName(image string) string {
 }
 
 // count adds a pod to a node, or with a sign of -1 takes it off.
-func (l *ledger) count(f footprint, node string, sign int) {
-	s, staying := l.site(node), f.pod.DeletionTimestamp == nil
+func (l *clusterCache) count(f podInfo, node string, sign int) {
+	s := l.nodeInfoFor(node)
+	notTerminating := f.pod.DeletionTimestamp == nil
 	s.used.add(f.requests, sign)
 	for _, port := range f.ports {
 		adjust(s.ports, port, sign)
 	}
-	if f.owner != "" && staying {
+	if f.owner != "" && notTerminating {
 		if l.replicas[f.owner] == nil {
-			l.replicas[f.owner] = map[*site]int{}
+			l.replicas[f.owner] = map[*nodeInfo]int{}
 		}
-		if adjust(l.replicas[f.owner], s, sign); len(l.replicas[f.owner]) == 0 {
+		adjust(l.replicas[f.owner], s, sign)
+		if len(l.replicas[f.owner]) == 0 {
 			delete(l.replicas, f.owner)
 		}
 	}
-	c := l.crowd(f)
-	if staying {
-		adjust(c.staying, s, sign)
+	c := l.podGroupFor(f)
+	if notTerminating {
+		adjust(c.notTerminating, s, sign)
 	}
-	if adjust(c.present, s, sign); len(c.present) == 0 {
-		delete(l.opinionated, f.crowdKey)
-		if delete(l.crowds[c.namespace], f.crowdKey); len(l.crowds[c.namespace]) == 0 {
-			delete(l.crowds, c.namespace)
+	adjust(c.present, s, sign)
+	if len(c.present) == 0 {
+		delete(l.withAffinity, f.groupKey)
+		delete(l.podGroups[c.namespace], f.groupKey)
+		if len(l.podGroups[c.namespace]) == 0 {
+			delete(l.podGroups, c.namespace)
 		}
 	}
 	l.dropIfUnused(s)
 }
 
-func (l *ledger) crowd(f footprint) *crowd {
+func (l *clusterCache) podGroupFor(f podInfo) *podGroup {
 	namespace := f.pod.Namespace
-	if c := l.crowds[namespace][f.crowdKey]; c != nil {
+	if c := l.podGroups[namespace][f.groupKey]; c != nil {
 		return c
 	}
-	c := &crowd{namespace: namespace, labels: f.pod.Labels, terms: termsOf(f.pod), present: map[*site]int{}, staying: map[*site]int{}}
-	if l.crowds[namespace] == nil {
-		l.crowds[namespace] = map[string]*crowd{}
+	c := &podGroup{namespace: namespace, labels: f.pod.Labels, terms: termsOf(f.pod), present: map[*nodeInfo]int{}, notTerminating: map[*nodeInfo]int{}}
+	if l.podGroups[namespace] == nil {
+		l.podGroups[namespace] = map[string]*podGroup{}
 	}
-	if l.crowds[namespace][f.crowdKey] = c; len(c.terms) > 0 {
-		l.opinionated[f.crowdKey] = c
+	l.podGroups[namespace][f.groupKey] = c
+	if len(c.terms) > 0 {
+		l.withAffinity[f.groupKey] = c
 	}
 	return c
 }

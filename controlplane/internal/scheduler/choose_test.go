@@ -31,7 +31,8 @@ func testNode(t testing.TB, name, text string) *v1.Node {
 
 func testPod(t testing.TB, name, text string) *v1.Pod {
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: "default", UID: types.UID(name)}}
-	if parse(t, pod, text); len(pod.Spec.Containers) == 0 {
+	parse(t, pod, text)
+	if len(pod.Spec.Containers) == 0 {
 		pod.Spec.Containers = []v1.Container{{Image: "web"}}
 	}
 	podspec.SetDefaults(pod)
@@ -136,7 +137,7 @@ func TestChoice(t *testing.T) {
 			for i, pod := range c.placed {
 				q.podChanged(nil, testPod(t, fmt.Sprint("placed", i), pod))
 			}
-			node, why := q.choose(requestOf(footprintOf(testPod(t, "new", c.pod))))
+			node, why := q.choose(requestOf(podInfoOf(testPod(t, "new", c.pod))))
 			if got := cmp.Or(node, strings.TrimPrefix(why, fmt.Sprintf("0/%d nodes fit: ", len(c.nodes)))); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
@@ -168,7 +169,7 @@ func BenchmarkSchedule(b *testing.B) {
 					}
 					for _, pod := range pods {
 						q.podChanged(nil, pod)
-						q.schedule(func(*v1.Pod, verdict) {})
+						q.schedule(func(*v1.Pod, result) {})
 					}
 					if len(q.waiting) > 0 {
 						b.Fatalf("%d pods wait", len(q.waiting))

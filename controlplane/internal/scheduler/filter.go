@@ -16,15 +16,15 @@ type cause struct {
 	port          int32
 }
 
-// misfits appends nothing if the pod fits. Of a node that is ruled out anyway, it does not tell what is in use there.
-func (c *choice) misfits(s *site, causes []cause) []cause {
+// filter appends nothing if the pod fits. Of a node that is ruled out anyway, it does not tell what is in use there.
+func (c *schedulingCycle) filter(s *nodeInfo, causes []cause) []cause {
 	if !c.selects(s) {
 		return append(causes, cause{text: "node selector or node affinity not met"})
 	}
-	if taint := c.barredBy(s); taint != nil {
+	if taint := c.untoleratedTaint(s); taint != nil {
 		return append(causes, taintCause(taint.Key))
 	}
-	return c.conflicts(s, c.shortages(s, causes))
+	return c.conflicts(s, c.insufficientResources(s, causes))
 }
 
 func taintCause(key string) cause {
@@ -39,7 +39,7 @@ func taintCause(key string) cause {
 	return cause{text: "untolerated taint ", subject: key}
 }
 
-func (c *choice) shortages(s *site, causes []cause) []cause {
+func (c *schedulingCycle) insufficientResources(s *nodeInfo, causes []cause) []cause {
 	check := func(name v1.ResourceName, wanted, used, allocatable int64) {
 		if wanted > 0 && wanted > allocatable-used {
 			causes = append(causes, cause{text: "insufficient ", subject: string(name)})
@@ -63,7 +63,7 @@ func (c *choice) shortages(s *site, causes []cause) []cause {
 	return causes
 }
 
-func (c *choice) conflicts(s *site, causes []cause) []cause {
+func (c *schedulingCycle) conflicts(s *nodeInfo, causes []cause) []cause {
 	for _, spread := range c.spreads {
 		switch count, inDomain := spread.at(s); {
 		case !spread.required:
@@ -73,12 +73,12 @@ func (c *choice) conflicts(s *site, causes []cause) []cause {
 			causes = append(causes, cause{text: "topology spread too uneven over ", subject: spread.topologyKey})
 		}
 	}
-	if slices.ContainsFunc(c.needs, func(n need) bool { return !n.metOn(s) }) {
+	if slices.ContainsFunc(c.requiredAffinities, func(n requiredAffinity) bool { return !n.metOn(s) }) {
 		causes = append(causes, cause{text: "pod affinity not met"})
 	}
-	if c.avoided.at(s) != 0 {
+	if c.antiAffinity.at(s) != 0 {
 		causes = append(causes, cause{text: "pod anti-affinity not met"})
-	} else if c.refusing.at(s) != 0 {
+	} else if c.existingAntiAffinity.at(s) != 0 {
 		causes = append(causes, cause{text: "another pod's anti-affinity"})
 	}
 	return causes

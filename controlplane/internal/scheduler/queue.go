@@ -15,7 +15,7 @@ import (
 
 // queue decides which pods to try, and in what order. It has no clock: only a change makes a pod due again.
 type queue struct {
-	ledger
+	clusterCache
 	entries map[types.UID]*entry
 	// waiting are the pods without a node. Of these, dependent may fit once another pod is placed, and due are to be tried.
 	waiting, dependent, due map[*entry]bool
@@ -23,10 +23,10 @@ type queue struct {
 	allDue, dependentDue bool
 }
 
-// entry is a pod that holds room or waits for it.
+// entry is a pod that is counted on a node, or waits for one.
 type entry struct {
-	footprint
-	// node is where the ledger counts the pod: where it is bound, or else where it has been assumed, or "".
+	podInfo
+	// node is where the cache counts the pod: where it is bound, or else where it has been assumed, or "".
 	node string
 	// request is nil unless the pod waits.
 	request *request
@@ -34,14 +34,14 @@ type entry struct {
 	arrival uint64
 }
 
-// verdict has either a node or why there is none.
-type verdict struct {
+// result has either a node or why there is none.
+type result struct {
 	uid       types.UID
 	node, why string
 }
 
 func newQueue() *queue {
-	return &queue{ledger: newLedger(), entries: map[types.UID]*entry{}, waiting: map[*entry]bool{}, dependent: map[*entry]bool{}, due: map[*entry]bool{}}
+	return &queue{clusterCache: newClusterCache(), entries: map[types.UID]*entry{}, waiting: map[*entry]bool{}, dependent: map[*entry]bool{}, due: map[*entry]bool{}}
 }
 
 // needsNode reports whether a pod is this scheduler's to place now.
@@ -59,7 +59,8 @@ func (q *queue) namespaceChanged(old, now *v1.Namespace) {
 	if now == nil {
 		delete(q.namespaces, old.Name)
 	} else if !maps.Equal(q.namespaces[now.Name], now.Labels) {
-		q.namespaces[now.Name], q.allDue = now.Labels, true
+		q.namespaces[now.Name] = now.Labels
+		q.allDue = true
 	}
 }
 
@@ -68,72 +69,76 @@ func (q *queue) podChanged(old, now *v1.Pod) {
 	e := q.entries[uid]
 	if now == nil || workload.Finished(now) || now.Spec.NodeName == "" && !needsNode(now) {
 		if e != nil {
-			q.leave(e)
+			q.removeEntry(e)
 			delete(q.entries, uid)
 		}
 		return
 	}
 	if e == nil {
-		e = &entry{footprint: footprintOf(now), arrival: cache.VersionOf(now)}
+		e = &entry{podInfo: podInfoOf(now), arrival: cache.VersionOf(now)}
 		q.entries[uid] = e
-		q.enter(e, now.Spec.NodeName)
+		q.addEntry(e, now.Spec.NodeName)
 		return
 	}
-	// An assumed pod keeps its room while its bind may still take effect.
+	// An assumed pod stays counted while its bind may still take effect.
 	node := cmp.Or(now.Spec.NodeName, e.node)
-	if node == e.node && sameFootprint(e.pod, now) {
-		// The old version is let go of.
+	if node == e.node && samePodInfo(e.pod, now) {
+		// This frees the old version.
 		e.pod = now
 		return
 	}
-	q.leave(e)
-	e.footprint = footprintOf(now)
-	q.enter(e, node)
+	q.removeEntry(e)
+	e.podInfo = podInfoOf(now)
+	q.addEntry(e, node)
 }
 
-func sameFootprint(a, b *v1.Pod) bool {
+func samePodInfo(a, b *v1.Pod) bool {
 	return a.Generation == b.Generation && (a.DeletionTimestamp == nil) == (b.DeletionTimestamp == nil) && ownerOf(a) == ownerOf(b) && maps.Equal(a.Labels, b.Labels)
 }
 
-// withdraw gives up an assumption whose bind is known to have failed.
-func (q *queue) withdraw(uid types.UID) {
+// forgetAssumed gives up an assumption whose bind is known to have failed.
+func (q *queue) forgetAssumed(uid types.UID) {
 	if e := q.entries[uid]; e != nil && e.pod.Spec.NodeName == "" {
-		q.leave(e)
-		q.enter(e, "")
+		q.removeEntry(e)
+		q.addEntry(e, "")
 	}
 }
 
-// enter counts a pod on a node, or with "" lets it wait.
-func (q *queue) enter(e *entry, node string) {
-	if e.node = node; node != "" {
-		q.count(e.footprint, node, 1)
+// addEntry counts a pod on a node, or with "" lets it wait.
+func (q *queue) addEntry(e *entry, node string) {
+	e.node = node
+	if node != "" {
+		q.count(e.podInfo, node, 1)
 		q.dependentDue = true
 		return
 	}
-	e.request, q.waiting[e], q.due[e] = requestOf(e.footprint), true, true
+	e.request = requestOf(e.podInfo)
+	q.waiting[e] = true
+	q.due[e] = true
 	if e.request.needsOthers() {
 		q.dependent[e] = true
 	}
 }
 
-func (q *queue) leave(e *entry) {
+func (q *queue) removeEntry(e *entry) {
 	if e.node != "" {
-		q.count(e.footprint, e.node, -1)
+		q.count(e.podInfo, e.node, -1)
 		q.allDue = true
 	}
-	e.node, e.request = "", nil
+	e.node = ""
+	e.request = nil
 	delete(q.waiting, e)
 	delete(q.dependent, e)
 	delete(q.due, e)
 }
 
 // schedule tries the pods that are due until none is, and assumes each that fits on its node.
-func (q *queue) schedule(decide func(*v1.Pod, verdict)) {
+func (q *queue) schedule(decide func(*v1.Pod, result)) {
 	for round := q.takeDue(); len(round) > 0; round = q.takeDue() {
 		// Where one replica has just failed, the next would too.
 		failed := map[string]string{}
 		for _, e := range round {
-			v := verdict{uid: e.pod.UID}
+			v := result{uid: e.pod.UID}
 			if len(failed) > 0 {
 				v.why = failed[e.request.classKey()]
 			}
@@ -144,8 +149,8 @@ func (q *queue) schedule(decide func(*v1.Pod, verdict)) {
 				failed[e.request.classKey()] = v.why
 			} else {
 				clear(failed)
-				q.leave(e)
-				q.enter(e, v.node)
+				q.removeEntry(e)
+				q.addEntry(e, v.node)
 			}
 			decide(e.pod, v)
 		}
@@ -162,6 +167,8 @@ func (q *queue) takeDue() []*entry {
 		return cmp.Or(cmp.Compare(podspec.Priority(&b.pod.Spec), podspec.Priority(&a.pod.Spec)),
 			a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time), cmp.Compare(a.arrival, b.arrival))
 	})
-	q.due, q.allDue, q.dependentDue = map[*entry]bool{}, false, false
+	q.due = map[*entry]bool{}
+	q.allDue = false
+	q.dependentDue = false
 	return round
 }

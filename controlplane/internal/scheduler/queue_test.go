@@ -24,7 +24,7 @@ type history struct {
 	queue *queue
 	nodes map[string]*v1.Node
 	pods  map[string]*v1.Pod
-	// assumed are the verdicts whose binds have no outcome yet.
+	// assumed are the results whose binds have no outcome yet.
 	assumed        map[string]string
 	made           int
 	placed, waited *int
@@ -34,7 +34,8 @@ func pick[T any](h *history, options ...T) T { return options[h.IntN(len(options
 
 func (h *history) setPod(name string, pod *v1.Pod) {
 	h.queue.podChanged(h.pods[name], pod)
-	if h.pods[name] = pod; pod == nil {
+	h.pods[name] = pod
+	if pod == nil {
 		delete(h.pods, name)
 	}
 	if pod == nil || !needsNode(pod) {
@@ -63,7 +64,8 @@ func (h *history) changeNode() {
 func (h *history) addPod() {
 	app := func() map[string]string { return map[string]string{"app": pick(h, "x", "y", "z")} }
 	h.made++
-	name, terms := fmt.Sprint(h.made), []v1.PodAffinityTerm{{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: app()}}}
+	name := fmt.Sprint(h.made)
+	terms := []v1.PodAffinityTerm{{TopologyKey: "zone", LabelSelector: &metav1.LabelSelector{MatchLabels: app()}}}
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: name, Labels: app(), OwnerReferences: []metav1.OwnerReference{{UID: "set", Controller: new(true)}}},
 		Spec: v1.PodSpec{SchedulerName: v1.DefaultSchedulerName, Containers: []v1.Container{{
@@ -96,7 +98,7 @@ func (h *history) changePod(name string) {
 	case step == 4 && pod.Spec.NodeName != "":
 		pod.Status.Phase = v1.PodFailed
 	case step == 4:
-		h.queue.withdraw(pod.UID)
+		h.queue.forgetAssumed(pod.UID)
 		delete(h.assumed, name)
 	case step == 5 && needsNode(pod):
 		// Someone else has bound it first.
@@ -111,7 +113,7 @@ func selects(selector *metav1.LabelSelector, pod *v1.Pod) bool {
 	return labels.Equals(selector.MatchLabels, pod.Labels)
 }
 
-func repels(pod, other *v1.Pod) bool {
+func isRequiredAntiAffinity(pod, other *v1.Pod) bool {
 	a := pod.Spec.Affinity
 	return a != nil && a.PodAntiAffinity != nil && selects(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector, other)
 }
@@ -119,7 +121,9 @@ func repels(pod, other *v1.Pod) bool {
 func (h *history) fits(pod *v1.Pod, node *v1.Node) bool {
 	cpuOf := func(pod *v1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Cpu().Value() }
 	hasPort := func(pod *v1.Pod) bool { return pod.Spec.Containers[0].Ports[0].HostPort != 0 }
-	zone, cpu, count := node.Labels["zone"], cpuOf(pod), int64(1)
+	zone := node.Labels["zone"]
+	cpu := cpuOf(pod)
+	count := int64(1)
 	zones := map[string][]*v1.Pod{}
 	for _, n := range h.nodes {
 		if zones[n.Labels["zone"]] == nil {
@@ -129,15 +133,20 @@ func (h *history) fits(pod *v1.Pod, node *v1.Node) bool {
 			if workload.Finished(other) || other.Spec.NodeName+h.assumed[other.Name] != n.Name {
 				continue
 			}
-			if zones[n.Labels["zone"]] = append(zones[n.Labels["zone"]], other); n == node {
-				if cpu, count = cpu+cpuOf(other), count+1; hasPort(pod) && hasPort(other) {
+			zones[n.Labels["zone"]] = append(zones[n.Labels["zone"]], other)
+			if n == node {
+				cpu = cpu + cpuOf(other)
+				count = count + 1
+				if hasPort(pod) && hasPort(other) {
 					return false
 				}
 			}
 		}
 	}
 	if node.Spec.Unschedulable || count > node.Status.Allocatable.Pods().Value() || cpuOf(pod) > 0 && cpu > node.Status.Allocatable.Cpu().Value() ||
-		slices.ContainsFunc(zones[zone], func(other *v1.Pod) bool { return repels(pod, other) || repels(other, pod) }) {
+		slices.ContainsFunc(zones[zone], func(other *v1.Pod) bool {
+			return isRequiredAntiAffinity(pod, other) || isRequiredAntiAffinity(other, pod)
+		}) {
 		return false
 	}
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
@@ -160,7 +169,7 @@ func (h *history) fits(pod *v1.Pod, node *v1.Node) bool {
 }
 
 func (h *history) scheduleAndJudge() {
-	h.queue.schedule(func(pod *v1.Pod, v verdict) {
+	h.queue.schedule(func(pod *v1.Pod, v result) {
 		if v.node == "" {
 			return
 		}
@@ -173,7 +182,8 @@ func (h *history) scheduleAndJudge() {
 	for name, pod := range h.pods {
 		for _, node := range h.nodes {
 			if needsNode(pod) && h.assumed[name] == "" {
-				if *h.waited++; h.fits(pod, node) {
+				*h.waited++
+				if h.fits(pod, node) {
 					h.Fatalf("pod %s waits, and fits on node %s", name, node.Name)
 				}
 			}
@@ -209,22 +219,24 @@ func TestNoPodGoesWhereItDoesNotFitAndNoneThatFitsWaits(t *testing.T) {
 			for _, node := range h.nodes {
 				h.queue.nodeChanged(node, nil)
 			}
-			if q := h.queue; len(q.sites)+len(q.nodes)+len(q.crowds)+len(q.opinionated)+len(q.replicas)+len(q.entries)+len(q.waiting)+len(q.dependent) > 0 {
+			if q := h.queue; len(q.nodeInfos)+len(q.nodes)+len(q.podGroups)+len(q.withAffinity)+len(q.replicas)+len(q.entries)+len(q.waiting)+len(q.dependent) > 0 {
 				t.Errorf("an empty cluster leaves %+v", *q)
 			}
 		})
 	}
-	if t.Logf("%d placements and %d refusals judged", placed, waited); placed == 0 || waited == 0 {
+	t.Logf("%d placements and %d refusals judged", placed, waited)
+	if placed == 0 || waited == 0 {
 		t.Error("the histories try too little")
 	}
 }
 
-func TestFreedRoomGoesByPriorityAndThenByAge(t *testing.T) {
+func TestFreedCapacityGoesByPriorityAndThenByAge(t *testing.T) {
 	q := newQueue()
 	q.nodeChanged(nil, testNode(t, "a", ""))
 	add := func(name string, second, version int, more string) *v1.Pod {
 		pod := testPod(t, name, "spec: {containers: [{ports: [{hostPort: 80}]}], "+more+"}")
-		pod.CreationTimestamp.Time, pod.ResourceVersion = time.Unix(int64(second), 0), fmt.Sprint(version)
+		pod.CreationTimestamp.Time = time.Unix(int64(second), 0)
+		pod.ResourceVersion = fmt.Sprint(version)
 		q.podChanged(nil, pod)
 		return pod
 	}
@@ -235,7 +247,7 @@ func TestFreedRoomGoesByPriorityAndThenByAge(t *testing.T) {
 	add("first", 3, 5, "priority: 1")
 	for _, want := range []string{"first", "second", "third", "fourth"} {
 		q.podChanged(holder, nil)
-		q.schedule(func(pod *v1.Pod, v verdict) {
+		q.schedule(func(pod *v1.Pod, v result) {
 			if v.node != "" {
 				holder = pod
 			}
@@ -247,11 +259,13 @@ func TestFreedRoomGoesByPriorityAndThenByAge(t *testing.T) {
 }
 
 func TestAWaitingPodIsTriedOnlyByAChangeThatMayHelp(t *testing.T) {
-	q, node, other := newQueue(), testNode(t, "a", ""), testPod(t, "other", "metadata: {namespace: team}, spec: {nodeName: a}")
+	q := newQueue()
+	node := testNode(t, "a", "")
+	other := testPod(t, "other", "metadata: {namespace: team}, spec: {nodeName: a}")
 	expect := func(change, want string) {
 		t.Helper()
 		got := "untried"
-		q.schedule(func(_ *v1.Pod, v verdict) { got = "tried " + v.node })
+		q.schedule(func(_ *v1.Pod, v result) { got = "tried " + v.node })
 		if got != want {
 			t.Errorf("after %s: got %q, want %q", change, got, want)
 		}

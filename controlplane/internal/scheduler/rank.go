@@ -14,35 +14,35 @@ const imageBonus = 0.25
 type rank struct {
 	// taints counts those of PreferNoSchedule.
 	taints int
-	// disliked is the negative sum of the weights of preferred node affinity, pod affinity and anti-affinity.
-	disliked int
-	// unlabelled and crowded are for ScheduleAnyway: the topology keys that the node lacks, and the pods in its domains.
-	unlabelled, crowded int
-	siblings            int
-	load                float64
-	pods                int64
+	// negativeAffinity is the negative sum of the weights of preferred node affinity, pod affinity and anti-affinity.
+	negativeAffinity int
+	// unlabelled and podsInDomains are for ScheduleAnyway: the topology keys that the node lacks, and the pods in its domains.
+	unlabelled, podsInDomains int
+	siblings                  int
+	load                      float64
+	pods                      int64
 }
 
 func (a rank) before(b rank) bool {
-	return cmp.Or(a.taints-b.taints, a.disliked-b.disliked, a.unlabelled-b.unlabelled, a.crowded-b.crowded, a.siblings-b.siblings,
+	return cmp.Or(a.taints-b.taints, a.negativeAffinity-b.negativeAffinity, a.unlabelled-b.unlabelled, a.podsInDomains-b.podsInDomains, a.siblings-b.siblings,
 		cmp.Compare(a.load, b.load), int(a.pods-b.pods)) < 0
 }
 
-func (c *choice) rank(s *site) rank {
-	r := rank{disliked: -c.liked.at(s), siblings: c.siblings[s], pods: s.used.pods}
+func (c *schedulingCycle) rank(s *nodeInfo) rank {
+	r := rank{negativeAffinity: -c.preferredWeights.at(s), siblings: c.siblings[s], pods: s.used.pods}
 	for i := range s.taints {
 		if taint := &s.taints[i]; taint.Effect == v1.TaintEffectPreferNoSchedule && !c.tolerates(taint) {
 			r.taints++
 		}
 	}
 	if c.preferred != nil {
-		r.disliked -= int(c.preferred.Score(s.node))
+		r.negativeAffinity -= int(c.preferred.Score(s.node))
 	}
 	for _, spread := range c.spreads {
 		switch count, inDomain := spread.at(s); {
 		case spread.required:
 		case inDomain:
-			r.crowded += count
+			r.podsInDomains += count
 		default:
 			r.unlabelled++
 		}

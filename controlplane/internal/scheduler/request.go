@@ -11,9 +11,9 @@ import (
 	"berth/internal/api/podspec"
 )
 
-// request is a waiting pod's wishes, parsed once.
+// request is a waiting pod's constraints, parsed once.
 type request struct {
-	footprint
+	podInfo
 	required nodeaffinity.RequiredNodeAffinity
 	// preferred is nil without preferred node affinity.
 	preferred   *nodeaffinity.PreferredSchedulingTerms
@@ -24,9 +24,9 @@ type request struct {
 	class string
 }
 
-func requestOf(f footprint) *request {
+func requestOf(f podInfo) *request {
 	spec := &f.pod.Spec
-	r := &request{footprint: f, required: nodeaffinity.GetRequiredNodeAffinity(f.pod), tolerations: spec.Tolerations, terms: termsOf(f.pod)}
+	r := &request{podInfo: f, required: nodeaffinity.GetRequiredNodeAffinity(f.pod), tolerations: spec.Tolerations, terms: termsOf(f.pod)}
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		// A preference that cannot be parsed prefers nothing.
 		r.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
@@ -42,20 +42,20 @@ func requestOf(f footprint) *request {
 
 func (r *request) classKey() string {
 	if spec := &r.pod.Spec; r.class == "" {
-		wishes := v1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: r.tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints}
+		constraints := v1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: r.tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints}
 		// It cannot fail, and writes maps in the order of their keys.
-		encoded, _ := wishes.Marshal()
-		r.class = fmt.Sprintf("%s %v %v %s", r.crowdKey, r.requests, r.ports, encoded)
+		encoded, _ := constraints.Marshal()
+		r.class = fmt.Sprintf("%s %v %v %s", r.groupKey, r.requests, r.ports, encoded)
 	}
 	return r.class
 }
 
 // needsOthers reports whether the arrival of another pod on a node can make this one fit.
 func (r *request) needsOthers() bool {
-	return slices.ContainsFunc(r.terms, term.attracts) || len(r.pod.Spec.TopologySpreadConstraints) > 0
+	return slices.ContainsFunc(r.terms, term.isRequiredAffinity) || len(r.pod.Spec.TopologySpreadConstraints) > 0
 }
 
-func (r *request) selects(s *site) bool {
+func (r *request) selects(s *nodeInfo) bool {
 	matches, err := r.required.Match(s.node)
 	return matches && err == nil
 }
@@ -64,8 +64,8 @@ func (r *request) tolerates(taint *v1.Taint) bool {
 	return slices.ContainsFunc(r.tolerations, func(t v1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), taint, false) })
 }
 
-// barredBy returns the first taint that keeps the pod off a node, or nil.
-func (r *request) barredBy(s *site) *v1.Taint {
+// untoleratedTaint returns the first taint that keeps the pod off a node, or nil.
+func (r *request) untoleratedTaint(s *nodeInfo) *v1.Taint {
 	for i := range s.taints {
 		if taint := &s.taints[i]; taint.Effect != v1.TaintEffectPreferNoSchedule && !r.tolerates(taint) {
 			return taint

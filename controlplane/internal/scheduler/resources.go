@@ -10,14 +10,14 @@ import (
 // maxAmount keeps sums from overflowing. It is 4 PiB, or as many millicores.
 const maxAmount = 1 << 52
 
-// amounts are resources as plain numbers, as each is compared for every pod on every node.
-type amounts struct {
+// resources are resources as plain numbers, as each is compared for every pod on every node.
+type resources struct {
 	milliCPU, memory, pods int64
 	// others are ephemeral storage, huge pages and extended resources.
 	others map[v1.ResourceName]int64
 }
 
-func amountsOf(list v1.ResourceList) (a amounts) {
+func resourcesOf(list v1.ResourceList) (a resources) {
 	for name, quantity := range list {
 		switch name {
 		case v1.ResourceCPU:
@@ -35,18 +35,19 @@ func amountsOf(list v1.ResourceList) (a amounts) {
 
 func scaled(quantity resource.Quantity, scale resource.Scale) int64 {
 	// Cmp may change the form of what it is given, which others are reading.
-	if quantity = quantity.DeepCopy(); quantity.Cmp(*resource.NewScaledQuantity(maxAmount, scale)) > 0 {
+	quantity = quantity.DeepCopy()
+	if quantity.Cmp(*resource.NewScaledQuantity(maxAmount, scale)) > 0 {
 		return maxAmount
 	}
 	return quantity.ScaledValue(scale)
 }
 
-func (a amounts) equal(b amounts) bool {
+func (a resources) equal(b resources) bool {
 	return a.milliCPU == b.milliCPU && a.memory == b.memory && a.pods == b.pods && maps.Equal(a.others, b.others)
 }
 
 // add subtracts with a sign of -1.
-func (a *amounts) add(b amounts, sign int) {
+func (a *resources) add(b resources, sign int) {
 	a.milliCPU += int64(sign) * b.milliCPU
 	a.memory += int64(sign) * b.memory
 	a.pods += int64(sign) * b.pods
@@ -55,7 +56,7 @@ func (a *amounts) add(b amounts, sign int) {
 	}
 }
 
-func (a *amounts) addOther(name v1.ResourceName, amount int64) {
+func (a *resources) addOther(name v1.ResourceName, amount int64) {
 	if a.others == nil {
 		a.others = map[v1.ResourceName]int64{}
 	}
@@ -64,7 +65,8 @@ func (a *amounts) addOther(name v1.ResourceName, amount int64) {
 
 // adjust keeps no zero, so that a map of counts does not grow without end.
 func adjust[K comparable, N int | int64](counts map[K]N, key K, by N) {
-	if counts[key] += by; counts[key] == 0 {
+	counts[key] += by
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }

@@ -17,34 +17,35 @@ import (
 
 // Scheduler runs the queue against the state.
 type Scheduler struct {
-	pods  *cache.Table[*v1.Pod]
-	news  mailbox.Signal
-	loops []*reconcile.Loop[cache.Key]
-	// bindDue and explanationDue hand a pod to the loops.
-	bindDue, explanationDue func(cache.Key)
+	pods         *cache.Table[*v1.Pod]
+	changeSignal mailbox.Signal
+	loops        []*reconcile.Loop[cache.Key]
+	// enqueueBind and enqueueStatus hand a pod to the loops.
+	enqueueBind, enqueueStatus func(cache.Key)
 
 	// choosing guards the queue. It can be held for long, so the subscriptions never wait for it.
 	choosing sync.Mutex
 	queue    *queue
 
-	mu       sync.Mutex
-	changes  []func()
-	verdicts map[cache.Key]verdict
+	mu      sync.Mutex
+	changes []func()
+	results map[cache.Key]result
 }
 
 // New subscribes to the state, so it must be called before that is filled.
 func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 	state := syncer.State
-	s := &Scheduler{pods: state.Pods, news: mailbox.NewSignal(), queue: newQueue(), verdicts: map[cache.Key]verdict{}}
+	s := &Scheduler{pods: state.Pods, changeSignal: mailbox.NewSignal(), queue: newQueue(), results: map[cache.Key]result{}}
 	// They are apart so that no bind waits for the write of a status.
-	s.loops = []*reconcile.Loop[cache.Key]{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(explainer{s}, syncer, log)}
+	s.loops = []*reconcile.Loop[cache.Key]{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(statusUpdater{s}, syncer, log)}
 	follow(s, state.Nodes, s.queue.nodeChanged)
 	follow(s, state.Namespaces, s.queue.namespaceChanged)
 	follow(s, state.Pods, func(old, now *v1.Pod) {
-		if s.queue.podChanged(old, now); now == nil || !needsNode(now) {
+		s.queue.podChanged(old, now)
+		if now == nil || !needsNode(now) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			delete(s.verdicts, cache.KeyOf(cache.Either(old, now)))
+			delete(s.results, cache.KeyOf(cache.Either(old, now)))
 		}
 	})
 	return s
@@ -55,7 +56,7 @@ func follow[T cache.Typed](s *Scheduler, table *cache.Table[T], changed func(old
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.changes = append(s.changes, func() { changed(old, now) })
-		s.news.Notify()
+		s.changeSignal.Notify()
 	})
 }
 
@@ -70,14 +71,14 @@ func (s *Scheduler) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.news:
-			s.catchUp()
+		case <-s.changeSignal:
+			s.processChanges()
 		}
 	}
 }
 
-// catchUp takes in all changes before it chooses, so that room goes to the first in line and not to the first to be seen.
-func (s *Scheduler) catchUp(more ...func()) {
+// processChanges takes in all changes before it chooses, so that freed capacity goes by priority and not to the first pod that is seen.
+func (s *Scheduler) processChanges(more ...func()) {
 	s.choosing.Lock()
 	defer s.choosing.Unlock()
 	s.mu.Lock()
@@ -87,31 +88,31 @@ func (s *Scheduler) catchUp(more ...func()) {
 	for _, change := range append(changes, more...) {
 		change()
 	}
-	s.queue.schedule(s.announce)
+	s.queue.schedule(s.publishResult)
 }
 
-func (s *Scheduler) announce(pod *v1.Pod, v verdict) {
+func (s *Scheduler) publishResult(pod *v1.Pod, v result) {
 	key := cache.KeyOf(pod)
 	s.mu.Lock()
-	before := s.verdicts[key]
-	s.verdicts[key] = v
+	before := s.results[key]
+	s.results[key] = v
 	s.mu.Unlock()
 	switch {
 	case v == before:
 	case v.node != "":
-		s.bindDue(key)
+		s.enqueueBind(key)
 	default:
-		s.explanationDue(key)
+		s.enqueueStatus(key)
 	}
 }
 
-// verdictOn returns the zero verdict unless the state shows that the pod still needs a node.
-func (s *Scheduler) verdictOn(key cache.Key) (*v1.Pod, verdict) {
+// resultFor returns the zero result unless the state shows that the pod still needs a node.
+func (s *Scheduler) resultFor(key cache.Key) (*v1.Pod, result) {
 	pod := s.pods.Get(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if v := s.verdicts[key]; pod != nil && pod.UID == v.uid && needsNode(pod) {
+	if v := s.results[key]; pod != nil && pod.UID == v.uid && needsNode(pod) {
 		return pod, v
 	}
-	return nil, verdict{}
+	return nil, result{}
 }

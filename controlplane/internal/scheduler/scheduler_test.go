@@ -105,7 +105,7 @@ func (a *fakeAPI) Await(ctx context.Context, kind cache.Kind, holds func() bool)
 func (a *fakeAPI) Pause(ctx context.Context, delay time.Duration) error {
 	return backoff.Wait(ctx, delay)
 }
-func (a *fakeAPI) Record(reconcile.Note) {}
+func (a *fakeAPI) Record(reconcile.Event) {}
 
 func (a *fakeAPI) Each(count int, work func(int)) {
 	for i := range count {
@@ -118,7 +118,7 @@ const (
 	portInUse = "0/1 nodes fit: host port 80/TCP in use (1)"
 )
 
-func TestAPodKeepsItsRoomWhileItsBindIsInDoubt(t *testing.T) {
+func TestAPodStaysAssumedWhileTheOutcomeOfItsBindIsUnknown(t *testing.T) {
 	serve(t, func(a *fakeAPI) {
 		var late *v1.Pod
 		a.onBind = func(pod *v1.Pod) (bool, error) {
@@ -149,7 +149,8 @@ func TestARefusedBindIsChosenAgainAndBacksOff(t *testing.T) {
 		}
 		a.put(time.Minute, testNode(a, "a", ""), testPod(a, "pod", ""))
 		a.put(time.Minute, testNode(a, "a", "spec: {unschedulable: true}"), testNode(a, "b", ""))
-		if a.expect("pod", "b"); refusals > 20 {
+		a.expect("pod", "b")
+		if refusals > 20 {
 			t.Errorf("%d binds were refused in a minute", refusals)
 		}
 	})
@@ -165,7 +166,8 @@ func TestAnExplanationIsWrittenOnceAndItsCountsSeldom(t *testing.T) {
 		a.put(0, testNode(a, "c", "status: {conditions: []}"))
 		a.expect("pod", "0/3 nodes fit: cordoned (2), not ready (1)")
 		a.put(0, testNode(a, "c", ""))
-		if a.expect("pod", "c"); a.reports != 3 {
+		a.expect("pod", "c")
+		if a.reports != 3 {
 			t.Errorf("the status was written %d times, want 3", a.reports)
 		}
 	})

@@ -21,13 +21,13 @@ type spread struct {
 	ceiling int
 }
 
-func (l *ledger) spreadsOf(r *request) (spreads []spread) {
+func (l *clusterCache) spreadsOf(r *request) (spreads []spread) {
 	for _, c := range r.pod.Spec.TopologySpreadConstraints {
 		selector := workload.Selector(c.LabelSelector)
-		selected := map[*site]int{}
-		for _, crowd := range l.crowds[r.pod.Namespace] {
-			if selector.Matches(crowd.labels) {
-				for s, count := range crowd.staying {
+		selected := map[*nodeInfo]int{}
+		for _, group := range l.podGroups[r.pod.Namespace] {
+			if selector.Matches(group.labels) {
+				for s, count := range group.notTerminating {
 					selected[s] += count
 				}
 			}
@@ -50,7 +50,7 @@ func (l *ledger) spreadsOf(r *request) (spreads []spread) {
 }
 
 // spreadsOver reports whether a node and its pods count for a constraint.
-func (r *request) spreadsOver(c v1.TopologySpreadConstraint, s *site) bool {
+func (r *request) spreadsOver(c v1.TopologySpreadConstraint, s *nodeInfo) bool {
 	for _, other := range r.pod.Spec.TopologySpreadConstraints {
 		if _, labelled := s.node.Labels[other.TopologyKey]; !labelled && other.WhenUnsatisfiable == c.WhenUnsatisfiable {
 			return false
@@ -60,11 +60,11 @@ func (r *request) spreadsOver(c v1.TopologySpreadConstraint, s *site) bool {
 		return ptr.Deref(policy, otherwise) == v1.NodeInclusionPolicyHonor
 	}
 	return (!honours(c.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) || r.selects(s)) &&
-		(!honours(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) || r.barredBy(s) == nil)
+		(!honours(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) || r.untoleratedTaint(s) == nil)
 }
 
 // at returns the count of a node's domain, if it is in one.
-func (sp spread) at(s *site) (count int, inDomain bool) {
+func (sp spread) at(s *nodeInfo) (count int, inDomain bool) {
 	value, labelled := s.node.Labels[sp.topologyKey]
 	return sp.counts[value], labelled
 }

@@ -19,32 +19,32 @@ const recountEvery = 10 * time.Second
 // binder binds the pods that have been assumed on a node.
 type binder struct{ *Scheduler }
 
-func (b binder) Watch(due func(cache.Key)) { b.bindDue = due }
+func (b binder) Watch(enqueue func(cache.Key)) { b.enqueueBind = enqueue }
 
 func (b binder) Plan(key cache.Key, _ time.Time, failure *reconcile.Failure) reconcile.Plan {
-	pod, v := b.verdictOn(key)
+	pod, v := b.resultFor(key)
 	if failure != nil && v.node != "" {
 		// The bind is known not to have taken effect, and the choice may be old by now.
-		b.catchUp(func() { b.queue.withdraw(v.uid) })
-		pod, v = b.verdictOn(key)
+		b.processChanges(func() { b.queue.forgetAssumed(v.uid) })
+		pod, v = b.resultFor(key)
 	}
 	if v.node == "" {
 		return reconcile.Plan{}
 	}
 	bound := *pod
 	bound.Spec.NodeName = v.node
-	return reconcile.Do(reconcile.Write{Verb: reconcile.Bind, Object: &bound, Note: &reconcile.Note{
+	return reconcile.Do(reconcile.Write{Verb: reconcile.Bind, Object: &bound, Event: &reconcile.Event{
 		About: pod, Reason: "Scheduled", Message: "assigned to node " + v.node, FailureReason: "FailedScheduling",
 	}})
 }
 
-// explainer has each pod that fits nowhere say why.
-type explainer struct{ *Scheduler }
+// statusUpdater has each pod that fits nowhere say why.
+type statusUpdater struct{ *Scheduler }
 
-func (e explainer) Watch(due func(cache.Key)) { e.explanationDue = due }
+func (e statusUpdater) Watch(enqueue func(cache.Key)) { e.enqueueStatus = enqueue }
 
-func (e explainer) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
-	pod, v := e.verdictOn(key)
+func (e statusUpdater) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+	pod, v := e.resultFor(key)
 	if v.why == "" {
 		return reconcile.Plan{}
 	}
@@ -59,7 +59,7 @@ func (e explainer) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reco
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, Message: v.why,
 		LastProbeTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(now),
 	})
-	return reconcile.Do(reconcile.Write{Verb: reconcile.UpdateStatus, Object: explained, Note: &reconcile.Note{
+	return reconcile.Do(reconcile.Write{Verb: reconcile.UpdateStatus, Object: explained, Event: &reconcile.Event{
 		About: pod, Warning: true, Reason: "FailedScheduling", Message: v.why,
 	}})
 }

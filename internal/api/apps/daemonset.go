@@ -34,7 +34,8 @@ func DaemonSets() catalog.Resource {
 		PrepareStored: keepHash,
 		Default:       defaultDaemonSet,
 		PrepareCreate: func(set daemonSet) {
-			set.Status, set.Generation = appsv1.DaemonSetStatus{}, 1
+			set.Status = appsv1.DaemonSetStatus{}
+			set.Generation = 1
 			setTemplateGeneration(set, max(1, templateGeneration(set)))
 			inheritHash(set, nil)
 		},
@@ -105,13 +106,15 @@ func defaultDaemonSet(set *appsv1.DaemonSet) {
 }
 
 func validateDaemonSet(c *apifield.Checker, set *appsv1.DaemonSet) {
-	spec, at := &set.Spec, field.NewPath("spec")
+	spec := &set.Spec
+	at := field.NewPath("spec")
 	workloadspec.ValidateLongRunning(c, spec.Selector, &spec.Template, spec.MinReadySeconds)
 	apifield.NonNegativeIfSet(c, at.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	at = at.Child("updateStrategy")
 	apifield.OneOf(c, at.Child("type"), spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
 	if spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
-		at, rolling := at.Child("rollingUpdate"), spec.UpdateStrategy.RollingUpdate
+		at := at.Child("rollingUpdate")
+		rolling := spec.UpdateStrategy.RollingUpdate
 		unavailable := workloadspec.ValidateIntOrPercent(c, at.Child("maxUnavailable"), rolling.MaxUnavailable, true)
 		surge := workloadspec.ValidateIntOrPercent(c, at.Child("maxSurge"), rolling.MaxSurge, true)
 		c.RequireIf(unavailable == 0 && surge == 0, at.Child("maxUnavailable"), "may not be 0 when maxSurge is 0")

@@ -36,7 +36,8 @@ spec:
 // A new version of the API types can encode the same template differently, which would restart every daemon.
 func TestTheHashOfAStoredDaemonSetNeverChanges(t *testing.T) {
 	const released = "9x4f922vv4645645"
-	kind, set := DaemonSets(), &appsv1.DaemonSet{}
+	kind := DaemonSets()
+	set := &appsv1.DaemonSet{}
 	if err := yaml.UnmarshalStrict([]byte(storedDaemonSet), set); err != nil {
 		t.Fatal(err)
 	}

@@ -35,9 +35,12 @@ func Deployments() catalog.Resource {
 			Set: func(object catalog.Object, desired int32) { object.(deployment).Spec.Replicas = &desired },
 		},
 	}, &appsv1.Deployment{}, &appsv1.DeploymentList{}, catalog.Rules[deployment]{
-		ValidateName:  apivalidation.NameIsDNSSubdomain,
-		Default:       defaultDeployment,
-		PrepareCreate: func(d deployment) { d.Status, d.Generation = appsv1.DeploymentStatus{}, 1 },
+		ValidateName: apivalidation.NameIsDNSSubdomain,
+		Default:      defaultDeployment,
+		PrepareCreate: func(d deployment) {
+			d.Status = appsv1.DeploymentStatus{}
+			d.Generation = 1
+		},
 		PrepareUpdate: func(d, old deployment) {
 			d.Status = old.Status
 			// Annotations count, as they are copied to the ReplicaSets.
@@ -47,7 +50,10 @@ func Deployments() catalog.Resource {
 		ValidateUpdate: func(c *apifield.Checker, d, old deployment) {
 			apifield.Immutable(c, field.NewPath("spec", "selector"), d.Spec.Selector, old.Spec.Selector)
 		},
-		PrepareStatus: func(d, old deployment) { d.Spec, d.Labels = old.Spec, old.Labels },
+		PrepareStatus: func(d, old deployment) {
+			d.Spec = old.Spec
+			d.Labels = old.Labels
+		},
 		ValidateStatus: func(c *apifield.Checker, d, old deployment) {
 			status := d.Status
 			workloadspec.ValidateReplicaCounts(c, status.ObservedGeneration, status.Replicas, status.ReadyReplicas, status.AvailableReplicas,
@@ -84,14 +90,16 @@ func defaultDeployment(deployment *appsv1.Deployment) {
 }
 
 func validateDeployment(c *apifield.Checker, deployment *appsv1.Deployment) {
-	spec, at := &deployment.Spec, field.NewPath("spec")
+	spec := &deployment.Spec
+	at := field.NewPath("spec")
 	workloadspec.ValidateLongRunning(c, spec.Selector, &spec.Template, spec.MinReadySeconds)
 	apifield.NonNegativeIfSet(c, at.Child("replicas"), spec.Replicas)
 	apifield.NonNegativeIfSet(c, at.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	deadline := *spec.ProgressDeadlineSeconds
 	apifield.InvalidIf(c, deadline <= max(spec.MinReadySeconds, -1), at.Child("progressDeadlineSeconds"), deadline, "must be greater than minReadySeconds")
 
-	at, rolling := at.Child("strategy"), spec.Strategy.RollingUpdate
+	at = at.Child("strategy")
+	rolling := spec.Strategy.RollingUpdate
 	apifield.OneOf(c, at.Child("type"), spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType)
 	switch at := at.Child("rollingUpdate"); spec.Strategy.Type {
 	case appsv1.RecreateDeploymentStrategyType:

@@ -37,7 +37,10 @@ func ReplicaSets() catalog.Resource {
 			apifield.Fill(&set.Spec.Replicas, new(int32(1)))
 			podspec.SetTemplateDefaults(&set.Spec.Template.Spec)
 		},
-		PrepareCreate: func(set replicaSet) { set.Status, set.Generation = appsv1.ReplicaSetStatus{}, 1 },
+		PrepareCreate: func(set replicaSet) {
+			set.Status = appsv1.ReplicaSetStatus{}
+			set.Generation = 1
+		},
 		PrepareUpdate: func(set, old replicaSet) {
 			set.Status = old.Status
 			catalog.NextGeneration(set, old, apifield.Equal(set.Spec, old.Spec))

@@ -96,7 +96,8 @@ func generatedLabels(job *batchv1.Job) labels.Set {
 
 // prepareJob needs the Job's name and UID.
 func prepareJob(job *batchv1.Job) {
-	job.Status, job.Generation = batchv1.JobStatus{}, 1
+	job.Status = batchv1.JobStatus{}
+	job.Generation = 1
 	if spec := &job.Spec; !*spec.ManualSelector {
 		spec.Template.Labels = labels.Merge(generatedLabels(job), spec.Template.Labels)
 		apifield.Fill(&spec.Selector, &metav1.LabelSelector{})

@@ -14,8 +14,10 @@ import (
 )
 
 func validateJobStatus(c *apifield.Checker, job, old *batchv1.Job) {
-	status, at := &job.Status, field.NewPath("status")
-	active, ready := workloadspec.Count("active", status.Active), workloadspec.Count("ready", ptr.Deref(status.Ready, 0))
+	status := &job.Status
+	at := field.NewPath("status")
+	active := workloadspec.Count("active", status.Active)
+	ready := workloadspec.Count("ready", ptr.Deref(status.Ready, 0))
 	terminating := workloadspec.Count("terminating", ptr.Deref(status.Terminating, 0))
 	workloadspec.ValidateCounts(c, active, ready, terminating, workloadspec.Count("succeeded", status.Succeeded))
 	if status.Ready != nil {
@@ -26,7 +28,8 @@ func validateJobStatus(c *apifield.Checker, job, old *batchv1.Job) {
 	if !indexed(job) || !apifield.Equal(job.Spec.Completions, job.Spec.Parallelism) {
 		workloadspec.ValidateNeverLower(c, "succeeded", &status.Succeeded, &old.Status.Succeeded)
 	}
-	uncounted, seen := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}), sets.New[string]()
+	uncounted := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
+	seen := sets.New[string]()
 	checkUIDs := func(name string, uids []types.UID) {
 		for i, uid := range uids {
 			if at := at.Child("uncountedTerminatedPods", name).Index(i); c.Require(at, string(uid)) {
@@ -63,7 +66,9 @@ func validateJobIndexes(c *apifield.Checker, at *field.Path, job, old *batchv1.J
 }
 
 func validateJobTimes(c *apifield.Checker, at *field.Path, job, old *batchv1.Job) {
-	start, end, complete := job.Status.StartTime, job.Status.CompletionTime, hasCondition(job, batchv1.JobComplete)
+	start := job.Status.StartTime
+	end := job.Status.CompletionTime
+	complete := hasCondition(job, batchv1.JobComplete)
 	c.RequireIf(complete && end == nil, at.Child("completionTime"), "a Complete Job needs it")
 	c.ForbidIf(!complete && end != nil, at.Child("completionTime"), "needs the condition Complete")
 	c.ForbidIf(end.Before(start), at.Child("completionTime"), "cannot be before startTime")

@@ -31,7 +31,8 @@ const (
 func indexed(job *batchv1.Job) bool { return *job.Spec.CompletionMode == batchv1.IndexedCompletion }
 
 func validateJob(c *apifield.Checker, job *batchv1.Job) {
-	spec, at := &job.Spec, field.NewPath("spec")
+	spec := &job.Spec
+	at := field.NewPath("spec")
 	workloadspec.ValidateSelectedTemplate(c, spec.Selector, &spec.Template)
 	apifield.NonNegativeIfSet(c, at.Child("parallelism"), spec.Parallelism)
 	apifield.NonNegativeIfSet(c, at.Child("completions"), spec.Completions)
@@ -47,7 +48,8 @@ func validateJob(c *apifield.Checker, job *batchv1.Job) {
 	replacementPolicies := []batchv1.PodReplacementPolicy{batchv1.Failed, batchv1.TerminatingOrFailed}
 	if spec.PodFailurePolicy != nil {
 		// The policy judges pods that have failed for good.
-		restartPolicies, replacementPolicies = restartPolicies[:1], replacementPolicies[:1]
+		restartPolicies = restartPolicies[:1]
+		replacementPolicies = replacementPolicies[:1]
 		validatePodFailurePolicy(c, at.Child("podFailurePolicy", "rules"), spec)
 	}
 	apifield.OneOf(c, at.Child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy, restartPolicies...)
@@ -64,7 +66,8 @@ func validateJob(c *apifield.Checker, job *batchv1.Job) {
 }
 
 func validateIndexedJob(c *apifield.Checker, at *field.Path, job *batchv1.Job) {
-	spec, completions := &job.Spec, ptr.Deref(job.Spec.Completions, 0)
+	spec := &job.Spec
+	completions := ptr.Deref(job.Spec.Completions, 0)
 	c.RequireIf(spec.Completions == nil, at.Child("completions"), "completionMode Indexed needs it")
 	apifield.InvalidIf(c, *spec.Parallelism > maxIndexes, at.Child("parallelism"), *spec.Parallelism, content.MaxError(maxIndexes))
 	apifield.NonNegativeIfSet(c, at.Child("backoffLimitPerIndex"), spec.BackoffLimitPerIndex)
@@ -83,7 +86,8 @@ func validateIndexedJob(c *apifield.Checker, at *field.Path, job *batchv1.Job) {
 	c.RequireIf(len(spec.SuccessPolicy.Rules) == 0, at, "must hold at least one rule")
 	c.MaxItems(at, len(spec.SuccessPolicy.Rules), maxPolicyRules)
 	for i, rule := range spec.SuccessPolicy.Rules {
-		at, most := at.Index(i), completions
+		at := at.Index(i)
+		most := completions
 		c.RequireIf(rule.SucceededIndexes == nil && rule.SucceededCount == nil, at, "must have succeededIndexes or succeededCount")
 		if rule.SucceededIndexes != nil {
 			most = validateIndexes(c, at.Child("succeededIndexes"), *rule.SucceededIndexes, completions)
@@ -108,7 +112,8 @@ func validateIndexes(c *apifield.Checker, at *field.Path, list string, completio
 				apifield.Invalid(c, at, list, "must list rising indexes below completions, as in 1,3-5")
 				return total
 			}
-			if previous = index; i == 0 {
+			previous = index
+			if i == 0 {
 				first = index
 			}
 		}
@@ -171,7 +176,9 @@ func validateGeneratedSelector(c *apifield.Checker, job *batchv1.Job) {
 }
 
 func validateJobUpdate(c *apifield.Checker, job, old *batchv1.Job) {
-	spec, was, at := &job.Spec, &old.Spec, field.NewPath("spec")
+	spec := &job.Spec
+	was := &old.Spec
+	at := field.NewPath("spec")
 	// An Indexed Job can be resized, if both counts change together.
 	if !indexed(job) || !apifield.Equal(spec.Completions, spec.Parallelism) {
 		apifield.Immutable(c, at.Child("completions"), spec.Completions, was.Completions)
@@ -179,9 +186,13 @@ func validateJobUpdate(c *apifield.Checker, job, old *batchv1.Job) {
 	template := spec.Template
 	if *was.Suspend && old.Status.StartTime == nil {
 		// A queue may still decide where the pods go.
-		pod, before := &template.Spec, &was.Template.Spec
-		template.Labels, template.Annotations = was.Template.Labels, was.Template.Annotations
-		pod.NodeSelector, pod.Tolerations, pod.SchedulingGates = before.NodeSelector, before.Tolerations, before.SchedulingGates
+		pod := &template.Spec
+		before := &was.Template.Spec
+		template.Labels = was.Template.Labels
+		template.Annotations = was.Template.Annotations
+		pod.NodeSelector = before.NodeSelector
+		pod.Tolerations = before.Tolerations
+		pod.SchedulingGates = before.SchedulingGates
 		pod.Affinity = podspec.WithNodeAffinityOf(before, pod.Affinity)
 	}
 	apifield.Immutable(c, at.Child("template"), template, was.Template)

@@ -23,7 +23,8 @@ func Leases() catalog.Resource {
 		Validate: func(c *apifield.Checker, lease *coordinationv1.Lease) {
 			// Unlike the other kinds, a Lease may have finalizers without a domain.
 			c.Add(apivalidation.ValidateObjectMeta(&lease.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))...)
-			at, seconds := field.NewPath("spec"), ptr.Deref(lease.Spec.LeaseDurationSeconds, 1)
+			at := field.NewPath("spec")
+			seconds := ptr.Deref(lease.Spec.LeaseDurationSeconds, 1)
 			apifield.InvalidIf(c, seconds <= 0, at.Child("leaseDurationSeconds"), seconds, "must be greater than 0")
 			apifield.NonNegativeIfSet(c, at.Child("leaseTransitions"), lease.Spec.LeaseTransitions)
 		},

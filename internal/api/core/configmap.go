@@ -19,7 +19,8 @@ const immutableDetail = "cannot change, as the object is marked immutable; delet
 
 // ConfigMaps returns the catalogue entry.
 func ConfigMaps() catalog.Resource {
-	data, binary := field.NewPath("data"), field.NewPath("binaryData")
+	data := field.NewPath("data")
+	binary := field.NewPath("binaryData")
 	return catalog.Define(catalog.Resource{
 		GroupVersionResource: v1.SchemeGroupVersion.WithResource("configmaps"),
 		Kind:                 "ConfigMap",

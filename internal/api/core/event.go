@@ -44,7 +44,8 @@ func Events() catalog.Resource {
 }
 
 func validateEvent(c *apifield.Checker, event *v1.Event) {
-	about, at := event.InvolvedObject.Namespace, field.NewPath("involvedObject", "namespace")
+	about := event.InvolvedObject.Namespace
+	at := field.NewPath("involvedObject", "namespace")
 	const misplaced = "must be the event's namespace; an event about an object without one belongs in default"
 	if event.EventTime.IsZero() {
 		apifield.InvalidIf(c, cmp.Or(about, metav1.NamespaceDefault) != event.Namespace, at, about, misplaced)

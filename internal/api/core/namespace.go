@@ -34,7 +34,10 @@ func Namespaces() catalog.Resource {
 				namespace.Spec.Finalizers = append(namespace.Spec.Finalizers, v1.FinalizerKubernetes)
 			}
 		},
-		PrepareUpdate: func(namespace, old *v1.Namespace) { namespace.Spec, namespace.Status = old.Spec, old.Status },
+		PrepareUpdate: func(namespace, old *v1.Namespace) {
+			namespace.Spec = old.Spec
+			namespace.Status = old.Status
+		},
 		Validate: func(c *apifield.Checker, namespace *v1.Namespace) {
 			at := field.NewPath("spec", "finalizers")
 			names := apifield.Strings(namespace.Spec.Finalizers, func(name v1.FinalizerName) string { return string(name) })

@@ -55,7 +55,8 @@ func Nodes() catalog.Resource {
 }
 
 func defaultNode(node *v1.Node) {
-	spec, status := &node.Spec, &node.Status
+	spec := &node.Spec
+	status := &node.Status
 	// A client that knows only podCIDR changes only that, so it wins.
 	if spec.PodCIDR != "" && (len(spec.PodCIDRs) == 0 || spec.PodCIDRs[0] != spec.PodCIDR) {
 		spec.PodCIDRs = []string{spec.PodCIDR}

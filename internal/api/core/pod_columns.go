@@ -66,7 +66,8 @@ func initializing(pod *v1.Pod) bool {
 func serving(status v1.ContainerStatus) bool { return status.Ready && status.State.Running != nil }
 
 func readyContainers(pod *v1.Pod) string {
-	ready, total := 0, len(pod.Spec.Containers)
+	ready := 0
+	total := len(pod.Spec.Containers)
 	for _, container := range pod.Spec.InitContainers {
 		if podspec.IsSidecar(&container) {
 			total++

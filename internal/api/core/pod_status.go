@@ -23,8 +23,10 @@ func defaultPodStatus(status *v1.PodStatus) {
 }
 
 func preparePodStatus(pod, old *v1.Pod) {
-	pod.Spec, pod.OwnerReferences = old.Spec, old.OwnerReferences
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = old.DeletionTimestamp, old.DeletionGracePeriodSeconds
+	pod.Spec = old.Spec
+	pod.OwnerReferences = old.OwnerReferences
+	pod.DeletionTimestamp = old.DeletionTimestamp
+	pod.DeletionGracePeriodSeconds = old.DeletionGracePeriodSeconds
 	apifield.Fill(&pod.Status.QOSClass, old.Status.QOSClass)
 	apifield.Fill(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
 	for i := range pod.Status.Conditions {
@@ -44,7 +46,8 @@ func podCondition(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
 }
 
 func validatePodStatus(c *apifield.Checker, pod, old *v1.Pod) {
-	status, at := &pod.Status, field.NewPath("status")
+	status := &pod.Status
+	at := field.NewPath("status")
 	c.Add(podspec.ValidateAnnotationUpdate(pod, old)...)
 	apifield.Immutable(c, at.Child("qosClass"), status.QOSClass, old.Status.QOSClass)
 	apifield.NonNegative(c, at.Child("observedGeneration"), status.ObservedGeneration)

@@ -38,9 +38,12 @@ func ReplicationControllers() catalog.Resource {
 			Set: func(object catalog.Object, desired int32) { object.(controller).Spec.Replicas = &desired },
 		},
 	}, &v1.ReplicationController{}, &v1.ReplicationControllerList{}, catalog.Rules[controller]{
-		ValidateName:  apivalidation.NameIsDNSSubdomain,
-		Default:       defaultReplicationController,
-		PrepareCreate: func(rc controller) { rc.Status, rc.Generation = v1.ReplicationControllerStatus{}, 1 },
+		ValidateName: apivalidation.NameIsDNSSubdomain,
+		Default:      defaultReplicationController,
+		PrepareCreate: func(rc controller) {
+			rc.Status = v1.ReplicationControllerStatus{}
+			rc.Generation = 1
+		},
 		PrepareUpdate: func(rc, old controller) {
 			rc.Status = old.Status
 			catalog.NextGeneration(rc, old, apifield.Equal(rc.Spec, old.Spec))

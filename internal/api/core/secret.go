@@ -58,7 +58,8 @@ func defaultSecret(secret *v1.Secret) {
 }
 
 func validateSecret(c *apifield.Checker, secret *v1.Secret) {
-	at, size := field.NewPath("data"), 0
+	at := field.NewPath("data")
+	size := 0
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		size += len(secret.Data[key])
 		// The key is not repeated: with a space missing after the colon, it holds the value too.

@@ -123,7 +123,8 @@ func keepAllocated(spec, old *v1.ServiceSpec) {
 	}
 	// A client that knows only clusterIP changes only that, so it wins.
 	if len(spec.ClusterIPs) == 0 || spec.ClusterIP != old.ClusterIP && slices.Equal(spec.ClusterIPs, old.ClusterIPs) {
-		if spec.ClusterIPs = nil; spec.ClusterIP != "" {
+		spec.ClusterIPs = nil
+		if spec.ClusterIP != "" {
 			spec.ClusterIPs = []string{spec.ClusterIP}
 		}
 	}

@@ -21,7 +21,8 @@ const (
 )
 
 func validateService(c *apifield.Checker, service *v1.Service) {
-	spec, at := &service.Spec, field.NewPath("spec")
+	spec := &service.Spec
+	at := field.NewPath("spec")
 	apifield.OneOf(c, at.Child("type"), spec.Type, v1.ServiceTypeClusterIP, v1.ServiceTypeNodePort, v1.ServiceTypeLoadBalancer, v1.ServiceTypeExternalName)
 	c.Add(metavalidation.ValidateLabels(spec.Selector, at.Child("selector"))...)
 	validateServicePorts(c, at.Child("ports"), spec)
@@ -43,7 +44,9 @@ func validateService(c *apifield.Checker, service *v1.Service) {
 
 func validateServicePorts(c *apifield.Checker, at *field.Path, spec *v1.ServiceSpec) {
 	c.RequireIf(len(spec.Ports) == 0 && hasClusterIP(spec) && spec.ClusterIP != v1.ClusterIPNone, at, "only a headless or ExternalName Service can do without")
-	names, ports, nodePorts := sets.New[string](), sets.New[string](), sets.New[string]()
+	names := sets.New[string]()
+	ports := sets.New[string]()
+	nodePorts := sets.New[string]()
 	for i, port := range spec.Ports {
 		at := at.Index(i)
 		c.RequireIf(port.Name == "" && len(spec.Ports) > 1, at.Child("name"), "each of several ports needs a name")
@@ -128,7 +131,9 @@ func validateLoadBalancer(c *apifield.Checker, at *field.Path, service *v1.Servi
 }
 
 func validateServiceUpdate(c *apifield.Checker, service, old *v1.Service) {
-	spec, was, at := &service.Spec, &old.Spec, field.NewPath("spec")
+	spec := &service.Spec
+	was := &old.Spec
+	at := field.NewPath("spec")
 	if hasClusterIP(spec) && len(spec.ClusterIPs) > 0 && len(was.ClusterIPs) > 0 {
 		apifield.Immutable(c, at.Child("clusterIPs").Index(0), spec.ClusterIPs[0], was.ClusterIPs[0])
 	}
@@ -141,7 +146,8 @@ func validateServiceUpdate(c *apifield.Checker, service, old *v1.Service) {
 }
 
 func validateServiceStatus(c *apifield.Checker, service, _ *v1.Service) {
-	points, at := service.Status.LoadBalancer.Ingress, field.NewPath("status", "loadBalancer", "ingress")
+	points := service.Status.LoadBalancer.Ingress
+	at := field.NewPath("status", "loadBalancer", "ingress")
 	if !isLoadBalancer(&service.Spec) {
 		c.ForbidIf(len(points) > 0, at, onlyLoadBalancer)
 		return

@@ -41,7 +41,8 @@ func TestDefaultsAreTheAPIServers(t *testing.T) {
   volumes: [{emptyDir: {}}, {hostPath: {type: ""}}, {secret: {defaultMode: 420}}, {configMap: {defaultMode: 0}}]`)
 	want.Namespace = "default"
 	for round := range 2 {
-		if SetDefaults(got); !equality.Semantic.DeepEqual(got, want) {
+		SetDefaults(got)
+		if !equality.Semantic.DeepEqual(got, want) {
 			t.Fatalf("round %d: got %v\nwant %v", round, got, want)
 		}
 	}
@@ -50,7 +51,8 @@ func TestDefaultsAreTheAPIServers(t *testing.T) {
 func TestAWrittenGracePeriodStaysUnlessNegative(t *testing.T) {
 	for written, want := range map[int64]int64{0: 0, 5: 5, -3: 1} {
 		pod := &v1.Pod{Spec: v1.PodSpec{TerminationGracePeriodSeconds: &written}}
-		if SetDefaults(pod); *pod.Spec.TerminationGracePeriodSeconds != want {
+		SetDefaults(pod)
+		if *pod.Spec.TerminationGracePeriodSeconds != want {
 			t.Errorf("%d became %d, want %d", written, *pod.Spec.TerminationGracePeriodSeconds, want)
 		}
 	}

@@ -70,7 +70,8 @@ type Use struct {
 
 // UsesOf lists those places.
 func UsesOf(namespace string, spec *v1.PodSpec) []Use {
-	u, at := uses{namespace: namespace}, field.NewPath("spec")
+	u := uses{namespace: namespace}
+	at := field.NewPath("spec")
 	for i, secret := range spec.ImagePullSecrets {
 		u.add(KindSecret, secret.Name, Use{At: at.Child("imagePullSecrets").Index(i)})
 	}

@@ -66,10 +66,12 @@ func QOSClass(spec *v1.PodSpec) v1.PodQOSClass {
 	if whole := spec.Resources; whole != nil && len(whole.Requests)+len(whole.Limits) > 0 {
 		all = []v1.ResourceRequirements{*whole}
 	}
-	anySet, allEqual := false, true
+	anySet := false
+	allEqual := true
 	for _, resources := range all {
 		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			request, limit := resources.Requests[name], resources.Limits[name]
+			request := resources.Requests[name]
+			limit := resources.Limits[name]
 			anySet = anySet || !request.IsZero() || !limit.IsZero()
 			allEqual = allEqual && !limit.IsZero() && request.Cmp(limit) == 0
 		}

@@ -23,9 +23,11 @@ func Review(pod *v1.Pod) Findings { return review(support(), pod) }
 // ReviewAssigned is Review for a pod of an API server. It also refuses the values that an API accepts and no node can run.
 // It leaves all other rules to that server, which may be newer.
 func ReviewAssigned(pod *v1.Pod) Findings {
-	findings, spec := review(assignedSupport(), pod), pod.Spec
+	findings := review(assignedSupport(), pod)
+	spec := pod.Spec
 	spec.EphemeralContainers = nil
-	onNode, inAPI := &checker{onNode: true}, &checker{}
+	onNode := &checker{onNode: true}
+	inAPI := &checker{}
 	onNode.spec(field.NewPath("spec"), &spec)
 	inAPI.spec(field.NewPath("spec"), &spec)
 	for _, err := range onNode.Errors {
@@ -61,21 +63,21 @@ func (f *Findings) walk(table supportTable, at *field.Path, value reflect.Value)
 			if member.Anonymous {
 				f.walk(table, at, child)
 			} else if isSet(child) {
-				f.judge(table, table.lookup(value.Type(), member), at.Child(jsonName(member)), child)
+				f.check(table, table.lookup(value.Type(), member), at.Child(jsonName(member)), child)
 			}
 		}
 	}
 }
 
-func (f *Findings) judge(table supportTable, rule rule, at *field.Path, value reflect.Value) {
-	if rule.verdict == honoured {
+func (f *Findings) check(table supportTable, rule rule, at *field.Path, value reflect.Value) {
+	if rule.level == honoured {
 		f.walk(table, at, value)
 		return
 	}
-	if rule.verdict == delegated || len(rule.except) > 0 && slices.Contains(rule.except, fmt.Sprint(reflect.Indirect(value))) {
+	if rule.level == delegated || len(rule.except) > 0 && slices.Contains(rule.except, fmt.Sprint(reflect.Indirect(value))) {
 		return
 	}
-	if rule.verdict == warned {
+	if rule.level == warned {
 		f.Warnings = append(f.Warnings, fmt.Sprintf("%s is ignored: %s", at, rule.reason))
 	} else {
 		f.Refusals = append(f.Refusals, fmt.Sprintf("%s is not supported: %s", at, rule.reason))
@@ -93,19 +95,19 @@ func isCoreStruct(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t.PkgPath() == reflect.TypeFor[v1.Pod]().PkgPath()
 }
 
-type verdict string
+type supportLevel string
 
 const (
-	honoured  verdict = "honoured"
-	delegated verdict = "left to the control plane"
-	warned    verdict = "warned about"
-	refused   verdict = "refused"
-	unlisted  verdict = "unlisted"
+	honoured  supportLevel = "honoured"
+	delegated supportLevel = "left to the control plane"
+	warned    supportLevel = "warned about"
+	refused   supportLevel = "refused"
+	unlisted  supportLevel = "unlisted"
 )
 
-// rule is the verdict on some fields of one type. A verdict other than honoured covers all below the field.
+// rule is the level of support for some fields of one type. A level other than honoured covers all below the field.
 type rule struct {
-	verdict verdict
+	level supportLevel
 	// fields are JSON names, separated by spaces.
 	fields string
 	reason string
@@ -122,5 +124,5 @@ func (t supportTable) lookup(owner reflect.Type, member reflect.StructField) rul
 			return rule
 		}
 	}
-	return rule{verdict: unlisted, reason: "this version of Berth does not know the field"}
+	return rule{level: unlisted, reason: "this version of Berth does not know the field"}
 }

@@ -1,13 +1,13 @@
 package podspec
 
-func honour(fields string) rule { return rule{verdict: honoured, fields: fields} }
+func honour(fields string) rule { return rule{level: honoured, fields: fields} }
 
 func warn(fields, reason string, except ...string) rule {
-	return rule{verdict: warned, fields: fields, reason: reason, except: except}
+	return rule{level: warned, fields: fields, reason: reason, except: except}
 }
 
 func refuse(fields, reason string, except ...string) rule {
-	return rule{verdict: refused, fields: fields, reason: reason, except: except}
+	return rule{level: refused, fields: fields, reason: reason, except: except}
 }
 
 const (
@@ -19,7 +19,7 @@ const (
 func assignedDifferences() supportTable {
 	return supportTable{
 		"PodSpec": {
-			{verdict: delegated, fields: "nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup schedulerName " +
+			{level: delegated, fields: "nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup schedulerName " +
 				"preemptionPolicy priorityClassName serviceAccountName serviceAccount automountServiceAccountToken evictionResponders"},
 			honour("subdomain setHostnameAsFQDN"),
 			warn("ephemeralContainers", "Berth does not start them"),
@@ -54,7 +54,7 @@ func support() supportTable {
 				"securityContext imagePullSecrets priority overhead os enableServiceLinks"),
 			warn("nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup", noScheduler),
 			warn("schedulerName", noScheduler, "default-scheduler"),
-			warn("preemptionPolicy", "no pod is stopped to make room for another", "Never"),
+			warn("preemptionPolicy", "no pod is stopped to free capacity for another", "Never"),
 			warn("priorityClassName", "other classes need an API server; set priority", "system-node-critical", "system-cluster-critical"),
 			warn("serviceAccountName serviceAccount evictionResponders", noAPI),
 			warn("automountServiceAccountToken", noAPI, "false"),

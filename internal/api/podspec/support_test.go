@@ -28,7 +28,7 @@ func walkTypes(table supportTable, visit func(owner reflect.Type)) {
 		seen[owner] = true
 		visit(owner)
 		for member := range owner.Fields() {
-			if member.Anonymous || table.lookup(owner, member).verdict == honoured {
+			if member.Anonymous || table.lookup(owner, member).level == honoured {
 				walk(member.Type)
 			}
 		}
@@ -36,7 +36,7 @@ func walkTypes(table supportTable, visit func(owner reflect.Type)) {
 	walk(reflect.TypeFor[v1.PodSpec]())
 }
 
-func TestEveryFieldHasExactlyOneVerdict(t *testing.T) {
+func TestEveryFieldHasExactlyOneSupportLevel(t *testing.T) {
 	table := support()
 	walkTypes(support(), func(owner reflect.Type) {
 		var real, listed []string
@@ -50,7 +50,8 @@ func TestEveryFieldHasExactlyOneVerdict(t *testing.T) {
 		}
 		slices.Sort(real)
 		slices.Sort(listed)
-		if delete(table, owner.Name()); !slices.Equal(real, listed) {
+		delete(table, owner.Name())
+		if !slices.Equal(real, listed) {
 			t.Errorf("%s has the fields\n%v, and the table lists\n%v", owner.Name(), real, listed)
 		}
 	})
@@ -62,11 +63,11 @@ func TestEveryFieldHasExactlyOneVerdict(t *testing.T) {
 func tableRows(table supportTable) (rows string) {
 	walkTypes(assignedSupport(), func(owner reflect.Type) {
 		for _, rule := range table[owner.Name()] {
-			verdict := string(rule.verdict)
+			level := string(rule.level)
 			if len(rule.except) > 0 {
-				verdict += ", unless `" + strings.Join(rule.except, "` or `") + "`"
+				level += ", unless `" + strings.Join(rule.except, "` or `") + "`"
 			}
-			rows += fmt.Sprintf("| %s | `%s` | %s | %s |\n", owner.Name(), strings.Join(strings.Fields(rule.fields), "`, `"), verdict, rule.reason)
+			rows += fmt.Sprintf("| %s | `%s` | %s | %s |\n", owner.Name(), strings.Join(strings.Fields(rule.fields), "`, `"), level, rule.reason)
 		}
 	})
 	return rows
@@ -93,7 +94,7 @@ func TestAnAssignedPodMayHaveWhatAControlPlaneAdds(t *testing.T) {
 }
 
 func TestTheFieldTableInTheDocsIsCurrent(t *testing.T) {
-	const path, header = "../../../docs/pod-fields.md", "| Type | Fields | Verdict | Why |\n|---|---|---|---|\n"
+	const path, header = "../../../docs/pod-fields.md", "| Type | Fields | Support | Why |\n|---|---|---|---|\n"
 	rows := tableRows(support()) + "\n## Pods from an API server\n\nThese rows replace those above.\n\n" + header + tableRows(assignedDifferences())
 	page, err := os.ReadFile(path)
 	if err != nil {

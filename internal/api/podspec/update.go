@@ -13,10 +13,12 @@ import (
 
 // ValidateUpdate checks a change to a pod. Both have their defaults.
 func ValidateUpdate(pod, old *v1.Pod) field.ErrorList {
-	c, at := &checker{}, field.NewPath("spec")
+	c := &checker{}
+	at := field.NewPath("spec")
 	c.pod(pod)
 	c.Add(ValidateAnnotationUpdate(pod, old)...)
-	spec, was := &pod.Spec, &old.Spec
+	spec := &pod.Spec
+	was := &old.Spec
 	if len(spec.Containers) != len(was.Containers) || len(spec.InitContainers) != len(was.InitContainers) {
 		const detail = "a pod's containers cannot be added or removed; create a new pod"
 		c.ForbidIf(len(spec.Containers) != len(was.Containers), at.Child("containers"), detail)
@@ -42,10 +44,13 @@ func ValidateUpdate(pod, old *v1.Pod) field.ErrorList {
 	for i := range rest.InitContainers {
 		rest.InitContainers[i].Image = was.InitContainers[i].Image
 	}
-	rest.ActiveDeadlineSeconds, rest.Tolerations, rest.SchedulingGates = was.ActiveDeadlineSeconds, was.Tolerations, was.SchedulingGates
+	rest.ActiveDeadlineSeconds = was.ActiveDeadlineSeconds
+	rest.Tolerations = was.Tolerations
+	rest.SchedulingGates = was.SchedulingGates
 	if len(was.SchedulingGates) > 0 {
 		c.narrowedPlacement(at, spec, was)
-		rest.NodeSelector, rest.Affinity = was.NodeSelector, WithNodeAffinityOf(was, rest.Affinity)
+		rest.NodeSelector = was.NodeSelector
+		rest.Affinity = WithNodeAffinityOf(was, rest.Affinity)
 	}
 	for member, value := range reflect.ValueOf(*rest).Fields() {
 		c.ForbidIf(!equality.Semantic.DeepEqual(value.Interface(), reflect.ValueOf(*was).FieldByIndex(member.Index).Interface()), at,
@@ -91,7 +96,8 @@ func (c *checker) narrowedPlacement(at *field.Path, spec, was *v1.PodSpec) {
 		now, kept := spec.NodeSelector[key]
 		apifield.InvalidIf(c, !kept || now != before, at.Child("nodeSelector"), key, detail)
 	}
-	terms, before := requiredNodeTerms(spec), requiredNodeTerms(was)
+	terms := requiredNodeTerms(spec)
+	before := requiredNodeTerms(was)
 	at = at.Child("affinity", "nodeAffinity", requiredTerms, "nodeSelectorTerms")
 	if len(before) > 0 && len(terms) != len(before) {
 		c.Add(field.Forbidden(at, "terms cannot be added or removed; add requirements to those there are"))

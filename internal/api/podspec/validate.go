@@ -119,7 +119,8 @@ func (c *checker) naming(at *field.Path, spec *v1.PodSpec) {
 
 func (c *checker) dns(at *field.Path, spec *v1.PodSpec) {
 	apifield.OneOf(c, at.Child("dnsPolicy"), spec.DNSPolicy, v1.DNSClusterFirst, v1.DNSClusterFirstWithHostNet, v1.DNSDefault, v1.DNSNone)
-	config, at := spec.DNSConfig, at.Child("dnsConfig")
+	config := spec.DNSConfig
+	at = at.Child("dnsConfig")
 	if spec.DNSPolicy == v1.DNSNone && (config == nil || len(config.Nameservers) == 0) {
 		c.Add(field.Required(at.Child("nameservers"), "must name at least one server when dnsPolicy is None"))
 	}
@@ -156,15 +157,18 @@ func (c *checker) containers(at *field.Path, spec *v1.PodSpec, volumes sets.Set[
 	if len(spec.Containers) == 0 {
 		c.Add(field.Required(at.Child("containers"), "a pod needs at least one container"))
 	}
-	names, hostPorts := sets.New[string](), sets.New[string]()
+	names := sets.New[string]()
+	hostPorts := sets.New[string]()
 	for i := range spec.Containers {
-		container, at := &spec.Containers[i], at.Child("containers").Index(i)
+		container := &spec.Containers[i]
+		at := at.Child("containers").Index(i)
 		c.Unique(at.Child("name"), container.Name, names)
 		c.container(at, spec, container, volumes)
 		c.ports(at.Child("ports"), container.Ports, spec.HostNetwork, hostPorts)
 	}
 	for i := range spec.InitContainers {
-		container, at := &spec.InitContainers[i], at.Child("initContainers").Index(i)
+		container := &spec.InitContainers[i]
+		at := at.Child("initContainers").Index(i)
 		c.Unique(at.Child("name"), container.Name, names)
 		c.container(at, spec, container, volumes)
 		// Init containers run one at a time, so they may reuse a host port.

@@ -47,17 +47,22 @@ func (c *checker) allocation(at *field.Path, spec *v1.PodSpec) {
 // podResources checks the requests and limits of the pod as a whole against its containers'.
 func (c *checker) podResources(specAt *field.Path, spec *v1.PodSpec) {
 	const misplaced = "belongs in a container's resources"
-	whole, at, needed := spec.Resources, specAt.Child("resources"), containerRequests(spec)
+	whole := spec.Resources
+	at := specAt.Child("resources")
+	needed := containerRequests(spec)
 	c.resources(at, *whole)
 	c.ForbidIf(len(whole.Claims) > 0, at.Child("claims"), misplaced)
 	for _, name := range slices.Sorted(maps.Keys(whole.Requests)) {
-		at, request, sum := at.Child("requests").Key(string(name)), whole.Requests[name], needed[name]
+		at := at.Child("requests").Key(string(name))
+		request := whole.Requests[name]
+		sum := needed[name]
 		c.ForbidIf(name == v1.ResourceEphemeralStorage || isExtended(name), at, misplaced)
 		apifield.InvalidIf(c, request.Cmp(sum) < 0, at, request.String(), "must cover the containers' requests of "+sum.String())
 	}
 	for at, container := range containersAt(specAt, spec) {
 		for _, name := range slices.Sorted(maps.Keys(whole.Limits)) {
-			own, limit := container.Resources.Limits[name], whole.Limits[name]
+			own := container.Resources.Limits[name]
+			limit := whole.Limits[name]
 			apifield.InvalidIf(c, own.Cmp(limit) > 0, at.Child("resources", "limits").Key(string(name)), own.String(), "must not exceed the pod's limit of "+limit.String())
 		}
 	}
@@ -75,7 +80,8 @@ func (c *checker) wholeResources(at *field.Path, resources v1.ResourceRequiremen
 		}
 		limit, limited := resources.Limits[name]
 		request, requested := resources.Requests[name]
-		limitAt, requestAt := at.Child("limits").Key(string(name)), at.Child("requests").Key(string(name))
+		limitAt := at.Child("limits").Key(string(name))
+		requestAt := at.Child("requests").Key(string(name))
 		c.RequireIf(!limited, limitAt, "this resource cannot be overcommitted, so its request needs an equal limit")
 		apifield.InvalidIf(c, limited && requested && request.Cmp(limit) < 0, requestAt, request.String(), "must equal the limit of "+limit.String())
 		if limited {

@@ -115,7 +115,8 @@ func (c *checker) resources(at *field.Path, resources v1.ResourceRequirements) {
 
 func (c *checker) resourceList(at *field.Path, list v1.ResourceList) {
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		at, quantity := at.Key(string(name)), list[name]
+		at := at.Key(string(name))
+		quantity := list[name]
 		if strings.Contains(string(name), "/") {
 			c.Named(at, string(name), validation.IsQualifiedName)
 		} else if !strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) {

@@ -28,7 +28,8 @@ func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
 	apifield.OneOfIfSet(c, at.Child("securityContext", "seLinuxChangePolicy"), spec.SecurityContext.SELinuxChangePolicy,
 		v1.SELinuxChangePolicyRecursive, v1.SELinuxChangePolicyMountOption)
 	for i, sysctl := range spec.SecurityContext.Sysctls {
-		at, name := at.Child("securityContext", "sysctls").Index(i).Child("name"), strings.ReplaceAll(sysctl.Name, "/", ".")
+		at := at.Child("securityContext", "sysctls").Index(i).Child("name")
+		name := strings.ReplaceAll(sysctl.Name, "/", ".")
 		isIPC := slices.ContainsFunc([]string{"kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue."}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		apifield.InvalidIf(c, spec.HostNetwork && strings.HasPrefix(name, "net."), at, sysctl.Name, "would change the node, as hostNetwork is true")
 		apifield.InvalidIf(c, spec.HostIPC && isIPC, at, sysctl.Name, "would change the node, as hostIPC is true")
@@ -39,7 +40,8 @@ func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
 	c.ForbidIf(system == v1.Windows && spec.HostIPC, at.Child("hostIPC"), "is for Linux only")
 	for at, container := range containersAt(at, spec) {
 		c.RequireIf(len(container.RestartPolicyRules) > 0 && container.RestartPolicy == nil, at.Child("restartPolicy"), "restartPolicyRules need it")
-		security, at := container.SecurityContext, at.Child("securityContext")
+		security := container.SecurityContext
+		at := at.Child("securityContext")
 		if security == nil {
 			continue
 		}
@@ -53,7 +55,8 @@ func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
 // fitsSystem checks a security context, of which all but two fields are for Linux.
 func fitsSystem[Context v1.PodSecurityContext | v1.SecurityContext](c *checker, at *field.Path, context *Context, system v1.OSName) {
 	for member, value := range reflect.ValueOf(*context).Fields() {
-		name, needs := jsonName(member), v1.Linux
+		name := jsonName(member)
+		needs := v1.Linux
 		if name == "windowsOptions" {
 			needs = v1.Windows
 		}
@@ -64,7 +67,8 @@ func fitsSystem[Context v1.PodSecurityContext | v1.SecurityContext](c *checker, 
 // annotations checks those that Kubernetes gives a meaning on a pod.
 func (c *checker) annotations(at *field.Path, annotations map[string]string, spec *v1.PodSpec) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		at, value := at.Key(key), annotations[key]
+		at := at.Key(key)
+		value := annotations[key]
 		switch container, isAppArmor := strings.CutPrefix(key, v1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix); {
 		case isAppArmor:
 			apifield.InvalidIf(c, Container(spec, container) == nil, at, container, "no container has this name")

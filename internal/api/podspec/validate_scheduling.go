@@ -70,7 +70,8 @@ func (c *checker) weight(at *field.Path, weight int32) {
 
 func (c *checker) nodeTerm(at *field.Path, term v1.NodeSelectorTerm) {
 	for i, requirement := range term.MatchExpressions {
-		at, values := at.Child("matchExpressions").Index(i), len(requirement.Values)
+		at := at.Child("matchExpressions").Index(i)
+		values := len(requirement.Values)
 		c.Named(at.Child("key"), requirement.Key, content.IsLabelKey)
 		apifield.OneOf(c, at.Child("operator"), requirement.Operator, v1.NodeSelectorOpIn, v1.NodeSelectorOpNotIn,
 			v1.NodeSelectorOpExists, v1.NodeSelectorOpDoesNotExist, v1.NodeSelectorOpGt, v1.NodeSelectorOpLt)

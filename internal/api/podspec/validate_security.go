@@ -21,7 +21,8 @@ func IsPrivileged(container *v1.Container) bool {
 
 func (c *checker) podSecurity(at *field.Path, spec *v1.PodSpec) {
 	c.ForbidIf(spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false), at.Child("shareProcessNamespace"), "may not be true when hostPID is true")
-	security, at := spec.SecurityContext, at.Child("securityContext")
+	security := spec.SecurityContext
+	at = at.Child("securityContext")
 	c.id(at.Child("runAsUser"), security.RunAsUser)
 	c.id(at.Child("runAsGroup"), security.RunAsGroup)
 	c.id(at.Child("fsGroup"), security.FSGroup)

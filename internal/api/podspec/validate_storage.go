@@ -72,10 +72,12 @@ func (c *checker) clusterVolume(at *field.Path, source *v1.VolumeSource) {
 }
 
 func (c *checker) claimTemplate(at *field.Path, template *v1.PersistentVolumeClaimTemplate) {
-	if c.RequireIf(template == nil, at, ""); template == nil {
+	c.RequireIf(template == nil, at, "")
+	if template == nil {
 		return
 	}
-	spec, at := template.Spec, at.Child("spec")
+	spec := template.Spec
+	at = at.Child("spec")
 	c.RequireIf(len(spec.AccessModes) == 0, at.Child("accessModes"), "must hold at least one mode")
 	for _, mode := range spec.AccessModes {
 		apifield.OneOf(c, at.Child("accessModes"), mode, v1.ReadWriteOnce, v1.ReadOnlyMany, v1.ReadWriteMany, v1.ReadWriteOncePod)
@@ -89,7 +91,8 @@ func (c *checker) projectedFiles(at *field.Path, sources []v1.VolumeProjection) 
 	files := sets.New[string]()
 	for i, source := range sources {
 		if token := source.ServiceAccountToken; token != nil {
-			at, seconds := at.Child("sources").Index(i).Child("serviceAccountToken"), *token.ExpirationSeconds
+			at := at.Child("sources").Index(i).Child("serviceAccountToken")
+			seconds := *token.ExpirationSeconds
 			c.Named(at.Child("path"), token.Path, c.isProjectedPath)
 			apifield.InvalidIf(c, seconds < minTokenSeconds || seconds > maxTokenSeconds, at.Child("expirationSeconds"), seconds, "must be between 10 minutes and 2^32 seconds")
 		}

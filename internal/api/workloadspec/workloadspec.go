@@ -79,7 +79,9 @@ func ValidatePartOf(c *apifield.Checker, whole StatusCount, parts ...StatusCount
 // ValidateReplicaCounts checks a status. matching counts the pods that are up to date, or fully labelled.
 func ValidateReplicaCounts(c *apifield.Checker, observedGeneration int64, replicas, ready, available int32, matching StatusCount) {
 	apifield.NonNegative(c, field.NewPath("status", "observedGeneration"), observedGeneration)
-	all, readyOnes, availableOnes := Count("replicas", replicas), Count("readyReplicas", ready), Count("availableReplicas", available)
+	all := Count("replicas", replicas)
+	readyOnes := Count("readyReplicas", ready)
+	availableOnes := Count("availableReplicas", available)
 	ValidateCounts(c, all, readyOnes, availableOnes, matching)
 	ValidatePartOf(c, all, readyOnes, availableOnes, matching)
 	ValidatePartOf(c, readyOnes, availableOnes)

@@ -103,7 +103,8 @@ type change[T Typed] struct {
 
 func (t *Table[T]) changeTo(object Object) change[T] {
 	// Managed fields take memory, and a write without them leaves them as they are.
-	if object.SetManagedFields(nil); t.trim != nil {
+	object.SetManagedFields(nil)
+	if t.trim != nil {
 		t.trim(object.(T))
 	}
 	return change[T]{key: KeyOf(object), now: object.(T)}
@@ -146,7 +147,8 @@ func (t *Table[T]) store(c change[T]) {
 	var absent T
 	if c.old != absent {
 		for _, term := range termsOf(c.old) {
-			if delete(t.indexes[term], c.key); len(t.indexes[term]) == 0 {
+			delete(t.indexes[term], c.key)
+			if len(t.indexes[term]) == 0 {
 				delete(t.indexes, term)
 			}
 		}
@@ -163,7 +165,7 @@ func (t *Table[T]) store(c change[T]) {
 	}
 }
 
-// remove empties the table without a word to the subscribers, as the objects have not been deleted.
+// remove empties the table without telling the subscribers, as the objects have not been deleted.
 func (t *Table[T]) remove() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -30,13 +30,13 @@ func New(state *cache.State, suffix func() string) reconcile.Controller {
 
 func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
 
-func (c controller) Watch(due func(cache.Key)) {
-	workload.WatchClaims(c.state.DaemonSets, c.state.Pods, selectorOf, due)
-	cache.WatchClosed(c.state, c.state.DaemonSets, due)
+func (c controller) Watch(enqueue func(cache.Key)) {
+	workload.WatchControlled(c.state.DaemonSets, c.state.Pods, selectorOf, enqueue)
+	cache.WatchNamespaceRemoval(c.state, c.state.DaemonSets, enqueue)
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if old == nil || now == nil || !maps.Equal(old.Labels, now.Labels) || !equality.Semantic.DeepEqual(old.Spec.Taints, now.Spec.Taints) {
 			for _, set := range c.state.DaemonSets.All() {
-				due(cache.KeyOf(set))
+				enqueue(cache.KeyOf(set))
 			}
 		}
 	})
@@ -48,25 +48,26 @@ func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failur
 		return reconcile.Plan{}
 	}
 	owner := workload.Owner{Object: set, Resource: c.state.DaemonSets.Resource()}
-	pods, plan := workload.Claim(c.state.Pods, owner, selectorOf(set))
+	pods, plan := workload.AdoptAndRelease(c.state.Pods, owner, selectorOf(set))
 	if len(plan.Stages) > 0 {
 		return plan
 	}
 	template := templateOf(set)
-	sites, wake := survey(template, set.Spec.MinReadySeconds, c.state.Nodes.All(), pods, now)
-	status, w := statusOf(set, sites), writes{owner: owner, template: template, suffix: c.suffix}
-	if set.DeletionTimestamp == nil && !c.state.Closing(set.Namespace) {
-		for _, step := range decide(sites, boundsOf(set.Spec.UpdateStrategy, int(status.DesiredNumberScheduled))) {
-			if len(w.deletes)+len(w.creates)+len(w.sweeps) < workload.MaxBurst {
+	nodeStates, wake := groupByNode(template, set.Spec.MinReadySeconds, c.state.Nodes.All(), pods, now)
+	status := statusOf(set, nodeStates)
+	w := writes{owner: owner, template: template, suffix: c.suffix}
+	if set.DeletionTimestamp == nil && !c.state.NamespaceTerminating(set.Namespace) {
+		for _, step := range decide(nodeStates, boundsOf(set.Spec.UpdateStrategy, int(status.DesiredNumberScheduled))) {
+			if len(w.deletes)+len(w.creates)+len(w.cleanups) < workload.MaxBurst {
 				plan = plan.WakeAt(w.add(step, now))
 			}
 		}
 	}
 	// Writes that succeed bring the set up again at once, and a status from before them would be outdated.
-	if busy := len(w.deletes)+len(w.creates)+len(w.sweeps) > 0; (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
+	if busy := len(w.deletes)+len(w.creates)+len(w.cleanups) > 0; (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
 		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &appsv1.DaemonSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}})
 	}
-	return plan.WakeAt(wake).Then(w.deletes...).ThenSlowly(w.creates...).Then(w.sweeps...)
+	return plan.WakeAt(wake).Then(w.deletes...).ThenSlowly(w.creates...).Then(w.cleanups...)
 }
 
 // writes turns steps into calls.
@@ -75,8 +76,8 @@ type writes struct {
 	template *v1.PodTemplateSpec
 	suffix   func() string
 
-	// sweeps delete finished pods. They come last, as those hold the back-off until their successors exist.
-	deletes, creates, sweeps []reconcile.Write
+	// cleanups delete finished pods. They come last, as those hold the back-off until their successors exist.
+	deletes, creates, cleanups []reconcile.Write
 }
 
 // add returns when a create that has to wait is due, or zero.
@@ -93,7 +94,8 @@ func (w *writes) add(step step, now time.Time) (due time.Time) {
 			return due
 		}
 		pod := w.owner.NewPod(w.template, w.suffix())
-		if pin(pod, step.node); failures > 0 {
+		pinToNode(pod, step.node)
+		if failures > 0 {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, failuresAnnotation, strconv.Itoa(failures))
 		}
 		w.creates = append(w.creates, w.owner.CreatePod(pod))
@@ -101,10 +103,11 @@ func (w *writes) add(step step, now time.Time) (due time.Time) {
 	for _, pod := range step.finished {
 		write := w.owner.DeletePod(pod)
 		if pod.Status.Phase == v1.PodFailed {
-			write.Note.Warning, write.Note.Reason = true, "FailedDaemonPod"
-			write.Note.Message = fmt.Sprintf("deleted pod %s, which failed on node %s: %s %s", pod.Name, step.node, pod.Status.Reason, pod.Status.Message)
+			write.Event.Warning = true
+			write.Event.Reason = "FailedDaemonPod"
+			write.Event.Message = fmt.Sprintf("deleted pod %s, which failed on node %s: %s %s", pod.Name, step.node, pod.Status.Reason, pod.Status.Message)
 		}
-		w.sweeps = append(w.sweeps, write)
+		w.cleanups = append(w.cleanups, write)
 	}
 	return time.Time{}
 }

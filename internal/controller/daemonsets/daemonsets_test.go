@@ -48,7 +48,10 @@ func newSet(image string, unavailable, surge intstr.IntOrString) *appsv1.DaemonS
 func plainSet() *appsv1.DaemonSet { return newSet("v1", intstr.FromInt32(1), intstr.FromInt32(0)) }
 
 func (f *fixture) sync() reconcile.Plan {
-	plan := New(f.State, func() string { f.names++; return fmt.Sprint(f.names) }).Plan(cache.Key{Name: "daemon"}, f.now, nil)
+	plan := New(f.State, func() string {
+		f.names++
+		return fmt.Sprint(f.names)
+	}).Plan(cache.Key{Name: "daemon"}, f.now, nil)
 	for _, write := range slices.Concat(plan.Stages...) {
 		object := write.Object.DeepCopyObject().(cache.Object)
 		switch write.Verb {
@@ -64,7 +67,8 @@ func (f *fixture) sync() reconcile.Plan {
 
 func (f *fixture) report(pod *v1.Pod, phase v1.PodPhase) {
 	pod = pod.DeepCopy()
-	if pod.Status = (v1.PodStatus{Phase: phase}); phase == v1.PodRunning {
+	pod.Status = (v1.PodStatus{Phase: phase})
+	if phase == v1.PodRunning {
 		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}
 	}
 	f.Pods.Put(pod)
@@ -125,7 +129,8 @@ func TestFailedPodsBackOffUntilTheTemplateChanges(t *testing.T) {
 	}
 	f.report(f.active()[0], v1.PodFailed)
 	f.DaemonSets.Put(newSet("v2", intstr.FromInt32(1), intstr.FromInt32(0)))
-	if f.sync(); len(f.active()) != 1 {
+	f.sync()
+	if len(f.active()) != 1 {
 		t.Error("a new template has to wait")
 	}
 }
@@ -134,10 +139,13 @@ func TestFailedPodsBackOffUntilTheTemplateChanges(t *testing.T) {
 func TestRolloutsKeepTheirBoundsAndEnd(t *testing.T) {
 	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		nodes, bound, surges := 1+random.IntN(6), intstr.FromInt(1+random.IntN(3)), seed%2 == 0
-		room := bound.IntValue()
+		nodes := 1 + random.IntN(6)
+		bound := intstr.FromInt(1 + random.IntN(3))
+		surges := seed%2 == 0
+		budget := bound.IntValue()
 		if seed%3 == 0 {
-			bound, room = intstr.FromString("30%"), (nodes*30+99)/100
+			bound = intstr.FromString("30%")
+			budget = (nodes*30 + 99) / 100
 		}
 		version := func(image string) *appsv1.DaemonSet {
 			if surges {
@@ -157,7 +165,7 @@ func TestRolloutsKeepTheirBoundsAndEnd(t *testing.T) {
 			f.DaemonSets.Put(version(phase.image))
 			for range phase.steps {
 				f.sync()
-				if err := f.checkBounds(nodes, room, surges); err != nil {
+				if err := f.checkBounds(nodes, budget, surges); err != nil {
 					t.Fatalf("seed %d, rolling out %s: %v", seed, phase.image, err)
 				}
 				for _, pod := range f.Pods.All() {
@@ -175,18 +183,20 @@ func TestRolloutsKeepTheirBoundsAndEnd(t *testing.T) {
 	}
 }
 
-func (f *fixture) checkBounds(nodes, room int, surges bool) error {
-	served, pods := map[string]bool{}, map[string]int32{}
+func (f *fixture) checkBounds(nodes, budget int, surges bool) error {
+	served := map[string]bool{}
+	pods := map[string]int32{}
 	for _, pod := range f.Pods.All() {
-		if pods[nodeOf(pod)]++; pods[nodeOf(pod)] > 1+oneIf(surges) {
+		pods[nodeOf(pod)]++
+		if pods[nodeOf(pod)] > 1+oneIf(surges) {
 			return fmt.Errorf("%s has %d pods", nodeOf(pod), pods[nodeOf(pod)])
 		}
 		if workload.Active(pod) && workload.Ready(pod) {
 			served[nodeOf(pod)] = true
 		}
 	}
-	if surges && (len(served) < nodes || len(f.active()) > nodes+room) || len(served) < nodes-room {
-		return fmt.Errorf("%d active pods serve %d of %d nodes, with room for %d", len(f.active()), len(served), nodes, room)
+	if surges && (len(served) < nodes || len(f.active()) > nodes+budget) || len(served) < nodes-budget {
+		return fmt.Errorf("%d active pods serve %d of %d nodes, with a budget of %d", len(f.active()), len(served), nodes, budget)
 	}
 	return nil
 }

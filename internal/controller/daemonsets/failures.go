@@ -20,7 +20,8 @@ func afterFailures(finished []*v1.Pod, hash string, now time.Time) (failures int
 	for _, pod := range finished {
 		earlier, _ := strconv.Atoi(pod.Annotations[failuresAnnotation])
 		if pod.Labels[hashLabel] == hash && now.Sub(pod.CreationTimestamp.Time) < 2*maxBackOff && earlier >= failures {
-			failures, due = earlier+1, pod.CreationTimestamp.Add(backoff.Policy{Start: time.Second, Max: maxBackOff}.Delay(earlier))
+			failures = earlier + 1
+			due = pod.CreationTimestamp.Add(backoff.Policy{Start: time.Second, Max: maxBackOff}.Delay(earlier))
 		}
 	}
 	return failures, due

@@ -12,31 +12,31 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// daemon is an active pod.
-type daemon struct {
+// daemonPod is an active pod.
+type daemonPod struct {
 	*v1.Pod
 	current, available bool
 }
 
-// site is a node with the set's pods on it.
-type site struct {
+// nodeState is a node with the set's pods on it.
+type nodeState struct {
 	node string
-	// wanted means that the node should get a pod, and allowed that one which it has may stay.
-	wanted, allowed bool
+	// desired means that the node should get a pod, and allowed that one which it has may stay.
+	desired, allowed bool
 	// active has the pod that is most worth keeping first.
-	active      []daemon
+	active      []daemonPod
 	finished    []*v1.Pod
 	terminating bool
 }
 
-func (s site) available() bool { return len(s.active) > 0 && s.active[0].available }
+func (s nodeState) available() bool { return len(s.active) > 0 && s.active[0].available }
 
-// survey sorts pods by node. wake is when the next becomes available.
-func survey(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v1.Node, pods []*v1.Pod, now time.Time) (sites []site, wake time.Time) {
-	byName := map[string]site{}
+// groupByNode sorts pods by node. wake is when the next becomes available.
+func groupByNode(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v1.Node, pods []*v1.Pod, now time.Time) (nodeStates []nodeState, wake time.Time) {
+	byName := map[string]nodeState{}
 	for _, node := range nodes {
 		allowed := workload.Selects(&template.Spec, node) && workload.Untolerated(&template.Spec, node, v1.TaintEffectNoExecute) == nil
-		byName[node.Name] = site{allowed: allowed, wanted: allowed && workload.Untolerated(&template.Spec, node, v1.TaintEffectNoSchedule) == nil}
+		byName[node.Name] = nodeState{allowed: allowed, desired: allowed && workload.Untolerated(&template.Spec, node, v1.TaintEffectNoSchedule) == nil}
 	}
 	for _, pod := range pods {
 		// A pod that was adopted before it had a node counts once it has one.
@@ -51,7 +51,7 @@ func survey(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v1.Nod
 			if !from.IsZero() && (wake.IsZero() || from.Before(wake)) {
 				wake = from
 			}
-			s.active = append(s.active, daemon{pod, pod.Labels[hashLabel] == template.Labels[hashLabel], available})
+			s.active = append(s.active, daemonPod{pod, pod.Labels[hashLabel] == template.Labels[hashLabel], available})
 		case workload.Terminating(pod):
 			s.terminating = true
 		case pod.DeletionTimestamp == nil:
@@ -62,26 +62,26 @@ func survey(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v1.Nod
 	for _, node := range slices.Sorted(maps.Keys(byName)) {
 		s := byName[node]
 		s.node = node
-		slices.SortStableFunc(s.active, func(a, b daemon) int {
+		slices.SortStableFunc(s.active, func(a, b daemonPod) int {
 			return cmp.Or(cmp.Compare(oneIf(b.available), oneIf(a.available)), cmp.Compare(oneIf(b.current), oneIf(a.current)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 		})
-		sites = append(sites, s)
+		nodeStates = append(nodeStates, s)
 	}
-	return sites, wake
+	return nodeStates, wake
 }
 
-func statusOf(set *appsv1.DaemonSet, sites []site) appsv1.DaemonSetStatus {
+func statusOf(set *appsv1.DaemonSet, nodeStates []nodeState) appsv1.DaemonSetStatus {
 	status := appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, CollisionCount: set.Status.CollisionCount, Conditions: set.Status.Conditions}
-	for _, s := range sites {
+	for _, s := range nodeStates {
 		occupied := len(s.active) > 0 || s.terminating
-		if !s.wanted {
+		if !s.desired {
 			status.NumberMisscheduled += oneIf(occupied)
 			continue
 		}
 		status.DesiredNumberScheduled++
 		status.CurrentNumberScheduled += oneIf(occupied)
 		status.UpdatedNumberScheduled += oneIf(len(s.active) == 1 && s.active[0].current)
-		status.NumberReady += oneIf(slices.ContainsFunc(s.active, func(d daemon) bool { return workload.Ready(d.Pod) }))
+		status.NumberReady += oneIf(slices.ContainsFunc(s.active, func(d daemonPod) bool { return workload.Ready(d.Pod) }))
 		status.NumberAvailable += oneIf(s.available())
 	}
 	status.NumberUnavailable = status.DesiredNumberScheduled - status.NumberAvailable

@@ -32,8 +32,8 @@ func templateOf(set *appsv1.DaemonSet) *v1.PodTemplateSpec {
 	return template
 }
 
-// pin leaves the scheduler one node to choose, so that it still checks for room and says why a pod waits.
-func pin(pod *v1.Pod, node string) {
+// pinToNode leaves the scheduler one node to choose, so that it still checks the capacity and says why a pod waits.
+func pinToNode(pod *v1.Pod, node string) {
 	apifield.Fill(&pod.Spec.Affinity, &v1.Affinity{})
 	apifield.Fill(&pod.Spec.Affinity.NodeAffinity, &v1.NodeAffinity{})
 	pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{

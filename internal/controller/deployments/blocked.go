@@ -19,7 +19,7 @@ const conditionBlocked appsv1.DeploymentConditionType = "Blocked"
 const reasonHostPort = "HostPortInUse"
 
 // watchHostPorts covers the binding of a pod, which changes nothing in its ReplicaSet's status.
-func (c controller) watchHostPorts(due func(cache.Key)) {
+func (c controller) watchHostPorts(enqueue func(cache.Key)) {
 	c.state.Pods.Subscribe(func(old, now *v1.Pod) {
 		if old == nil || now == nil || old.Spec.NodeName == now.Spec.NodeName || len(podspec.HostPorts(&now.Spec)) == 0 {
 			return
@@ -27,23 +27,24 @@ func (c controller) watchHostPorts(due func(cache.Key)) {
 		if key, controlled := workload.ControllerKey(now, c.state.ReplicaSets.Resource()); controlled {
 			if set := c.state.ReplicaSets.Get(key); set != nil {
 				if key, controlled := workload.ControllerKey(set, c.state.Deployments.Resource()); controlled {
-					due(key)
+					enqueue(key)
 				}
 			}
 		}
 	})
 }
 
-// blockage finds a rollout that waits for a new pod, which waits for the host port of an old pod, which the bounds keep.
-func (c controller) blockage(r rollout) appsv1.DeploymentCondition {
-	condition, b := appsv1.DeploymentCondition{Type: conditionBlocked}, boundsOf(r.Deployment)
+// blockedCondition finds a rollout that waits for a new pod, which waits for the host port of an old pod, which the bounds keep.
+func (c controller) blockedCondition(r rollout) appsv1.DeploymentCondition {
+	condition := appsv1.DeploymentCondition{Type: conditionBlocked}
+	b := boundsOf(r.Deployment)
 	ports := podspec.HostPorts(&r.Spec.Template.Spec)
 	if len(ports) == 0 || r.current == nil || b.recreate || b.paused {
 		return condition
 	}
 	placed := slices.DeleteFunc(c.state.Pods.OwnedBy(r.current.UID), func(pod *v1.Pod) bool { return !workload.Active(pod) || pod.Spec.NodeName == "" })
 	// A placed pod that becomes available may yet let an old one go.
-	if m := memberOf(r.current); len(placed) >= m.size || len(placed) != m.available {
+	if m := stateOf(r.current); len(placed) >= m.size || len(placed) != m.available {
 		return condition
 	}
 	cause := ""
@@ -60,9 +61,10 @@ func (c controller) blockage(r rollout) appsv1.DeploymentCondition {
 		}
 	}
 	if cause != "" {
-		condition.Status, condition.Reason = v1.ConditionTrue, reasonHostPort
+		condition.Status = v1.ConditionTrue
+		condition.Reason = reasonHostPort
 		condition.Message = fmt.Sprintf("the rollout is blocked: a new pod needs %s, and maxUnavailable lets no old pod go; "+
-			"set spec.strategy.rollingUpdate.maxUnavailable to %d, or add a node", cause, max(b.replicas-b.least, b.replicas-int(r.counts().AvailableReplicas))+1)
+			"set spec.strategy.rollingUpdate.maxUnavailable to %d, or add a node", cause, max(b.replicas-b.minAvailable, b.replicas-int(r.counts().AvailableReplicas))+1)
 	}
 	return condition
 }

@@ -28,11 +28,11 @@ func New(state *cache.State) reconcile.Controller { return controller{state} }
 
 func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
 
-func (c controller) Watch(due func(cache.Key)) {
-	workload.WatchClaims(c.state.Deployments, c.state.ReplicaSets, selectorOf, due)
-	cache.WatchClosed(c.state, c.state.Deployments, due)
-	c.watchHostPorts(due)
-	c.watchConfig(due)
+func (c controller) Watch(enqueue func(cache.Key)) {
+	workload.WatchControlled(c.state.Deployments, c.state.ReplicaSets, selectorOf, enqueue)
+	cache.WatchNamespaceRemoval(c.state, c.state.Deployments, enqueue)
+	c.watchHostPorts(enqueue)
+	c.watchConfig(enqueue)
 }
 
 // rollout is a Deployment with its ReplicaSets.
@@ -47,12 +47,13 @@ type rollout struct {
 
 func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
 	d := c.state.Deployments.Get(key)
-	if d == nil || d.DeletionTimestamp != nil || c.state.Closing(d.Namespace) {
+	if d == nil || d.DeletionTimestamp != nil || c.state.NamespaceTerminating(d.Namespace) {
 		return reconcile.Plan{}
 	}
 	r := rollout{Deployment: d, owner: workload.Owner{Object: d, Resource: c.state.Deployments.Resource()}, now: now}
 	var plan reconcile.Plan
-	if r.sets, plan = workload.Claim(c.state.ReplicaSets, r.owner, selectorOf(d)); len(plan.Stages) > 0 {
+	r.sets, plan = workload.AdoptAndRelease(c.state.ReplicaSets, r.owner, selectorOf(d))
+	if len(plan.Stages) > 0 {
 		return plan
 	}
 	r.current = byRevision(d, r.sets)
@@ -73,19 +74,22 @@ func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failur
 	return c.report(r, failure).Then(writes...)
 }
 
-func memberOf(set *appsv1.ReplicaSet) member {
-	m := member{pods: int(set.Status.Replicas), terminating: int(ptr.Deref(set.Status.TerminatingReplicas, 0))}
+func stateOf(set *appsv1.ReplicaSet) setState {
+	m := setState{pods: int(set.Status.Replicas), terminating: int(ptr.Deref(set.Status.TerminatingReplicas, 0))}
 	// One that is being deleted makes no pod, and those that it has are about to go.
 	if set.DeletionTimestamp == nil {
-		m.size, m.available = int(*set.Spec.Replicas), int(set.Status.AvailableReplicas)
+		m.size = int(*set.Spec.Replicas)
+		m.available = int(set.Status.AvailableReplicas)
 		m.size = max(m.size, min(m.available, workload.Keep(set)))
-		m.scaledFor.replicas, m.scaledFor.most = number(set, replicasAnnotation), number(set, mostAnnotation)
+		m.scaledFor.replicas = number(set, replicasAnnotation)
+		m.scaledFor.maxPods = number(set, maxReplicasAnnotation)
 	}
 	return m
 }
 
 func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
-	sets, b := r.sets, boundsOf(r.Deployment)
+	sets := r.sets
+	b := boundsOf(r.Deployment)
 	switch {
 	case r.current != nil:
 		// This goes alone, as another minReadySeconds changes what is available.
@@ -95,18 +99,19 @@ func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
 	case !b.paused:
 		sets = append(slices.Clone(sets), c.newSet(r))
 	}
-	members := make([]member, len(sets))
+	setStates := make([]setState, len(sets))
 	for i, set := range sets {
-		members[i] = memberOf(set)
+		setStates[i] = stateOf(set)
 	}
-	for i, next := range nextSizes(b, members, r.current != nil || !b.paused) {
-		set, scaledFor := sets[i], members[i].scaledFor
+	for i, next := range nextSizes(b, setStates, r.current != nil || !b.paused) {
+		set := sets[i]
+		scaledFor := setStates[i].scaledFor
 		same := next.size == int(*set.Spec.Replicas)
 		if same {
 			// Without a new generation, nothing would show whether the set has heard of a higher number.
 			next.keep = min(next.keep, workload.Keep(set))
 		}
-		noted := next.keep == workload.Keep(set) && (next.size == 0 || scaledFor.replicas == b.replicas && scaledFor.most == b.most)
+		noted := next.keep == workload.Keep(set) && (next.size == 0 || scaledFor.replicas == b.replicas && scaledFor.maxPods == b.maxPods)
 		if set.DeletionTimestamp == nil && (set.UID == "" || !same || !noted) {
 			writes = append(writes, r.resize(set, next, b))
 		}
@@ -115,19 +120,23 @@ func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
 }
 
 func (r rollout) resize(set *appsv1.ReplicaSet, next target, b bounds) reconcile.Write {
-	resized, size := set.DeepCopy(), next.size
+	resized := set.DeepCopy()
+	size := next.size
 	resized.Spec.Replicas = new(int32(size))
 	metav1.SetMetaDataAnnotation(&resized.ObjectMeta, replicasAnnotation, strconv.Itoa(b.replicas))
-	resized.Annotations[mostAnnotation] = strconv.Itoa(b.most)
-	if delete(resized.Annotations, workload.KeepAnnotation); next.keep > 0 {
+	resized.Annotations[maxReplicasAnnotation] = strconv.Itoa(b.maxPods)
+	delete(resized.Annotations, workload.KeepAnnotation)
+	if next.keep > 0 {
 		resized.Annotations[workload.KeepAnnotation] = strconv.Itoa(next.keep)
 	}
-	write := reconcile.Write{Verb: reconcile.Update, Object: resized, Note: &reconcile.Note{About: r.Deployment}}
+	write := reconcile.Write{Verb: reconcile.Update, Object: resized, Event: &reconcile.Event{About: r.Deployment}}
 	if set.UID == "" {
-		write.Verb, write.Note.FailureReason = reconcile.Create, reasonCreateError
+		write.Verb = reconcile.Create
+		write.Event.FailureReason = reasonCreateError
 	}
 	if before := int(*set.Spec.Replicas); size != before {
-		write.Note.Reason, write.Note.Message = "ScalingReplicaSet", fmt.Sprintf("scaled ReplicaSet %s from %d to %d", set.Name, before, size)
+		write.Event.Reason = "ScalingReplicaSet"
+		write.Event.Message = fmt.Sprintf("scaled ReplicaSet %s from %d to %d", set.Name, before, size)
 	}
 	return write
 }

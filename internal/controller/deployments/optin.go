@@ -34,7 +34,7 @@ func optedIn(d *appsv1.Deployment, annotation string) bool {
 	return strings.EqualFold(strings.TrimSpace(d.Annotations[annotation]), "true")
 }
 
-// rollBack goes back to the newest revision that was once complete. It never leaves such a revision, so it cannot swing.
+// rollBack goes back to the newest revision that was once complete. It never leaves such a revision, so it cannot oscillate.
 func (r rollout) rollBack() []reconcile.Write {
 	if !optedIn(r.Deployment, rollbackAnnotation) || r.Spec.Paused || !r.pastDeadline() || r.current.Annotations[completedAnnotation] != "" {
 		return nil
@@ -45,10 +45,11 @@ func (r rollout) rollBack() []reconcile.Write {
 		}
 		restored := r.DeepCopy()
 		restored.Spec.Template = templateOf(good.Spec.Template)
-		if delete(restored.Annotations, causeAnnotation); good.Annotations[causeAnnotation] != "" {
+		delete(restored.Annotations, causeAnnotation)
+		if good.Annotations[causeAnnotation] != "" {
 			restored.Annotations[causeAnnotation] = good.Annotations[causeAnnotation]
 		}
-		return []reconcile.Write{{Verb: reconcile.Update, Object: restored, Note: &reconcile.Note{
+		return []reconcile.Write{{Verb: reconcile.Update, Object: restored, Event: &reconcile.Event{
 			About: r.Deployment, Warning: true, Reason: "RolledBack", Message: fmt.Sprintf("revision %s passed its progress deadline, so the template is that of revision %s again",
 				r.current.Annotations[revisionAnnotation], good.Annotations[revisionAnnotation]),
 		}}}
@@ -56,11 +57,11 @@ func (r rollout) rollBack() []reconcile.Write {
 	return nil
 }
 
-func (c controller) watchConfig(due func(cache.Key)) {
+func (c controller) watchConfig(enqueue func(cache.Key)) {
 	changed := func(old, now cache.Object) {
 		for _, d := range c.state.Deployments.InNamespace(cache.Either(old, now).GetNamespace()) {
 			if optedIn(d, configAnnotation) {
-				due(cache.KeyOf(d))
+				enqueue(cache.KeyOf(d))
 			}
 		}
 	}
@@ -77,7 +78,8 @@ func (c controller) followConfig(r rollout) []reconcile.Write {
 	var seen map[string]string
 	// A damaged value is as good as none.
 	_ = json.Unmarshal([]byte(r.Annotations[seenAnnotation]), &seen)
-	now, spec := map[string]string{}, r.Spec.Template.Spec
+	now := map[string]string{}
+	spec := r.Spec.Template.Spec
 	// A new login is no reason to replace pods that have their images.
 	spec.ImagePullSecrets = nil
 	var changed []string
@@ -99,10 +101,11 @@ func (c controller) followConfig(r rollout) []reconcile.Write {
 	encoded, _ := json.Marshal(now)
 	updated.Annotations[seenAnnotation] = string(encoded)
 	write := reconcile.Write{Verb: reconcile.Update, Object: updated}
-	if slices.Sort(changed); len(changed) > 0 {
+	slices.Sort(changed)
+	if len(changed) > 0 {
 		cause := strings.Join(changed, ", ") + " changed"
 		metav1.SetMetaDataAnnotation(&updated.Spec.Template.ObjectMeta, changedAnnotation, fmt.Sprintf("%s after generation %d", cause, r.Generation))
-		write.Note = &reconcile.Note{About: r.Deployment, Reason: "ConfigChanged", Message: "rolling out, as " + cause}
+		write.Event = &reconcile.Event{About: r.Deployment, Reason: "ConfigChanged", Message: "rolling out, as " + cause}
 	}
 	return []reconcile.Write{write}
 }

@@ -22,10 +22,10 @@ import (
 
 // Kubernetes' annotations, which kubectl reads.
 const (
-	revisionAnnotation = "deployment.kubernetes.io/revision"
-	replicasAnnotation = "deployment.kubernetes.io/desired-replicas"
-	mostAnnotation     = "deployment.kubernetes.io/max-replicas"
-	causeAnnotation    = "kubernetes.io/change-cause"
+	revisionAnnotation    = "deployment.kubernetes.io/revision"
+	replicasAnnotation    = "deployment.kubernetes.io/desired-replicas"
+	maxReplicasAnnotation = "deployment.kubernetes.io/max-replicas"
+	causeAnnotation       = "kubernetes.io/change-cause"
 )
 
 // completedAnnotation marks a ReplicaSet that has once had all of its Deployment's replicas available.
@@ -76,7 +76,7 @@ func (r rollout) asCurrent(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 		revision = max(revision, number(old, revisionAnnotation)+1)
 	}
 	metav1.SetMetaDataAnnotation(&set.ObjectMeta, revisionAnnotation, strconv.Itoa(revision))
-	own := []string{revisionAnnotation, replicasAnnotation, mostAnnotation, completedAnnotation, seenAnnotation, workload.KeepAnnotation, v1.LastAppliedConfigAnnotation}
+	own := []string{revisionAnnotation, replicasAnnotation, maxReplicasAnnotation, completedAnnotation, seenAnnotation, workload.KeepAnnotation, v1.LastAppliedConfigAnnotation}
 	for key, value := range r.Annotations {
 		if !slices.Contains(own, key) {
 			set.Annotations[key] = value
@@ -91,7 +91,8 @@ func (c controller) newSet(r rollout) *appsv1.ReplicaSet {
 	template := templateOf(*r.Spec.Template.DeepCopy())
 	// A template that came from the API can be encoded.
 	encoded, _ := json.Marshal(template)
-	name, hash := "", ""
+	name := ""
+	hash := ""
 	for collisions := 0; name == "" || c.state.ReplicaSets.Get(cache.Key{Namespace: r.Namespace, Name: name}) != nil; collisions++ {
 		sum := fnv.New32a()
 		_, _ = fmt.Fprint(sum, string(encoded), collisions)
@@ -106,8 +107,8 @@ func (c controller) newSet(r rollout) *appsv1.ReplicaSet {
 	})
 }
 
-// tidy marks the revision of a complete rollout, and deletes the oldest beyond the history limit.
-func (r rollout) tidy() (writes []reconcile.Write) {
+// cleanUp marks the revision of a complete rollout, and deletes the oldest beyond the history limit.
+func (r rollout) cleanUp() (writes []reconcile.Write) {
 	if r.current.Annotations[completedAnnotation] == "" && *r.Spec.Replicas > 0 {
 		marked := r.current.DeepCopy()
 		marked.Annotations[completedAnnotation] = "true"
@@ -116,7 +117,7 @@ func (r rollout) tidy() (writes []reconcile.Write) {
 	old := slices.DeleteFunc(slices.Clone(r.old()), func(set *appsv1.ReplicaSet) bool { return set.DeletionTimestamp != nil })
 	for _, set := range old[:max(len(old)-int(*r.Spec.RevisionHistoryLimit), 0)] {
 		// Recreate learns from the ReplicaSet that its pods are still stopping.
-		if m := memberOf(set); m.size+m.pods+m.terminating == 0 {
+		if m := stateOf(set); m.size+m.pods+m.terminating == 0 {
 			writes = append(writes, reconcile.Write{Verb: reconcile.Delete, Object: set, Deletion: reconcile.Deletion{IfUnchanged: true}})
 		}
 	}

@@ -11,16 +11,17 @@ import (
 // bounds are what a Deployment allows. They count active pods: a terminating one is no replica.
 type bounds struct {
 	replicas int
-	// most is the most pods, and least the fewest available ones.
-	most, least      int
-	recreate, paused bool
+	// maxPods is the most pods, and minAvailable the fewest available ones.
+	maxPods, minAvailable int
+	recreate, paused      bool
 }
 
 func boundsOf(d *appsv1.Deployment) bounds {
 	replicas := int(*d.Spec.Replicas)
-	b := bounds{replicas: replicas, most: replicas, least: replicas, paused: d.Spec.Paused}
+	b := bounds{replicas: replicas, maxPods: replicas, minAvailable: replicas, paused: d.Spec.Paused}
 	rolling := d.Spec.Strategy.RollingUpdate
-	if b.recreate = rolling == nil; b.recreate || replicas == 0 {
+	b.recreate = rolling == nil
+	if b.recreate || replicas == 0 {
 		return b
 	}
 	// The API has validated both.
@@ -30,104 +31,109 @@ func boundsOf(d *appsv1.Deployment) bounds {
 		// A percentage was rounded down, and no rollout could move.
 		unavailable = 1
 	}
-	b.most, b.least = replicas+surge, max(replicas-unavailable, 0)
+	b.maxPods = replicas + surge
+	b.minAvailable = max(replicas-unavailable, 0)
 	return b
 }
 
-// member is a ReplicaSet whose controller has observed its size.
-type member struct {
+// setState is a ReplicaSet whose controller has observed its size.
+type setState struct {
 	size, pods, available, terminating int
-	// scaledFor is the Deployment's replicas and most when the size was last set, or zero.
-	scaledFor struct{ replicas, most int }
+	// scaledFor is the Deployment's replicas and maxPods when the size was last set, or zero.
+	scaledFor struct{ replicas, maxPods int }
 }
 
-// assured is how many of its pods stay available. Its controller deletes the unavailable ones first.
-func (m member) assured() int { return min(m.available, m.size) }
+// staysAvailable is how many of its pods stay available. Its controller deletes the unavailable ones first.
+func (m setState) staysAvailable() int { return min(m.available, m.size) }
 
-// sizing chooses the next sizes. Growth uses only room that is free before any shrinking, and shrinking relies only on
+// sizing chooses the next sizes. Growth uses only the surge that is free before any shrinking, and shrinking relies only on
 // pods that are available before any growth. So the bounds hold whichever of the resulting writes land, and in any order.
 type sizing struct {
 	bounds
-	members []member
-	room    int
+	setStates   []setState
+	surgeBudget int
 }
 
 // target is a member's next size. keep, if it is not 0, is for workload.KeepAnnotation.
 type target struct{ size, keep int }
 
-// nextSizes is pure. members go from the oldest revision to the newest, which with hasCurrent has the Deployment's template.
-func nextSizes(b bounds, members []member, hasCurrent bool) []target {
-	s := sizing{bounds: b, members: slices.Clone(members), room: b.most}
+// nextSizes is pure. setStates go from the oldest revision to the newest, which with hasCurrent has the Deployment's template.
+func nextSizes(b bounds, setStates []setState, hasCurrent bool) []target {
+	s := sizing{bounds: b, setStates: slices.Clone(setStates), surgeBudget: b.maxPods}
 	var active []int
 	rescaled := false
-	for i, m := range members {
-		if s.room -= max(m.size, m.pods); m.size > 0 {
-			active, rescaled = append(active, i), rescaled || m.scaledFor.most > 0 && m.scaledFor.replicas != b.replicas
+	for i, m := range setStates {
+		s.surgeBudget -= max(m.size, m.pods)
+		if m.size > 0 {
+			active = append(active, i)
+			rescaled = rescaled || m.scaledFor.maxPods > 0 && m.scaledFor.replicas != b.replicas
 		}
 	}
 	switch {
-	case len(members) == 0:
+	case len(setStates) == 0:
 	case b.recreate && !b.paused:
-		s.replace(hasCurrent)
+		s.scaleForRecreate(hasCurrent)
 	case b.paused && len(active) == 0:
 		s.resume()
 	case (b.paused || rescaled) && len(active) == 1:
 		s.resize(active[0], b.replicas)
 	case rescaled:
-		s.inProportion(active)
+		s.scaleProportionally(active)
 	case !b.paused && hasCurrent:
-		s.roll()
+		s.scaleForRollingUpdate()
 	}
-	targets := make([]target, len(members))
-	for i, m := range s.members {
+	targets := make([]target, len(setStates))
+	for i, m := range s.setStates {
 		targets[i].size = m.size
-		needed := b.least - s.sum(member.assured) + m.assured()
-		if shrinks := m.size < max(members[i].size, m.pods); shrinks && needed > m.size && !b.recreate {
+		needed := b.minAvailable - s.sum(setState.staysAvailable) + m.staysAvailable()
+		if shrinks := m.size < max(setStates[i].size, m.pods); shrinks && needed > m.size && !b.recreate {
 			targets[i].keep = needed
 		}
 	}
 	return targets
 }
 
-func (s *sizing) sum(of func(member) int) (total int) {
-	for _, m := range s.members {
+func (s *sizing) sum(of func(setState) int) (total int) {
+	for _, m := range s.setStates {
 		total += of(m)
 	}
 	return total
 }
 
-func (s *sizing) total() int { return s.sum(func(m member) int { return m.size }) }
+func (s *sizing) total() int { return s.sum(func(m setState) int { return m.size }) }
 
 // resize goes as far toward a size as the bounds allow.
 func (s *sizing) resize(i, size int) {
-	m := &s.members[i]
-	if size = min(size, s.replicas); size > m.size {
-		growth := min(size-m.size, max(s.room, 0))
-		m.size, s.room = m.size+growth, s.room-growth
+	m := &s.setStates[i]
+	size = min(size, s.replicas)
+	if size > m.size {
+		growth := min(size-m.size, max(s.surgeBudget, 0))
+		m.size = m.size + growth
+		s.surgeBudget = s.surgeBudget - growth
 		return
 	}
-	spare := max(s.sum(member.assured)-s.least, 0)
-	m.size = max(size, m.assured()-spare)
+	spare := max(s.sum(setState.staysAvailable)-s.minAvailable, 0)
+	m.size = max(size, m.staysAvailable()-spare)
 }
 
 func (s *sizing) othersGone(i int) bool {
-	own := s.members[i]
-	return s.sum(func(m member) int { return m.size + m.pods + m.terminating }) == own.size+own.pods+own.terminating
+	own := s.setStates[i]
+	return s.sum(func(m setState) int { return m.size + m.pods + m.terminating }) == own.size+own.pods+own.terminating
 }
 
 // resume scales up a paused Deployment that has no pods.
 func (s *sizing) resume() {
-	if newest := len(s.members) - 1; !s.recreate || s.othersGone(newest) {
+	if newest := len(s.setStates) - 1; !s.recreate || s.othersGone(newest) {
 		s.resize(newest, s.replicas)
 	}
 }
 
-// replace starts no new pod while an old one may still run.
-func (s *sizing) replace(hasCurrent bool) {
-	newest := len(s.members) - 1
+// scaleForRecreate starts no new pod while an old one may still run.
+func (s *sizing) scaleForRecreate(hasCurrent bool) {
+	newest := len(s.setStates) - 1
 	alone := s.othersGone(newest)
-	for i := range s.members {
-		switch m := &s.members[i]; {
+	for i := range s.setStates {
+		switch m := &s.setStates[i]; {
 		case i != newest || !hasCurrent:
 			m.size = 0
 		case alone:
@@ -138,31 +144,31 @@ func (s *sizing) replace(hasCurrent bool) {
 	}
 }
 
-func (s *sizing) roll() {
-	newest := len(s.members) - 1
+func (s *sizing) scaleForRollingUpdate() {
+	newest := len(s.setStates) - 1
 	// Old pods that are not available may yet recover, so they too stay until new ones can take their place.
-	excess := s.total() - s.members[newest].size + min(s.members[newest].assured(), s.replicas) - s.least
+	excess := s.total() - s.setStates[newest].size + min(s.setStates[newest].staysAvailable(), s.replicas) - s.minAvailable
 	s.resize(newest, s.replicas)
-	for _, keep := range []func(member) int{member.assured, func(member) int { return 0 }} {
-		for i, m := range s.members[:newest] {
+	for _, keep := range []func(setState) int{setState.staysAvailable, func(setState) int { return 0 }} {
+		for i, m := range s.setStates[:newest] {
 			s.resize(i, max(keep(m), m.size-max(excess, 0)))
-			excess -= m.size - s.members[i].size
+			excess -= m.size - s.setStates[i].size
 		}
 	}
 }
 
-// inProportion spreads a change of replicas over the revisions of a rollout, so as not to bet on an unproven one.
-func (s *sizing) inProportion(active []int) {
+// scaleProportionally spreads a change of replicas over the revisions of a rollout, so that an unproven revision does not get all of it.
+func (s *sizing) scaleProportionally(active []int) {
 	for _, i := range slices.Backward(active) {
-		if m := s.members[i]; m.scaledFor.most > 0 && m.scaledFor.replicas != s.replicas {
-			s.resize(i, int(math.Round(float64(m.size)*float64(s.most)/float64(m.scaledFor.most))))
+		if m := s.setStates[i]; m.scaledFor.maxPods > 0 && m.scaledFor.replicas != s.replicas {
+			s.resize(i, int(math.Round(float64(m.size)*float64(s.maxPods)/float64(m.scaledFor.maxPods))))
 		}
 	}
 	// Rounding, or pods that had to stay, can leave too many.
-	for _, keep := range []func(member) int{member.assured, func(member) int { return 0 }} {
+	for _, keep := range []func(setState) int{setState.staysAvailable, func(setState) int { return 0 }} {
 		for _, i := range slices.Backward(active) {
-			m := s.members[i]
-			s.resize(i, max(keep(m), m.size-max(s.total()-s.most, 0)))
+			m := s.setStates[i]
+			s.resize(i, max(keep(m), m.size-max(s.total()-s.maxPods, 0)))
 		}
 	}
 }

@@ -37,13 +37,13 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
 	}
 	progressing, deadline := r.progress(*status, failure)
-	blocked := c.blockage(r)
+	blocked := c.blockedCondition(r)
 	for _, condition := range []appsv1.DeploymentCondition{r.availability(*status), progressing, r.replicaFailure(), blocked} {
 		status.Conditions = r.with(status.Conditions, condition)
 	}
 	plan = plan.WakeAt(deadline)
 	if r.complete(*status) {
-		plan = plan.Then(r.tidy()...)
+		plan = plan.Then(r.cleanUp()...)
 	}
 	if equality.Semantic.DeepEqual(updated.Status, r.Status) && equality.Semantic.DeepEqual(updated.Annotations, r.Annotations) {
 		return plan
@@ -51,7 +51,7 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 	write := reconcile.Write{Verb: reconcile.UpdateStatus, Object: updated}
 	for _, bad := range []appsv1.DeploymentCondition{progressing, blocked} {
 		if (bad.Reason == reasonExceeded || bad.Reason == reasonHostPort) && r.condition(bad.Type).Reason != bad.Reason {
-			write.Note = &reconcile.Note{About: r.Deployment, Warning: true, Reason: bad.Reason, Message: bad.Message}
+			write.Event = &reconcile.Event{About: r.Deployment, Warning: true, Reason: bad.Reason, Message: bad.Message}
 		}
 	}
 	return plan.Then(write)
@@ -59,9 +59,10 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 
 func (r rollout) counts() appsv1.DeploymentStatus {
 	status := appsv1.DeploymentStatus{ObservedGeneration: r.Generation, Conditions: slices.Clone(r.Status.Conditions), CollisionCount: r.Status.CollisionCount}
-	var wanted, terminating int32
+	var desired, terminating int32
 	for _, set := range r.sets {
-		wanted, terminating = wanted+int32(memberOf(set).size), terminating+int32(memberOf(set).terminating)
+		desired = desired + int32(stateOf(set).size)
+		terminating = terminating + int32(stateOf(set).terminating)
 		status.Replicas += set.Status.Replicas
 		status.ReadyReplicas += set.Status.ReadyReplicas
 		status.AvailableReplicas += set.Status.AvailableReplicas
@@ -69,13 +70,14 @@ func (r rollout) counts() appsv1.DeploymentStatus {
 	if r.current != nil {
 		status.UpdatedReplicas = r.current.Status.Replicas
 	}
-	status.UnavailableReplicas, status.TerminatingReplicas = max(wanted-status.AvailableReplicas, 0), &terminating
+	status.UnavailableReplicas = max(desired-status.AvailableReplicas, 0)
+	status.TerminatingReplicas = &terminating
 	return status
 }
 
 func (r rollout) complete(status appsv1.DeploymentStatus) bool {
-	wanted := *r.Spec.Replicas
-	return r.current != nil && status.UpdatedReplicas == wanted && status.Replicas == wanted && status.AvailableReplicas == wanted
+	desired := *r.Spec.Replicas
+	return r.current != nil && status.UpdatedReplicas == desired && status.Replicas == desired && status.AvailableReplicas == desired
 }
 
 // condition returns the stored one, or the zero value.
@@ -88,12 +90,16 @@ func (r rollout) condition(kind appsv1.DeploymentConditionType) appsv1.Deploymen
 
 // with sets a condition, or removes one that has no status. It moves only those times that must.
 func (r rollout) with(conditions []appsv1.DeploymentCondition, next appsv1.DeploymentCondition) []appsv1.DeploymentCondition {
-	i, old, now := slices.IndexFunc(conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == next.Type }), r.condition(next.Type), r.stamp()
-	if next.LastTransitionTime = now; old.Status == next.Status {
+	i := slices.IndexFunc(conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == next.Type })
+	old := r.condition(next.Type)
+	now := r.stamp()
+	next.LastTransitionTime = now
+	if old.Status == next.Status {
 		next.LastTransitionTime = old.LastTransitionTime
 	}
 	if next.LastUpdateTime.IsZero() {
-		if next.LastUpdateTime = now; old.Status == next.Status && old.Reason == next.Reason && old.Message == next.Message {
+		next.LastUpdateTime = now
+		if old.Status == next.Status && old.Reason == next.Reason && old.Message == next.Message {
 			next.LastUpdateTime = old.LastUpdateTime
 		}
 	}
@@ -113,7 +119,7 @@ func (r rollout) with(conditions []appsv1.DeploymentCondition, next appsv1.Deplo
 func (r rollout) stamp() metav1.Time { return metav1.NewTime(r.now.Truncate(time.Second)) }
 
 func (r rollout) availability(status appsv1.DeploymentStatus) appsv1.DeploymentCondition {
-	if int(status.AvailableReplicas) < boundsOf(r.Deployment).least {
+	if int(status.AvailableReplicas) < boundsOf(r.Deployment).minAvailable {
 		return appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable, Status: v1.ConditionFalse, Reason: "MinimumReplicasUnavailable", Message: "too few pods are available"}
 	}
 	return appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable, Status: v1.ConditionTrue, Reason: "MinimumReplicasAvailable", Message: "enough pods are available"}
@@ -124,7 +130,9 @@ func (r rollout) replicaFailure() appsv1.DeploymentCondition {
 	for _, set := range r.sets {
 		for _, c := range set.Status.Conditions {
 			if c.Type == appsv1.ReplicaSetReplicaFailure {
-				condition.Status, condition.Reason, condition.Message = c.Status, c.Reason, c.Message
+				condition.Status = c.Status
+				condition.Reason = c.Reason
+				condition.Message = c.Message
 			}
 		}
 	}
@@ -143,7 +151,9 @@ func (r rollout) pastDeadline() bool {
 
 // progress returns the Progressing condition, and when it will run out of time.
 func (r rollout) progress(status appsv1.DeploymentStatus, failure *reconcile.Failure) (_ appsv1.DeploymentCondition, deadline time.Time) {
-	stored, before, seconds := r.condition(appsv1.DeploymentProgressing), r.Status, *r.Spec.ProgressDeadlineSeconds
+	stored := r.condition(appsv1.DeploymentProgressing)
+	before := r.Status
+	seconds := *r.Spec.ProgressDeadlineSeconds
 	is := func(status v1.ConditionStatus, reason, message string) appsv1.DeploymentCondition {
 		return appsv1.DeploymentCondition{Type: appsv1.DeploymentProgressing, Status: status, Reason: reason, Message: message}
 	}
@@ -171,7 +181,8 @@ func (r rollout) progress(status appsv1.DeploymentStatus, failure *reconcile.Fai
 		stored.LastUpdateTime = r.stamp()
 	}
 	// The stored time is cut to a second, and the deadline must not come early.
-	if deadline = stored.LastUpdateTime.Add((time.Duration(seconds) + 1) * time.Second); stored.Reason != reasonExceeded && r.now.Before(deadline) {
+	deadline = stored.LastUpdateTime.Add((time.Duration(seconds) + 1) * time.Second)
+	if stored.Reason != reasonExceeded && r.now.Before(deadline) {
 		return stored, deadline
 	}
 	return is(v1.ConditionFalse, reasonExceeded, r.subject()+"has made no progress within its deadline"), time.Time{}

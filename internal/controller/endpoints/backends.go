@@ -56,11 +56,13 @@ func selectsPods(service *v1.Service) bool {
 func backendsOf(state *cache.State, service *v1.Service) groups {
 	backends := groups{}
 	for _, pod := range state.PodsOf(service) {
-		address, ports := addressOf(pod), portsOf(service, pod)
+		address := addressOf(pod)
+		ports := portsOf(service, pod)
 		if address == "" || workload.Finished(pod) {
 			continue
 		}
-		serving, terminating := workload.Ready(pod), pod.DeletionTimestamp != nil
+		serving := workload.Ready(pod)
+		terminating := pod.DeletionTimestamp != nil
 		endpoint := discoveryv1.Endpoint{
 			Addresses:  []string{address},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(service.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating},
@@ -146,29 +148,30 @@ func unlessEmpty(text string) *string {
 func labelsFor(service *v1.Service, source map[string]string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, source)
-	if delete(labels, v1.IsHeadlessService); service.Spec.ClusterIP == v1.ClusterIPNone {
+	delete(labels, v1.IsHeadlessService)
+	if service.Spec.ClusterIP == v1.ClusterIPNone {
 		labels[v1.IsHeadlessService] = ""
 	}
 	return labels
 }
 
-// watchBackends calls due with each Service that changes, or one of whose pods changes in a way that endpoints show.
-func watchBackends(state *cache.State, due func(cache.Key)) {
-	state.Services.Subscribe(func(old, now *v1.Service) { due(cache.KeyOf(cache.Either(old, now))) })
+// watchBackends calls enqueue with each Service that changes, or one of whose pods changes in a way that endpoints show.
+func watchBackends(state *cache.State, enqueue func(cache.Key)) {
+	state.Services.Subscribe(func(old, now *v1.Service) { enqueue(cache.KeyOf(cache.Either(old, now))) })
 	state.Pods.Subscribe(func(old, now *v1.Pod) {
 		if old != nil && now != nil && maps.Equal(old.Labels, now.Labels) && addressOf(old) == addressOf(now) && workload.Ready(old) == workload.Ready(now) &&
 			workload.Finished(old) == workload.Finished(now) && workload.Active(old) == workload.Active(now) && old.Spec.NodeName == now.Spec.NodeName {
 			return
 		}
-		dueServicesOf(state, due, old, now)
+		dueServicesOf(state, enqueue, old, now)
 	})
 }
 
-func dueServicesOf(state *cache.State, due func(cache.Key), pods ...*v1.Pod) {
+func dueServicesOf(state *cache.State, enqueue func(cache.Key), pods ...*v1.Pod) {
 	for _, pod := range pods {
 		if pod != nil && addressOf(pod) != "" {
 			for _, service := range state.ServicesOf(pod) {
-				due(cache.KeyOf(service))
+				enqueue(cache.KeyOf(service))
 			}
 		}
 	}

@@ -31,8 +31,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, service *v1.Service) *fixture {
-	f, names := &fixture{State: cache.NewState(api.NewCatalog().Snapshot()), t: t}, 0
-	suffix := func() string { names++; return fmt.Sprint(names) }
+	f := &fixture{State: cache.NewState(api.NewCatalog().Snapshot()), t: t}
+	names := 0
+	suffix := func() string {
+		names++
+		return fmt.Sprint(names)
+	}
 	f.controllers = []reconcile.Controller{ForSlices(f.State, suffix), ForEndpoints(f.State), ForMirroring(f.State, suffix)}
 	for _, controller := range f.controllers {
 		controller.Watch(func(cache.Key) { f.due = true })
@@ -46,7 +50,8 @@ func webKey() cache.Key { return cache.Key{Namespace: "default", Name: "web"} }
 // settle returns how many slices it wrote.
 func (f *fixture) settle() (sliceWrites int) {
 	for round := 0; f.due; round++ {
-		if f.due = false; round > 5 {
+		f.due = false
+		if round > 5 {
 			f.t.Fatal("the controllers do not come to rest")
 		}
 		for _, controller := range f.controllers {
@@ -124,11 +129,14 @@ func TestHowAPodIsListed(t *testing.T) {
 		"numbered target":   {func(s *v1.Service, _ *v1.Pod) { s.Spec.Ports[0].TargetPort = intstr.FromInt32(81) }, "81 true true false 1+0"},
 		"no ports":          {func(s *v1.Service, _ *v1.Pod) { s.Spec.Ports = nil }, "true true false 1+0"},
 		"port of a sidecar": {func(_ *v1.Service, p *v1.Pod) {
-			p.Spec.InitContainers, p.Spec.Containers = p.Spec.Containers, nil
+			p.Spec.InitContainers = p.Spec.Containers
+			p.Spec.Containers = nil
 			p.Spec.InitContainers[0].RestartPolicy = new(v1.ContainerRestartPolicyAlways)
 		}, "8080 true true false 1+0"},
 		"published whatever it is": {func(s *v1.Service, p *v1.Pod) {
-			s.Spec.PublishNotReadyAddresses, p.Status.Conditions, p.DeletionTimestamp = true, nil, &metav1.Time{}
+			s.Spec.PublishNotReadyAddresses = true
+			p.Status.Conditions = nil
+			p.DeletionTimestamp = &metav1.Time{}
 		}, "8080 true false true 1+0"},
 		"hinted": {func(s *v1.Service, _ *v1.Pod) {
 			s.Spec.TrafficDistribution = new(v1.ServiceTrafficDistributionPreferSameNode)
@@ -139,12 +147,15 @@ func TestHowAPodIsListed(t *testing.T) {
 		f.Nodes.Put(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{v1.LabelTopologyZone: "east"}}})
 		f.Pods.Put(newPod(1, 8080, true))
 		f.settle()
-		service, pod := newService(), newPod(1, 8080, true)
+		service := newService()
+		pod := newPod(1, 8080, true)
 		c.edit(service, pod)
-		if f.Pods.Put(pod); service.String() != newService().String() {
+		f.Pods.Put(pod)
+		if service.String() != newService().String() {
 			f.Services.Put(service)
 		}
-		if f.settle(); f.summary() != c.want || len(f.EndpointSlices.All()) != 1 {
+		f.settle()
+		if f.summary() != c.want || len(f.EndpointSlices.All()) != 1 {
 			t.Errorf("%s: got %q in %d slices, want %q", name, f.summary(), len(f.EndpointSlices.All()), c.want)
 		}
 	}
@@ -152,7 +163,8 @@ func TestHowAPodIsListed(t *testing.T) {
 
 func TestAChangeOfOnePodWritesOneSliceAndMovesNoOther(t *testing.T) {
 	for seed := range uint64(3) {
-		f, random := newFixture(t, newService()), rand.New(rand.NewPCG(seed, 0))
+		f := newFixture(t, newService())
+		random := rand.New(rand.NewPCG(seed, 0))
 		// Few pods have the second port, so that its slice comes and goes.
 		pod := func(number int) *v1.Pod { return newPod(number, 8080+int32(min(1, number/4)), random.IntN(2) == 0) }
 		for number := range 100 * int(seed+1) {
@@ -166,7 +178,8 @@ func TestAChangeOfOnePodWritesOneSliceAndMovesNoOther(t *testing.T) {
 			} else {
 				f.Pods.Remove(changed)
 			}
-			writes, after := f.settle(), f.homes()
+			writes := f.settle()
+			after := f.homes()
 			maps.DeleteFunc(before, func(pod, slice string) bool { return after[pod] == slice || after[pod] == "" })
 			if writes > 1 || len(before) > 0 || len(after) != len(f.Pods.All()) {
 				t.Fatalf("seed %d: %d writes, %d of %d pods listed, and these moved: %v", seed, writes, len(after), len(f.Pods.All()), before)

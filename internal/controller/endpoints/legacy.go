@@ -27,36 +27,40 @@ type legacyController struct{ state *cache.State }
 // ForEndpoints returns the controller that lists each Service's pods in the Endpoints of its name.
 func ForEndpoints(state *cache.State) reconcile.Controller { return legacyController{state} }
 
-func (c legacyController) Watch(due func(cache.Key)) {
-	watchBackends(c.state, due)
-	cache.WatchClosed(c.state, c.state.Services, due)
-	c.state.Endpoints.Subscribe(func(old, now *v1.Endpoints) { due(cache.KeyOf(cache.Either(old, now))) })
+func (c legacyController) Watch(enqueue func(cache.Key)) {
+	watchBackends(c.state, enqueue)
+	cache.WatchNamespaceRemoval(c.state, c.state.Services, enqueue)
+	c.state.Endpoints.Subscribe(func(old, now *v1.Endpoints) { enqueue(cache.KeyOf(cache.Either(old, now))) })
 }
 
 func (c legacyController) Plan(key cache.Key, _ time.Time, _ *reconcile.Failure) reconcile.Plan {
-	service, stored := c.state.Services.Get(key), c.state.Endpoints.Get(key)
+	service := c.state.Services.Get(key)
+	stored := c.state.Endpoints.Get(key)
 	if service == nil && stored != nil && stored.DeletionTimestamp == nil && stored.Labels[managedByLabel] == legacyManager {
 		return reconcile.Do(reconcile.Write{Verb: reconcile.ConfirmAbsent, Object: c.state.Services.Named(key, "")}).
 			Then(reconcile.Write{Verb: reconcile.Delete, Object: stored, Deletion: reconcile.Deletion{IfUnchanged: true}})
 	}
-	if !selectsPods(service) || stored == nil && c.state.Closing(key.Namespace) {
+	if !selectsPods(service) || stored == nil && c.state.NamespaceTerminating(key.Namespace) {
 		return reconcile.Plan{}
 	}
-	verb, wanted := reconcile.Create, &v1.Endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	verb := reconcile.Create
+	desired := &v1.Endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	if stored != nil {
-		verb, wanted.ObjectMeta = reconcile.Update, *stored.ObjectMeta.DeepCopy()
+		verb = reconcile.Update
+		desired.ObjectMeta = *stored.ObjectMeta.DeepCopy()
 	}
-	wanted.Labels = labelsFor(service, service.Labels)
-	wanted.Labels[managedByLabel] = legacyManager
-	delete(wanted.Annotations, v1.EndpointsOverCapacity)
+	desired.Labels = labelsFor(service, service.Labels)
+	desired.Labels[managedByLabel] = legacyManager
+	delete(desired.Annotations, v1.EndpointsOverCapacity)
 	var truncated bool
-	if wanted.Subsets, truncated = truncate(subsetsOf(service, backendsOf(c.state, service))); truncated {
-		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, v1.EndpointsOverCapacity, "truncated")
+	desired.Subsets, truncated = truncate(subsetsOf(service, backendsOf(c.state, service)))
+	if truncated {
+		metav1.SetMetaDataAnnotation(&desired.ObjectMeta, v1.EndpointsOverCapacity, "truncated")
 	}
-	if stored != nil && maps.Equal(wanted.Labels, stored.Labels) && maps.Equal(wanted.Annotations, stored.Annotations) && equality.Semantic.DeepEqual(wanted.Subsets, stored.Subsets) {
+	if stored != nil && maps.Equal(desired.Labels, stored.Labels) && maps.Equal(desired.Annotations, stored.Annotations) && equality.Semantic.DeepEqual(desired.Subsets, stored.Subsets) {
 		return reconcile.Plan{}
 	}
-	return reconcile.Do(reconcile.Write{Verb: verb, Object: wanted, Note: &reconcile.Note{About: service, FailureReason: "FailedToUpdateEndpoint"}})
+	return reconcile.Do(reconcile.Write{Verb: verb, Object: desired, Event: &reconcile.Event{About: service, FailureReason: "FailedToUpdateEndpoint"}})
 }
 
 // subsetsOf leaves terminating pods out, as Endpoints have no way to mark them.
@@ -83,12 +87,13 @@ func subsetsOf(service *v1.Service, backends groups) (subsets []v1.EndpointSubse
 
 // truncate keeps ready addresses before others, and drops the subsets that have none.
 func truncate(subsets []v1.EndpointSubset) (_ []v1.EndpointSubset, truncated bool) {
-	room := maxAddresses
+	capacity := maxAddresses
 	fit := func(addresses *[]v1.EndpointAddress) {
-		if len(*addresses) > room {
-			*addresses, truncated = (*addresses)[:room], true
+		if len(*addresses) > capacity {
+			*addresses = (*addresses)[:capacity]
+			truncated = true
 		}
-		room -= len(*addresses)
+		capacity -= len(*addresses)
 	}
 	for i := range subsets {
 		fit(&subsets[i].Addresses)

@@ -21,10 +21,10 @@ func ForMirroring(state *cache.State, suffix func() string) reconcile.Controller
 	return mirrorController{publisher{state: state, manager: "endpointslicemirroring-controller.k8s.io", suffix: suffix}}
 }
 
-func (c mirrorController) Watch(due func(cache.Key)) {
-	c.state.Services.Subscribe(func(old, now *v1.Service) { due(cache.KeyOf(cache.Either(old, now))) })
-	c.state.Endpoints.Subscribe(func(old, now *v1.Endpoints) { due(cache.KeyOf(cache.Either(old, now))) })
-	c.watchSlices(due)
+func (c mirrorController) Watch(enqueue func(cache.Key)) {
+	c.state.Services.Subscribe(func(old, now *v1.Service) { enqueue(cache.KeyOf(cache.Either(old, now))) })
+	c.state.Endpoints.Subscribe(func(old, now *v1.Endpoints) { enqueue(cache.KeyOf(cache.Either(old, now))) })
+	c.watchSlices(enqueue)
 }
 
 func (c mirrorController) Plan(key cache.Key, _ time.Time, _ *reconcile.Failure) reconcile.Plan {
@@ -40,7 +40,7 @@ func (c mirrorController) Plan(key cache.Key, _ time.Time, _ *reconcile.Failure)
 }
 
 func mirrored(source *v1.Endpoints) groups {
-	wanted := groups{}
+	desired := groups{}
 	for _, subset := range source.Subsets {
 		var ports []discoveryv1.EndpointPort
 		for _, port := range subset.Ports {
@@ -52,7 +52,7 @@ func mirrored(source *v1.Endpoints) groups {
 				if strings.Contains(address.IP, ":") {
 					family = discoveryv1.AddressTypeIPv6
 				}
-				wanted.add(family, ports, discoveryv1.Endpoint{
+				desired.add(family, ports, discoveryv1.Endpoint{
 					Addresses: []string{address.IP}, Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &ready, Terminating: new(false)},
 					Hostname: unlessEmpty(address.Hostname), NodeName: address.NodeName, TargetRef: address.TargetRef,
 				})
@@ -61,5 +61,5 @@ func mirrored(source *v1.Endpoints) groups {
 		add(subset.Addresses, true)
 		add(subset.NotReadyAddresses, false)
 	}
-	return wanted
+	return desired
 }

@@ -31,9 +31,9 @@ func identity(endpoint discoveryv1.Endpoint) string {
 
 // place returns a draft for each stored slice and each new one. A draft without endpoints is not needed.
 // An endpoint never moves, as a reader could see it leave one slice before it joins the other.
-func place(wanted groups, stored []*discoveryv1.EndpointSlice) (drafts []*draft) {
+func place(desired groups, stored []*discoveryv1.EndpointSlice) (drafts []*draft) {
 	unplaced := map[string]map[string]discoveryv1.Endpoint{}
-	for key, group := range wanted {
+	for key, group := range desired {
 		unplaced[key] = make(map[string]discoveryv1.Endpoint, len(group.endpoints))
 		for _, endpoint := range group.endpoints {
 			unplaced[key][identity(endpoint)] = endpoint
@@ -55,25 +55,26 @@ func place(wanted groups, stored []*discoveryv1.EndpointSlice) (drafts []*draft)
 		take(d, groupKey(d.family, d.ports), slice.Endpoints)
 		drafts = append(drafts, d)
 	}
-	for _, key := range wanted.keys() {
-		for all := wanted[key]; len(unplaced[key]) > 0; {
-			d := roomFor(all, drafts)
+	for _, key := range desired.keys() {
+		for all := desired[key]; len(unplaced[key]) > 0; {
+			d := sliceWithCapacity(all, drafts)
 			if d == nil {
 				d = &draft{}
 				drafts = append(drafts, d)
 			}
-			d.family, d.ports = all.family, all.ports
+			d.family = all.family
+			d.ports = all.ports
 			take(d, key, all.endpoints)
 		}
 	}
 	return drafts
 }
 
-// roomFor prefers a slice that must be written anyway, and then the fullest, so that sparse ones run empty.
-func roomFor(wanted *group, drafts []*draft) *draft {
-	key := groupKey(wanted.family, wanted.ports)
+// sliceWithCapacity prefers a slice that must be written anyway, and then the fullest, so that sparse ones run empty.
+func sliceWithCapacity(desired *group, drafts []*draft) *draft {
+	key := groupKey(desired.family, desired.ports)
 	open := slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool {
-		return d.family != wanted.family || len(d.endpoints) == maxPerSlice || len(d.endpoints) > 0 && groupKey(d.family, d.ports) != key
+		return d.family != desired.family || len(d.endpoints) == maxPerSlice || len(d.endpoints) > 0 && groupKey(d.family, d.ports) != key
 	})
 	if len(open) == 0 {
 		return nil

@@ -22,12 +22,12 @@ type publisher struct {
 	keepsEmpty bool
 }
 
-func (p publisher) watchSlices(due func(cache.Key)) {
-	cache.WatchClosed(p.state, p.state.Services, due)
+func (p publisher) watchSlices(enqueue func(cache.Key)) {
+	cache.WatchNamespaceRemoval(p.state, p.state.Services, enqueue)
 	p.state.EndpointSlices.Subscribe(func(old, now *discoveryv1.EndpointSlice) {
 		for _, slice := range []*discoveryv1.EndpointSlice{old, now} {
 			if slice != nil && slice.Labels[discoveryv1.LabelManagedBy] == p.manager {
-				due(cache.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]})
+				enqueue(cache.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]})
 			}
 		}
 	})
@@ -66,22 +66,24 @@ func thenDelete(plan reconcile.Plan, owner cache.Object, owned, orphans []*disco
 }
 
 // publish makes an owner's slices hold the wanted endpoints. Deletes come last, so that no reader sees a gap.
-func (p publisher) publish(owner workload.Owner, service *v1.Service, wanted groups) reconcile.Plan {
+func (p publisher) publish(owner workload.Owner, service *v1.Service, desired groups) reconcile.Plan {
 	labels := labelsFor(service, owner.GetLabels())
-	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = service.Name, p.manager
+	labels[discoveryv1.LabelServiceName] = service.Name
+	labels[discoveryv1.LabelManagedBy] = p.manager
 	stored, orphans := p.slicesOf(owner.Object)
-	drafts := place(wanted, stored)
+	drafts := place(desired, stored)
 	var placeholder *draft
-	if len(wanted) == 0 && p.keepsEmpty {
+	if len(desired) == 0 && p.keepsEmpty {
 		if len(drafts) == 0 {
 			drafts = []*draft{{group: group{family: discoveryv1.AddressTypeIPv4}}}
 		}
-		placeholder, drafts[0].ports = drafts[0], nil
+		placeholder = drafts[0]
+		drafts[0].ports = nil
 	}
 	var writes []reconcile.Write
 	var emptied []*discoveryv1.EndpointSlice
 	for _, d := range drafts {
-		write := reconcile.Write{Verb: reconcile.Update, Note: &reconcile.Note{About: service, FailureReason: "FailedToUpdateEndpointSlices"}}
+		write := reconcile.Write{Verb: reconcile.Update, Event: &reconcile.Event{About: service, FailureReason: "FailedToUpdateEndpointSlices"}}
 		slice := &discoveryv1.EndpointSlice{AddressType: d.family, Ports: d.ports, Endpoints: d.endpoints}
 		switch {
 		case len(d.endpoints) == 0 && d != placeholder:
@@ -89,14 +91,16 @@ func (p publisher) publish(owner workload.Owner, service *v1.Service, wanted gro
 			continue
 		case d.stored != nil && (d.changed() || !maps.Equal(d.stored.Labels, labels)):
 			slice.ObjectMeta = d.stored.ObjectMeta
-		case d.stored == nil && owner.GetDeletionTimestamp() == nil && !p.state.Closing(service.Namespace):
-			write.Verb, slice.ObjectMeta = reconcile.Create, metav1.ObjectMeta{
+		case d.stored == nil && owner.GetDeletionTimestamp() == nil && !p.state.NamespaceTerminating(service.Namespace):
+			write.Verb = reconcile.Create
+			slice.ObjectMeta = metav1.ObjectMeta{
 				Namespace: service.Namespace, GenerateName: service.Name + "-", Name: service.Name + "-" + p.suffix(), OwnerReferences: []metav1.OwnerReference{owner.Reference()},
 			}
 		default:
 			continue
 		}
-		slice.Labels, write.Object = labels, slice
+		slice.Labels = labels
+		write.Object = slice
 		writes = append(writes, write)
 	}
 	return thenDelete(reconcile.Do(writes...), owner.Object, emptied, orphans)

@@ -17,12 +17,12 @@ func ForSlices(state *cache.State, suffix func() string) reconcile.Controller {
 	return sliceController{publisher{state: state, manager: "endpointslice-controller.k8s.io", suffix: suffix, keepsEmpty: true}}
 }
 
-func (c sliceController) Watch(due func(cache.Key)) {
-	watchBackends(c.state, due)
-	c.watchSlices(due)
+func (c sliceController) Watch(enqueue func(cache.Key)) {
+	watchBackends(c.state, enqueue)
+	c.watchSlices(enqueue)
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if zoneOf(old) != zoneOf(now) {
-			dueServicesOf(c.state, due, c.state.Pods.OnNode(cache.Either(old, now).Name)...)
+			dueServicesOf(c.state, enqueue, c.state.Pods.OnNode(cache.Either(old, now).Name)...)
 		}
 	})
 }

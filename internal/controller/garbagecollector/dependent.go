@@ -30,7 +30,8 @@ func (c controller) resolve(dependent cache.Object, reference metav1.OwnerRefere
 func (c controller) planDependent(objectKind cache.Kind, object cache.Object) reconcile.Plan {
 	var staying []metav1.OwnerReference
 	var confirmations []reconcile.Write
-	orphaned, awaited := false, false
+	orphaned := false
+	awaited := false
 	for _, reference := range object.GetOwnerReferences() {
 		switch kind, key, owner := c.resolve(object, reference); {
 		case kind != nil && owner == nil:

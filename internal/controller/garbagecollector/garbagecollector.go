@@ -44,22 +44,22 @@ func sameOwners(a, b cache.Object) bool {
 	})
 }
 
-func (c controller) Watch(due func(Key)) {
-	c.state.ObserveObjects(func(kind cache.Kind, old, now cache.Object) { c.objectChanged(kind, old, now, due) })
-	c.state.ObserveResources(func(resource cache.Resource) { c.resourceChanged(resource, due) })
+func (c controller) Watch(enqueue func(Key)) {
+	c.state.ObserveObjects(func(kind cache.Kind, old, now cache.Object) { c.objectChanged(kind, old, now, enqueue) })
+	c.state.ObserveResources(func(resource cache.Resource) { c.resourceChanged(resource, enqueue) })
 }
 
 // objectChanged queues the object, its dependents and its owners, as far as the change concerns them.
-func (c controller) objectChanged(kind cache.Kind, old, now cache.Object, due func(Key)) {
+func (c controller) objectChanged(kind cache.Kind, old, now cache.Object, enqueue func(Key)) {
 	ownersChanged := !sameOwners(old, now)
 	if waiting(now) || now != nil && ownersChanged && len(now.GetOwnerReferences()) > 0 {
-		due(keyOf(kind, now))
+		enqueue(keyOf(kind, now))
 	}
 	beganWaiting := waiting(now) && (!waiting(old) || cache.Orphaning(old) != cache.Orphaning(now))
 	if now == nil || beganWaiting {
 		for _, dependentKind := range c.state.Kinds() {
 			for _, dependent := range dependentKind.Dependents(cache.Either(old, now).GetUID()) {
-				due(keyOf(dependentKind, dependent))
+				enqueue(keyOf(dependentKind, dependent))
 			}
 		}
 	}
@@ -68,19 +68,19 @@ func (c controller) objectChanged(kind cache.Kind, old, now cache.Object, due fu
 	}
 	for _, reference := range old.GetOwnerReferences() {
 		if ownerKind, _, owner := c.resolve(old, reference); waiting(owner) {
-			due(keyOf(ownerKind, owner))
+			enqueue(keyOf(ownerKind, owner))
 		}
 	}
 }
 
 // resourceChanged queues the objects whose references to the resource can now be followed,
 // and the owners that may have waited for one of its objects.
-func (c controller) resourceChanged(resource cache.Resource, due func(Key)) {
+func (c controller) resourceChanged(resource cache.Resource, enqueue func(Key)) {
 	refers := func(reference metav1.OwnerReference) bool { return cache.OwnerKind(reference) == resource.GroupKind() }
 	for _, kind := range c.state.Kinds() {
 		for _, object := range kind.Objects() {
 			if waiting(object) || slices.ContainsFunc(object.GetOwnerReferences(), refers) {
-				due(keyOf(kind, object))
+				enqueue(keyOf(kind, object))
 			}
 		}
 	}

@@ -25,9 +25,11 @@ func cascade(t *testing.T, seed uint64, unguarded reconcile.Verb) error {
 	w := newWorld(t, seed, unguarded)
 	finalizer := []string{"", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}[seed%3]
 	var references []metav1.OwnerReference
-	doomed, kinds := map[string]bool{}, []cache.Kind{w.state.ConfigMaps, w.state.Secrets, w.state.KindNamed(widgetKind())}
+	doomed := map[string]bool{}
+	kinds := []cache.Kind{w.state.ConfigMaps, w.state.Secrets, w.state.KindNamed(widgetKind())}
 	for i := range 2 + w.random.IntN(8) {
-		kind, name := kinds[w.random.IntN(len(kinds))], fmt.Sprint("object-", i)
+		kind := kinds[w.random.IntN(len(kinds))]
+		name := fmt.Sprint("object-", i)
 		object := kind.Named(cache.Key{Namespace: "default", Name: name}, types.UID(name))
 		owners := slices.DeleteFunc(slices.Clone(references), func(metav1.OwnerReference) bool { return w.random.IntN(len(references)+1) > 1 })
 		object.SetOwnerReferences(owners)
@@ -38,7 +40,8 @@ func cascade(t *testing.T, seed uint64, unguarded reconcile.Verb) error {
 		w.run(w.random.IntN(4))
 	}
 	w.delete(w.objects["object-0"], finalizer)
-	if w.run(10_000); w.breach != nil {
+	w.run(10_000)
+	if w.breach != nil {
 		return w.breach
 	}
 	for _, name := range slices.Sorted(maps.Keys(doomed)) {
@@ -90,7 +93,8 @@ func TestReferencesThatAreFollowed(t *testing.T) {
 		{"kind of another group", "here", "example.com/v1", "Deployment", "0", false},
 		{"namespaced owner of a node", "", "v1", "ConfigMap", "0", false},
 	} {
-		kind, key := cache.Kind(state.Secrets), cache.Key{Namespace: c.namespace, Name: c.name}
+		kind := cache.Kind(state.Secrets)
+		key := cache.Key{Namespace: c.namespace, Name: c.name}
 		if c.namespace == "" {
 			kind = state.Nodes
 		}
@@ -105,15 +109,18 @@ func TestReferencesThatAreFollowed(t *testing.T) {
 
 func TestAForegroundCycleEnds(t *testing.T) {
 	for seed := range uint64(30) {
-		w, size := newWorld(t, seed, ""), 1+int(seed%4)
+		w := newWorld(t, seed, "")
+		size := 1 + int(seed%4)
 		for i := range size {
-			name, owner := fmt.Sprint(i), fmt.Sprint((i+1)%size)
+			name := fmt.Sprint(i)
+			owner := fmt.Sprint((i + 1) % size)
 			w.commit(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{
 				{APIVersion: "v1", Kind: "ConfigMap", Name: owner, UID: types.UID(owner), BlockOwnerDeletion: new(true)},
 			}}}, false)
 		}
 		w.delete(w.objects["0"], metav1.FinalizerDeleteDependents)
-		if w.run(10_000); len(w.objects) > 0 {
+		w.run(10_000)
+		if len(w.objects) > 0 {
 			t.Fatalf("seed %d: %v are left", seed, w.objects)
 		}
 	}

@@ -27,10 +27,12 @@ func (c controller) planOwner(ownerKind cache.Kind, owner cache.Object) reconcil
 
 // breakCycles has an object stop blocking each owner that it waits for in turn, as they would wait for ever.
 func (c controller) breakCycles(object cache.Object) reconcile.Plan {
-	owners, broken := slices.Clone(object.GetOwnerReferences()), false
+	owners := slices.Clone(object.GetOwnerReferences())
+	broken := false
 	for i, reference := range owners {
 		if cache.InForeground(object) && c.blocks(object, reference, object.GetUID(), sets.New[types.UID]()) {
-			owners[i].BlockOwnerDeletion, broken = new(false), true
+			owners[i].BlockOwnerDeletion = new(false)
+			broken = true
 		}
 	}
 	if !broken {

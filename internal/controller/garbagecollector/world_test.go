@@ -50,7 +50,8 @@ func (w *world) commit(object cache.Object, removed bool) {
 	object.SetResourceVersion(fmt.Sprint(w.revision))
 	kind := w.state.KindOf(object)
 	feed := kind.Put
-	if w.objects[object.GetName()] = object; removed {
+	w.objects[object.GetName()] = object
+	if removed {
 		delete(w.objects, object.GetName())
 		feed = kind.Remove
 	}
@@ -59,7 +60,8 @@ func (w *world) commit(object cache.Object, removed bool) {
 
 func (w *world) delete(object cache.Object, finalizer string) {
 	object = clone(object)
-	if object.SetDeletionTimestamp(new(metav1.NewTime(now()))); finalizer != "" {
+	object.SetDeletionTimestamp(new(metav1.NewTime(now())))
+	if finalizer != "" {
 		object.SetFinalizers([]string{finalizer})
 	}
 	w.commit(object, len(object.GetFinalizers()) == 0)
@@ -110,7 +112,8 @@ func (w *world) holder(owner cache.Object) (first cache.Object) {
 
 func (w *world) Send(ctx context.Context, write reconcile.Write) (cache.Object, error) {
 	name := write.Object.GetName()
-	stored, conflict := w.objects[name], apierrors.NewConflict(schema.GroupResource{}, name, errors.New("changed"))
+	stored := w.objects[name]
+	conflict := apierrors.NewConflict(schema.GroupResource{}, name, errors.New("changed"))
 	switch {
 	case write.Verb == reconcile.ConfirmReleased:
 		if holder := w.holder(write.Object); holder != nil {
@@ -148,7 +151,7 @@ func (w *world) Await(_ context.Context, kind cache.Kind, holds func() bool) err
 }
 
 func (*world) Pause(context.Context, time.Duration) error { return nil }
-func (*world) Record(reconcile.Note)                      {}
+func (*world) Record(reconcile.Event)                     {}
 
 func (*world) Each(count int, work func(int)) {
 	for i := range count {

@@ -13,8 +13,8 @@ import (
 	"berth/internal/controller/reconcile"
 )
 
-// holding returns the first of the conditions that is true, or nil.
-func holding(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
+// trueCondition returns the first of the conditions that is true, or nil.
+func trueCondition(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
 	for i, condition := range status.Conditions {
 		if condition.Status == v1.ConditionTrue && slices.Contains(kinds, condition.Type) {
 			return &status.Conditions[i]
@@ -23,33 +23,35 @@ func holding(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) *batc
 	return nil
 }
 
-func is(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) bool {
-	return holding(status, kinds...) != nil
+func hasCondition(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) bool {
+	return trueCondition(status, kinds...) != nil
 }
 
 // decided reports whether the outcome is announced. It becomes final when the pods have stopped.
 func decided(status *batchv1.JobStatus) bool {
-	return is(status, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
+	return hasCondition(status, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
 }
 
-func set(status *batchv1.JobStatus, condition batchv1.JobCondition, now metav1.Time) {
-	condition.LastProbeTime, condition.LastTransitionTime = now, now
+func setCondition(status *batchv1.JobStatus, condition batchv1.JobCondition, now metav1.Time) {
+	condition.LastProbeTime = now
+	condition.LastTransitionTime = now
 	status.Conditions = append(slices.DeleteFunc(status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == condition.Type }), condition)
 }
 
 // followSuspension starts the Job's clock, and starts it anew when the Job is resumed.
-func followSuspension(job *batchv1.Job, status *batchv1.JobStatus, now metav1.Time) (note *reconcile.Note) {
+func followSuspension(job *batchv1.Job, status *batchv1.JobStatus, now metav1.Time) (event *reconcile.Event) {
 	switch suspend := *job.Spec.Suspend; {
-	case suspend && !is(status, batchv1.JobSuspended):
-		note = &reconcile.Note{About: job, Reason: "Suspended", Message: "the Job is suspended"}
-		set(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionTrue, Reason: "JobSuspended", Message: note.Message}, now)
-	case !suspend && is(status, batchv1.JobSuspended):
-		note, status.StartTime = &reconcile.Note{About: job, Reason: "Resumed", Message: "the Job is resumed"}, &now
-		set(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionFalse, Reason: "JobResumed", Message: note.Message}, now)
+	case suspend && !hasCondition(status, batchv1.JobSuspended):
+		event = &reconcile.Event{About: job, Reason: "Suspended", Message: "the Job is suspended"}
+		setCondition(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionTrue, Reason: "JobSuspended", Message: event.Message}, now)
+	case !suspend && hasCondition(status, batchv1.JobSuspended):
+		event = &reconcile.Event{About: job, Reason: "Resumed", Message: "the Job is resumed"}
+		status.StartTime = &now
+		setCondition(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionFalse, Reason: "JobResumed", Message: event.Message}, now)
 	case !suspend && status.StartTime == nil:
 		status.StartTime = &now
 	}
-	return note
+	return event
 }
 
 // after allows for a number of seconds that no Duration holds.
@@ -66,8 +68,9 @@ func deadlineOf(job *batchv1.Job, status *batchv1.JobStatus) time.Time {
 }
 
 // outcome returns the condition that decides the Job, or nil. A cause to fail wins over one to succeed.
-func (t *tally) outcome(deadline, now time.Time) *batchv1.JobCondition {
-	spec, restarts := &t.job.Spec, t.restarts()
+func (t *jobState) outcome(deadline, now time.Time) *batchv1.JobCondition {
+	spec := &t.job.Spec
+	restarts := t.restarts()
 	fail := func(reason, message string) *batchv1.JobCondition {
 		return &batchv1.JobCondition{Type: batchv1.JobFailureTarget, Status: v1.ConditionTrue, Reason: reason, Message: message}
 	}
@@ -83,9 +86,9 @@ func (t *tally) outcome(deadline, now time.Time) *batchv1.JobCondition {
 		return fail(batchv1.JobReasonBackoffLimitExceeded, fmt.Sprintf("container restarts: %d, and backoffLimit is %d", restarts, *spec.BackoffLimit))
 	case !deadline.IsZero() && !now.Before(deadline):
 		return fail(batchv1.JobReasonDeadlineExceeded, fmt.Sprintf("the Job did not finish within activeDeadlineSeconds, which is %d", *spec.ActiveDeadlineSeconds))
-	case spec.MaxFailedIndexes != nil && t.givenUp.count() > int(*spec.MaxFailedIndexes):
-		return fail(batchv1.JobReasonMaxFailedIndexesExceeded, fmt.Sprintf("failed indexes: %d, and maxFailedIndexes is %d", t.givenUp.count(), *spec.MaxFailedIndexes))
-	case len(t.givenUp) > 0 && t.givenUp.count()+t.succeeded >= completions(t.job):
+	case spec.MaxFailedIndexes != nil && t.failedIndexes.count() > int(*spec.MaxFailedIndexes):
+		return fail(batchv1.JobReasonMaxFailedIndexesExceeded, fmt.Sprintf("failed indexes: %d, and maxFailedIndexes is %d", t.failedIndexes.count(), *spec.MaxFailedIndexes))
+	case len(t.failedIndexes) > 0 && t.failedIndexes.count()+t.succeeded >= completions(t.job):
 		return fail(batchv1.JobReasonFailedIndexes, "some indexes have failed; status.failedIndexes lists them")
 	case met:
 		return succeed(batchv1.JobReasonSuccessPolicy, fmt.Sprintf("rule %d of successPolicy is met", rule))
@@ -96,7 +99,7 @@ func (t *tally) outcome(deadline, now time.Time) *batchv1.JobCondition {
 }
 
 // restarts are the retries that happen within the active pods.
-func (t *tally) restarts() (total int) {
+func (t *jobState) restarts() (total int) {
 	if t.job.Spec.Template.Spec.RestartPolicy != v1.RestartPolicyOnFailure {
 		return 0
 	}
@@ -109,21 +112,22 @@ func (t *tally) restarts() (total int) {
 }
 
 // finish makes a decided outcome final.
-func finish(job *batchv1.Job, status *batchv1.JobStatus, now metav1.Time) *reconcile.Note {
-	final := *holding(status, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
+func finish(job *batchv1.Job, status *batchv1.JobStatus, now metav1.Time) *reconcile.Event {
+	final := *trueCondition(status, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
 	if status.StartTime == nil {
 		status.StartTime = &now
 	}
 	if final.Type == batchv1.JobFailureTarget {
 		final.Type = batchv1.JobFailed
-		set(status, final, now)
-		return &reconcile.Note{About: job, Warning: true, Reason: final.Reason, Message: final.Message}
+		setCondition(status, final, now)
+		return &reconcile.Event{About: job, Warning: true, Reason: final.Reason, Message: final.Message}
 	}
-	final.Type, status.CompletionTime = batchv1.JobComplete, &now
+	final.Type = batchv1.JobComplete
+	status.CompletionTime = &now
 	// The API refuses an end before the start, which a clock that was set back would give.
 	if now.Before(status.StartTime) {
 		status.CompletionTime = status.StartTime
 	}
-	set(status, final, now)
-	return &reconcile.Note{About: job, Reason: "Completed", Message: final.Message}
+	setCondition(status, final, now)
+	return &reconcile.Event{About: job, Reason: "Completed", Message: final.Message}
 }

@@ -22,10 +22,12 @@ type chaos struct {
 
 func (c *chaos) disturb() {
 	pods := c.Pods.All()
-	if c.now = c.now.Add(time.Minute); len(pods) == 0 {
+	c.now = c.now.Add(time.Minute)
+	if len(pods) == 0 {
 		return
 	}
-	pod, action := pods[c.random.IntN(len(pods))], c.random.IntN(5)
+	pod := pods[c.random.IntN(len(pods))]
+	action := c.random.IntN(5)
 	// The Job has given up a pod without the finalizer.
 	if counts := workload.Active(pod) && tracked(pod); counts && action < 3 {
 		c.succeeded++
@@ -59,7 +61,7 @@ func TestCountsAreExactThroughDeletionsConflictsAndRestarts(t *testing.T) {
 			spec.PodReplacementPolicy = new(batchv1.Failed)
 		}
 		c := &chaos{world: newWorld(t, rules, spec), random: random, failures: map[int]int32{}}
-		for step := 0; !is(&c.job().Status, batchv1.JobComplete, batchv1.JobFailed); step++ {
+		for step := 0; !hasCondition(&c.job().Status, batchv1.JobComplete, batchv1.JobFailed); step++ {
 			if step == 2000 {
 				t.Fatalf("seed %d: stuck at %s", seed, c.summary())
 			}
@@ -87,17 +89,19 @@ func TestCountsAreExactThroughDeletionsConflictsAndRestarts(t *testing.T) {
 func (c *chaos) check(seed uint64) {
 	job := c.job()
 	var failed int32
-	var givenUp indexes
+	var failedIndexes indexes
 	for index, failures := range c.failures {
 		limit := job.Spec.BackoffLimitPerIndex
-		if failed += failures; limit != nil && failures > *limit {
-			if givenUp = givenUp.with(index); failures > *limit+1 {
+		failed += failures
+		if limit != nil && failures > *limit {
+			failedIndexes = failedIndexes.with(index)
+			if failures > *limit+1 {
 				c.t.Fatalf("seed %d: index %d was tried %d times", seed, index, failures)
 			}
 		}
 	}
-	if job.Status.Succeeded != c.succeeded || job.Status.Failed != failed || int(c.succeeded)+givenUp.count() != completions(job) ||
-		len(givenUp) > 0 && *job.Status.FailedIndexes != givenUp.String() || slices.ContainsFunc(c.Pods.All(), tracked) {
+	if job.Status.Succeeded != c.succeeded || job.Status.Failed != failed || int(c.succeeded)+failedIndexes.count() != completions(job) ||
+		len(failedIndexes) > 0 && *job.Status.FailedIndexes != failedIndexes.String() || slices.ContainsFunc(c.Pods.All(), tracked) {
 		c.t.Fatalf("seed %d: %s of %d, but %d succeeded and these failed: %v", seed, c.summary(), completions(job), c.succeeded, c.failures)
 	}
 }

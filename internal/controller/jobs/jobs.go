@@ -33,44 +33,46 @@ func managedHere(job *batchv1.Job) bool {
 	return ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) == batchv1.JobControllerName
 }
 
-func (c controller) Watch(due func(cache.Key)) {
-	workload.WatchClaims(c.state.Jobs, c.state.Pods, selectorOf, due)
-	cache.WatchClosed(c.state, c.state.Jobs, due)
+func (c controller) Watch(enqueue func(cache.Key)) {
+	workload.WatchControlled(c.state.Jobs, c.state.Pods, selectorOf, enqueue)
+	cache.WatchNamespaceRemoval(c.state, c.state.Jobs, enqueue)
 }
 
 func (c controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	job := c.state.Jobs.Get(key)
-	if job == nil || job.DeletionTimestamp != nil || c.state.Closing(key.Namespace) {
+	if job == nil || job.DeletionTimestamp != nil || c.state.NamespaceTerminating(key.Namespace) {
 		return reconcile.Plan{}
 	}
-	if end := holding(&job.Status, batchv1.JobComplete, batchv1.JobFailed); end != nil {
+	if end := trueCondition(&job.Status, batchv1.JobComplete, batchv1.JobFailed); end != nil {
 		return expire(job, end.LastTransitionTime.Time, now)
 	}
 	if !managedHere(job) {
-		return leaveAlone(job)
+		return reportManagedElsewhere(job)
 	}
 	owner := workload.Owner{Object: job, Resource: c.state.Jobs.Resource()}
-	pods, claims := workload.Claim(c.state.Pods, owner, selectorOf(job))
-	if len(claims.Stages) == 0 {
-		return c.advance(owner, newTally(job, pods), now)
+	pods, adoption := workload.AdoptAndRelease(c.state.Pods, owner, selectorOf(job))
+	if len(adoption.Stages) == 0 {
+		return c.advance(owner, newJobState(job, pods), now)
 	}
-	for _, write := range slices.Concat(claims.Stages...) {
+	for _, write := range slices.Concat(adoption.Stages...) {
 		// These are copies.
 		if pod, isPod := write.Object.(*v1.Pod); isPod && metav1.IsControlledBy(pod, job) {
 			track(pod)
 		}
 	}
-	return claims
+	return adoption
 }
 
 // advance stores the status first, as a pod may lose its finalizer only after that.
-func (c controller) advance(owner workload.Owner, t *tally, now time.Time) (plan reconcile.Plan) {
-	job, status, stamp := t.job, t.job.Status.DeepCopy(), metav1.NewTime(now).Rfc3339Copy()
-	var note *reconcile.Note
+func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (plan reconcile.Plan) {
+	job := t.job
+	status := t.job.Status.DeepCopy()
+	stamp := metav1.NewTime(now).Rfc3339Copy()
+	var event *reconcile.Event
 	if !decided(status) {
-		note = followSuspension(job, status, stamp)
+		event = followSuspension(job, status, stamp)
 		if outcome := t.outcome(deadlineOf(job, status), now); outcome != nil {
-			set(status, *outcome, stamp)
+			setCondition(status, *outcome, stamp)
 		}
 	}
 	var finalizers, deletes, creates []reconcile.Write
@@ -82,30 +84,31 @@ func (c controller) advance(owner workload.Owner, t *tally, now time.Time) (plan
 			deletes = append(deletes, owner.DeletePod(pod))
 		}
 		if len(t.active)+len(t.stopping)+len(finalizers) == 0 {
-			note = finish(job, status, stamp)
+			event = finish(job, status, stamp)
 		}
 	} else {
 		kept, surplus := t.choose()
 		for _, pod := range kept {
-			// It was about to be stopped when the Job changed its mind.
+			// It was about to be stopped when the Job came to need it again.
 			if !tracked(pod) {
 				finalizers = append(finalizers, setTracking(pod, true))
 			}
 		}
 		for _, pod := range surplus[:min(len(surplus), workload.MaxBurst)] {
 			// Without the finalizer, its end is no failure.
-			if deletes = append(deletes, owner.DeletePod(pod)); tracked(pod) {
+			deletes = append(deletes, owner.DeletePod(pod))
+			if tracked(pod) {
 				finalizers = append(finalizers, setTracking(pod, false))
 			}
 		}
-		vacancies, due := t.vacancies(now)
-		for _, v := range vacancies {
+		missingPods, due := t.missingPods(now)
+		for _, v := range missingPods {
 			creates = append(creates, owner.CreatePod(newPod(owner, job, v.index, v.before, c.suffix())))
 		}
 		plan = plan.WakeAt(due).WakeAt(deadlineOf(job, status))
 	}
 	if !equality.Semantic.DeepEqual(*status, job.Status) {
-		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &batchv1.Job{ObjectMeta: job.ObjectMeta, Spec: job.Spec, Status: *status}, Note: note})
+		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &batchv1.Job{ObjectMeta: job.ObjectMeta, Spec: job.Spec, Status: *status}, Event: event})
 	}
 	return plan.Then(finalizers...).Then(deletes...).ThenSlowly(creates...)
 }
@@ -122,12 +125,12 @@ func expire(job *batchv1.Job, finished, now time.Time) reconcile.Plan {
 	return reconcile.Do(reconcile.Write{Verb: reconcile.Delete, Object: job, Deletion: reconcile.Deletion{IfUnchanged: true}})
 }
 
-// leaveAlone says why nothing happens, for as long as the other controller has not shown itself.
-func leaveAlone(job *batchv1.Job) reconcile.Plan {
+// reportManagedElsewhere says why nothing happens, for as long as the other controller has not shown itself.
+func reportManagedElsewhere(job *batchv1.Job) reconcile.Plan {
 	if !equality.Semantic.DeepEqual(job.Status, batchv1.JobStatus{}) {
 		return reconcile.Plan{}
 	}
-	return reconcile.Do(reconcile.Write{Verb: reconcile.Confirm, Object: job, Note: &reconcile.Note{
+	return reconcile.Do(reconcile.Write{Verb: reconcile.Confirm, Object: job, Event: &reconcile.Event{
 		About: job, Reason: "ManagedElsewhere", Message: "waiting for the controller " + *job.Spec.ManagedBy + "; create the Job without managedBy to have Berth run it",
 	}})
 }

@@ -39,7 +39,10 @@ func (w *world) play(script string) {
 		case step == "suspend", step == "resume":
 			w.edit(func(spec *batchv1.JobSpec) { spec.Suspend = new(step == "suspend") })
 		case step == "shrink":
-			w.edit(func(spec *batchv1.JobSpec) { spec.Completions, spec.Parallelism = new(int32(1)), new(int32(1)) })
+			w.edit(func(spec *batchv1.JobSpec) {
+				spec.Completions = new(int32(1))
+				spec.Parallelism = new(int32(1))
+			})
 		default:
 			pod := w.active()[0].DeepCopy()
 			map[string]func(){
@@ -49,8 +52,14 @@ func (w *world) play(script string) {
 				"disrupted": func() {
 					pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue}}
 				},
-				"forced":   func() { pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{}, new(int64(0)) },
-				"disowned": func() { pod.OwnerReferences, pod.Finalizers = nil, nil },
+				"forced": func() {
+					pod.DeletionTimestamp = &metav1.Time{}
+					pod.DeletionGracePeriodSeconds = new(int64(0))
+				},
+				"disowned": func() {
+					pod.OwnerReferences = nil
+					pod.Finalizers = nil
+				},
 			}[step]()
 			w.commit(pod)
 		}
@@ -107,7 +116,8 @@ func TestHowAJobGoes(t *testing.T) {
 			t.Fatal(err)
 		}
 		w := newWorld(t, rules, spec)
-		if w.play(c[1]); w.summary() != c[2] {
+		w.play(c[1])
+		if w.summary() != c[2] {
 			t.Errorf("{%s} after %q: got %s, want %s", c[0], c[1], w.summary(), c[2])
 		}
 	}

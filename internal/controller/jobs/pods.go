@@ -33,7 +33,8 @@ func track(pod *v1.Pod) {
 
 func setTracking(pod *v1.Pod, on bool) reconcile.Write {
 	changed := pod.DeepCopy()
-	if changed.Finalizers = slices.DeleteFunc(changed.Finalizers, func(f string) bool { return f == batchv1.JobTrackingFinalizer }); on {
+	changed.Finalizers = slices.DeleteFunc(changed.Finalizers, func(f string) bool { return f == batchv1.JobTrackingFinalizer })
+	if on {
 		track(changed)
 	}
 	return reconcile.Write{Verb: reconcile.SetOwnership, Object: changed}
@@ -67,7 +68,8 @@ func newPod(owner workload.Owner, job *batchv1.Job, index int, before attempts, 
 		suffix = fmt.Sprintf("%d-%s", index, suffix)
 	}
 	pod := owner.NewPod(&job.Spec.Template, suffix)
-	if track(pod); index == noIndex {
+	track(pod)
+	if index == noIndex {
 		return pod
 	}
 	pod.Spec.Hostname = fmt.Sprintf("%s-%d", job.Name, index)

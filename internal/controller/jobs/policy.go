@@ -11,8 +11,8 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// judge returns the action of the first rule that a failed pod matches, and why it does.
-func judge(policy *batchv1.PodFailurePolicy, pod *v1.Pod) (action batchv1.PodFailurePolicyAction, why string) {
+// matchFailurePolicy returns the action of the first rule that a failed pod matches, and why it does.
+func matchFailurePolicy(policy *batchv1.PodFailurePolicy, pod *v1.Pod) (action batchv1.PodFailurePolicyAction, why string) {
 	for i, rule := range ptr.Deref(policy, batchv1.PodFailurePolicy{}).Rules {
 		if cause := matchOf(rule, pod); cause != "" {
 			return rule.Action, fmt.Sprintf("pod %s %s, which matches rule %d of podFailurePolicy", pod.Name, cause, i)
@@ -44,10 +44,12 @@ func matchOf(rule batchv1.PodFailurePolicyRule, pod *v1.Pod) string {
 // successRule returns the first rule of the success policy that is met.
 func successRule(job *batchv1.Job, completed indexes) (rule int, met bool) {
 	rule = slices.IndexFunc(ptr.Deref(job.Spec.SuccessPolicy, batchv1.SuccessPolicy{}).Rules, func(rule batchv1.SuccessPolicyRule) bool {
-		reached, needed := completed.count(), completions(job)
+		reached := completed.count()
+		needed := completions(job)
 		if rule.SucceededIndexes != nil {
 			named := parseIndexes(*rule.SucceededIndexes, completions(job))
-			reached, needed = completed.shared(named), named.count()
+			reached = completed.shared(named)
+			needed = named.count()
 		}
 		return reached > 0 && reached >= int(ptr.Deref(rule.SucceededCount, int32(needed)))
 	})

@@ -18,14 +18,14 @@ type releaser struct{ state *cache.State }
 func NewReleaser(state *cache.State) reconcile.Controller { return releaser{state} }
 
 func stoppedCounting(job *batchv1.Job) bool {
-	return job == nil || job.DeletionTimestamp != nil || is(&job.Status, batchv1.JobComplete, batchv1.JobFailed)
+	return job == nil || job.DeletionTimestamp != nil || hasCondition(&job.Status, batchv1.JobComplete, batchv1.JobFailed)
 }
 
-func (r releaser) Watch(due func(cache.Key)) {
+func (r releaser) Watch(enqueue func(cache.Key)) {
 	consider := func(pods ...*v1.Pod) {
 		for _, pod := range pods {
 			if pod != nil && tracked(pod) {
-				due(cache.KeyOf(pod))
+				enqueue(cache.KeyOf(pod))
 			}
 		}
 	}

@@ -17,7 +17,7 @@ func retryAfter(last *v1.Pod, failures int) time.Time {
 }
 
 // nextTry is when the whole Job may have new pods, by its failures since the last success.
-func (t *tally) nextTry() time.Time {
+func (t *jobState) nextTry() time.Time {
 	if t.job.Spec.BackoffLimitPerIndex != nil {
 		return time.Time{}
 	}
@@ -31,7 +31,8 @@ func (t *tally) nextTry() time.Time {
 	failures := 0
 	for _, pod := range t.pods {
 		if pod.Status.Phase == v1.PodFailed && pod.DeletionTimestamp == nil && !endOf(pod).Before(success) {
-			if failures++; last == nil || endOf(pod).After(endOf(last)) {
+			failures++
+			if last == nil || endOf(pod).After(endOf(last)) {
 				last = pod
 			}
 		}
@@ -47,16 +48,18 @@ type history struct {
 }
 
 // histories has the open indexes of a Job with backoffLimitPerIndex.
-func (t *tally) histories() map[int]history {
+func (t *jobState) histories() map[int]history {
 	if t.job.Spec.BackoffLimitPerIndex == nil {
 		return nil
 	}
 	histories := map[int]history{}
 	for _, pod := range t.pods {
-		index, h := indexOf(t.job, pod), history{attempts: attemptsBefore(pod)}
+		index := indexOf(t.job, pod)
+		h := history{attempts: attemptsBefore(pod)}
 		// A deleted pod without the finalizer was stopped by the Job itself, or has a successor.
-		if t.over(pod) && (tracked(pod) || pod.DeletionTimestamp == nil) {
-			if h.failure = pod; t.countsAsFailure(pod) {
+		if t.hasEnded(pod) && (tracked(pod) || pod.DeletionTimestamp == nil) {
+			h.failure = pod
+			if t.countsAsFailure(pod) {
 				h.counted++
 			} else {
 				h.ignored++

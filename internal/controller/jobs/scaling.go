@@ -11,19 +11,19 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// vacancy is a pod to create.
-type vacancy struct {
+// missingPod is a pod to create.
+type missingPod struct {
 	index  int
 	before attempts
 }
 
 // wanted is how many pods an undecided Job should have active.
-func (t *tally) wanted() int {
+func (t *jobState) wanted() int {
 	switch spec := &t.job.Spec; {
 	case *spec.Suspend:
 		return 0
 	case spec.Completions != nil:
-		return max(0, min(int(*spec.Parallelism), completions(t.job)-t.succeeded-t.givenUp.count()))
+		return max(0, min(int(*spec.Parallelism), completions(t.job)-t.succeeded-t.failedIndexes.count()))
 	case t.succeeded > 0:
 		// A pod of a work queue succeeds when the queue is empty. The others finish what they have.
 		return min(int(*spec.Parallelism), len(t.active))
@@ -33,11 +33,12 @@ func (t *tally) wanted() int {
 }
 
 // choose splits the active pods. Those that have come furthest stay.
-func (t *tally) choose() (kept, surplus []*v1.Pod) {
+func (t *jobState) choose() (kept, surplus []*v1.Pod) {
 	progress := func(pod *v1.Pod) int {
 		return slices.Index([]bool{tracked(pod), pod.Spec.NodeName != "", pod.Status.Phase == v1.PodRunning, workload.Ready(pod), false}, false)
 	}
-	taken, wanted := sets.New[int](), t.wanted()
+	taken := sets.New[int]()
+	wanted := t.wanted()
 	for _, pod := range slices.SortedStableFunc(slices.Values(t.active), func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(progress(b), progress(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	}) {
@@ -51,8 +52,8 @@ func (t *tally) choose() (kept, surplus []*v1.Pod) {
 	return kept, surplus
 }
 
-// vacancies returns the pods to create now, and when one that has to wait is due.
-func (t *tally) vacancies(now time.Time) (vacancies []vacancy, due time.Time) {
+// missingPods returns the pods to create now, and when one that has to wait is due.
+func (t *jobState) missingPods(now time.Time) (missingPods []missingPod, due time.Time) {
 	present := t.active
 	if workload.WaitsForEnd(t.job) {
 		present = slices.Concat(t.active, t.stopping)
@@ -61,25 +62,27 @@ func (t *tally) vacancies(now time.Time) (vacancies []vacancy, due time.Time) {
 	if missing <= 0 {
 		return nil, time.Time{}
 	}
-	if due = t.nextTry(); now.Before(due) {
+	due = t.nextTry()
+	if now.Before(due) {
 		return nil, due
 	}
 	if !indexed(t.job) {
-		return slices.Repeat([]vacancy{{index: noIndex}}, missing), time.Time{}
+		return slices.Repeat([]missingPod{{index: noIndex}}, missing), time.Time{}
 	}
 	taken := make([]int, len(present))
 	for i, pod := range present {
 		taken[i] = indexOf(t.job, pod)
 	}
-	closed, histories := slices.Concat(t.completed, t.givenUp).with(taken...), t.histories()
+	closed := slices.Concat(t.completed, t.failedIndexes).with(taken...)
+	histories := t.histories()
 	due = time.Time{}
-	for index := closed.skip(0); index < completions(t.job) && len(vacancies) < missing; index = closed.skip(index + 1) {
+	for index := closed.skip(0); index < completions(t.job) && len(missingPods) < missing; index = closed.skip(index + 1) {
 		h := histories[index]
 		if retry := retryAfter(h.failure, h.total()); !now.Before(retry) {
-			vacancies = append(vacancies, vacancy{index, h.attempts})
+			missingPods = append(missingPods, missingPod{index, h.attempts})
 		} else if due.IsZero() || retry.Before(due) {
 			due = retry
 		}
 	}
-	return vacancies, due
+	return missingPods, due
 }

@@ -13,8 +13,8 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// tally is where a Job stands, by its status and its pods together.
-type tally struct {
+// jobState is where a Job stands, by its status and its pods together.
+type jobState struct {
 	job  *batchv1.Job
 	pods []*v1.Pod
 
@@ -25,15 +25,15 @@ type tally struct {
 	listed sets.Set[types.UID]
 
 	// succeeded and failed include what the status has yet to count.
-	succeeded, failed  int
-	completed, givenUp indexes
+	succeeded, failed        int
+	completed, failedIndexes indexes
 	// fatal is why podFailurePolicy fails the Job, or "".
 	fatal string
 }
 
-func newTally(job *batchv1.Job, pods []*v1.Pod) *tally {
+func newJobState(job *batchv1.Job, pods []*v1.Pod) *jobState {
 	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
-	t := &tally{
+	t := &jobState{
 		job: job, pods: pods, listed: sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
 		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded), failed: int(job.Status.Failed) + len(uncounted.Failed),
 	}
@@ -45,7 +45,7 @@ func newTally(job *batchv1.Job, pods []*v1.Pod) *tally {
 		if workload.Stopping(pod) {
 			t.stopping = append(t.stopping, pod)
 		}
-		if tracked(pod) && !t.listed.Has(pod.UID) && t.over(pod) {
+		if tracked(pod) && !t.listed.Has(pod.UID) && t.hasEnded(pod) {
 			t.ended = append(t.ended, pod)
 		}
 	}
@@ -57,18 +57,18 @@ func newTally(job *batchv1.Job, pods []*v1.Pod) *tally {
 		if t.countsAsFailure(pod) {
 			t.failed++
 		}
-		if action, why := judge(job.Spec.PodFailurePolicy, pod); action == batchv1.PodFailurePolicyActionFailJob {
+		if action, why := matchFailurePolicy(job.Spec.PodFailurePolicy, pod); action == batchv1.PodFailurePolicyActionFailJob {
 			t.fatal = cmp.Or(t.fatal, why)
 		}
 	}
 	if indexed(job) {
-		t.tallyIndexes()
+		t.countIndexes()
 	}
 	return t
 }
 
-// over reports whether a pod can be judged.
-func (t *tally) over(pod *v1.Pod) bool {
+// hasEnded reports whether a pod can be judged.
+func (t *jobState) hasEnded(pod *v1.Pod) bool {
 	if workload.Stopping(pod) {
 		return !workload.WaitsForEnd(t.job)
 	}
@@ -76,16 +76,16 @@ func (t *tally) over(pod *v1.Pod) bool {
 }
 
 // countsAsFailure is for a pod that has not succeeded.
-func (t *tally) countsAsFailure(pod *v1.Pod) bool {
-	action, _ := judge(t.job.Spec.PodFailurePolicy, pod)
+func (t *jobState) countsAsFailure(pod *v1.Pod) bool {
+	action, _ := matchFailurePolicy(t.job.Spec.PodFailurePolicy, pod)
 	return action != batchv1.PodFailurePolicyActionIgnore && (!indexed(t.job) || indexOf(t.job, pod) != noIndex)
 }
 
-// tallyIndexes keeps the two sets apart: an index stays as it first ended.
-func (t *tally) tallyIndexes() {
+// countIndexes keeps the two sets apart: an index stays as it first ended.
+func (t *jobState) countIndexes() {
 	t.completed = parseIndexes(t.job.Status.CompletedIndexes, completions(t.job))
-	t.givenUp = parseIndexes(ptr.Deref(t.job.Status.FailedIndexes, ""), completions(t.job))
-	var completed, givenUp []int
+	t.failedIndexes = parseIndexes(ptr.Deref(t.job.Status.FailedIndexes, ""), completions(t.job))
+	var completed, failedIndexes []int
 	for _, pod := range t.ended {
 		if index := indexOf(t.job, pod); t.open(index) && pod.Status.Phase == v1.PodSucceeded {
 			completed = append(completed, index)
@@ -94,16 +94,17 @@ func (t *tally) tallyIndexes() {
 	t.completed = t.completed.with(completed...)
 	for _, pod := range t.ended {
 		if index, limit := indexOf(t.job, pod), t.job.Spec.BackoffLimitPerIndex; t.open(index) && limit != nil {
-			action, _ := judge(t.job.Spec.PodFailurePolicy, pod)
+			action, _ := matchFailurePolicy(t.job.Spec.PodFailurePolicy, pod)
 			if action == batchv1.PodFailurePolicyActionFailIndex || t.countsAsFailure(pod) && attemptsBefore(pod).counted >= int(*limit) {
-				givenUp = append(givenUp, index)
+				failedIndexes = append(failedIndexes, index)
 			}
 		}
 	}
-	t.givenUp, t.succeeded = t.givenUp.with(givenUp...), t.completed.count()
+	t.failedIndexes = t.failedIndexes.with(failedIndexes...)
+	t.succeeded = t.completed.count()
 }
 
 // open reports whether an index still needs a pod to succeed.
-func (t *tally) open(index int) bool {
-	return index != noIndex && !t.completed.has(index) && !t.givenUp.has(index)
+func (t *jobState) open(index int) bool {
+	return index != noIndex && !t.completed.has(index) && !t.failedIndexes.has(index)
 }

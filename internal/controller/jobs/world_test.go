@@ -35,11 +35,13 @@ func jobRules() *catalog.Resource {
 func newWorld(t *testing.T, rules *catalog.Resource, spec batchv1.JobSpec) *world {
 	w := &world{State: cache.NewState(api.NewCatalog().Snapshot()), t: t, rules: rules, now: time.Unix(1e9, 0)}
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "job", UID: "job"}, Spec: spec}
-	if job.Spec.Template.Spec.Containers = []v1.Container{{Name: "main", Image: "work"}}; job.Spec.Template.Spec.RestartPolicy == "" {
+	job.Spec.Template.Spec.Containers = []v1.Container{{Name: "main", Image: "work"}}
+	if job.Spec.Template.Spec.RestartPolicy == "" {
 		job.Spec.Template.Spec.RestartPolicy = v1.RestartPolicyNever
 	}
 	rules.Default(job)
-	if rules.PrepareCreate(job); len(rules.Validate(job)) > 0 {
+	rules.PrepareCreate(job)
+	if len(rules.Validate(job)) > 0 {
 		t.Fatal(rules.Validate(job))
 	}
 	w.commit(job)
@@ -70,7 +72,8 @@ func (w *world) edit(change func(*batchv1.JobSpec)) {
 
 func (w *world) delete(pod *v1.Pod) {
 	pod = pod.DeepCopy()
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: w.now}, new(int64(30))
+	pod.DeletionTimestamp = &metav1.Time{Time: w.now}
+	pod.DeletionGracePeriodSeconds = new(int64(30))
 	w.commit(pod)
 }
 
@@ -79,7 +82,8 @@ func (w *world) exit(pod *v1.Pod, code int32) {
 	pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: "main", State: v1.ContainerState{
 		Terminated: &v1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.NewTime(w.now)},
 	}}}
-	if pod.Status.Phase = v1.PodFailed; code == 0 {
+	pod.Status.Phase = v1.PodFailed
+	if code == 0 {
 		pod.Status.Phase = v1.PodSucceeded
 	}
 	w.commit(pod)
@@ -87,7 +91,10 @@ func (w *world) exit(pod *v1.Pod, code int32) {
 
 func (w *world) plan() reconcile.Plan {
 	names := 0
-	return New(w.State, func() string { names++; return fmt.Sprintf("%04d%d", w.revision, names) }).Plan(cache.KeyOf(w.job()), w.now, nil)
+	return New(w.State, func() string {
+		names++
+		return fmt.Sprintf("%04d%d", w.revision, names)
+	}).Plan(cache.KeyOf(w.job()), w.now, nil)
 }
 
 // send reports false for a conflict.
@@ -130,7 +137,8 @@ func (w *world) settle() time.Time {
 
 // summary has the last true condition, and the counts.
 func (w *world) summary() string {
-	status, headline := w.job().Status, "Running"
+	status := w.job().Status
+	headline := "Running"
 	for _, condition := range status.Conditions {
 		if condition.Status == v1.ConditionTrue {
 			headline = fmt.Sprint(condition.Type, ":", condition.Reason)

@@ -28,19 +28,19 @@ func newRecorder(events record.EventBroadcaster, controller string) record.Event
 }
 
 // Record implements reconcile.Env.
-func (e env) Record(note reconcile.Note) {
+func (e env) Record(event reconcile.Event) {
 	eventType := v1.EventTypeNormal
-	if note.Warning {
+	if event.Warning {
 		eventType = v1.EventTypeWarning
 	}
-	resource := e.State.KindOf(note.About).Resource()
+	resource := e.State.KindOf(event.About).Resource()
 	about := &v1.ObjectReference{
 		APIVersion:      resource.GroupVersion().String(),
 		Kind:            resource.Kind,
-		Namespace:       note.About.GetNamespace(),
-		Name:            note.About.GetName(),
-		UID:             note.About.GetUID(),
-		ResourceVersion: note.About.GetResourceVersion(),
+		Namespace:       event.About.GetNamespace(),
+		Name:            event.About.GetName(),
+		UID:             event.About.GetUID(),
+		ResourceVersion: event.About.GetResourceVersion(),
 	}
-	e.recorder.Event(about, eventType, note.Reason, note.Message)
+	e.recorder.Event(about, eventType, event.Reason, event.Message)
 }

@@ -27,9 +27,9 @@ func TestManyEventsOfOneReasonHideNoOther(t *testing.T) {
 	env := New(t.Context(), Config{Catalog: api.NewCatalog(), Events: heard}).Syncer("test").Env
 	about := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "1"}}
 	for range many {
-		env.Record(reconcile.Note{About: about, Reason: "ScalingReplicaSet"})
+		env.Record(reconcile.Event{About: about, Reason: "ScalingReplicaSet"})
 	}
-	env.Record(reconcile.Note{About: about, Reason: "ConfigChanged"})
+	env.Record(reconcile.Event{About: about, Reason: "ConfigChanged"})
 	for reason, timeout := "", time.After(time.Minute); reason != "ConfigChanged"; {
 		select {
 		case reason = <-heard:

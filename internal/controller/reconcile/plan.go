@@ -12,8 +12,8 @@ import (
 
 // KeyedController keeps objects as they should be. K names what one plan is about.
 type KeyedController[K comparable] interface {
-	// Watch subscribes to the state, and calls due with each key whose plan may have changed.
-	Watch(due func(K))
+	// Watch subscribes to the state, and calls enqueue with each key whose plan may have changed.
+	Watch(enqueue func(K))
 	// Plan makes no call. It is never called for one key twice at once. failure is how that key's last plan ended, or nil.
 	Plan(key K, now time.Time, failure *Failure) Plan
 }
@@ -44,7 +44,8 @@ func (p Plan) Then(writes ...Write) Plan {
 func (p Plan) ThenSlowly(writes ...Write) Plan {
 	for size := 1; len(writes) > 0; size *= 2 {
 		size = min(size, len(writes))
-		p, writes = p.Then(writes[:size]...), writes[size:]
+		p = p.Then(writes[:size]...)
+		writes = writes[size:]
 	}
 	return p
 }
@@ -87,8 +88,8 @@ type Write struct {
 	Deletion Deletion
 	// Optional lets the plan go on after any failure but a conflict. Such a write is tried once.
 	Optional bool
-	// Note is the Event to record, if any.
-	Note *Note
+	// Event is the Event to record, if any.
+	Event *Event
 }
 
 // Deletion holds the options of a Delete.
@@ -101,8 +102,8 @@ type Deletion struct {
 	IfUnchanged bool
 }
 
-// Note describes the Event for a write.
-type Note struct {
+// Event describes the Event for a write.
+type Event struct {
 	About   cache.Object
 	Warning bool
 	// Reason and Message are recorded if the write succeeds.

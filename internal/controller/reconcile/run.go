@@ -44,7 +44,8 @@ func (w *Worker[K]) Sync(ctx context.Context, key K, now func() time.Time) (due 
 	defer w.mu.Unlock()
 	if outcome.Failure == nil {
 		// A plan that was made after a failure may have held back, so the key is planned once more.
-		if delete(w.failures, key); outcome.Again || before.last != nil {
+		delete(w.failures, key)
+		if outcome.Again || before.last != nil {
 			return now()
 		}
 		return plan.Wake

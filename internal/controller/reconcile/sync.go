@@ -31,7 +31,7 @@ type Env interface {
 	Pause(ctx context.Context, delay time.Duration) error
 	// Each calls work with 0 to count-1, at once or not, and waits for all.
 	Each(count int, work func(i int))
-	Record(note Note)
+	Record(event Event)
 }
 
 // Syncer carries out plans.
@@ -83,20 +83,20 @@ func (s Syncer) Execute(ctx context.Context, plan Plan) (Outcome, error) {
 
 // report adds how one write ended to the outcome, and records its Event.
 func (s Syncer) report(ctx context.Context, write Write, err error, outcome *Outcome) {
-	note := write.Note
+	event := write.Event
 	// No newer state helps a create in a namespace that does not exist.
 	namespaceMissing := write.Verb == Create && apierrors.IsNotFound(err)
 	switch {
 	case err == nil:
-		if note != nil && note.Reason != "" {
-			s.Env.Record(*note)
+		if event != nil && event.Reason != "" {
+			s.Env.Record(*event)
 		}
 	case stale(err) && !namespaceMissing:
 		outcome.Again = true
 	case !write.Optional:
 		outcome.Failure = &Failure{Verb: write.Verb, Err: err}
-		if note != nil && note.FailureReason != "" && ctx.Err() == nil {
-			s.Env.Record(Note{About: note.About, Warning: true, Reason: note.FailureReason, Message: err.Error()})
+		if event != nil && event.FailureReason != "" && ctx.Err() == nil {
+			s.Env.Record(Event{About: event.About, Warning: true, Reason: event.FailureReason, Message: err.Error()})
 		}
 	}
 }

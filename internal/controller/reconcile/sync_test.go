@@ -51,7 +51,7 @@ func (e *scriptedEnv) Pause(_ context.Context, delay time.Duration) error {
 	return nil
 }
 
-func (*scriptedEnv) Record(Note) {}
+func (*scriptedEnv) Record(Event) {}
 
 func (*scriptedEnv) Each(count int, work func(int)) {
 	for i := range count {
@@ -64,7 +64,8 @@ func TestOnlyAnUnknownOutcomeIsRepeatedAndWaitedOut(t *testing.T) {
 	internal := apierrors.NewInternalError(errors.New("failed"))
 	conflict := apierrors.NewConflict(pods, "a", errors.New("changed"))
 	tooMany := apierrors.NewTooManyRequests("the budget allows no disruption", 0)
-	const refused, unknown = "send: failure", "send send send send window read await: failure"
+	const refused = "send: failure"
+	const unknown = "send send send send window read await: failure"
 	for _, test := range []struct {
 		name    string
 		verb    Verb

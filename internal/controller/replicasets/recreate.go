@@ -30,15 +30,15 @@ func predecessors(state *cache.State, set *appsv1.ReplicaSet, own []*v1.Pod) (co
 	}
 	selector := workload.Selector(d.Spec.Selector)
 	for _, pod := range state.Pods.InNamespace(set.Namespace) {
-		if selector.Matches(labels.Set(pod.Labels)) && isStray(state, pod) {
+		if selector.Matches(labels.Set(pod.Labels)) && isOwnerless(state, pod) {
 			count++
 		}
 	}
 	return count
 }
 
-// isStray reports whether a pod may still run although its ReplicaSet has gone.
-func isStray(state *cache.State, pod *v1.Pod) bool {
+// isOwnerless reports whether a pod may still run although its ReplicaSet has gone.
+func isOwnerless(state *cache.State, pod *v1.Pod) bool {
 	key, controlled := workload.ControllerKey(pod, state.ReplicaSets.Resource())
 	if !controlled || !workload.Active(pod) && !workload.Stopping(pod) {
 		return false
@@ -47,11 +47,11 @@ func isStray(state *cache.State, pod *v1.Pod) bool {
 	return set == nil || !metav1.IsControlledBy(pod, set)
 }
 
-// watchPredecessors calls due for the sets whose wait a change of a Deployment or of a stray pod may end.
-func watchPredecessors(state *cache.State, due func(cache.Key)) {
+// watchPredecessors calls enqueue for the sets whose wait a change of a Deployment or of a stray pod may end.
+func watchPredecessors(state *cache.State, enqueue func(cache.Key)) {
 	setsOf := func(d *appsv1.Deployment) {
 		for _, set := range state.ReplicaSets.OwnedBy(d.UID) {
-			due(cache.KeyOf(set))
+			enqueue(cache.KeyOf(set))
 		}
 	}
 	state.Deployments.Subscribe(func(old, now *appsv1.Deployment) {
@@ -60,7 +60,7 @@ func watchPredecessors(state *cache.State, due func(cache.Key)) {
 		}
 	})
 	state.Pods.Subscribe(func(old, _ *v1.Pod) {
-		if old == nil || !isStray(state, old) {
+		if old == nil || !isOwnerless(state, old) {
 			return
 		}
 		for _, d := range state.Deployments.InNamespace(old.Namespace) {

@@ -20,8 +20,8 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// rejectionMemory is how long a pod that its node refused slows down the making of more.
-const rejectionMemory = 30 * time.Minute
+// rejectionWindow is how long a pod that its node refused slows down the making of more.
+const rejectionWindow = 30 * time.Minute
 
 type controller[T cache.Typed] struct {
 	state  *cache.State
@@ -38,11 +38,11 @@ func (c controller[T]) selector(set T) labels.Selector {
 	return workload.Selector(c.view(set).Spec.Selector)
 }
 
-func (c controller[T]) Watch(due func(cache.Key)) {
-	workload.WatchClaims(c.sets, c.state.Pods, c.selector, due)
-	cache.WatchClosed(c.state, c.sets, due)
+func (c controller[T]) Watch(enqueue func(cache.Key)) {
+	workload.WatchControlled(c.sets, c.state.Pods, c.selector, enqueue)
+	cache.WatchNamespaceRemoval(c.state, c.sets, enqueue)
 	if c.servesDeployments {
-		watchPredecessors(c.state, due)
+		watchPredecessors(c.state, enqueue)
 	}
 }
 
@@ -52,16 +52,17 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 	if stored == absent {
 		return reconcile.Plan{}
 	}
-	set, owner := c.view(stored), workload.Owner{Object: stored, Resource: c.sets.Resource()}
-	pods, claims := workload.Claim(c.state.Pods, owner, c.selector(stored))
-	if len(claims.Stages) > 0 {
-		return claims
+	set := c.view(stored)
+	owner := workload.Owner{Object: stored, Resource: c.sets.Resource()}
+	pods, adoption := workload.AdoptAndRelease(c.state.Pods, owner, c.selector(stored))
+	if len(adoption.Stages) > 0 {
+		return adoption
 	}
 	active := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return !workload.Active(pod) })
 	var creates, deletes []reconcile.Write
 	status, plan := statusOf(set, pods, now)
 	switch missing := int(*set.Spec.Replicas) - len(active); {
-	case set.DeletionTimestamp != nil, c.state.Closing(set.Namespace):
+	case set.DeletionTimestamp != nil, c.state.NamespaceTerminating(set.Namespace):
 	case missing < 0:
 		for i, victim := range c.victims(set, active, now)[:min(-missing, workload.MaxBurst)] {
 			if workload.Ready(victim) && len(active)-i <= workload.Keep(set) {
@@ -86,7 +87,8 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 	if !busy {
 		failure = nil
 	}
-	if status.Conditions = withFailure(set.Status.Conditions, failure, now); !c.servesDeployments {
+	status.Conditions = withFailure(set.Status.Conditions, failure, now)
+	if !c.servesDeployments {
 		status.TerminatingReplicas = nil
 	}
 	// Writes that succeed bring the set up again at once, and a status from before them would be outdated.
@@ -102,8 +104,9 @@ func afterRejections(pods []*v1.Pod, missing int, now time.Time) time.Time {
 	rejected := 0
 	for _, pod := range pods {
 		neverRan := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0
-		if created := pod.CreationTimestamp.Time; pod.Status.Phase == v1.PodFailed && pod.DeletionTimestamp == nil && neverRan && now.Sub(created) < rejectionMemory {
-			if rejected++; created.After(newest) {
+		if created := pod.CreationTimestamp.Time; pod.Status.Phase == v1.PodFailed && pod.DeletionTimestamp == nil && neverRan && now.Sub(created) < rejectionWindow {
+			rejected++
+			if created.After(newest) {
 				newest = created
 			}
 		}
@@ -116,7 +119,8 @@ func afterRejections(pods []*v1.Pod, missing int, now time.Time) time.Time {
 }
 
 func statusOf(set *appsv1.ReplicaSet, pods []*v1.Pod, now time.Time) (status appsv1.ReplicaSetStatus, plan reconcile.Plan) {
-	status.ObservedGeneration, status.TerminatingReplicas = set.Generation, new(int32(0))
+	status.ObservedGeneration = set.Generation
+	status.TerminatingReplicas = new(int32(0))
 	template := labels.SelectorFromValidatedSet(set.Spec.Template.Labels)
 	for _, pod := range pods {
 		if workload.Terminating(pod) {

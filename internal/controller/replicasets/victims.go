@@ -29,18 +29,19 @@ func (c controller[T]) victims(set *appsv1.ReplicaSet, active []*v1.Pod, now tim
 
 type candidate struct {
 	pod *v1.Pod
-	// worth grows with each step toward being available.
-	worth, cost int
+	// progress grows with each step toward being available.
+	progress, cost int
 	// availableFrom is set if only time is lacking.
 	availableFrom time.Time
 	restarts      int32
-	// crowd is how many pods of the family its node has when the pod's turn comes.
-	crowd int
+	// podsOnNode is how many pods of the family its node has when the pod's turn comes.
+	podsOnNode int
 }
 
 // orderVictims is pure. Every unavailable pod comes before every available one, on which a rollout's bounds rest.
 func orderVictims(active, relatives []*v1.Pod, minReadySeconds int32, now time.Time) []*v1.Pod {
-	candidates, onNode := make([]candidate, len(active)), map[string]int{}
+	candidates := make([]candidate, len(active))
+	onNode := map[string]int{}
 	for _, pod := range slices.Concat(active, relatives) {
 		if workload.Active(pod) {
 			onNode[pod.Spec.NodeName]++
@@ -52,7 +53,7 @@ func orderVictims(active, relatives []*v1.Pod, minReadySeconds int32, now time.T
 		c := candidate{pod: pod, availableFrom: from}
 		for step, reached := range steps {
 			if reached {
-				c.worth = step + 1
+				c.progress = step + 1
 			}
 		}
 		c.cost, _ = strconv.Atoi(pod.Annotations[v1.PodDeletionCost])
@@ -62,14 +63,14 @@ func orderVictims(active, relatives []*v1.Pod, minReadySeconds int32, now time.T
 		candidates[i] = c
 	}
 	order := func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.worth, b.worth), b.availableFrom.Compare(a.availableFrom), cmp.Compare(a.cost, b.cost), cmp.Compare(b.crowd, a.crowd),
+		return cmp.Or(cmp.Compare(a.progress, b.progress), b.availableFrom.Compare(a.availableFrom), cmp.Compare(a.cost, b.cost), cmp.Compare(b.podsOnNode, a.podsOnNode),
 			cmp.Compare(b.restarts, a.restarts), b.pod.CreationTimestamp.Compare(a.pod.CreationTimestamp.Time))
 	}
 	slices.SortStableFunc(candidates, order)
-	// Each deletion thins its node out, so that a large scale-down does not empty the fullest node.
+	// Each deletion lowers its node's count, so that a large scale-down does not empty the fullest node.
 	for i := range candidates {
 		node := candidates[i].pod.Spec.NodeName
-		candidates[i].crowd = onNode[node]
+		candidates[i].podsOnNode = onNode[node]
 		onNode[node]--
 	}
 	slices.SortStableFunc(candidates, order)

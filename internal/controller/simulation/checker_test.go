@@ -31,7 +31,8 @@ type checker struct {
 }
 
 func limits(d *appsv1.Deployment) (most, least int) {
-	replicas, rolling := int(*d.Spec.Replicas), d.Spec.Strategy.RollingUpdate
+	replicas := int(*d.Spec.Replicas)
+	rolling := d.Spec.Strategy.RollingUpdate
 	if rolling == nil {
 		return replicas, 0
 	}
@@ -42,7 +43,8 @@ func limits(d *appsv1.Deployment) (most, least int) {
 		}
 		return int(round(float64(replicas*percent) / 100))
 	}
-	surge, unavailable := resolve(rolling.MaxSurge, math.Ceil), resolve(rolling.MaxUnavailable, math.Floor)
+	surge := resolve(rolling.MaxSurge, math.Ceil)
+	unavailable := resolve(rolling.MaxUnavailable, math.Floor)
 	if surge+unavailable == 0 {
 		unavailable = 1
 	}
@@ -56,13 +58,16 @@ func (c *checker) reset(d *appsv1.Deployment) {
 
 func (c *checker) allow(d *appsv1.Deployment) {
 	most, least := limits(d)
-	c.most, c.least = max(c.most, most), min(c.least, least)
+	c.most = max(c.most, most)
+	c.least = min(c.least, least)
 }
 
 func (c *checker) atRest(w *world) {
-	d, sizes := w.deployment(), 0
+	d := w.deployment()
+	sizes := 0
 	for _, set := range list[*appsv1.ReplicaSet](w.store, "ReplicaSet") {
-		if sizes += int(*set.Spec.Replicas); set.Status.Replicas != *set.Spec.Replicas || len(set.Status.Conditions) > 0 {
+		sizes += int(*set.Spec.Replicas)
+		if set.Status.Replicas != *set.Spec.Replicas || len(set.Status.Conditions) > 0 {
 			return
 		}
 	}
@@ -83,7 +88,9 @@ func available(w *world, pod *v1.Pod) bool {
 }
 
 func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod) {
-	active, ready, others := 0, 0, 0
+	active := 0
+	ready := 0
+	others := 0
 	for _, other := range w.pods() {
 		if other.DeletionTimestamp == nil {
 			active++
@@ -98,7 +105,8 @@ func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod)
 	var breach error
 	switch {
 	case verb == reconcile.Create:
-		if w.counts.checkedCreates++; active > c.most {
+		w.counts.checkedCreates++
+		if active > c.most {
 			breach = fmt.Errorf("%w: %d of %d", errSurge, active, c.most)
 		} else if others > 0 && w.deployment().Spec.Strategy.RollingUpdate == nil {
 			breach = errOverlap
@@ -106,7 +114,8 @@ func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod)
 			breach = errTwice
 		}
 	case verb == reconcile.Delete && available(w, before):
-		if w.counts.checkedDeletes++; ready < c.least-c.losses {
+		w.counts.checkedDeletes++
+		if ready < c.least-c.losses {
 			breach = fmt.Errorf("%w: %d of %d", errUnavailable, ready, c.least-c.losses)
 		}
 	}
@@ -116,8 +125,10 @@ func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod)
 }
 
 func converged(w *world) error {
-	d, pods := w.deployment(), w.pods()
-	wanted, status := *d.Spec.Replicas, d.Status
+	d := w.deployment()
+	pods := w.pods()
+	wanted := *d.Spec.Replicas
+	status := d.Status
 	for _, pod := range pods {
 		if !available(w, pod) || pod.Spec.Containers[0].Image != d.Spec.Template.Spec.Containers[0].Image {
 			return fmt.Errorf("%w: pod %s is left", errNoConvergence, pod.Name)

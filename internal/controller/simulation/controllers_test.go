@@ -53,7 +53,8 @@ func (w *world) startProcess() *process {
 		controller.Watch(func(key cache.Key) {
 			i := slices.IndexFunc(p.tasks, func(t *task) bool { return t.worker == worker && t.key == key })
 			if i < 0 {
-				p.tasks, i = append(p.tasks, &task{worker: worker, key: key}), len(p.tasks)
+				i = len(p.tasks)
+				p.tasks = append(p.tasks, &task{worker: worker, key: key})
 			}
 			p.tasks[i].due = w.now
 		})
@@ -98,7 +99,8 @@ func (p *process) relist(kind string) {
 
 func (p *process) deliver(kind string) {
 	next := p.store.unseen[kind][0]
-	if p.store.unseen[kind] = p.store.unseen[kind][1:]; next.removed {
+	p.store.unseen[kind] = p.store.unseen[kind][1:]
+	if next.removed {
 		p.table(kind).Remove(next.object)
 	} else {
 		p.table(kind).Put(p.shown(next.object))
@@ -114,7 +116,8 @@ func (t *task) runnable(now time.Time) bool {
 
 // advance runs a task up to its next call.
 func (p *process) advance(t *task) {
-	if p.running = t; t.resume == nil {
+	p.running = t
+	if t.resume == nil {
 		t.due = time.Time{}
 		t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 			t.yield = yield
@@ -122,7 +125,8 @@ func (p *process) advance(t *task) {
 			t.due = reconcile.Plan{Wake: t.due}.WakeAt(due).Wake
 		})
 	}
-	t.wake, t.ready = time.Time{}, nil
+	t.wake = time.Time{}
+	t.ready = nil
 	if _, more := t.resume(); !more {
 		t.resume = nil
 	}
@@ -139,7 +143,7 @@ func (p *process) Send(_ context.Context, write reconcile.Write) (stored cache.O
 		return nil, err
 	}
 	timeout := error(apierrors.NewTimeoutError("no answer", 0))
-	if p.without == doubt {
+	if p.without == unknownOutcome {
 		timeout = apierrors.NewBadRequest("a timeout, taken for a refusal")
 	}
 	switch {
@@ -150,7 +154,7 @@ func (p *process) Send(_ context.Context, write reconcile.Write) (stored cache.O
 		p.counts.timeoutsThatSucceeded += p.timeOut(write)
 		err = timeout
 	default:
-		p.endDoubts(func(late lateWrite) bool { return late.Object.GetName() == write.Object.GetName() })
+		p.settleLateWrites(func(late lateWrite) bool { return late.Object.GetName() == write.Object.GetName() })
 		stored, err = p.perform(write)
 	}
 	return stored, errors.Join(p.pause(), err)
@@ -181,4 +185,4 @@ func (p *process) Each(count int, work func(int)) {
 	}
 }
 
-func (*process) Record(reconcile.Note) {}
+func (*process) Record(reconcile.Event) {}

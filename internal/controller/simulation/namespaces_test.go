@@ -25,8 +25,10 @@ func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T
 	plain := func(controller func(*cache.State) reconcile.Controller) maker {
 		return func(state *cache.State, _ func() string) reconcile.Controller { return controller(state) }
 	}
-	meta, labels := metav1.ObjectMeta{Namespace: "team", Name: "web", UID: "1"}, map[string]string{"app": "web"}
-	selector, template := &metav1.LabelSelector{MatchLabels: labels}, v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
+	meta := metav1.ObjectMeta{Namespace: "team", Name: "web", UID: "1"}
+	labels := map[string]string{"app": "web"}
+	selector := &metav1.LabelSelector{MatchLabels: labels}
+	template := v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
 	selecting := &v1.Service{ObjectMeta: meta, Spec: v1.ServiceSpec{Selector: labels}}
 	for name, c := range map[string]struct {
 		controller maker
@@ -39,7 +41,9 @@ func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T
 		"EndpointSlices": {endpoints.ForSlices, selecting},
 		"Endpoints":      {plain(endpoints.ForEndpoints), selecting},
 	} {
-		state, key, due := cache.NewState(api.NewCatalog().Snapshot()), cache.KeyOf(c.object), false
+		state := cache.NewState(api.NewCatalog().Snapshot())
+		key := cache.KeyOf(c.object)
+		due := false
 		controller := c.controller(state, func() string { return "abcde" })
 		controller.Watch(func(changed cache.Key) { due = due || changed == key })
 		creates := func() bool {
@@ -52,10 +56,12 @@ func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T
 		table := state.KindOf(c.object)
 		rulesByKind()[table.Resource().Kind].Default(c.object)
 		table.Put(c.object)
-		if due = false; creates() {
+		due = false
+		if creates() {
 			t.Errorf("%s: something is created in a namespace that is being deleted", name)
 		}
-		if state.Namespaces.Remove(predecessor); !due || !creates() {
+		state.Namespaces.Remove(predecessor)
+		if !due || !creates() {
 			t.Errorf("%s: once the namespace has gone, due is %t and creates is %t", name, due, creates())
 		}
 	}

@@ -98,10 +98,10 @@ func (w *world) injectFaults() {
 	if w.chance(w.faults.restart) {
 		w.counts.restarts++
 		w.process.stop()
-		w.endDoubts(func(lateWrite) bool { return true })
+		w.settleLateWrites(func(lateWrite) bool { return true })
 		w.process = w.startProcess()
 	}
-	w.endDoubts(func(lateWrite) bool { return w.chance(0.05) })
+	w.settleLateWrites(func(lateWrite) bool { return w.chance(0.05) })
 }
 
 // step makes one move, and reports whether there was one to make, now or later.
@@ -119,10 +119,13 @@ func (w *world) step() bool {
 		pick(w, moves...)()
 	} else if w.lagging != "" {
 		w.lagging = ""
-	} else if next = w.nextTimer(); next.IsZero() {
-		return false
+	} else {
+		next = w.nextTimer()
+		if next.IsZero() {
+			return false
+		}
 	}
-	w.endDoubts(func(late lateWrite) bool { return !next.Before(late.until) })
+	w.settleLateWrites(func(late lateWrite) bool { return !next.Before(late.until) })
 	w.now = next
 	return true
 }
@@ -145,10 +148,14 @@ func (w *world) nextTimer() time.Time {
 
 // play returns the first broken promise.
 func (w *world) play() error {
-	defer func() { w.process.stop(); w.counts.revisions = int(w.store.revision) }()
+	defer func() {
+		w.process.stop()
+		w.counts.revisions = int(w.store.revision)
+	}()
 	for edits := 2 + w.random.IntN(4); edits > 0; edits-- {
 		for range pick(w, 10, 60, 250, 400) {
-			if w.injectFaults(); !w.step() {
+			w.injectFaults()
+			if !w.step() {
 				break
 			}
 		}
@@ -158,9 +165,11 @@ func (w *world) play() error {
 		w.injectFaults()
 		w.step()
 	}
-	w.faults, w.lagging = faults{}, ""
+	w.faults = faults{}
+	w.lagging = ""
 	w.edit(func(spec *appsv1.DeploymentSpec) {
-		if spec.Paused = false; spec.Template.Spec.Containers[0].Image == brokenImage {
+		spec.Paused = false
+		if spec.Template.Spec.Containers[0].Image == brokenImage {
 			spec.Template.Spec.Containers[0].Image = "mended"
 		}
 	})

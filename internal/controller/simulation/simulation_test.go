@@ -27,7 +27,9 @@ func rulesByKind() map[string]*catalog.Resource {
 
 func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
 	t.Parallel()
-	rules, totals, wanted := rulesByKind(), map[string]int{}, *histories
+	rules := rulesByKind()
+	totals := map[string]int{}
+	wanted := *histories
 	if testing.Short() {
 		wanted = min(wanted, 20)
 	}
@@ -56,7 +58,7 @@ func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
 func TestTheBoundsBreakWithoutEachGuard(t *testing.T) {
 	t.Parallel()
 	rules := rulesByKind()
-	for _, without := range []guard{barrier, doubt, observedGeneration} {
+	for _, without := range []guard{barrier, unknownOutcome, observedGeneration} {
 		breaches := 0
 		const tried = 200
 		for seed := uint64(0); seed < tried && breaches < 3; seed++ {

@@ -82,15 +82,19 @@ func (s *store) commit(object cache.Object, removed bool) cache.Object {
 	s.revision++
 	object.SetResourceVersion(strconv.FormatUint(s.revision, 10))
 	kind := s.kindOf(object)
-	if s.objects[kind][object.GetName()] = object; removed {
+	s.objects[kind][object.GetName()] = object
+	if removed {
 		delete(s.objects[kind], object.GetName())
 	}
-	s.unseen[kind], s.history = append(s.unseen[kind], event{object, removed}), append(s.history, event{object, removed})
+	s.unseen[kind] = append(s.unseen[kind], event{object, removed})
+	s.history = append(s.history, event{object, removed})
 	return object
 }
 
 func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error) {
-	object, stored, rules := clone(write.Object), s.get(write.Object), s.rules[s.kindOf(write.Object)]
+	object := clone(write.Object)
+	stored := s.get(write.Object)
+	rules := s.rules[s.kindOf(write.Object)]
 	resource := schema.GroupResource{Resource: rules.Kind}
 	switch {
 	case write.Verb == reconcile.Create && stored != nil:

@@ -21,7 +21,7 @@ type guard string
 
 const (
 	barrier            guard = "waiting until the cache shows a plan's writes"
-	doubt              guard = "finding out what became of a write that timed out"
+	unknownOutcome     guard = "finding out what became of a write that timed out"
 	observedGeneration guard = "waiting until each ReplicaSet has reported on its size"
 )
 
@@ -71,7 +71,8 @@ func newWorld(seed uint64, rules map[string]*catalog.Resource, without guard) *w
 		MinReadySeconds: w.random.Int32N(4) / 3,
 		Template:        v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "web", Image: "v0"}}}},
 	}}
-	if d.Spec.Strategy = w.rollingStrategy(); w.chance(0.15) {
+	d.Spec.Strategy = w.rollingStrategy()
+	if w.chance(0.15) {
 		d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
 	created, _ := w.store.apply(reconcile.Write{Verb: reconcile.Create, Object: d}, w.now)
@@ -88,7 +89,8 @@ func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(ch
 
 func (w *world) rollingStrategy() appsv1.DeploymentStrategy {
 	some := []intstr.IntOrString{intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("25%"), intstr.FromString("100%")}
-	surge, unavailable := pick(w, some...), pick(w, some...)
+	surge := pick(w, some...)
+	unavailable := pick(w, some...)
 	*pick(w, &surge, &unavailable, &unavailable, new(intstr.IntOrString)) = intstr.FromInt32(0)
 	return appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: &surge, MaxUnavailable: &unavailable}}
 }
@@ -125,8 +127,8 @@ func (w *world) timeOut(write reconcile.Write) int {
 	return 0
 }
 
-// endDoubts lands or drops late writes. One can land until a later write to its object is answered, its window ends, or its process has ended.
-func (w *world) endDoubts(ends func(lateWrite) bool) {
+// settleLateWrites lands or drops late writes. One can land until a later write to its object is answered, its window ends, or its process has ended.
+func (w *world) settleLateWrites(ends func(lateWrite) bool) {
 	w.late = slices.DeleteFunc(w.late, func(late lateWrite) bool {
 		if !ends(late) {
 			return false

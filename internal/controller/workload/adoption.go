@@ -23,9 +23,9 @@ func Selector(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// Claim returns the objects that an owner controls and selects, and the plan to adopt and release others.
+// AdoptAndRelease returns the objects that an owner controls and selects, and the plan to adopt and release others.
 // If that plan has a stage, it must be carried out before anything is concluded from the objects.
-func Claim[T cache.Typed](table *cache.Table[T], owner Owner, selector labels.Selector) (owned []T, plan reconcile.Plan) {
+func AdoptAndRelease[T cache.Typed](table *cache.Table[T], owner Owner, selector labels.Selector) (owned []T, plan reconcile.Plan) {
 	var writes []reconcile.Write
 	setOwners := func(object T, owners []metav1.OwnerReference) {
 		changed := object.DeepCopyObject().(cache.Object)
@@ -56,9 +56,9 @@ func Claim[T cache.Typed](table *cache.Table[T], owner Owner, selector labels.Se
 	return owned, reconcile.Do(reconcile.Write{Verb: reconcile.Confirm, Object: owner.Object}).Then(writes...)
 }
 
-// WatchClaims calls due for each owner that changes, or whose claims a change among the dependents concerns.
-func WatchClaims[O, D cache.Typed](owners *cache.Table[O], dependents *cache.Table[D], selector func(O) labels.Selector, due func(cache.Key)) {
-	owners.Subscribe(func(old, now O) { due(cache.KeyOf(cache.Either(old, now))) })
+// WatchControlled calls enqueue for each owner that changes, or that controls or could adopt a dependent that changes.
+func WatchControlled[O, D cache.Typed](owners *cache.Table[O], dependents *cache.Table[D], selector func(O) labels.Selector, enqueue func(cache.Key)) {
+	owners.Subscribe(func(old, now O) { enqueue(cache.KeyOf(cache.Either(old, now))) })
 	dependents.Subscribe(func(old, now D) {
 		var absent D
 		for _, dependent := range []D{old, now} {
@@ -66,7 +66,7 @@ func WatchClaims[O, D cache.Typed](owners *cache.Table[O], dependents *cache.Tab
 				continue
 			}
 			if key, controlled := ControllerKey(dependent, owners.Resource()); controlled {
-				due(key)
+				enqueue(key)
 			}
 		}
 		if now == absent || metav1.GetControllerOfNoCopy(now) != nil ||
@@ -75,7 +75,7 @@ func WatchClaims[O, D cache.Typed](owners *cache.Table[O], dependents *cache.Tab
 		}
 		for _, owner := range owners.InNamespace(now.GetNamespace()) {
 			if selector(owner).Matches(labels.Set(now.GetLabels())) {
-				due(cache.KeyOf(owner))
+				enqueue(cache.KeyOf(owner))
 			}
 		}
 	})

@@ -20,65 +20,65 @@ type Owners interface {
 	DeploymentsIn(namespace string) []*appsv1.Deployment
 }
 
-// Promise says whether a pod must have stopped before another takes its place.
-type Promise struct {
+// ReplacementPolicy says whether a pod must have stopped before another takes its place.
+type ReplacementPolicy struct {
 	AtMostOne bool
 	// Why names the owner and its setting.
 	Why string
-	// Missing is an owner that was not found, and that may have promised it. A table can lag.
+	// Missing is an owner that was not found, and that may require it. A table can lag.
 	Missing cache.Object
 }
 
-// PromiseFor returns what a pod's owners promise.
-func PromiseFor(owners Owners, pod *v1.Pod) Promise {
+// ReplacementPolicyOf returns the policy of a pod's owners.
+func ReplacementPolicyOf(owners Owners, pod *v1.Pod) ReplacementPolicy {
 	switch owner := metav1.GetControllerOfNoCopy(pod); {
 	case owner == nil, len(validation.IsDNS1123Subdomain(owner.Name)) > 0:
 		// The store cannot be asked for a name that no owner can have.
 	case owner.Kind == "Job":
 		job := owners.Job(cache.Key{Namespace: pod.Namespace, Name: owner.Name})
 		if job == nil || job.UID != owner.UID {
-			return Promise{Missing: &batchv1.Job{ObjectMeta: identity(pod.Namespace, owner)}}
+			return ReplacementPolicy{Missing: &batchv1.Job{ObjectMeta: identity(pod.Namespace, owner)}}
 		}
 		if WaitsForEnd(job) {
-			return Promise{AtMostOne: true, Why: "Job " + job.Name + " has the podReplacementPolicy Failed"}
+			return ReplacementPolicy{AtMostOne: true, Why: "Job " + job.Name + " has the podReplacementPolicy Failed"}
 		}
 	case owner.Kind == "ReplicaSet":
 		set := owners.ReplicaSet(cache.Key{Namespace: pod.Namespace, Name: owner.Name})
 		if set != nil && set.UID == owner.UID {
-			return promiseForSet(owners, set)
+			return policyOfReplicaSet(owners, set)
 		}
-		return promiseForStray(owners, pod, &appsv1.ReplicaSet{ObjectMeta: identity(pod.Namespace, owner)})
+		return policyOfOwnerless(owners, pod, &appsv1.ReplicaSet{ObjectMeta: identity(pod.Namespace, owner)})
 	}
-	return Promise{}
+	return ReplacementPolicy{}
 }
 
-func promiseForSet(owners Owners, set *appsv1.ReplicaSet) Promise {
+func policyOfReplicaSet(owners Owners, set *appsv1.ReplicaSet) ReplacementPolicy {
 	owner := metav1.GetControllerOfNoCopy(set)
 	if owner == nil || owner.Kind != "Deployment" || len(validation.IsDNS1123Subdomain(owner.Name)) > 0 {
-		return Promise{}
+		return ReplacementPolicy{}
 	}
 	deployments := owners.DeploymentsIn(set.Namespace)
 	if i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.UID == owner.UID }); i >= 0 {
-		return promiseOf(deployments[i])
+		return policyOfDeployment(deployments[i])
 	}
-	return promiseForStray(owners, set, &appsv1.Deployment{ObjectMeta: identity(set.Namespace, owner)})
+	return policyOfOwnerless(owners, set, &appsv1.Deployment{ObjectMeta: identity(set.Namespace, owner)})
 }
 
-// promiseForStray is for an object whose owner has gone. A Deployment that selects it makes its successor.
-func promiseForStray(owners Owners, stray metav1.Object, missing cache.Object) Promise {
+// policyOfOwnerless is for an object whose owner has gone. A Deployment that selects it makes its successor.
+func policyOfOwnerless(owners Owners, stray metav1.Object, missing cache.Object) ReplacementPolicy {
 	for _, d := range owners.DeploymentsIn(stray.GetNamespace()) {
 		if Recreates(d) && Selector(d.Spec.Selector).Matches(labels.Set(stray.GetLabels())) {
-			return promiseOf(d)
+			return policyOfDeployment(d)
 		}
 	}
-	return Promise{Missing: missing}
+	return ReplacementPolicy{Missing: missing}
 }
 
-func promiseOf(d *appsv1.Deployment) Promise {
+func policyOfDeployment(d *appsv1.Deployment) ReplacementPolicy {
 	if !Recreates(d) {
-		return Promise{}
+		return ReplacementPolicy{}
 	}
-	return Promise{AtMostOne: true, Why: "Deployment " + d.Name + " has the strategy Recreate"}
+	return ReplacementPolicy{AtMostOne: true, Why: "Deployment " + d.Name + " has the strategy Recreate"}
 }
 
 func identity(namespace string, owner *metav1.OwnerReference) metav1.ObjectMeta {

@@ -26,7 +26,7 @@ func Untolerated(spec *v1.PodSpec, node *v1.Node, effects ...v1.TaintEffect) *v1
 	return nil
 }
 
-// MayRunOn reports whether a node could take a new pod of the spec, if it had the room.
+// MayRunOn reports whether a node could take a new pod of the spec, if it had the capacity.
 func MayRunOn(spec *v1.PodSpec, node *v1.Node) bool {
 	return Selects(spec, node) && Untolerated(spec, node, v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute) == nil
 }

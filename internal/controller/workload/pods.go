@@ -14,7 +14,7 @@ import (
 	"berth/internal/controller/reconcile"
 )
 
-// MaxBurst is the most pods that one plan creates or deletes, so that a change of mind is soon heard.
+// MaxBurst is the most pods that one plan creates or deletes, so that a later change of the spec soon takes effect.
 const MaxBurst = 500
 
 // Finished reports whether a pod's containers have stopped for good.
@@ -51,7 +51,8 @@ func Available(pod *v1.Pod, minReadySeconds int32, now time.Time) (available boo
 		return ready.Status == v1.ConditionTrue, time.Time{}
 	}
 	// The stored time is cut to a second, and the wait must not be short.
-	if from = ready.LastTransitionTime.Add(time.Duration(minReadySeconds+1) * time.Second); now.Before(from) {
+	from = ready.LastTransitionTime.Add(time.Duration(minReadySeconds+1) * time.Second)
+	if now.Before(from) {
 		return false, from
 	}
 	return true, time.Time{}
@@ -81,14 +82,14 @@ func (o Owner) NewPod(template *v1.PodTemplateSpec, suffix string) *v1.Pod {
 
 // CreatePod is the write with Kubernetes' Events.
 func (o Owner) CreatePod(pod *v1.Pod) reconcile.Write {
-	return reconcile.Write{Verb: reconcile.Create, Object: pod, Note: &reconcile.Note{
+	return reconcile.Write{Verb: reconcile.Create, Object: pod, Event: &reconcile.Event{
 		About: o.Object, Reason: "SuccessfulCreate", Message: "created pod " + pod.Name, FailureReason: "FailedCreate",
 	}}
 }
 
 // DeletePod is the graceful write with Kubernetes' Events.
 func (o Owner) DeletePod(pod *v1.Pod) reconcile.Write {
-	return reconcile.Write{Verb: reconcile.Delete, Object: pod, Note: &reconcile.Note{
+	return reconcile.Write{Verb: reconcile.Delete, Object: pod, Event: &reconcile.Event{
 		About: o.Object, Reason: "SuccessfulDelete", Message: "deleted pod " + pod.Name, FailureReason: "FailedDelete",
 	}}
 }

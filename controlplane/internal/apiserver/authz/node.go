@@ -101,7 +101,8 @@ func (n Nodes) allowsResource(ctx context.Context, r noderules.Request) (allowed
 		return err == nil && pod.Spec.NodeName == r.Node, rule, err
 	case noderules.IfUsed:
 		// Only a refusal has to wait for the cache to catch up with etcd.
-		if allowed, err = n.isUsed(ctx, r, false); !allowed {
+		allowed, err = n.isUsed(ctx, r, false)
+		if !allowed {
 			allowed, err = n.isUsed(ctx, r, true)
 		}
 		return allowed, rule, err

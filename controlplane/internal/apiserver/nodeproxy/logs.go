@@ -56,7 +56,8 @@ func logQuery(options *v1.PodLogOptions) (query url.Values, errs field.ErrorList
 		if value == nil {
 			return
 		}
-		if query.Set(name, strconv.FormatInt(*value, 10)); *value < least {
+		query.Set(name, strconv.FormatInt(*value, 10))
+		if *value < least {
 			errs = append(errs, field.Invalid(field.NewPath(name), *value, "must be at least "+strconv.FormatInt(least, 10)))
 		}
 	}
@@ -64,7 +65,8 @@ func logQuery(options *v1.PodLogOptions) (query url.Values, errs field.ErrorList
 	number("limitBytes", options.LimitBytes, 1)
 	number("sinceSeconds", options.SinceSeconds, 1)
 	if options.SinceTime != nil {
-		if query.Set("sinceTime", options.SinceTime.UTC().Format(time.RFC3339)); options.SinceSeconds != nil {
+		query.Set("sinceTime", options.SinceTime.UTC().Format(time.RFC3339))
+		if options.SinceSeconds != nil {
 			errs = append(errs, field.Forbidden(field.NewPath("sinceTime"), "at most one of sinceTime and sinceSeconds may be given"))
 		}
 	}

@@ -104,7 +104,8 @@ func mirror(spec v1.PodSpec, owners ...metav1.OwnerReference) *v1.Pod {
 }
 
 func TestANodeCannotChooseOwnersOrRestrictedLabels(t *testing.T) {
-	own, replicaSet := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: "a"}, metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "a"}
+	own := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: "a"}
+	replicaSet := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "a"}
 	expect(t, CheckCreate("a", mirror(v1.PodSpec{}, own)), "")
 	expect(t, CheckCreate("a", mirror(v1.PodSpec{}, own, replicaSet)), "owned by its Node")
 	labelled := func(key string) *v1.Node {

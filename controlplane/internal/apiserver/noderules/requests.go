@@ -42,7 +42,8 @@ const (
 // Decide returns when a request is allowed, and the rule to quote if it is not. The contents of a write are checked later.
 func Decide(r Request) (when Condition, rule string) {
 	verb := func(verbs ...string) bool { return slices.Contains(verbs, r.Verb) }
-	reads, own := verb("get", "list", "watch"), r.Name == r.Node
+	reads := verb("get", "list", "watch")
+	own := r.Name == r.Node
 	switch r.Resource {
 	case "pods":
 		rule = "a node can only read and delete its own pods, and create mirror pods; to list or watch, select spec.nodeName=" + r.Node

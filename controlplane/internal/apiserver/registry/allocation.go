@@ -29,7 +29,8 @@ type Ranges struct {
 }
 
 func (r *Registry) allocateService(ctx context.Context, object, old runtime.Object) error {
-	service, ports := object.(*v1.Service), r.config.Ranges.NodePorts
+	service := object.(*v1.Service)
+	ports := r.config.Ranges.NodePorts
 	if old != nil && equality.Semantic.DeepEqual(service.Spec, old.(*v1.Service).Spec) {
 		return nil
 	}
@@ -59,7 +60,10 @@ func allocateAmong[T catalog.Object, Ranges any](ctx context.Context, client *et
 		return fmt.Errorf("listing the %s to allocate among: %w", resource, err)
 	}
 	var stored []T
-	if err := meta.EachListItem(list, func(item runtime.Object) error { stored = append(stored, item.(T)); return nil }); err != nil {
+	if err := meta.EachListItem(list, func(item runtime.Object) error {
+		stored = append(stored, item.(T))
+		return nil
+	}); err != nil {
 		return fmt.Errorf("reading the list of %s: %w", resource, err)
 	}
 	switch errs := choose(object, ranges, stored); {

@@ -65,7 +65,8 @@ func (b binding) Create(ctx context.Context, name string, object runtime.Object,
 }
 
 func validateBinding(request *v1.Binding) field.ErrorList {
-	errs, target := validation.ValidateAnnotations(request.Annotations, field.NewPath("metadata", "annotations")), field.NewPath("target")
+	errs := validation.ValidateAnnotations(request.Annotations, field.NewPath("metadata", "annotations"))
+	target := field.NewPath("target")
 	if kind := request.Target.Kind; kind != "" && kind != "Node" {
 		errs = append(errs, field.NotSupported(target.Child("kind"), kind, []string{"Node"}))
 	}
@@ -84,7 +85,8 @@ func bind(pod *v1.Pod, request *v1.Binding) error {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return errors.New("the pod still has scheduling gates")
 	}
-	pod.Spec.NodeName, pod.Status.NominatedNodeName = request.Target.Name, ""
+	pod.Spec.NodeName = request.Target.Name
+	pod.Status.NominatedNodeName = ""
 	for key, value := range request.Annotations {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
 	}

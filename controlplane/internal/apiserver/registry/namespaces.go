@@ -103,7 +103,8 @@ func (n namespaces) Delete(ctx context.Context, name string, admit rest.Validate
 	err = n.store.Storage.GuaranteedUpdate(ctx, key, marked, false, (*storage.Preconditions)(options.Preconditions), storage.SimpleUpdate(func(object runtime.Object) (runtime.Object, error) {
 		namespace := object.(*v1.Namespace)
 		if namespace.DeletionTimestamp == nil {
-			namespace.DeletionTimestamp, namespace.Status.Phase = new(metav1.Now()), v1.NamespaceTerminating
+			namespace.DeletionTimestamp = new(metav1.Now())
+			namespace.Status.Phase = v1.NamespaceTerminating
 		}
 		namespace.Finalizers = withPropagation(namespace.Finalizers, options.PropagationPolicy)
 		return namespace, admit(ctx, namespace)

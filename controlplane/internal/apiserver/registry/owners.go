@@ -18,8 +18,8 @@ import (
 // mayBeAtMostOne reports whether a pod must have stopped before it is replaced, or its owners cannot be read.
 func (r *Registry) mayBeAtMostOne(ctx context.Context, pod *v1.Pod) bool {
 	owners := &storedOwners{ctx: ctx, registry: r}
-	promise := workload.PromiseFor(owners, pod)
-	return promise.AtMostOne || owners.failure != nil
+	replacement := workload.ReplacementPolicyOf(owners, pod)
+	return replacement.AtMostOne || owners.failure != nil
 }
 
 // storedOwners implements workload.Owners for one request.

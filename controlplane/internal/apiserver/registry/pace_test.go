@@ -20,7 +20,8 @@ func (brokenWatches) Watch(context.Context, string, storage.ListOptions) (watch.
 
 func TestWatchesThatBreakAtOnceAreSpacedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, start := paceWatches(brokenWatches{}), time.Now()
+		store := paceWatches(brokenWatches{})
+		start := time.Now()
 		var began []time.Duration
 		for range 4 {
 			if _, err := store.Watch(t.Context(), "/pods", storage.ListOptions{}); err != nil {

@@ -27,10 +27,13 @@ func SettlePodRange(ctx context.Context, kv clientv3.KV, wanted netip.Prefix, ch
 		if err != nil {
 			return netip.Prefix{}, fmt.Errorf("reading the cluster's pod range: %w", err)
 		}
-		records, used := read.Responses[0].GetResponseRange().Kvs, read.Responses[1].GetResponseRange().Count > 0
-		text, recordedAt := NewPodRange, int64(0)
+		records := read.Responses[0].GetResponseRange().Kvs
+		used := read.Responses[1].GetResponseRange().Count > 0
+		text := NewPodRange
+		recordedAt := int64(0)
 		if len(records) > 0 {
-			text, recordedAt = string(records[0].Value), records[0].ModRevision
+			text = string(records[0].Value)
+			recordedAt = records[0].ModRevision
 		} else if used {
 			text = unrecordedPodRange
 		}

@@ -67,7 +67,8 @@ type scaleChange struct {
 
 //nolint:wrapcheck // The library reads the error by its type.
 func (c scaleChange) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
-	resource, object := c.scale.parent.resource, old.DeepCopyObject().(catalog.Object)
+	resource := c.scale.parent.resource
+	object := old.DeepCopyObject().(catalog.Object)
 	version := resource.GroupVersion()
 	// The owner of spec.replicas must be the same seen from either side, or an apply would miss the conflict.
 	paths := managedfields.ResourcePathMappings{}
@@ -77,7 +78,8 @@ func (c scaleChange) UpdatedObject(ctx context.Context, old runtime.Object) (run
 	owners := managedfields.NewScaleHandler(object.GetManagedFields(), version, paths)
 	before := c.scale.of(object)
 	var err error
-	if before.ManagedFields, err = owners.ToSubresource(); err != nil {
+	before.ManagedFields, err = owners.ToSubresource()
+	if err != nil {
 		return nil, err
 	}
 	changed, err := c.UpdatedObjectInfo.UpdatedObject(ctx, before)

@@ -37,7 +37,8 @@ func dropCacheSnapshots() error {
 
 // storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
 func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (generic.RESTOptions, error) {
-	resource, version := s.resource.GroupResource(), s.resource.GroupVersion()
+	resource := s.resource.GroupResource()
+	version := s.resource.GroupVersion()
 	codec := storageCodec(s.resource, codecs)
 	transformer, err := r.transformer(s.resource)
 	if err != nil {

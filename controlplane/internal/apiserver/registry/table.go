@@ -16,7 +16,8 @@ import (
 type table struct{ resource *catalog.Resource }
 
 func (t table) ConvertToTable(_ context.Context, object, options runtime.Object) (*metav1.Table, error) {
-	result, now := &metav1.Table{Rows: []metav1.TableRow{}}, time.Now()
+	result := &metav1.Table{Rows: []metav1.TableRow{}}
+	now := time.Now()
 	if options, _ := options.(*metav1.TableOptions); options == nil || !options.NoHeaders {
 		result.ColumnDefinitions = t.resource.Columns
 	}
@@ -36,7 +37,9 @@ func (t table) ConvertToTable(_ context.Context, object, options runtime.Object)
 		return result, addRow(object)
 	}
 	list := object.(metav1.ListInterface)
-	result.ResourceVersion, result.Continue, result.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
+	result.ResourceVersion = list.GetResourceVersion()
+	result.Continue = list.GetContinue()
+	result.RemainingItemCount = list.GetRemainingItemCount()
 	if err := meta.EachListItem(object, addRow); err != nil {
 		return nil, fmt.Errorf("making the table's rows: %w", err)
 	}

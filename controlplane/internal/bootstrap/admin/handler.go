@@ -30,7 +30,8 @@ type Routes struct {
 
 // Handler serves all below /berth/.
 func (routes Routes) Handler() http.Handler {
-	mux, bindings := http.NewServeMux(), routes.Issuer.NameBindings
+	mux := http.NewServeMux()
+	bindings := routes.Issuer.NameBindings
 	mux.Handle("POST "+trust.CertificatesPath, answer(routes.issue))
 	mux.Handle("GET "+trust.RangesPath, answer(func(*http.Request) (trust.Ranges, error) { return routes.Ranges, nil }))
 	mux.Handle("POST "+tokensPath, answer(routes.invite))

@@ -19,7 +19,8 @@ func (h *holders) lookUp(node string, read func() (key string, err error)) (stri
 	}
 	h.mu.Lock()
 	key, known := h.keys[node]
-	before, settled := h.changes, h.unsettled[node] == 0
+	before := h.changes
+	settled := h.unsettled[node] == 0
 	h.mu.Unlock()
 	if known {
 		return key, nil

@@ -9,14 +9,26 @@ func TestNoHolderIsRememberedPastAWrite(t *testing.T) {
 	for name, revoke := range map[string]func(h *holders, read func() (string, error), store func()){
 		"after a read": func(h *holders, read func() (string, error), store func()) {
 			_, _ = h.lookUp("a", read)
-			_, _ = h.change("a", func() (bool, error) { store(); return true, nil })
+			_, _ = h.change("a", func() (bool, error) {
+				store()
+				return true, nil
+			})
 		},
 		"around a read": func(h *holders, read func() (string, error), store func()) {
-			_, _ = h.change("a", func() (bool, error) { _, _ = h.lookUp("a", read); store(); return true, nil })
+			_, _ = h.change("a", func() (bool, error) {
+				_, _ = h.lookUp("a", read)
+				store()
+				return true, nil
+			})
 		},
 		"within a read": func(h *holders, read func() (string, error), store func()) {
 			_, _ = h.lookUp("a", func() (string, error) {
-				defer func() { _, _ = h.change("a", func() (bool, error) { store(); return true, nil }) }()
+				defer func() {
+					_, _ = h.change("a", func() (bool, error) {
+						store()
+						return true, nil
+					})
+				}()
 				return read()
 			})
 		},
@@ -26,7 +38,8 @@ func TestNoHolderIsRememberedPastAWrite(t *testing.T) {
 			store()
 		},
 	} {
-		h, stored := newHolders(), "key"
+		h := newHolders()
+		stored := "key"
 		read := func() (string, error) { return stored, nil }
 		revoke(h, read, func() { stored = "" })
 		if key, err := h.lookUp("a", read); key != "" || err != nil {
@@ -36,9 +49,13 @@ func TestNoHolderIsRememberedPastAWrite(t *testing.T) {
 }
 
 func TestAHolderIsReadOnce(t *testing.T) {
-	h, reads := newHolders(), 0
+	h := newHolders()
+	reads := 0
 	for range 3 {
-		if key, _ := h.lookUp("a", func() (string, error) { reads++; return "key", nil }); key != "key" || reads != 1 {
+		if key, _ := h.lookUp("a", func() (string, error) {
+			reads++
+			return "key", nil
+		}); key != "key" || reads != 1 {
 			t.Errorf("got %q after %d reads", key, reads)
 		}
 	}

@@ -56,7 +56,8 @@ func (i Issuer) Issue(ctx context.Context, caller Caller, request trust.Request)
 		err = i.allowClient(ctx, caller, request.Node, key)
 	case trust.Serving:
 		// With the holder's key in it, the certificate ends with the name binding.
-		identity.Subject.SerialNumber, identity.Hosts = caller.Key, []string{trust.ServerName(request.Node)}
+		identity.Subject.SerialNumber = caller.Key
+		identity.Hosts = []string{trust.ServerName(request.Node)}
 		if !caller.Admin && (caller.Node != request.Node || caller.Expired) {
 			err = refusal(request.Node, "a serving certificate is only given to that node, on a current client certificate, or to an administrator")
 		}

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	caFile, caKeyFile, secretsKeyFile = "ca.crt", "ca.key", "secrets.key"
+	caFile         = "ca.crt"
+	caKeyFile      = "ca.key"
+	secretsKeyFile = "secrets.key"
 
 	caLifetime     = 30 * 365 * 24 * time.Hour
 	secretsKeySize = 32
@@ -63,7 +65,8 @@ func Create(dir string) error {
 }
 
 func newKey() (key *ecdsa.PrivateKey, asPEM []byte, err error) {
-	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
 		return nil, nil, fmt.Errorf("generating a key: %w", err)
 	}
 	asPEM, err = keyutil.MarshalPrivateKeyToPEM(key)

@@ -104,7 +104,8 @@ func asOwner(dataDir string, work func() error) (err error) {
 	if err != nil || os.Geteuid() != 0 || info.Sys().(*syscall.Stat_t).Uid == 0 {
 		return work()
 	}
-	owner, group := info.Sys().(*syscall.Stat_t), os.Getegid()
+	owner := info.Sys().(*syscall.Stat_t)
+	group := os.Getegid()
 	defer func() { err = errors.Join(err, syscall.Seteuid(0), syscall.Setegid(group)) }()
 	if err := errors.Join(syscall.Setgroups(nil), syscall.Setegid(int(owner.Gid)), syscall.Seteuid(int(owner.Uid))); err != nil {
 		return fmt.Errorf("cannot become the owner of %s: %w", dataDir, err)

@@ -27,7 +27,7 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("taint-eviction-controller", eviction)
 	m.Add("pod-garbage-collector", podgc.ForFinished(m.State, settings.FinishedPods))
 	m.Add("pod-garbage-collector", podgc.ForMissingNodes(m.State, settings.Nodes.GracePeriod))
-	m.Add("pod-garbage-collector", podgc.ForUnplaced(m.State))
+	m.Add("pod-garbage-collector", podgc.ForUnscheduled(m.State))
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
 	m.Add("service-controller", loadbalancer.New(m.State, settings.APIPort))
 	m.AddRunnable(scheduler.New(m.Syncer(v1.DefaultSchedulerName), m.Log(v1.DefaultSchedulerName)))

@@ -9,26 +9,27 @@ import (
 	"berth/internal/api/heldports"
 )
 
-// machine is a node on which programs hold ports that load balancers ask for. Its agent leaves them their connections.
-type machine struct {
+// nodeWithHeldPorts is a node on which programs hold ports that load balancers ask for. Its agent leaves them their connections.
+type nodeWithHeldPorts struct {
 	name, address string
 	held          heldports.Ports
 }
 
-func machinesOf(nodes []*v1.Node) (machines []machine) {
+func heldPortsOf(nodes []*v1.Node) (heldPorts []nodeWithHeldPorts) {
 	for _, node := range nodes {
 		if held := heldports.Of(node); len(held) > 0 && addressOf(node) != "" {
-			machines = append(machines, machine{node.Name, addressOf(node), held})
+			heldPorts = append(heldPorts, nodeWithHeldPorts{node.Name, addressOf(node), held})
 		}
 	}
-	return machines
+	return heldPorts
 }
 
-// yield takes the nodes that can serve none of a Service's ports out of its addresses, and names a holder if there is any.
+// withoutConflictingNodes takes the nodes that can serve none of a Service's ports out of its addresses, and names a holder if there is any.
 // A node with some ports free stays, so that a program which comes later disturbs only the port that it takes.
-func yield(service *v1.Service, ingress []v1.LoadBalancerIngress, machines []machine) (left []v1.LoadBalancerIngress, message string) {
-	left, clashing := slices.Clone(ingress), 0
-	for _, m := range machines {
+func withoutConflictingNodes(service *v1.Service, ingress []v1.LoadBalancerIngress, heldPorts []nodeWithHeldPorts) (left []v1.LoadBalancerIngress, message string) {
+	left = slices.Clone(ingress)
+	conflicting := 0
+	for _, m := range heldPorts {
 		held := 0
 		for _, p := range service.Spec.Ports {
 			key := heldports.Key(p.Port, p.Protocol)
@@ -41,16 +42,16 @@ func yield(service *v1.Service, ingress []v1.LoadBalancerIngress, machines []mac
 			}
 		}
 		if held > 0 {
-			clashing++
+			conflicting++
 		}
 		if held == len(service.Spec.Ports) {
 			left = slices.DeleteFunc(left, func(i v1.LoadBalancerIngress) bool { return i.IP == m.address })
 		}
 	}
-	if clashing > 1 {
-		message += fmt.Sprintf(", and ports are held on %d more node(s)", clashing-1)
+	if conflicting > 1 {
+		message += fmt.Sprintf(", and ports are held on %d more node(s)", conflicting-1)
 	}
-	if clashing > 0 {
+	if conflicting > 0 {
 		message += "; stop that program, or choose another port"
 	}
 	return left, message

@@ -22,7 +22,10 @@ import (
 const conditionServed = "io.berth/ServedOnNodes"
 
 // The agents' UDP ports, which no Node reports. The second is the default of --drain-port.
-const vxlanPort, drainPort = 4789, 10251
+const (
+	vxlanPort = 4789
+	drainPort = 10251
+)
 
 type controller struct {
 	state *cache.State
@@ -33,23 +36,23 @@ type controller struct {
 // New returns the controller. Its one key stands for all Services, as they compete for the same ports.
 func New(state *cache.State, apiPort int32) reconcile.Controller { return controller{state, apiPort} }
 
-func wantsNodes(service *v1.Service) bool {
+func needsLoadBalancer(service *v1.Service) bool {
 	return service != nil && service.Spec.Type == v1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
 }
 
-func (c controller) Watch(due func(cache.Key)) {
+func (c controller) Watch(enqueue func(cache.Key)) {
 	c.state.Services.Subscribe(func(old, now *v1.Service) {
 		hasNodePorts := func(s *v1.Service) bool {
 			return s != nil && (s.Spec.Type == v1.ServiceTypeNodePort || s.Spec.Type == v1.ServiceTypeLoadBalancer)
 		}
 		if hasNodePorts(old) || hasNodePorts(now) {
-			due(cache.Key{})
+			enqueue(cache.Key{})
 		}
 	})
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if old == nil || now == nil || addressOf(old) != addressOf(now) || ready(old) != ready(now) || old.Status.DaemonEndpoints != now.Status.DaemonEndpoints ||
 			old.Annotations[heldports.Annotation] != now.Annotations[heldports.Annotation] {
-			due(cache.Key{})
+			enqueue(cache.Key{})
 		}
 	})
 }
@@ -85,35 +88,37 @@ type port struct {
 }
 
 func (c controller) Plan(_ cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
-	nodes, services := c.state.Nodes.All(), c.state.Services.All()
-	// To take one of these would cut off the very way by which it could be undone.
+	nodes := c.state.Nodes.All()
+	services := c.state.Services.All()
+	// A Service on one of these ports would cut off the API or the agents, so that nobody could undo it.
 	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane", {v1.ProtocolUDP, vxlanPort}: "the agents", {v1.ProtocolUDP, drainPort}: "the agents"}
 	for _, node := range nodes {
 		holders[port{v1.ProtocolTCP, node.Status.DaemonEndpoints.KubeletEndpoint.Port}] = "the agents"
 	}
 	for _, service := range services {
 		for _, p := range service.Spec.Ports {
-			if p.NodePort != p.Port || !wantsNodes(service) {
+			if p.NodePort != p.Port || !needsLoadBalancer(service) {
 				holders[port{p.Protocol, p.NodePort}] = nameOf(service) + ", as a node port"
 			}
 		}
 	}
 	services = slices.DeleteFunc(services, func(s *v1.Service) bool {
-		return !wantsNodes(s) && meta.FindStatusCondition(s.Status.Conditions, conditionServed) == nil
+		return !needsLoadBalancer(s) && meta.FindStatusCondition(s.Status.Conditions, conditionServed) == nil
 	})
 	slices.SortStableFunc(services, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	// A port that is being served stays with its Service, even if an older one is changed to ask for it.
 	for _, service := range services {
 		for _, p := range portsOf(service) {
-			if ingress := service.Status.LoadBalancer.Ingress; wantsNodes(service) && len(ingress) > 0 && slices.Contains(ingress[0].Ports, p) {
+			if ingress := service.Status.LoadBalancer.Ingress; needsLoadBalancer(service) && len(ingress) > 0 && slices.Contains(ingress[0].Ports, p) {
 				holders[port{p.Protocol, p.Port}] = cmp.Or(holders[port{p.Protocol, p.Port}], nameOf(service))
 			}
 		}
 	}
-	ingress, machines := ingressOf(nodes), machinesOf(nodes)
+	ingress := ingressOf(nodes)
+	heldPorts := heldPortsOf(nodes)
 	var writes []reconcile.Write
 	for _, service := range services {
-		if write := serve(service, ingress, holders, machines, now); !equality.Semantic.DeepEqual(write.Object.(*v1.Service).Status, service.Status) {
+		if write := serve(service, ingress, holders, heldPorts, now); !equality.Semantic.DeepEqual(write.Object.(*v1.Service).Status, service.Status) {
 			writes = append(writes, write)
 		}
 	}
@@ -130,30 +135,34 @@ func portsOf(service *v1.Service) (ports []v1.PortStatus) {
 }
 
 // serve gives a Service all its ports or none, as far as other Services and the cluster itself go.
-func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[port]string, machines []machine, now time.Time) reconcile.Write {
+func serve(service *v1.Service, ingress []v1.LoadBalancerIngress, holders map[port]string, heldPorts []nodeWithHeldPorts, now time.Time) reconcile.Write {
 	updated := service.DeepCopy()
 	write := reconcile.Write{Verb: reconcile.UpdateStatus, Object: updated}
-	if !wantsNodes(service) {
+	if !needsLoadBalancer(service) {
 		meta.RemoveStatusCondition(&updated.Status.Conditions, conditionServed)
 		return write
 	}
 	condition := metav1.Condition{Type: conditionServed, Status: metav1.ConditionTrue, Reason: "PortsFree", LastTransitionTime: metav1.NewTime(now)}
 	for _, p := range service.Spec.Ports {
 		if holder := holders[port{p.Protocol, p.Port}]; holder != "" && holder != nameOf(service) {
-			condition.Status, condition.Reason, ingress = metav1.ConditionFalse, "PortInUse", nil
+			condition.Status = metav1.ConditionFalse
+			condition.Reason = "PortInUse"
+			ingress = nil
 			condition.Message = fmt.Sprintf("port %d/%s of the nodes is held by %s; choose another port", p.Port, p.Protocol, holder)
-			write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: condition.Message}
+			write.Event = &reconcile.Event{About: service, Warning: true, Reason: condition.Reason, Message: condition.Message}
 		}
 	}
 	for _, p := range service.Spec.Ports {
-		if write.Note == nil {
+		if write.Event == nil {
 			holders[port{p.Protocol, p.Port}] = nameOf(service)
 		}
 	}
-	ingress, clash := yield(service, ingress, machines)
-	if clash != "" && write.Note == nil {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "PortInUse", clash
-		write.Note = &reconcile.Note{About: service, Warning: true, Reason: condition.Reason, Message: clash}
+	ingress, conflict := withoutConflictingNodes(service, ingress, heldPorts)
+	if conflict != "" && write.Event == nil {
+		condition.Status = metav1.ConditionFalse
+		condition.Reason = "PortInUse"
+		condition.Message = conflict
+		write.Event = &reconcile.Event{About: service, Warning: true, Reason: condition.Reason, Message: conflict}
 	}
 	updated.Status.LoadBalancer.Ingress = ingress
 	for i := range ingress {

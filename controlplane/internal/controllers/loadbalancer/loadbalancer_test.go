@@ -60,13 +60,16 @@ func TestTheClustersOwnPortsAreNotTaken(t *testing.T) {
 
 func TestAPortHasOneServiceWhichNoOtherCanPushOut(t *testing.T) {
 	for seed := range uint64(100) {
-		random, state := rand.New(rand.NewPCG(seed, 0)), cache.NewState(api.NewCatalog().Snapshot())
+		random := rand.New(rand.NewPCG(seed, 0))
+		state := cache.NewState(api.NewCatalog().Snapshot())
 		for range 20 {
-			age, ports := random.IntN(4), []v1.ServicePort{}
+			age := random.IntN(4)
+			ports := []v1.ServicePort{}
 			for _, number := range random.Perm(4)[:1+random.IntN(2)] {
 				ports = append(ports, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: int32(80 + number)})
 			}
-			before, holders := state.Services.All(), map[int32]int{}
+			before := state.Services.All()
+			holders := map[int32]int{}
 			after := ask(t, state, age, ports...)
 			for _, old := range before {
 				if old.Name != fmt.Sprint("s", age) && served(old) && !served(state.Services.Get(cache.KeyOf(old))) {
@@ -98,7 +101,8 @@ func TestReadyNodesAreListedOrElseAll(t *testing.T) {
 
 func TestANodeIsListedWhileItCanServeAnyPort(t *testing.T) {
 	for held, listed := range map[string]int{`{"22/TCP": "sshd", "80/TCP": "nginx"}`: 1, `{"22/TCP": "sshd"}`: 2, `{"22/UDP": "x"}`: 2, `{`: 2} {
-		state, other := cache.NewState(api.NewCatalog().Snapshot()), node("192.0.2.2", v1.ConditionTrue)
+		state := cache.NewState(api.NewCatalog().Snapshot())
+		other := node("192.0.2.2", v1.ConditionTrue)
 		other.Annotations = map[string]string{heldports.Annotation: held}
 		state.Nodes.Put(other)
 		got := ask(t, state, 0, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 22}, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 80})[0].Status

@@ -164,7 +164,8 @@ func (s sweeper) awaitDeletions(ctx context.Context, objects metadata.ResourceIn
 			// Only a new namespace of the same name takes new objects.
 			return nil
 		case watch.Deleted:
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				return nil
 			}
 		}

@@ -37,7 +37,8 @@ func (a *fakeAPI) fill(uid types.UID, deleted *metav1.Time) {
 
 func (a *fakeAPI) call() (done func()) {
 	a.Lock()
-	if a.callsLeft--; a.callsLeft == 0 {
+	a.callsLeft--
+	if a.callsLeft == 0 {
 		a.fill("new", nil)
 	}
 	return a.Unlock
@@ -63,7 +64,8 @@ func (c namespaceClient) UpdateStatus(_ context.Context, namespace *v1.Namespace
 
 func (c namespaceClient) Finalize(_ context.Context, namespace *v1.Namespace, _ metav1.UpdateOptions) (_ *v1.Namespace, err error) {
 	defer c.call()()
-	if err = sameUID(namespace.UID, c.namespace.UID); err == nil {
+	err = sameUID(namespace.UID, c.namespace.UID)
+	if err == nil {
 		c.namespace = nil
 	}
 	return namespace, err

@@ -15,28 +15,28 @@ import (
 // heldUntil ends the message of a lost pod that is not removed by force.
 const heldUntil = "it stays, and is not replaced, until the node returns, is deleted, or gets the taint " + v1.TaintNodeOutOfService
 
-// promiseFor is for a pod on a silent node.
-func (r *round) promiseFor(pod *v1.Pod) workload.Promise {
+// replacementPolicyOf is for a pod on a silent node.
+func (r *evictionPass) replacementPolicyOf(pod *v1.Pod) workload.ReplacementPolicy {
 	// Nothing can start in a namespace that is being deleted, and its Jobs go only after its pods.
-	if workload.Finished(pod) || r.state.Closing(pod.Namespace) {
-		return workload.Promise{}
+	if workload.Finished(pod) || r.state.NamespaceTerminating(pod.Namespace) {
+		return workload.ReplacementPolicy{}
 	}
-	promise := workload.PromiseFor(workload.OwnersIn(r.state), pod)
-	if promise.AtMostOne || promise.Missing != nil {
+	replacement := workload.ReplacementPolicyOf(workload.OwnersIn(r.state), pod)
+	if replacement.AtMostOne || replacement.Missing != nil {
 		r.holding[r.node.Name] = true
 	}
-	return promise
+	return replacement
 }
 
-func withHold(message string, promise workload.Promise) string {
-	if !promise.AtMostOne {
+func withHold(message string, replacement workload.ReplacementPolicy) string {
+	if !replacement.AtMostOne {
 		return message
 	}
-	return fmt.Sprintf("%s. As %s, %s", message, promise.Why, heldUntil)
+	return fmt.Sprintf("%s. As %s, %s", message, replacement.Why, heldUntil)
 }
 
-// watchPromises calls due for the nodes with held pods, when an owner may have made or withdrawn its promise.
-func (e *evictor) watchPromises(due func(cache.Key)) {
+// watchReplacementPolicies calls enqueue for the nodes with held pods, when an owner may have changed its replacement policy.
+func (e *evictor) watchReplacementPolicies(enqueue func(cache.Key)) {
 	reconsider := func(changed bool) {
 		if !changed {
 			return
@@ -44,7 +44,7 @@ func (e *evictor) watchPromises(due func(cache.Key)) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		for name := range e.holding {
-			due(cache.Key{Name: name})
+			enqueue(cache.Key{Name: name})
 		}
 	}
 	e.state.Deployments.Subscribe(func(old, now *appsv1.Deployment) {

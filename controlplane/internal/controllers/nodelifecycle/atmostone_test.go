@@ -23,7 +23,10 @@ func controller(kind, name string) []metav1.OwnerReference {
 
 // podOf has its owner's name, and is on node b.
 func podOf(kind, name string) *v1.Pod {
-	return pod(name, "b", func(pod *v1.Pod) { pod.Labels, pod.OwnerReferences = named(name).Labels, controller(kind, name) })
+	return pod(name, "b", func(pod *v1.Pod) {
+		pod.Labels = named(name).Labels
+		pod.OwnerReferences = controller(kind, name)
+	})
 }
 
 func deployment(name string, strategy appsv1.DeploymentStrategyType) *appsv1.Deployment {
@@ -59,7 +62,8 @@ func (w *world) taint(name string, taints ...v1.Taint) {
 
 func TestALostPodStaysWhereItsOwnerPromisesAtMostOne(t *testing.T) {
 	const recreate, rolling = appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType
-	ofSet, ofJob := podOf("ReplicaSet", "x"), podOf("Job", "x")
+	ofSet := podOf("ReplicaSet", "x")
+	ofJob := podOf("Job", "x")
 	for name, c := range map[string]struct {
 		objects []cache.Object
 		held    bool

@@ -43,7 +43,7 @@ func (m *monitor) leaseChanged(old, now *coordinationv1.Lease) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if _, known := m.heard[now.Name]; known {
-		m.hear(now.Name)
+		m.recordHeartbeat(now.Name)
 	}
 }
 
@@ -51,7 +51,8 @@ func (m *monitor) nodeChanged(old, now *v1.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if now != nil && readiness(now) == v1.ConditionTrue {
-		if m.ready++; m.ready == 1 {
+		m.ready++
+		if m.ready == 1 {
 			m.anyReadySince = m.clock()
 		}
 	}
@@ -65,7 +66,7 @@ func (m *monitor) nodeChanged(old, now *v1.Node) {
 	case old == nil:
 		m.heard[now.Name] = m.clock()
 	case reported(workload.NodeCondition(old, v1.NodeReady), workload.NodeCondition(now, v1.NodeReady)):
-		m.hear(now.Name)
+		m.recordHeartbeat(now.Name)
 	}
 }
 
@@ -74,9 +75,10 @@ func reported(old, now v1.NodeCondition) bool {
 	return now.Status != v1.ConditionUnknown && (now.Status != old.Status || !now.LastHeartbeatTime.Equal(&old.LastHeartbeatTime))
 }
 
-func (m *monitor) hear(node string) {
+func (m *monitor) recordHeartbeat(node string) {
 	m.newest = m.clock()
-	if m.heard[node] = m.newest; m.ready > 0 {
+	m.heard[node] = m.newest
+	if m.ready > 0 {
 		for name := range m.held {
 			m.release(cache.Key{Name: name})
 		}
@@ -96,9 +98,9 @@ func (m *monitor) silentFrom(node string) time.Time {
 	return heard.Add(m.grace)
 }
 
-// clearance says whether pods may be evicted from a node for not being ready, and from when their time there counts.
-// A node that gets no clearance is released by a later heartbeat.
-func (m *monitor) clearance(node *v1.Node) (since time.Time, cleared bool) {
+// mayEvict says whether pods may be evicted from a node for not being ready, and from when their time there counts.
+// A node that is refused is queued again by a later heartbeat.
+func (m *monitor) mayEvict(node *v1.Node) (since time.Time, cleared bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// Nodes that are cut off together are found silent some seconds apart. So another must have been heard well after this one.

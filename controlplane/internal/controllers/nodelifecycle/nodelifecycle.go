@@ -28,20 +28,20 @@ type Policy struct {
 // New subscribes to the state. The two controllers are apart so that no failing write of the first holds up an eviction.
 func New(state *cache.State, policy Policy, clock func() time.Time) (health, eviction reconcile.Controller) {
 	heartbeats := newMonitor(state, policy.GracePeriod, clock)
-	return healthController{state, heartbeats}, &evictor{state: state, policy: policy, monitor: heartbeats, clocks: map[string]clocks{}, holding: map[string]bool{}}
+	return healthController{state, heartbeats}, &evictor{state: state, policy: policy, monitor: heartbeats, timers: map[string]timers{}, holding: map[string]bool{}}
 }
 
 func readiness(node *v1.Node) v1.ConditionStatus {
 	return workload.NodeCondition(node, v1.NodeReady).Status
 }
 
-// watchNodes calls due for a node that changes, and for one of concern whose pod does.
-func watchNodes(state *cache.State, ofConcern func(*v1.Node) bool, due func(cache.Key)) {
-	state.Nodes.Subscribe(func(old, now *v1.Node) { due(cache.KeyOf(cache.Either(old, now))) })
+// watchNodes calls enqueue for a node that changes, and for one of concern whose pod does.
+func watchNodes(state *cache.State, ofConcern func(*v1.Node) bool, enqueue func(cache.Key)) {
+	state.Nodes.Subscribe(func(old, now *v1.Node) { enqueue(cache.KeyOf(cache.Either(old, now))) })
 	state.Pods.Subscribe(func(old, now *v1.Pod) {
 		key := cache.Key{Name: cache.Either(old, now).Spec.NodeName}
 		if node := state.Nodes.Get(key); node != nil && ofConcern(node) {
-			due(key)
+			enqueue(key)
 		}
 	})
 }

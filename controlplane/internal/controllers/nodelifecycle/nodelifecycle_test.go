@@ -38,7 +38,8 @@ func TestTheTimelineOfALostNode(t *testing.T) {
 		pod("forever", "b", tolerating(nil)), pod("ages", "b", tolerating(new(int64(math.MaxInt64)))),
 		pod("done", "b", func(pod *v1.Pod) { pod.Status.Phase = v1.PodSucceeded }),
 		pod("deleted", "b", tolerating(new(int64(60))), func(pod *v1.Pod) {
-			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{}, new(int64(5))
+			pod.DeletionTimestamp = &metav1.Time{}
+			pod.DeletionGracePeriodSeconds = new(int64(5))
 		}),
 	), func(w *world) {
 		w.until("20s", "a", "b", "c")

@@ -13,7 +13,7 @@ import (
 )
 
 // outOfService reports whether an administrator vouches that the pod no longer runs. A node that is ready proves that wrong.
-func (r *round) outOfService(pod *v1.Pod) bool {
+func (r *evictionPass) outOfService(pod *v1.Pod) bool {
 	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
 	if mirror || unreadyTaint(r.node) == nil {
 		return false
@@ -27,8 +27,8 @@ func (r *round) outOfService(pod *v1.Pod) bool {
 	})
 }
 
-// writeOff fails a pod, for an owner that waits for its end, and removes it by force.
-func (r *round) writeOff(pod *v1.Pod) {
+// failAndForceDelete fails a pod, for an owner that waits for its end, and removes it by force.
+func (r *evictionPass) failAndForceDelete(pod *v1.Pod) {
 	message := "node " + r.node.Name + " is out of service"
 	if !workload.Finished(pod) {
 		r.marks = append(r.marks, reconcile.Write{Verb: reconcile.UpdateStatus, Object: workload.AsCollected(pod, message, r.now)})

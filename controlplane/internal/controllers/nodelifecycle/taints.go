@@ -33,8 +33,8 @@ func managed(taint v1.Taint) bool {
 	return false
 }
 
-// retaint returns the write, if one is needed, that gives a node the taints of its conditions.
-func retaint(node *v1.Node, now time.Time) []reconcile.Write {
+// syncTaints returns the write, if one is needed, that gives a node the taints of its conditions.
+func syncTaints(node *v1.Node, now time.Time) []reconcile.Write {
 	wanted := workload.ConditionTaints(node)
 	if taint := unreadyTaint(node); taint != nil {
 		wanted = append(wanted, *taint)

@@ -17,8 +17,8 @@ const (
 	century = 100 * 365 * 24 * time.Hour
 )
 
-// stayUnder is how long a pod may stay under a NoExecute taint. The first toleration that matches decides.
-func (p Policy) stayUnder(taint v1.Taint, pod *v1.Pod) (stay time.Duration, limited bool) {
+// tolerationTime is how long a pod may stay under a NoExecute taint. The first toleration that matches decides.
+func (p Policy) tolerationTime(taint v1.Taint, pod *v1.Pod) (stay time.Duration, limited bool) {
 	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	// Neither kind could run anywhere else.

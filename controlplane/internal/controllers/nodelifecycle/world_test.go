@@ -171,7 +171,8 @@ func (w *world) expectTaints(name, want string) {
 func (w *world) Send(_ context.Context, write reconcile.Write) (cache.Object, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	object, kind := write.Object.DeepCopyObject().(cache.Object), w.state.KindOf(write.Object)
+	object := write.Object.DeepCopyObject().(cache.Object)
+	kind := w.state.KindOf(write.Object)
 	stored := kind.Lookup(cache.KeyOf(object))
 	note := func(what string) {
 		w.log = append(w.log, fmt.Sprint(time.Since(w.began), " ", what, " ", object.GetName()))
@@ -189,7 +190,8 @@ func (w *world) Send(_ context.Context, write reconcile.Write) (cache.Object, er
 	case write.Verb == reconcile.Delete:
 		note("delete")
 		pod = stored.(*v1.Pod).DeepCopy()
-		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{}, new(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 30))
+		pod.DeletionTimestamp = &metav1.Time{}
+		pod.DeletionGracePeriodSeconds = new(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 30))
 		object = pod
 	case isPod && pod.Status.Reason != stored.(*v1.Pod).Status.Reason && len(w.refusals) > 0:
 		err := w.refusals[0]
@@ -221,7 +223,7 @@ func (w *world) Await(ctx context.Context, kind cache.Kind, holds func() bool) e
 func (w *world) Pause(ctx context.Context, delay time.Duration) error {
 	return backoff.Wait(ctx, delay)
 }
-func (w *world) Record(reconcile.Note) {}
+func (w *world) Record(reconcile.Event) {}
 
 func (w *world) Each(count int, work func(int)) {
 	for i := range count {

@@ -38,17 +38,21 @@ func collectable(pod *v1.Pod) bool {
 	return workload.Finished(pod) && !mirror
 }
 
-func (f *finished) Watch(due func(cache.Key)) {
+func (f *finished) Watch(enqueue func(cache.Key)) {
 	if f.limit == 0 {
 		return
 	}
 	f.pods.Subscribe(func(old, now *v1.Pod) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if key := cache.KeyOf(cache.Either(old, now)); !collectable(now) {
+		key := cache.KeyOf(cache.Either(old, now))
+		if !collectable(now) {
 			delete(f.keys, key)
-		} else if f.keys[key] = true; len(f.keys) > f.limit {
-			due(cache.Key{})
+			return
+		}
+		f.keys[key] = true
+		if len(f.keys) > f.limit {
+			enqueue(cache.Key{})
 		}
 	})
 }

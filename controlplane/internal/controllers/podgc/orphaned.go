@@ -14,8 +14,8 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// stranded has the name of a node as its key.
-type stranded struct {
+// orphaned has the name of a node as its key.
+type orphaned struct {
 	state *cache.State
 	grace time.Duration
 
@@ -25,25 +25,25 @@ type stranded struct {
 
 // ForMissingNodes fails and removes the pods of a node that has not existed for the grace period.
 func ForMissingNodes(state *cache.State, grace time.Duration) reconcile.Controller {
-	return &stranded{state: state, grace: grace, absentSince: map[string]time.Time{}}
+	return &orphaned{state: state, grace: grace, absentSince: map[string]time.Time{}}
 }
 
-func (s *stranded) Watch(due func(cache.Key)) {
+func (s *orphaned) Watch(enqueue func(cache.Key)) {
 	s.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if now == nil {
-			due(cache.KeyOf(old))
+			enqueue(cache.KeyOf(old))
 		} else if old == nil {
 			s.forget(now.Name)
 		}
 	})
 	s.state.Pods.Subscribe(func(old, now *v1.Pod) {
 		if key := (cache.Key{Name: cache.Either(old, now).Spec.NodeName}); key.Name != "" && s.state.Nodes.Get(key) == nil {
-			due(key)
+			enqueue(key)
 		}
 	})
 }
 
-func (s *stranded) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+func (s *orphaned) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	pods := slices.DeleteFunc(s.state.Pods.OnNode(key.Name), func(pod *v1.Pod) bool {
 		heldByFinalizers := ptr.Deref(pod.DeletionGracePeriodSeconds, -1) == 0
 		return heldByFinalizers && workload.Finished(pod)
@@ -61,7 +61,7 @@ func (s *stranded) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reco
 		if !workload.Finished(pod) {
 			marks = append(marks, reconcile.Write{Verb: reconcile.UpdateStatus, Object: workload.AsCollected(pod, message, now)})
 		}
-		deletes = append(deletes, reconcile.Write{Verb: reconcile.Delete, Object: pod, Deletion: reconcile.Deletion{Force: true}, Note: &reconcile.Note{
+		deletes = append(deletes, reconcile.Write{Verb: reconcile.Delete, Object: pod, Deletion: reconcile.Deletion{Force: true}, Event: &reconcile.Event{
 			About: pod, Warning: true, Reason: "ForceDeleted", Message: "removed, as " + message,
 		}})
 	}
@@ -70,8 +70,8 @@ func (s *stranded) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reco
 	return reconcile.Do(confirm).Then(marks...).Then(deletes...)
 }
 
-// noteAbsence looks for the node under the lock, so that no clock is started behind the back of forget.
-func (s *stranded) noteAbsence(node cache.Key, hasPods bool, now time.Time) (since time.Time, absent bool) {
+// noteAbsence looks for the node under the lock, so that no clock starts after forget has run.
+func (s *orphaned) noteAbsence(node cache.Key, hasPods bool, now time.Time) (since time.Time, absent bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !hasPods || s.state.Nodes.Get(node) != nil {
@@ -84,7 +84,7 @@ func (s *stranded) noteAbsence(node cache.Key, hasPods bool, now time.Time) (sin
 	return s.absentSince[node.Name], true
 }
 
-func (s *stranded) forget(node string) {
+func (s *orphaned) forget(node string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.absentSince, node)

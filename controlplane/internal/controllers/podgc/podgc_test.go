@@ -19,7 +19,9 @@ func pod(name, node string, phase v1.PodPhase, created int64) *v1.Pod {
 }
 
 func finalizing(pod *v1.Pod) *v1.Pod {
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds, pod.Finalizers = &metav1.Time{}, new(int64(0)), []string{"hold"}
+	pod.DeletionTimestamp = &metav1.Time{}
+	pod.DeletionGracePeriodSeconds = new(int64(0))
+	pod.Finalizers = []string{"hold"}
 	return pod
 }
 
@@ -49,7 +51,8 @@ func expect(t *testing.T, plan reconcile.Plan, want string) {
 
 func TestTheOldestFinishedPodsBeyondTheLimitGo(t *testing.T) {
 	for limit, want := range []string{"", "delete oldest, delete older", "delete oldest", ""} {
-		state, wasDue := cache.NewState(api.NewCatalog().Snapshot()), false
+		state := cache.NewState(api.NewCatalog().Snapshot())
+		wasDue := false
 		controller := ForFinished(state, limit)
 		controller.Watch(func(cache.Key) { wasDue = true })
 		mirror := pod("mirror", "a", v1.PodFailed, 0)
@@ -60,14 +63,16 @@ func TestTheOldestFinishedPodsBeyondTheLimitGo(t *testing.T) {
 		} {
 			state.Pods.Put(pod)
 		}
-		if expect(t, controller.Plan(cache.Key{}, time.Time{}, nil), want); wasDue != (want != "") {
+		expect(t, controller.Plan(cache.Key{}, time.Time{}, nil), want)
+		if wasDue != (want != "") {
 			t.Errorf("with a limit of %d, due is %t", limit, wasDue)
 		}
 	}
 }
 
 func TestPodsGoOnlyAfterTheirNodeHasBeenAbsentWithoutABreak(t *testing.T) {
-	state, node := cache.NewState(api.NewCatalog().Snapshot()), &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	state := cache.NewState(api.NewCatalog().Snapshot())
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	controller := ForMissingNodes(state, 40*time.Second)
 	controller.Watch(func(cache.Key) {})
 	at := func(second int64) reconcile.Plan {
@@ -90,20 +95,25 @@ func TestAPodThatIsDeletedBeforeItHasANodeFails(t *testing.T) {
 	for want, pod := range map[string]*v1.Pod{"Failed p": finalizing(pod("p", "", v1.PodPending, 0)), "": finalizing(pod("p", "a", v1.PodPending, 0))} {
 		state := cache.NewState(api.NewCatalog().Snapshot())
 		state.Pods.Put(pod)
-		expect(t, ForUnplaced(state).Plan(cache.KeyOf(pod), time.Time{}, nil), want)
+		expect(t, ForUnscheduled(state).Plan(cache.KeyOf(pod), time.Time{}, nil), want)
 	}
 }
 
 func TestADeleteThatWasCutShortIsFinished(t *testing.T) {
-	cutShort, stopping := finalizing(pod("p", "", v1.PodPending, 0)), finalizing(pod("p", "a", v1.PodRunning, 0))
-	cutShort.Finalizers, stopping.Finalizers, stopping.DeletionGracePeriodSeconds = nil, nil, new(int64(30))
+	cutShort := finalizing(pod("p", "", v1.PodPending, 0))
+	stopping := finalizing(pod("p", "a", v1.PodRunning, 0))
+	cutShort.Finalizers = nil
+	stopping.Finalizers = nil
+	stopping.DeletionGracePeriodSeconds = new(int64(30))
 	for pod, want := range map[*v1.Pod][2]string{
 		cutShort: {"wake at 102", "force p"}, stopping: {}, finalizing(pod("p", "", v1.PodFailed, 0)): {}, pod("p", "", v1.PodPending, 0): {},
 	} {
-		state, wasDue := cache.NewState(api.NewCatalog().Snapshot()), false
+		state := cache.NewState(api.NewCatalog().Snapshot())
+		wasDue := false
 		controller := ForInterrupted(state)
 		controller.Watch(func(cache.Key) { wasDue = true })
-		if state.Pods.Put(pod); wasDue != (pod == cutShort) {
+		state.Pods.Put(pod)
+		if wasDue != (pod == cutShort) {
 			t.Errorf("due is %t for %+v", wasDue, pod.ObjectMeta)
 		}
 		expect(t, controller.Plan(cache.KeyOf(pod), time.Unix(100, 0), nil), want[0])

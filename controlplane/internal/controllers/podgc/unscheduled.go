@@ -10,25 +10,25 @@ import (
 	"berth/internal/controller/workload"
 )
 
-type unplaced struct{ pods *cache.Table[*v1.Pod] }
+type unscheduled struct{ pods *cache.Table[*v1.Pod] }
 
-// ForUnplaced fails the pods that were deleted before they had a node. The owner of a finalizer may be waiting for them to end.
-func ForUnplaced(state *cache.State) reconcile.Controller { return unplaced{state.Pods} }
+// ForUnscheduled fails the pods that were deleted before they had a node. The owner of a finalizer may be waiting for them to end.
+func ForUnscheduled(state *cache.State) reconcile.Controller { return unscheduled{state.Pods} }
 
-func abandoned(pod *v1.Pod) bool {
+func deletedUnscheduled(pod *v1.Pod) bool {
 	return pod != nil && pod.Spec.NodeName == "" && workload.Terminating(pod) && len(pod.Finalizers) > 0
 }
 
-func (u unplaced) Watch(due func(cache.Key)) {
+func (u unscheduled) Watch(enqueue func(cache.Key)) {
 	u.pods.Subscribe(func(_, now *v1.Pod) {
-		if abandoned(now) {
-			due(cache.KeyOf(now))
+		if deletedUnscheduled(now) {
+			enqueue(cache.KeyOf(now))
 		}
 	})
 }
 
-func (u unplaced) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
-	if pod := u.pods.Get(key); abandoned(pod) {
+func (u unscheduled) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
+	if pod := u.pods.Get(key); deletedUnscheduled(pod) {
 		return reconcile.Do(reconcile.Write{Verb: reconcile.UpdateStatus, Object: workload.AsFailed(pod, "deleted before it had a node", now)})
 	}
 	return reconcile.Plan{}

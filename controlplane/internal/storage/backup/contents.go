@@ -44,16 +44,17 @@ func inspect(file *os.File, size int64) (found contents, err error) {
 		if revisions == nil {
 			return errors.New("its database is not etcd's")
 		}
-		found, err = survey(revisions)
+		found, err = scanRevisions(revisions)
 		found.databaseSize = tx.Size()
 		return err
 	})
 	return found, err
 }
 
-// survey goes through the revisions from the oldest on.
-func survey(revisions *bbolt.Bucket) (found contents, err error) {
-	objects, foreign := map[string]bool{}, false
+// scanRevisions goes through the revisions from the oldest on.
+func scanRevisions(revisions *bbolt.Bucket) (found contents, err error) {
+	objects := map[string]bool{}
+	foreign := false
 	err = revisions.ForEach(func(revision, value []byte) error {
 		stored := &mvccpb.KeyValue{}
 		if err := proto.Unmarshal(value, stored); err != nil {

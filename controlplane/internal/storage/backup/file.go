@@ -23,7 +23,8 @@ const (
 	// blockSize is what etcd's tools expect the length before the checksum to be a multiple of.
 	blockSize = 512
 	// A database's first page has this number at this offset.
-	databaseMagic, magicOffset = 0xED0CDAED, 16
+	databaseMagic = 0xED0CDAED
+	magicOffset   = 16
 )
 
 // attachment is a stored format.
@@ -87,7 +88,8 @@ func (f *File) read() (err error) {
 	if _, err := checksum(f.file, f.size); err != nil {
 		return fmt.Errorf("%s cannot be restored: %w; copy it again, or take another backup", path, err)
 	}
-	if f.contents, err = inspect(f.file, f.size-sha256.Size); err != nil {
+	f.contents, err = inspect(f.file, f.size-sha256.Size)
+	if err != nil {
 		return fmt.Errorf("%s cannot be restored: %w", path, err)
 	}
 	if rest := f.size - sha256.Size - f.databaseSize; rest > 0 {
@@ -108,7 +110,8 @@ func checksum(snapshot io.ReaderAt, size int64) (hash.Hash, error) {
 	if size%blockSize != sha256.Size {
 		return nil, errChecksum
 	}
-	sum, stored := sha256.New(), make([]byte, sha256.Size)
+	sum := sha256.New()
+	stored := make([]byte, sha256.Size)
 	if _, err := io.Copy(sum, io.NewSectionReader(snapshot, 0, size-sha256.Size)); err != nil {
 		return nil, fmt.Errorf("computing the checksum: %w", err)
 	}

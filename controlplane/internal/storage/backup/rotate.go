@@ -43,7 +43,7 @@ func (s Source) Rotate(ctx context.Context, folder string, keep int) (saved stri
 		return "", err
 	}
 	if err := s.save(ctx, draft, free/freeSpaceShare); errors.Is(err, errTooLarge) {
-		return "", fmt.Errorf("no backup was saved, as it would take more than a fifth of the %d MiB that are free in %s; make room there", free>>20, folder)
+		return "", fmt.Errorf("no backup was saved, as it would take more than a fifth of the %d MiB that are free in %s; free some space there", free>>20, folder)
 	} else if err != nil {
 		return "", err
 	}

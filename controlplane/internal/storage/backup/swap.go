@@ -15,7 +15,8 @@ type move struct{ from, to string }
 // swap puts the drafts in place, and returns where the old store and keys went. The old store goes first and the new
 // one comes last, so a crash leaves no server to start on a store with the wrong keys.
 func swap(to Target, newKeys bool) (oldStore, oldKeys string, err error) {
-	dir, suffix := to.Dir, ".replaced-"+time.Now().UTC().Format("20060102T150405.000")
+	dir := to.Dir
+	suffix := ".replaced-" + time.Now().UTC().Format("20060102T150405.000")
 	var moves []move
 	setAside := func(path string) string {
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {

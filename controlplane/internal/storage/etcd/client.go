@@ -56,12 +56,13 @@ func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Clien
 	if endpoints.embedded != nil {
 		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(endpoints.embedded.intercept))
 	} else {
-		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(avoidLoneMembers))
+		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(requireLeader))
 	}
 	if strings.HasPrefix(endpoints.URLs[0], "https:") {
 		var err error
 		files := transport.TLSInfo{TrustedCAFile: endpoints.CAFile, CertFile: endpoints.CertFile, KeyFile: endpoints.KeyFile}
-		if config.TLS, err = files.ClientConfig(); err != nil {
+		config.TLS, err = files.ClientConfig()
+		if err != nil {
 			return nil, fmt.Errorf("%w; check --etcd-cafile, --etcd-certfile and --etcd-keyfile", err)
 		}
 	}

@@ -49,7 +49,8 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 		// Until its first commit, a new store calls it an error that it cannot tell its version.
 		e.logLevel.SetLevel(zap.PanicLevel)
 	}
-	if e.server, err = embed.StartEtcd(embeddedConfig(dir, socket, quota, e.logLevel)); err != nil {
+	e.server, err = embed.StartEtcd(embeddedConfig(dir, socket, quota, e.logLevel))
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), folder.Close())
 	}
 	select {
@@ -71,16 +72,22 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 
 func embeddedConfig(dir string, socket url.URL, quota int64, logLevel zap.AtomicLevel) *embed.Config {
 	config := embed.NewConfig()
-	config.Name, config.Dir, config.InitialCluster = memberName, dir, memberName+"="+peerURL
+	config.Name = memberName
+	config.Dir = dir
+	config.InitialCluster = memberName + "=" + peerURL
 	config.ListenPeerUrls = nil
-	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{socket}, []url.URL{socket}
+	config.ListenClientUrls = []url.URL{socket}
+	config.AdvertiseClientUrls = []url.URL{socket}
 	config.EnableGRPCGateway = false
 	// A lone member still waits for an election when it starts.
-	config.TickMs, config.ElectionMs = 100, 500
+	config.TickMs = 100
+	config.ElectionMs = 500
 	// No follower needs the raft log, which is kept in memory.
-	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 100
+	config.SnapshotCount = 1000
+	config.SnapshotCatchUpEntries = 100
 	// A write is durable once it is in the log. Each commit to the database file costs two more flushes, for which writes wait.
-	config.BackendBatchInterval, config.BackendBatchLimit = time.Minute, 200
+	config.BackendBatchInterval = time.Minute
+	config.BackendBatchLimit = 200
 	config.QuotaBackendBytes = quota/fullPercent*100 + embeddedSlack
 	// It moves the bookmarks of a kind that nobody writes.
 	config.WatchProgressNotifyInterval = 30 * time.Second

@@ -48,7 +48,8 @@ func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) erro
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", key, err)
 	}
-	g.unchanged[key], g.touched[key] = 0, true
+	g.unchanged[key] = 0
+	g.touched[key] = true
 	for _, stored := range response.Kvs {
 		g.unchanged[key] = stored.ModRevision
 	}

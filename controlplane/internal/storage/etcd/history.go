@@ -73,7 +73,8 @@ func (h *History) intercept(ctx context.Context, method string, request, reply a
 	case *etcdserverpb.RangeResponse:
 		revision = reply.Header.Revision
 	case *etcdserverpb.TxnResponse:
-		if revision = reply.Header.Revision; wrote(reply) {
+		revision = reply.Header.Revision
+		if wrote(reply) {
 			least++
 		}
 	default:
@@ -86,7 +87,7 @@ func (h *History) intercept(ctx context.Context, method string, request, reply a
 		return ErrRewound
 	default:
 	}
-	// The caches would get over a leap by themselves, but one by one, and the controllers would act on a mix of both times.
+	// The caches would recover from a leap one by one, and the controllers would act on a mix of old and new contents.
 	if revision < least || revision > h.highest+restoreLeap {
 		close(rewound)
 		return ErrRewound
@@ -106,7 +107,8 @@ func wrote(response *etcdserverpb.TxnResponse) bool {
 func (c *Client) catchUp(ctx context.Context) error {
 	h := c.history
 	h.mutex.Lock()
-	highest, wasRewound := h.highest, h.rewound != nil
+	highest := h.highest
+	wasRewound := h.rewound != nil
 	h.rewound = nil
 	h.mutex.Unlock()
 
@@ -117,10 +119,10 @@ func (c *Client) catchUp(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("etcd at %s does not answer: %w; check that it runs, and the --etcd flags", strings.Join(c.Endpoints(), ","), err)
 	}
-	// A snapshot brings its alarm along, and the writes below and of a start would fail. KeepRoom finishes what takes long.
+	// A snapshot brings its alarm along, and the writes below and of a start would fail. ReclaimSpace finishes what takes long.
 	brief, cancelBrief := context.WithTimeout(ctx, connectTimeout)
 	defer cancelBrief()
-	c.makeRoom(brief)
+	c.reclaimIfFull(brief)
 	revision := answer.Header.Revision
 	if target := highest + unseenRevisions; revision < highest || wasRewound && revision < target {
 		if target-revision > maxPadding {
@@ -135,7 +137,8 @@ func (c *Client) catchUp(ctx context.Context) error {
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	h.highest, h.rewound = revision, make(chan struct{})
+	h.highest = revision
+	h.rewound = make(chan struct{})
 	return nil
 }
 
@@ -176,7 +179,8 @@ func (c *Client) Follow(ctx context.Context) error {
 	}
 	save()
 	defer save()
-	checks, saves := time.NewTicker(checkInterval), time.NewTicker(saveInterval)
+	checks := time.NewTicker(checkInterval)
+	saves := time.NewTicker(saveInterval)
 	defer checks.Stop()
 	defer saves.Stop()
 	if c.Embedded {

@@ -74,7 +74,10 @@ func (p *inProcess) read(ctx context.Context, request *etcdserverpb.RangeRequest
 	request.Serializable = true
 	answer, err := p.kv.Range(ctx, request)
 	if err == nil {
-		reply.Header, reply.Kvs, reply.More, reply.Count = answer.Header, answer.Kvs, answer.More, answer.Count
+		reply.Header = answer.Header
+		reply.Kvs = answer.Kvs
+		reply.More = answer.More
+		reply.Count = answer.Count
 	}
 	return err //nolint:wrapcheck // etcd's client reads the error's gRPC status.
 }
@@ -85,7 +88,9 @@ func (p *inProcess) transact(ctx context.Context, request *etcdserverpb.TxnReque
 	}
 	answer, err := p.kv.Txn(ctx, request)
 	if err == nil {
-		reply.Header, reply.Succeeded, reply.Responses = answer.Header, answer.Succeeded, answer.Responses
+		reply.Header = answer.Header
+		reply.Succeeded = answer.Succeeded
+		reply.Responses = answer.Responses
 	}
 	return err //nolint:wrapcheck // etcd's client reads the error's gRPC status.
 }

@@ -24,8 +24,9 @@ import (
 const (
 	fullPercent = 80
 	freePercent = 76
-	// A file of crampedPercent is defragmented if that gains gainPercent. etcd's quota goes by the file, which never shrinks by itself.
-	crampedPercent, gainPercent = 90, 10
+	// A file of fragmentedPercent is defragmented if that gains gainPercent. etcd's quota goes by the file, which never shrinks by itself.
+	fragmentedPercent = 90
+	gainPercent       = 10
 	// disarmPercent is the largest file with which etcd's alarm is taken back.
 	disarmPercent = 98
 )
@@ -43,7 +44,7 @@ const (
 // ErrFull says what a user can do about a store that has reached its quota.
 var ErrFull = errors.New("the store is full; delete what you do not need, and it recovers by itself, or raise its quota")
 
-// space knows whether the store has room.
+// space knows whether the store is full.
 type space struct {
 	full, alarmed atomic.Bool
 	// unmeasured is how many more bytes may be written before the store is measured again.
@@ -74,8 +75,8 @@ func (c *Client) Full() bool { return c.space.full.Load() }
 // Alarmed reports whether etcd refuses all but plain deletes.
 func (c *Client) Alarmed() bool { return c.space.alarmed.Load() }
 
-// KeepRoom follows the store's size until the context ends, and reclaims what is deleted from a full one.
-func (c *Client) KeepRoom(ctx context.Context) {
+// ReclaimSpace follows the store's size until the context ends, and reclaims what is deleted from a full one.
+func (c *Client) ReclaimSpace(ctx context.Context) {
 	var interval <-chan time.Time
 	if !c.Embedded {
 		interval = time.Tick(measureInterval)
@@ -90,15 +91,15 @@ func (c *Client) KeepRoom(ctx context.Context) {
 			}
 		}
 		began := time.Now()
-		c.makeRoom(ctx)
+		c.reclaimIfFull(ctx)
 		if c.Full() && backoff.Wait(ctx, max(minRest, restFactor*time.Since(began))) != nil {
 			return
 		}
 	}
 }
 
-// makeRoom is one round.
-func (c *Client) makeRoom(ctx context.Context) {
+// reclaimIfFull measures the store, and frees space in a full one.
+func (c *Client) reclaimIfFull(ctx context.Context) {
 	status, err := c.measure(ctx)
 	// /readyz reports an etcd that does not answer.
 	if err != nil || !c.Full() {
@@ -130,19 +131,20 @@ func (c *Client) measure(ctx context.Context) (*etcdserverpb.StatusResponse, err
 	if c.Embedded {
 		quota -= embeddedSlack
 	}
-	wasFull, percent := c.Full(), int64(fullPercent)
+	wasFull := c.Full()
+	percent := int64(fullPercent)
 	if wasFull {
 		percent = freePercent
 	}
 	alarmed := slices.ContainsFunc(status.Errors, func(text string) bool { return strings.Contains(text, etcdserverpb.AlarmType_NOSPACE.String()) })
-	full := alarmed || cramped(status) || exceeds(status.DbSizeInUse, percent, quota)
+	full := alarmed || fragmented(status) || exceeds(status.DbSizeInUse, percent, quota)
 	c.space.alarmed.Store(alarmed)
 	c.space.full.Store(full)
 	c.space.unmeasured.Store(max(quota/100, 16<<10))
 	if full && !wasFull {
 		c.history.log.Error(ErrFull.Error(), "bytes", status.DbSizeInUse, "limit", quota/100*fullPercent)
 	} else if wasFull && !full {
-		c.history.log.Info("the store has room again", "bytes", status.DbSizeInUse)
+		c.history.log.Info("the store has free space again", "bytes", status.DbSizeInUse)
 	}
 	return status, nil
 }
@@ -150,8 +152,8 @@ func (c *Client) measure(ctx context.Context) (*etcdserverpb.StatusResponse, err
 // exceeds is false for an etcd that has no quota, or does not tell it.
 func exceeds(size, percent, quota int64) bool { return quota > 0 && size >= quota/100*percent }
 
-func cramped(status *etcdserverpb.StatusResponse) bool {
-	return exceeds(status.DbSize, crampedPercent, status.DbSizeQuota) && exceeds(status.DbSize-status.DbSizeInUse, gainPercent, status.DbSizeQuota)
+func fragmented(status *etcdserverpb.StatusResponse) bool {
+	return exceeds(status.DbSize, fragmentedPercent, status.DbSizeQuota) && exceeds(status.DbSize-status.DbSizeInUse, gainPercent, status.DbSizeQuota)
 }
 
 // reclaim drops the history, which holds all that was deleted.
@@ -160,7 +162,7 @@ func (c *Client) reclaim(ctx context.Context, status *etcdserverpb.StatusRespons
 	if _, err := c.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 		return fmt.Errorf("compacting: %w", err)
 	}
-	if c.Alarmed() || cramped(status) {
+	if c.Alarmed() || fragmented(status) {
 		return c.shrink(ctx, revision)
 	}
 	// etcd counts pages as free only after later writes.
@@ -171,26 +173,26 @@ func (c *Client) reclaim(ctx context.Context, status *etcdserverpb.StatusRespons
 	return nil
 }
 
-// shrink defragments each member that needs it, and takes etcd's alarm back if all have room.
+// shrink defragments each member that needs it, and takes etcd's alarm back if all have free space.
 func (c *Client) shrink(ctx context.Context, revision int64) error {
-	room := true
+	allHaveSpace := true
 	for _, member := range c.Endpoints() {
 		status, err := c.statusOf(ctx, member)
 		if err != nil {
-			// If it has no room when it is back, it raises the alarm again.
+			// If it is still full when it is back, it raises the alarm again.
 			continue
 		}
-		// A member answers nobody meanwhile, so it is not repeated for nothing.
-		if revision != c.space.defragmented && (status.DbSizeQuota == 0 || exceeds(status.DbSize, crampedPercent, status.DbSizeQuota)) {
+		// A member does not answer while it defragments, so that is done once for a revision.
+		if revision != c.space.defragmented && (status.DbSizeQuota == 0 || exceeds(status.DbSize, fragmentedPercent, status.DbSizeQuota)) {
 			if _, err := c.Defragment(ctx, member); err != nil {
 				return fmt.Errorf("defragmenting: %w", err)
 			}
 			status, err = c.statusOf(ctx, member)
 		}
-		room = room && err == nil && !exceeds(status.DbSize, disarmPercent, status.DbSizeQuota)
+		allHaveSpace = allHaveSpace && err == nil && !exceeds(status.DbSize, disarmPercent, status.DbSizeQuota)
 	}
 	c.space.defragmented = revision
-	if !room {
+	if !allHaveSpace {
 		return nil
 	}
 	return c.disarm(ctx)

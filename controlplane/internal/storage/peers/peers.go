@@ -43,16 +43,16 @@ type Peers struct {
 // Alone is for a server whose store no other can reach.
 func Alone(url string) *Peers { return &Peers{self: server{URL: url}} }
 
-// Enrol lists this server among those of an etcd.
-func Enrol(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, log *slog.Logger) (*Peers, error) {
+// Register lists this server among those of an etcd.
+func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, log *slog.Logger) (*Peers, error) {
 	p := &Peers{etcd: etcd, self: server{URL: url, Ranges: ranges}, log: log}
-	// The server must run to take the deletes that make room. Follow lists it later.
+	// The server must run to take the deletes that free space. Follow lists it later.
 	if err := p.refresh(ctx); err != nil && !store.IsNoSpace(err) {
 		return nil, fmt.Errorf("listing this server in etcd: %w", err)
 	}
 	others, _, err := p.readOthers(ctx)
 	for _, other := range others {
-		// It is no error, as a range is widened on one server after the other.
+		// It is not an error, as a range is widened on one server after the other.
 		if other.Ranges != ranges {
 			log.Warn("another server has other ranges; give all the same --cluster-cidr and --service-cluster-ip-range",
 				"server", other.URL, "pods", other.Ranges.Pods, "services", other.Ranges.Services)

@@ -74,7 +74,8 @@ func TestEveryValueIsUsedAndTheLowestGoLast(t *testing.T) {
 	for i := range 30 {
 		next := service(t, fmt.Sprint("web-", i), "type: NodePort, ports: [{port: 80}]")
 		expectError(t, next.Name, Service(next, small, stored), "")
-		host, port := netip.MustParseAddr(next.Spec.ClusterIP).As4()[3], next.Spec.Ports[0].NodePort
+		host := netip.MustParseAddr(next.Spec.ClusterIP).As4()[3]
+		port := next.Spec.Ports[0].NodePort
 		if reserved := i >= 14; (host <= 16) != reserved || (port <= 16) != reserved {
 			t.Errorf("Service %d got %s and port %d", i, next.Spec.ClusterIP, port)
 		}
@@ -90,7 +91,8 @@ func TestNoHistoryGivesTwoServicesOneValue(t *testing.T) {
 		"type: NodePort, ports: [{port: 1}, {port: 2}]", "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 1}]"}
 	small := ranges("10.0.0.0/29", 1, 8)
 	for seed := range uint64(20) {
-		random, accepted := rand.New(rand.NewPCG(seed, 0)), 0
+		random := rand.New(rand.NewPCG(seed, 0))
+		accepted := 0
 		var stored []*v1.Service
 		for range 50 {
 			next := service(t, fmt.Sprint("web-", random.IntN(8)), specs[random.IntN(len(specs))])
@@ -100,7 +102,8 @@ func TestNoHistoryGivesTwoServicesOneValue(t *testing.T) {
 			}
 			stored = slices.DeleteFunc(stored, func(old *v1.Service) bool { return old.Name == next.Name })
 			if !deleted {
-				stored, accepted = append(stored, next), accepted+1
+				stored = append(stored, next)
+				accepted = accepted + 1
 			}
 			if values := heldValues(stored); len(slices.Compact(slices.Clone(values))) != len(values) || slices.Contains(values, "0") {
 				t.Fatalf("seed %d: the Services hold %v", seed, values)

@@ -25,7 +25,8 @@ func PodCIDR(node *v1.Node, ranges PodRanges, stored []*v1.Node) (errs field.Err
 	for _, other := range stored {
 		for _, text := range other.Spec.PodCIDRs {
 			if prefix, err := netip.ParsePrefix(text); err == nil && other.Name != node.Name {
-				taken, holders = append(taken, prefix), append(holders, other.Name)
+				taken = append(taken, prefix)
+				holders = append(holders, other.Name)
 			}
 		}
 	}
@@ -46,7 +47,8 @@ func PodCIDR(node *v1.Node, ranges PodRanges, stored []*v1.Node) (errs field.Err
 		for i := range 1 << min(spare, 16) {
 			candidate := netip.PrefixFrom(offset(base, i, base.BitLen()-ranges.NodeBits), ranges.NodeBits)
 			if !slices.ContainsFunc(taken, candidate.Overlaps) {
-				node.Spec.PodCIDR, node.Spec.PodCIDRs = candidate.String(), []string{candidate.String()}
+				node.Spec.PodCIDR = candidate.String()
+				node.Spec.PodCIDRs = []string{candidate.String()}
 				return nil
 			}
 		}

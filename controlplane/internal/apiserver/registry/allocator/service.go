@@ -25,7 +25,8 @@ func Service(service *v1.Service, ranges ServiceRanges, stored []*v1.Service) fi
 	if service.Spec.Type == v1.ServiceTypeExternalName {
 		return nil
 	}
-	addresses, ports := newPool[netip.Addr](), newPool[int32]()
+	addresses := newPool[netip.Addr]()
+	ports := newPool[int32]()
 	for _, other := range stored {
 		name := other.Namespace + "/" + other.Name
 		own := other.Namespace == service.Namespace && other.Name == service.Name
@@ -44,7 +45,8 @@ func Service(service *v1.Service, ranges ServiceRanges, stored []*v1.Service) fi
 }
 
 func ipFamilies(spec *v1.ServiceSpec, prefix netip.Prefix) (errs field.ErrorList) {
-	family, other := v1.IPv4Protocol, v1.IPv6Protocol
+	family := v1.IPv4Protocol
+	other := v1.IPv6Protocol
 	if prefix.Addr().Is6() {
 		family, other = other, family
 	}
@@ -89,7 +91,8 @@ func ipFamilies(spec *v1.ServiceSpec, prefix netip.Prefix) (errs field.ErrorList
 }
 
 func clusterIP(service *v1.Service, prefix netip.Prefix, addresses *pool[netip.Addr]) field.ErrorList {
-	spec, at := &service.Spec, field.NewPath("spec", "clusterIPs")
+	spec := &service.Spec
+	at := field.NewPath("spec", "clusterIPs")
 	// The network's own address and the broadcast address are left out.
 	size := min(1<<min(prefix.Addr().BitLen()-prefix.Bits(), 30)-2, 1<<20)
 	switch spec.ClusterIP {
@@ -128,7 +131,8 @@ func nodePorts(service *v1.Service, ranges ServiceRanges, ports *pool[int32]) (e
 		}
 	}
 	choose := func(at *field.Path) int32 {
-		size, reserved := int(ranges.LastNodePort-ranges.FirstNodePort)+1, 0
+		size := int(ranges.LastNodePort-ranges.FirstNodePort) + 1
+		reserved := 0
 		if size > 16 {
 			reserved = min(max(16, size/32), 128)
 		}
@@ -159,7 +163,8 @@ func nodePorts(service *v1.Service, ranges ServiceRanges, ports *pool[int32]) (e
 			continue
 		}
 		// One port under two protocols, as for DNS, gets one node port.
-		if port.NodePort = sharedNodePort(spec.Ports, *port); port.NodePort == 0 {
+		port.NodePort = sharedNodePort(spec.Ports, *port)
+		if port.NodePort == 0 {
 			port.NodePort = choose(portAt(i))
 		}
 	}
