@@ -32,7 +32,7 @@ const (
 type Request struct {
 	Node  string `json:"node"`
 	Usage Usage  `json:"usage"`
-	// CSR is PEM, and only its key counts. A node keeps its client key for life: the key is its claim to the name.
+	// CSR is PEM, and only its key counts. A node keeps its client key for life: its name is bound to that key.
 	CSR string `json:"csr"`
 }
 

@@ -63,8 +63,8 @@ func TestANameBelongsToOneKey(t *testing.T) {
 		holder := c.join("a", first)
 		c.certificate(joiner, "a", trust.Client, first)
 		c.fails(errorOf(c.ask(joiner, "a", trust.Client, second)), apierrors.IsForbidden, "name is taken", "kubectl delete node a")
-		create(c, c.Client.CoreV1().Nodes(), &v1.Node{ObjectMeta: named("unclaimed")})
-		c.fails(errorOf(c.ask(joiner, "unclaimed", trust.Client, second)), apierrors.IsForbidden, "name is taken")
+		create(c, c.Client.CoreV1().Nodes(), &v1.Node{ObjectMeta: named("unbound")})
+		c.fails(errorOf(c.ask(joiner, "unbound", trust.Client, second)), apierrors.IsForbidden, "name is taken")
 
 		c.certificate(holder, "a", trust.Client, first)
 		c.fails(errorOf(c.ask(holder, "a", trust.Client, second)), apierrors.IsForbidden, "the key that it joined with")
@@ -84,7 +84,7 @@ func TestANameBelongsToOneKey(t *testing.T) {
 		create(c, c.pods(), newPod("for-the-successor", "a"))
 		c.expectEnd(watcher)
 
-		// Deleting the claim shuts the holder out at once, and hands the Node on.
+		// Deleting the name binding shuts the holder out at once, and hands the Node on.
 		create(c, successor.CoreV1().Nodes(), &v1.Node{ObjectMeta: named("a")})
 		h.Contains(c.Command("claim", "list"), "\na ")
 		c.Command("claim", "delete", "a")

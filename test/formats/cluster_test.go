@@ -89,7 +89,7 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 
 			plane.Flags = nil
 			plane.Start()
-			// The claim admits the node's key.
+			// The name binding admits the node's key.
 			h.AwaitStatus("/readyz", "[+]source-api ok")
 			plane.Kubectl("patch", "deployment", "web", "-p", `{"spec":{"progressDeadlineSeconds":900}}`)
 			plane.AwaitKubectl("get deployment web -o jsonpath={.status.observedGeneration},{.status.updatedReplicas},{.status.availableReplicas}", "2,1,1")
