@@ -24,7 +24,7 @@ TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{en
 # The packages of the control plane whose tests link etcd's server.
 WITH_ETCD := $(GO) list -test -f '{{range .Deps}}{{if eq . "go.etcd.io/etcd/server/v3/embed"}}{{$$.ImportPath}}{{end}}{{end}}' ./cmd/controlplane ./controlplane/... | sed -n 's/\.test$$//p'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop conformance bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -88,7 +88,7 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS) $(HOST_ENV)'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|bench|packages|vm)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|conformance|bench|packages|vm)$$')
 
 # SOAK is the least time under faults. SEED replays an earlier run's. SERVERS is 3 or 1.
 SOAK ?= 30m
@@ -137,6 +137,29 @@ kubernetes-programs:
 
 test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
+
+# Kubernetes' own conformance tests. FOCUS=regexp picks some. CONTROL_PLANE=kubernetes needs KUBERNETES_BIN.
+CONTROL_PLANE ?= berth
+# How many tests run at once. Most of a test's time is spent waiting.
+PROCESSES ?= 24
+# Checkouts can share UPSTREAM_CACHE, as the programs in it are filed under a hash of their module.
+UPSTREAM_CACHE ?= bin/upstream
+UPSTREAM_MODULE := test/conformance/upstream
+UPSTREAM := $(abspath $(UPSTREAM_CACHE))/$(shell cat $(UPSTREAM_MODULE)/go.mod $(UPSTREAM_MODULE)/go.sum | sha256sum | cut -c1-12)
+# Without inlining they compile sooner. kubectl version fails without a stamp.
+UPSTREAM_FLAGS := -C $(UPSTREAM_MODULE) -gcflags='all=-dwarf=false -l' -ldflags='-s -X k8s.io/component-base/version.gitVersion=v1.34.3'
+
+# The environment carries the focus, so that no shell reads its quotes and brackets.
+conformance: export CONFORMANCE_FOCUS := $(value FOCUS)
+conformance: SUDO := $(if $(SUDO),$(SUDO) --preserve-env=CONFORMANCE_FOCUS)
+conformance: HOST_ENV = CONFORMANCE_UPSTREAM=$(UPSTREAM) CONFORMANCE_LOGS=$(CURDIR)/bin/conformance CONFORMANCE_CONTROL_PLANE=$(CONTROL_PLANE) CONFORMANCE_PROCESSES=$(PROCESSES)
+conformance: $(if $(filter kubernetes,$(CONTROL_PLANE)),kubernetes-programs) test-programs $(UPSTREAM)/e2e.test
+	@scripts/setup.sh conformance
+	$(HOST_TEST) -v -timeout 0 ./test/conformance
+
+$(UPSTREAM)/e2e.test:
+	$(BUILD) $(UPSTREAM_FLAGS) -o $(UPSTREAM)/ github.com/onsi/ginkgo/v2/ginkgo k8s.io/sample-apiserver $(addprefix k8s.io/kubernetes/,cmd/kubectl test/images/agnhost test/images/nonewprivs)
+	$(QUICK) CGO_ENABLED=0 $(GO) test $(UPSTREAM_FLAGS) -vet=off -c -o $@ k8s.io/kubernetes/test/e2e
 
 # The folder must also hold kubelet and kube-proxy. Run it on an idle machine. The samples and the chart go to bin/bench.
 bench: PARALLEL = 2

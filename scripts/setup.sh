@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm|bench
+# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm|conformance|bench
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -59,12 +59,17 @@ vm)
 	need mke2fs e2fsprogs
 	need qemu-system-x86_64 qemu-system-x86
 	;;
+conformance)
+	# They go into the suite's images.
+	need dig bind9-dnsutils
+	need nc.openbsd netcat-openbsd
+	;;
 bench)
 	need podman podman
 	need catatonit catatonit
 	;;
 *)
-	echo "usage: $0 run|unit|e2e|packages|vm|bench" >&2
+	echo "usage: $0 run|unit|e2e|packages|vm|conformance|bench" >&2
 	exit 2
 	;;
 esac

@@ -32,7 +32,13 @@ const (
 	kubernetesEnv = "KUBERNETES_BIN"
 	// KubernetesURL is one port above Berth's, so that both control planes can run on a host.
 	KubernetesURL = "https://127.0.0.1:6444"
-	kubernetesDir = "/etc/kubernetes"
+	// KubernetesLANURL is the same server, as the machines of AddNode reach it.
+	KubernetesLANURL = "https://" + LANAddress + ":6444"
+	// KubernetesServiceIP is the address of the Service kubernetes.
+	KubernetesServiceIP = "10.96.0.1"
+	kubernetesDir       = "/etc/kubernetes"
+	// frontProxyUser is the API server, when it calls an aggregated one.
+	frontProxyUser = "front-proxy-client"
 )
 
 // Kubernetes is an unmodified kube-apiserver, with Node and RBAC authorization and NodeRestriction.
@@ -74,16 +80,30 @@ func (h *Host) StartDurableKubernetes(flags ...string) *Kubernetes {
 	return h.startKubernetes(h.StartEtcd("--unsafe-no-fsync=false"), flags)
 }
 
+// StartKubernetesOnLAN is StartKubernetes for the machines of AddNode. Their pods reach it through the Service kubernetes,
+// and it can serve aggregated APIs, if the host has routes to the pods.
+func (h *Host) StartKubernetesOnLAN(flags ...string) *Kubernetes {
+	h.T.Helper()
+	return h.StartKubernetes(slices.Concat([]string{
+		"--advertise-address=" + LANAddress, "--endpoint-reconciler-type=lease", "--enable-aggregator-routing",
+		"--requestheader-client-ca-file=" + certificatePath("ca"), "--requestheader-allowed-names=" + frontProxyUser,
+		"--requestheader-username-headers=X-Remote-User", "--requestheader-group-headers=X-Remote-Group", "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+		"--proxy-client-cert-file=" + certificatePath(frontProxyUser), "--proxy-client-key-file=" + keyPath(frontProxyUser),
+	}, flags)...)
+}
+
 func (h *Host) startKubernetes(etcd *Process, flags []string) *Kubernetes {
 	h.T.Helper()
 	h.Must(FindKubernetes())
 	k := &Kubernetes{Process: &Process{host: h}, Etcd: etcd}
 	k.CAFile, _ = k.issue("ca", &x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	serving, servingKey := k.issue("apiserver", &x509.Certificate{
-		Subject: pkix.Name{CommonName: "kube-apiserver"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP)},
+		Subject: pkix.Name{CommonName: "kube-apiserver"}, DNSNames: []string{"kubernetes.default.svc"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP), net.ParseIP(LANAddress), net.ParseIP(KubernetesServiceIP)},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 	toNodes, toNodesKey := k.issueClient("kube-apiserver-kubelet-client", "system:masters")
+	k.issueClient(frontProxyUser)
 	k.Kubeconfig = k.KubeconfigFor("admin", "system:masters")
 	k.Process = h.Start(KubernetesProgram("kube-apiserver"), slices.Concat([]string{
 		"--etcd-servers=" + EtcdURL, "--secure-port=6444", "--advertise-address=" + NodeIP, "--endpoint-reconciler-type=none",
@@ -130,7 +150,8 @@ func (k *Kubernetes) LaunchControllers(flags ...string) []*Process {
 	scheduler := h.Start(KubernetesProgram("kube-scheduler"), common...)
 	manager := h.Start(KubernetesProgram("kube-controller-manager"), slices.Concat(common, []string{
 		// Its default is a folder of the real machine, which it would create.
-		"--root-ca-file=" + k.CAFile, "--flex-volume-plugin-dir=" + filepath.Join(kubernetesDir, "plugins"),
+		"--flex-volume-plugin-dir=" + filepath.Join(kubernetesDir, "plugins"),
+		"--root-ca-file=" + k.CAFile,
 	}, flags)...)
 	return []*Process{scheduler, manager}
 }
@@ -204,8 +225,12 @@ func (k *Kubernetes) issue(name string, template *x509.Certificate) (certificate
 	h.Must(err)
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
 	h.Must(err)
-	certificateFile, keyFile = filepath.Join(kubernetesDir, name+".crt"), filepath.Join(kubernetesDir, name+".key")
+	certificateFile, keyFile = certificatePath(name), keyPath(name)
 	h.Write(certificateFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
 	h.Write(keyFile, string(keyPEM))
 	return certificateFile, keyFile
 }
+
+func certificatePath(name string) string { return filepath.Join(kubernetesDir, name+".crt") }
+
+func keyPath(name string) string { return filepath.Join(kubernetesDir, name+".key") }

@@ -1,0 +1,135 @@
+package conformance
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/miekg/dns"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"berth/test/framework/host"
+)
+
+// The values of CONTROL_PLANE.
+const (
+	berthControlPlane      = "berth"
+	kubernetesControlPlane = "kubernetes"
+)
+
+// compactSoon is a flag of both API servers. One test waits for a compaction, which by default takes up to 10 minutes.
+const compactSoon = "--etcd-compaction-interval=1m"
+
+// cluster is what the suite must know about a running cluster.
+type cluster struct {
+	kubeconfig         string
+	hasServiceAccounts bool
+}
+
+// startCluster starts a control plane on the host, and a node on each runtime.
+func startCluster(h *host.Host, controlPlane string) cluster {
+	// The programs' output is kept in files.
+	h.Terse = true
+	nodes := []*host.Node{h.AddNode("node-containerd", host.Containerd), h.AddNode("node-docker", host.Docker)}
+	serveEmptyDNS(h)
+	for _, node := range nodes {
+		node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\n")
+	}
+	if controlPlane == kubernetesControlPlane {
+		return startKubernetes(h, nodes)
+	}
+	return startBerth(h, nodes)
+}
+
+// serveEmptyDNS is the nodes' name server. It knows no name, and says so at once.
+func serveEmptyDNS(h *host.Host) {
+	address := net.JoinHostPort(host.LANAddress, "53")
+	udp, err := net.ListenPacket("udp4", address)
+	h.Must(err)
+	tcp, err := net.Listen("tcp4", address)
+	h.Must(err)
+	handler := dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
+		answer := new(dns.Msg).SetRcode(question, dns.RcodeNameError)
+		answer.RecursionAvailable = true
+		_ = w.WriteMsg(answer)
+	})
+	// Both end with the host.
+	go func() { _ = dns.ActivateAndServe(nil, udp, handler) }()
+	go func() { _ = dns.ActivateAndServe(tcp, nil, handler) }()
+}
+
+func startBerth(h *host.Host, nodes []*host.Node) cluster {
+	// On a disk that the runtimes keep busy, etcd's flushes would outlast its own timeout.
+	h.Shell(`mkdir "$1"; mount -t tmpfs -o mode=700 tmpfs "$1"`, host.ControlPlaneDir)
+	controlPlane := h.StartControlPlane(compactSoon)
+	// The suite does not start without this Service. It gets no endpoints, as a test checks that the API server makes those.
+	_, err := controlPlane.Client.CoreV1().Services(metav1.NamespaceDefault).Create(h.T.Context(), &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"},
+		Spec: v1.ServiceSpec{
+			ClusterIP: host.KubernetesServiceIP,
+			Ports:     []v1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(6443)}},
+		},
+	}, metav1.CreateOptions{})
+	h.Must(err)
+	for _, node := range nodes {
+		node.Join(controlPlane)
+	}
+	for _, node := range nodes {
+		awaitNode(h, controlPlane.Client, node.Name)
+	}
+	return cluster{kubeconfig: controlPlane.Kubeconfig}
+}
+
+// startKubernetes makes the agents nodes of Kubernetes. They run its routes, Services and DNS too.
+func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
+	k := h.StartKubernetesOnLAN(compactSoon)
+	// With the default of 10 workers, the namespaces of ended tests pile up, and their pods run on.
+	k.StartControllers("--allocate-node-cidrs", "--cluster-cidr=10.58.0.0/16", "--concurrent-namespace-syncs=50")
+	k.Kubectl("create", "clusterrolebinding", "nodes-proxy", "--clusterrole=system:node-proxier", "--group=system:nodes")
+	for _, node := range nodes {
+		const kubeconfig, ca = "/etc/berth/node.kubeconfig", "/etc/berth/ca.crt"
+		node.Write(kubeconfig, kubeconfigOnLAN(h, k.NodeKubeconfig(node.Name)))
+		node.Write(ca, h.Read(k.CAFile))
+		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
+	}
+	// The API server calls pods, for webhooks and proxying, and its host is not a node.
+	for _, node := range nodes {
+		podCIDR := awaitNode(h, k.Client, node.Name).Spec.PodCIDR
+		h.Run("ip", "route", "add", podCIDR, "via", node.IP)
+	}
+	return cluster{kubeconfig: k.Kubeconfig, hasServiceAccounts: true}
+}
+
+// kubeconfigOnLAN returns the text of a kubeconfig as another machine needs it.
+func kubeconfigOnLAN(h *host.Host, path string) string {
+	config, err := clientcmd.LoadFromFile(path)
+	h.Must(err)
+	h.Must(clientcmdapi.FlattenConfig(config))
+	for _, entry := range config.Clusters {
+		entry.Server = host.KubernetesLANURL
+	}
+	text, err := clientcmd.Write(*config)
+	h.Must(err)
+	return string(text)
+}
+
+// awaitNode waits until a node is ready and has its range.
+func awaitNode(h *host.Host, client kubernetes.Interface, name string) (node *v1.Node) {
+	h.Eventually(func() (err error) {
+		node, err = client.CoreV1().Nodes().Get(h.T.Context(), name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		for _, condition := range node.Status.Conditions {
+			if condition.Type == v1.NodeReady && condition.Status == v1.ConditionTrue && node.Spec.PodCIDR != "" {
+				return nil
+			}
+		}
+		return fmt.Errorf("node %s is not ready, or has no range:\n%s", name, host.JSON(h, node))
+	})
+	return node
+}
