@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"net"
 
@@ -24,7 +25,10 @@ func (health) Check(_ context.Context, request *healthv1.HealthCheckRequest) (*h
 	if request.GetService() == "app" {
 		answer.Status = healthv1.HealthCheckResponse_SERVING
 	}
-	return answer, workload.Close()
+	if err := workload.Close(); err != nil {
+		return nil, fmt.Errorf("closing the connection to the workload: %w", err)
+	}
+	return answer, nil
 }
 
 func main() {

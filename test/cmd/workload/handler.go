@@ -33,7 +33,10 @@ func newHandler(w witness, health *health) http.Handler {
 	route("/name", func(*http.Request, string) (string, error) { return w.name, nil })
 	route("/peer", func(r *http.Request, _ string) (string, error) {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
-		return host, err
+		if err != nil {
+			return "", fmt.Errorf("parsing the peer's address: %w", err)
+		}
+		return host, nil
 	})
 	route("/env", func(_ *http.Request, name string) (string, error) { return os.Getenv(name), nil })
 	route("/args", func(*http.Request, string) (string, error) { return strings.Join(os.Args, " "), nil })
@@ -51,7 +54,7 @@ func newHandler(w witness, health *health) http.Handler {
 	route("/stat", func(_ *http.Request, path string) (string, error) {
 		info, err := os.Stat(path)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("inspecting the file: %w", err)
 		}
 		owner := info.Sys().(*syscall.Stat_t)
 		return fmt.Sprintf("%d:%d %s", owner.Uid, owner.Gid, info.Mode()), nil
@@ -71,20 +74,25 @@ func newHandler(w witness, health *health) http.Handler {
 	})
 	route("/allocate", func(_ *http.Request, size string) (string, error) {
 		mebibytes, err := strconv.Atoi(size)
-		if err == nil {
-			_, err = unix.Mmap(-1, 0, mebibytes<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		if err != nil {
+			return "", fmt.Errorf("parsing the size: %w", err)
 		}
-		return "", err
+		_, err = unix.Mmap(-1, 0, mebibytes<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		if err != nil {
+			return "", fmt.Errorf("allocating memory: %w", err)
+		}
+		return "", nil
 	})
 	route("/get", func(_ *http.Request, url string) (string, error) { return get(url) })
 	route("/print", func(_ *http.Request, lines string) (string, error) { return "", printLines(lines) })
 	route("/exit", func(_ *http.Request, arg string) (string, error) {
 		code, err := strconv.Atoi(arg)
-		if err == nil {
-			w.say("exit")
-			os.Exit(code)
+		if err != nil {
+			return "", fmt.Errorf("parsing the exit code: %w", err)
 		}
-		return "", err
+		w.say("exit")
+		os.Exit(code)
+		return "", nil
 	})
 	route("/event", func(r *http.Request, event string) (string, error) {
 		w.say(event + r.Header.Get("X-Suffix"))

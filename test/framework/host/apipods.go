@@ -51,10 +51,13 @@ func (p APIPods) Await(name string, holds func(*v1.Pod) bool) (pod *v1.Pod) {
 	p.host.T.Helper()
 	p.host.Eventually(func() (err error) {
 		pod, err = p.Get(p.host.T.Context(), name, metav1.GetOptions{})
-		if err == nil && !holds(pod) {
+		if err != nil {
+			return fmt.Errorf("getting the pod: %w", err)
+		}
+		if !holds(pod) {
 			return fmt.Errorf("pod %s is not as expected:\n%s", name, JSON(p.host, pod.Status))
 		}
-		return err
+		return nil
 	})
 	return pod
 }

@@ -61,12 +61,12 @@ func (c *ControlPlane) Start() {
 		}
 		c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 		if err != nil {
-			return err
+			return fmt.Errorf("loading the administrator's kubeconfig: %w", err)
 		}
 		c.Config.QPS = -1
 		c.Client, err = kubernetes.NewForConfig(c.Config)
 		if err != nil {
-			return err
+			return fmt.Errorf("making a client: %w", err)
 		}
 		return c.Client.RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(h.T.Context()).Error()
 	})

@@ -127,10 +127,13 @@ func (h *Host) startKubernetes(etcd *Process, flags []string) *Kubernetes {
 		default:
 		}
 		if err := k.Client.RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(h.T.Context()).Error(); err != nil {
-			return err
+			return fmt.Errorf("checking readiness: %w", err)
 		}
 		_, err := k.Client.CoreV1().Namespaces().Get(h.T.Context(), metav1.NamespaceDefault, metav1.GetOptions{})
-		return err
+		if err != nil {
+			return fmt.Errorf("getting the default namespace: %w", err)
+		}
+		return nil
 	})
 	return k
 }
@@ -162,10 +165,13 @@ func (k *Kubernetes) AwaitControllers() {
 	h.T.Helper()
 	h.Eventually(func() error {
 		if _, err := k.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(h.T.Context(), "default", metav1.GetOptions{}); err != nil {
-			return err
+			return fmt.Errorf("getting the default service account: %w", err)
 		}
 		_, err := k.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(h.T.Context(), "kube-root-ca.crt", metav1.GetOptions{})
-		return err
+		if err != nil {
+			return fmt.Errorf("getting the CA's ConfigMap: %w", err)
+		}
+		return nil
 	})
 }
 

@@ -22,18 +22,20 @@ func (h *Host) Listen(network, address string) (stop func()) {
 	h.Must(h.InNetwork(func() error {
 		if strings.HasPrefix(network, "udp") {
 			conn, err := net.ListenPacket(network, address)
-			if err == nil {
-				socket = conn
-				go answerDatagrams(conn)
+			if err != nil {
+				return fmt.Errorf("listening for datagrams: %w", err)
 			}
-			return err
+			socket = conn
+			go answerDatagrams(conn)
+			return nil
 		}
 		listener, err := net.Listen(network, address)
-		if err == nil {
-			socket = listener
-			h.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, MachineAnswer) }))
+		if err != nil {
+			return fmt.Errorf("listening for connections: %w", err)
 		}
-		return err
+		socket = listener
+		h.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, MachineAnswer) }))
+		return nil
 	}))
 	return func() { h.Must(socket.Close()) }
 }

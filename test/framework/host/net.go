@@ -111,7 +111,10 @@ func (h *Host) Outside() Outside {
 	var listener net.Listener
 	h.Must(Outside{}.enter(func() (err error) {
 		listener, err = net.Listen("tcp4", OutsideIP+":80")
-		return err
+		if err != nil {
+			return fmt.Errorf("listening on the outside machine: %w", err)
+		}
+		return nil
 	}))
 	h.serve(listener, http.HandlerFunc(tellPeer))
 	return Outside{}
@@ -129,7 +132,10 @@ func getFrom(enter func(func() error) error, url string) (string, error) {
 	return get(clientWith(func(_ context.Context, network, address string) (conn net.Conn, err error) {
 		err = enter(func() (err error) {
 			conn, err = net.DialTimeout(network, address, 2*time.Second)
-			return err
+			if err != nil {
+				return fmt.Errorf("connecting: %w", err)
+			}
+			return nil
 		})
 		return conn, err
 	}), url)
@@ -162,7 +168,10 @@ func (h *Host) ServePeer(ip string) string {
 	var listener net.Listener
 	h.Must(h.InNetwork(func() (err error) {
 		listener, err = net.Listen("tcp4", ip+":0")
-		return err
+		if err != nil {
+			return fmt.Errorf("listening for peers: %w", err)
+		}
+		return nil
 	}))
 	h.serve(listener, http.HandlerFunc(tellPeer))
 	return "http://" + listener.Addr().String()

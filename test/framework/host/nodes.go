@@ -73,10 +73,11 @@ func (h *Host) addNode(name, runtime, bridge, subnet string) *Node {
 		ip route add default via "$4"`, n.Dir, name, n.IP, subnet+"1")
 	h.Must(n.InNetwork(func() error {
 		listener, err := net.Listen("tcp4", strings.Replace(h.Registry.Address, "localhost", "127.0.0.1", 1))
-		if err == nil {
-			h.serve(listener, http.HandlerFunc(h.Registry.answer))
+		if err != nil {
+			return fmt.Errorf("opening the registry's port on the node: %w", err)
 		}
-		return err
+		h.serve(listener, http.HandlerFunc(h.Registry.answer))
+		return nil
 	}))
 	if runtime != "" {
 		n.StartRuntime()
