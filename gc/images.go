@@ -12,7 +12,7 @@ import (
 
 // ImagePolicy says when images are collected. Only those that Berth has pulled ever are.
 type ImagePolicy struct {
-	Ledger *pulled.Ledger
+	Pulled *pulled.Store
 	// Collecting starts when the disk is HighPercent full, and goes on until it is down to LowPercent.
 	HighPercent, LowPercent int
 	// MinAge spares an image that was pulled or used this recently.
@@ -32,7 +32,7 @@ func fullerThan(dir string, percent int) bool {
 // CollectImages removes images that Berth pulled and nothing wants, least recently used first,
 // until the disk is down to the low threshold and no longer short.
 func (c *Collector) CollectImages(ctx context.Context, imageDir string, short func() bool, wanted func(reference string) bool) {
-	for _, image := range c.Images.Ledger.LeastRecentlyUsed() {
+	for _, image := range c.Images.Pulled.LeastRecentlyUsed() {
 		if time.Since(image.LastUsed) < c.Images.MinAge || (!fullerThan(imageDir, c.Images.LowPercent) && !short()) {
 			return
 		}
@@ -45,7 +45,7 @@ func (c *Collector) CollectImages(ctx context.Context, imageDir string, short fu
 		err := c.Runtime.RemoveImage(ctx, image.Reference, image.ID)
 		if err == nil {
 			c.Log.Info("removed an unused image", "image", image.Reference)
-			err = c.Images.Ledger.Forget(func(e pulled.Entry) bool { return e.Reference == image.Reference && e.ID == image.ID })
+			err = c.Images.Pulled.Forget(func(e pulled.Entry) bool { return e.Reference == image.Reference && e.ID == image.ID })
 		}
 		if err != nil && !errors.Is(err, runtime.ErrInUse) {
 			c.Log.Warn("cannot collect an image", "image", image.Reference, "error", err)

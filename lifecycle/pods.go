@@ -26,7 +26,7 @@ type knownPod struct {
 	source, name string
 	// last is the last version that this run of the agent has had from the source. Its Pod is nil if there is none.
 	last        desired.Pod
-	reservation runtime.Claims
+	reservation runtime.Reservation
 	hostNetwork bool
 	// admitted pods hold their reservation. A pod that is found on the node is admitted.
 	admitted bool
@@ -59,7 +59,7 @@ func (t *podTable) noteListing(found listing, hasWorker func(types.UID) bool) {
 		if known.name == "" {
 			known.source = labels.Source
 			known.name = t.presentName(labels)
-			known.reservation = labels.Claims
+			known.reservation = labels.Reservation
 			known.hostNetwork = labels.HostNetwork
 		}
 		// A listing after the first may be out of date, so it admits no pod that has a worker.

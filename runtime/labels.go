@@ -38,7 +38,7 @@ const (
 	labelHostNetwork   = "io.berth.pod.hostNetwork"
 	labelHostIPC       = "io.berth.pod.hostIPC"
 	labelPIDMode       = "io.berth.pod.pidMode"
-	labelClaims        = "io.berth.pod.claims"
+	labelReservation   = "io.berth.pod.claims"
 	labelInit          = "io.berth.init"
 	labelSidecar       = "io.berth.sidecar"
 	labelPodIPs        = "io.berth.pod.ips"
@@ -82,8 +82,8 @@ type PodLabels struct {
 	HostNetwork     bool
 	HostIPC         bool
 	PIDMode         PIDMode
-	// Claims let a pod whose manifest is gone keep its share of the node until it has stopped.
-	Claims Claims
+	// Reservation lets a pod whose manifest is gone keep its share of the node until it has stopped.
+	Reservation Reservation
 }
 
 // PIDMode says which processes a container sees.
@@ -96,8 +96,8 @@ const (
 	PIDsOfNode      PIDMode = "node"
 )
 
-// Claims are what a pod holds of the node.
-type Claims struct {
+// Reservation is what a pod holds of the node.
+type Reservation struct {
 	Requests  v1.ResourceList    `json:"requests,omitempty"`
 	HostPorts []v1.ContainerPort `json:"hostPorts,omitempty"`
 }
@@ -152,7 +152,7 @@ func (p PodLabels) Encode() (map[string]string, error) {
 		labelHostIPC:      strconv.FormatBool(p.HostIPC),
 		labelPIDMode:      string(p.PIDMode),
 	}
-	return labels, putJSON(labels, labelClaims, &p.Claims)
+	return labels, putJSON(labels, labelReservation, &p.Reservation)
 }
 
 // Encode returns the labels of a container.
@@ -197,7 +197,7 @@ func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
 		HostNetwork: labels[labelHostNetwork] == "true",
 		HostIPC:     labels[labelHostIPC] == "true",
 		PIDMode:     PIDMode(labels[labelPIDMode]),
-		Claims:      decodeClaims(labels),
+		Reservation: decodeReservation(labels),
 	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
 }
 
@@ -231,30 +231,30 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 	return decoded, ours && safeName.MatchString(decoded.Name)
 }
 
-// decodeClaims parses no quantity unchecked, as any image can bring labels to a container that is not Berth's.
-func decodeClaims(labels map[string]string) (claims Claims) {
+// decodeReservation parses no quantity unchecked, as any image can bring labels to a container that is not Berth's.
+func decodeReservation(labels map[string]string) (reservation Reservation) {
 	written := getJSON[struct {
 		Requests  map[v1.ResourceName]string
 		HostPorts []v1.ContainerPort
-	}](labels, labelClaims)
+	}](labels, labelReservation)
 	if written == nil {
-		return Claims{}
+		return Reservation{}
 	}
 	if len(written.Requests) > 0 {
-		claims.Requests = v1.ResourceList{}
+		reservation.Requests = v1.ResourceList{}
 	}
 	for name, text := range written.Requests {
 		if quantity.Oversized(text) {
-			return Claims{}
+			return Reservation{}
 		}
 		var err error
-		claims.Requests[name], err = resource.ParseQuantity(text)
+		reservation.Requests[name], err = resource.ParseQuantity(text)
 		if err != nil {
-			return Claims{}
+			return Reservation{}
 		}
 	}
-	claims.HostPorts = written.HostPorts
-	return claims
+	reservation.HostPorts = written.HostPorts
+	return reservation
 }
 
 func decodeSignal(text string) syscall.Signal {

@@ -35,18 +35,18 @@ func validate(flags *pflag.FlagSet) cli.Action {
 		done := make(chan podconfig.Result, 1)
 		go func() { done <- checker.Check(paths) }()
 		select {
-		case verdict := <-done:
-			return printVerdict(verdict, *strict)
+		case result := <-done:
+			return printResult(result, *strict)
 		case <-ctx.Done():
 			return cli.Interrupted
 		}
 	}
 }
 
-func printVerdict(verdict podconfig.Result, strict bool) error {
+func printResult(result podconfig.Result, strict bool) error {
 	var report strings.Builder
 	count := map[podconfig.Severity]int{}
-	for _, finding := range verdict.Findings {
+	for _, finding := range result.Findings {
 		count[finding.Severity]++
 		place := finding.File
 		if finding.Line > 0 {
@@ -55,12 +55,12 @@ func printVerdict(verdict podconfig.Result, strict bool) error {
 		fmt.Fprintln(&report, cli.OneLine(fmt.Sprintf("%s: %s: %s", place, finding.Severity, finding.Text)))
 	}
 	fmt.Fprintf(&report, "%s, %s in %s with %s and %s.\n", counted(count[podconfig.Error], "error"), counted(count[podconfig.Warning], "warning"),
-		counted(verdict.Files, "file"), counted(verdict.Pods, "pod"), counted(verdict.Objects, "other object"))
+		counted(result.Files, "file"), counted(result.Pods, "pod"), counted(result.Objects, "other object"))
 	if _, err := fmt.Print(report.String()); err != nil {
 		return fmt.Errorf("printing the findings: %w", err)
 	}
 	switch {
-	case verdict.Files == 0:
+	case result.Files == 0:
 		return errors.New("found no manifest to check")
 	case count[podconfig.Error] > 0, strict && count[podconfig.Warning] > 0:
 		return cli.ExitCode(1)

@@ -47,7 +47,7 @@ type connection struct {
 	written time.Time
 }
 
-// New reads nothing yet: a kubeconfig that is missing or broken fails each call until it is mended.
+// New reads nothing yet: a kubeconfig that is missing or broken fails each call until it is fixed.
 func New(kubeconfig string) *Client { return &Client{kubeconfig: kubeconfig} }
 
 // Kubeconfig is the path that the client was made from.

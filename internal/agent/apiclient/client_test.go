@@ -39,6 +39,6 @@ func TestAKubeconfigThatNamedTheWrongServerIsReadAgainOnceMended(t *testing.T) {
 	// This call still goes the old way, and its failure shows the change.
 	_, _ = nodes.Create(t.Context(), &v1.Node{})
 	if node, err := nodes.Create(t.Context(), &v1.Node{}); err != nil || node.Name != "a" {
-		t.Errorf("after the mending: got %v, %v", node, err)
+		t.Errorf("after the repair: got %v, %v", node, err)
 	}
 }

@@ -38,7 +38,7 @@ type agent struct {
 
 	finder       detect.Finder
 	runtime      imageTracker
-	pulledImages *pulled.Ledger
+	pulledImages *pulled.Store
 	// archivesRead is closed once the folder of image archives has been looked at.
 	archivesRead chan struct{}
 
@@ -145,9 +145,9 @@ func (a *agent) newManager() *lifecycle.Manager {
 		cluster = a.clusterNet
 	}
 	imagePolicy := a.ImagePolicy
-	imagePolicy.Ledger = a.pulledImages
+	imagePolicy.Pulled = a.pulledImages
 	pulls := a.Pulls
-	pulls.Ledger = a.pulledImages
+	pulls.Pulled = a.pulledImages
 	pulls.ArchivesRead = a.archivesRead
 	layout := podLayout(a.Root)
 	return lifecycle.NewManager(lifecycle.Options{

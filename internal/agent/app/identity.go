@@ -18,7 +18,7 @@ type identityKeeper struct {
 	finder detect.Finder
 	// nameFromHost means that nothing but the host name has told the node's name.
 	nameFromHost bool
-	pulledImages *pulled.Ledger
+	pulledImages *pulled.Store
 	stopAgent    context.CancelCauseFunc
 
 	chosen  detect.Endpoint

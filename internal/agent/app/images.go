@@ -81,7 +81,7 @@ func (a *agent) importArchives(ctx context.Context) {
 		StatePath: importedImagesPath(a.Root),
 		Rescan:    a.Resync,
 		Log:       a.log,
-		Ledger:    a.pulledImages,
+		Pulled:    a.pulledImages,
 		Import:    a.runtime.Import,
 		Imported:  a.manager.Retry,
 		Scanned:   sync.OnceFunc(func() { close(a.archivesRead) }),

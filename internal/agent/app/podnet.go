@@ -41,7 +41,7 @@ func (a *agent) checkNetwork(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { a.network.Watch(ctx, outdated.Notify) })
-	watching.Go(func() { a.network.FollowClashes(ctx, a.manager.Reconsider) })
+	watching.Go(func() { a.network.FollowConflicts(ctx, a.manager.Reconsider) })
 	retry := backoff.Policy{Start: time.Second, Max: a.Resync}
 	failures := 0
 	for {

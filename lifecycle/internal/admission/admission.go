@@ -27,7 +27,7 @@ type Node struct {
 type Pod struct {
 	// Name is NAMESPACE/NAME.
 	Name        string
-	Reservation runtime.Claims
+	Reservation runtime.Reservation
 	// Listed means that a source has the pod now.
 	Listed bool
 	// Staying means that the pod is known not to be on its way out.
@@ -68,9 +68,9 @@ func NameTaken() Failure {
 }
 
 // ReservationOf is what a pod holds of the node once it is admitted.
-func ReservationOf(pod *v1.Pod) runtime.Claims {
+func ReservationOf(pod *v1.Pod) runtime.Reservation {
 	onePod := v1.ResourceList{v1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)}
-	return runtime.Claims{Requests: podspec.Sum(podspec.Requests(&pod.Spec), onePod), HostPorts: podspec.HostPorts(&pod.Spec)}
+	return runtime.Reservation{Requests: podspec.Sum(podspec.Requests(&pod.Spec), onePod), HostPorts: podspec.HostPorts(&pod.Spec)}
 }
 
 // Admit takes the candidates by priority and then in order, and returns those that do not fit beside the admitted pods.

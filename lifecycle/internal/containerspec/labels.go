@@ -28,7 +28,7 @@ func PodLabels(pod *v1.Pod, owner runtime.Owner, started time.Time) runtime.PodL
 		Started:     started,
 		HostNetwork: pod.Spec.HostNetwork,
 		HostIPC:     pod.Spec.HostIPC,
-		Claims:      admission.ReservationOf(pod),
+		Reservation: admission.ReservationOf(pod),
 	}
 	switch {
 	case pod.Spec.HostPID:

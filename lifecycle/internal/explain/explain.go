@@ -141,7 +141,7 @@ func (in *Input) admissionWait() *timeline.Wait {
 	case goal == plan.GoalRunUntilReplaced:
 		return progressing("the pod runs on until its edited version can start", "")
 	case goal == plan.GoalHold:
-		return stuck("no source lists the pod, but it is kept because "+in.Desired.KeepReason, "mend that source, or run berth-agent reset")
+		return stuck("no source lists the pod, but it is kept because "+in.Desired.KeepReason, "fix that source, or run berth-agent reset")
 	case len(in.Unsupported) > 0:
 		return stuck("the pod cannot run on this node: "+UnsupportedMessage(in.Unsupported), "")
 	case goal.NotAdmitted():
@@ -176,7 +176,7 @@ func (in *Input) crashLoop() *timeline.Wait {
 		}
 		wait := stuck("container "+container.Name+" "+howItEnded(c.Exit), in.helpAfterExit(c))
 		if in.Record.Runs[c.ID].Stop.Begun() {
-			wait = stuck("container "+container.Name+" was stopped, as "+in.stopCause(c), "mend that cause, or give the container more time")
+			wait = stuck("container "+container.Name+" was stopped, as "+in.stopCause(c), "fix that cause, or give the container more time")
 		}
 		return until(wait, c.Exit.Time.Add(in.RestartDelay(c)), "it restarts in %s")
 	}

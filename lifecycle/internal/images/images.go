@@ -24,7 +24,7 @@ var ErrNeverPull = errors.New("the image is not on the node and imagePullPolicy 
 
 // Options configure a Finder.
 type Options struct {
-	Ledger *pulled.Ledger
+	Pulled *pulled.Store
 	// Mirrors are HOST[/PATH] prefixes by registry. They are tried in order, before the registry.
 	Mirrors map[string][]string
 	// DockerConfigs are the paths of the node's config.json files.
@@ -98,7 +98,7 @@ func (f *Finder) onNode(ctx context.Context, names []reference.Named, progress f
 		}
 		for _, name := range names {
 			if image, err := f.runtime.Image(ctx, name.String()); !errors.Is(err, runtime.ErrNotFound) {
-				f.options.Ledger.Touch(name.String(), image.ID)
+				f.options.Pulled.Touch(name.String(), image.ID)
 				return image, err
 			}
 		}
@@ -181,10 +181,10 @@ func loginsFor(ctx context.Context, keyrings []credentials.Keyring, name referen
 // pullAndRecord records an image for collection only if its name was not on the node already, by somebody else's doing.
 func (f *Finder) pullAndRecord(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
 	before, err := f.runtime.Image(ctx, request.Reference)
-	ours := errors.Is(err, runtime.ErrNotFound) || (err == nil && f.options.Ledger.Touch(request.Reference, before.ID))
+	ours := errors.Is(err, runtime.ErrNotFound) || (err == nil && f.options.Pulled.Touch(request.Reference, before.ID))
 	image, err := f.runtime.Pull(ctx, request)
 	if err == nil && ours {
-		if err := f.options.Ledger.Add(request.Reference, image.ID); err != nil {
+		if err := f.options.Pulled.Add(request.Reference, image.ID); err != nil {
 			f.log.Warn("cannot record a pulled image, so it may never be collected", "image", request.Reference, "error", err)
 		}
 	}

@@ -41,7 +41,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	if _, err := backend.Pull(ctx, runtime.PullRequest{Reference: settings.image}); err != nil {
 		return nil, err
 	}
-	ledger, err := pulled.Open(filepath.Join(root, "pulled-images.json"))
+	pulledImages, err := pulled.Open(filepath.Join(root, "pulled-images.json"))
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +60,11 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 
 	manager := lifecycle.NewManager(lifecycle.Options{
 		Runtime: backend, Network: addresses, Status: store, Metrics: metrics.New(), Log: log, Loops: loops,
-		Collector: &gc.Collector{Runtime: backend, Network: addresses, Layout: layout, Images: gc.ImagePolicy{Ledger: ledger, HighPercent: 100}, Log: log},
+		Collector: &gc.Collector{Runtime: backend, Network: addresses, Layout: layout, Images: gc.ImagePolicy{Pulled: pulledImages, HighPercent: 100}, Log: log},
 		Owner:     owner, Layout: layout, NodeIP: nodeIP, ResolvConf: "/etc/resolv.conf", Allocatable: self.Status.Allocatable,
 		BackOff: backoff.Policy{Start: 10 * time.Second, Max: 5 * time.Minute}, Resync: time.Minute,
 		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
-		Images:   lifecycle.ImageOptions{MaxParallel: 3, Ledger: ledger, ArchivesRead: noArchives},
+		Images:   lifecycle.ImageOptions{MaxParallel: 3, Pulled: pulledImages, ArchivesRead: noArchives},
 	})
 	publisher := apisync.NewPublisher(apisync.Options{
 		Client: client, Store: store, Node: self, NodeIP: nodeIP, RenewEvery: 10 * time.Second, Log: log, Loops: loops,

@@ -1,4 +1,4 @@
-// Package node finds out about the machine, and claims it for one agent.
+// Package node finds out about the machine, and locks it for one agent.
 package node
 
 import (

@@ -30,8 +30,8 @@ type Folder struct {
 	StatePath string
 	Rescan    time.Duration
 	Log       *slog.Logger
-	// Ledger forgets an image that is imported, so that it is never collected.
-	Ledger *pulled.Ledger
+	// Pulled forgets an image that is imported, so that it is never collected.
+	Pulled *pulled.Store
 	Import func(ctx context.Context, archive io.Reader) (references []string, err error)
 	Absent func(ctx context.Context, reference string) bool
 	// Imported is called after each import, and Scanned after each look at the folder.
@@ -136,7 +136,7 @@ func (f Folder) load(ctx context.Context, watcher *pathwatch.Watcher, path strin
 	if err == nil && len(images) == 0 {
 		err = errors.New("it holds no image with a name")
 	}
-	return images, errors.Join(err, f.Ledger.Forget(func(e pulled.Entry) bool { return slices.Contains(images, e.Reference) }))
+	return images, errors.Join(err, f.Pulled.Forget(func(e pulled.Entry) bool { return slices.Contains(images, e.Reference) }))
 }
 
 // Imported lists the images of the archives that a Folder with that StatePath has imported.

@@ -18,57 +18,57 @@ type Entry struct {
 	LastUsed  time.Time `json:"lastUsed"`
 }
 
-// Ledger is safe for concurrent use.
-type Ledger struct {
+// Store is safe for concurrent use.
+type Store struct {
 	file    statefile.File[[]Entry]
 	mu      sync.Mutex
 	entries []Entry
 }
 
-// Open returns a ledger that works even when it also returns an error.
-func Open(path string) (*Ledger, error) {
-	l := &Ledger{file: statefile.File[[]Entry]{Path: path}}
+// Open returns a store that works even when it also returns an error.
+func Open(path string) (*Store, error) {
+	s := &Store{file: statefile.File[[]Entry]{Path: path}}
 	var err error
-	l.entries, _, err = l.file.Load()
-	return l, err
+	s.entries, _, err = s.file.Load()
+	return s, err
 }
 
 // Add records a pull.
-func (l *Ledger) Add(reference, id string) error {
-	if l.Touch(reference, id) {
+func (s *Store) Add(reference, id string) error {
+	if s.Touch(reference, id) {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.entries = append(l.entries, Entry{Reference: reference, ID: id, LastUsed: time.Now()})
-	return l.file.Save(l.entries)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.entries = append(s.entries, Entry{Reference: reference, ID: id, LastUsed: time.Now()})
+	return s.file.Save(s.entries)
 }
 
-// Touch notes a use and reports whether the image is in the ledger. It writes nothing, as it is on the path of a start.
-func (l *Ledger) Touch(reference, id string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	index := slices.IndexFunc(l.entries, func(e Entry) bool { return e.Reference == reference && e.ID == id })
+// Touch notes a use and reports whether the image is in the store. It writes nothing, as it is on the path of a start.
+func (s *Store) Touch(reference, id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	index := slices.IndexFunc(s.entries, func(e Entry) bool { return e.Reference == reference && e.ID == id })
 	if index >= 0 {
-		l.entries[index].LastUsed = time.Now()
+		s.entries[index].LastUsed = time.Now()
 	}
 	return index >= 0
 }
 
 // Forget drops the entries that match.
-func (l *Ledger) Forget(match func(Entry) bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.ContainsFunc(l.entries, match) {
+func (s *Store) Forget(match func(Entry) bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.ContainsFunc(s.entries, match) {
 		return nil
 	}
-	l.entries = slices.DeleteFunc(l.entries, match)
-	return l.file.Save(l.entries)
+	s.entries = slices.DeleteFunc(s.entries, match)
+	return s.file.Save(s.entries)
 }
 
 // LeastRecentlyUsed lists the entries in that order.
-func (l *Ledger) LeastRecentlyUsed() []Entry {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.SortedFunc(slices.Values(l.entries), func(a, b Entry) int { return a.LastUsed.Compare(b.LastUsed) })
+func (s *Store) LeastRecentlyUsed() []Entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(slices.Values(s.entries), func(a, b Entry) int { return a.LastUsed.Compare(b.LastUsed) })
 }

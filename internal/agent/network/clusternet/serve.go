@@ -71,7 +71,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
 	running.Go(func() { s.keepRules(ctx) })
-	running.Go(func() { s.followClashes(ctx) })
+	running.Go(func() { s.followConflicts(ctx) })
 	running.Go(func() { s.reconcileOn(ctx, s.reroute, "cannot set every route to the other nodes' pods", s.syncRoutes) })
 	running.Go(func() {
 		s.reconcileOn(ctx, s.refirewall, "cannot set the firewall rules of the pod network", m.Network.Check)

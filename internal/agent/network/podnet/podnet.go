@@ -54,7 +54,7 @@ type Network struct {
 	listed      atomic.Pointer[func(types.UID) netip.Addr]
 	peers       atomic.Pointer[[]clustercache.Peer]
 	firewall    firewallState
-	clashes     atomic.Pointer[map[types.UID]Problem]
+	conflicts   atomic.Pointer[map[types.UID]Problem]
 	portsOpened mailbox.Signal
 	noting      sync.Once
 }

@@ -76,7 +76,7 @@ func (n *Network) Lookup(uid types.UID) *Attachment {
 	if !found && err == nil {
 		return nil
 	}
-	r.Lost, r.Problem = n.outOfRange(r), cmp.Or(n.clashOf(uid), n.rangeProblem(r))
+	r.Lost, r.Problem = n.outOfRange(r), cmp.Or(n.conflictOf(uid), n.rangeProblem(r))
 	return &r.Attachment
 }
 

@@ -11,14 +11,14 @@ import (
 	"berth/internal/agent/host/listeners"
 )
 
-// Clash is a host port on which a program of the machine listens.
-type Clash struct {
+// Conflict is a host port on which a program of the machine listens.
+type Conflict struct {
 	Protocol v1.Protocol
 	Socket   listeners.Socket
 }
 
 // Describe names the port and its holder.
-func (c Clash) Describe(holder string) string {
+func (c Conflict) Describe(holder string) string {
 	text := fmt.Sprintf("host port %d/%s is held by %s", c.Socket.Address.Port(), c.Protocol, holder)
 	if address := c.Socket.Address.Addr(); !address.IsUnspecified() {
 		text += " on " + address.String()
@@ -30,35 +30,35 @@ func (f forwarding) heldBy(sockets []listeners.Socket) []listeners.Socket {
 	return slices.DeleteFunc(slices.Clone(sockets), func(s listeners.Socket) bool { return !s.Overlaps(f.protocol(), f.From) })
 }
 
-func clashesOf(forwardings []forwarding, sockets []listeners.Socket) (clashes []Clash) {
+func conflictsOf(forwardings []forwarding, sockets []listeners.Socket) (conflicts []Conflict) {
 	for _, f := range forwardings {
 		for _, socket := range f.heldBy(sockets) {
-			clashes = append(clashes, Clash{f.Protocol, socket})
+			conflicts = append(conflicts, Conflict{f.Protocol, socket})
 		}
 	}
-	return clashes
+	return conflicts
 }
 
-// InUse lists the clashes that a pod with these ports would have.
-func InUse(ports []v1.ContainerPort) ([]Clash, error) {
+// InUse lists the conflicts that a pod with these ports would have.
+func InUse(ports []v1.ContainerPort) ([]Conflict, error) {
 	wanted := forwardingsOf(netip.Addr{}, ports)
 	if len(wanted) == 0 {
 		return nil, nil
 	}
 	sockets, err := listeners.List()
-	return clashesOf(wanted, sockets), err
+	return conflictsOf(wanted, sockets), err
 }
 
-// Clashes has an entry for each pod with open ports.
-func (f Folder) Clashes() (map[types.UID][]Clash, error) {
+// Conflicts has an entry for each pod with open ports.
+func (f Folder) Conflicts() (map[types.UID][]Conflict, error) {
 	uids, _ := f.pods()
 	if len(uids) == 0 {
 		return nil, nil
 	}
 	sockets, err := listeners.List()
-	clashes := map[types.UID][]Clash{}
+	conflicts := map[types.UID][]Conflict{}
 	for _, uid := range uids {
-		clashes[uid] = clashesOf(f.load(uid), sockets)
+		conflicts[uid] = conflictsOf(f.load(uid), sockets)
 	}
-	return clashes, err
+	return conflicts, err
 }

@@ -43,15 +43,15 @@ func listensOnNode(entry clustercache.Entry, f frontend, node Node, isNode func(
 	return false
 }
 
-// Clash is a port of a Service on which a program of the machine listens.
-type Clash struct {
+// Conflict is a port of a Service on which a program of the machine listens.
+type Conflict struct {
 	Protocol v1.Protocol
 	Socket   listeners.Socket
 	// Balanced means that it is a load balancer's port on all of the node's addresses.
 	Balanced bool
 }
 
-// Machine is the node, as far as clashes go.
+// Machine is the node, as far as conflicts go.
 type Machine struct {
 	Node    string
 	Sockets []listeners.Socket
@@ -61,7 +61,7 @@ type Machine struct {
 	Balances bool
 }
 
-// SocketsOn goes by the numbers of a Service's ports alone. Without any, it has no clash.
+// SocketsOn goes by the numbers of a Service's ports alone. Without any, it has no conflict.
 func (m Machine) SocketsOn(service *v1.Service) (sockets []listeners.Socket) {
 	for _, socket := range m.Sockets {
 		number := int32(socket.Address.Port())
@@ -78,8 +78,8 @@ func IsPublished(service *v1.Service) bool {
 	return spec.Type == v1.ServiceTypeNodePort || spec.Type == v1.ServiceTypeLoadBalancer || len(spec.ExternalIPs) > 0
 }
 
-// Clashes is pure.
-func (m Machine) Clashes(entry clustercache.Entry) (clashes []Clash) {
+// Conflicts is pure.
+func (m Machine) Conflicts(entry clustercache.Entry) (conflicts []Conflict) {
 	if entry.Service == nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (m Machine) Clashes(entry clustercache.Entry) (clashes []Clash) {
 				return
 			}
 			for _, socket := range f.heldBy(m.Sockets) {
-				clashes = append(clashes, Clash{cmp.Or(port.Protocol, v1.ProtocolTCP), socket, balanced})
+				conflicts = append(conflicts, Conflict{cmp.Or(port.Protocol, v1.ProtocolTCP), socket, balanced})
 			}
 		}
 		check(netip.Addr{}, port.NodePort, false)
@@ -106,5 +106,5 @@ func (m Machine) Clashes(entry clustercache.Entry) (clashes []Clash) {
 			}
 		}
 	}
-	return clashes
+	return conflicts
 }

@@ -12,12 +12,12 @@ import (
 	"berth/internal/agent/network/clustercache"
 )
 
-func TestClashes(t *testing.T) {
+func TestConflicts(t *testing.T) {
 	balancer := v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer}
 	for name, c := range map[string]struct {
 		spec               v1.ServiceSpec
 		listener, endpoint string
-		clash              bool
+		conflict           bool
 	}{
 		"a load balancer":               {balancer, "0.0.0.0:22", "10.1.0.2", true},
 		"its node port":                 {balancer, "192.0.2.1:30022", "10.1.0.2", true},
@@ -36,7 +36,7 @@ func TestClashes(t *testing.T) {
 			Node: "here", Balances: true, IsOwn: func(address netip.Addr) bool { return address.String() == "192.0.2.1" },
 			Sockets: []listeners.Socket{{Protocol: unix.IPPROTO_TCP, Address: netip.MustParseAddrPort(c.listener)}},
 		}
-		if got := machine.Clashes(entry); (len(got) > 0) != c.clash || len(machine.SocketsOn(entry.Service)) != 1 {
+		if got := machine.Conflicts(entry); (len(got) > 0) != c.conflict || len(machine.SocketsOn(entry.Service)) != 1 {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

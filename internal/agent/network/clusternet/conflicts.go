@@ -18,18 +18,18 @@ import (
 	"berth/internal/backoff"
 )
 
-// clashes is the state of followClashes.
-type clashes struct {
+// conflicts is the state of followConflicts.
+type conflicts struct {
 	*session
-	// sockets are the listeners on any port number of a published Service, and told the clashes that have been reported.
+	// sockets are the listeners on any port number of a published Service, and told the conflicts that have been reported.
 	sockets []listeners.Socket
 	holders listeners.Holders
 	told    sets.Set[string]
 }
 
-// followClashes looks for programs of the machine on the ports of Services, for as long as any is published.
-func (s *session) followClashes(ctx context.Context) {
-	state, complain := clashes{session: s}, sync.Once{}
+// followConflicts looks for programs of the machine on the ports of Services, for as long as any is published.
+func (s *session) followConflicts(ctx context.Context) {
+	state, complain := conflicts{session: s}, sync.Once{}
 	for ctx.Err() == nil {
 		cacheMoved := s.cache.Moved()
 		published := s.cache.Services(serviceproxy.IsPublished)
@@ -47,7 +47,7 @@ func (s *session) followClashes(ctx context.Context) {
 	}
 }
 
-func (c *clashes) look(published []*v1.Service) (err error) {
+func (c *conflicts) look(published []*v1.Service) (err error) {
 	machine := serviceproxy.Machine{Node: c.Node, Balances: c.facts.Berth, IsOwn: ownAddresses()}
 	if len(published) > 0 {
 		machine.Sockets, err = listeners.List()
@@ -64,16 +64,16 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 		}
 		sockets = append(sockets, onItsPorts...)
 		key := clustercache.Key{Namespace: service.Namespace, Name: service.Name}
-		for _, clash := range machine.Clashes(c.cache.Lookup(key)) {
-			port := heldports.Key(int32(clash.Socket.Address.Port()), clash.Protocol)
-			holder := holders.Describe(clash.Socket, c.holders)
+		for _, conflict := range machine.Conflicts(c.cache.Lookup(key)) {
+			port := heldports.Key(int32(conflict.Socket.Address.Port()), conflict.Protocol)
+			holder := holders.Describe(conflict.Socket, c.holders)
 			// The control plane tells of these for all nodes at once.
-			if address := clash.Socket.Address.Addr(); clash.Balanced && (address.IsUnspecified() || address == p.self.Address) {
+			if address := conflict.Socket.Address.Addr(); conflict.Balanced && (address.IsUnspecified() || address == p.self.Address) {
 				held[port] = holder
 				continue
 			}
 			message := fmt.Sprintf("port %s is held by %s on node %s at %s, which gets its connections; stop that program, or choose another port",
-				port, holder, c.Node, clash.Socket.Address.Addr())
+				port, holder, c.Node, conflict.Socket.Address.Addr())
 			if id := string(service.UID) + message; !told.Has(id) {
 				told.Insert(id)
 				c.tell(service, id, message)
@@ -92,7 +92,7 @@ func (c *clashes) look(published []*v1.Service) (err error) {
 	return err
 }
 
-func (c *clashes) tell(service *v1.Service, id, message string) {
+func (c *conflicts) tell(service *v1.Service, id, message string) {
 	if !c.told.Has(id) {
 		c.Log.Warn("a Service's port is in use", "service", service.Namespace+"/"+service.Name, "problem", message)
 		c.Warn(service, "PortInUse", message)
