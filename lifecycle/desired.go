@@ -73,7 +73,12 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 				known.admitted = true
 			}
 		}
-		next := desiredPod{Desired: plan.Desired{Goal: listedGoal(pod.Pod, failure, failed), Config: state.ConfigOf(pod.Pod), Admission: failure, Deletion: known.deletion}}
+		next := desiredPod{Desired: plan.Desired{
+			Goal:      listedGoal(pod.Pod, failure, failed),
+			Config:    state.ConfigOf(pod.Pod),
+			Admission: failure,
+			Deletion:  known.deletion,
+		}}
 		next.setPod(pod)
 		states[pod.UID] = next
 	}
@@ -117,7 +122,11 @@ func (t *podTable) unlistedState(state *desired.State, uid types.UID, successor 
 	// An edit that cannot start, say for a mistyped image, must not take the working pod down.
 	edited := successor != nil && !desired.Assigned(successor) && known.source != desired.SourceAPI
 	if edited && !known.status.idle && !t.known[successor.UID].status.prepared {
-		kept := desiredPod{Desired: plan.Desired{Goal: plan.GoalRunUntilReplaced, Config: state.Configs[known.source], KeepReason: "its edited version cannot start yet"}}
+		kept := desiredPod{Desired: plan.Desired{
+			Goal:       plan.GoalRunUntilReplaced,
+			Config:     state.Configs[known.source],
+			KeepReason: "its edited version cannot start yet",
+		}}
 		kept.setPod(known.last)
 		return kept
 	}

@@ -109,7 +109,8 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 	loop := m.node.Loops.Add("pod manager", 0)
 	defer loop.Leave()
 
-	listings, pressures := mailbox.New[listing](), mailbox.New[eviction.Pressure]()
+	listings := mailbox.New[listing]()
+	pressures := mailbox.New[eviction.Pressure]()
 	m.running.Go(func() { m.watcher.run(ctx, listings.Put) })
 	evictions := m.newEvictionManager()
 	capacity := admission.Node{Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
@@ -177,7 +178,8 @@ func (m *Manager) noteReport(report workerReport) {
 // distribute gives each pod a worker, and wakes those whose update differs from their last.
 func (m *Manager) distribute(ctx context.Context, states map[types.UID]desiredPod, node nodeState) {
 	for uid, state := range states {
-		update, known := podUpdate{desiredPod: state, nodeState: node}, m.pods.get(uid)
+		update := podUpdate{desiredPod: state, nodeState: node}
+		known := m.pods.get(uid)
 		worker := m.workers.get(uid)
 		switch {
 		case worker == nil:

@@ -84,7 +84,12 @@ func withVanished(observed, before runtime.Pod, now time.Time) runtime.Pod {
 			continue
 		}
 		if old.State == runtime.Running {
-			old.Exit = runtime.Exit{Code: runtime.CodeKilled, Reason: "ContainerStatusUnknown", Message: "the container was removed by something other than Berth", Time: now}
+			old.Exit = runtime.Exit{
+				Code:    runtime.CodeKilled,
+				Reason:  "ContainerStatusUnknown",
+				Message: "the container was removed by something other than Berth",
+				Time:    now,
+			}
 		}
 		old.State = runtime.Exited
 		old.Unreleased = false

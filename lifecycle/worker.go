@@ -35,7 +35,8 @@ type worker struct {
 }
 
 func newWorker(node *node, uid types.UID, inbox *inbox, tellManager func(workerStatus)) *worker {
-	now, store := time.Now(), checkpoint.New(node.Layout.Of(uid))
+	now := time.Now()
+	store := checkpoint.New(node.Layout.Of(uid))
 	timeline := explain.NewTimeline(steps.Catalogue, now)
 	return &worker{
 		node:       node,

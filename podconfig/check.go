@@ -147,7 +147,8 @@ func (c Checker) readAll(paths []string) (readings []lastgood.Reading) {
 
 // readNamed takes a file of any name, and a pipe too.
 func (c Checker) readNamed(path string) lastgood.Reading {
-	r, source := lastgood.Reading{Name: "stdin", Path: "stdin"}, c.Stdin
+	r := lastgood.Reading{Name: "stdin", Path: "stdin"}
+	source := c.Stdin
 	if path != "-" {
 		r = lastgood.Reading{Name: filepath.Base(path), Path: filepath.Clean(path)}
 		file, err := os.Open(path)

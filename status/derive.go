@@ -109,8 +109,12 @@ func (f Facts) containerID(id string) string { return f.RuntimeName + "://" + id
 
 func (f Facts) terminated(run runtime.Run) *v1.ContainerStateTerminated {
 	return &v1.ContainerStateTerminated{
-		ContainerID: f.containerID(run.ID), ExitCode: run.Exit.Code, Reason: run.Exit.Reason, Message: cmp.Or(f.Messages[run.ID], run.Exit.Message),
-		StartedAt: metav1.NewTime(run.StartedAt), FinishedAt: metav1.NewTime(run.Exit.Time),
+		ContainerID: f.containerID(run.ID),
+		ExitCode:    run.Exit.Code,
+		Reason:      run.Exit.Reason,
+		Message:     cmp.Or(f.Messages[run.ID], run.Exit.Message),
+		StartedAt:   metav1.NewTime(run.StartedAt),
+		FinishedAt:  metav1.NewTime(run.Exit.Time),
 	}
 }
 

@@ -164,10 +164,17 @@ func (r *recorder) write(ctx context.Context, s series) error {
 	// A name holds 253 characters, and the time takes 17 of them.
 	prefix := strings.TrimRight(s.about.Name[:min(len(s.about.Name), 230)], ".-")
 	event := &v1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", prefix, s.first.UnixNano())},
-		InvolvedObject: s.about, Type: s.kind, Reason: s.reason, Message: s.message, Count: s.count,
-		FirstTimestamp: metav1.NewTime(s.first), LastTimestamp: metav1.NewTime(s.last),
-		Source: v1.EventSource{Component: eventSource, Host: r.node}, ReportingController: eventSource, ReportingInstance: r.node,
+		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", prefix, s.first.UnixNano())},
+		InvolvedObject:      s.about,
+		Type:                s.kind,
+		Reason:              s.reason,
+		Message:             s.message,
+		Count:               s.count,
+		FirstTimestamp:      metav1.NewTime(s.first),
+		LastTimestamp:       metav1.NewTime(s.last),
+		Source:              v1.EventSource{Component: eventSource, Host: r.node},
+		ReportingController: eventSource,
+		ReportingInstance:   r.node,
 	}
 	events := r.client.Events(namespace)
 	if s.written > 0 {

@@ -72,8 +72,11 @@ func mergeContainers(old, local []v1.ContainerStatus, phase v1.PodPhase) (merged
 			before.Ready = false
 			before.Started = new(false)
 			before.State = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
-				ContainerID: before.ContainerID, StartedAt: before.State.Running.StartedAt, ExitCode: runtime.CodeKilled,
-				Reason: "ContainerStatusUnknown", Message: "the node no longer has the container",
+				ContainerID: before.ContainerID,
+				StartedAt:   before.State.Running.StartedAt,
+				ExitCode:    runtime.CodeKilled,
+				Reason:      "ContainerStatusUnknown",
+				Message:     "the node no longer has the container",
 			}}
 			merged = append(merged, before)
 		}
@@ -106,8 +109,11 @@ func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
 			set(c, true)
 			if local.Reason == status.ReasonEvicted && desired.Terminal(local.Phase) {
 				set(v1.PodCondition{
-					Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonTerminationByKubelet,
-					Message: local.Message, LastTransitionTime: c.LastTransitionTime,
+					Type:               v1.DisruptionTarget,
+					Status:             v1.ConditionTrue,
+					Reason:             v1.PodReasonTerminationByKubelet,
+					Message:            local.Message,
+					LastTransitionTime: c.LastTransitionTime,
 				}, false)
 			}
 		}

@@ -54,7 +54,10 @@ func mirrorIsStale(mirror, static *v1.Pod, local status.Entry, desiredState desi
 func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 	copied := static.DeepCopy()
 	mirror := &v1.Pod{Spec: copied.Spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: static.Namespace, Name: static.Name, Labels: copied.Labels, Annotations: copied.Annotations,
+		Namespace:       static.Namespace,
+		Name:            static.Name,
+		Labels:          copied.Labels,
+		Annotations:     copied.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: static.Spec.NodeName, UID: nodeUID, Controller: new(true)}},
 	}}
 	metav1.SetMetaDataAnnotation(&mirror.ObjectMeta, v1.MirrorPodAnnotationKey, string(static.UID))

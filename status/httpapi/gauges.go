@@ -37,7 +37,8 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 	send := func(description *prometheus.Desc, value int, labels ...string) {
 		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
 	}
-	phases, restarts := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}, 0
+	phases := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}
+	restarts := 0
 	for _, pod := range g.endpoint.Store.Pods() {
 		phases[pod.Status.Phase]++
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

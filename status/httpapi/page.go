@@ -44,8 +44,12 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 		setJSONHeaders(w)
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{
-			Now: time.Now(), Node: e.Store.DescribeNode(e.Node, e.NodeIP()), Checks: e.Store.Checks(), Leftovers: e.Store.LeftoverProblems(),
-			Sources: e.Sources(), Pods: e.Store.DescribeAll(),
+			Now:       time.Now(),
+			Node:      e.Store.DescribeNode(e.Node, e.NodeIP()),
+			Checks:    e.Store.Checks(),
+			Leftovers: e.Store.LeftoverProblems(),
+			Sources:   e.Sources(),
+			Pods:      e.Store.DescribeAll(),
 		})
 	})
 }

@@ -135,7 +135,8 @@ func checkPorts(candidate Pod, others []Pod) *Failure {
 
 func (n Node) checkResources(candidate Pod, others []Pod) *Failure {
 	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
-		requested, allocatable := candidate.Reservation.Requests[name], n.Allocatable[name]
+		requested := candidate.Reservation.Requests[name]
+		allocatable := n.Allocatable[name]
 		var used resource.Quantity
 		for _, other := range others {
 			used.Add(other.Reservation.Requests[name])

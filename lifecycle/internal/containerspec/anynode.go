@@ -17,7 +17,12 @@ func RefusalsOnAnyNode(pod *v1.Pod) (refusals []string) {
 	}
 	// Each part is checked alone, which tells its field.
 	check := func(field string, sysctls []v1.Sysctl, containers ...v1.Container) {
-		part := v1.PodSpec{HostNetwork: pod.Spec.HostNetwork, HostIPC: pod.Spec.HostIPC, SecurityContext: &v1.PodSecurityContext{Sysctls: sysctls}, Containers: containers}
+		part := v1.PodSpec{
+			HostNetwork:     pod.Spec.HostNetwork,
+			HostIPC:         pod.Spec.HostIPC,
+			SecurityContext: &v1.PodSecurityContext{Sysctls: sysctls},
+			Containers:      containers,
+		}
 		for _, refusal := range capable.Refusals(&v1.Pod{Spec: part}) {
 			refusals = append(refusals, field+": "+refusal)
 		}

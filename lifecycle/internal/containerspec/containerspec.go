@@ -84,10 +84,12 @@ func Sysctls(pod *v1.Pod) map[string]string {
 // Resources converts as the kubelet does.
 func (n Node) Resources(pod *v1.Pod, container *v1.Container) runtime.Resources {
 	const minShares, maxShares, maxMilliCPU = 2, 262144, 1 << 30
-	requests, limits := container.Resources.Requests, container.Resources.Limits
+	requests := container.Resources.Requests
+	limits := container.Resources.Limits
 	resources := runtime.Resources{
-		CPUShares:   min(max(min(requests.Cpu().MilliValue(), maxMilliCPU)*1024/1000, minShares), maxShares),
-		MemoryBytes: limits.Memory().Value(), PIDs: n.MaxPIDs,
+		CPUShares:      min(max(min(requests.Cpu().MilliValue(), maxMilliCPU)*1024/1000, minShares), maxShares),
+		MemoryBytes:    limits.Memory().Value(),
+		PIDs:           n.MaxPIDs,
 		OOMScoreAdjust: max(n.oomScoreAdjust(pod, requests.Memory().Value()), n.MinOOMScoreAdjust),
 	}
 	if limit := min(limits.Cpu().MilliValue(), maxMilliCPU); limit > 0 {
@@ -109,10 +111,13 @@ func (n Node) oomScoreAdjust(pod *v1.Pod, memoryRequest int64) int {
 
 // Security merges the pod's and the container's security contexts. The container's wins.
 func (n Node) Security(pod *v1.Pod, container *v1.Container, image runtime.Image) (security runtime.Security, err error) {
-	shared, own := pod.Spec.SecurityContext, ptr.Deref(container.SecurityContext, v1.SecurityContext{})
+	shared := pod.Spec.SecurityContext
+	own := ptr.Deref(container.SecurityContext, v1.SecurityContext{})
 	security = runtime.Security{
-		Groups: shared.SupplementalGroups, Privileged: podspec.IsPrivileged(container),
-		NoNewPrivileges: !ptr.Deref(own.AllowPrivilegeEscalation, true), ReadOnlyRoot: ptr.Deref(own.ReadOnlyRootFilesystem, false),
+		Groups:          shared.SupplementalGroups,
+		Privileged:      podspec.IsPrivileged(container),
+		NoNewPrivileges: !ptr.Deref(own.AllowPrivilegeEscalation, true),
+		ReadOnlyRoot:    ptr.Deref(own.ReadOnlyRootFilesystem, false),
 	}
 	if shared.FSGroup != nil {
 		security.Groups = append(slices.Clone(security.Groups), *shared.FSGroup)
@@ -161,7 +166,8 @@ func (n Node) capabilities(container *v1.Container) ([]string, error) {
 	}
 	var add, drop []string
 	if container.SecurityContext != nil && container.SecurityContext.Capabilities != nil {
-		add, drop = capabilityNames(container.SecurityContext.Capabilities.Add), capabilityNames(container.SecurityContext.Capabilities.Drop)
+		add = capabilityNames(container.SecurityContext.Capabilities.Add)
+		drop = capabilityNames(container.SecurityContext.Capabilities.Drop)
 	}
 	if podspec.IsPrivileged(container) {
 		return n.Capabilities, nil

@@ -39,7 +39,12 @@ func (b Baseline) Next(disk pressure.Shortage, consumers []Consumer) Baseline {
 		b.Short = true
 		return b
 	}
-	next := Baseline{Available: disk.Level.Available, Outside: heldOutside(disk.Level, consumers), Static: map[types.UID]Holding{}, Short: disk.Missing() > 0}
+	next := Baseline{
+		Available: disk.Level.Available,
+		Outside:   heldOutside(disk.Level, consumers),
+		Static:    map[types.UID]Holding{},
+		Short:     disk.Missing() > 0,
+	}
 	for _, c := range consumers {
 		if !c.Static {
 			continue

@@ -77,7 +77,8 @@ func Victim(shortage pressure.Shortage, baseline Baseline, consumers []Consumer)
 
 // candidates lists the pods that may be evicted, in order.
 func candidates(shortage pressure.Shortage, baseline Baseline, consumers []Consumer) []Consumer {
-	signal, causes := shortage.Signal, baseline.causes(shortage, consumers)
+	signal := shortage.Signal
+	causes := baseline.causes(shortage, consumers)
 	var found []Consumer
 	for _, c := range consumers {
 		switch {

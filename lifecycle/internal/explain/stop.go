@@ -38,7 +38,9 @@ func longer(a, b *timeline.Wait) bool {
 
 func (in *Input) stopWaitOf(c *runtime.Container) *timeline.Wait {
 	const graceLeft = "%s of grace left"
-	stop, name, signal := in.Record.Runs[c.ID].Stop, "container "+c.Labels.Name, signalName(c)
+	stop := in.Record.Runs[c.ID].Stop
+	name := "container " + c.Labels.Name
+	signal := signalName(c)
 	var wait *timeline.Wait
 	switch phase, _ := in.StopPhase(c); phase {
 	case plan.StopDraining:

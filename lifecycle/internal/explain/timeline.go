@@ -198,7 +198,8 @@ func (t *Timeline) followSignal(c *runtime.Container, in *Input) {
 	if !stop.Begun() || (stop.Signalled.IsZero() && plan.Running(c)) {
 		return
 	}
-	key, detail := t.steps.span(plan.StepFor(plan.StepSignal, c)), signalName(c)+", as "+stop.Detail
+	key := t.steps.span(plan.StepFor(plan.StepSignal, c))
+	detail := signalName(c) + ", as " + stop.Detail
 	if plan.Running(c) && in.Now.Before(stop.KillTime()) {
 		t.keepOpen(key, stop.Signalled, detail)
 	} else {
@@ -231,7 +232,8 @@ func (t *Timeline) followProbes(c *runtime.Container, in *Input) {
 	health := in.Record.Runs[c.ID].Health
 	for _, kind := range probeKinds() {
 		probe := plan.StepFor(kind, c)
-		key, planned := t.steps.span(probe), slices.Contains(in.Plan.Steps, probe)
+		key := t.steps.span(probe)
+		planned := slices.Contains(in.Plan.Steps, probe)
 		failure, fails := in.ProbeFailures[probe]
 		yetToPass := kind == plan.StepStartup || (kind == plan.StepReadiness && !health.Ready)
 		switch {

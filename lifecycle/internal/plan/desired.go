@@ -74,7 +74,11 @@ func (p Predecessor) Exists() bool { return p.State != NoPredecessor }
 
 // Merge gives the same result in any order, so that the desired state does not flap.
 func (p Predecessor) Merge(other Predecessor) Predecessor {
-	return Predecessor{State: max(p.State, other.State), HoldReason: max(p.HoldReason, other.HoldReason), HostNetwork: p.HostNetwork || other.HostNetwork}
+	return Predecessor{
+		State:       max(p.State, other.State),
+		HoldReason:  max(p.HoldReason, other.HoldReason),
+		HostNetwork: p.HostNetwork || other.HostNetwork,
+	}
 }
 
 // Message says what the pod waits for.

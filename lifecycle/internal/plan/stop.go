@@ -46,7 +46,8 @@ func (s *State) StopPhase(c *runtime.Container) (phase StopPhase, until time.Tim
 
 // SidecarWaits reports whether a sidecar's signal is held back by a container that started after it. That ends at the deadline.
 func (s *State) SidecarWaits(c *runtime.Container) bool {
-	stop, position := s.Record.Runs[c.ID].Stop, c.Labels.Stop.Sidecar
+	stop := s.Record.Runs[c.ID].Stop
+	position := c.Labels.Stop.Sidecar
 	if position == 0 || !stop.Cause.wholePod() || !stop.Signalled.IsZero() || !s.Now.Before(stop.Deadline) {
 		return false
 	}

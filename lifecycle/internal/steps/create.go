@@ -91,7 +91,9 @@ func createContainer(j *job) action {
 
 // baseSpec is the part of a container's spec that is copied from the pod's state.
 func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.ContainerSpec {
-	pod, image, sandbox := sources.Pod, j.pod.Images[container.Name], *j.pod.Observed.Sandbox
+	pod := sources.Pod
+	image := j.pod.Images[container.Name]
+	sandbox := *j.pod.Observed.Sandbox
 	spec := runtime.ContainerSpec{
 		Sandbox:    sandbox,
 		Image:      image,

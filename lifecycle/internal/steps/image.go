@@ -16,7 +16,9 @@ import (
 )
 
 func findImage(j *job) action {
-	container, sources, events := j.container(), j.sources(j.pod), j.events()
+	container := j.container()
+	sources := j.sources(j.pod)
+	events := j.events()
 	return func(ctx context.Context) (commit, error) {
 		defer j.live.pulls.remove(container.Name)
 		var pulled atomic.Bool

@@ -71,15 +71,20 @@ func Describe(kind plan.StepKind) Kind {
 	switch kind {
 	case plan.StepImage:
 		return Kind{
-			mode: cancellable, timeout: imageTimeout, action: findImage,
-			retryPolicy: pullRetryPolicy, waitingReason: pullFailureReason,
-			shown: explain.StepInfo{Span: "pull", Failure: explain.PullFailure},
+			mode:          cancellable,
+			timeout:       imageTimeout,
+			action:        findImage,
+			retryPolicy:   pullRetryPolicy,
+			waitingReason: pullFailureReason,
+			shown:         explain.StepInfo{Span: "pull", Failure: explain.PullFailure},
 		}
 	case plan.StepStartSlot:
 		return Kind{mode: cancellable, action: awaitStartSlot, shown: explain.StepInfo{NoSpan: true}}
 	case plan.StepSandbox:
 		return Kind{
-			mode: exclusive, timeout: CallTimeout, action: createSandbox,
+			mode:    exclusive,
+			timeout: CallTimeout,
+			action:  createSandbox,
 			announce: func(events events.Recorder, _ plan.Step, pod *Pod) {
 				if len(pod.IgnoredFields) > 0 {
 					events.Warning("FieldIgnored", strings.Join(pod.IgnoredFields, "; "))
@@ -92,8 +97,11 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: exclusive, timeout: CallTimeout, action: restorePorts, shown: explain.StepInfo{NoSpan: true}}
 	case plan.StepCreate:
 		return Kind{
-			mode: exclusive, timeout: CallTimeout, action: createContainer,
-			keepsRetryDuring: plan.StepImage, waitingReason: createFailureReason,
+			mode:             exclusive,
+			timeout:          CallTimeout,
+			action:           createContainer,
+			keepsRetryDuring: plan.StepImage,
+			waitingReason:    createFailureReason,
 			announce: func(events events.Recorder, step plan.Step, _ *Pod) {
 				events.Normal("Created", "created container "+step.Container)
 			},
@@ -101,8 +109,11 @@ func Describe(kind plan.StepKind) Kind {
 		}
 	case plan.StepStart:
 		return Kind{
-			mode: exclusive, timeout: CallTimeout, action: startContainer, releasesStartSlot: true,
-			waitingReason: func(error, int) string { return plan.ReasonRunError },
+			mode:              exclusive,
+			timeout:           CallTimeout,
+			action:            startContainer,
+			releasesStartSlot: true,
+			waitingReason:     func(error, int) string { return plan.ReasonRunError },
 			announce: func(events events.Recorder, step plan.Step, _ *Pod) {
 				events.Normal("Started", "started container "+step.Container)
 			},
@@ -119,13 +130,21 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: cancellable, action: runPreStop, Terminates: true, shown: explain.StepInfo{EndSpan: explain.PreStopSpanEnd}}
 	case plan.StepSignal:
 		return Kind{
-			mode: concurrent, timeout: signalTimeout, action: sendStopSignal, Terminates: true,
+			mode:       concurrent,
+			timeout:    signalTimeout,
+			action:     sendStopSignal,
+			Terminates: true,
 			// The span lasts until the container exits.
 			shown: explain.StepInfo{EndSpan: explain.OnSuccess(explain.SpanEnd{Outcome: timeline.UnderWay})},
 		}
 	case plan.StepKill:
 		return Kind{
-			mode: concurrent, timeout: CallTimeout, action: kill, Terminates: true, reobserve: true, repeatAfter: time.Second,
+			mode:        concurrent,
+			timeout:     CallTimeout,
+			action:      kill,
+			Terminates:  true,
+			reobserve:   true,
+			repeatAfter: time.Second,
 			announce: func(events events.Recorder, step plan.Step, _ *Pod) {
 				events.Warning("ExceededGracePeriod", "killed container "+step.Container+", as its grace period is over")
 			},

@@ -29,7 +29,9 @@ type prober struct {
 }
 
 func runProbe(j *job) action {
-	container, run, kind := j.container(), j.run(), j.step.Kind
+	container := j.container()
+	run := j.run()
+	kind := j.step.Kind
 	p := &prober{
 		step: j.step,
 		spec: probeOf(container, kind),

@@ -102,7 +102,15 @@ func (r *Runner) begin(ctx context.Context, pod *Pod, step plan.Step, kind Kind)
 	r.running[step] = cancel
 	r.timeline.StepBegan(step, time.Now())
 	// The action gets a copy, as the worker goes on with the original.
-	act := kind.action(&job{Node: r.node, uid: r.uid, folder: r.node.Layout.Of(r.uid), step: step, pod: new(*pod), progress: &r.progress, live: &r.live})
+	act := kind.action(&job{
+		Node:     r.node,
+		uid:      r.uid,
+		folder:   r.node.Layout.Of(r.uid),
+		step:     step,
+		pod:      new(*pod),
+		progress: &r.progress,
+		live:     &r.live,
+	})
 	generation, timed := r.retries.generation, !kind.untimed
 	go func() {
 		began := time.Now()
@@ -136,7 +144,8 @@ func (r *Runner) Complete(pod *Pod, result Result) (reobserve bool) {
 
 // report puts a result in the pod's Events, its timeline, the metrics and the log.
 func (r *Runner) report(pod *Pod, kind Kind, result Result) {
-	step, events := result.step, pod.Events.ForContainer(result.step.Container)
+	step := result.step
+	events := pod.Events.ForContainer(result.step.Container)
 	outcome := "ok"
 	switch {
 	case result.cancelled:

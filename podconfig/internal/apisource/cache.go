@@ -129,7 +129,8 @@ func (s *Source) cacheContents(pods []desired.Pod) cached {
 	for ref, fetched := range s.objects {
 		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: fetched.value == nil}
 		if !object.Missing {
-			object.Data, object.Binary = fetched.value.Data, fetched.value.Binary
+			object.Data = fetched.value.Data
+			object.Binary = fetched.value.Binary
 		}
 		if fetched.known {
 			contents.Objects = append(contents.Objects, object)

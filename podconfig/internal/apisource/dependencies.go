@@ -60,7 +60,8 @@ func keepFetching[K comparable, T any](ctx context.Context, s *Source, dependenc
 }
 
 func (s *Source) syncDependencies(ctx context.Context) {
-	objects, tokens := map[podspec.Ref]*v1.Pod{}, map[tokenKey]*v1.Pod{}
+	objects := map[podspec.Ref]*v1.Pod{}
+	tokens := map[tokenKey]*v1.Pod{}
 	for uid, p := range s.pods {
 		for ref := range p.needs.Objects {
 			objects[ref] = p.pod.Pod

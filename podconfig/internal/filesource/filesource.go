@@ -102,7 +102,8 @@ func (s *Source) scan(watcher *pathwatch.Watcher) ([]lastgood.Reading, error) {
 	}
 	watcher.Directory(root)
 	readings, err := ReadFolder(root, s.path, func(entry fs.DirEntry) (r lastgood.Reading, present bool) {
-		actual, isLink := filepath.Join(root, entry.Name()), entry.Type() == fs.ModeSymlink
+		actual := filepath.Join(root, entry.Name())
+		isLink := entry.Type() == fs.ModeSymlink
 		if isLink {
 			actual = watcher.Follow(actual)
 		}

@@ -85,7 +85,8 @@ func (s *Source) Snapshot() snapshot.Source { return s.lastGood.Snapshot() }
 func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 	loop := s.loops.Add("manifest URL", fetchTimeout)
 	defer loop.Leave()
-	retry, failures := backoff.Policy{Start: time.Second, Max: s.interval}, 0
+	retry := backoff.Policy{Start: time.Second, Max: s.interval}
+	failures := 0
 	for {
 		err := s.fetch(ctx)
 		if ctx.Err() != nil {

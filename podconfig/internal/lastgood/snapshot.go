@@ -23,7 +23,11 @@ func (s *Store) Snapshot() snapshot.Source {
 		result.Files = append(result.Files, e.snapshot(name, s.err))
 		if e.err != nil && e.good == nil && result.NotSynced == nil {
 			result.Partial = true
-			result.NotSynced = &desired.NotSynced{State: desired.SourceStale, Reason: e.path + " cannot be read and might define it; fix or remove that file", Accounted: s.inherited}
+			result.NotSynced = &desired.NotSynced{
+				State:     desired.SourceStale,
+				Reason:    e.path + " cannot be read and might define it; fix or remove that file",
+				Accounted: s.inherited,
+			}
 		}
 	}
 	if s.err != nil {

@@ -169,6 +169,7 @@ func (t Thresholds) Resources(root string, maxPods int64) (capacity, allocatable
 			v1.ResourceEphemeralStorage: *resource.NewQuantity(max(disk, 0), resource.BinarySI),
 		}
 	}
-	memory, disk := levels[Memory].Capacity, levels[NodeBytes].Capacity
+	memory := levels[Memory].Capacity
+	disk := levels[NodeBytes].Capacity
 	return list(memory, disk), list(memory-t[Memory].Of(memory), disk-t[NodeBytes].Of(disk)), err
 }

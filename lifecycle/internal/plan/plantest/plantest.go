@@ -25,7 +25,11 @@ func At(seconds float64) time.Time {
 
 // StaticPod has a container for each name. A name that starts with "init" or "side" makes an init container or a sidecar.
 func StaticPod(name string, containers ...string) *v1.Pod {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Annotations: map[string]string{desired.SourceAnnotation: desired.SourceFile}}}
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Name:        name,
+		UID:         types.UID(name),
+		Annotations: map[string]string{desired.SourceAnnotation: desired.SourceFile},
+	}}
 	for _, name := range containers {
 		container := v1.Container{Name: name, Image: "image:1"}
 		switch {
