@@ -18,6 +18,7 @@ import (
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/apiserver/pkg/server/routes"
 	restclient "k8s.io/client-go/rest"
 
 	"berth/controlplane/internal/apiserver/admission"
@@ -72,25 +73,33 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	resources := &resourceRoutes{DelegationTarget: generic.NewEmptyDelegate(), front: c, limits: newBodyLimits(), agents: nodeproxy.Agents{
+	agents := nodeproxy.Agents{
 		Cluster:          config.Registry,
 		CA:               config.Authority.Pool(),
 		CheckCertificate: config.NameBindings.CheckServing,
 		ClientCertificate: config.Authority.Renewing(func() pki.Identity {
 			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
 		}),
-	}}
+	}
+	resources := &resourceRoutes{
+		DelegationTarget: generic.NewEmptyDelegate(),
+		externalAddress:  c.ExternalAddress,
+		authorization:    c.Authorization,
+		admission:        config.Admission,
+		agents:           agents,
+		limits:           newBodyLimits(),
+	}
 	front, err := c.Complete(nil).New("berth", resources)
 	if err != nil {
 		return nil, fmt.Errorf("making the API server: %w", err)
 	}
-	resources.index = front
+	resources.index = routes.ListedPathProviders{front.Handler, resources}
 	if err := resources.serve(config.Registry.Current()); err != nil {
 		return nil, err
 	}
 	issuer := join.Issuer{Authority: config.Authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
-	routes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
-	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", routes.Handler())
+	adminRoutes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", adminRoutes.Handler())
 	local, err := withOneTransport(front.LoopbackClientConfig)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 	restclient "k8s.io/client-go/rest"
 
+	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/registry"
 )
@@ -25,8 +26,12 @@ import (
 type resourceRoutes struct {
 	// DelegationTarget is empty, as these routes have no hooks or health checks.
 	generic.DelegationTarget
-	// front is the configuration of the server that passes requests on to these routes.
-	front  *generic.Config
+	// These are the front server's. A field of its whole configuration, or of the server, would have the linker keep
+	// client-go's full clientset, which adds 5 MB to the program.
+	externalAddress string
+	authorization   generic.AuthorizationInfo
+	admission       admission.Chain
+
 	agents nodeproxy.Agents
 	limits *bodyLimits
 	// index lists the paths of the whole server, in the answer to an unknown one.
@@ -47,10 +52,10 @@ func (r *resourceRoutes) ListedPaths() []string { return r.current.Load().Listed
 // serve replaces the routes with those of the stores. Requests that are under way end on the old ones.
 func (r *resourceRoutes) serve(stores *registry.Stores) error {
 	c := generic.NewConfig(stores.Codecs)
-	c.ExternalAddress = r.front.ExternalAddress
-	c.EffectiveVersion = r.front.EffectiveVersion
-	c.Authorization = r.front.Authorization
-	c.AdmissionControl = r.front.AdmissionControl
+	c.ExternalAddress = r.externalAddress
+	c.EffectiveVersion = newVersion()
+	c.Authorization = r.authorization
+	c.AdmissionControl = r.admission
 	c.MaxRequestBodyBytes = maxBodyBytes
 	c.JSONPatchMaxCopyBytes = maxCopyBytes
 	c.LoopbackClientConfig = &restclient.Config{}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -13,7 +12,7 @@ import (
 // Events returns a sink that creates Events in the stores until ctx ends, and patches their repeats over HTTP.
 func (c *Client) Events(ctx context.Context) record.EventSink {
 	return directEvents{
-		EventSink: &corev1.EventSinkImpl{Interface: c.core.Events(metav1.NamespaceAll)},
+		EventSink: &corev1.EventSinkImpl{Interface: c.events},
 		create: func(event *v1.Event) (runtime.Object, error) {
 			return c.direct.Create(ctx, v1.Resource("events"), event)
 		},

@@ -27,7 +27,8 @@ import (
 // Client implements manager.Client.
 type Client struct {
 	direct   registry.Direct
-	core     corev1.CoreV1Interface
+	rest     rest.Interface
+	events   corev1.EventInterface
 	metadata metadata.Interface
 }
 
@@ -41,7 +42,7 @@ func New(direct registry.Direct, config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the controllers' metadata client: %w", err)
 	}
-	return &Client{direct: direct, core: core, metadata: metadataClient}, nil
+	return &Client{direct: direct, rest: core.RESTClient(), events: core.Events(metav1.NamespaceAll), metadata: metadataClient}, nil
 }
 
 // List implements manager.Client.
@@ -133,7 +134,7 @@ func (c *Client) write(method string, resource cache.Resource, key cache.Key) *r
 	if resource.Group == "" {
 		prefix = "/api"
 	}
-	request := c.core.RESTClient().Verb(method).AbsPath(prefix, resource.GroupVersion().String()).
+	request := c.rest.Verb(method).AbsPath(prefix, resource.GroupVersion().String()).
 		NamespaceIfScoped(key.Namespace, resource.Namespaced).Resource(resource.Plural).Name(key.Name).
 		Timeout(reconcile.RequestTimeout).MaxRetries(0)
 	if resource.MetadataOnly {
