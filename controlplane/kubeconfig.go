@@ -32,9 +32,10 @@ func (k adminKubeconfig) write() error {
 		return err
 	}
 	content, err := clientcmd.Write(api.Config{
-		Clusters:  map[string]*api.Cluster{name: {Server: k.server, CertificateAuthorityData: pki.PEM(k.authority.Certificate.Raw)}},
-		AuthInfos: map[string]*api.AuthInfo{admin: {ClientCertificateData: certificate, ClientKeyData: key}},
-		Contexts:  map[string]*api.Context{name: {Cluster: name, AuthInfo: admin}}, CurrentContext: name,
+		Clusters:       map[string]*api.Cluster{name: {Server: k.server, CertificateAuthorityData: pki.PEM(k.authority.Certificate.Raw)}},
+		AuthInfos:      map[string]*api.AuthInfo{admin: {ClientCertificateData: certificate, ClientKeyData: key}},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: admin}},
+		CurrentContext: name,
 	})
 	if err != nil {
 		return fmt.Errorf("encoding the administrator's kubeconfig: %w", err)

@@ -15,8 +15,9 @@ import (
 
 func main() {
 	cli.Program{
-		Name: "berth-controlplane", ConfigFile: "/etc/berth/controlplane.yaml",
-		Summary: "serves the Kubernetes API for kubectl and Berth's agents.",
+		Name:       "berth-controlplane",
+		ConfigFile: "/etc/berth/controlplane.yaml",
+		Summary:    "serves the Kubernetes API for kubectl and Berth's agents.",
 		Commands: []cli.Command{
 			{Args: "[flags]", Summary: "run the server; kubectl uses admin.kubeconfig in the data folder", Define: serve},
 			{Name: "token create", Summary: "print a command that joins a node", Define: createToken},

@@ -60,6 +60,11 @@ func printSaved(path string, source controlplane.BackupSource, r request) error 
 func restoreSnapshot(flags *pflag.FlagSet) cli.Action {
 	keysOnly := flags.Bool("keys-only", false, "restore only the keys, for a server on an external etcd")
 	return onDataDir("FILE", func(ctx context.Context, r request) error {
-		return controlplane.Restore(ctx, controlplane.RestoreRequest{File: r.argument, DataDir: r.dataDir, ConfigFile: r.configFile, KeysOnly: *keysOnly}, os.Stdout)
+		return controlplane.Restore(ctx, controlplane.RestoreRequest{
+			File:       r.argument,
+			DataDir:    r.dataDir,
+			ConfigFile: r.configFile,
+			KeysOnly:   *keysOnly,
+		}, os.Stdout)
 	})(flags)
 }

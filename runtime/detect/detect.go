@@ -101,7 +101,8 @@ func (f Finder) hasPodFolders() bool {
 
 func (f Finder) connect(ctx context.Context, endpoint Endpoint) (Connection, error) {
 	if _, err := os.Stat(endpoint.Socket); err != nil {
-		return Connection{}, errors.Unwrap(err) //nolint:wrapcheck // The callers name the socket.
+		// The callers name the socket.
+		return Connection{}, errors.Unwrap(err)
 	}
 	backend, err := f.newBackend(endpoint)
 	if err != nil {

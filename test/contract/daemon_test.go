@@ -40,7 +40,7 @@ func TestDismantleAndCloseLeaveContainersRunning(t *testing.T) {
 	contract(t, func(h *host.Host, s *subject) {
 		s.run(s.spec("app"))
 		h.Must(s.Dismantle(s.ctx))
-		h.Must(s.Runtime.Close())
+		h.Must(s.Close())
 		s.Runtime = s.connect(s.pod.Owner)
 		pod := s.inspect()
 		host.Equal(h, "state", pod.Latest("app").State, runtime.Running)

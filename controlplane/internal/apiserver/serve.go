@@ -77,18 +77,25 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 func (s *Server) httpServer() *http.Server {
 	certificate := s.config.Authority.Renewing(func() pki.Identity {
-		return pki.Identity{Subject: pkix.Name{CommonName: "berth-controlplane"}, Hosts: s.config.Addresses.hosts(), Lifetime: s.config.CertificateLifetime}
+		return pki.Identity{
+			Subject:  pkix.Name{CommonName: "berth-controlplane"},
+			Hosts:    s.config.Addresses.hosts(),
+			Lifetime: s.config.CertificateLifetime,
+		}
 	})
 	return &http.Server{
-		Handler: s.front.Handler, ConnContext: authn.CacheVerification,
+		Handler:     s.front.Handler,
+		ConnContext: authn.CacheVerification,
 		TLSConfig: &tls.Config{
-			MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+			MinVersion:     tls.VersionTLS12,
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
 			// Each request verifies the client's certificate, as a connection can outlive it.
 			ClientAuth: tls.RequestClientCert,
 			// A resumed session would keep the certificates of the first.
 			SessionTicketsDisabled: true,
 		},
-		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       90 * time.Second,
 		// Pings free the watches of a node that vanished. A node has one for each ConfigMap and Secret.
 		HTTP2:    &http.HTTP2Config{SendPingTimeout: time.Minute, PingTimeout: 30 * time.Second, MaxConcurrentStreams: 1000},
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),

@@ -79,8 +79,11 @@ func ownerOf(pod *v1.Pod) types.UID {
 
 func newClusterCache() clusterCache {
 	return clusterCache{
-		nodeInfos: map[string]*nodeInfo{}, podGroups: map[string]map[string]*podGroup{}, withAffinity: map[string]*podGroup{},
-		replicas: map[types.UID]map[*nodeInfo]int{}, namespaces: map[string]labels.Set{},
+		nodeInfos:    map[string]*nodeInfo{},
+		podGroups:    map[string]map[string]*podGroup{},
+		withAffinity: map[string]*podGroup{},
+		replicas:     map[types.UID]map[*nodeInfo]int{},
+		namespaces:   map[string]labels.Set{},
 	}
 }
 

@@ -41,7 +41,13 @@ type result struct {
 }
 
 func newQueue() *queue {
-	return &queue{clusterCache: newClusterCache(), entries: map[types.UID]*entry{}, waiting: map[*entry]bool{}, dependent: map[*entry]bool{}, due: map[*entry]bool{}}
+	return &queue{
+		clusterCache: newClusterCache(),
+		entries:      map[types.UID]*entry{},
+		waiting:      map[*entry]bool{},
+		dependent:    map[*entry]bool{},
+		due:          map[*entry]bool{},
+	}
 }
 
 // needsNode reports whether a pod is this scheduler's to place now.

@@ -32,7 +32,11 @@ func requestOf(f podInfo) *request {
 		r.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	if podspec.QOSClass(spec) != v1.PodQOSBestEffort {
-		r.tolerations = append(slices.Clip(r.tolerations), v1.Toleration{Key: v1.TaintNodeMemoryPressure, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule})
+		r.tolerations = append(slices.Clip(r.tolerations), v1.Toleration{
+			Key:      v1.TaintNodeMemoryPressure,
+			Operator: v1.TolerationOpExists,
+			Effect:   v1.TaintEffectNoSchedule,
+		})
 	}
 	for container := range podspec.Containers(spec) {
 		r.images = append(r.images, fullImageName(container.Image))
@@ -42,7 +46,12 @@ func requestOf(f podInfo) *request {
 
 func (r *request) classKey() string {
 	if spec := &r.pod.Spec; r.class == "" {
-		constraints := v1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: r.tolerations, TopologySpreadConstraints: spec.TopologySpreadConstraints}
+		constraints := v1.PodSpec{
+			NodeSelector:              spec.NodeSelector,
+			Affinity:                  spec.Affinity,
+			Tolerations:               r.tolerations,
+			TopologySpreadConstraints: spec.TopologySpreadConstraints,
+		}
 		// It cannot fail, and writes maps in the order of their keys.
 		encoded, _ := constraints.Marshal()
 		r.class = fmt.Sprintf("%s %v %v %s", r.groupKey, r.requests, r.ports, encoded)

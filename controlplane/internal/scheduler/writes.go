@@ -34,7 +34,10 @@ func (b binder) Plan(key cache.Key, _ time.Time, failure *reconcile.Failure) rec
 	bound := *pod
 	bound.Spec.NodeName = v.node
 	return reconcile.Do(reconcile.Write{Verb: reconcile.Bind, Object: &bound, Event: &reconcile.Event{
-		About: pod, Reason: "Scheduled", Message: "assigned to node " + v.node, FailureReason: "FailedScheduling",
+		About:         pod,
+		Reason:        "Scheduled",
+		Message:       "assigned to node " + v.node,
+		FailureReason: "FailedScheduling",
 	}})
 }
 
@@ -56,11 +59,18 @@ func (e statusUpdater) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) 
 		return reconcile.Plan{Wake: old.LastProbeTime.Add(recountEvery)}
 	}
 	explained := workload.WithCondition(pod, v1.PodCondition{
-		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, Message: v.why,
-		LastProbeTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(now),
+		Type:               v1.PodScheduled,
+		Status:             v1.ConditionFalse,
+		Reason:             v1.PodReasonUnschedulable,
+		Message:            v.why,
+		LastProbeTime:      metav1.NewTime(now),
+		LastTransitionTime: metav1.NewTime(now),
 	})
 	return reconcile.Do(reconcile.Write{Verb: reconcile.UpdateStatus, Object: explained, Event: &reconcile.Event{
-		About: pod, Warning: true, Reason: "FailedScheduling", Message: v.why,
+		About:   pod,
+		Warning: true,
+		Reason:  "FailedScheduling",
+		Message: v.why,
 	}})
 }
 

@@ -61,8 +61,11 @@ func preparePod(pod *v1.Pod) {
 	pod.Status = v1.PodStatus{Phase: v1.PodPending, QOSClass: podspec.QOSClass(&pod.Spec)}
 	if len(pod.Spec.SchedulingGates) > 0 {
 		pod.Status.Conditions = []v1.PodCondition{{
-			Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonSchedulingGated, LastTransitionTime: pod.CreationTimestamp,
-			Message: "The pod waits until its spec.schedulingGates are removed",
+			Type:               v1.PodScheduled,
+			Status:             v1.ConditionFalse,
+			Reason:             v1.PodReasonSchedulingGated,
+			LastTransitionTime: pod.CreationTimestamp,
+			Message:            "The pod waits until its spec.schedulingGates are removed",
 		}}
 	}
 	for _, term := range podspec.AffinityTerms(&pod.Spec) {

@@ -31,7 +31,7 @@ func ReviewAssigned(pod *v1.Pod) Findings {
 	onNode.spec(field.NewPath("spec"), &spec)
 	inAPI.spec(field.NewPath("spec"), &spec)
 	for _, err := range onNode.Errors {
-		// A bad image name can be mended, so that pod waits.
+		// A bad image name can be fixed, so that pod waits.
 		if !strings.HasSuffix(err.Field, ".image") && !slices.ContainsFunc(inAPI.Errors, func(other *field.Error) bool { return other.Field == err.Field }) {
 			findings.Refusals = append(findings.Refusals, err.Error())
 		}

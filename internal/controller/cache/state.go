@@ -34,7 +34,7 @@ type State struct {
 	Secrets                *Table[*v1.Secret]
 	Leases                 *Table[*coordinationv1.Lease]
 	Services               *Table[*v1.Service]
-	Endpoints              *Table[*v1.Endpoints] //nolint:staticcheck // Clients still read them.
+	Endpoints              *Table[*v1.Endpoints]
 	EndpointSlices         *Table[*discoveryv1.EndpointSlice]
 	ReplicationControllers *Table[*v1.ReplicationController]
 	ReplicaSets            *Table[*appsv1.ReplicaSet]

@@ -50,7 +50,10 @@ func (r rollout) rollBack() []reconcile.Write {
 			restored.Annotations[causeAnnotation] = good.Annotations[causeAnnotation]
 		}
 		return []reconcile.Write{{Verb: reconcile.Update, Object: restored, Event: &reconcile.Event{
-			About: r.Deployment, Warning: true, Reason: "RolledBack", Message: fmt.Sprintf("revision %s passed its progress deadline, so the template is that of revision %s again",
+			About:   r.Deployment,
+			Warning: true,
+			Reason:  "RolledBack",
+			Message: fmt.Sprintf("revision %s passed its progress deadline, so the template is that of revision %s again",
 				r.current.Annotations[revisionAnnotation], good.Annotations[revisionAnnotation]),
 		}}}
 	}

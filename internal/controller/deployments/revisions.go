@@ -102,8 +102,13 @@ func (c controller) newSet(r rollout) *appsv1.ReplicaSet {
 	selector := metav1.CloneSelectorAndAddLabel(r.Spec.Selector, hashLabel, hash)
 	metav1.SetMetaDataLabel(&template.ObjectMeta, hashLabel, hash)
 	return r.asCurrent(&appsv1.ReplicaSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: name, Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{r.owner.Reference()}},
-		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: selector, Template: template},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       r.Namespace,
+			Name:            name,
+			Labels:          template.Labels,
+			OwnerReferences: []metav1.OwnerReference{r.owner.Reference()},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: selector, Template: template},
 	})
 }
 

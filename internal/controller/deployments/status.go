@@ -58,7 +58,11 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 }
 
 func (r rollout) counts() appsv1.DeploymentStatus {
-	status := appsv1.DeploymentStatus{ObservedGeneration: r.Generation, Conditions: slices.Clone(r.Status.Conditions), CollisionCount: r.Status.CollisionCount}
+	status := appsv1.DeploymentStatus{
+		ObservedGeneration: r.Generation,
+		Conditions:         slices.Clone(r.Status.Conditions),
+		CollisionCount:     r.Status.CollisionCount,
+	}
 	var desired, terminating int32
 	for _, set := range r.sets {
 		desired = desired + int32(stateOf(set).size)
@@ -120,9 +124,19 @@ func (r rollout) stamp() metav1.Time { return metav1.NewTime(r.now.Truncate(time
 
 func (r rollout) availability(status appsv1.DeploymentStatus) appsv1.DeploymentCondition {
 	if int(status.AvailableReplicas) < boundsOf(r.Deployment).minAvailable {
-		return appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable, Status: v1.ConditionFalse, Reason: "MinimumReplicasUnavailable", Message: "too few pods are available"}
+		return appsv1.DeploymentCondition{
+			Type:    appsv1.DeploymentAvailable,
+			Status:  v1.ConditionFalse,
+			Reason:  "MinimumReplicasUnavailable",
+			Message: "too few pods are available",
+		}
 	}
-	return appsv1.DeploymentCondition{Type: appsv1.DeploymentAvailable, Status: v1.ConditionTrue, Reason: "MinimumReplicasAvailable", Message: "enough pods are available"}
+	return appsv1.DeploymentCondition{
+		Type:    appsv1.DeploymentAvailable,
+		Status:  v1.ConditionTrue,
+		Reason:  "MinimumReplicasAvailable",
+		Message: "enough pods are available",
+	}
 }
 
 func (r rollout) replicaFailure() appsv1.DeploymentCondition {

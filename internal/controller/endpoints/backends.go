@@ -64,10 +64,15 @@ func backendsOf(state *cache.State, service *v1.Service) groups {
 		serving := workload.Ready(pod)
 		terminating := pod.DeletionTimestamp != nil
 		endpoint := discoveryv1.Endpoint{
-			Addresses:  []string{address},
-			Conditions: discoveryv1.EndpointConditions{Ready: new(service.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating},
-			TargetRef:  &v1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			NodeName:   unlessEmpty(pod.Spec.NodeName), Zone: unlessEmpty(zoneOf(state.Nodes.Get(cache.Key{Name: pod.Spec.NodeName}))),
+			Addresses: []string{address},
+			Conditions: discoveryv1.EndpointConditions{
+				Ready:       new(service.Spec.PublishNotReadyAddresses || serving && !terminating),
+				Serving:     &serving,
+				Terminating: &terminating,
+			},
+			TargetRef: &v1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			NodeName:  unlessEmpty(pod.Spec.NodeName),
+			Zone:      unlessEmpty(zoneOf(state.Nodes.Get(cache.Key{Name: pod.Spec.NodeName}))),
 		}
 		if pod.Spec.Subdomain == service.Name {
 			endpoint.Hostname = unlessEmpty(pod.Spec.Hostname)

@@ -71,7 +71,12 @@ func subsetsOf(service *v1.Service, backends groups) (subsets []v1.EndpointSubse
 			subset.Ports = append(subset.Ports, v1.EndpointPort{Name: *port.Name, Port: *port.Port, Protocol: *port.Protocol, AppProtocol: port.AppProtocol})
 		}
 		for _, endpoint := range backends[key].endpoints {
-			address := v1.EndpointAddress{IP: endpoint.Addresses[0], Hostname: ptr.Deref(endpoint.Hostname, ""), NodeName: endpoint.NodeName, TargetRef: endpoint.TargetRef}
+			address := v1.EndpointAddress{
+				IP:        endpoint.Addresses[0],
+				Hostname:  ptr.Deref(endpoint.Hostname, ""),
+				NodeName:  endpoint.NodeName,
+				TargetRef: endpoint.TargetRef,
+			}
 			if *endpoint.Conditions.Ready {
 				subset.Addresses = append(subset.Addresses, address)
 			} else if !*endpoint.Conditions.Terminating {

@@ -53,8 +53,11 @@ func mirrored(source *v1.Endpoints) groups {
 					family = discoveryv1.AddressTypeIPv6
 				}
 				desired.add(family, ports, discoveryv1.Endpoint{
-					Addresses: []string{address.IP}, Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &ready, Terminating: new(false)},
-					Hostname: unlessEmpty(address.Hostname), NodeName: address.NodeName, TargetRef: address.TargetRef,
+					Addresses:  []string{address.IP},
+					Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &ready, Terminating: new(false)},
+					Hostname:   unlessEmpty(address.Hostname),
+					NodeName:   address.NodeName,
+					TargetRef:  address.TargetRef,
 				})
 			}
 		}

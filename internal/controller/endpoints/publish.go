@@ -94,7 +94,10 @@ func (p publisher) publish(owner workload.Owner, service *v1.Service, desired gr
 		case d.stored == nil && owner.GetDeletionTimestamp() == nil && !p.state.NamespaceTerminating(service.Namespace):
 			write.Verb = reconcile.Create
 			slice.ObjectMeta = metav1.ObjectMeta{
-				Namespace: service.Namespace, GenerateName: service.Name + "-", Name: service.Name + "-" + p.suffix(), OwnerReferences: []metav1.OwnerReference{owner.Reference()},
+				Namespace:       service.Namespace,
+				GenerateName:    service.Name + "-",
+				Name:            service.Name + "-" + p.suffix(),
+				OwnerReferences: []metav1.OwnerReference{owner.Reference()},
 			}
 		default:
 			continue

@@ -43,11 +43,21 @@ func followSuspension(job *batchv1.Job, status *batchv1.JobStatus, now metav1.Ti
 	switch suspend := *job.Spec.Suspend; {
 	case suspend && !hasCondition(status, batchv1.JobSuspended):
 		event = &reconcile.Event{About: job, Reason: "Suspended", Message: "the Job is suspended"}
-		setCondition(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionTrue, Reason: "JobSuspended", Message: event.Message}, now)
+		setCondition(status, batchv1.JobCondition{
+			Type:    batchv1.JobSuspended,
+			Status:  v1.ConditionTrue,
+			Reason:  "JobSuspended",
+			Message: event.Message,
+		}, now)
 	case !suspend && hasCondition(status, batchv1.JobSuspended):
 		event = &reconcile.Event{About: job, Reason: "Resumed", Message: "the Job is resumed"}
 		status.StartTime = &now
-		setCondition(status, batchv1.JobCondition{Type: batchv1.JobSuspended, Status: v1.ConditionFalse, Reason: "JobResumed", Message: event.Message}, now)
+		setCondition(status, batchv1.JobCondition{
+			Type:    batchv1.JobSuspended,
+			Status:  v1.ConditionFalse,
+			Reason:  "JobResumed",
+			Message: event.Message,
+		}, now)
 	case !suspend && status.StartTime == nil:
 		status.StartTime = &now
 	}

@@ -108,7 +108,11 @@ func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (p
 		plan = plan.WakeAt(due).WakeAt(deadlineOf(job, status))
 	}
 	if !equality.Semantic.DeepEqual(*status, job.Status) {
-		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &batchv1.Job{ObjectMeta: job.ObjectMeta, Spec: job.Spec, Status: *status}, Event: event})
+		plan = plan.Then(reconcile.Write{
+			Verb:   reconcile.UpdateStatus,
+			Object: &batchv1.Job{ObjectMeta: job.ObjectMeta, Spec: job.Spec, Status: *status},
+			Event:  event,
+		})
 	}
 	return plan.Then(finalizers...).Then(deletes...).ThenSlowly(creates...)
 }
@@ -131,6 +135,8 @@ func reportManagedElsewhere(job *batchv1.Job) reconcile.Plan {
 		return reconcile.Plan{}
 	}
 	return reconcile.Do(reconcile.Write{Verb: reconcile.Confirm, Object: job, Event: &reconcile.Event{
-		About: job, Reason: "ManagedElsewhere", Message: "waiting for the controller " + *job.Spec.ManagedBy + "; create the Job without managedBy to have Berth run it",
+		About:   job,
+		Reason:  "ManagedElsewhere",
+		Message: "waiting for the controller " + *job.Spec.ManagedBy + "; create the Job without managedBy to have Berth run it",
 	}})
 }

@@ -34,8 +34,11 @@ type jobState struct {
 func newJobState(job *batchv1.Job, pods []*v1.Pod) *jobState {
 	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	t := &jobState{
-		job: job, pods: pods, listed: sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
-		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded), failed: int(job.Status.Failed) + len(uncounted.Failed),
+		job:       job,
+		pods:      pods,
+		listed:    sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
+		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded),
+		failed:    int(job.Status.Failed) + len(uncounted.Failed),
 	}
 	for _, pod := range pods {
 		if workload.Active(pod) {

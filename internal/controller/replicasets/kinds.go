@@ -12,8 +12,11 @@ import (
 // ForReplicaSets returns the controller. suffix gives the random end of a pod's name.
 func ForReplicaSets(state *cache.State, suffix func() string) reconcile.Controller {
 	return controller[*appsv1.ReplicaSet]{
-		state: state, sets: state.ReplicaSets, suffix: suffix, servesDeployments: true,
-		view: func(set *appsv1.ReplicaSet) *appsv1.ReplicaSet { return set },
+		state:             state,
+		sets:              state.ReplicaSets,
+		suffix:            suffix,
+		servesDeployments: true,
+		view:              func(set *appsv1.ReplicaSet) *appsv1.ReplicaSet { return set },
 		withStatus: func(set *appsv1.ReplicaSet, status appsv1.ReplicaSetStatus) *appsv1.ReplicaSet {
 			return &appsv1.ReplicaSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}
 		},
@@ -23,7 +26,11 @@ func ForReplicaSets(state *cache.State, suffix func() string) reconcile.Controll
 // ForReplicationControllers returns the same controller, which sees each as a ReplicaSet.
 func ForReplicationControllers(state *cache.State, suffix func() string) reconcile.Controller {
 	return controller[*v1.ReplicationController]{
-		state: state, sets: state.ReplicationControllers, suffix: suffix, view: asReplicaSet, withStatus: withReplicaSetStatus,
+		state:      state,
+		sets:       state.ReplicationControllers,
+		suffix:     suffix,
+		view:       asReplicaSet,
+		withStatus: withReplicaSetStatus,
 	}
 }
 
@@ -32,16 +39,26 @@ func asReplicaSet(rc *v1.ReplicationController) *appsv1.ReplicaSet {
 	set := &appsv1.ReplicaSet{
 		ObjectMeta: rc.ObjectMeta,
 		Spec: appsv1.ReplicaSetSpec{
-			Replicas: rc.Spec.Replicas, MinReadySeconds: rc.Spec.MinReadySeconds, Selector: &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}, Template: *rc.Spec.Template,
+			Replicas:        rc.Spec.Replicas,
+			MinReadySeconds: rc.Spec.MinReadySeconds,
+			Selector:        &metav1.LabelSelector{MatchLabels: rc.Spec.Selector},
+			Template:        *rc.Spec.Template,
 		},
 		Status: appsv1.ReplicaSetStatus{
-			Replicas: status.Replicas, FullyLabeledReplicas: status.FullyLabeledReplicas, ReadyReplicas: status.ReadyReplicas,
-			AvailableReplicas: status.AvailableReplicas, ObservedGeneration: status.ObservedGeneration,
+			Replicas:             status.Replicas,
+			FullyLabeledReplicas: status.FullyLabeledReplicas,
+			ReadyReplicas:        status.ReadyReplicas,
+			AvailableReplicas:    status.AvailableReplicas,
+			ObservedGeneration:   status.ObservedGeneration,
 		},
 	}
 	for _, c := range status.Conditions {
 		set.Status.Conditions = append(set.Status.Conditions, appsv1.ReplicaSetCondition{
-			Type: appsv1.ReplicaSetConditionType(c.Type), Status: c.Status, LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
+			Type:               appsv1.ReplicaSetConditionType(c.Type),
+			Status:             c.Status,
+			LastTransitionTime: c.LastTransitionTime,
+			Reason:             c.Reason,
+			Message:            c.Message,
 		})
 	}
 	return set
@@ -49,12 +66,19 @@ func asReplicaSet(rc *v1.ReplicationController) *appsv1.ReplicaSet {
 
 func withReplicaSetStatus(rc *v1.ReplicationController, status appsv1.ReplicaSetStatus) *v1.ReplicationController {
 	changed := &v1.ReplicationController{ObjectMeta: rc.ObjectMeta, Spec: rc.Spec, Status: v1.ReplicationControllerStatus{
-		Replicas: status.Replicas, FullyLabeledReplicas: status.FullyLabeledReplicas, ReadyReplicas: status.ReadyReplicas,
-		AvailableReplicas: status.AvailableReplicas, ObservedGeneration: status.ObservedGeneration,
+		Replicas:             status.Replicas,
+		FullyLabeledReplicas: status.FullyLabeledReplicas,
+		ReadyReplicas:        status.ReadyReplicas,
+		AvailableReplicas:    status.AvailableReplicas,
+		ObservedGeneration:   status.ObservedGeneration,
 	}}
 	for _, c := range status.Conditions {
 		changed.Status.Conditions = append(changed.Status.Conditions, v1.ReplicationControllerCondition{
-			Type: v1.ReplicationControllerConditionType(c.Type), Status: c.Status, LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
+			Type:               v1.ReplicationControllerConditionType(c.Type),
+			Status:             c.Status,
+			LastTransitionTime: c.LastTransitionTime,
+			Reason:             c.Reason,
+			Message:            c.Message,
 		})
 	}
 	return changed

@@ -161,6 +161,10 @@ func withFailure(conditions []appsv1.ReplicaSetCondition, failure *reconcile.Fai
 		return conditions
 	}
 	return append(conditions, appsv1.ReplicaSetCondition{
-		Type: appsv1.ReplicaSetReplicaFailure, Status: v1.ConditionTrue, Reason: reason, Message: failure.Err.Error(), LastTransitionTime: metav1.NewTime(now),
+		Type:               appsv1.ReplicaSetReplicaFailure,
+		Status:             v1.ConditionTrue,
+		Reason:             reason,
+		Message:            failure.Err.Error(),
+		LastTransitionTime: metav1.NewTime(now),
 	})
 }

@@ -53,7 +53,12 @@ func WithCondition(pod *v1.Pod, condition v1.PodCondition) *v1.Pod {
 
 // AsFailed returns a copy of a pod that has failed.
 func AsFailed(pod *v1.Pod, message string, now time.Time) *v1.Pod {
-	failed := WithCondition(pod, v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionFalse, Reason: "PodFailed", LastTransitionTime: metav1.NewTime(now)})
+	failed := WithCondition(pod, v1.PodCondition{
+		Type:               v1.PodReady,
+		Status:             v1.ConditionFalse,
+		Reason:             "PodFailed",
+		LastTransitionTime: metav1.NewTime(now),
+	})
 	failed.Status.Phase = v1.PodFailed
 	failed.Status.Message = message
 	return failed
@@ -62,6 +67,10 @@ func AsFailed(pod *v1.Pod, message string, now time.Time) *v1.Pod {
 // AsCollected is AsFailed for a pod whose node will not report on it again. A Job can tell that from a failure of its own.
 func AsCollected(pod *v1.Pod, message string, now time.Time) *v1.Pod {
 	return WithCondition(AsFailed(pod, message, now), v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "DeletionByPodGC", Message: message, LastTransitionTime: metav1.NewTime(now),
+		Type:               v1.DisruptionTarget,
+		Status:             v1.ConditionTrue,
+		Reason:             "DeletionByPodGC",
+		Message:            message,
+		LastTransitionTime: metav1.NewTime(now),
 	})
 }

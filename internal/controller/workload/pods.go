@@ -74,8 +74,12 @@ func (o Owner) NewPod(template *v1.PodTemplateSpec, suffix string) *v1.Pod {
 	// The name becomes the host name, which holds 63 characters.
 	prefix := o.GetName() + "-"
 	return &v1.Pod{Spec: *template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: o.GetNamespace(), GenerateName: prefix, Name: prefix[:min(len(prefix), 63-len(suffix))] + suffix,
-		Labels: maps.Clone(template.Labels), Annotations: maps.Clone(template.Annotations), Finalizers: slices.Clone(template.Finalizers),
+		Namespace:       o.GetNamespace(),
+		GenerateName:    prefix,
+		Name:            prefix[:min(len(prefix), 63-len(suffix))] + suffix,
+		Labels:          maps.Clone(template.Labels),
+		Annotations:     maps.Clone(template.Annotations),
+		Finalizers:      slices.Clone(template.Finalizers),
 		OwnerReferences: []metav1.OwnerReference{o.Reference()},
 	}}
 }
@@ -83,13 +87,19 @@ func (o Owner) NewPod(template *v1.PodTemplateSpec, suffix string) *v1.Pod {
 // CreatePod is the write with Kubernetes' Events.
 func (o Owner) CreatePod(pod *v1.Pod) reconcile.Write {
 	return reconcile.Write{Verb: reconcile.Create, Object: pod, Event: &reconcile.Event{
-		About: o.Object, Reason: "SuccessfulCreate", Message: "created pod " + pod.Name, FailureReason: "FailedCreate",
+		About:         o.Object,
+		Reason:        "SuccessfulCreate",
+		Message:       "created pod " + pod.Name,
+		FailureReason: "FailedCreate",
 	}}
 }
 
 // DeletePod is the graceful write with Kubernetes' Events.
 func (o Owner) DeletePod(pod *v1.Pod) reconcile.Write {
 	return reconcile.Write{Verb: reconcile.Delete, Object: pod, Event: &reconcile.Event{
-		About: o.Object, Reason: "SuccessfulDelete", Message: "deleted pod " + pod.Name, FailureReason: "FailedDelete",
+		About:         o.Object,
+		Reason:        "SuccessfulDelete",
+		Message:       "deleted pod " + pod.Name,
+		FailureReason: "FailedDelete",
 	}}
 }

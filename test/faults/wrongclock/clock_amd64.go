@@ -10,16 +10,15 @@ import (
 // offsetFile holds the shift in seconds, as 8 little-endian bytes. It is mapped, so a write to it steps the clock.
 const offsetFile = "/run/clock-offset"
 
-// The assembly reads these.
 var (
-	offset    *int64  //nolint:unused
-	trueClock uintptr //nolint:unused
+	offset    *int64  //nolint:unused // The assembly uses it.
+	trueClock uintptr //nolint:unused // The assembly uses it.
 )
 
 // divert has the Go runtime ask shiftedClock for the time, in place of the kernel's vDSO.
 func divert(seconds *int64)
 
-func shiftedClock() //nolint:unused
+func shiftedClock() //nolint:unused // The assembly uses it.
 
 func init() {
 	file, err := os.Open(offsetFile)

@@ -69,8 +69,11 @@ func (n Nodes) allows(ctx context.Context, caller join.Caller, attributes author
 
 func nodeRequest(node string, attributes authorizer.Attributes) noderules.Request {
 	r := noderules.Request{
-		Node: node, Verb: attributes.GetVerb(), Namespace: attributes.GetNamespace(), Name: attributes.GetName(),
-		Resource: schema.GroupResource{Group: attributes.GetAPIGroup(), Resource: attributes.GetResource()}.String(),
+		Node:      node,
+		Verb:      attributes.GetVerb(),
+		Namespace: attributes.GetNamespace(),
+		Name:      attributes.GetName(),
+		Resource:  schema.GroupResource{Group: attributes.GetAPIGroup(), Resource: attributes.GetResource()}.String(),
 	}
 	if subresource := attributes.GetSubresource(); subresource != "" {
 		r.Resource += "/" + subresource

@@ -86,9 +86,13 @@ func (a Agents) on(ctx context.Context, name, path, query string) (target, error
 	host := net.JoinHostPort(node.Status.Addresses[internal].Address, strconv.Itoa(port))
 	// A connection serves one request, so that each is checked against the node's name and name binding as they are now.
 	return target{&url.URL{Scheme: "https", Host: host, Path: path, RawQuery: query}, &http.Transport{
-		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: dialTimeout, DisableKeepAlives: true,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		DisableKeepAlives:   true,
 		TLSClientConfig: &tls.Config{
-			RootCAs: a.CA, ServerName: trust.ServerName(name), MinVersion: tls.VersionTLS12,
+			RootCAs:              a.CA,
+			ServerName:           trust.ServerName(name),
+			MinVersion:           tls.VersionTLS12,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.ClientCertificate() },
 			VerifyConnection:     func(state tls.ConnectionState) error { return a.CheckCertificate(ctx, name, state.PeerCertificates[0]) },
 		},

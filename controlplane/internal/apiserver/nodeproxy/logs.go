@@ -45,8 +45,12 @@ func (l logs) Get(ctx context.Context, name string, object runtime.Object) (runt
 		return nil, err
 	}
 	return &genericrest.LocationStreamer{
-		Location: target.url, Transport: target.transport, ContentType: "text/plain", Flush: options.Follow,
-		ResponseChecker: genericrest.NewGenericHttpResponseChecker(v1.Resource("pods/log"), name), RedirectChecker: genericrest.PreventRedirects,
+		Location:        target.url,
+		Transport:       target.transport,
+		ContentType:     "text/plain",
+		Flush:           options.Follow,
+		ResponseChecker: genericrest.NewGenericHttpResponseChecker(v1.Resource("pods/log"), name),
+		RedirectChecker: genericrest.PreventRedirects,
 	}, nil
 }
 

@@ -65,7 +65,13 @@ func (a attach) NewConnectOptions() (runtime.Object, bool, string) { return a.Ne
 
 func (a attach) Connect(ctx context.Context, name string, options runtime.Object, responder rest.Responder) (http.Handler, error) {
 	o := options.(*v1.PodAttachOptions)
-	return a.toContainer(ctx, "attach", name, &v1.PodExecOptions{Container: o.Container, Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr, TTY: o.TTY}, responder)
+	return a.toContainer(ctx, "attach", name, &v1.PodExecOptions{
+		Container: o.Container,
+		Stdin:     o.Stdin,
+		Stdout:    o.Stdout,
+		Stderr:    o.Stderr,
+		TTY:       o.TTY,
+	}, responder)
 }
 
 type portForward struct{ stream }

@@ -34,7 +34,11 @@ func (r *Registry) allocateService(ctx context.Context, object, old runtime.Obje
 	if old != nil && equality.Semantic.DeepEqual(service.Spec, old.(*v1.Service).Spec) {
 		return nil
 	}
-	ranges := allocator.ServiceRanges{ClusterIPs: r.config.Ranges.Services, FirstNodePort: int32(ports.Base), LastNodePort: int32(ports.Base + ports.Size - 1)}
+	ranges := allocator.ServiceRanges{
+		ClusterIPs:    r.config.Ranges.Services,
+		FirstNodePort: int32(ports.Base),
+		LastNodePort:  int32(ports.Base + ports.Size - 1),
+	}
 	return allocateAmong(ctx, r.config.Etcd, r.builtin(v1.Resource("services")), service, ranges, allocator.Service)
 }
 

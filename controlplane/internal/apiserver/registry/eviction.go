@@ -70,8 +70,12 @@ func (e eviction) markDisrupted(ctx context.Context, name string, deletion *meta
 		if pod.DeletionTimestamp == nil && pod.Status.Phase != v1.PodSucceeded && pod.Status.Phase != v1.PodFailed {
 			others := slices.DeleteFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget })
 			pod.Status.Conditions = append(others, v1.PodCondition{
-				Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "evicted on request, as by kubectl drain",
-				ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now(),
+				Type:               v1.DisruptionTarget,
+				Status:             v1.ConditionTrue,
+				Reason:             "EvictionByEvictionAPI",
+				Message:            "evicted on request, as by kubectl drain",
+				ObservedGeneration: pod.Generation,
+				LastTransitionTime: metav1.Now(),
 			})
 		}
 		return pod, nil

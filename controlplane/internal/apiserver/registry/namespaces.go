@@ -57,7 +57,9 @@ func (r *Registry) requireOpenNamespace(ctx context.Context, resource *catalog.R
 		refusal := apierrors.NewForbidden(resource.GroupResource(), name,
 			fmt.Errorf("unable to create new content in namespace %s because it is being terminated", namespace.Name))
 		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
-			Type: v1.NamespaceTerminatingCause, Field: "metadata.namespace", Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name),
+			Type:    v1.NamespaceTerminatingCause,
+			Field:   "metadata.namespace",
+			Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name),
 		}}
 		return refusal
 	}

@@ -52,10 +52,14 @@ func (s scale) of(parent runtime.Object) *autoscalingv1.Scale {
 	desired, current, selector := s.parent.resource.Scale.Get(object)
 	return &autoscalingv1.Scale{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: object.GetName(), Namespace: object.GetNamespace(), UID: object.GetUID(),
-			ResourceVersion: object.GetResourceVersion(), CreationTimestamp: object.GetCreationTimestamp(),
+			Name:              object.GetName(),
+			Namespace:         object.GetNamespace(),
+			UID:               object.GetUID(),
+			ResourceVersion:   object.GetResourceVersion(),
+			CreationTimestamp: object.GetCreationTimestamp(),
 		},
-		Spec: autoscalingv1.ScaleSpec{Replicas: desired}, Status: autoscalingv1.ScaleStatus{Replicas: current, Selector: selector},
+		Spec:   autoscalingv1.ScaleSpec{Replicas: desired},
+		Status: autoscalingv1.ScaleStatus{Replicas: current, Selector: selector},
 	}
 }
 

@@ -58,10 +58,18 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
 		}
 		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage:   paceWatches(ownStream{uncached, resource.String()}),
-			Versioner: versioner, GroupResource: resource, EventsHistoryWindow: cacher.DefaultEventFreshDuration,
-			ResourcePrefix: prefix, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
-			GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers, Codec: codec,
+			Storage:             paceWatches(ownStream{uncached, resource.String()}),
+			Versioner:           versioner,
+			GroupResource:       resource,
+			EventsHistoryWindow: cacher.DefaultEventFreshDuration,
+			ResourcePrefix:      prefix,
+			KeyFunc:             key,
+			NewFunc:             newObject,
+			NewListFunc:         newList,
+			GetAttrsFunc:        attributes,
+			IndexerFuncs:        triggers,
+			Indexers:            indexers,
+			Codec:               codec,
 		})
 		if err != nil {
 			uncached.Close()
@@ -77,7 +85,10 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 	}
 	config := storagebackend.Config{Codec: codec, EncodeVersioner: version}
 	return generic.RESTOptions{
-		StorageConfig: config.ForResource(resource), Decorator: decorate, ResourcePrefix: s.resource.StoragePath(), DeleteCollectionWorkers: 8,
+		StorageConfig:           config.ForResource(resource),
+		Decorator:               decorate,
+		ResourcePrefix:          s.resource.StoragePath(),
+		DeleteCollectionWorkers: 8,
 		EnableGarbageCollection: true,
 	}, nil
 }

@@ -42,8 +42,10 @@ func (a *Authority) Sign(identity Identity, key crypto.PublicKey) ([]byte, error
 	template := &x509.Certificate{
 		Subject: identity.Subject,
 		// Holders renew at a share of the validity, so a short one must not lie mostly in the past.
-		NotBefore: now.Add(-min(maxClockSkew, identity.Lifetime/10)), NotAfter: now.Add(identity.Lifetime),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		NotBefore:             now.Add(-min(maxClockSkew, identity.Lifetime/10)),
+		NotAfter:              now.Add(identity.Lifetime),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
 	}
 	for _, host := range identity.Hosts {

@@ -41,7 +41,8 @@ func campaign(ctx context.Context, config Config) error {
 		return fmt.Errorf("making the election's client: %w", err)
 	}
 	lock := &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName}, Client: leases,
+		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName},
+		Client:     leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: config.Identity},
 	}
 	for ctx.Err() == nil {
@@ -67,8 +68,11 @@ func resign(lock *resourcelock.LeaseLock) {
 func serveTerm(ctx context.Context, config Config, lock resourcelock.Interface) error {
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(holding context.Context) { elected <- holding }, OnStoppedLeading: func() {}},
+		Lock:          lock,
+		LeaseDuration: leaseDuration,
+		RenewDeadline: renewDeadline,
+		RetryPeriod:   retryPeriod,
+		Callbacks:     leaderelection.LeaderCallbacks{OnStartedLeading: func(holding context.Context) { elected <- holding }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
 		return fmt.Errorf("setting up the election: %w", err)

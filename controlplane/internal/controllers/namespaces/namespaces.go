@@ -39,8 +39,9 @@ func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, l
 	enqueue := func(namespace any) { queue.Add(namespace.(*v1.Namespace).Name) }
 	terminating := fields.OneTermEqualSelector("status.phase", string(v1.NamespaceTerminating))
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(core.RESTClient(), "namespaces", "", terminating), ObjectType: &v1.Namespace{},
-		Handler: cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, namespace any) { enqueue(namespace) }},
+		ListerWatcher: cache.NewListWatchFromClient(core.RESTClient(), "namespaces", "", terminating),
+		ObjectType:    &v1.Namespace{},
+		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, namespace any) { enqueue(namespace) }},
 	})
 	var workers sync.WaitGroup
 	defer workers.Wait()

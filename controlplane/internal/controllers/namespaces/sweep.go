@@ -59,8 +59,11 @@ func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
 		return orNamespaceChanged(err)
 	}
 	namespace.Status.Conditions = []v1.NamespaceCondition{{
-		Type: v1.NamespaceContentRemaining, Status: v1.ConditionTrue, LastTransitionTime: *namespace.DeletionTimestamp,
-		Reason: "SomeResourcesRemain", Message: fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name),
+		Type:               v1.NamespaceContentRemaining,
+		Status:             v1.ConditionTrue,
+		LastTransitionTime: *namespace.DeletionTimestamp,
+		Reason:             "SomeResourcesRemain",
+		Message:            fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name),
 	}}
 	if _, err := s.namespaces.UpdateStatus(ctx, namespace, metav1.UpdateOptions{}); err != nil {
 		return orNamespaceChanged(err)

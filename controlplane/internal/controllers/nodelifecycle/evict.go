@@ -192,7 +192,10 @@ func (r *evictionPass) forceDeleteIfAllowed(pod *v1.Pod) {
 
 func (r *evictionPass) force(pod *v1.Pod, message string) {
 	r.deletes = append(r.deletes, reconcile.Write{Verb: reconcile.Delete, Object: pod, Deletion: reconcile.Deletion{Force: true}, Event: &reconcile.Event{
-		About: pod, Warning: true, Reason: "ForceDeleted", Message: message,
+		About:   pod,
+		Warning: true,
+		Reason:  "ForceDeleted",
+		Message: message,
 	}})
 }
 
@@ -207,6 +210,10 @@ func (r *evictionPass) acquireEvictionSlot() bool {
 func (r *evictionPass) evict(pod *v1.Pod, message string) {
 	r.mark(pod, message)
 	r.deletes = append(r.deletes, reconcile.Write{Verb: reconcile.Delete, Object: pod, Event: &reconcile.Event{
-		About: pod, Warning: true, Reason: "TaintManagerEviction", Message: message, FailureReason: "FailedEviction",
+		About:         pod,
+		Warning:       true,
+		Reason:        "TaintManagerEviction",
+		Message:       message,
+		FailureReason: "FailedEviction",
 	}})
 }

@@ -34,7 +34,10 @@ func (h healthController) Plan(key cache.Key, now time.Time, _ *reconcile.Failur
 	if readiness(node) != v1.ConditionUnknown {
 		message := fmt.Sprintf("nothing has been heard from node %s for %s", node.Name, h.monitor.grace)
 		return reconcile.Do(reconcile.Write{Verb: reconcile.UpdateStatus, Object: asUnknown(node, message, now), Event: &reconcile.Event{
-			About: node, Warning: true, Reason: "NodeNotReady", Message: message,
+			About:   node,
+			Warning: true,
+			Reason:  "NodeNotReady",
+			Message: message,
 		}})
 	}
 	writes := syncTaints(node, now)
@@ -42,7 +45,11 @@ func (h healthController) Plan(key cache.Key, now time.Time, _ *reconcile.Failur
 		if workload.Ready(pod) {
 			message := "node " + node.Name + " is silent"
 			writes = append(writes, reconcile.Write{Verb: reconcile.UpdateStatus, Object: workload.WithCondition(pod, v1.PodCondition{
-				Type: v1.PodReady, Status: v1.ConditionFalse, Reason: "NodeNotReady", Message: message, LastTransitionTime: metav1.NewTime(now),
+				Type:               v1.PodReady,
+				Status:             v1.ConditionFalse,
+				Reason:             "NodeNotReady",
+				Message:            message,
+				LastTransitionTime: metav1.NewTime(now),
 			}), Event: &reconcile.Event{About: pod, Warning: true, Reason: "NodeNotReady", Message: message}})
 		}
 	}

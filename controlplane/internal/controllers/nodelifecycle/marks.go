@@ -31,7 +31,11 @@ func (r *evictionPass) mark(pod *v1.Pod, message string) {
 		return
 	}
 	marked := workload.WithCondition(pod, v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: reasonTainted, Message: message, LastTransitionTime: metav1.NewTime(r.now),
+		Type:               v1.DisruptionTarget,
+		Status:             v1.ConditionTrue,
+		Reason:             reasonTainted,
+		Message:            message,
+		LastTransitionTime: metav1.NewTime(r.now),
 	})
 	if r.silent() {
 		marked.Status.Reason = reasonLost
@@ -54,7 +58,10 @@ func (r *evictionPass) unmark(pod *v1.Pod) {
 		return
 	}
 	spared := workload.WithCondition(pod, v1.PodCondition{
-		Type: v1.DisruptionTarget, Status: v1.ConditionFalse, Message: "the pod was not evicted after all", LastTransitionTime: metav1.NewTime(r.now),
+		Type:               v1.DisruptionTarget,
+		Status:             v1.ConditionFalse,
+		Message:            "the pod was not evicted after all",
+		LastTransitionTime: metav1.NewTime(r.now),
 	})
 	if spared.Status.Reason == reasonLost {
 		spared.Status.Reason = ""

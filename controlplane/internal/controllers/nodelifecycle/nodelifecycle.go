@@ -28,7 +28,13 @@ type Policy struct {
 // New subscribes to the state. The two controllers are apart so that no failing write of the first holds up an eviction.
 func New(state *cache.State, policy Policy, clock func() time.Time) (health, eviction reconcile.Controller) {
 	heartbeats := newMonitor(state, policy.GracePeriod, clock)
-	return healthController{state, heartbeats}, &evictor{state: state, policy: policy, monitor: heartbeats, timers: map[string]timers{}, holding: map[string]bool{}}
+	return healthController{state, heartbeats}, &evictor{
+		state:   state,
+		policy:  policy,
+		monitor: heartbeats,
+		timers:  map[string]timers{},
+		holding: map[string]bool{},
+	}
 }
 
 func readiness(node *v1.Node) v1.ConditionStatus {

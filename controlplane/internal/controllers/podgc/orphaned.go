@@ -62,7 +62,10 @@ func (s *orphaned) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reco
 			marks = append(marks, reconcile.Write{Verb: reconcile.UpdateStatus, Object: workload.AsCollected(pod, message, now)})
 		}
 		deletes = append(deletes, reconcile.Write{Verb: reconcile.Delete, Object: pod, Deletion: reconcile.Deletion{Force: true}, Event: &reconcile.Event{
-			About: pod, Warning: true, Reason: "ForceDeleted", Message: "removed, as " + message,
+			About:   pod,
+			Warning: true,
+			Reason:  "ForceDeleted",
+			Message: "removed, as " + message,
 		}})
 	}
 	// The table of nodes may lag behind that of pods.

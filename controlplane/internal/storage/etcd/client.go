@@ -41,9 +41,11 @@ type Client struct {
 func Connect(ctx context.Context, endpoints Endpoints, history *History) (*Client, error) {
 	space := &space{due: mailbox.NewSignal()}
 	config := clientv3.Config{
-		Endpoints: endpoints.URLs, Logger: zap.NewNop(),
+		Endpoints: endpoints.URLs,
+		Logger:    zap.NewNop(),
 		// etcd hangs up on clients that ping more often than every 5 seconds.
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 5 * time.Second,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 5 * time.Second,
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(history.intercept, space.intercept), grpc.WithNoProxy(),
 			// By default gRPC would come to wait two minutes between attempts.

@@ -21,8 +21,13 @@ func Restore(file, dir string, highestSeen int64) error {
 	// The clock keeps revisions rising when one snapshot is restored twice, on machines that know nothing of each other.
 	revision := max(time.Now().UnixMicro(), max(status.Revision, highestSeen)+minRevisionBump)
 	err = manager.Restore(snapshot.RestoreConfig{
-		SnapshotPath: file, OutputDataDir: dir, Name: memberName, PeerURLs: []string{peerURL}, InitialCluster: memberName + "=" + peerURL,
-		RevisionBump: uint64(revision - status.Revision), MarkCompacted: true,
+		SnapshotPath:   file,
+		OutputDataDir:  dir,
+		Name:           memberName,
+		PeerURLs:       []string{peerURL},
+		InitialCluster: memberName + "=" + peerURL,
+		RevisionBump:   uint64(revision - status.Revision),
+		MarkCompacted:  true,
 	})
 	if err != nil {
 		return fmt.Errorf("unpacking the snapshot: %w", err)

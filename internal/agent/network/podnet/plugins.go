@@ -54,7 +54,7 @@ func (n *Network) deleteWithPlugins(ctx context.Context, r record, call *libcni.
 		if len(r.IPs) > 0 || ctx.Err() != nil {
 			return fmt.Errorf("CNI network %s: %w", list.Name, err)
 		}
-		// A configuration that could not add often cannot delete either, and must not block its own mended version.
+		// A configuration that could not add often cannot delete either, and must not block its own fixed version.
 		n.options.Log.Warn("cannot undo a failed network set-up", "network", list.Name, "error", err)
 	}
 	return nil

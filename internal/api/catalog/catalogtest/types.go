@@ -14,7 +14,7 @@ type Widget struct {
 
 // DeepCopyObject implements runtime.Object.
 func (w *Widget) DeepCopyObject() runtime.Object {
-	return &Widget{TypeMeta: w.TypeMeta, ObjectMeta: *w.ObjectMeta.DeepCopy(), Size: w.Size}
+	return &Widget{TypeMeta: w.TypeMeta, ObjectMeta: *w.DeepCopy(), Size: w.Size}
 }
 
 // WidgetList is a list in version v1.
@@ -26,7 +26,7 @@ type WidgetList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (l *WidgetList) DeepCopyObject() runtime.Object {
-	copied := &WidgetList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	copied := &WidgetList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
 		copied.Items = append(copied.Items, *l.Items[i].DeepCopyObject().(*Widget))
 	}
@@ -42,7 +42,7 @@ type WidgetV2 struct {
 
 // DeepCopyObject implements runtime.Object.
 func (w *WidgetV2) DeepCopyObject() runtime.Object {
-	return &WidgetV2{TypeMeta: w.TypeMeta, ObjectMeta: *w.ObjectMeta.DeepCopy(), Length: w.Length}
+	return &WidgetV2{TypeMeta: w.TypeMeta, ObjectMeta: *w.DeepCopy(), Length: w.Length}
 }
 
 // WidgetV2List is a list in version v2.
@@ -54,7 +54,7 @@ type WidgetV2List struct {
 
 // DeepCopyObject implements runtime.Object.
 func (l *WidgetV2List) DeepCopyObject() runtime.Object {
-	copied := &WidgetV2List{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	copied := &WidgetV2List{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
 		copied.Items = append(copied.Items, *l.Items[i].DeepCopyObject().(*WidgetV2))
 	}

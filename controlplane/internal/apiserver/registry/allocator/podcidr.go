@@ -34,8 +34,8 @@ func PodCIDR(node *v1.Node, ranges PodRanges, stored []*v1.Node) (errs field.Err
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
 			errs = append(errs, field.Invalid(at.Index(i), text, "must be a range, such as 10.9.8.0/24"))
-		} else if clash := slices.IndexFunc(taken, prefix.Overlaps); clash >= 0 {
-			detail := fmt.Sprintf("overlaps %s of node %s; choose another, or leave it out to get a free one", taken[clash], holders[clash])
+		} else if conflict := slices.IndexFunc(taken, prefix.Overlaps); conflict >= 0 {
+			detail := fmt.Sprintf("overlaps %s of node %s; choose another, or leave it out to get a free one", taken[conflict], holders[conflict])
 			errs = append(errs, field.Invalid(at.Index(i), text, detail))
 		}
 	}

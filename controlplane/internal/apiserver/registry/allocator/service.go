@@ -176,10 +176,10 @@ func nodePorts(service *v1.Service, ranges ServiceRanges, ports *pool[int32]) (e
 
 func sharedNodePort(ports []v1.ServicePort, wanting v1.ServicePort) int32 {
 	for _, twin := range ports {
-		clashes := func(port v1.ServicePort) bool {
+		conflicts := func(port v1.ServicePort) bool {
 			return port.NodePort == twin.NodePort && port.Protocol == wanting.Protocol
 		}
-		if twin.Port == wanting.Port && twin.NodePort != 0 && !slices.ContainsFunc(ports, clashes) {
+		if twin.Port == wanting.Port && twin.NodePort != 0 && !slices.ContainsFunc(ports, conflicts) {
 			return twin.NodePort
 		}
 	}
