@@ -21,8 +21,6 @@ STAMP := -X berth/internal/cli/version.release=$(VERSION)
 TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
-# The packages of the control plane whose tests link etcd's server.
-WITH_ETCD := $(GO) list -test -f '{{range .Deps}}{{if eq . "go.etcd.io/etcd/server/v3/embed"}}{{$$.ImportPath}}{{end}}{{end}}' ./cmd/controlplane ./controlplane/... | sed -n 's/\.test$$//p'
 
 .PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop conformance bench lint docs openapi clean
 
@@ -67,12 +65,12 @@ run:
 test: test-unit test-e2e test-packages
 
 # The simulation has one goroutine, so its full run goes without the race detector, which would only slow it.
-# So do the tests that link etcd, which would otherwise be built a second time.
+# So does cmd/controlplane, whose one test is of the docs.
 # Compiling for the detector takes longer than the tests, and is quicker without inlining.
 test-unit:
 	@scripts/setup.sh unit
-	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/test/' | grep -Fvx "$$($(WITH_ETCD))")
-	$(QUICK) CGO_ENABLED=0 $(TEST) ./internal/controller/simulation $$($(WITH_ETCD))
+	$(QUICK) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='all=-dwarf=false -l' -short $$($(TESTED) ./... | grep -Ev '^berth/(test/|cmd/controlplane$$)')
+	$(QUICK) CGO_ENABLED=0 $(TEST) ./internal/controller/simulation ./cmd/controlplane
 
 # Every test host pulls and unpacks the workload, so it is stripped.
 test-programs: demo-programs
