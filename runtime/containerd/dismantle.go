@@ -15,7 +15,7 @@ func (r *Runtime) Dismantle(ctx context.Context) error {
 	// Deleting a lease is the way to have the unused layers collected now.
 	lease, err := r.client.LeasesService().Create(ctx, leases.WithRandomID())
 	if err == nil {
-		err = r.client.LeasesService().Delete(ctx, lease, leases.SynchronousDelete)
+		err = r.dropLease(ctx, lease.ID)
 	}
 	if err == nil {
 		err = r.client.NamespaceService().Delete(ctx, namespace)

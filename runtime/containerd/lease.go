@@ -20,7 +20,7 @@ const (
 
 // leased keeps what work makes from containerd's collector while it runs.
 // The client's own lease would outlast a cancelled call or a crash, and keep half an image for a day.
-func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) error {
+func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) (err error) {
 	id := rand.Text()
 	r.mu.Lock()
 	r.leases.Insert(id)
@@ -31,13 +31,24 @@ func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) 
 		r.mu.Lock()
 		r.leases.Delete(id)
 		r.mu.Unlock()
+		if err != nil {
+			_ = r.dropLease(ctx, id)
+			return
+		}
+		// Work that succeeded leaves nothing that is worth waiting for the collector.
 		_ = r.client.LeasesService().Delete(ctx, leases.Lease{ID: id})
 	}()
-	_, err := r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
+	_, err = r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
 	if err != nil {
 		return fmt.Errorf("taking a lease: %w", err)
 	}
 	return work(leases.WithLease(ctx, id))
+}
+
+// dropLease ends a lease and has what it kept collected now. Unless asked, containerd overlooks a lease that
+// ends while its collector runs, and an idle node would keep half a layer.
+func (r *Runtime) dropLease(ctx context.Context, id string) error {
+	return ignoreNotFound(r.client.LeasesService().Delete(ctx, leases.Lease{ID: id}, leases.SynchronousDelete))
 }
 
 // dropAbandonedLeases ends those that a crash of this agent or of containerd has left.
@@ -55,7 +66,7 @@ func (r *Runtime) dropAbandonedLeases(ctx context.Context) error {
 		if inUse {
 			continue
 		}
-		if err := ignoreNotFound(r.client.LeasesService().Delete(ctx, lease)); err != nil {
+		if err := r.dropLease(ctx, lease.ID); err != nil {
 			return err
 		}
 	}

@@ -161,6 +161,10 @@ func TestRemovingAPodCancelsItsPull(t *testing.T) {
 
 func TestAnInterruptedPullLeavesNoLayersInContainerd(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
+		// containerd can overlook a deletion, so here it collects only when it is asked to.
+		h.ContainerdConfig = "[plugins.\"io.containerd.gc.v1.scheduler\"]\nstartup_delay = \"1h\"\npause_threshold = 0.000001\n"
+		h.StopRuntime(syscall.SIGTERM)
+		h.StartRuntime()
 		agent, slow := h.StartAgent(), h.Registry.Throttle()
 		h.Run("ctr", "-n", "berth", "leases", "create", "--id=theirs")
 		for name, interrupt := range map[string]func(removePod func()){

@@ -48,6 +48,8 @@ type Host struct {
 	Evidence *Evidence
 	// AgentProgram is the built program that StartAgent runs.
 	AgentProgram string
+	// ContainerdConfig is added to containerd's configuration at its next start.
+	ContainerdConfig string
 	// Terse keeps the programs' output out of a failed test's log, for a test that starts hundreds.
 	Terse   bool
 	daemons map[string]*Process

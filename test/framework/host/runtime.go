@@ -19,7 +19,7 @@ const (
 func (h *Host) StartRuntime() {
 	h.T.Helper()
 	if !h.daemonRuns(Containerd) {
-		h.Write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n")
+		h.Write("/etc/containerd/config.toml", "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n"+h.ContainerdConfig)
 		h.daemons[Containerd] = h.Start("containerd", "--log-level=warn")
 		h.Eventually(func() error { return dial(h.Path(ContainerdSocket)) })
 		h.checkContainerdVersion()
