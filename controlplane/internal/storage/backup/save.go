@@ -14,6 +14,7 @@ import (
 	"berth/controlplane/internal/bootstrap/admin"
 	"berth/controlplane/internal/bootstrap/pki"
 	"berth/controlplane/internal/storage/datadir"
+	"berth/internal/statefile"
 	"berth/internal/trust"
 )
 
@@ -93,11 +94,7 @@ func renameDurably(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return fmt.Errorf("moving into place: %w", err)
 	}
-	folder, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return fmt.Errorf("flushing a folder: %w", err)
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return statefile.Flush(filepath.Dir(to))
 }
 
 func freeBytes(folder string) (int64, error) {

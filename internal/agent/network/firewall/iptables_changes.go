@@ -59,6 +59,20 @@ func (c *Changes) DeleteChain(name string) {
 	}
 }
 
+// SetFirstChain is SetChain, and puts a jump to the chain at the top of its parent unless that has one.
+func (c *Changes) SetFirstChain(parent, name string, rules []Rule) {
+	c.SetChain(name, rules)
+	if !slices.Contains(c.listing.Rules[parent], "-j "+name) {
+		c.Insert(parent, 0, Always(Jump(name)))
+	}
+}
+
+// DeleteFirstChain undoes SetFirstChain.
+func (c *Changes) DeleteFirstChain(parent, name string) {
+	c.DeleteListed(parent, func(rule string) bool { return rule == "-j "+name })
+	c.DeleteChain(name)
+}
+
 // Append adds a rule at the end of a chain.
 func (c *Changes) Append(chain string, rule Rule) {
 	c.editing = append(c.editing, "-A "+chain+" "+c.compile(rule))

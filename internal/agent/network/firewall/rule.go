@@ -18,6 +18,12 @@ type Rule struct {
 // When starts a rule.
 func When(matches ...Match) Rule { return Rule{Matches: matches} }
 
+// AcceptWhen is a rule that accepts what it matches.
+func AcceptWhen(matches ...Match) Rule { return When(matches...).Then(Accept()) }
+
+// DropWhen is a rule that drops what it matches.
+func DropWhen(matches ...Match) Rule { return When(matches...).Then(Drop()) }
+
 // Always is a rule without a match.
 func Always(actions ...Action) Rule { return Rule{Actions: actions} }
 

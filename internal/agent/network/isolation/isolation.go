@@ -68,14 +68,6 @@ func chains(entry, senders []firewall.Rule) []firewall.Chain {
 	return []firewall.Chain{{Name: sendersChain, Rules: senders}, {Name: entryChain, Hook: firewall.FilterPrerouting, Rules: entry}}
 }
 
-func accept(matches ...firewall.Match) firewall.Rule {
-	return firewall.When(matches...).Then(firewall.Accept())
-}
-
-func drop(matches ...firewall.Match) firewall.Rule {
-	return firewall.When(matches...).Then(firewall.Drop())
-}
-
 func checkSender(matches ...firewall.Match) firewall.Rule {
 	return firewall.When(matches...).Then(firewall.Goto(sendersChain))
 }
@@ -85,19 +77,19 @@ func from(set string) firewall.Match { return firewall.In(firewall.Source, set) 
 // Contents is pure.
 func (b Bridge) Contents() firewall.Contents {
 	entry := []firewall.Rule{
-		accept(firewall.ConnectionIs(firewall.UnderWay)),
-		accept(firewall.ArrivesOn("lo")),
-		accept(firewall.ArrivesOn(b.Link)),
+		firewall.AcceptWhen(firewall.ConnectionIs(firewall.UnderWay)),
+		firewall.AcceptWhen(firewall.ArrivesOn("lo")),
+		firewall.AcceptWhen(firewall.ArrivesOn(b.Link)),
 		// A sender that forges a pod's address would be masqueraded like one.
-		drop(firewall.From(b.Pods), firewall.ReplyLeavesBy(b.Link)),
-		accept(firewall.ConnectionIs(firewall.Translated)),
+		firewall.DropWhen(firewall.From(b.Pods), firewall.ReplyLeavesBy(b.Link)),
+		firewall.AcceptWhen(firewall.ConnectionIs(firewall.Translated)),
 		// If the range overlaps the machine's own network by mistake, the machine stays reachable.
 		checkSender(firewall.To(b.Pods), firewall.NotToTheLinksAddress()),
 	}
 	senders := []firewall.Rule{
-		accept(from(allowedSet)),
-		accept(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
-		drop(),
+		firewall.AcceptWhen(from(allowedSet)),
+		firewall.AcceptWhen(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
+		firewall.DropWhen(),
 	}
 	return firewall.Contents{
 		Table:  BridgeTable(),
@@ -112,15 +104,15 @@ func (c Cluster) Contents() firewall.Contents {
 	// Another program may use the port for a VXLAN with another ID.
 	tunnelled := firewall.When(udp, firewall.PortIs(c.Tunnel.Port), firewall.ToLocal(), firewall.VXLANIs(c.Tunnel.ID))
 	entry := []firewall.Rule{
-		accept(firewall.ArrivesOn("lo")),
+		firewall.AcceptWhen(firewall.ArrivesOn("lo")),
 		tunnelled.And(from(nodeSet)).Then(firewall.Accept()),
 		tunnelled.Then(firewall.Drop()),
-		accept(firewall.ConnectionIs(firewall.UnderWay)),
-		accept(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
+		firewall.AcceptWhen(firewall.ConnectionIs(firewall.UnderWay)),
+		firewall.AcceptWhen(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
 		// A sender that forges a pod's address would be masqueraded like one.
-		drop(from(localPodSet), from(protectedSet)),
+		firewall.DropWhen(from(localPodSet), from(protectedSet)),
 		checkSender(firewall.HasLabel(firewall.LabelUnpublished)),
-		accept(firewall.ConnectionIs(firewall.Translated)),
+		firewall.AcceptWhen(firewall.ConnectionIs(firewall.Translated)),
 		// If the range overlaps the machine's own network by mistake, the machine stays reachable.
 		checkSender(firewall.In(firewall.Destination, protectedSet), firewall.NotToTheLinksAddress()),
 		checkSender(udp, firewall.PortIs(c.DrainPort), firewall.ToLocal()),
@@ -129,14 +121,14 @@ func (c Cluster) Contents() firewall.Contents {
 		entry = append(entry, checkSender(firewall.To(firewall.Only(c.DNS))))
 	}
 	senders := []firewall.Rule{
-		accept(firewall.ArrivesOn(c.Tunnel.Link)),
-		accept(firewall.ArrivesOn(c.BridgeLink)),
-		accept(from(allowedSet)),
-		accept(from(nodeSet)),
+		firewall.AcceptWhen(firewall.ArrivesOn(c.Tunnel.Link)),
+		firewall.AcceptWhen(firewall.ArrivesOn(c.BridgeLink)),
+		firewall.AcceptWhen(from(allowedSet)),
+		firewall.AcceptWhen(from(nodeSet)),
 		// Pods behind the tunnel come by no other way. Those on a shared link may, as ARP picks any of a machine's links.
-		drop(firewall.ReplyLeavesBy(c.Tunnel.Link)),
-		accept(from(remotePodSet)),
-		drop(),
+		firewall.DropWhen(firewall.ReplyLeavesBy(c.Tunnel.Link)),
+		firewall.AcceptWhen(from(remotePodSet)),
+		firewall.DropWhen(),
 	}
 	return firewall.Contents{
 		Table: ClusterTable(),

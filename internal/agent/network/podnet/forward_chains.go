@@ -30,18 +30,10 @@ type forwardChain struct {
 	rules []firewall.Rule
 }
 
-func accept(matches ...firewall.Match) firewall.Rule {
-	return firewall.When(matches...).Then(firewall.Accept())
-}
-
-func drop(matches ...firewall.Match) firewall.Rule {
-	return firewall.When(matches...).Then(firewall.Drop())
-}
-
 func bridgeForwarding(allowed []netip.Prefix) forwardChain {
-	rules := []firewall.Rule{accept(firewall.LeavesBy(BridgeName), firewall.ConnectionIs(knownConnection))}
+	rules := []firewall.Rule{firewall.AcceptWhen(firewall.LeavesBy(BridgeName), firewall.ConnectionIs(knownConnection))}
 	for _, source := range allowed {
-		rules = append(rules, accept(firewall.From(source), firewall.LeavesBy(BridgeName)))
+		rules = append(rules, firewall.AcceptWhen(firewall.From(source), firewall.LeavesBy(BridgeName)))
 	}
 	return forwardChain{bridgeChain, append(rules, firewall.When(firewall.ArrivesOn(BridgeName)).Then(firewall.Jump(outboundChain)))}
 }
@@ -50,16 +42,16 @@ func bridgeForwarding(allowed []netip.Prefix) forwardChain {
 func (c Cluster) forwarding(builtIn bool, allowed []netip.Prefix) forwardChain {
 	rules := []firewall.Rule{
 		// A connection from before an upgrade has no label.
-		accept(firewall.ConnectionIs(firewall.UnderWay), firewall.ConnectionIs(firewall.Translated)),
-		accept(firewall.HasLabel(firewall.LabelService)),
+		firewall.AcceptWhen(firewall.ConnectionIs(firewall.UnderWay), firewall.ConnectionIs(firewall.Translated)),
+		firewall.AcceptWhen(firewall.HasLabel(firewall.LabelService)),
 	}
 	if builtIn && c.Own.IsValid() {
 		rules = append(rules,
-			accept(firewall.To(c.Own), firewall.LeavesBy(podLinks)),
+			firewall.AcceptWhen(firewall.To(c.Own), firewall.LeavesBy(podLinks)),
 			firewall.When(firewall.From(c.Own), firewall.ArrivesOn(podLinks)).Then(firewall.Jump(outboundChain)))
 		// Such a sender may have one route for the pods of all nodes.
 		for _, source := range allowed {
-			rules = append(rules, accept(firewall.From(source), firewall.To(c.Pods)))
+			rules = append(rules, firewall.AcceptWhen(firewall.From(source), firewall.To(c.Pods)))
 		}
 	}
 	return forwardChain{clusterChain, rules}
@@ -76,25 +68,25 @@ type machineLink struct {
 // outbound lets pods go anywhere but into the private networks of other engines.
 // These are known by their links' names, so that the rules also hold for one that is made while the agent is down.
 func outbound(links []machineLink, forward []string) forwardChain {
-	rules := []firewall.Rule{accept(firewall.ConnectionIs(knownConnection))}
+	rules := []firewall.Rule{firewall.AcceptWhen(firewall.ConnectionIs(knownConnection))}
 	// Docker names the bridges of its own accord docker0 and br-ID. Its rules give away any other.
 	ofDocker := regexp.MustCompile(`^-o (\S+) -j DOCKER$`)
 	for _, rule := range forward {
 		if match := ofDocker.FindStringSubmatch(rule); match != nil && firewall.IsPlainLink(match[1]) && !hasDockersName(match[1]) {
-			rules = append(rules, drop(firewall.LeavesBy(match[1])))
+			rules = append(rules, firewall.DropWhen(firewall.LeavesBy(match[1])))
 		}
 	}
 	for _, link := range links {
 		if strings.HasPrefix(link.name, "br-") && !hasDockersName(link.name) {
-			rules = append(rules, accept(firewall.LeavesBy(link.name)))
+			rules = append(rules, firewall.AcceptWhen(firewall.LeavesBy(link.name)))
 		}
 	}
 	// Docker keeps its networks from each other whatever the policy. The others leave that to the policy.
-	rules = append(rules, drop(firewall.LeavesBy("docker+")), drop(firewall.LeavesBy("br-+")))
+	rules = append(rules, firewall.DropWhen(firewall.LeavesBy("docker+")), firewall.DropWhen(firewall.LeavesBy("br-+")))
 	for _, prefix := range []string{"podman", "cni-podman", "nerdctl", "virbr", "lxcbr", "lxdbr", "incusbr"} {
 		rules = append(rules, firewall.When(firewall.LeavesBy(prefix+"+")).Then(firewall.Return()))
 	}
-	return forwardChain{outboundChain, append(rules, accept())}
+	return forwardChain{outboundChain, append(rules, firewall.AcceptWhen())}
 }
 
 func hasDockersName(link string) bool {
@@ -107,10 +99,10 @@ func routing(links []machineLink) forwardChain {
 	for _, link := range links {
 		switch {
 		case !link.bridge:
-			rules = append(rules, drop(firewall.ArrivesOn(link.name)))
+			rules = append(rules, firewall.DropWhen(firewall.ArrivesOn(link.name)))
 		case link.outward:
 			// With br_netfilter, what merely crosses the bridge comes here too.
-			rules = append(rules, drop(firewall.ArrivesOn(link.name), firewall.DoesNotLeaveBy(link.name)))
+			rules = append(rules, firewall.DropWhen(firewall.ArrivesOn(link.name), firewall.DoesNotLeaveBy(link.name)))
 		}
 	}
 	return forwardChain{routingChain, rules}

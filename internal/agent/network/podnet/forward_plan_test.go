@@ -34,7 +34,7 @@ func TestOnlyDockersBridgesAreClosedToPods(t *testing.T) {
 	links := []machineLink{{name: "br-lan", bridge: true}, {name: "br-0123456789ab", bridge: true}, {name: "eth0"}}
 	rules := outbound(links, []string{"-o backend -j DOCKER", "-o docker0 -j DOCKER", "-o eth0 -j DOCKER-USER"}).rules
 	leavesBy := firewall.LeavesBy
-	want := []firewall.Rule{drop(leavesBy("backend")), accept(leavesBy("br-lan")), drop(leavesBy("docker+")), drop(leavesBy("br-+"))}
+	want := []firewall.Rule{firewall.DropWhen(leavesBy("backend")), firewall.AcceptWhen(leavesBy("br-lan")), firewall.DropWhen(leavesBy("docker+")), firewall.DropWhen(leavesBy("br-+"))}
 	if !slices.EqualFunc(rules[1:5], want, firewall.Rule.Equal) {
 		t.Errorf("got %v", rules)
 	}
@@ -42,7 +42,7 @@ func TestOnlyDockersBridgesAreClosedToPods(t *testing.T) {
 
 func TestOnlyLinksThatLeadOutwardAreClosedToRouting(t *testing.T) {
 	got := routing([]machineLink{{name: "eth0"}, {name: "br0", bridge: true, outward: true}, {name: "virbr0", bridge: true}}).rules[1:]
-	want := []firewall.Rule{drop(firewall.ArrivesOn("eth0")), drop(firewall.ArrivesOn("br0"), firewall.DoesNotLeaveBy("br0"))}
+	want := []firewall.Rule{firewall.DropWhen(firewall.ArrivesOn("eth0")), firewall.DropWhen(firewall.ArrivesOn("br0"), firewall.DoesNotLeaveBy("br0"))}
 	if !slices.EqualFunc(got, want, firewall.Rule.Equal) {
 		t.Errorf("got %v", got)
 	}

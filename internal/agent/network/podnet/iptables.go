@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"slices"
 
 	"berth/internal/agent/network/firewall"
 )
@@ -13,7 +12,6 @@ import (
 // iptablesChanges are those to the two tables that Berth has rules in.
 type iptablesChanges struct {
 	filter firewall.Listing
-	nat    firewall.Listing
 	of     map[firewall.IPTable]*firewall.Changes
 }
 
@@ -32,7 +30,7 @@ func changeIPTables(natChains []string, plan func(context.Context, iptablesChang
 	if err != nil {
 		return fmt.Errorf("reading the firewall: %w", err)
 	}
-	changes := iptablesChanges{filter, nat, map[firewall.IPTable]*firewall.Changes{firewall.Filter: filter.Begin(), firewall.NAT: nat.Begin()}}
+	changes := iptablesChanges{filter, map[firewall.IPTable]*firewall.Changes{firewall.Filter: filter.Begin(), firewall.NAT: nat.Begin()}}
 	err = plan(ctx, changes)
 	if err == nil {
 		err = errors.Join(changes.of[firewall.Filter].Commit(ctx), changes.of[firewall.NAT].Commit(ctx))
@@ -60,19 +58,13 @@ func (n *Network) setIPTables(now needs) error {
 		forward := changes.filter.Rules["FORWARD"]
 		planForwarding(changes.of[firewall.Filter], forward, n.forwardChains(now, links, forward))
 		if now.bridged {
-			for _, shared := range n.bridge.rules() {
-				present, err := shared.table.Has(ctx, shared.chain, shared.rule)
-				if err != nil {
-					return err
-				}
-				if !present {
-					changes.of[shared.table].Insert(shared.chain, 0, shared.rule)
-				}
+			if err := changes.setSharedRules(ctx, n.bridge.rules(), true); err != nil {
+				return err
 			}
 		}
 		if now.inCluster {
-			setFirstChain(changes.of[firewall.Filter], changes.filter, "INPUT", inputChain, now.cluster.inputRules(now.builtIn))
-			setFirstChain(changes.of[firewall.NAT], changes.nat, "POSTROUTING", postroutingChain, now.cluster.masqueradeRules(now.builtIn))
+			changes.of[firewall.Filter].SetFirstChain("INPUT", inputChain, now.cluster.inputRules(now.builtIn))
+			changes.of[firewall.NAT].SetFirstChain("POSTROUTING", postroutingChain, now.cluster.masqueradeRules(now.builtIn))
 		}
 		return nil
 	})
@@ -96,17 +88,20 @@ func (n *Network) forwardChains(now needs, links []machineLink, forward []string
 	return chains
 }
 
-// setFirstChain sets one of Berth's chains, and puts a jump to it at the top of its parent unless that has one.
-func setFirstChain(changes *firewall.Changes, listing firewall.Listing, parent, name string, rules []firewall.Rule) {
-	changes.SetChain(name, rules)
-	if !slices.Contains(listing.Rules[parent], "-j "+name) {
-		changes.Insert(parent, 0, firewall.Always(firewall.Jump(name)))
+// setSharedRules adds rules to chains that are not Berth's own, or takes them away.
+func (c iptablesChanges) setSharedRules(ctx context.Context, rules []sharedRule, wanted bool) error {
+	for _, shared := range rules {
+		present, err := shared.table.Has(ctx, shared.chain, shared.rule)
+		switch {
+		case err != nil:
+			return err
+		case wanted && !present:
+			c.of[shared.table].Insert(shared.chain, 0, shared.rule)
+		case !wanted && present:
+			c.of[shared.table].Delete(shared.chain, shared.rule)
+		}
 	}
-}
-
-func deleteFirstChain(changes *firewall.Changes, parent, name string) {
-	changes.DeleteListed(parent, func(rule string) bool { return rule == "-j "+name })
-	changes.DeleteChain(name)
+	return nil
 }
 
 // clearIPTables switches forwarding back before it takes Berth's rules away. The firewall's mutex must be held.
@@ -119,18 +114,9 @@ func (n *Network) clearIPTables() error {
 		for _, name := range append(hookedChains(), outboundChain) {
 			filter.DeleteChain(name)
 		}
-		deleteFirstChain(filter, "INPUT", inputChain)
-		deleteFirstChain(changes.of[firewall.NAT], "POSTROUTING", postroutingChain)
-		for _, shared := range n.bridge.rules() {
-			present, err := shared.table.Has(ctx, shared.chain, shared.rule)
-			if err != nil {
-				return err
-			}
-			if present {
-				changes.of[shared.table].Delete(shared.chain, shared.rule)
-			}
-		}
-		return nil
+		filter.DeleteFirstChain("INPUT", inputChain)
+		changes.of[firewall.NAT].DeleteFirstChain("POSTROUTING", postroutingChain)
+		return changes.setSharedRules(ctx, n.bridge.rules(), false)
 	})
 	return errors.Join(switching, err)
 }

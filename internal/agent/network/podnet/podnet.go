@@ -22,6 +22,7 @@ import (
 	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/firewall"
 	"berth/internal/agent/network/hostports"
+	"berth/internal/agent/network/routes"
 	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
 )
@@ -208,7 +209,7 @@ func (n *Network) Dismantle() error {
 	if attached, err := n.recordedPods(); err != nil || len(attached) > 0 {
 		return err
 	}
-	err := errors.Join(removeLink(BridgeName), n.removeRules(), n.ports.Dismantle(), n.removeLeftovers(),
+	err := errors.Join(routes.RemoveLink(BridgeName), n.removeRules(), n.ports.Dismantle(), n.removeLeftovers(),
 		os.RemoveAll(n.recordDir()), os.RemoveAll(filepath.Join(n.addressDir(), builtInName)))
 	for _, shared := range []string{n.addressDir(), filepath.Join(n.options.StateDir, "results"), n.options.StateDir} {
 		// One that another user of CNI has files in stays.

@@ -13,6 +13,8 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/network/routes"
 )
 
 // In a cluster each pod has a routed link of its own. On a bridge, the answer of a Service's pod on the same node
@@ -95,24 +97,9 @@ func configurePodSide(namespace netns.NsHandle, address, gateway netip.Addr) err
 
 // disconnect succeeds for a pod without such a link. The kernel takes the other end and the route along.
 func (n *Network) disconnect(uid types.UID) error {
-	if err := removeLink(linkName(uid)); err != nil {
+	if err := routes.RemoveLink(linkName(uid)); err != nil {
 		return err
 	}
 	n.addresses().release(uid)
-	return nil
-}
-
-func removeLink(name string) error {
-	link, err := netlink.LinkByName(name)
-	if err == nil {
-		err = netlink.LinkDel(link)
-	}
-	// A link goes by itself with the namespace of its other end.
-	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing || errors.Is(err, unix.ENODEV) {
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("removing the link %s: %w", name, err)
-	}
 	return nil
 }

@@ -38,15 +38,17 @@ func PodMTU(nodeAddress netip.Addr) int {
 	return usualMTU - vxlanOverhead
 }
 
-func removeLink(name string) error {
+// RemoveLink deletes a link, if it is there.
+func RemoveLink(name string) error {
 	link, err := netlink.LinkByName(name)
-	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+	if err == nil {
+		err = netlink.LinkDel(link)
+	}
+	// A link goes by itself with the namespace of its other end.
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing || errors.Is(err, unix.ENODEV) {
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("finding the link %s: %w", name, err)
-	}
-	if err := netlink.LinkDel(link); err != nil {
 		return fmt.Errorf("removing the link %s: %w", name, err)
 	}
 	return nil
@@ -57,7 +59,7 @@ func ensureLink(wanted netlink.Link, fits func(netlink.Link) bool, address netip
 	name := wanted.Attrs().Name
 	link, err := netlink.LinkByName(name)
 	if err != nil || !fits(link) {
-		err = errors.Join(removeLink(name), netlink.LinkAdd(wanted))
+		err = errors.Join(RemoveLink(name), netlink.LinkAdd(wanted))
 		if err == nil {
 			link, err = netlink.LinkByName(name)
 		}
@@ -88,7 +90,7 @@ func tunnelMAC(peer clustercache.Peer) net.HardwareAddr {
 // syncTunnel returns the routes to the far peers. A node's end of the tunnel has the first address of its range.
 func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netlink.Route, err error) {
 	if len(far) == 0 {
-		return nil, removeLink(TunnelName)
+		return nil, RemoveLink(TunnelName)
 	}
 	wanted := &netlink.Vxlan{
 		LinkAttrs: netlink.LinkAttrs{Name: TunnelName, HardwareAddr: tunnelMAC(self), MTU: PodMTU(self.Address), TxQLen: -1},

@@ -153,7 +153,7 @@ func Watch(ctx context.Context, ownRange func() netip.Prefix, changed func()) er
 func Remove() error {
 	errs := []error{replace(nil)}
 	for _, name := range []string{TunnelName, anchorName} {
-		errs = append(errs, removeLink(name))
+		errs = append(errs, RemoveLink(name))
 	}
 	return errors.Join(errs...)
 }
