@@ -112,6 +112,22 @@ func TestANeighbourReachesOnlyWhatTheClusterPublishes(t *testing.T) {
 	})
 }
 
+func TestARuleThatOnlyNftCanShowDoesNotHideBerths(t *testing.T) {
+	const native = `oifname "wg0" masquerade`
+	prepare := func(c *cluster) {
+		c.a.Shell(`iptables -t nat -P POSTROUTING ACCEPT; nft add rule ip nat POSTROUTING "$1"; ! iptables -t nat -S POSTROUTING`, native)
+	}
+	onCluster(t, prepare, func(c *cluster) {
+		postrouting := func() string { return c.a.Run("nft", "list", "chain", "ip", "nat", "POSTROUTING") }
+		c.run(c.server("web", "web", c.a))
+		host.Equal(c.h, "jumps to Berth's chain", strings.Count(postrouting(), "jump BERTH-POSTROUTING"), 1)
+		c.a.Agent.Stop(syscall.SIGTERM)
+		c.a.Run(host.Program("berth-agent"), append([]string{"reset"}, c.a.AgentFlags()...)...)
+		c.h.Contains(postrouting(), native)
+		c.h.Lacks(c.a.Run("nft", "list", "ruleset"), "BERTH")
+	})
+}
+
 // wgQuickRules are those of wg-quick for a tunnel that takes the default route.
 const wgQuickRules = `table ip wg-quick-wg0 {
 	chain premangle { type filter hook prerouting priority -150; meta l4proto udp meta mark set ct mark; }

@@ -42,6 +42,7 @@ func (t IPTable) List(ctx context.Context) (Listing, error) {
 }
 
 // ListChains is List for some chains alone, which also works if others hold rules that only nft can show.
+// iptables reports a chain that has such a rule as it does a missing one, so this is not for chains that others write to.
 func (t IPTable) ListChains(ctx context.Context, chains ...string) (Listing, error) {
 	var all strings.Builder
 	for _, chain := range chains {
@@ -54,13 +55,37 @@ func (t IPTable) ListChains(ctx context.Context, chains ...string) (Listing, err
 	return t.parse(all.String()), nil
 }
 
-// Has asks iptables itself, which spells rules in its own way.
-func (t IPTable) Has(ctx context.Context, chain string, rule Rule) (bool, error) {
+// InsertIfAbsent puts a rule at the top of a chain that is shared with other programs, unless the chain has it.
+func (c *Changes) InsertIfAbsent(ctx context.Context, chain string, rule Rule) error {
+	present, err := c.listing.has(ctx, chain, rule)
+	if err == nil && !present {
+		c.Insert(chain, 0, rule)
+	}
+	return err
+}
+
+// DeleteIfPresent undoes InsertIfAbsent.
+func (c *Changes) DeleteIfPresent(ctx context.Context, chain string, rule Rule) error {
+	present, err := c.listing.has(ctx, chain, rule)
+	if present {
+		c.Delete(chain, rule)
+	}
+	return err
+}
+
+// has asks iptables itself, which spells rules in its own way, and finds one even in a chain that it cannot list.
+// The listing must cover a chain that the rule jumps to.
+func (l Listing) has(ctx context.Context, chain string, rule Rule) (bool, error) {
+	for _, action := range rule.Actions {
+		if _, exists := l.Rules[action.name]; action.kind == actionJump && !exists {
+			return false, nil
+		}
+	}
 	arguments, err := rule.arguments()
 	if err != nil {
 		return false, err
 	}
-	_, err = run(ctx, "iptables", "", append([]string{"--table", string(t), "--check", chain}, arguments...)...)
+	_, err = run(ctx, "iptables", "", append([]string{"--table", string(l.table), "--check", chain}, arguments...)...)
 	if err != nil && !isAbsent(err) {
 		return false, fmt.Errorf("looking for a rule in the chain %s: %w", chain, err)
 	}
@@ -104,7 +129,12 @@ func (c *Changes) Commit(ctx context.Context) error {
 
 func run(ctx context.Context, program, input string, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	wait := []string{"--wait", strconv.Itoa(int(lockWait.Seconds()))}
+	limit := lockWait
+	if deadline, bounded := ctx.Deadline(); bounded {
+		// iptables must give up first, to say that the lock is held.
+		limit = max(time.Second, min(limit, time.Until(deadline)/2))
+	}
+	wait := []string{"--wait", strconv.Itoa(int(limit.Seconds()))}
 	command := exec.CommandContext(ctx, program, append(wait, args...)...)
 	command.Stdin = strings.NewReader(input)
 	command.Stderr = &stderr

@@ -27,6 +27,12 @@ func (c *Changes) Script() ([]string, error) {
 func (c *Changes) compile(rule Rule) string {
 	arguments, err := rule.arguments()
 	c.err = errors.Join(c.err, err)
+	for i, argument := range arguments {
+		// Only a comment can have a space, and none has a quote.
+		if strings.Contains(argument, " ") {
+			arguments[i] = `"` + argument + `"`
+		}
+	}
 	return strings.Join(arguments, " ")
 }
 
@@ -57,20 +63,6 @@ func (c *Changes) DeleteChain(name string) {
 		c.flushing = append(c.flushing, "-F "+name)
 		c.deleting = append(c.deleting, "-X "+name)
 	}
-}
-
-// SetFirstChain is SetChain, and puts a jump to the chain at the top of its parent unless that has one.
-func (c *Changes) SetFirstChain(parent, name string, rules []Rule) {
-	c.SetChain(name, rules)
-	if !slices.Contains(c.listing.Rules[parent], "-j "+name) {
-		c.Insert(parent, 0, Always(Jump(name)))
-	}
-}
-
-// DeleteFirstChain undoes SetFirstChain.
-func (c *Changes) DeleteFirstChain(parent, name string) {
-	c.DeleteListed(parent, func(rule string) bool { return rule == "-j "+name })
-	c.DeleteChain(name)
 }
 
 // Append adds a rule at the end of a chain.

@@ -29,7 +29,7 @@ func (r Rule) arguments() ([]string, error) {
 		names = append(names, r.Actions[0].name)
 	}
 	if r.Comment != "" {
-		names = append(names, r.Comment)
+		names = append(names, strings.Split(r.Comment, " ")...)
 		all = []string{"-m", "comment", "--comment", r.Comment}
 	}
 	for _, match := range r.Matches {
@@ -69,6 +69,8 @@ func (m Match) arguments() ([]string, error) {
 		return option("-i", m.name), nil
 	case matchOutLink:
 		return option("-o", m.name), nil
+	case matchLocalDestination:
+		return slices.Concat([]string{"-m", "addrtype"}, option("--dst-type", "LOCAL")), nil
 	case matchState:
 		return slices.Concat([]string{"-m", "conntrack"}, option("--ctstate", State(m.number).names())), nil
 	case matchLabel:

@@ -21,6 +21,15 @@ func TestRulesForIPTables(t *testing.T) {
 	}
 }
 
+func TestACommentOfSeveralWordsIsOneArgument(t *testing.T) {
+	changes := NAT.parse("").Begin()
+	changes.Delete("OUTPUT", When(ToLocal()).Then(Return()).Commented("two words"))
+	const want = `-D OUTPUT -m comment --comment "two words" -m addrtype --dst-type LOCAL -j RETURN`
+	if script, err := changes.Script(); err != nil || len(script) != 1 || script[0] != want {
+		t.Errorf("got %q, %v", script, err)
+	}
+}
+
 func TestWhatIPTablesCouldMisreadIsRefused(t *testing.T) {
 	for name, rule := range map[string]Rule{
 		"a link with an option":   When(ArrivesOn("eth0 -j ACCEPT")).Then(Drop()),

@@ -35,7 +35,8 @@ func TestOnlyDockersBridgesAreClosedToPods(t *testing.T) {
 	rules := outbound(links, []string{"-o backend -j DOCKER", "-o docker0 -j DOCKER", "-o eth0 -j DOCKER-USER"}).rules
 	leavesBy := firewall.LeavesBy
 	want := []firewall.Rule{firewall.DropWhen(leavesBy("backend")), firewall.AcceptWhen(leavesBy("br-lan")), firewall.DropWhen(leavesBy("docker+")), firewall.DropWhen(leavesBy("br-+"))}
-	if !slices.EqualFunc(rules[1:5], want, firewall.Rule.Equal) {
+	namesEth0 := func(rule firewall.Rule) bool { return slices.Contains(rule.Matches, leavesBy("eth0")) }
+	if !slices.EqualFunc(rules[1:5], want, firewall.Rule.Equal) || slices.ContainsFunc(rules, namesEth0) {
 		t.Errorf("got %v", rules)
 	}
 }

@@ -48,7 +48,7 @@ func (n *Network) setIPTables(now needs) error {
 	}
 	var natChains []string
 	if now.inCluster {
-		natChains = []string{"POSTROUTING", postroutingChain}
+		natChains = []string{postroutingChain}
 	}
 	return changeIPTables(natChains, func(ctx context.Context, changes iptablesChanges) error {
 		links, err := listMachineLinks()
@@ -57,14 +57,19 @@ func (n *Network) setIPTables(now needs) error {
 		}
 		forward := changes.filter.Rules["FORWARD"]
 		planForwarding(changes.of[firewall.Filter], forward, n.forwardChains(now, links, forward))
+		var shared []sharedRule
 		if now.bridged {
-			if err := changes.setSharedRules(ctx, n.bridge.rules(), true); err != nil {
-				return err
-			}
+			shared = n.bridge.rules()
 		}
 		if now.inCluster {
-			changes.of[firewall.Filter].SetFirstChain("INPUT", inputChain, now.cluster.inputRules(now.builtIn))
-			changes.of[firewall.NAT].SetFirstChain("POSTROUTING", postroutingChain, now.cluster.masqueradeRules(now.builtIn))
+			changes.of[firewall.Filter].SetChain(inputChain, now.cluster.inputRules(now.builtIn))
+			changes.of[firewall.NAT].SetChain(postroutingChain, now.cluster.masqueradeRules(now.builtIn))
+			shared = append(shared, clusterJumps()...)
+		}
+		for _, s := range shared {
+			if err := changes.of[s.table].InsertIfAbsent(ctx, s.chain, s.rule); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -88,35 +93,31 @@ func (n *Network) forwardChains(now needs, links []machineLink, forward []string
 	return chains
 }
 
-// setSharedRules adds rules to chains that are not Berth's own, or takes them away.
-func (c iptablesChanges) setSharedRules(ctx context.Context, rules []sharedRule, wanted bool) error {
-	for _, shared := range rules {
-		present, err := shared.table.Has(ctx, shared.chain, shared.rule)
-		switch {
-		case err != nil:
-			return err
-		case wanted && !present:
-			c.of[shared.table].Insert(shared.chain, 0, shared.rule)
-		case !wanted && present:
-			c.of[shared.table].Delete(shared.chain, shared.rule)
-		}
+// clusterJumps lead to the chains that a node of a cluster has outside FORWARD.
+func clusterJumps() []sharedRule {
+	return []sharedRule{
+		{firewall.Filter, "INPUT", firewall.Always(firewall.Jump(inputChain))},
+		{firewall.NAT, "POSTROUTING", firewall.Always(firewall.Jump(postroutingChain))},
 	}
-	return nil
 }
 
 // clearIPTables switches forwarding back before it takes Berth's rules away. The firewall's mutex must be held.
 func (n *Network) clearIPTables() error {
 	var switching error
-	err := changeIPTables([]string{"POSTROUTING", postroutingChain}, func(ctx context.Context, changes iptablesChanges) error {
+	err := changeIPTables([]string{postroutingChain}, func(ctx context.Context, changes iptablesChanges) error {
 		switching = n.switchForwardingBack(changes.filter.Rules["FORWARD"])
 		filter := changes.of[firewall.Filter]
 		filter.DeleteListed("FORWARD", isOwnRule)
-		for _, name := range append(hookedChains(), outboundChain) {
+		for _, name := range append(hookedChains(), outboundChain, inputChain) {
 			filter.DeleteChain(name)
 		}
-		filter.DeleteFirstChain("INPUT", inputChain)
-		changes.of[firewall.NAT].DeleteFirstChain("POSTROUTING", postroutingChain)
-		return changes.setSharedRules(ctx, n.bridge.rules(), false)
+		changes.of[firewall.NAT].DeleteChain(postroutingChain)
+		for _, s := range append(n.bridge.rules(), clusterJumps()...) {
+			if err := changes.of[s.table].DeleteIfPresent(ctx, s.chain, s.rule); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	return errors.Join(switching, err)
 }

@@ -70,19 +70,21 @@ func (n *Network) removeLeftovers() error {
 // removePortmapChains is safe for the plugin's other users, as it makes them again for each container.
 func removePortmapChains(ctx context.Context) error {
 	const masquerade, mark = "CNI-HOSTPORT-MASQ", "CNI-HOSTPORT-SETMARK"
-	parents := []string{"PREROUTING", "OUTPUT", "POSTROUTING"}
 	chains := []string{portmapRoot, masquerade, mark}
-	listing, err := firewall.NAT.ListChains(ctx, slices.Concat(parents, chains)...)
+	listing, err := firewall.NAT.ListChains(ctx, chains...)
 	if err != nil {
 		return err
 	}
 	if ofContainers, exists := listing.Rules[portmapRoot]; !exists || len(ofContainers) > 0 {
 		return nil
 	}
-	jumps := []string{"-m addrtype --dst-type LOCAL -j " + portmapRoot, `-m comment --comment "CNI portfwd requiring masquerade" -j ` + masquerade}
+	toRoot := firewall.When(firewall.ToLocal()).Then(firewall.Jump(portmapRoot))
+	toMasquerade := firewall.Always(firewall.Jump(masquerade)).Commented("CNI portfwd requiring masquerade")
 	changes := listing.Begin()
-	for _, parent := range parents {
-		changes.DeleteListed(parent, func(rule string) bool { return slices.Contains(jumps, rule) })
+	for parent, jump := range map[string]firewall.Rule{"PREROUTING": toRoot, "OUTPUT": toRoot, "POSTROUTING": toMasquerade} {
+		if err := changes.DeleteIfPresent(ctx, parent, jump); err != nil {
+			return err
+		}
 	}
 	for _, chain := range chains {
 		changes.DeleteChain(chain)
