@@ -48,3 +48,8 @@ func Is(err error) bool {
 	}
 	return apierrors.HasStatusCause(err, cause)
 }
+
+// IsStale reports whether the store has rejected a write because the object no longer is as the writer took it to be.
+func IsStale(err error) bool {
+	return !Is(err) && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err))
+}

@@ -3,6 +3,7 @@ package cache
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -13,9 +14,9 @@ func OwnerKind(reference metav1.OwnerReference) schema.GroupKind {
 }
 
 // OwnerKey says where a dependent's owner would be, if the reference is to this kind.
-// An object without a namespace cannot name an owner that has one.
+// An object without a namespace cannot name an owner that has one, and no object has a name such as a/b.
 func (r Resource) OwnerKey(dependent metav1.Object, reference metav1.OwnerReference) (key Key, names bool) {
-	if OwnerKind(reference) != r.GroupKind() {
+	if OwnerKind(reference) != r.GroupKind() || len(content.IsPathSegmentName(reference.Name)) > 0 {
 		return Key{}, false
 	}
 	if !r.Namespaced {

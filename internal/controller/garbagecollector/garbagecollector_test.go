@@ -107,6 +107,17 @@ func TestReferencesThatAreFollowed(t *testing.T) {
 	}
 }
 
+func TestAReferenceWithAnImpossibleNameIsNotFollowed(t *testing.T) {
+	state := cache.NewState(api.NewCatalog().Snapshot())
+	dependent := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "dependent", UID: "2", OwnerReferences: []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: "a/b", UID: "1"},
+	}}}
+	state.Secrets.Put(dependent)
+	if stages := New(state).Plan(keyOf(state.Secrets, dependent), now(), nil).Stages; len(stages) > 0 {
+		t.Errorf("the plan is %v", stages)
+	}
+}
+
 func TestAForegroundCycleEnds(t *testing.T) {
 	for seed := range uint64(30) {
 		w := newWorld(t, seed, "")

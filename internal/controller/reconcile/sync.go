@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,11 +16,15 @@ import (
 const (
 	// attempts is how often a write is sent while its outcome is unknown.
 	attempts = 4
+	// untilAnswered is a count of attempts with no end.
+	untilAnswered = math.MaxInt
 	// RequestTimeout bounds one call.
 	RequestTimeout = 10 * time.Second
 	// UnknownOutcomeWindow is how long a write that got no answer may still take effect.
 	UnknownOutcomeWindow = 3 * RequestTimeout
 )
+
+var errRemoved = errors.New("the resource has left the catalogue")
 
 // Env is all that a Syncer does to the world, so that a simulation can take its place.
 type Env interface {
@@ -52,18 +57,18 @@ type Outcome struct {
 type result struct {
 	err error
 	// observed reports whether the table has caught up with the write, or with what made it fail.
+	// The table is kept with it, as the catalogue may give the resource another one meanwhile.
+	table    cache.Kind
 	observed func() bool
 }
 
 // Execute returns an error only when ctx has ended.
 func (s Syncer) Execute(ctx context.Context, plan Plan) (Outcome, error) {
 	var outcome Outcome
-	var writes []Write
 	var results []result
 	for _, stage := range plan.Stages {
 		stageResults := make([]result, len(stage))
 		s.Env.Each(len(stage), func(i int) { stageResults[i] = s.send(ctx, stage[i]) })
-		writes = append(writes, stage...)
 		results = append(results, stageResults...)
 		for i, write := range stage {
 			s.report(ctx, write, stageResults[i].err, &outcome)
@@ -72,10 +77,10 @@ func (s Syncer) Execute(ctx context.Context, plan Plan) (Outcome, error) {
 			break
 		}
 	}
-	for i, r := range results {
+	for _, r := range results {
 		if r.observed != nil && ctx.Err() == nil {
 			// The error is ctx's.
-			_ = s.Env.Await(ctx, s.State.KindOf(writes[i].Object), r.observed)
+			_ = s.Env.Await(ctx, r.table, r.observed)
 		}
 	}
 	return outcome, ctx.Err()
@@ -91,7 +96,7 @@ func (s Syncer) report(ctx context.Context, write Write, err error, outcome *Out
 		if event != nil && event.Reason != "" {
 			s.Env.Record(*event)
 		}
-	case stale(err) && !namespaceMissing:
+	case refusal.IsStale(err) && !namespaceMissing:
 		outcome.Again = true
 	case !write.Optional:
 		outcome.Failure = &Failure{Verb: write.Verb, Err: err}
@@ -103,13 +108,8 @@ func (s Syncer) report(ctx context.Context, write Write, err error, outcome *Out
 
 // A write that fails is one of three: refused before it reached the store, stale, or of unknown outcome.
 
-// stale reports whether the store has rejected a write because it no longer is as the plan took it to be.
-func stale(err error) bool {
-	return !refusal.Is(err) && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err))
-}
-
 // outcomeUnknown reports whether a write may have taken effect, or may yet, although it has failed.
-func outcomeUnknown(err error) bool { return err != nil && !refusal.Is(err) && !stale(err) }
+func outcomeUnknown(err error) bool { return err != nil && !refusal.Is(err) && !refusal.IsStale(err) }
 
 // send repeats the very same write until the store has answered it, which its name or its preconditions make safe.
 func (s Syncer) send(ctx context.Context, write Write) result {
@@ -122,7 +122,7 @@ func (s Syncer) send(ctx context.Context, write Write) result {
 			return result{err: err}
 		}
 		// A refusal of a later attempt never reached the store, so it says nothing about the first.
-		unanswered := func() bool { return err != nil && !stale(err) }
+		unanswered := func() bool { return err != nil && !refusal.IsStale(err) }
 		for attempt := 1; attempt < attempts && unanswered() && s.Env.Pause(ctx, retryDelay(attempt)) == nil; attempt++ {
 			stored, err = s.Env.Send(ctx, write)
 		}
@@ -137,15 +137,15 @@ func (s Syncer) send(ctx context.Context, write Write) result {
 	kind := s.State.KindOf(write.Object)
 	if err == nil {
 		if observed := s.observedSuccess(kind, write, stored); observed != nil {
-			return result{observed: observed}
+			return result{table: kind, observed: observed}
 		}
 	}
 	// The answer does not say where the store stands: removing a last finalizer, for one, deletes the object.
-	current, known := s.read(ctx, write.Object)
-	if !known {
+	current, readErr := s.read(ctx, write.Object, untilAnswered)
+	if readErr != nil {
 		return result{err: err}
 	}
-	return result{err: err, observed: caughtUp(kind, write.Object, current)}
+	return result{err: err, table: kind, observed: caughtUp(kind, write.Object, current)}
 }
 
 // observedSuccess returns the test that a table shows a successful write, or nil if that takes a read of the store.
@@ -170,32 +170,36 @@ func (s Syncer) observedSuccess(kind cache.Kind, write Write, stored cache.Objec
 
 func (s Syncer) confirm(ctx context.Context, write Write) result {
 	expected := write.Object
-	stored, known := s.read(ctx, expected)
+	stored, err := s.read(ctx, expected, attempts)
+	if err != nil && !errors.Is(err, errRemoved) {
+		// Nothing was written, so the key can back off and leave its place to the others.
+		return result{err: refusal.Mark(err)}
+	}
 	present := stored != nil && (expected.GetUID() == "" || stored.GetUID() == expected.GetUID())
 	confirmed := !present
 	if write.Verb == Confirm {
 		confirmed = present && (stored.GetDeletionTimestamp() == nil) == (expected.GetDeletionTimestamp() == nil)
 	}
-	if known && confirmed {
+	if err == nil && confirmed {
 		return result{}
 	}
 	kind := s.State.KindOf(expected)
 	conflict := apierrors.NewConflict(kind.Resource().GroupResource(), expected.GetName(), errors.New("it has changed"))
-	return result{err: conflict, observed: caughtUp(kind, expected, stored)}
+	return result{err: conflict, table: kind, observed: caughtUp(kind, expected, stored)}
 }
 
-// read tries until it has an answer. It gets none if ctx ends, or the resource leaves the catalogue.
-func (s Syncer) read(ctx context.Context, like cache.Object) (stored cache.Object, known bool) {
-	for failures := 1; !s.State.KindOf(like).Removed(); failures++ {
+// read tries until it has an answer, the attempts are used up, ctx ends, or the resource leaves the catalogue.
+func (s Syncer) read(ctx context.Context, like cache.Object, attempts int) (cache.Object, error) {
+	for attempt := 1; !s.State.KindOf(like).Removed(); attempt++ {
 		stored, err := s.Env.Read(ctx, like)
 		if err == nil {
-			return stored, ctx.Err() == nil
+			return stored, ctx.Err()
 		}
-		if s.Env.Pause(ctx, retryDelay(failures)) != nil {
-			break
+		if attempt == attempts || s.Env.Pause(ctx, retryDelay(attempt)) != nil {
+			return nil, err
 		}
 	}
-	return nil, false
+	return nil, errRemoved
 }
 
 func reached(kind cache.Kind, stored cache.Object) func() bool {

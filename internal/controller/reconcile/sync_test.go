@@ -10,8 +10,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/api"
+	"berth/internal/api/catalog/catalogtest"
 	"berth/internal/api/refusal"
 	"berth/internal/controller/cache"
 )
@@ -20,6 +22,9 @@ import (
 type scriptedEnv struct {
 	answers []error
 	calls   []string
+	// reading is called at each Read, and gives its error.
+	reading func() error
+	awaited cache.Kind
 }
 
 func (e *scriptedEnv) Send(_ context.Context, write Write) (cache.Object, error) {
@@ -36,10 +41,14 @@ func (e *scriptedEnv) Send(_ context.Context, write Write) (cache.Object, error)
 
 func (e *scriptedEnv) Read(context.Context, cache.Object) (cache.Object, error) {
 	e.calls = append(e.calls, "read")
+	if e.reading != nil {
+		return nil, e.reading()
+	}
 	return nil, nil
 }
 
-func (e *scriptedEnv) Await(context.Context, cache.Kind, func() bool) error {
+func (e *scriptedEnv) Await(_ context.Context, kind cache.Kind, _ func() bool) error {
+	e.awaited = kind
 	e.calls = append(e.calls, "await")
 	return nil
 }
@@ -102,5 +111,39 @@ func TestOnlyAnUnknownOutcomeIsRepeatedAndWaitedOut(t *testing.T) {
 		if got := strings.Join(env.calls, " ") + ": " + end; got != test.want {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
+	}
+}
+
+func TestAQuestionThatTheStoreCannotAnswerBacksOff(t *testing.T) {
+	for _, answer := range []error{apierrors.NewBadRequest("no such name"), apierrors.NewNotFound(schema.GroupResource{}, ""), io.ErrUnexpectedEOF} {
+		env := &scriptedEnv{reading: func() error { return answer }}
+		syncer := Syncer{State: cache.NewState(api.NewCatalog().Snapshot()), Env: env}
+		plan := Do(Write{Verb: ConfirmAbsent, Object: &v1.ConfigMap{}}).Then(Write{Verb: Delete, Object: &v1.Pod{}})
+		outcome, err := syncer.Execute(t.Context(), plan)
+		if calls := strings.Join(env.calls, " "); err != nil || outcome.Failure == nil || calls != "read read read read" {
+			t.Errorf("%v: got %+v and %v after %q", answer, outcome, err, calls)
+		}
+	}
+}
+
+func TestAWriteWaitsForTheTableThatItWasComparedWith(t *testing.T) {
+	resources := api.NewCatalog()
+	without := resources.Snapshot()
+	if err := resources.Set(catalogtest.Widgets()); err != nil {
+		t.Fatal(err)
+	}
+	state := cache.NewState(resources.Snapshot())
+	first := state.KindNamed(schema.GroupKind{Group: catalogtest.Group, Kind: "Widget"})
+	env := &scriptedEnv{answers: []error{nil}, reading: func() error {
+		state.SetResources(without)
+		state.SetResources(resources.Snapshot())
+		return nil
+	}}
+	write := Write{Verb: SetOwnership, Object: first.Named(cache.Key{Namespace: "default", Name: "a"}, "1")}
+	if _, err := (Syncer{State: state, Env: env}).Execute(t.Context(), Do(write)); err != nil {
+		t.Fatal(err)
+	}
+	if env.awaited != first || !first.Removed() {
+		t.Error("it waits for a table whose changes its test does not see")
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"berth/internal/api/catalog"
+	"berth/internal/api/refusal"
 )
 
 const deletesAtOnce = 8
@@ -71,10 +72,8 @@ func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
 	return s.awaitDeletions(ctx, s.content.Resource(resource).Namespace(namespace.Name), left)
 }
 
-func goneOrChanged(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
-
 func orNamespaceChanged(err error) error {
-	if goneOrChanged(err) {
+	if refusal.IsStale(err) {
 		return errNamespaceChanged
 	}
 	return err
@@ -142,7 +141,7 @@ func deleteEach(ctx context.Context, objects metadata.ResourceInterface, listed 
 	for _, object := range listed {
 		deletes.Go(func() error {
 			options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
-			if err := objects.Delete(ctx, object.Name, options); err != nil && !goneOrChanged(err) {
+			if err := objects.Delete(ctx, object.Name, options); err != nil && !refusal.IsStale(err) {
 				return fmt.Errorf("deleting %s: %w", object.Name, err)
 			}
 			return nil

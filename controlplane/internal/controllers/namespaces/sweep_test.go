@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"berth/internal/api"
+	"berth/internal/api/refusal"
 )
 
 // fakeAPI holds one namespace with one object of each of a few resources. All carry the namespace's UID.
@@ -128,5 +129,22 @@ func TestASweepThatIsOvertakenAtAnyMomentSparesTheNewNamespace(t *testing.T) {
 		if a.namespace == nil || len(left) != 3 {
 			t.Errorf("overtaken before call %d, it left %v and the namespace %v", moment, left, a.namespace)
 		}
+	}
+}
+
+// refusingClient answers as a webhook can, with the code that from the store means a stale copy.
+type refusingClient struct{ namespaceClient }
+
+func (c refusingClient) Finalize(_ context.Context, namespace *v1.Namespace, _ metav1.UpdateOptions) (*v1.Namespace, error) {
+	return nil, refusal.Mark(sameUID(namespace.UID, "another"))
+}
+
+func TestARefusalEndsASweep(t *testing.T) {
+	// A sweep that starts over at once meets the new namespace, and ends without an error.
+	a := &fakeAPI{callsLeft: 1000}
+	a.fill("old", new(metav1.Now()))
+	err := sweeper{refusingClient{namespaceClient{fakeAPI: a}}, contentClient{fakeAPI: a}, api.NewCatalog()}.sweep(t.Context(), "team")
+	if !refusal.Is(err) {
+		t.Errorf("got %v, want the refusal", err)
 	}
 }
