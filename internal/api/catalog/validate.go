@@ -25,6 +25,9 @@ func validate(resource *Resource, others []*Resource) error {
 	if err := validateNames(resource); err != nil {
 		return err
 	}
+	if isReserved(resource.Group, resource.Kind) || isReserved(resource.Group, resource.Kind+"List") {
+		return fmt.Errorf("the API itself uses the kind %s", resource.Kind)
+	}
 	if resource.Index != nil && !resource.Fields(resource.New()).Has(resource.Index.Field) {
 		return fmt.Errorf("the indexed field %s is not one of its fields", resource.Index.Field)
 	}
@@ -41,6 +44,8 @@ func validate(resource *Resource, others []*Resource) error {
 		switch {
 		case other.GroupKind() == resource.GroupKind():
 			return fmt.Errorf("%s has the same kind", other.GroupResource())
+		case other.Group == resource.Group && (other.Kind+"List" == resource.Kind || other.Kind == resource.Kind+"List"):
+			return fmt.Errorf("its kind and that of %s differ only by List", other.GroupResource())
 		case other.StoragePath() == resource.StoragePath():
 			return fmt.Errorf("%s has the same keys in the store", other.GroupResource())
 		case slices.ContainsFunc(goTypes(other), func(goType reflect.Type) bool { return slices.Contains(own, goType) }):
@@ -48,6 +53,22 @@ func validate(resource *Resource, others []*Resource) error {
 		}
 	}
 	return nil
+}
+
+// isReserved reports whether a server has a type of that kind which is never stored, such as a subresource's.
+func isReserved(group, kind string) bool {
+	switch kind {
+	case "WatchEvent", "ListOptions", "GetOptions", "CreateOptions", "UpdateOptions", "PatchOptions", "DeleteOptions":
+		return true
+	case "Status", "APIVersions", "APIGroup", "APIGroupList", "APIResourceList",
+		"Binding", "PodLogOptions", "PodExecOptions", "PodAttachOptions", "PodPortForwardOptions", "NodeProxyOptions":
+		return group == ""
+	case "Scale":
+		return group == "autoscaling"
+	case "Eviction":
+		return group == "policy"
+	}
+	return false
 }
 
 func validateNames(resource *Resource) error {
