@@ -72,6 +72,15 @@ func (m *merged) addSource(source snapshot.Source, pods definitions) {
 	}
 }
 
+// reuseConfigs saves memory. A worker keeps the Config of its pod's last update, so each pod could hold a copy of its own.
+func (m *merged) reuseConfigs(previous merged) {
+	for source, old := range previous.state.Configs {
+		if old.Revision() == m.state.Configs[source].Revision() {
+			m.state.Configs[source] = old
+		}
+	}
+}
+
 // define reports whether a file is the first to define a name, and otherwise adds a warning to its report.
 func (m *merged) define(defined definitions, name string, file snapshot.File, report *desired.FileReport) (first bool) {
 	earlier, taken := defined[name]

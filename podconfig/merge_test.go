@@ -42,3 +42,22 @@ func TestARenameIsNoDuplicate(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAnEditLeavesAloneIsHeldOnce(t *testing.T) {
+	unchanged := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: site}\ndata: {a: b}\n---\n" + sourcetest.PodText("web", "same") + "---\n"
+	options := testOptions(t)
+	files := fileStore(options)
+	sources := Sources{log: options.Log, snapshots: []snapshot.Source{files.Snapshot()}}
+	var states []desired.State
+	for _, image := range []string{"old", "new"} {
+		look(files, 0, file("app.yaml", unchanged+sourcetest.PodText("edited", image)))
+		sources.update(files.Snapshot(), func(state desired.State) { states = append(states, state) })
+	}
+	before, after := states[0], states[1]
+	if images(after) != "same new" || before.Pods[0].Pod != after.Pods[0].Pod {
+		t.Errorf("the pod that was not edited has a second copy, among %q", images(after))
+	}
+	if before.Configs[desired.SourceFile] != after.Configs[desired.SourceFile] {
+		t.Error("the ConfigMaps have a second copy")
+	}
+}

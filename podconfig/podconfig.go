@@ -149,6 +149,7 @@ func (s *Sources) update(changed snapshot.Source, publish func(desired.State)) {
 	s.snapshots[index] = changed
 	previous := s.merged
 	s.merged = merge(s.snapshots)
+	s.merged.reuseConfigs(previous)
 	for _, warning := range s.merged.duplicates {
 		if !slices.Contains(previous.duplicates, warning) {
 			s.log.Warn("duplicate definition", "detail", warning)

@@ -36,7 +36,7 @@ func FuzzManifest(f *testing.F) {
 	for _, text := range []string{
 		"\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		plain + "    env: &all [{name: A, value: b}]\n    resources: {limits: {cpu: 0.5, memory: 1Gi}}\n  - {name: b, image: c, env: *all, <<: {tty: true}}\n",
-		plain + "    ports: [{name: http, containerPort: 80}]\n    readinessProbe: {httpGet: {port: http}}\n  volumes: [{name: result, emptyDir: {}}]\n",
+		plain + "    ports: [{name: http, containerPort: 80}]\n    readinessProbe: {httpGet: {port: http}}\n  volumes: [{name: v, emptyDir: {}}]\n",
 		"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: Yg==}}\n---\n" + plain,
 	} {
 		f.Add([]byte(text))

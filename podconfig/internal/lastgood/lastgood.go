@@ -96,6 +96,11 @@ type Store struct {
 func (s *Store) apply(e *entry, good goodCopy) error {
 	var pods []desired.Pod
 	var warnings []string
+	// A pod's worker keeps the copy that it has until the pod changes.
+	unchanged := map[desired.Revision]desired.Pod{}
+	for _, pod := range e.pods {
+		unchanged[pod.Revision()] = pod
+	}
 	for _, written := range good.Objects.Pods {
 		if written == nil {
 			return errors.New("a stored pod is null")
@@ -104,7 +109,11 @@ func (s *Store) apply(e *entry, good goodCopy) error {
 		if err != nil {
 			return err
 		}
-		pods = append(pods, desired.NewPod(pod))
+		version := desired.NewPod(pod)
+		if kept, found := unchanged[version.Revision()]; found {
+			version = kept
+		}
+		pods = append(pods, version)
 		findings := podspec.Review(pod)
 		for _, finding := range slices.Concat(findings.Refusals, findings.Warnings) {
 			warnings = append(warnings, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, finding))
