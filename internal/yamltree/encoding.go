@@ -2,6 +2,7 @@ package yamltree
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"unicode/utf8"
 
@@ -14,6 +15,10 @@ func toUTF8(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, fmt.Errorf("decoding the text: %w", err)
+	}
+	// The decoder replaces half a character. Such a file may still parse, and lack its last pods.
+	if replacement := []byte("\uFFFD"); bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
+		return nil, errors.New("ends in the middle of a UTF-16 character; it may be half written")
 	}
 	number := 0
 	for line := range bytes.Lines(text) {

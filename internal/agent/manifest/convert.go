@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"reflect"
@@ -129,9 +130,13 @@ func wholeNumber(node *yaml.Node) (number int64, whole bool) {
 }
 
 func quote(text string) []byte {
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	// Each < and & of a web page or a script would take six bytes.
+	encoder.SetEscapeHTML(false)
 	// A string always has a JSON form.
-	quoted, _ := json.Marshal(text)
-	return quoted
+	_ = encoder.Encode(text)
+	return bytes.TrimSpace(quoted.Bytes())
 }
 
 func (v *value) appendJSON(text []byte) []byte {

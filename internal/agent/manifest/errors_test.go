@@ -25,6 +25,8 @@ func TestErrorsNameFileLineFieldAndCause(t *testing.T) {
 		"Latin-1":               {webPod + "# caf\xe9\n", "line 9: is not UTF-8"},
 		"zeroed tail":           {webPod + "\x00\x00", "line 9: is not UTF-8"},
 		"UTF-16 without a mark": {string(wide(binary.LittleEndian, webPod)), "line 1: is not UTF-8 text, or UTF-16 with a byte order mark; save"},
+		"half a character":      {string(wide(binary.LittleEndian, "\uFEFF"+webPod+"# a")) + "b", "ends in the middle of a UTF-16 character"},
+		"half a surrogate pair": {string(wide(binary.LittleEndian, "\uFEFF"+webPod+"# a")) + "\x3d\xd8", "ends in the middle of a UTF-16 character"},
 		"infinity":              {webPod + "    args: [.inf]\n", app + "args[0]: expected text, found a number"},
 		"boolean for text":      {webPod + "    args: [true]\n", app + "args[0]: expected text, found true or false"},
 		"list for a quantity":   {webPod + "    resources: {limits: {cpu: [1]}}\n", app + "resources.limits[cpu]: expected a quantity, such as 500m or 64Mi, found a list"},
