@@ -47,7 +47,9 @@ func (in *Input) stopWaitOf(c *runtime.Container) *timeline.Wait {
 		wait = until(progressing(name+" waits for the nodes to stop sending it connections", ""), stop.Deadline, graceLeft)
 	case plan.StopRunningHook:
 		wait = until(progressing("waiting for the preStop hook of "+name, signal+" follows as soon as the hook ends"), stop.Deadline, graceLeft)
-	case plan.StopAwaitingOthers, plan.StopSignalling:
+	case plan.StopAwaitingOthers:
+		wait = until(progressing(name+" is a sidecar, and waits for the containers after it to stop", signal+" follows once they have"), stop.Deadline, graceLeft)
+	case plan.StopSignalling:
 		wait = until(progressing("sending "+signal+" to "+name, ""), stop.Deadline, graceLeft)
 	case plan.StopAwaitingExit:
 		help := "a program that handles " + signal + " stops sooner, and any other is killed then"
