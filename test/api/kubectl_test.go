@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"berth/internal/api"
 	"berth/test/framework/host"
 )
 
@@ -44,16 +45,17 @@ func (c *cluster) field(object, path string) string {
 func TestEveryKindIsStoredAndShown(t *testing.T) {
 	onBoth(t, func(c *cluster) {
 		manifest := "testdata/kinds.yaml"
-		host.Equal(c.h, "objects created", strings.Count(c.Kubectl("apply", "-f", manifest), " created"), 15)
+		kinds := len(api.NewCatalog().Snapshot().Resources())
+		host.Equal(c.h, "objects created", strings.Count(c.Kubectl("apply", "-f", manifest), " created"), kinds)
 		c.Restart(func() {})
-		host.Equal(c.h, "objects unchanged", strings.Count(c.Kubectl("apply", "-f", manifest), " unchanged"), 15)
+		host.Equal(c.h, "objects unchanged", strings.Count(c.Kubectl("apply", "-f", manifest), " unchanged"), kinds)
 		c.h.Contains(columns(c.Kubectl("get", "-f", manifest, "-o", "wide")),
 			"NAME READY STATUS RESTARTS AGE IP NODE", "pod/one 0/1 Pending 0", "NAME STATUS ROLES AGE VERSION INTERNAL-IP", "namespace/one Active",
 			"NAME TYPE CLUSTER-IP EXTERNAL-IP PORT(S) AGE SELECTOR", "NAME READY UP-TO-DATE AVAILABLE AGE CONTAINERS IMAGES SELECTOR",
 			"secret/one Opaque 1", "configmap/one 1", "NAME HOLDER AGE", "NAME ADDRESSTYPE PORTS ENDPOINTS", "NAME STATUS COMPLETIONS")
 		c.h.Contains(c.Kubectl("get", "all"), "pod/one", "service/one", "replicationcontroller/one", "daemonset.apps/one", "job.batch/one")
 		c.h.Contains(columns(c.Kubectl("describe", "-f", manifest)), "Image: example.test/app:1", "Greeted", "PodCIDR: 10.58.0.0/24", "StrategyType: RollingUpdate")
-		host.Equal(c.h, "objects applied", strings.Count(c.Kubectl("apply", "--server-side", "-f", manifest), "serverside-applied"), 15)
+		host.Equal(c.h, "objects applied", strings.Count(c.Kubectl("apply", "--server-side", "-f", manifest), "serverside-applied"), kinds)
 
 		for _, resource := range words("deployment replicaset replicationcontroller") {
 			c.Kubectl("scale", resource, "one", "--replicas=4", "--current-replicas=1")
@@ -61,7 +63,7 @@ func TestEveryKindIsStoredAndShown(t *testing.T) {
 			host.Equal(c.h, "scale of a "+resource, c.Kubectl("get", resource, "one", "--subresource=scale", "-o", "jsonpath={.spec.replicas} {.status}"),
 				`4 {"replicas":3,"selector":"app=one"}`)
 		}
-		host.Equal(c.h, "objects deleted", strings.Count(c.Kubectl("delete", "-f", manifest), " deleted"), 15)
+		host.Equal(c.h, "objects deleted", strings.Count(c.Kubectl("delete", "-f", manifest), " deleted"), kinds)
 		c.h.Lacks(c.storeContents(), "/one=")
 	})
 }

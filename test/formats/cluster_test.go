@@ -78,8 +78,8 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 			}
 			service := plane.Kubectl("get", "service", "web", "-o", "jsonpath={.spec.clusterIP}")
 			before := plane.Kubectl("get", "replicasets,pods", "-l", "app=web", "-o", "name")
-			// Their pods have no image.
-			plane.Kubectl("delete", "--wait=false", "-f", everyKind)
+			// Their pods have no image. A snapshot lacks the kinds that came after it.
+			plane.Kubectl("delete", "--wait=false", "--ignore-not-found", "-f", everyKind)
 			plane.Stop(syscall.SIGTERM)
 
 			h.StartAgent()

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"berth/internal/api"
 	"berth/test/framework/host"
 )
 
@@ -78,7 +79,7 @@ func TestBothServersGiveTheSameAnswers(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
 		files, err := filepath.Glob("testdata/kinds/*.script")
 		h.Must(err)
-		host.Equal(h, "kinds with a script", len(files), 15)
+		host.Equal(h, "kinds with a script", len(files), len(api.NewCatalog().Snapshot().Resources()))
 		p := newPair(h, h.StartKubernetes(withoutAdmission))
 		p.compare(files...)
 		p.compareDiscovery()
@@ -88,7 +89,13 @@ func TestBothServersGiveTheSameAnswers(t *testing.T) {
 // compareDiscovery covers the kinds that Berth serves, with all their subresources.
 func (p pair) compareDiscovery() {
 	kubernetes, berth := answer{}, answer{}
-	for _, path := range []string{"/api/v1", "/apis/apps/v1", "/apis/batch/v1", "/apis/coordination.k8s.io/v1", "/apis/discovery.k8s.io/v1"} {
+	paths := sets.New("/api/v1")
+	for _, resource := range api.NewCatalog().Snapshot().Resources() {
+		if resource.Group != "" {
+			paths.Insert("/apis/" + resource.GroupVersion().String())
+		}
+	}
+	for path := range paths {
 		p.kubernetes.addResources(kubernetes, path)
 		p.berth.addResources(berth, path)
 	}

@@ -24,8 +24,8 @@ func infallible(loop func(context.Context)) func(context.Context) error {
 	}
 }
 
-// runComponents starts each component once the one before is ready. When ctx ends or one fails, it stops those that
-// have started in reverse order, so that none outlives what it uses.
+// runComponents starts the components in order, and waits for each that has a ready channel. When ctx ends or
+// one fails, it stops those that have started in reverse order, so that none outlives what it uses.
 func runComponents(ctx context.Context, components []component) error {
 	ctx, stopAll := context.WithCancel(ctx)
 	defer stopAll()

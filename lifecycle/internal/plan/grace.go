@@ -21,7 +21,7 @@ type Deletion struct {
 
 func (d Deletion) forced() bool { return d.Requested && d.GracePeriod == 0 }
 
-// GracePeriod decides how long a container has from the beginning of its stop until SIGKILL. Nothing else does.
+// GracePeriod decides how long a container has from the beginning of its stop until its deadline.
 //
 // configured is the pod's terminationGracePeriodSeconds, as the container's labels have it. failedProbe is the probe
 // that stops the container, or nil. deletion is the one that removes the pod, or zero.
