@@ -73,7 +73,7 @@ func (m *meter) walk(node *yaml.Node) error {
 		defer func() { m.alias = nil }()
 	}
 	node = FollowAlias(node)
-	m.size.Bytes += len(node.Value)
+	m.size.Bytes += textSize(node.Value)
 	if problem := m.check(node); problem.PastLimit {
 		problem.Line, problem.Text = cmp.Or(m.alias, node).Line, m.field()+problem.Text
 		return problem
@@ -89,6 +89,17 @@ func (m *meter) walk(node *yaml.Node) error {
 		m.way = m.way[:len(m.way)-1]
 	}
 	return nil
+}
+
+// textSize counts an unusual control character as the six bytes that it takes in JSON, through which all text is decoded.
+func textSize(text string) int {
+	size := len(text)
+	for _, character := range []byte(text) {
+		if character < ' ' && character != '\n' && character != '\r' && character != '\t' {
+			size += len(`\u0000`) - 1
+		}
+	}
+	return size
 }
 
 func (m *meter) check(node *yaml.Node) Problem {

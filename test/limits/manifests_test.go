@@ -54,7 +54,7 @@ func manifestsPastALimit() []input {
 		{"comments", fill("#\n\n"), marks},
 		{"documents", fill("---\n"), "more than the limit of 200000 values"},
 		{"mistakes", "{apiVersion: v1, kind: Pod, spec: {containers: " + list("{env: "+list("{}", 15)+"}", 10_000) + "}}", "spec.containers[0].name: Required value"},
-		{"text that JSON escapes", "{apiVersion: v1, kind: Pod, spec: {containers: [{command: [&a \"" + strings.Repeat(`\0`, mebibyte) + "\"], args: " + list("*a", 6) + "}]}}", "spec.containers[0].name: Required value"},
+		{"control characters", "{apiVersion: v1, kind: Pod, spec: {containers: [{command: [&a \"" + strings.Repeat(`\0`, mebibyte) + "\"], args: " + list("*a", 6) + "}]}}", "args[0]: more than the limit of 8 MiB of text"},
 		{"exponent", idlePod("a") + "  resources: {limits: {cpu: 1e-999999999}}", "line 8: spec.resources.limits[cpu]: expected a quantity of at most 64 digits"},
 	}
 }
