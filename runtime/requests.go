@@ -191,6 +191,9 @@ type ExecRequest struct {
 	Stdout, Stderr io.Writer
 	TTY            bool
 	Resize         <-chan TerminalSize
+	// Periodic marks a command that may be killed again and again, and must leave no zombies. Its children are killed
+	// before it, so a script may run a line further.
+	Periodic bool
 }
 
 // AttachRequest holds the caller's ends of a container's streams.

@@ -95,7 +95,7 @@ type Runtime interface {
 
 	// Access to a container.
 
-	// Exec runs a command and returns its exit code. The end of ctx kills it.
+	// Exec runs a command and returns its exit code. The end of ctx kills it, with what it has started.
 	Exec(ctx context.Context, containerID string, request ExecRequest) (exitCode int32, err error)
 	// Attach joins the streams of a running container's main process, until that has exited and been released or ctx ends.
 	Attach(ctx context.Context, containerID string, request AttachRequest) error

@@ -13,6 +13,7 @@ import (
 
 	"berth/internal/agent/host/diskusage"
 	"berth/runtime"
+	"berth/runtime/internal/session"
 )
 
 // execCleanup bounds the clean-up after a command, which must go on when the caller has given up.
@@ -50,7 +51,8 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 	if err != nil {
 		return 0, classify(err)
 	}
-	if err := r.startExec(ctx, id, execID); err != nil {
+	pid, err := r.startExec(ctx, id, execID)
+	if err != nil {
 		r.endExec(ctx, id, execID, false)
 		return 0, classify(err)
 	}
@@ -74,19 +76,24 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 		defer context.AfterFunc(ctx, func() { _ = streams.Close() })()
 		streams.Wait()
 	}
+	if err != nil || ctx.Err() != nil {
+		killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), execCleanup)
+		defer cancel()
+		session.Session{Leader: pid, ContainerID: id}.Kill(killing, request.Periodic)
+	}
 	r.endExec(ctx, id, execID, err != nil)
 	return int32(exit.GetExitStatus()), classify(err)
 }
 
 // startExec is not cut off by ctx, which could leave a process that the shim does not know of.
-func (r *Runtime) startExec(ctx context.Context, id, execID string) error {
+func (r *Runtime) startExec(ctx context.Context, id, execID string) (pid int, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), execCleanup)
 	defer cancel()
-	_, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: id, ExecID: execID})
+	started, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: id, ExecID: execID})
 	if err != nil {
-		return fmt.Errorf("starting the command: %w", native(err))
+		return 0, fmt.Errorf("starting the command: %w", native(err))
 	}
-	return nil
+	return int(started.Pid), nil
 }
 
 // endExec has nobody to tell of a failure. What it leaves goes with the container.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -13,10 +12,10 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 	"k8s.io/utils/ptr"
 
-	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/diskusage"
 	"berth/internal/backoff"
 	"berth/runtime"
+	"berth/runtime/internal/session"
 )
 
 // Exec implements runtime.Runtime.
@@ -50,41 +49,31 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 		case size := <-request.Resize:
 			_ = r.client.ContainerExecResize(ctx, created.ID, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
 		case <-ctx.Done():
-			r.killExec(ctx, id, created.ID)
+			r.killExec(ctx, id, created.ID, request.Periodic)
 			stream.Close()
 			// The copy fails on the closed stream. Waiting for it keeps it from writing after the return.
 			return 0, cmp.Or(ctx.Err(), <-copied)
 		case err := <-copied:
 			if err != nil {
-				r.killExec(ctx, id, created.ID)
+				r.killExec(ctx, id, created.ID, request.Periodic)
 				return 0, classify(err)
 			}
 			// The command may close its output before it exits.
 			code, err := r.awaitExec(ctx, id, created.ID, true)
 			if err != nil {
-				r.killExec(ctx, id, created.ID)
+				r.killExec(ctx, id, created.ID, request.Periodic)
 			}
 			return code, err
 		}
 	}
 }
 
-// killExec signals the process itself, as Docker has no call for it. It makes sure that the process is the container's.
-func (r *Runtime) killExec(ctx context.Context, id, execID string) {
+// killExec signals the processes itself, as Docker has no call for it.
+func (r *Runtime) killExec(ctx context.Context, id, execID string, childrenFirst bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	command, err := r.awaitExecStart(ctx, execID)
-	if err != nil || !command.Running || command.Pid == 0 {
-		return
-	}
-	// The handle comes first: it keeps naming this process even if its ID is reused.
-	process, err := os.FindProcess(command.Pid)
-	if err != nil {
-		return
-	}
-	defer func() { _ = process.Release() }()
-	if cgroup.Names(command.Pid, id) {
-		_ = process.Kill()
+	if command, err := r.awaitExecStart(ctx, execID); err == nil {
+		session.Session{Leader: command.Pid, ContainerID: id}.Kill(ctx, childrenFirst)
 	}
 }
 

@@ -75,7 +75,7 @@ func (t Target) runtimeAnswers(ctx context.Context, within time.Duration) bool {
 }
 
 func (t Target) exec(ctx context.Context, command []string, output io.Writer) error {
-	request := runtime.ExecRequest{Command: podenv.Literal(t.Container).ExpandAll(command), Stdout: output, Stderr: output}
+	request := runtime.ExecRequest{Command: podenv.Literal(t.Container).ExpandAll(command), Stdout: output, Stderr: output, Periodic: true}
 	switch code, err := t.Runtime.Exec(ctx, t.ID, request); {
 	case err == nil && code == 0:
 		return nil
