@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -20,6 +22,36 @@ type memoryVolume struct {
 	readOnly bool
 }
 
+func (f Folder) memoryDir(volume string) string { return filepath.Join(f.mounts, "volume."+volume) }
+
+// MemoryBytes is what a pod's emptyDir volumes in memory hold together.
+func (f Folder) MemoryBytes(spec *v1.PodSpec) (bytes int64) {
+	for _, volume := range spec.Volumes {
+		if volume.EmptyDir == nil || volume.EmptyDir.Medium != v1.StorageMediumMemory {
+			continue
+		}
+		var usage unix.Statfs_t
+		if mounted, _ := mountinfo.Mounted(f.memoryDir(volume.Name)); mounted && unix.Statfs(f.memoryDir(volume.Name), &usage) == nil {
+			bytes += int64(usage.Blocks-usage.Bfree) * usage.Bsize
+		}
+	}
+	return bytes
+}
+
+// shrink brings a volume that was mounted with a larger size down to its own, or to what it holds.
+func shrink(dir string, volume memoryVolume) error {
+	var usage unix.Statfs_t
+	if err := unix.Statfs(dir, &usage); err != nil {
+		return fmt.Errorf("measuring the volume: %w", err)
+	}
+	size := max(volume.size, int64(usage.Blocks-usage.Bfree)*usage.Bsize)
+	if !volume.readOnly && int64(usage.Blocks)*usage.Bsize >= size+usage.Bsize {
+		// This fails if another container has just written more, and must not keep this one from starting.
+		_ = unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("size=%d", size))
+	}
+	return nil
+}
+
 // mountMemory mounts the volume unless that has happened.
 func mountMemory(dir string, volume memoryVolume) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -30,7 +62,7 @@ func mountMemory(dir string, volume memoryVolume) error {
 		return fmt.Errorf("looking for an earlier mount: %w", err)
 	}
 	if mounted {
-		return nil
+		return shrink(dir, volume)
 	}
 	mode, group := volume.mode, ptr.Deref(volume.group, 0)
 	if volume.group != nil {

@@ -69,7 +69,10 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 			mounts = append(mounts, file)
 		}
 	}
-	return mounts, err
+	if err != nil {
+		return nil, err
+	}
+	return mounts, f.containNestedMounts(run.Container.Name, mounts)
 }
 
 func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount Mount, err error) {
@@ -83,7 +86,7 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 	case v1.MountPropagationHostToContainer:
 		mount.Propagation = "rslave"
 	case v1.MountPropagationBidirectional:
-		mount.Propagation = "rshared"
+		mount.Propagation = bidirectional
 	}
 	mount.Source, err = f.prepareVolume(run.Sources, volume)
 	if err != nil || wanted.SubPath+wanted.SubPathExpr == "" {

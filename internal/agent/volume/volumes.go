@@ -11,12 +11,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/podenv"
+	"berth/internal/api/podspec"
 )
 
 // prepareVolume returns the volume's path on the node.
 func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string, error) {
 	group := sources.Pod.Spec.SecurityContext.FSGroup
-	inMemory := filepath.Join(f.mounts, "volume."+volume.Name)
+	inMemory := f.memoryDir(volume.Name)
 	switch {
 	case volume.HostPath != nil:
 		return prepareHostPath(volume.HostPath)
@@ -37,8 +38,12 @@ func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string,
 	return "", errors.New("this type of volume is not supported")
 }
 
+// memorySize is within the pod's limit, as the files that an earlier run has written count toward no container's.
 func memorySize(sources podenv.Sources, dir *v1.EmptyDirVolumeSource) int64 {
 	size := sources.Allocatable.Memory().Value()
+	if limit := podspec.MemoryLimit(&sources.Pod.Spec); limit > 0 {
+		size = min(size, limit)
+	}
 	if dir.SizeLimit != nil && !dir.SizeLimit.IsZero() {
 		return min(size, dir.SizeLimit.Value())
 	}

@@ -43,6 +43,18 @@ func requests(spec *v1.PodSpec, options resourcehelper.PodResourcesOptions) v1.R
 	return list
 }
 
+// MemoryLimit is the most bytes that the pod's containers may use at any one time, with its overhead.
+// It is 0 if one of them has no limit.
+func MemoryLimit(spec *v1.PodSpec) int64 {
+	for container := range Containers(spec) {
+		if container.Resources.Limits.Memory().IsZero() {
+			return 0
+		}
+	}
+	limits := resourcehelper.PodLimits(&v1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true})
+	return limits.Memory().Value()
+}
+
 // Sum adds resource lists into a new one.
 func Sum(lists ...v1.ResourceList) v1.ResourceList {
 	total := v1.ResourceList{}

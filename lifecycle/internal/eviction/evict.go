@@ -100,6 +100,10 @@ func (m *Manager) consumers(ctx context.Context, signal pressure.Signal, pods []
 		if forMemory {
 			c.Releasing = pod.ReleasesMemory
 		}
+		// The files that an earlier run has left in memory are in no container's cgroup.
+		if forMemory && pod.Desired != nil {
+			c.Usage = max(c.Usage, m.options.Layout.Of(pod.UID).MemoryBytes(&pod.Desired.Spec))
+		}
 		switch v := m.victims[pod.UID]; {
 		case v != nil && v.forMemory == forMemory:
 			v.usage[signal] = max(v.usage[signal], c.Usage)

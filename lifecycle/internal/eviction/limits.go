@@ -3,6 +3,7 @@ package eviction
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -61,6 +62,10 @@ func (m *Manager) enforceStorageLimits(ctx context.Context, pods []Pod, meter *m
 			continue
 		}
 		spec := &pod.Desired.Spec
+		if excess, found := m.memoryVolumeExcess(pod.Desired); found {
+			m.evict(pod.Desired, excess, true)
+			continue
+		}
 		onContainers := limitsContainerStorage(spec)
 		if !onContainers && !limitsVolumeSize(spec) {
 			continue
@@ -69,6 +74,18 @@ func (m *Manager) enforceStorageLimits(ctx context.Context, pods []Pod, meter *m
 			m.evict(pod.Desired, excess, false)
 		}
 	}
+}
+
+// memoryVolumeExcess is for a pod with several volumes in memory, of which each may be as large as its limit.
+func (m *Manager) memoryVolumeExcess(pod *v1.Pod) (message string, found bool) {
+	held := m.options.Layout.Of(pod.UID).MemoryBytes(&pod.Spec)
+	if held == 0 {
+		return "", false
+	}
+	limit := podspec.MemoryLimit(&pod.Spec)
+	// The kernel rounds a volume's size up to a page.
+	found = limit > 0 && held >= limit+int64(os.Getpagesize())
+	return fmt.Sprintf("the emptyDir volumes in memory hold %s, over the pod's memory limit of %s", formatBytes(held), formatBytes(limit)), found
 }
 
 func limitsContainerStorage(spec *v1.PodSpec) bool {
