@@ -89,6 +89,7 @@ func TestChoice(t *testing.T) {
 		"a node selector":          {list{east, west}, nil, spec("nodeSelector: {zone: west}"), "b"},
 		"a daemon's affinity":      {list{"", ""}, nil, spec("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [b]}]}]}}}"), "b"},
 		"taints":                   {list{taint("NoSchedule"), taint("NoExecute")}, nil, spec("tolerations: [{key: k, value: other}]"), "untolerated taint k (2)"},
+		"a toleration for no time": {list{taint("NoExecute")}, nil, spec("tolerations: [{key: k, value: v, tolerationSeconds: 0}]"), "untolerated taint k (1)"},
 		"a toleration":             {list{taint("NoExecute")}, nil, spec("tolerations: [{key: k, value: v}]"), "a"},
 		"conditions before taints": {list{"spec: {unschedulable: true}", "status: {conditions: []}", "status: {conditions: [{type: Ready, status: Unknown}]}"}, nil, "", "cordoned (1), not ready (1), unreachable (1)"},
 		"a tolerated cordon":       {list{"spec: {unschedulable: true}"}, nil, spec("tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]"), "a"},

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"berth/internal/api/podspec"
+	"berth/internal/controller/workload"
 )
 
 // request is a waiting pod's constraints, parsed once.
@@ -70,7 +70,7 @@ func (r *request) selects(s *nodeInfo) bool {
 }
 
 func (r *request) tolerates(taint *v1.Taint) bool {
-	return slices.ContainsFunc(r.tolerations, func(t v1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), taint, false) })
+	return workload.Tolerates(r.tolerations, taint)
 }
 
 // untoleratedTaint returns the first taint that keeps the pod off a node, or nil.

@@ -35,6 +35,7 @@ func managedHere(job *batchv1.Job) bool {
 
 func (c controller) Watch(enqueue func(cache.Key)) {
 	workload.WatchControlled(c.state.Jobs, c.state.Pods, selectorOf, enqueue)
+	workload.WatchNamedNodes(c.state.Nodes, c.state.Jobs, func(job *batchv1.Job) string { return job.Spec.Template.Spec.NodeName }, enqueue)
 	cache.WatchNamespaceRemoval(c.state, c.state.Jobs, enqueue)
 }
 
@@ -102,6 +103,12 @@ func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (p
 			}
 		}
 		missingPods, due := t.missingPods(now)
+		if len(missingPods) > 0 {
+			allowance := workload.AllowanceOf(c.state.Nodes, &job.Spec.Template, t.pods, now)
+			missingPods = missingPods[:min(len(missingPods), allowance.Pods)]
+			creates = reportHold(job, allowance)
+			plan = plan.WakeAt(allowance.Wake)
+		}
 		for _, v := range missingPods {
 			creates = append(creates, owner.CreatePod(newPod(owner, job, v.index, v.before, c.suffix())))
 		}
@@ -115,6 +122,14 @@ func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (p
 		})
 	}
 	return plan.Then(finalizers...).Then(deletes...).ThenSlowly(creates...)
+}
+
+// reportHold says in an Event why no pod is made, as a Job has no condition for that.
+func reportHold(job *batchv1.Job, allowance workload.Allowance) []reconcile.Write {
+	if allowance.Reason == "" {
+		return nil
+	}
+	return []reconcile.Write{{Verb: reconcile.Confirm, Object: job, Event: &reconcile.Event{About: job, Warning: true, Reason: allowance.Reason, Message: allowance.Message}}}
 }
 
 // expire deletes a finished Job when its time to live is over.

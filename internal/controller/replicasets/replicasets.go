@@ -20,8 +20,12 @@ import (
 	"berth/internal/controller/workload"
 )
 
-// rejectionWindow is how long a pod that its node refused slows down the making of more.
-const rejectionWindow = 30 * time.Minute
+const (
+	// rejectionWindow is how long a pod that its node refused slows down the making of more.
+	rejectionWindow = 30 * time.Minute
+	// maxRejectedRound is the most refused pods that count as one round. Only so many finished pods are kept, and a huge set must slow down too.
+	maxRejectedRound = 100
+)
 
 type controller[T cache.Typed] struct {
 	state  *cache.State
@@ -41,6 +45,7 @@ func (c controller[T]) selector(set T) labels.Selector {
 func (c controller[T]) Watch(enqueue func(cache.Key)) {
 	workload.WatchControlled(c.sets, c.state.Pods, c.selector, enqueue)
 	cache.WatchNamespaceRemoval(c.state, c.sets, enqueue)
+	workload.WatchNamedNodes(c.state.Nodes, c.sets, func(set T) string { return c.view(set).Spec.Template.Spec.NodeName }, enqueue)
 	if c.servesDeployments {
 		watchPredecessors(c.state, enqueue)
 	}
@@ -60,6 +65,7 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 	}
 	active := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return !workload.Active(pod) })
 	var creates, deletes []reconcile.Write
+	var allowance workload.Allowance
 	status, plan := statusOf(set, pods, now)
 	switch missing := int(*set.Spec.Replicas) - len(active); {
 	case set.DeletionTimestamp != nil, c.state.NamespaceTerminating(set.Namespace):
@@ -79,7 +85,9 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 		if c.servesDeployments {
 			missing -= predecessors(c.state, set, pods)
 		}
-		for range min(missing, workload.MaxBurst) {
+		allowance = workload.AllowanceOf(c.state.Nodes, &set.Spec.Template, pods, now)
+		plan = plan.WakeAt(allowance.Wake)
+		for range min(missing, allowance.Pods) {
 			creates = append(creates, owner.CreatePod(owner.NewPod(&set.Spec.Template, c.suffix())))
 		}
 	}
@@ -87,7 +95,7 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 	if !busy {
 		failure = nil
 	}
-	status.Conditions = withFailure(set.Status.Conditions, failure, now)
+	status.Conditions = withFailure(set.Status.Conditions, failure, allowance, now)
 	if !c.servesDeployments {
 		status.TerminatingReplicas = nil
 	}
@@ -111,6 +119,7 @@ func afterRejections(pods []*v1.Pod, missing int, now time.Time) time.Time {
 			}
 		}
 	}
+	missing = min(missing, maxRejectedRound)
 	// The first replacement of each is immediate.
 	if rejected <= missing {
 		return time.Time{}
@@ -147,11 +156,12 @@ func oneIf(holds bool) int32 {
 }
 
 // withFailure keeps the first message of a failure that lasts, as later ones differ in the pod's name.
-func withFailure(conditions []appsv1.ReplicaSetCondition, failure *reconcile.Failure, now time.Time) []appsv1.ReplicaSetCondition {
+func withFailure(conditions []appsv1.ReplicaSetCondition, failure *reconcile.Failure, allowance workload.Allowance, now time.Time) []appsv1.ReplicaSetCondition {
 	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
-	reason := ""
+	reason, message := allowance.Reason, allowance.Message
 	if failure != nil {
 		reason = map[reconcile.Verb]string{reconcile.Create: "FailedCreate", reconcile.Delete: "FailedDelete"}[failure.Verb]
+		message = failure.Err.Error()
 	}
 	if i := slices.IndexFunc(conditions, isFailure); i >= 0 && conditions[i].Reason == reason {
 		return conditions
@@ -164,7 +174,7 @@ func withFailure(conditions []appsv1.ReplicaSetCondition, failure *reconcile.Fai
 		Type:               appsv1.ReplicaSetReplicaFailure,
 		Status:             v1.ConditionTrue,
 		Reason:             reason,
-		Message:            failure.Err.Error(),
+		Message:            message,
 		LastTransitionTime: metav1.NewTime(now),
 	})
 }
