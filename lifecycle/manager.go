@@ -145,6 +145,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 		case capacity.Pressure = <-pressures:
 		case report := <-m.reports:
 			m.noteReport(report)
+			m.noteWaitingReports()
 		case <-m.haltRequested:
 			m.beginShutdown(&shutdown)
 		case <-shutdown.overdue:
@@ -173,6 +174,18 @@ func (m *Manager) noteReport(report workerReport) {
 		return
 	}
 	m.pods.get(report.uid).status = report.status
+}
+
+// noteWaitingReports lets one pass over all pods serve many reports. A pass for each would cost the square of their number.
+func (m *Manager) noteWaitingReports() {
+	for range len(m.pods.known) {
+		select {
+		case report := <-m.reports:
+			m.noteReport(report)
+		default:
+			return
+		}
+	}
 }
 
 // distribute gives each pod a worker, and wakes those whose update differs from their last.

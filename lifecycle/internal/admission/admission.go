@@ -80,20 +80,24 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 	slices.SortStableFunc(candidates, func(a, b Candidate) int {
 		return cmp.Compare(podspec.Priority(&b.Desired.Spec), podspec.Priority(&a.Desired.Spec))
 	})
-	holders := slices.DeleteFunc(slices.Clone(admitted), func(pod Pod) bool { return pod.Finished })
+	all, staying := newHoldings(), newHoldings()
+	hold := func(pod Pod) {
+		all.add(pod)
+		if pod.Staying {
+			staying.add(pod)
+		}
+	}
+	for _, pod := range admitted {
+		hold(pod)
+	}
 	failures := map[types.UID]Failure{}
 	for _, candidate := range candidates {
-		// A pod starts only after the earlier pods of its name have gone, so they are not in its way.
-		others := slices.DeleteFunc(slices.Clone(holders), func(holder Pod) bool { return holder.Name == candidate.Name && !holder.Listed })
-		failure := n.check(candidate, others)
+		failure := n.check(candidate, all)
 		if failure == nil {
-			if !candidate.Finished {
-				holders = append(holders, candidate.Pod)
-			}
+			hold(candidate.Pod)
 			continue
 		}
 		// A scheduler counts on the resources of the pods that are on their way out, so an assigned pod waits for those.
-		staying := slices.DeleteFunc(others, func(other Pod) bool { return !other.Staying })
 		failure.Final = desired.Assigned(candidate.Desired) && n.check(candidate, staying) != nil
 		failures[candidate.Desired.UID] = *failure
 	}
@@ -101,8 +105,8 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 }
 
 // check returns nil for a pod that fits.
-func (n Node) check(candidate Candidate, others []Pod) *Failure {
-	return cmp.Or(n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, others), n.checkResources(candidate.Pod, others))
+func (n Node) check(candidate Candidate, held *holdings) *Failure {
+	return cmp.Or(n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, held), n.checkResources(candidate.Pod, held))
 }
 
 func (n Node) checkPressure(spec *v1.PodSpec) *Failure {
@@ -120,11 +124,11 @@ func (n Node) checkPressure(spec *v1.PodSpec) *Failure {
 	return nil
 }
 
-func checkPorts(candidate Pod, others []Pod) *Failure {
+func checkPorts(candidate Pod, held *holdings) *Failure {
 	for _, port := range candidate.Reservation.HostPorts {
 		overlaps := func(held v1.ContainerPort) bool { return podspec.PortsOverlap(port, held) }
-		for _, other := range others {
-			if slices.ContainsFunc(other.Reservation.HostPorts, overlaps) {
+		for _, other := range held.byPort[port.HostPort] {
+			if !other.precedes(candidate) && slices.ContainsFunc(other.Reservation.HostPorts, overlaps) {
 				message := fmt.Sprintf("host port %d/%s is held by pod %s", port.HostPort, port.Protocol, other.Name)
 				return &Failure{Cause: PortConflict, Reason: "NodePorts", Message: message}
 			}
@@ -133,14 +137,11 @@ func checkPorts(candidate Pod, others []Pod) *Failure {
 	return nil
 }
 
-func (n Node) checkResources(candidate Pod, others []Pod) *Failure {
+func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
 		requested := candidate.Reservation.Requests[name]
 		allocatable := n.Allocatable[name]
-		var used resource.Quantity
-		for _, other := range others {
-			used.Add(other.Reservation.Requests[name])
-		}
+		used := held.usedBeside(candidate, name)
 		needed := used.DeepCopy()
 		needed.Add(requested)
 		if !requested.IsZero() && needed.Cmp(allocatable) > 0 {
