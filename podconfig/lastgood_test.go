@@ -220,3 +220,27 @@ func TestTheUIDSurvivesARenameAndTheStore(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeFileIsStoredOnceAndKeptAcrossRestarts(t *testing.T) {
+	options := testOptions(t)
+	parts := func() string {
+		names, err := filepath.Glob(options.StateDir + "/file.parts/*")
+		sourcetest.Must(t, err)
+		return strings.Join(names, " ")
+	}
+	large := file("a.yaml", sourcetest.PodText("a", "large")+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {k: "+strings.Repeat("x", 10_000)+"}}")
+	l := fileStore(options)
+	look(l, 0, large, file("b.yaml", sourcetest.PodText("b", "old")))
+	first := parts()
+	look(l, 0, large, file("b.yaml", sourcetest.PodText("b", "new")))
+	if first == "" || parts() != first {
+		t.Errorf("the parts were %q, and after an edit of another file %q", first, parts())
+	}
+	expectImages(t, look(fileStore(options), 0, file("a.yaml", "kind: ["), file("b.yaml", "kind: [")), "large new")
+
+	sourcetest.Must(t, os.Remove(parts()))
+	got := look(fileStore(options), 0, file("a.yaml", "kind: ["))
+	if _, held := got.state.Holds(desired.SourceFile, "orphan"); !held {
+		t.Error("a lost part lets pods be removed")
+	}
+}

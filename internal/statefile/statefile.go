@@ -85,6 +85,10 @@ func (f File[T]) save(value T, durably bool) error {
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", f.Path, err)
 	}
+	return f.saveEncoded(data, durably)
+}
+
+func (f File[T]) saveEncoded(data []byte, durably bool) error {
 	// Marshalling the envelope would scan the data a second time.
 	content := fmt.Appendf(nil, `{"version":%d,"crc32":%d,"data":%s}`, f.Version(), crc32.ChecksumIEEE(data), data)
 	return replace(f.Path, content, durably)

@@ -87,7 +87,7 @@ func New(options Options, node, stateDir string, log *slog.Logger, loops *watchd
 		forceDeleted: map[types.UID]time.Time{},
 	}
 	if s.Cache {
-		s.cache = &apiCache{file: cacheFile(stateDir), log: s.log, unsaved: mailbox.New[cached]()}
+		s.cache = newAPICache(stateDir, s.log)
 		stored := s.cache.load(s.node)
 		s.restore(stored)
 		s.restored = stored.Node == s.node

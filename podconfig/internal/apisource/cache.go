@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/apiclient"
@@ -20,12 +19,12 @@ import (
 	"berth/internal/statefile"
 )
 
-// cached is a stored format: all that the node needs to run its assigned pods without the API server.
+// cached is all that the node needs to run its assigned pods without the API server.
 type cached struct {
-	Node    string         `json:"node"`
-	Pods    []*v1.Pod      `json:"pods"`
-	Objects []cachedObject `json:"objects,omitempty"`
-	Tokens  []cachedToken  `json:"tokens,omitempty"`
+	Node    string
+	Pods    []desired.Pod
+	Objects []cachedObject
+	Tokens  []cachedToken
 }
 
 type cachedObject struct {
@@ -36,6 +35,12 @@ type cachedObject struct {
 	Missing bool              `json:"missing,omitempty"`
 	Data    map[string][]byte `json:"data,omitempty"`
 	Binary  map[string][]byte `json:"binary,omitempty"`
+
+	revision desired.Revision
+}
+
+func (o cachedObject) ref() podspec.Ref {
+	return podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
 }
 
 type cachedToken struct {
@@ -45,22 +50,28 @@ type cachedToken struct {
 	Token    string    `json:"token"`
 }
 
-func cacheFile(stateDir string) statefile.File[cached] {
-	return statefile.File[cached]{Path: filepath.Join(stateDir, desired.SourceAPI+".json")}
+func cacheFile(stateDir string) statefile.File[storedCache] {
+	return statefile.File[storedCache]{Path: filepath.Join(stateDir, desired.SourceAPI+".json")}
 }
 
 // RemoveCache is for a node without an API server, or with the cache turned off.
-func RemoveCache(stateDir string) error { return cacheFile(stateDir).Remove() }
+func RemoveCache(stateDir string) error { return statefile.RemoveWithParts(cacheFile(stateDir).Path) }
 
 // apiCache writes in a goroutine of its own, so that no pod waits for the disk.
 type apiCache struct {
-	file    statefile.File[cached]
+	file    statefile.File[storedCache]
+	parts   *statefile.Parts[partKey]
 	log     *slog.Logger
 	unsaved mailbox.Box[cached]
 }
 
+func newAPICache(stateDir string, log *slog.Logger) *apiCache {
+	file := cacheFile(stateDir)
+	return &apiCache{file: file, parts: statefile.PartsOf[partKey](file.Path), log: log, unsaved: mailbox.New[cached]()}
+}
+
 func (c *apiCache) load(node string) cached {
-	stored, _, err := c.file.Load()
+	stored, err := c.read()
 	if err != nil {
 		c.log.Warn("cannot read the cached pods; running pods stay until the API server is read", "error", err)
 	}
@@ -82,11 +93,11 @@ func (c *apiCache) run(ctx context.Context) {
 				continue
 			}
 			began := time.Now()
-			err := c.file.SaveDurably(contents)
+			err := c.write(contents)
 			if err == nil {
 				saved = contents
 				failures = 0
-				// The file holds all pods, so in a burst of changes one write must stand for many.
+				// The file lists all pods, so in a burst of changes one write must stand for many.
 				_ = backoff.Wait(ctx, min(10*time.Since(began), time.Second))
 				continue
 			}
@@ -103,12 +114,10 @@ func (c *apiCache) run(ctx context.Context) {
 
 func (s *Source) restore(stored cached) {
 	for _, pod := range stored.Pods {
-		if pod != nil {
-			s.put(pod)
-		}
+		s.put(pod.Pod)
 	}
 	for _, o := range stored.Objects {
-		ref := podspec.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+		ref := o.ref()
 		restored := &dependency[*desired.Object]{known: true}
 		s.objects[ref] = restored
 		if !o.Missing {
@@ -122,12 +131,9 @@ func (s *Source) restore(stored cached) {
 
 // cacheContents are in a fixed order, so that unchanged ones are not written again.
 func (s *Source) cacheContents(pods []desired.Pod) cached {
-	contents := cached{Node: s.node}
-	for _, pod := range pods {
-		contents.Pods = append(contents.Pods, pod.Pod)
-	}
+	contents := cached{Node: s.node, Pods: slices.Clone(pods)}
 	for ref, fetched := range s.objects {
-		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: fetched.value == nil}
+		object := cachedObject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Missing: fetched.value == nil, revision: fetched.value.Revision()}
 		if !object.Missing {
 			object.Data = fetched.value.Data
 			object.Binary = fetched.value.Binary

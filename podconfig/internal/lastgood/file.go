@@ -15,8 +15,8 @@ import (
 
 // goodCopy is the stored part of an entry.
 type goodCopy struct {
-	Objects manifest.Objects `json:"objects"`
-	Time    time.Time        `json:"time"`
+	Objects statefile.Part[manifest.Objects] `json:"objects"`
+	Time    time.Time                        `json:"time"`
 	// Digest is that of the file that held these objects. It keeps their place in a full directory after a rename.
 	Digest []byte `json:"digest,omitempty"`
 	// Broken is the digest of what the file holds now, if that cannot be used. It finds the file again after a rename.
@@ -28,7 +28,9 @@ func storeFile(stateDir, source string) statefile.File[map[string]goodCopy] {
 }
 
 // Remove deletes the copy of a source that is turned off.
-func Remove(stateDir, source string) error { return storeFile(stateDir, source).Remove() }
+func Remove(stateDir, source string) error {
+	return statefile.RemoveWithParts(storeFile(stateDir, source).Path)
+}
 
 // Options are what the Stores of all sources share.
 type Options struct {
@@ -47,7 +49,8 @@ func Open(options Options, source, location string) *Store {
 		entries:   map[string]*entry{},
 		inherited: sets.New[types.UID](),
 	}
-	stored, _, err := s.file.Load()
+	s.parts = statefile.PartsOf[*goodCopy](s.file.Path)
+	stored, err := s.read()
 	if err != nil {
 		s.log.Warn("cannot read the last good pods; running pods stay until the source is read", "error", err)
 	}
@@ -68,6 +71,19 @@ func Open(options Options, source, location string) *Store {
 	return s
 }
 
+func (s *Store) read() (map[string]goodCopy, error) {
+	stored, _, err := s.file.Load()
+	for name, good := range stored {
+		objects, err := statefile.Load(s.parts, good.Objects)
+		if err != nil {
+			return nil, err
+		}
+		good.Objects = statefile.Part[manifest.Objects]{Value: objects}
+		stored[name] = good
+	}
+	return stored, err
+}
+
 // Commit writes the last good copies and then publishes them, so that no pod runs that a restart would not know.
 // The slow flush to disk comes last, off the path of a pod's start.
 func (s *Store) Commit(publish func(snapshot.Source)) {
@@ -75,7 +91,10 @@ func (s *Store) Commit(publish func(snapshot.Source)) {
 	publish(s.Snapshot())
 	if err == nil && s.unflushed {
 		err = s.file.Sync()
-		s.unflushed = err != nil
+		if err == nil {
+			s.unflushed = false
+			s.parts.Prune()
+		}
 	}
 	if err != nil {
 		s.log.Warn("cannot store the last good pods; trying again at the next check", "error", err)
@@ -88,9 +107,20 @@ func (s *Store) save() error {
 	}
 	stored := map[string]goodCopy{}
 	for name, e := range s.entries {
-		if e.good != nil {
-			stored[name] = *e.good
+		if e.good == nil {
+			continue
 		}
+		// Other objects come in another goodCopy.
+		part, err := statefile.Store(s.parts, e.good, e.good.Objects.Value)
+		if err != nil {
+			return err
+		}
+		good := *e.good
+		good.Objects = part
+		stored[name] = good
+	}
+	if err := s.parts.Flush(); err != nil {
+		return err
 	}
 	if err := s.file.Save(stored); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
+	"berth/internal/statefile"
 	"berth/internal/statefile/statefiletest"
 	"berth/podconfig/internal/sourcetest"
 )
@@ -56,10 +57,10 @@ func FuzzManifest(f *testing.F) {
 		sourcetest.Must(t, json.Unmarshal(stored, &restored))
 		s := &Store{source: desired.SourceFile, node: options.NodeName}
 		var before, after entry
-		if s.apply(&before, goodCopy{Objects: objects}) != nil {
+		if s.apply(&before, goodCopy{Objects: statefile.Part[manifest.Objects]{Value: objects}}) != nil {
 			return
 		}
-		sourcetest.Must(t, s.apply(&after, goodCopy{Objects: restored}))
+		sourcetest.Must(t, s.apply(&after, goodCopy{Objects: statefile.Part[manifest.Objects]{Value: restored}}))
 		for i, pod := range before.pods {
 			if after.pods[i].UID != pod.UID {
 				t.Errorf("pod %s would be replaced after a restart", pod.Name)

@@ -70,13 +70,14 @@ func (e *entry) load() manifest.Load {
 	if e.good == nil {
 		return manifest.Load{}
 	}
-	return e.good.Objects.Load()
+	return e.good.Objects.Value.Load()
 }
 
 // Store remembers the last good contents of each file of one source. One goroutine owns it.
 type Store struct {
 	source, location, node string
 	file                   statefile.File[map[string]goodCopy]
+	parts                  *statefile.Parts[*goodCopy]
 	log                    *slog.Logger
 
 	entries map[string]*entry
@@ -101,7 +102,7 @@ func (s *Store) apply(e *entry, good goodCopy) error {
 	for _, pod := range e.pods {
 		unchanged[pod.Revision()] = pod
 	}
-	for _, written := range good.Objects.Pods {
+	for _, written := range good.Objects.Value.Pods {
 		if written == nil {
 			return errors.New("a stored pod is null")
 		}
@@ -119,17 +120,17 @@ func (s *Store) apply(e *entry, good goodCopy) error {
 			warnings = append(warnings, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, finding))
 		}
 	}
-	if slices.Contains(good.Objects.ConfigMaps, nil) || slices.Contains(good.Objects.Secrets, nil) {
+	if slices.Contains(good.Objects.Value.ConfigMaps, nil) || slices.Contains(good.Objects.Value.Secrets, nil) {
 		return errors.New("a stored object is null")
 	}
 	e.good = &good
 	e.pods = pods
 	e.objects = nil
 	e.warnings = warnings
-	for _, configMap := range good.Objects.ConfigMaps {
+	for _, configMap := range good.Objects.Value.ConfigMaps {
 		e.objects = append(e.objects, desired.FromConfigMap(configMap))
 	}
-	for _, secret := range good.Objects.Secrets {
+	for _, secret := range good.Objects.Value.Secrets {
 		e.objects = append(e.objects, desired.FromSecret(secret))
 	}
 	return nil
@@ -292,7 +293,7 @@ func (s *Store) parse(e *entry, r Reading) error {
 		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	digest := sha256.Sum256(r.Data)
-	if err := s.apply(e, goodCopy{Objects: objects, Digest: digest[:]}); err != nil {
+	if err := s.apply(e, goodCopy{Objects: statefile.Part[manifest.Objects]{Value: objects}, Digest: digest[:]}); err != nil {
 		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	for _, warning := range e.warnings {
