@@ -57,8 +57,8 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 			s.awaitCache = func(context.Context) error { return nil }
 			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
 		}
-		watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
-			Storage:             paceWatches(ownStream{uncached, resource.String()}),
+		cached, err := newWatchCache(cacher.Config{
+			Storage:             uncached,
 			Versioner:           versioner,
 			GroupResource:       resource,
 			EventsHistoryWindow: cacher.DefaultEventFreshDuration,
@@ -73,13 +73,11 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 		})
 		if err != nil {
 			uncached.Close()
-			return nil, nil, fmt.Errorf("making the watch cache: %w", err)
+			return nil, nil, err
 		}
-		cached := cacher.NewCacheDelegator(watchCache, uncached)
-		s.awaitCache = watchCache.Wait
+		s.awaitCache = cached.awaitFilled
 		return noFutureWatches{cached}, sync.OnceFunc(func() {
-			cached.Stop()
-			watchCache.Stop()
+			cached.stop()
 			uncached.Close()
 		}), nil
 	}

@@ -84,7 +84,7 @@ func embeddedConfig(dir string, socket url.URL, quota int64, logLevel zap.Atomic
 	config.ElectionMs = 500
 	// No follower needs the raft log, which is kept in memory.
 	config.SnapshotCount = 1000
-	config.SnapshotCatchUpEntries = 100
+	config.SnapshotCatchUpEntries = 1
 	// A write is durable once it is in the log. Each commit to the database file costs two more flushes, for which writes wait.
 	config.BackendBatchInterval = time.Minute
 	config.BackendBatchLimit = 200

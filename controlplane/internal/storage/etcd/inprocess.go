@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -17,6 +18,8 @@ type inProcess struct {
 	server  *etcdserver.EtcdServer
 	kv      etcdserverpb.KVServer
 	watches etcdserverpb.WatchServer
+	// heldBytes is the size of the large writes since the last release.
+	heldBytes atomic.Int64
 
 	// use is held by each call, as etcd must not be closed under one.
 	use    sync.RWMutex
@@ -91,6 +94,7 @@ func (p *inProcess) transact(ctx context.Context, request *etcdserverpb.TxnReque
 		reply.Header = answer.Header
 		reply.Succeeded = answer.Succeeded
 		reply.Responses = answer.Responses
+		p.releaseLargeWrites(ctx, request)
 	}
 	return err //nolint:wrapcheck // etcd's client reads the error's gRPC status.
 }
