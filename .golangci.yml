@@ -90,6 +90,11 @@ linters:
             - {pkg: k8s.io/apiserver, desc: it would add to the agent's memory}
             - {pkg: go.etcd.io, desc: it would add to the agent's memory}
             - {pkg: berth/controlplane, desc: it links both of those}
+        small-helper:
+          files: ["${base-path}/cmd/helper/**", "${base-path}/internal/helper/**"]
+          deny:
+            - {pkg: k8s.io/, desc: it would multiply the helper's memory}
+            - {pkg: berth/internal/agent/, desc: those packages link Kubernetes' types}
         no-kubernetes:
           deny: [{pkg: k8s.io/kubernetes, desc: it is not a dependency}]
 issues:

@@ -26,12 +26,14 @@ TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{en
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
+	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-helper ./cmd/helper
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-controlplane ./cmd/controlplane
 
 # The programs for ARCH. Those for this machine are needed anyway, to print the completions.
 PROGRAMS = $(if $(filter $(ARCH),$(shell $(GO) env GOHOSTARCH)),bin,bin/$(ARCH))
 release-programs: build
 	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-agent ./cmd/agent
+	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-helper ./cmd/helper
 	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-controlplane ./cmd/controlplane
 
 DIST ?= dist

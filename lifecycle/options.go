@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/volume"
@@ -69,8 +70,8 @@ type Options struct {
 	LogMaxFiles int
 	// NodeIP is asked each time, as the node may get its address after the agent has started.
 	NodeIP func() string
-	// ResolvConf is the node's resolver file.
-	ResolvConf string
+	// Resolver is the node's resolver file.
+	Resolver *resolver.File
 	// BackOff paces the restarts of a container and the retries of a pull.
 	BackOff backoff.Policy
 	// Resync is how often every pod is observed again, in case an event was lost.
@@ -112,7 +113,7 @@ func newNode(options Options, runtimeUnreachable func()) *node {
 		Abilities:          containerspec.NewNode(options.Owner.Root, options.Allocatable.Memory().Value(), options.MaxPIDs),
 		Allocatable:        options.Allocatable,
 		NodeIP:             options.NodeIP,
-		ResolvConf:         options.ResolvConf,
+		Resolver:           options.Resolver,
 		LogMaxBytes:        options.LogMaxBytes,
 		LogMaxFiles:        options.LogMaxFiles,
 		PullBackOff:        options.BackOff,

@@ -200,7 +200,7 @@ type ExecRequest struct {
 type AttachRequest struct {
 	// Stdin may be nil, and is ignored for a container without input. Attach can return while a read of it is pending.
 	Stdin io.Reader
-	// A runtime that keeps the two outputs together writes all to Stdout.
+	// All of a terminal's output goes to Stdout.
 	Stdout, Stderr io.Writer
 	Resize         <-chan TerminalSize
 }

@@ -99,7 +99,7 @@ type Runtime interface {
 	Exec(ctx context.Context, containerID string, request ExecRequest) (exitCode int32, err error)
 	// Attach joins the streams of a running container's main process, until that has exited and been released or ctx ends.
 	Attach(ctx context.Context, containerID string, request AttachRequest) error
-	// Logs writes a container's output, with standard output and standard error together.
+	// Logs writes a container's output, with the whole lines of standard output and standard error together.
 	Logs(ctx context.Context, containerID string, request LogRequest, to io.Writer) error
 	// Written measures what a container has written outside its mounts. It may be slow.
 	Written(ctx context.Context, containerID string) (diskusage.Usage, error)

@@ -134,15 +134,6 @@ func (r *endReporter) Read(buffer []byte) (int, error) {
 	return n, err //nolint:wrapcheck // io.EOF must pass unchanged.
 }
 
-// Logs implements runtime.Runtime.
-func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
-	record, err := r.client.ContainerService().Get(ctx, id)
-	if err != nil {
-		return classify(err)
-	}
-	return r.logs.Read(ctx, logOf(record), request, to)
-}
-
 // Written implements runtime.Runtime.
 func (r *Runtime) Written(ctx context.Context, id string) (diskusage.Usage, error) {
 	usage, err := r.client.SnapshotService(snapshotter).Usage(ctx, id)

@@ -12,7 +12,7 @@ import (
 	"berth/runtime"
 )
 
-// Attach implements runtime.Runtime. The output comes through the container's log, which the shim writes.
+// Attach implements runtime.Runtime. The output comes through the container's log.
 func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachRequest) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if err != nil {
@@ -41,7 +41,7 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 			}
 		}
 	}()
-	return r.logs.FollowNew(ctx, logOf(record), request.Stdout, feed)
+	return r.followNew(ctx, logOf(record), request.Stdout, request.Stderr, feed)
 }
 
 // feed has nobody to tell of a failure, which means that the container or the caller has gone.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/containerd/containerd/api/types/runc/options"
@@ -15,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/cgroup"
+	"berth/internal/helper/logs"
 	"berth/runtime"
-	"berth/runtime/containerd/internal/logs"
 )
 
 // What Start needs is stored with the container, so that another run of the agent can start it.
@@ -101,18 +100,11 @@ func (r *Runtime) storedSpec(ctx context.Context, id string) (*specs.Spec, error
 	return spec, nil
 }
 
-// logOf gives a Log without a path for a damaged label, which the keeper passes over.
-func logOf(record containers.Container) (log logs.Log) {
-	_ = json.Unmarshal([]byte(record.Labels[labelLog]), &log)
-	log.Container = record.ID
-	return log
-}
-
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
 	if isNotFound(err) {
-		r.abandonLogs(r.logs.Kept(id), nil)
+		r.abandonLogs(ctx, r.options.Helper.Kept(id), nil)
 	}
 	if err != nil {
 		return ignoreNotFound(err)
@@ -128,15 +120,6 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 		return err
 	}
 	return r.deleteRecord(ctx, id)
-}
-
-// abandonLogs frees the logs of containers that something other than Berth has removed.
-func (r *Runtime) abandonLogs(kept []logs.Log, present []containers.Container) {
-	for _, log := range kept {
-		if !slices.ContainsFunc(present, func(record containers.Container) bool { return record.ID == log.Container }) {
-			r.logs.Abandon(log)
-		}
-	}
 }
 
 func (r *Runtime) deleteRecord(ctx context.Context, id string) error {

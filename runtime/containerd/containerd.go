@@ -10,6 +10,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/containerd/v2/client"
@@ -22,8 +23,8 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"berth/internal/agent/helperclient"
 	"berth/runtime"
-	"berth/runtime/containerd/internal/logs"
 	"berth/runtime/containerd/internal/podindex"
 )
 
@@ -47,15 +48,18 @@ type Options struct {
 	SystemdCgroups bool
 	// RegistryDirs hold a folder for each registry, with its CA certificates or a hosts.toml.
 	RegistryDirs []string
-	Log          *slog.Logger
+	// Helper keeps the containers' output.
+	Helper *helperclient.Client
+	Log    *slog.Logger
 }
 
 // Runtime implements runtime.Runtime.
 type Runtime struct {
 	options Options
 	client  *client.Client
-	logs    *logs.Keeper
 	index   podindex.Index
+	// watched is set by Watch. Until then, the caller may only be looking, and a list changes nothing about the logs.
+	watched atomic.Bool
 	// loadingAppArmor keeps pods that start together from each compiling the default profile.
 	loadingAppArmor sync.Mutex
 
@@ -89,14 +93,9 @@ func New(options Options) (*Runtime, error) {
 		return nil, fmt.Errorf("making containerd's client: %w", err)
 	}
 	options.Log = cmp.Or(options.Log, slog.Default())
-	keeper, err := logs.NewKeeper(options.Log)
-	if err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
 	return &Runtime{
 		options:     options,
 		client:      c,
-		logs:        keeper,
 		images:      map[string]*imageDetails{},
 		outOfMemory: sets.New[string](),
 		leases:      sets.New[string](),
@@ -113,7 +112,12 @@ func (r *Runtime) Version(ctx context.Context) (string, error) {
 }
 
 // Close ends the connection. It leaves containers alone.
-func (r *Runtime) Close() error { return errors.Join(r.logs.Close(), r.client.Close()) }
+func (r *Runtime) Close() error {
+	if err := r.client.Close(); err != nil {
+		return fmt.Errorf("closing containerd's client: %w", err)
+	}
+	return nil
+}
 
 // classify gives an error its class in the contract.
 func classify(err error) error {

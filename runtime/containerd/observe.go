@@ -25,10 +25,12 @@ const (
 
 // Pods implements runtime.Runtime.
 func (r *Runtime) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
+	kept := r.keptLogs("")
 	records, err := r.allRecords(ctx)
 	if err != nil {
 		return nil, classify(err)
 	}
+	r.abandonLogs(ctx, kept, records)
 	pods, err := r.sandboxedPods()
 	if err != nil {
 		return nil, err
@@ -86,12 +88,12 @@ func (r *Runtime) decode(record containers.Container) (runtime.ContainerLabels, 
 
 // Inspect implements runtime.Runtime.
 func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {
-	kept := r.logs.Kept(string(uid) + ".")
+	kept := r.keptLogs(string(uid) + ".")
 	records, err := r.recordsOf(ctx, uid)
 	if err != nil {
 		return runtime.Pod{}, classify(err)
 	}
-	r.abandonLogs(kept, records)
+	r.abandonLogs(ctx, kept, records)
 	var pod runtime.Pod
 	pod.Sandbox, err = r.inspectSandbox(uid)
 	if err != nil {
@@ -111,6 +113,7 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 		if err != nil {
 			return runtime.Pod{}, classify(err)
 		}
+		r.adoptLog(ctx, record, container)
 		pod.Containers = append(pod.Containers, container)
 	}
 	if pod.Sandbox == nil {
@@ -156,8 +159,6 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 		container.State = runtime.Running
 		container.PID = int(process.Pid)
 		container.Unreleased = false
-		// This is how a restarted agent takes up the logs of the containers that it adopts.
-		r.logs.Keep(logOf(record))
 	}
 	return container, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -15,8 +14,8 @@ import (
 	"github.com/containerd/errdefs"
 	"golang.org/x/sys/unix"
 
+	"berth/internal/helper/logs"
 	"berth/runtime"
-	"berth/runtime/containerd/internal/logs"
 )
 
 // Start implements runtime.Runtime.
@@ -54,12 +53,13 @@ func (r *Runtime) noteMissedStart(ctx context.Context, record containers.Contain
 
 func (r *Runtime) startTask(ctx context.Context, record containers.Container) (time.Time, error) {
 	process, err := r.process(ctx, record.ID, "")
+	pid := process.GetPid()
 	switch {
 	case isNotFound(err):
 		// A containerd that is killed while it creates a task comes back with an empty shim in that task's place.
-		err = r.createTask(ctx, record)
+		pid, err = r.createTask(ctx, record)
 		if errdefs.IsAlreadyExists(native(err)) && r.deleteTask(ctx, record.ID) == nil {
-			err = r.createTask(ctx, record)
+			pid, err = r.createTask(ctx, record)
 		}
 	case err == nil && process.Status != task.Status_CREATED:
 		return record.CreatedAt, nil
@@ -67,6 +67,9 @@ func (r *Runtime) startTask(ctx context.Context, record containers.Container) (t
 	if err != nil {
 		return time.Time{}, err
 	}
+	log := logOf(record)
+	log.Pipes = logs.FindPipes(int(pid))
+	r.options.Helper.Keep(log)
 	started := time.Now()
 	_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
 	if err != nil {
@@ -75,28 +78,28 @@ func (r *Runtime) startTask(ctx context.Context, record containers.Container) (t
 	return started, nil
 }
 
-func (r *Runtime) createTask(ctx context.Context, record containers.Container) error {
+func (r *Runtime) createTask(ctx context.Context, record containers.Container) (pid uint32, err error) {
 	snapshots := r.client.SnapshotService(snapshotter)
 	mounts, err := snapshots.Prepare(ctx, record.SnapshotKey, record.Labels[labelLayers])
 	if errdefs.IsAlreadyExists(err) {
 		mounts, err = snapshots.Mounts(ctx, record.SnapshotKey)
 	}
 	if err != nil {
-		return fmt.Errorf("preparing the root file system: %w", err)
+		return 0, fmt.Errorf("preparing the root file system: %w", err)
 	}
 	log, stdin := logOf(record), record.Labels[labelStdin]
-	if err := log.CreateSpool(); err != nil {
-		return err
+	stdout, stderr, done, err := r.prepareOutput(log)
+	if err != nil {
+		return 0, err
 	}
-	r.logs.Keep(log)
-	stdout, stderr := outputNames(log)
+	defer done()
 	// The shim holds both ends of this pipe, so the container's input stays open.
 	if stdin != "" {
 		if err := unix.Mkfifo(stdin, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
-			return fmt.Errorf("making the pipe for the input: %w", err)
+			return 0, fmt.Errorf("making the pipe for the input: %w", err)
 		}
 	}
-	_, err = r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
+	created, err := r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{
 		ContainerID: record.ID,
 		Rootfs:      mount.ToProto(mounts),
 		Stdin:       stdin,
@@ -105,20 +108,9 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) e
 		Terminal:    log.Terminal,
 	})
 	if err != nil {
-		return fmt.Errorf("creating the task: %w", native(err))
+		return 0, fmt.Errorf("creating the task: %w", native(err))
 	}
-	return nil
-}
-
-// outputNames have the shim write the output itself, so it is kept and never blocks while the agent is down.
-func outputNames(log logs.Log) (stdout, stderr string) {
-	spool := log.Spool()
-	// The shim parses the first name as a URL, which a "%" in a plain path can break. For a terminal it takes nothing else.
-	if _, err := url.Parse(spool); err != nil && !log.Terminal {
-		spool = (&url.URL{Scheme: "file", Path: spool}).String()
-		return spool, spool
-	}
-	return twoNames(spool)
+	return created.GetPid(), nil
 }
 
 // twoNames spells one file in two ways: given one name, the shim closes the file when stdout ends, and loses the rest of stderr.
@@ -145,7 +137,7 @@ func (r *Runtime) endTask(ctx context.Context, record containers.Container) erro
 	if err := r.deleteTask(ctx, record.ID); err != nil {
 		return err
 	}
-	r.logs.Finish(logOf(record))
+	r.options.Helper.Finish(ctx, logOf(record))
 	return nil
 }
 

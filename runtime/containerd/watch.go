@@ -16,6 +16,7 @@ import (
 
 // Watch implements runtime.Runtime.
 func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
+	r.watched.Store(true)
 	ctx, cancel := context.WithCancel(ctx)
 	echoTopic := "/berth/echo/" + rand.Text()
 	var filters []string

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"berth/internal/agent/helperclient"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/volume"
 	"berth/runtime"
@@ -29,7 +30,9 @@ type Finder struct {
 	SandboxDir   string
 	CgroupRoot   string
 	CgroupDriver string
-	Log          *slog.Logger
+	// Helper is needed only by a runtime that is then watched, or starts containers.
+	Helper *helperclient.Client
+	Log    *slog.Logger
 }
 
 // Connection is a runtime that has answered, with the pods of this node that it holds.
@@ -129,6 +132,7 @@ func (f Finder) newBackend(endpoint Endpoint) (runtime.Runtime, error) {
 		SystemdCgroups: f.CgroupDriver == "systemd" || f.CgroupDriver == "auto" && node.UsesSystemd(),
 		// Docker's folder comes along, so that one CA file serves both runtimes.
 		RegistryDirs: []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"},
+		Helper:       f.Helper,
 		Log:          f.Log,
 	})
 }

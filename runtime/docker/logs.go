@@ -1,80 +1,52 @@
 package docker
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/fsnotify/fsnotify"
 
 	"berth/runtime"
+	"berth/runtime/internal/logview"
 )
 
-// Logs implements runtime.Runtime. The past comes from Docker. What follows comes from its files,
-// as Docker 20.10's own follower repeats lines when they are rotated.
+// Logs implements runtime.Runtime. It reads Docker's files. The daemon itself treats each 16 KiB of a long line
+// as a line, with a timestamp of its own, and in version 20.10 its follower repeats lines when they are rotated.
 func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
 	details, err := r.client.ContainerInspect(ctx, id)
-	if err != nil {
+	if err != nil || details.LogPath == "" {
+		// A container that has never started has no file.
 		return classify(err)
 	}
-	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: request.Timestamps}
-	if request.Tail != nil {
-		options.Tail = strconv.Itoa(*request.Tail)
-	}
-	if !request.Since.IsZero() {
-		options.Since = request.Since.Format(time.RFC3339Nano)
-	}
+	files := &logFiles{path: details.LogPath, view: logview.New(jsonFormat{}, request, to)}
+	defer files.close()
 	if !request.Follow || !details.State.Running {
-		return r.pastLogs(ctx, details, options, to)
+		return files.show(!details.State.Running)
 	}
-	f := &follower{path: details.LogPath, request: request, out: bufio.NewWriter(to)}
-	f.file, err = os.Open(f.path)
-	if err != nil {
-		return fmt.Errorf("opening the log: %w", err)
-	}
-	defer func() { _ = f.file.Close() }()
-	f.after = time.Now()
-	options.Until = f.after.Format(time.RFC3339Nano)
-	if err := r.pastLogs(ctx, details, options, to); err != nil {
-		return err
-	}
-	return r.follow(ctx, id, f)
+	return r.follow(ctx, id, files)
 }
 
-func (r *Runtime) pastLogs(ctx context.Context, details container.InspectResponse, options container.LogsOptions, to io.Writer) error {
-	stream, err := r.client.ContainerLogs(ctx, details.ID, options)
-	if err != nil {
-		return classify(err)
-	}
-	defer func() { _ = stream.Close() }()
-	return classify(copyOutput(to, to, stream, details.Config.Tty))
-}
-
-func (r *Runtime) follow(ctx context.Context, id string, f *follower) error {
+func (r *Runtime) follow(ctx context.Context, id string, files *logFiles) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("watching the log: %w", err)
 	}
 	defer func() { _ = watcher.Close() }()
-	if err := watcher.Add(filepath.Dir(f.path)); err != nil {
+	if err := watcher.Add(filepath.Dir(files.path)); err != nil {
 		return fmt.Errorf("watching the log: %w", err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	exited, errs := r.client.ContainerWait(ctx, id, container.WaitConditionNotRunning)
 	for {
-		if err := f.catchUp(); err != nil {
+		if err := files.show(false); err != nil {
 			return err
 		}
 		select {
@@ -84,114 +56,33 @@ func (r *Runtime) follow(ctx context.Context, id string, f *follower) error {
 				return err
 			}
 		case <-exited:
-			return f.catchUp()
+			return files.show(true)
 		case err := <-errs:
-			return errors.Join(f.catchUp(), ignoreNotFound(err))
+			err = ignoreNotFound(err)
+			return errors.Join(files.show(err == nil), err)
 		}
 	}
 }
 
-// follower reads the json-file driver's files: PATH, and the rotated PATH.1, PATH.2 and so on.
-type follower struct {
-	path    string
-	request runtime.LogRequest
-	// after is where the past ends.
-	after time.Time
-	out   *bufio.Writer
+// jsonFormat implements logview.Format for the json-file driver.
+type jsonFormat struct{}
 
-	file    *os.File
-	offset  int64
-	midLine bool
+// Peek relies on the order of the keys. Within the text, a quote would be escaped.
+func (jsonFormat) Peek(record []byte) (stream logview.Stream, complete, ok bool) {
+	text, rest, ok := bytes.Cut(record, []byte(`","stream":"`))
+	if bytes.HasPrefix(rest, []byte("stderr")) {
+		stream = 1
+	}
+	before, endsInN := bytes.CutSuffix(text, []byte("n"))
+	backslashes := len(before) - len(bytes.TrimRight(before, `\`))
+	return stream, endsInN && backslashes%2 == 1, ok
 }
 
-func (f *follower) catchUp() error {
-	for {
-		// Asked before reading: only a file that had been rotated by then is read to its real end.
-		next, err := f.successor()
-		if err == nil {
-			err = f.print()
-		}
-		if next == nil {
-			return err
-		}
-		err = errors.Join(err, f.file.Close())
-		f.file, f.offset = next, 0
-		if err != nil {
-			return err
-		}
+func (jsonFormat) Decode(record []byte) (text []byte, stamp time.Time, ok bool) {
+	var decoded struct {
+		Log  string    `json:"log"`
+		Time time.Time `json:"time"`
 	}
-}
-
-func (f *follower) name(age int) string {
-	if age == 0 {
-		return f.path
-	}
-	return fmt.Sprintf("%s.%d", f.path, age)
-}
-
-// successor opens the next newer file, or returns nil if there is none yet. A rotation renames from the oldest
-// to the newest, so a file that is still in its place after the open proves that the next was as well.
-func (f *follower) successor() (*os.File, error) {
-	own, err := f.file.Stat()
-	if err != nil {
-		return nil, fmt.Errorf("looking at the log: %w", err)
-	}
-	isOwn := func(name string) bool {
-		info, err := os.Stat(name)
-		return err == nil && os.SameFile(info, own)
-	}
-	if isOwn(f.path) {
-		return nil, nil
-	}
-	rotated, _ := filepath.Glob(f.path + ".*")
-	// A file that has been rotated away is followed by the oldest that is left.
-	age := len(rotated) + 1
-	gone := own.Sys().(*syscall.Stat_t).Nlink == 0
-	for ; age > 0 && !gone && !isOwn(f.name(age)); age-- {
-	}
-	next, err := os.Open(f.name(max(age-1, 0)))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("opening the log: %w", err)
-	case !gone && !isOwn(f.name(age)):
-		// The rotation that is under way brings another event.
-		if err := next.Close(); err != nil {
-			return nil, fmt.Errorf("closing the log: %w", err)
-		}
-		return nil, nil
-	}
-	return next, nil
-}
-
-// print writes the file's whole records that have not been written.
-func (f *follower) print() error {
-	for lines := bufio.NewReader(io.NewSectionReader(f.file, f.offset, 1<<62)); ; {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			if err := f.out.Flush(); err != nil {
-				return fmt.Errorf("passing on the output: %w", err)
-			}
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("reading the log: %w", err)
-		}
-		f.offset += int64(len(line))
-		var record struct {
-			Log  string
-			Time time.Time
-		}
-		if json.Unmarshal(line, &record) != nil || !record.Time.After(f.after) || record.Time.Before(f.request.Since) {
-			continue
-		}
-		if f.request.Timestamps && !f.midLine {
-			record.Log = record.Time.Format(runtime.LogTimeFormat) + " " + record.Log
-		}
-		f.midLine = !strings.HasSuffix(record.Log, "\n")
-		if _, err := f.out.WriteString(record.Log); err != nil {
-			return fmt.Errorf("passing on the output: %w", err)
-		}
-	}
+	err := json.Unmarshal(record, &decoded)
+	return []byte(decoded.Log), decoded.Time, err == nil
 }

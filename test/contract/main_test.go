@@ -3,6 +3,7 @@ package contract
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/helperclient"
 	"berth/runtime"
 	"berth/runtime/containerd"
 	"berth/runtime/docker"
@@ -30,6 +32,7 @@ type subject struct {
 	pod     runtime.PodLabels
 	sandbox runtime.Sandbox
 	image   runtime.Image
+	helper  *helperclient.Client
 	// memory is nil on a host with a real runtime.
 	memory *memruntime.Daemon
 }
@@ -40,7 +43,7 @@ func (s *subject) connect(owner runtime.Owner) (backend runtime.Runtime) {
 	case host.Docker:
 		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner})
 	case host.Containerd:
-		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: s.Cgroup})
+		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: s.Cgroup, Helper: s.helper})
 	default:
 		backend = s.memory.Connect(owner)
 	}
@@ -73,6 +76,10 @@ func newSubject(h *host.Host) *subject {
 	if h.Runtime == "" {
 		s.memory = memruntime.New(newHostWorld(h))
 	}
+	s.helper = helperclient.New(helperclient.Options{
+		Program: host.Program(helperclient.ProgramName), RunDir: "/run/berth", Resync: time.Hour, Health: func(error) bool { return true }, Log: slog.Default(),
+	})
+	go s.helper.Run(s.ctx)
 	s.Runtime = s.connect(s.pod.Owner)
 	var err error
 	s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Workload()})

@@ -28,7 +28,7 @@ const nodeCensus = `list() { kind=$1; shift; "$@" 2>/dev/null | sed "s/^[[:space
 	list address sh -c 'ip -o -4 address | awk "{print \$2, \$4}"'
 	list route ip route
 	list rule nft --stateless list ruleset
-	list file find /var/lib/berth /var/lib/cni /run/berth /var/lib/cni/networks/berth -maxdepth 2`
+	list file find /var/lib/berth /var/lib/cni /run/berth /run/berth/helper-*/logs /var/lib/cni/networks/berth -maxdepth 2`
 
 // spareInPools is how many more goroutines or sockets of one kind a library may keep for idle connections.
 const spareInPools = 4
@@ -41,6 +41,7 @@ func (c *cluster) census() history.Census {
 			census[history.Thing{Place: "node " + node.Name, Kind: kind, Name: name}]++
 		}
 		countProgram(census, "agent "+node.Name, node.Agent.PID(), node.Status("/debug/pprof/goroutine?debug=2"))
+		countProgram(census, "helper "+node.Name, node.HelperPID(), "")
 	}
 	// They count as one, as the leader's work and the nodes' connections move between them.
 	for _, s := range c.servers {
@@ -114,7 +115,7 @@ func countProgram(census history.Census, place string, pid int, stacks string) {
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, path := range descriptors {
 		if target, err := os.Readlink(path); err == nil {
-			thing := history.Thing{Place: place, Kind: "descriptor of", Name: regexp.MustCompile(`:\[\d+\]$|-\d+\.log$`).ReplaceAllString(target, "")}
+			thing := history.Thing{Place: place, Kind: "descriptor of", Name: regexp.MustCompile(`:\[\d+\]$|-\d+\.log$| \(deleted\)$|\.new$`).ReplaceAllString(target, "")}
 			if thing.Name == "socket" {
 				thing.Spare = spareInPools
 			}

@@ -29,6 +29,7 @@ type cluster struct {
 	client  *kubernetes.Clientset
 	record  *record
 	pods    *podTraffic
+	carried *carriedTraffic
 
 	// racedShims are those whose task both ctr and the agent may have deleted at once, after which containerd can leave one idle.
 	racedShims []string
@@ -53,6 +54,7 @@ func newCluster(h *host.Host, servers int, wrongClock bool) *cluster {
 			node.AgentProgram = "berth-agent-wrongclock"
 			setClock(node, 0)
 		}
+		node.InstallRelease()
 		node.Agent = node.StartAgent("--profiling", "--node-status-update-frequency=2s", "--sync-frequency=10s", "--backoff-start=500ms", "--backoff-max=2s")
 	}
 	return c

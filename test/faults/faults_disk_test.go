@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"berth/test/faults/history"
 	"berth/test/framework/host"
 )
 
@@ -24,6 +25,14 @@ func fillDisk(machine *host.Host) (repair func()) {
 	machine.Shell(`mount -o "remount,size=$(($(df -k --output=used /run/disk | tail -1) + 4096))k" /run/disk
 		cat /dev/zero 2>&1 >/run/disk/filler | grep -q 'No space left'`)
 	return func() { machine.Shell(`mount -o remount,size=2g /run/disk; rm /run/disk/filler`) }
+}
+
+func (s *strike) fillAgentsDisk() (repair func()) {
+	// Docker's logs are on another.
+	if s.node.Runtime == host.Containerd {
+		s.noted.Effects |= history.FillsDisk
+	}
+	return fillDisk(s.node.Host)
 }
 
 // damageState spares the credentials, without which a node must join again.

@@ -20,6 +20,7 @@ const (
 	partPlane
 	partRuntime
 	partAgent
+	partHelper
 	partNetwork
 	partDisk
 	partMounts
@@ -56,10 +57,13 @@ func catalog(servers int, soak bool) []fault {
 	faults := []fault{
 		{kind: "SIGKILL agent", part: partAgent, effects: restarted, inject: (*strike).killAgent},
 		{kind: "SIGSTOP agent", part: partAgent, effects: stalled, inject: func(s *strike) func() { return freeze(s.node.Agent.Process) }},
+		{kind: "SIGKILL helper", part: partHelper, effects: history.KillsHelper, inject: (*strike).killHelper},
+		{kind: "SIGKILL agent and helper", part: partAgent, effects: restarted | history.KillsHelper, inject: (*strike).killAgentAndHelper},
+		{kind: "upgrade of agent and helper", part: partAgent, effects: restarted, inject: (*strike).upgrade},
 		{kind: "partition of a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return disconnect(s.node) }},
 		{kind: "partition towards a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "prerouting", "iifname eth0") }},
 		{kind: "partition from a node", part: partNetwork, effects: deaf, inject: func(s *strike) func() { return drop(s.node.Host, "postrouting", "oifname eth0") }},
-		{kind: "full disk under agent", part: partDisk, effects: spoilt, lasts: time.Second, inject: func(s *strike) func() { return fillDisk(s.node.Host) }},
+		{kind: "full disk under agent", part: partDisk, effects: spoilt, lasts: time.Second, inject: (*strike).fillAgentsDisk},
 		{kind: "truncated state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(truncate) }},
 		{kind: "deleted state files", part: partAgent, effects: restarted | spoilt, inject: func(s *strike) func() { return s.damageState(os.Remove) }},
 		{kind: "registry hangs in mid-pull", part: partRegistry, lasts: time.Second, inject: (*strike).hangRegistry},
@@ -95,6 +99,35 @@ func freeze(process *host.Process) (repair func()) {
 
 func (s *strike) killAgent() (repair func()) {
 	return kill(s.node.Agent.Process, func() { s.node.Agent.Crash(func() {}) })
+}
+
+// killHelper leaves the repair to the agent.
+func (s *strike) killHelper() (repair func()) {
+	pid := s.node.HelperPID()
+	if pid == 0 || syscall.Kill(pid, syscall.SIGKILL) != nil {
+		return nil
+	}
+	return func() { s.node.AwaitHelper(pid) }
+}
+
+func (s *strike) killAgentAndHelper() (repair func()) {
+	startAgent, awaitHelper := s.killAgent(), s.killHelper()
+	return func() {
+		startAgent()
+		if awaitHelper != nil {
+			awaitHelper()
+		}
+	}
+}
+
+func (s *strike) upgrade() (repair func()) {
+	s.node.Agent.Stop(syscall.SIGTERM)
+	old := s.node.HelperPID()
+	s.node.InstallRelease()
+	return func() {
+		s.node.Agent.Crash(func() {})
+		s.node.AwaitHelper(old)
+	}
 }
 
 func (s *strike) killDaemon(name string) (repair func()) {

@@ -34,11 +34,13 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 		empty := c.podsThings()
 		c.pods.startResidents()
 		c.settle(c.pods.converged)
+		c.carried = newCarriedTraffic(c)
 		baseline := c.steadyCensus()
 
 		for c.underFaults < length || !faults.dealtAll {
 			c.spell(seed, faults, min(length-c.underFaults, longestSpell))
 			c.settle(c.pods.converged)
+			c.settle(c.carried.checkOutput)
 			c.pods.removeVisitors()
 			c.settle(c.pods.converged)
 			c.awaitNoLeftovers(baseline, c.census)
@@ -69,6 +71,7 @@ func (c *cluster) spell(seed uint64, faults *dealer, length time.Duration) {
 	c.pods.deploy()
 	began := time.Now()
 	defer c.pods.start()()
+	defer c.carried.start()()
 	defer c.startWriters(seed)()
 	defer func() { c.underFaults += time.Since(began) }()
 	for time.Since(began) < length || !faults.dealtAll {

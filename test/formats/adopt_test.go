@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -122,5 +123,24 @@ func TestTheDataInAnImagesVolumeOutlastsAContainerOfVersion1(t *testing.T) {
 		r.expectAdopted("remote")
 		h.Evidence.Exit("remote", 1)
 		host.Equal(h, "the data in the next run", h.Evidence.Ask("remote", "read", "/data/note"), "kept")
+	})
+}
+
+// At version 1 the shim wrote both streams to one spool, which only root could open.
+func TestTheLogOfAContainerOfVersion1GoesOn(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		r := replayNode(h, "testdata/v1/containerd")
+		log := h.Shell("ls -d "+host.RootDir+"/pods/*/containers/web/1") + "/output.log"
+		h.Shell(`umask 077
+			echo '2026-01-02T03:04:05.000000000Z stdout F moved' >"$1"
+			printf 'moved\nspooled\n' >"$1.spool"
+			printf '\6\0\0\0\0\0\0\0' >"$1.position"
+			chmod 600 "$1"*; chmod 700 "$(dirname "$1")"`, log)
+		agent := h.StartAgent("--manifest-url=http://" + urlAddress)
+		r.expectAdopted("web")
+		host.Equal(h, "the log", h.Run(host.Program("berth-agent"), "logs", "web", "-c", "web"), "moved\nspooled")
+		agent.Stop(syscall.SIGTERM)
+		h.Shell(`echo later >>"$1.spool"`, log)
+		h.Eventually(func() error { return host.Missing(h.Read(log), " stdout F later\n") })
 	})
 }

@@ -18,6 +18,7 @@ func TestPackages(t *testing.T) {
 	m.Step("a package and a manifest run a pod", install)
 	m.Step("the journal has priorities and fields", journal)
 	m.Step("a restart or stop disturbs no pod", restart)
+	m.Step("systemd restarts the helper while the agent is stopped", helper)
 	m.Step("an upgrade disturbs no pod", upgrade)
 	m.Step("one command joins the running service", join)
 	m.Step("root saves and restores a snapshot", snapshot)
@@ -69,17 +70,37 @@ func restart(m *machine.Machine) {
 	undisturbed(m)
 }
 
+// helperPID fails unless just one helper runs.
+const helperPID = `set -- $(systemctl show --value -p MainPID 'berth-helper-*'); [ $# = 1 ] && [ "$1" != 0 ] && echo "$1"`
+
+func helper(m *machine.Machine) {
+	first := m.Shell(helperPID)
+	m.Check.Contains(m.Shell("cat /proc/"+first+"/status"), "Uid:\t65529\t65529", "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+	m.Shell("berth-agent exec app -- sh -c '(until [ -e /evidence/print ]; do busybox sleep 0.1; done; echo later) >/proc/1/fd/2 2>&1 </dev/null &'")
+	m.Shell("systemctl stop berth-agent; kill -9 " + first + "; touch /evidence/print")
+	m.Await("cat /var/lib/berth/pods/*/containers/main/0/output.log", " stderr F later")
+	second := m.Await(helperPID)
+	// The folder, both spools, the position, the log, and the container's two pipes.
+	m.Expect("ls -l /proc/"+second+"/fd | grep -c -e /containers/main/0 -e pipe:", "7")
+	m.Shell("systemctl start berth-agent")
+	undisturbed(m)
+	m.Check.Contains(m.Shell("berth-agent doctor || true"), "process "+second+", keeps 1 of")
+}
+
 func upgrade(m *machine.Machine) {
-	before := m.Property("berth-agent", "MainPID")
+	before, oldHelper := m.Property("berth-agent", "MainPID"), m.Shell(helperPID)
 	m.Shell(`echo '# mine' >>/etc/berth/agent.yaml
 		dpkg-deb -R /packages/berth-agent_*.deb /root/next
 		sed -i 's/^Version: .*/&.1/' /root/next/DEBIAN/control
+		touch /root/next/usr/bin/*
 		dpkg-deb -Znone -b /root/next /root/next.deb
 		apt-get install -y -qq /root/next.deb`)
 	after := m.Property("berth-agent", "MainPID")
 	host.Equal(m.Check, "the agent is a new process", after != before, true)
 	m.Expect("readlink /proc/"+after+"/exe; tail -n 1 /etc/berth/agent.yaml", "/usr/bin/berth-agent\n# mine")
 	undisturbed(m)
+	m.Await("[ ! -e /proc/" + oldHelper + " ]")
+	m.Expect("readlink /proc/"+m.Await(helperPID)+"/exe", "/usr/bin/berth-helper")
 
 	m.Shell("systemctl disable --now berth-agent; dpkg -i /root/next.deb")
 	m.Expect("systemctl show --value -p ActiveState -p UnitFileState berth-agent", "inactive\ndisabled")
@@ -162,6 +183,7 @@ func reset(m *machine.Machine) {
 	m.ExpectSaid("app", "start hook hooked term")
 	m.ExpectSaid("assigned", "start hook hooked term")
 	m.Expect(leftovers, "")
+	m.Await(`[ -z "$(systemctl list-units --all --no-legend 'berth-helper*')" ]`)
 	m.Expect("ls /etc/berth/manifests/* /var/lib/berth/images/*", "/etc/berth/manifests/app.json\n/var/lib/berth/images/busybox.tar")
 
 	// A table that was there before stays, and so does one that somebody else has come to use.

@@ -6,13 +6,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 	v1 "k8s.io/api/core/v1"
 
 	"berth/test/framework/host"
+	"berth/test/framework/load"
 )
 
 // serveUpstream knows db.example.org, and no other name.
@@ -97,5 +100,76 @@ func TestClusterDNS(t *testing.T) {
 				host.Equal(h, "the answer to a stranger", fmt.Sprint(dns.RcodeToString[reply.Rcode], reply.Answer), "REFUSED[]")
 			}
 		}
+	})
+}
+
+func TestNamesOutliveTheAgentAndAnUpgradeLosesNoQuestion(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		node := h.AddNode("a", host.Containerd)
+		c := &cluster{h: h, a: node, ControlPlane: h.StartControlPlane()}
+		c.pods = h.PodsOf(c.Client)
+		serveUpstream(h)
+		// As at a boot, DHCP has not written the resolver yet.
+		node.Run("rm", "/etc/resolv.conf")
+		node.Join(c.ControlPlane)
+		web, plain := c.expose("web", "web", nil).Spec.ClusterIP, c.server("plain", "none", node)
+		plain.Spec.DNSPolicy = v1.DNSDefault
+		c.run(c.server("client", "web", node), plain)
+		host.Equal(h, "the first lookup", h.Evidence.Ask("client", "resolve", "A web"), web)
+		node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\nsearch example.org\n")
+		c.awaitAnswer("plain", "read", "/etc/resolv.conf", "nameserver "+host.LANAddress+"\nsearch example.org\n")
+		h.Eventually(func() error {
+			return host.Missing(h.Evidence.Ask("client", "read", "/etc/resolv.conf"), "nameserver 169.254.53.53\n", "cluster.local example.org\n")
+		})
+
+		// Each question is sent once, so that no retry hides a loss.
+		var asked atomic.Int32
+		ask := func() (answer string, err error) {
+			turn := asked.Add(1)
+			name, client := []string{"web.default.svc.cluster.local.", "db.example.org."}[turn%2], &dns.Client{Timeout: 20 * time.Second}
+			if turn%4 == 0 {
+				client.Net = "tcp"
+			}
+			err = node.InNetwork(func() error {
+				reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(name, dns.TypeA), "169.254.53.53:53")
+				if err == nil && len(reply.Answer) != 1 {
+					err = fmt.Errorf("the answer is %v", reply)
+				}
+				return err
+			})
+			return name, err
+		}
+		var loads []*load.Load
+		for range 20 {
+			loads = append(loads, load.Start(ask))
+		}
+		awaitQuestions := func() {
+			goal := asked.Load() + 300
+			h.Eventually(func() error { return host.Missing(fmt.Sprint(asked.Load() > goal), "true") })
+		}
+		for range 3 {
+			helper := node.HelperPID()
+			node.Agent.Stop(syscall.SIGKILL)
+			awaitQuestions()
+			node.InstallRelease()
+			node.Agent = node.StartAgent()
+			node.AwaitHelper(helper)
+			awaitQuestions()
+		}
+		for _, questions := range loads {
+			host.Equal(h, "the first question that was lost", questions.Stop().First, "")
+		}
+
+		// A new helper knows the newest names, and has the new name server of a node whose agent is away.
+		late := c.expose("late", "web", nil).Spec.ClusterIP
+		c.awaitAnswer("client", "resolve", "A late", late)
+		c.Stop(syscall.SIGKILL)
+		node.AwaitHelper(node.KillHelper())
+		c.awaitAnswer("client", "resolve", "A late", late)
+		node.Agent.Stop(syscall.SIGTERM)
+		host.Equal(h, "a Service without the agent", h.Evidence.Ask("client", "resolve", "A web"), web)
+		node.Write("/etc/resolv.conf", "nameserver 127.0.0.9\n")
+		output, _ := node.Try("busybox", "nslookup", "db.example.org.", "169.254.53.53")
+		h.Contains(output, "SERVFAIL")
 	})
 }

@@ -11,7 +11,9 @@ import (
 
 	"berth/gc"
 	"berth/internal/agent/apiclient"
+	"berth/internal/agent/helperclient"
 	"berth/internal/agent/host/node"
+	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/clusternet"
@@ -35,6 +37,9 @@ type agent struct {
 	status  *status.Store
 	metrics *metrics.Metrics
 	loops   *watchdog.Loops
+
+	resolver *resolver.File
+	helper   *helperclient.Client
 
 	finder       detect.Finder
 	runtime      imageTracker
@@ -88,13 +93,16 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 		status:       &status.Store{},
 		metrics:      metrics.New(),
 		loops:        &watchdog.Loops{},
+		resolver:     &resolver.File{Path: s.ResolvConf},
 		archivesRead: make(chan struct{}),
 	}
 	a.pulledImages, err = pulled.Open(pulledImagesPath(s.Root))
 	if err != nil {
 		a.log.Warn("cannot tell which images Berth has pulled, so those stay", "error", err)
 	}
+	a.helper = newHelperClient(s, a.log, func(problem error) bool { return a.status.SetHealth("helper", problem) })
 	a.finder = newFinder(s, a.log)
+	a.finder.Helper = a.helper
 	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
 	a.network = newPodNetwork(s, a.log)
 	if s.Kubeconfig != "" {
@@ -162,7 +170,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 		Owner:       a.finder.Owner,
 		Layout:      layout,
 		NodeIP:      a.findIP,
-		ResolvConf:  a.ResolvConf,
+		Resolver:    a.resolver,
 		BackOff:     a.BackOff,
 		Resync:      a.Resync,
 		Allocatable: a.node.Status.Allocatable,

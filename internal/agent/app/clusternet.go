@@ -1,14 +1,11 @@
 package app
 
 import (
-	"net/netip"
 	"os"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/network/clusternet"
-	"berth/internal/agent/volume"
 	"berth/status"
 )
 
@@ -21,11 +18,9 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		Standalone: a.PodCIDR,
 		StatePath:  clusterNetPath(a.Root),
 		Resync:     a.Resync,
-		Upstreams:  func() []netip.AddrPort { return volume.NameServers(a.ResolvConf) },
-		HasPod: func(address netip.Addr) bool {
-			return slices.ContainsFunc(a.status.Pods(), func(pod *v1.Pod) bool { return pod.Status.PodIP == address.String() })
-		},
-		Health: func(problem error) bool { return a.status.SetHealth("services", problem) },
+		ResolvConf: a.ResolvConf,
+		Helper:     a.helper,
+		Health:     func(problem error) bool { return a.status.SetHealth("services", problem) },
 		Warn: func(service *v1.Service, reason, message string) {
 			a.status.Record(status.Event{Service: service, Type: v1.EventTypeWarning, Reason: reason, Message: message})
 		},

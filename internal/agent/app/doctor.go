@@ -22,6 +22,7 @@ func Examine(ctx context.Context, s settings.Settings) []doctor.Result {
 		Settings:    s,
 		LockFile:    rootLock(s.Root),
 		Network:     newPodNetwork(s, silent),
+		Helper:      newHelperClient(s, silent, nil),
 		FindRuntime: func(ctx context.Context) (doctor.Runtime, error) { return describeRuntime(ctx, newFinder(s, silent)) },
 	}.Examine(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"berth/internal/agent/certificate"
+	"berth/internal/agent/helperclient"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/settings"
 	"berth/internal/cli"
@@ -30,6 +31,9 @@ func Run(ctx context.Context, s settings.Settings) error {
 	if !s.Profiling {
 		// The profile's table alone takes a megabyte.
 		runtime.MemProfileRate = 0
+	}
+	if _, err := helperclient.FindProgram(); err != nil {
+		return cli.Misuse(err)
 	}
 	// Others find the agent by its lock, so it listens before it takes that.
 	requests := make(chan os.Signal, 2)

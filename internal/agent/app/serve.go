@@ -62,7 +62,11 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "heap trimmer", run: infallible(heaptrim.Run)},
 		},
 		a.systemdComponents(),
-		[]component{{name: "pod network", run: infallible(a.checkNetwork)}},
+		[]component{
+			{name: "helper's supervisor", run: infallible(a.superviseHelper)},
+			{name: "resolver watcher", run: infallible(a.followResolver)},
+			{name: "pod network", run: infallible(a.checkNetwork)},
+		},
 		cluster.components(routes),
 		[]component{
 			{name: "pod sources", run: infallible(func(ctx context.Context) { sources.Run(ctx, update) })},

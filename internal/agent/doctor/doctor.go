@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"berth/internal/agent/helperclient"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/settings"
 )
@@ -54,6 +55,7 @@ type Runtime struct {
 type Machine struct {
 	settings.Settings
 	Network *podnet.Network
+	Helper  *helperclient.Client
 	// LockFile is held by a running agent.
 	LockFile    string
 	FindRuntime func(context.Context) (Runtime, error)
@@ -81,7 +83,8 @@ func (m Machine) Examine(ctx context.Context) []Result {
 		name string
 		run  func() []Finding
 	}{
-		{"runtime", e.checkRuntime}, {"cgroups", e.checkCgroups}, {"cni", e.checkCNI},
+		{"runtime", e.checkRuntime}, {"helper", func() []Finding { return e.checkHelper(asking) }},
+		{"cgroups", e.checkCgroups}, {"cni", e.checkCNI},
 		{"firewall", func() []Finding { return e.checkFirewall(asking) }}, {"forwarding", e.checkForwarding},
 		{"ports", e.checkPorts}, {"disk", e.checkDisk}, {"clock", e.checkClock}, {"control plane", e.checkControlPlane},
 	}

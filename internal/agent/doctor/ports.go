@@ -15,7 +15,7 @@ import (
 	"berth/internal/agent/host/node"
 )
 
-// port is one that the agent listens on.
+// port is one that the agent or its helper listens on.
 type port struct {
 	protocol string
 	// An address that is not valid stands for all.
@@ -30,7 +30,6 @@ func (p port) String() string { return fmt.Sprintf("%d/%s", p.number, p.protocol
 // checkPorts reads the kernel's tables. Trying the ports themselves could take them from an agent that is just starting.
 func (e examination) checkPorts() []Finding {
 	ports, problems := e.ports()
-	agent := node.Holder(e.LockFile)
 	var states []string
 	for _, p := range ports {
 		socket, taken, err := listenerOn(p)
@@ -41,10 +40,14 @@ func (e examination) checkPorts() []Finding {
 			states = append(states, p.String()+" is free")
 			continue
 		}
+		owner, ownerName := node.Holder(e.LockFile), "agent"
+		if p.address == e.ClusterNetwork.NameServer(true).Addr() && p.address.IsValid() {
+			owner, ownerName = e.Helper.PID(), "helper"
+		}
 		if !isRoot() {
-			problems = append(problems, needsRoot("whether it is the agent that holds "+p.String())...)
-		} else if pid, holder := listeners.HolderOf(socket, agent); pid != 0 && pid == agent {
-			states = append(states, p.String()+" is the running agent's")
+			problems = append(problems, needsRoot("whether it is the "+ownerName+" that holds "+p.String())...)
+		} else if pid, holder := listeners.HolderOf(socket, owner); pid != 0 && pid == owner {
+			states = append(states, p.String()+" is the running "+ownerName+"'s")
 		} else {
 			problems = append(problems, failed(p.String()+" is held by "+holder, "stop that, or "+p.otherwise)...)
 		}

@@ -160,6 +160,13 @@ func (s *Settings) complete() (err error) {
 	if err != nil {
 		return fmt.Errorf("resolving --root-dir: %w", err)
 	}
+	if s.ResolvConf != "" {
+		// The helper has another working directory.
+		s.ResolvConf, err = filepath.Abs(s.ResolvConf)
+	}
+	if err != nil {
+		return fmt.Errorf("resolving --resolv-conf: %w", err)
+	}
 	clusterErr := s.clusterSettings.complete(s.Root)
 	s.NodeName, s.NameFromHost, err = NodeName(s.NodeName, s.Root, s.Kubeconfig)
 	return errors.Join(err, s.imageSettings.complete(s.Root), s.limitSettings.complete(), clusterErr, s.networkSettings.complete())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,4 +52,20 @@ func (u Unit) Start(ctx context.Context) error {
 func (u Unit) Stop(ctx context.Context) error {
 	_, err := u.systemctl(ctx, "stop")
 	return err
+}
+
+// Exists reports whether systemd knows the unit.
+func (u Unit) Exists(ctx context.Context) bool { return u.has(ctx, "LoadState", "loaded") }
+
+// Run starts a transient service, which systemd forgets when it has ended. It fails if one of that name exists.
+func (u Unit) Run(ctx context.Context, properties []string, command ...string) error {
+	args := []string{"--quiet", "--collect", "--service-type=exec", "--unit=" + string(u)}
+	for _, property := range properties {
+		args = append(args, "--property="+property)
+	}
+	output, err := exec.CommandContext(ctx, "systemd-run", slices.Concat(args, []string{"--"}, command)...).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("systemd-run %s: %w: %s", u, err, strings.TrimSpace(string(output)))
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/podenv"
 )
 
@@ -29,9 +30,8 @@ type Run struct {
 	Container *v1.Container
 	Attempt   int32
 	// Env expands subPathExpr.
-	Env *podenv.Env
-	// ResolvConf is the node's resolver file.
-	ResolvConf   string
+	Env          *podenv.Env
+	Resolver     *resolver.File
 	ImageVolumes ImageVolumes
 }
 

@@ -93,6 +93,9 @@ func Decide(state State) Plan {
 	if p.VolumesStale && anyRunning {
 		p.add(Step{Kind: StepVolumes})
 	}
+	if p.ResolverStale && anyRunning {
+		p.add(Step{Kind: StepResolver})
+	}
 	if p.PortsUnchecked && !p.plan.Ended && anyRunning {
 		p.add(Step{Kind: StepPorts})
 	}

@@ -71,6 +71,8 @@ type Progress struct {
 	NeedsStartSlot bool
 	// VolumesStale means that the projected volumes lag behind the desired state.
 	VolumesStale bool
+	// ResolverStale means that the node's resolver file may have changed since the pod's was written.
+	ResolverStale bool
 	// PortsUnchecked marks a pod with host ports that this run of the agent has neither opened nor checked.
 	PortsUnchecked bool
 }

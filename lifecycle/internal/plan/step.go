@@ -24,6 +24,7 @@ const (
 	StepLiveness      StepKind = "liveness"
 	StepReadiness     StepKind = "readiness"
 	StepVolumes       StepKind = "volumes"
+	StepResolver      StepKind = "resolver"
 	StepReclaim       StepKind = "reclaim"
 	StepDrain         StepKind = "drain"
 	StepPreStop       StepKind = "preStop"

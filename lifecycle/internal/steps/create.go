@@ -69,7 +69,7 @@ func createContainer(j *job) action {
 			return nil, err
 		}
 		spec.Labels.ImageVolumes = volumes.InPodFolder(container)
-		run := volume.Run{Sources: sources, Container: container, Attempt: j.step.Attempt, Env: env, ResolvConf: j.ResolvConf, ImageVolumes: volumes}
+		run := volume.Run{Sources: sources, Container: container, Attempt: j.step.Attempt, Env: env, Resolver: j.Resolver, ImageVolumes: volumes}
 		addSpan, err := j.prepareMounts(&spec, run)
 		if errors.Is(err, runtime.ErrUnavailable) {
 			return addSpan, err
@@ -160,7 +160,7 @@ func hostnameOf(sources podenv.Sources) (string, error) {
 
 // prepareMounts makes what a run mounts. It returns the commit that puts that in the timeline.
 func (j *job) prepareMounts(spec *runtime.ContainerSpec, run volume.Run) (commit, error) {
-	began := time.Now()
+	began, resolver := time.Now(), j.Resolver.Revision()
 	mounts, err := j.folder.Prepare(run)
 	ended := time.Now()
 	for _, mount := range mounts {
@@ -171,6 +171,9 @@ func (j *job) prepareMounts(spec *runtime.ContainerSpec, run volume.Run) (commit
 		end = explain.SpanEnd{Outcome: timeline.Failed, Detail: err.Error()}
 	}
 	return func(done *completion) {
+		if err == nil {
+			done.progress.resolver = resolver
+		}
 		step := plan.Step{Kind: plan.StepVolumes, Container: run.Container.Name, Attempt: run.Attempt}
 		// Where only the container's creation is retried, one line is enough.
 		if len(run.Container.VolumeMounts) > 0 && done.timeline.Last(step).Outcome != timeline.Done {
@@ -196,5 +199,13 @@ func refreshVolumes(j *job) action {
 	return callThen(
 		func(context.Context) error { return j.folder.Refresh(sources) },
 		func(done *completion) { done.progress.projected = projected },
+	)
+}
+
+func refreshResolver(j *job) action {
+	pod, revision := j.pod.Desired.Pod, j.Resolver.Revision()
+	return callThen(
+		func(context.Context) error { return j.folder.RefreshResolvConf(pod, j.Resolver) },
+		func(done *completion) { done.progress.resolver = revision },
 	)
 }

@@ -124,6 +124,8 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: cancellable, action: runProbe, untimed: true, shown: explain.StepInfo{NoSpan: true}}
 	case plan.StepVolumes:
 		return Kind{mode: exclusive, timeout: CallTimeout, action: refreshVolumes, shown: explain.StepInfo{Failure: explain.VolumesFailure}}
+	case plan.StepResolver:
+		return Kind{mode: exclusive, timeout: CallTimeout, action: refreshResolver, shown: explain.StepInfo{NoSpan: true}}
 	case plan.StepDrain:
 		return Kind{mode: cancellable, action: drain, Terminates: true}
 	case plan.StepPreStop:

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/podenv"
 	"berth/internal/agent/volume"
@@ -68,7 +69,7 @@ type Node struct {
 	Abilities   containerspec.Node
 	Allocatable v1.ResourceList
 	NodeIP      func() string
-	ResolvConf  string
+	Resolver    *resolver.File
 	LogMaxBytes int64
 	LogMaxFiles int
 	PullBackOff backoff.Policy

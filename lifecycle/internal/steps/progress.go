@@ -25,7 +25,9 @@ type progress struct {
 	portsOpened      bool
 	// projected is what the projected volumes were last brought up to.
 	projected projection
-	removed   bool
+	// resolver is the revision of the node's resolver file that the pod's has followed.
+	resolver uint64
+	removed  bool
 }
 
 type projection struct{ pod, config desired.Revision }
@@ -52,6 +54,7 @@ func (r *Runner) Progress(want plan.Desired, revision desired.Revision) plan.Pro
 		return result
 	}
 	result.PortsUnchecked = !r.progress.portsOpened && !pod.Spec.HostNetwork && len(podspec.HostPorts(&pod.Spec)) > 0
+	result.ResolverStale = r.progress.resolver != r.node.Resolver.Revision()
 	// The objects of a finished pod are no longer fetched.
 	complete := want.Config.State() != desired.ConfigPending && !desired.Terminal(pod.Status.Phase)
 	if complete && r.progress.projected != (projection{revision, want.Config.Revision()}) {

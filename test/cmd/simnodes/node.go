@@ -16,6 +16,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/host/pressure"
+	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/clustercache"
@@ -61,7 +62,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	manager := lifecycle.NewManager(lifecycle.Options{
 		Runtime: backend, Network: addresses, Status: store, Metrics: metrics.New(), Log: log, Loops: loops,
 		Collector: &gc.Collector{Runtime: backend, Network: addresses, Layout: layout, Images: gc.ImagePolicy{Pulled: pulledImages, HighPercent: 100}, Log: log},
-		Owner:     owner, Layout: layout, NodeIP: nodeIP, ResolvConf: "/etc/resolv.conf", Allocatable: self.Status.Allocatable,
+		Owner:     owner, Layout: layout, NodeIP: nodeIP, Resolver: &resolver.File{Path: "/etc/resolv.conf"}, Allocatable: self.Status.Allocatable,
 		BackOff: backoff.Policy{Start: 10 * time.Second, Max: 5 * time.Minute}, Resync: time.Minute,
 		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
 		Images:   lifecycle.ImageOptions{MaxParallel: 3, Pulled: pulledImages, ArchivesRead: noArchives},

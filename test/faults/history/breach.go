@@ -19,6 +19,8 @@ var (
 	ErrNotLinearizable         = errors.New("the API's answers fit no single order of the requests")
 	ErrWatchBroken             = errors.New("a watcher missed or reordered a change")
 	ErrRolloutBounds           = errors.New("a rollout left its bounds")
+	ErrNameLost                = errors.New("a pod could not resolve a name")
+	ErrOutputNotExact          = errors.New("a container's output was lost, repeated, torn or blocked")
 	ErrNotConverged            = errors.New("the cluster has not converged")
 	ErrLeftover                = errors.New("something is left over")
 	ErrTooLittleTraffic        = errors.New("the run had too little traffic to prove anything")
@@ -44,7 +46,7 @@ func Check(h History) []Breach {
 	for _, pod := range lives(h) {
 		found = slices.Concat(found, pod.checkStarts(), pod.checkDeadlines(), pod.checkHooks(), pod.checkDeparture())
 	}
-	return slices.Concat(found, checkWrites(h), checkLinearizable(h), CheckWatches(h), checkRollouts(h))
+	return slices.Concat(found, checkWrites(h), checkLinearizable(h), CheckWatches(h), checkRollouts(h), checkLookups(h))
 }
 
 func clock(t time.Time) string {

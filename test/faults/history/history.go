@@ -8,10 +8,12 @@ import "time"
 type History struct {
 	// Processes are the workloads' own record.
 	Processes []Process
-	// Orders, Operations and Watches are the traffic's.
+	// These are the traffic's.
 	Orders     []Order
 	Operations []Operation
 	Watches    []Watch
+	Lookups    []Lookup
+	Lines      []Line
 	// Store is every revision of a pod or a ConfigMap, as etcd itself announced it.
 	Store    []Change
 	Faults   []Fault
@@ -151,4 +153,8 @@ const (
 	// KillsRuntime makes the runtime lose track of any process that it was starting. KillsDocker comes on top on such a node.
 	KillsRuntime
 	KillsDocker
+	// KillsHelper lasts until another helper runs.
+	KillsHelper
+	// FillsDisk hits the one with the containers' logs.
+	FillsDisk
 )

@@ -273,12 +273,14 @@ func TestOnlyDockersOwnLeftoversAreExcused(t *testing.T) {
 }
 
 func TestARunNeedsEachKindOfTraffic(t *testing.T) {
-	counts := Traffic(sound())
+	busy := sound()
+	busy.Lookups, busy.Lines = make([]Lookup, 10), make([]Line, 10)
+	counts := Traffic(busy)
 	expect(t, "a moment", CheckTraffic(counts, time.Second), nil)
 	expect(t, "a minute", CheckTraffic(counts, time.Minute), ErrTooLittleTraffic)
-	gentle := sound()
-	gentle.Processes[mainRun].Finished = at(12)
-	expect(t, "no kill", CheckTraffic(Traffic(gentle), time.Second), ErrTooLittleTraffic)
+	expect(t, "no lookup", CheckTraffic(Traffic(sound()), time.Second)[:1], ErrTooLittleTraffic)
+	busy.Processes[mainRun].Finished = at(12)
+	expect(t, "no kill", CheckTraffic(Traffic(busy), time.Second), ErrTooLittleTraffic)
 }
 
 func TestATimelineHasThePodAndTheFaultsOfItsTime(t *testing.T) {

@@ -40,6 +40,7 @@ func Traffic(h History) map[string]int {
 	for _, order := range h.Orders {
 		counts["orders: "+string(order.Kind)]++
 	}
+	counts["lookups"], counts["printed lines"] = len(h.Lookups), len(h.Lines)
 	return counts
 }
 
@@ -47,6 +48,7 @@ func Traffic(h History) map[string]int {
 func CheckTraffic(counts map[string]int, underFaults time.Duration) (found []Breach) {
 	perMinute := map[string]float64{
 		"container starts": 20, "finished hooks": 10, "kills at a deadline": 4, "removed pods": 10, "acknowledged writes": 60, "watched changes": 100,
+		"lookups": 600, "printed lines": 600,
 	}
 	for _, kind := range slices.Sorted(maps.Keys(perMinute)) {
 		if least := max(1, int(perMinute[kind]*underFaults.Minutes())); counts[kind] < least {

@@ -222,7 +222,7 @@ func (h *Host) AwaitClean() {
 		if containers := h.Containers(); len(containers) > 0 {
 			errs = append(errs, fmt.Errorf("containers are left: %v", containers))
 		}
-		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/run/berth/ports/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*", "/var/lib/docker/volumes/*/_data"} {
+		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/run/berth/ports/*", "/run/berth/helper-*/logs/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*", "/var/lib/docker/volumes/*/_data"} {
 			if left, _ := filepath.Glob(h.Path(pattern)); len(left) > 0 {
 				errs = append(errs, fmt.Errorf("files are left: %v", left))
 			}

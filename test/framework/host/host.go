@@ -71,7 +71,7 @@ func Main(m *testing.M) int {
 	bin, err := os.MkdirTemp("", "berth-bin")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(bin) }()
-		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("workload", "test/cmd/workload"),
+		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("berth-helper", "cmd/helper"), build("workload", "test/cmd/workload"),
 			build("grpchealth", "test/cmd/grpchealth"), build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
 			build("berth-controlplane", "cmd/controlplane"), build("kubectl", "test/cmd/kubectl"), build("etcd", "test/cmd/etcd"))
 	}

@@ -41,6 +41,8 @@ func CheckShutdown(m *Machine) {
 	m.Await("kubectl get pod once -o jsonpath='{.status.phase} {.status.reason}'", "Failed Terminated")
 	host.Equal(m.Check, "the exit of a pod that ignores its signal", m.Status("stubborn").ContainerStatuses[0].LastTerminationState.Terminated.ExitCode, 137)
 	m.Check.Contains(m.Shell("journalctl -b -1 -u berth-shutdown -o cat"), "every pod has stopped")
+	_, afterThePods, _ := strings.Cut(m.Shell("journalctl -b -1 -u berth-shutdown -u 'berth-helper-*' -o cat"), "every pod has stopped")
+	m.Check.Contains(afterThePods, "Stopping berth-helper-")
 
 	m.Shell("rm /etc/berth/manifests/*; kubectl delete pod once retried --wait=false")
 	m.AwaitHeadline("No pods")

@@ -47,9 +47,8 @@ type Cache struct {
 	peers    map[string]Peer
 	// revision is the newest resource version of a slice. Nodes that have the same one agree on every endpoint.
 	revision uint64
-	// dirty is nil while nobody takes the changes, as it would then grow with every name that a Service ever had.
-	dirty sets.Set[Key]
-	moved chan struct{}
+	trackers sets.Set[*Changes]
+	moved    chan struct{}
 }
 
 // New returns an empty cache for a node.
@@ -61,6 +60,7 @@ func New(node string) *Cache {
 		slicesOf: map[Key]sets.Set[Key]{},
 		backers:  map[types.UID]map[Key]bool{},
 		peers:    map[string]Peer{},
+		trackers: sets.New[*Changes](),
 		moved:    make(chan struct{}),
 	}
 }
@@ -78,12 +78,6 @@ func (c *Cache) change(apply func()) {
 	apply()
 	close(c.moved)
 	c.moved = make(chan struct{})
-}
-
-func (c *Cache) touch(service Key) {
-	if c.dirty != nil {
-		c.dirty.Insert(service)
-	}
 }
 
 // slim keeps of an object's metadata what is used here.
@@ -191,27 +185,6 @@ func (c *Cache) Services(keep func(*v1.Service) bool) (services []*v1.Service) {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return services
-}
-
-// TakeChanges returns the entries that have changed since its last call, or all, and the revision that they amount to.
-func (c *Cache) TakeChanges(all bool) (entries []Entry, revision uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if all || c.dirty == nil {
-		c.dirty = c.dirty.Union(sets.KeySet(c.services))
-	}
-	for key := range c.dirty {
-		entries = append(entries, c.entry(key))
-	}
-	c.dirty = sets.New[Key]()
-	return entries, c.revision
-}
-
-// DropChanges stops keeping them. The next TakeChanges returns all entries.
-func (c *Cache) DropChanges() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.dirty = nil
 }
 
 // Backing says whether a pod of this node is listed behind a Service, whether it gets new connections, and as of which revision.

@@ -29,14 +29,13 @@ func TestAListWinsOverAnObjectOfTheSameVersion(t *testing.T) {
 
 func TestNothingIsKeptOfDeletedServicesWhileNobodyTakesChanges(t *testing.T) {
 	d := New("here")
-	for range 2 {
-		d.ServiceFeed().Changed(service("web", ""))
-		d.ServiceFeed().Deleted(service("web", ""))
-		if len(d.dirty) > 0 {
-			t.Errorf("kept %v", d.dirty)
-		}
-		d.TakeChanges(false)
-		d.DropChanges()
+	unused, stopped := d.Track(), d.Track()
+	stopped.Take(false)
+	stopped.Stop()
+	d.ServiceFeed().Changed(service("web", ""))
+	d.ServiceFeed().Deleted(service("web", ""))
+	if len(unused.dirty)+len(stopped.dirty) > 0 {
+		t.Errorf("kept %v and %v", unused.dirty, stopped.dirty)
 	}
 }
 
@@ -58,6 +57,7 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 		random, d := rand.New(rand.NewPCG(seed, 0)), New("here")
 		truth, taken := map[string]*discoveryv1.EndpointSlice{}, map[Key]Entry{}
 		d.ServiceFeed().Listed([]*v1.Service{service("s0", ""), service("s1", ""), service("s2", "")})
+		changes := d.Track()
 		for version := 1; version < 30; version++ {
 			moved, slice := d.Moved(), randomSlice(random, version)
 			truth[slice.Name] = slice
@@ -73,7 +73,7 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 				d.SliceFeed().Changed(slice)
 			}
 			<-moved
-			entries, revision := d.TakeChanges(false)
+			entries, revision := changes.Take(false)
 			for _, entry := range entries {
 				taken[entry.Key] = entry
 			}

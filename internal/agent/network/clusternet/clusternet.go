@@ -33,10 +33,9 @@ type Options struct {
 	Standalone netip.Prefix
 	StatePath  string
 	Resync     time.Duration
-	// Upstreams are the node's name servers.
-	Upstreams func() []netip.AddrPort
-	// HasPod reports whether one of the node's pods has an address.
-	HasPod func(netip.Addr) bool
+	// ResolvConf is the node's resolver file.
+	ResolvConf string
+	Helper     NameServer
 	// Health is told why Services do not work, or with nil that they do. It reports whether that has changed.
 	Health func(error) bool
 	// Warn records an Event about a Service. It must not block.
@@ -61,6 +60,8 @@ type progress struct {
 	liveServices, liveSlices, liveNodes bool
 	// programmed means that the rules are in the kernel, or have been tried.
 	programmed bool
+	// namesServed means that the helper answers the pods in the node's range, or has been asked to.
+	namesServed bool
 	// self is this node, and pods the range of all.
 	self clustercache.Peer
 	pods netip.Prefix
@@ -74,6 +75,7 @@ type Member struct {
 	cache *clustercache.Cache
 	// reconnected asks for the facts again, and learned says that they have changed.
 	reconnected, learned mailbox.Signal
+	resolverChanged      mailbox.Signal
 	applied              revisionGate
 	// changed is the argument of Run.
 	changed func()
@@ -86,12 +88,13 @@ type Member struct {
 // New reads what the last run has stored, so that even the first pod joins the right network.
 func New(options Options) *Member {
 	m := &Member{
-		Options:     options,
-		cache:       clustercache.New(options.Node),
-		reconnected: mailbox.NewSignal(),
-		learned:     mailbox.NewSignal(),
-		changed:     func() {},
-		moved:       make(chan struct{}),
+		Options:         options,
+		cache:           clustercache.New(options.Node),
+		reconnected:     mailbox.NewSignal(),
+		learned:         mailbox.NewSignal(),
+		resolverChanged: mailbox.NewSignal(),
+		changed:         func() {},
+		moved:           make(chan struct{}),
 	}
 	m.restore()
 	return m
@@ -134,6 +137,8 @@ func (m *Member) awaited(p progress) (missing string) {
 		missing = "waiting for the Node's podCIDR; if it stays empty, widen the control plane's --cluster-cidr, or with Kubernetes set --allocate-node-cidrs"
 	case serves && !p.programmed:
 		missing = "waiting for the node's rules for Services"
+	case m.NameServer(p.Berth).IsValid() && !p.namesServed:
+		missing = "waiting for the helper to answer cluster DNS"
 	}
 	if missing != "" && p.failure != "" {
 		missing += ": " + p.failure
@@ -184,6 +189,9 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 				m.Log.Warn("cannot remove the rules and routes of the cluster's network", "error", err)
 			}
 			m.Health(nil)
+		}
+		if p.Known && !m.NameServer(p.Berth).IsValid() {
+			m.stopNames()
 		}
 		if p.Known && (p.Berth || m.Mode == On) {
 			work.Go(func() { m.answerDrains(serving, m.Serves(p.Berth)) })

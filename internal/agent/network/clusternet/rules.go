@@ -18,6 +18,7 @@ const rulesTimeout = 5 * time.Minute
 // table is the state of keepRules.
 type table struct {
 	*session
+	changes *clustercache.Changes
 	// current is nil while all must be written anew, and node and addresses are what it was written for.
 	current   *serviceproxy.Proxy
 	node      serviceproxy.Node
@@ -28,10 +29,10 @@ type table struct {
 
 // keepRules brings the table in line with the cache after each change. Changes that come meanwhile go together.
 func (s *session) keepRules(ctx context.Context) {
-	defer s.cache.DropChanges()
 	loop := s.Loops.Add("Services", rulesTimeout)
 	defer loop.Leave()
-	rules := table{session: s}
+	rules := table{session: s, changes: s.cache.Track()}
+	defer rules.changes.Stop()
 	for failures, check := 0, false; ; {
 		cacheMoved := s.cache.Moved()
 		p, progressMoved := s.now()
@@ -91,7 +92,7 @@ func (t *table) sync(p progress) (err error) {
 	addresses := t.nodeAddresses.Load()
 	anew := t.current == nil || node != t.node
 	// A load balancer's address is served in another way if it is a node's.
-	entries, revision := t.cache.TakeChanges(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))
+	entries, revision := t.changes.Take(anew || addresses != t.addresses && !addresses.Equal(*t.addresses))
 	t.node, t.addresses = node, addresses
 	if anew {
 		t.current, err = serviceproxy.Rewrite(node, func(address netip.Addr) bool { return t.addresses.Has(address) }, entries)

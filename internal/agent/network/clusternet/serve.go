@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/network/clustercache"
-	"berth/internal/agent/network/dns"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
@@ -91,19 +90,27 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		})
 	})
 	if address := m.NameServer(known.Berth); address.IsValid() {
-		m.keepUp(ctx, "cannot serve cluster DNS", func() error { return s.serveNames(ctx, address) })
+		// The journal needs the helper's folder.
+		s.configureNames(ctx, address, sync.OnceFunc(func() { running.Go(func() { s.keepJournal(ctx) }) }))
 	}
 }
 
 // keepUp runs a server again whenever it fails.
 func (m *Member) keepUp(ctx context.Context, failure string, serve func() error) {
 	for failures := 1; ; failures++ {
-		if err := serve(); ctx.Err() == nil && failures&(failures-1) == 0 {
-			m.Log.Warn(failure, "error", err)
+		if err := serve(); ctx.Err() == nil {
+			m.warnNowAndThen(failures, failure, err)
 		}
 		if backoff.Wait(ctx, retryPolicy().Delay(failures)) != nil {
 			return
 		}
+	}
+}
+
+// warnNowAndThen logs the first failure in a row, and then each that doubles their number.
+func (m *Member) warnNowAndThen(failures int, message string, err error) {
+	if failures&(failures-1) == 0 {
+		m.Log.Warn(message, "error", err)
 	}
 }
 
@@ -178,7 +185,7 @@ func (s *session) notePeers() {
 func (s *session) syncRoutes() error {
 	p, _ := s.now()
 	if !p.nodes {
-		return nil
+		return routes.Anchor(anchorAddress())
 	}
 	// The addresses that the node sends from follow from the routes to the other nodes.
 	s.reannotate.Notify()
@@ -188,26 +195,4 @@ func (s *session) syncRoutes() error {
 		layout.Others = slices.DeleteFunc(s.cache.Peers(), func(peer clustercache.Peer) bool { return peer.Name == s.Node })
 	}
 	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
-}
-
-func (s *session) serveNames(ctx context.Context, address netip.AddrPort) error {
-	if err := routes.Anchor(address.Addr()); err != nil {
-		return err
-	}
-	// A node may name this server to resolve Services itself. A question sent there would go round in a circle.
-	upstreams := func() []netip.AddrPort {
-		return slices.DeleteFunc(s.Upstreams(), func(server netip.AddrPort) bool { return server.Addr() == address.Addr() })
-	}
-	return dns.New(dns.Options{
-		Cache:     s.cache,
-		Domain:    s.Domain,
-		Upstreams: upstreams,
-		Private:   []netip.Prefix{s.facts.Ranges.Pods, s.facts.Ranges.Services},
-		Known:     func() bool { p, _ := s.now(); return p.services && p.slices },
-		Admits: func(client netip.Addr) bool {
-			p, _ := s.now()
-			// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.
-			return client == address.Addr() || p.self.Range.Contains(client) || s.Standalone.Contains(client) || s.HasPod(client)
-		},
-	}).Serve(ctx, address)
 }

@@ -15,7 +15,7 @@ func FuzzStored(f *testing.F) {
 	}
 	statefiletest.Fuzz(f, "/var/lib/berth/sources/network.json", stateFile(options.StatePath), func(t testing.TB) {
 		m := New(options)
-		m.cache.TakeChanges(true)
+		m.cache.Track().Take(true)
 		if p, _ := m.now(); p.liveServices || p.programmed {
 			t.Errorf("what the disk had passes for current: %+v", p)
 		}

@@ -100,6 +100,7 @@ func (n *Network) isolatePod(r record) error {
 	if !byPlugins && !inOldRange {
 		return nil
 	}
+	n.addressesChanged.Notify()
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
 	return n.ensureIsolation(n.needsOf(config{}))

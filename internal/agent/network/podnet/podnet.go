@@ -57,18 +57,21 @@ type Network struct {
 	firewall    firewallState
 	conflicts   atomic.Pointer[map[types.UID]Problem]
 	portsOpened mailbox.Signal
-	noting      sync.Once
+	// addressesChanged follows the pods on the user's networks.
+	addressesChanged mailbox.Signal
+	noting           sync.Once
 }
 
 // New changes nothing on the node.
 func New(options Options) *Network {
 	n := &Network{
-		options:     options,
-		cni:         libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
-		bridge:      &bridge{podCIDR: options.PodCIDR},
-		firewall:    firewallState{isolation: map[firewall.Table]firewall.Contents{}},
-		ports:       hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
-		portsOpened: mailbox.NewSignal(),
+		options:          options,
+		cni:              libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
+		bridge:           &bridge{podCIDR: options.PodCIDR},
+		firewall:         firewallState{isolation: map[firewall.Table]firewall.Contents{}},
+		ports:            hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
+		portsOpened:      mailbox.NewSignal(),
+		addressesChanged: mailbox.NewSignal(),
 	}
 	n.addresses = sync.OnceValue(n.readAddresses)
 	n.SetPeers(nil)

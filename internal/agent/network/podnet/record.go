@@ -85,9 +85,28 @@ func (n *Network) Pods() ([]types.UID, error) {
 	uids, err := n.recordedPods()
 	return slices.DeleteFunc(uids, func(uid types.UID) bool {
 		r, found, _ := n.file(uid).Load()
-		return !found || r.Node != n.options.Node && r.Root != n.options.Root
+		return !found || !n.owns(r)
 	}), err
 }
+
+// Addresses are the IPv4 addresses of this agent's pods.
+func (n *Network) Addresses() (addresses []netip.Addr) {
+	// What cannot be listed has none.
+	uids, _ := n.recordedPods()
+	for _, uid := range uids {
+		if r, _, _ := n.file(uid).Load(); n.owns(r) && r.address().IsValid() {
+			addresses = append(addresses, r.address())
+		}
+	}
+	addresses = append(addresses, n.addressesOnUsersNetworks()...)
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}
+
+// AddressesChanged has one reader. It is ready when a pod outside the node's range has come or gone.
+func (n *Network) AddressesChanged() <-chan struct{} { return n.addressesChanged }
+
+func (n *Network) owns(r record) bool { return r.Node == n.options.Node || r.Root == n.options.Root }
 
 // recordedPods lists the attached pods of all agents on the machine.
 func (n *Network) recordedPods() ([]types.UID, error) {

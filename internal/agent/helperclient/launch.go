@@ -1,0 +1,121 @@
+package helperclient
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"berth/internal/agent/host/node"
+	"berth/internal/agent/systemd"
+	"berth/internal/backoff"
+	"berth/internal/helper/protocol"
+)
+
+// maxOutput is how much of what a helper has printed is passed on.
+const maxOutput = 4 << 10
+
+// unitProperties keep the helper up for as long as pods run. It drops the capabilities once it has opened its files.
+func unitProperties() []string {
+	return []string{
+		"Description=Berth helper, for cluster DNS and the output of containers",
+		"SyslogIdentifier=" + ProgramName,
+		// Units stop in the reverse order, so the pods have their names until they have stopped.
+		"Before=berth-shutdown.service",
+		"After=network.target remote-fs.target",
+		"Restart=always",
+		"RestartSec=100ms",
+		"StartLimitIntervalSec=0",
+		// It exits so when it has been replaced or reset.
+		"RestartPreventExitStatus=0",
+		"OOMScoreAdjust=-999",
+		"CapabilityBoundingSet=CAP_SETUID CAP_SETGID CAP_DAC_READ_SEARCH CAP_SYS_PTRACE",
+		"NoNewPrivileges=yes",
+		"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6",
+		"RestrictNamespaces=yes",
+		"SystemCallFilter=@system-service",
+		"SystemCallErrorNumber=EPERM",
+		"MemoryDenyWriteExecute=yes",
+		"LockPersonality=yes",
+	}
+}
+
+// launch starts a helper, and returns once one answers that is the awaited one.
+func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("the helper has not started within %s", callTimeout))
+	defer cancel()
+	ctx, failed := context.WithCancelCause(ctx)
+	defer failed(nil)
+	build, err := protocol.Build(c.options.Program)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.folderCreated = false
+	err = c.createFolder()
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	// A helper and its successor run side by side for a moment, so each build has a unit of its own.
+	unit := systemd.Unit(ProgramName + "-" + shortHash(string(c.folder)+build) + ".service")
+	if !c.startUnit(ctx, unit) {
+		if err := c.startProcess(failed); err != nil {
+			return err
+		}
+	}
+	for attempts := 1; backoff.Wait(ctx, retryPolicy().Delay(attempts)) == nil; attempts++ {
+		if status, err := c.status(ctx); err == nil && awaited(status) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w; see journalctl -t %s, or %s", context.Cause(ctx), ProgramName, c.folder.Output())
+}
+
+// startUnit reports whether systemd runs the helper. Only then is it outside the agent's own unit, and restarted while the agent is away.
+func (c *Client) startUnit(ctx context.Context, unit systemd.Unit) bool {
+	if !node.UsesSystemd() {
+		return false
+	}
+	err := unit.Run(ctx, unitProperties(), c.options.Program, string(c.folder))
+	// One that exists is being restarted.
+	if err != nil && !unit.Exists(ctx) {
+		c.options.Log.Warn("systemd does not run the helper, so the agent starts it itself", "error", err)
+		return false
+	}
+	return true
+}
+
+// startProcess gives the helper a session of its own and nothing of the agent's, not even its output, which may be a pipe.
+func (c *Client) startProcess(failed func(error)) error {
+	if text := c.lastOutput(); strings.Contains(text, "level=ERROR") || strings.Contains(text, "goroutine ") {
+		c.options.Log.Warn("the last helper has failed", "output", text)
+	}
+	output, err := os.OpenFile(c.folder.Output(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return fmt.Errorf("opening the helper's output: %w", err)
+	}
+	defer func() { _ = output.Close() }()
+	command := exec.Command(c.options.Program, string(c.folder))
+	command.Dir = "/"
+	command.Env = []string{}
+	command.Stdout, command.Stderr = output, output
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := command.Start(); err != nil {
+		return fmt.Errorf("starting the helper: %w", err)
+	}
+	go func() { failed(fmt.Errorf("the helper has exited: %w", cmp.Or(command.Wait(), errEnded))) }()
+	return nil
+}
+
+func (c *Client) lastOutput() string {
+	// A missing file has nothing to tell.
+	text, _ := os.ReadFile(c.folder.Output())
+	if start := strings.Index(string(text), "panic: "); start >= 0 {
+		return string(text[start:min(start+maxOutput, len(text))])
+	}
+	return string(text[max(len(text)-maxOutput, 0):])
+}

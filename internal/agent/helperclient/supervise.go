@@ -1,0 +1,166 @@
+package helperclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth/internal/backoff"
+	"berth/internal/helper/logs"
+	"berth/internal/helper/protocol"
+)
+
+// stableAfter is how long a helper must have run for its end not to count as one more failure in a row.
+const stableAfter = 5 * time.Second
+
+var errEnded = errors.New("the helper has ended")
+
+// Run keeps a helper running from when one is first needed, and leaves it running when ctx ends.
+// It replaces one whose program is not the one on the disk.
+func (c *Client) Run(ctx context.Context) {
+	c.supervised.Store(true)
+	defer c.supervised.Store(false)
+	for !c.needed() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.changed:
+		}
+	}
+	c.upgrade(ctx)
+	retry := backoff.Policy{Start: 20 * time.Millisecond, Max: stableAfter}
+	for failures := 0; backoff.Wait(ctx, retry.Delay(failures)) == nil; failures++ {
+		began := time.Now()
+		err := c.supervise(ctx)
+		if time.Since(began) > stableAfter {
+			failures = 0
+		}
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(err, errEnded):
+			c.options.Log.Warn("the helper has ended, so it is started again")
+		case failures > 1:
+			c.endNamesAttempt()
+			if c.options.Health(err) {
+				c.options.Log.Warn("the helper does not work, so pods may lack their names and logs", "error", err)
+			}
+		}
+	}
+}
+
+func (c *Client) needed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.kept) > 0 || c.names.Address.IsValid() || c.folder.Holder() > 0
+}
+
+// upgrade leaves the running helper in charge if the new one does not start.
+func (c *Client) upgrade(ctx context.Context) {
+	running, err := c.status(ctx)
+	if build, _ := protocol.Build(c.options.Program); err != nil || running.Build == build {
+		return
+	}
+	c.options.Log.Info("replacing the helper", "from", running.Version)
+	if err := c.launch(ctx, func(status protocol.Status) bool { return status.Build != running.Build }); err != nil && ctx.Err() == nil {
+		c.options.Log.Warn("cannot replace the helper, so the old one runs on", "error", err)
+	}
+}
+
+func (c *Client) status(ctx context.Context) (protocol.Status, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	_, status, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
+	return status, err
+}
+
+// supervise serves one helper until it ends or fails.
+func (c *Client) supervise(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	conn, _, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
+	if err != nil {
+		if err := c.launch(ctx, func(protocol.Status) bool { return true }); err != nil {
+			return err
+		}
+		conn, _, err = c.call(ctx, protocol.Request{Verb: protocol.Hello})
+	}
+	if err != nil {
+		return err
+	}
+	go func() {
+		conn.AwaitEnd()
+		cancel()
+	}()
+	// This helper may have read its folder before the last changes.
+	c.mu.Lock()
+	c.unsent, c.namesUnsent = sets.KeySet(c.kept), true
+	c.mu.Unlock()
+	for {
+		err := errors.Join(c.sendNames(ctx), c.sendLogs(ctx))
+		if ctx.Err() != nil {
+			return errEnded
+		}
+		if err != nil {
+			return err
+		}
+		c.options.Health(nil)
+		select {
+		case <-ctx.Done():
+			return errEnded
+		case <-c.changed:
+		case <-time.After(c.options.Resync):
+			// One that is hung gets killed by this, which ends ctx.
+			_, _ = c.status(ctx)
+		}
+	}
+}
+
+func (c *Client) sendNames(ctx context.Context) error {
+	c.mu.Lock()
+	settings, unsent := c.names, c.namesUnsent
+	c.namesUnsent = false
+	c.mu.Unlock()
+	if !unsent {
+		return nil
+	}
+	if err := c.ask(ctx, protocol.Request{Verb: protocol.SetNames, Names: settings}); err != nil {
+		return fmt.Errorf("serving cluster DNS: %w", err)
+	}
+	c.endNamesAttempt()
+	return nil
+}
+
+func (c *Client) endNamesAttempt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.namesTried)
+	c.namesTried = make(chan struct{})
+}
+
+// sendLogs leaves one that the helper refuses for the next round, as that is no fault of the whole node.
+func (c *Client) sendLogs(ctx context.Context) error {
+	var unsent []logs.Log
+	c.mu.Lock()
+	for container := range c.unsent {
+		unsent = append(unsent, c.kept[container])
+	}
+	c.mu.Unlock()
+	for _, log := range unsent {
+		err := c.askAbout(ctx, protocol.Keep, log)
+		if _, refused := errors.AsType[protocol.Refusal](err); refused {
+			c.options.Log.Warn("the helper cannot keep a container's output, so its log is not written", "path", log.Path, "error", err)
+			continue
+		}
+		if err != nil && !(errors.Is(err, fs.ErrNotExist) && log.Finished()) {
+			return fmt.Errorf("passing on a container's log: %w", err)
+		}
+		c.mu.Lock()
+		c.unsent.Delete(log.Container)
+		c.mu.Unlock()
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+// Package helper is berth-helper, the one process of a node that carries what running pods depend on: their names and their output.
+// It outlives the agent, which tells it what to do.
+package helper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"berth/internal/cli/version"
+	"berth/internal/helper/logs"
+	"berth/internal/helper/protocol"
+)
+
+// drainTimeout is more than a question to three silent name servers takes, or an idle connection lasts.
+const drainTimeout = 10 * time.Second
+
+type helper struct {
+	log    *slog.Logger
+	status protocol.Status
+	// lock and listener make this helper the one in charge.
+	lock     *os.File
+	listener *net.UnixListener
+	keeper   *logs.Keeper
+	names    *nameService
+	// resign lets go of all but DNS, and closes resigned.
+	resign   func()
+	resigned chan struct{}
+	// exit ends Run.
+	exit func()
+}
+
+// Run takes over from any helper in the folder, and works until it is replaced or told to quit.
+// It needs root only to open what is in the folder, and reads nothing that a pod has sent before it has dropped that.
+func Run(folder protocol.Folder, log *slog.Logger) error {
+	root, err := os.OpenRoot(string(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		log.Info("nothing to do, as the node has been reset", "folder", folder)
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("opening the helper's folder: %w", err)
+	}
+	running, exit := context.WithCancel(context.Background())
+	defer exit()
+	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameService(root), resigned: make(chan struct{}), exit: exit}
+	h.status.Build, err = protocol.Build("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	if err := h.start(running, folder); err != nil {
+		return err
+	}
+	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
+	go h.accept()
+	<-running.Done()
+
+	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	h.names.stop(draining)
+	return nil
+}
+
+func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
+	// The predecessor answers DNS until this ends.
+	ctx, dismiss := context.WithTimeout(ctx, takeOverTimeout)
+	defer dismiss()
+	lock, sockets, err := takeOver(ctx, folder)
+	if err != nil {
+		return err
+	}
+	defer protocol.CloseFiles(sockets)
+	h.lock = lock
+	// What the agent changes after this, it sends again when it has connected.
+	h.listener, err = listen(folder)
+	if err != nil {
+		return err
+	}
+	settings, _, err := folder.NameSettings().Load()
+	if err != nil {
+		h.log.Warn("cannot answer DNS until the agent is back", "error", err)
+	}
+	opened, err := h.openLogs(folder)
+	if err != nil {
+		return err
+	}
+
+	if err := dropRights(); err != nil {
+		return err
+	}
+	if err := errors.Join(h.names.adopt(sockets, settings), h.names.configure(settings)); err != nil {
+		h.log.Warn("cannot answer DNS", "error", err)
+	}
+	h.keeper, err = logs.NewKeeper(h.log)
+	if err != nil {
+		return err
+	}
+	for _, log := range opened {
+		if _, err := h.keeper.Keep(log.folder, log.pipes); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			h.log.Warn("cannot keep a container's output", "path", log.folder.Path, "error", err)
+		}
+	}
+	h.resign = sync.OnceFunc(func() {
+		// Neither has anything to flush.
+		_ = h.listener.Close()
+		h.keeper.Close()
+		_ = h.lock.Close()
+		close(h.resigned)
+	})
+	return nil
+}
+
+type openLog struct {
+	folder logs.Folder
+	pipes  []*os.File
+}
+
+func (h *helper) openLogs(folder protocol.Folder) (opened []openLog, err error) {
+	all, err := folder.Logs()
+	for _, log := range all {
+		logFolder, err := log.Open()
+		if err == nil {
+			opened = append(opened, openLog{folder: logFolder, pipes: log.OpenPipes()})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			h.log.Warn("cannot keep a container's output", "path", log.Path, "error", err)
+		}
+	}
+	return opened, err
+}

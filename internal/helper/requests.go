@@ -1,0 +1,147 @@
+package helper
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"time"
+
+	"berth/internal/helper/logs"
+	"berth/internal/helper/names"
+	"berth/internal/helper/protocol"
+)
+
+// acceptPause keeps a helper that is out of descriptors from spinning.
+const acceptPause = 100 * time.Millisecond
+
+func (h *helper) accept() {
+	for {
+		conn, err := h.listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(acceptPause)
+		default:
+			go h.serve(protocol.Conn{UnixConn: conn})
+		}
+	}
+}
+
+func (h *helper) serve(conn protocol.Conn) {
+	defer conn.Close()
+	request, files, err := protocol.Receive[protocol.Request](conn)
+	if err != nil {
+		return
+	}
+	switch request.Verb {
+	case protocol.Hello:
+		h.greet(conn)
+	case protocol.Keep, protocol.Follow, protocol.Finish:
+		h.serveLog(conn, request, files)
+	case protocol.Drop:
+		h.keeper.Drop(request.Log.Path)
+		reply(conn, nil)
+	case protocol.SetNames:
+		reply(conn, h.names.configure(request.Names))
+	case protocol.HandOver:
+		h.handOver(conn)
+	case protocol.Quit:
+		h.log.Info("quitting, as the node is being reset")
+		h.resign()
+		reply(conn, h.names.configure(names.Settings{}))
+		h.exit()
+	default:
+		reply(conn, fmt.Errorf("version %s does not know the request %q", h.status.Version, request.Verb))
+	}
+}
+
+// reply reports whether the caller is still there. One whose log has passed to a successor gets none, and so asks again.
+func reply(conn protocol.Conn, failure error) bool {
+	var message protocol.Reply
+	if failure != nil {
+		message.Error = failure.Error()
+	}
+	return !errors.Is(failure, logs.ErrClosed) && protocol.Send(conn, message) == nil
+}
+
+// ended is closed when the caller has hung up.
+func ended(conn protocol.Conn) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		conn.AwaitEnd()
+		close(done)
+	}()
+	return done
+}
+
+func (h *helper) greet(conn protocol.Conn) {
+	status := h.status
+	status.Logs = h.keeper.Count()
+	status.AnswersDNS = h.names.answers()
+	if protocol.Send(conn, protocol.Reply{Status: status}) == nil {
+		select {
+		case <-ended(conn):
+		case <-h.resigned:
+		}
+	}
+}
+
+func (h *helper) serveLog(conn protocol.Conn, request protocol.Request, files []*os.File) {
+	kept, err := h.keep(request.Log, files)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		// It has been finished.
+		reply(conn, nil)
+	case err != nil || request.Verb == protocol.Keep:
+		reply(conn, err)
+	case request.Verb == protocol.Finish:
+		reply(conn, kept.Finish())
+	default:
+		follow(conn, kept)
+	}
+}
+
+func (h *helper) keep(log logs.Log, files []*os.File) (*logs.Kept, error) {
+	if len(files) == 0 {
+		return nil, errors.New("the request lacks the log's folder")
+	}
+	defer protocol.CloseFiles(files[:1])
+	folder, err := log.OpenFrom(files[0])
+	if err != nil {
+		protocol.CloseFiles(files[1:])
+		return nil, err
+	}
+	return h.keeper.Keep(folder, files[1:])
+}
+
+func follow(conn protocol.Conn, kept *logs.Kept) {
+	// What is stored is worth showing even if the newest output cannot be.
+	if errors.Is(kept.CatchUp(), logs.ErrClosed) {
+		return
+	}
+	for hungUp := ended(conn); ; {
+		grown := kept.Grown()
+		if !reply(conn, nil) {
+			return
+		}
+		select {
+		case <-grown:
+		case <-kept.Done():
+			return
+		case <-hungUp:
+			return
+		}
+	}
+}
+
+func (h *helper) handOver(conn protocol.Conn) {
+	defer h.exit()
+	h.log.Info("handing over to a new helper")
+	h.resign()
+	if protocol.Send(conn, protocol.Reply{}, h.names.sockets()...) == nil {
+		conn.AwaitEnd()
+	}
+}
