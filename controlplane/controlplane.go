@@ -202,6 +202,10 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		others.Follow(ctx)
 		return nil
 	})
+	tasks.Go(func() error {
+		p.followAddress(ctx, api, others)
+		return nil
+	})
 	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Catalog, p.Log) })
 	tasks.Go(func() error {
 		defer stopServing()

@@ -33,7 +33,7 @@ type Cluster interface {
 	steps.Cluster
 	// Awaited reports whether an assigned pod must wait before it can start, with a message that begins with "waiting".
 	// Call Manager.Reconsider when the answer changes.
-	Awaited() (message string, waiting bool)
+	Awaited(hostNetwork bool) (message string, waiting bool)
 }
 
 // Collector removes what nothing uses any more.

@@ -141,7 +141,7 @@ func (w *worker) snapshot() *steps.Pod {
 func (w *worker) decide(pod *steps.Pod) plan.Plan {
 	pod.DrainLimit = w.node.steps.DrainLimit(w.uid, pod.Observed)
 	if w.node.Cluster != nil && desired.Assigned(pod.Desired.Pod) {
-		if message, waiting := w.node.Cluster.Awaited(); waiting {
+		if message, waiting := w.node.Cluster.Awaited(pod.Desired.Pod.Spec.HostNetwork); waiting {
 			pod.ClusterNetwork = plan.WaitingFor(message)
 		}
 	}

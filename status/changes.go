@@ -40,9 +40,9 @@ func (s *Store) Headline() string {
 	if len(pods) == 0 {
 		line = "No pods"
 	}
-	for _, pressure := range s.PressureConditions() {
-		if pressure.Status == v1.ConditionTrue {
-			line += ". " + string(pressure.Type)
+	for _, condition := range append(s.PressureConditions(), s.impairmentConditions()...) {
+		if condition.Status == v1.ConditionTrue {
+			line += ". " + string(condition.Type)
 		}
 	}
 	if ready := s.ReadyCondition(); ready.Status != v1.ConditionTrue {

@@ -30,6 +30,13 @@ func (s *Store) SetPressure(kind v1.NodeConditionType, short bool, shortage stri
 	s.pressure[kind] = condition
 }
 
+// NodeChanged tells the subscribers of a change that the Store does not hold, such as a new address.
+func (s *Store) NodeChanged() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.announceNode()
+}
+
 // PressureConditions are sorted by type.
 func (s *Store) PressureConditions() []v1.NodeCondition {
 	s.mu.Lock()
@@ -42,7 +49,7 @@ func (s *Store) ReadyCondition() v1.NodeCondition {
 	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "AgentReady"}
 	var problems []string
 	for _, check := range s.Checks() {
-		if !check.Healthy {
+		if !check.Healthy && check.impairment == (Impairment{}) {
 			ready.Status = v1.ConditionFalse
 			ready.Reason = "AgentNotReady"
 			problems = append(problems, check.Name+": "+check.Problem)
@@ -55,7 +62,7 @@ func (s *Store) ReadyCondition() v1.NodeCondition {
 // DescribeNode adds to a node what changes: its conditions and addresses.
 func (s *Store) DescribeNode(node v1.Node, ip string) v1.Node {
 	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	node.Status.Conditions = append(s.PressureConditions(), s.ReadyCondition())
+	node.Status.Conditions = append(slices.Concat(s.PressureConditions(), s.impairmentConditions()), s.ReadyCondition())
 	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}, {Type: v1.NodeHostName, Address: node.Name}}
 	return node
 }

@@ -152,7 +152,12 @@ func (s *Store) Pods() []*v1.Pod {
 // SetHealth records why a part of the node, such as "runtime", does not work, or with nil that it does.
 // It reports whether that is a change.
 func (s *Store) SetHealth(part string, problem error) (changed bool) {
-	check := Check{Name: part, Healthy: problem == nil}
+	return s.setCheck(Check{Name: part}, problem)
+}
+
+func (s *Store) setCheck(check Check, problem error) (changed bool) {
+	part := check.Name
+	check.Healthy = problem == nil
 	if problem != nil {
 		check.Problem = problem.Error()
 	}
@@ -174,6 +179,8 @@ type Check struct {
 	Name    string `json:"name"`
 	Healthy bool   `json:"-"`
 	Problem string `json:"problem,omitempty"`
+	// impairment is set for a part whose failure leaves the node ready.
+	impairment Impairment
 }
 
 // Checks lists the node's parts by name.

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/agent/apiclient"
+	"berth/status"
 )
 
 // The kubelet's periods, which node controllers expect.
@@ -131,7 +132,8 @@ func (p *Publisher) noteRegistration(node *v1.Node) {
 
 func (p *Publisher) announceConditions(before, after []v1.NodeCondition) {
 	for _, c := range after {
-		if slices.ContainsFunc(before, func(old v1.NodeCondition) bool { return old.Type == c.Type && old.Status != c.Status }) {
+		begun := status.IsImpairment(c) && !slices.ContainsFunc(before, func(old v1.NodeCondition) bool { return old.Reason == c.Reason })
+		if begun || slices.ContainsFunc(before, func(old v1.NodeCondition) bool { return old.Type == c.Type && old.Status != c.Status }) {
 			kind := v1.EventTypeWarning
 			if (c.Type == v1.NodeReady) == (c.Status == v1.ConditionTrue) {
 				kind = v1.EventTypeNormal
@@ -150,9 +152,10 @@ func mergeNodeStatus(old, local v1.NodeStatus, now time.Time) v1.NodeStatus {
 	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(local.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
 	merged.Capacity = overlay(old.Capacity, local.Capacity)
 	merged.Allocatable = overlay(old.Allocatable, local.Allocatable)
-	// A node controller adds this one as Unknown to a node that stops reporting, and Berth has no measure to put in its place.
+	// A node controller adds PIDPressure as Unknown to a node that stops reporting, and Berth has no measure to put in its place.
 	merged.Conditions = slices.DeleteFunc(slices.Clone(old.Conditions), func(c v1.NodeCondition) bool {
-		return c.Type == v1.NodePIDPressure && c.Status == v1.ConditionUnknown
+		over := status.IsImpairment(c) && !slices.ContainsFunc(local.Conditions, func(now v1.NodeCondition) bool { return now.Type == c.Type })
+		return over || c.Type == v1.NodePIDPressure && c.Status == v1.ConditionUnknown
 	})
 	for _, c := range local.Conditions {
 		c.LastHeartbeatTime = stamp

@@ -31,6 +31,7 @@ func TestTheAgentIsANodeOfKubernetes(t *testing.T) {
 		k.StartControllers()
 		agent := h.StartAgent("--kubeconfig="+k.NodeKubeconfig(host.NodeName), "--client-ca-file="+k.CAFile, "--service-account-token-max-age=2s", "--cluster-dns=10.96.0.10")
 		m := member{k, h, h.PodsOf(k.Client)}
+		m.waitsForTheCNIConfiguration()
 		m.rollsOutADeployment()
 		h.Lacks(h.Shell("nft list tables; ip -o link"), "table ip berth\n", "berth-guard-cluster", "berth-dns")
 		m.projectsAndRefreshesTokens()
@@ -39,6 +40,27 @@ func TestTheAgentIsANodeOfKubernetes(t *testing.T) {
 		m.finalizesADeletion()
 		h.Lacks(agent.Output(), "cannot report")
 	})
+}
+
+func (m member) waitsForTheCNIConfiguration() {
+	h, early, plugin := m.h, m.h.Pod("early"), m.h.Pod("plugin")
+	early.Spec.NodeName, plugin.Spec.NodeName, plugin.Spec.HostNetwork = host.NodeName, host.NodeName, true
+	m.pods.Run(plugin)
+	_, err := m.pods.Create(h.T.Context(), early, metav1.CreateOptions{})
+	h.Must(err)
+	h.AwaitStatus("/pods/default/early", "/etc/cni/net.d has no CNI configuration")
+	h.AwaitStatus("/readyz", "[-]cni failed")
+	taints := func() string {
+		return "<" + m.Kubectl("get", "node", host.NodeName, "-o", "jsonpath={.spec.taints[*].key}") + ">"
+	}
+	h.Eventually(func() error { return host.Missing(taints(), "<node.kubernetes.io/network-unavailable>") })
+	h.Evidence.Expect(0, "early start")
+
+	h.Write("/etc/cni/net.d/10-cluster.conflist", `{"cniVersion": "0.4.0", "name": "cluster", "plugins": [{"type": "ptp",
+		"ipam": {"type": "host-local", "subnet": "172.30.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`)
+	h.Contains(m.pods.Await("early", host.IsReady).Status.PodIP, "172.30.0.")
+	h.Eventually(func() error { return host.Missing(taints(), "<>") })
+	m.Kubectl("delete", "pod", "early", "plugin")
 }
 
 func (m member) rollsOutADeployment() {

@@ -30,6 +30,12 @@ func (a Addresses) Local() string {
 // Advertised is the URL for nodes.
 func (a Addresses) Advertised() string { return "https://" + a.advertisedHostPort() }
 
+// OnNetwork is Advertised, and whether other machines could use that.
+func (a Addresses) OnNetwork() (url string, usable bool) {
+	host := a.advertisedHost()
+	return "https://" + a.withPort(host), !net.ParseIP(host).IsLoopback()
+}
+
 func (a Addresses) advertisedHostPort() string { return a.withPort(a.advertisedHost()) }
 
 func (a Addresses) withPort(host string) string {

@@ -79,7 +79,7 @@ func New(config Config) (*Server, error) {
 		CheckCertificate: config.NameBindings.CheckServing,
 		ClientCertificate: config.Authority.Renewing(func() pki.Identity {
 			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
-		}),
+		}).Certificate,
 	}
 	resources := &resourceRoutes{
 		DelegationTarget: generic.NewEmptyDelegate(),
@@ -106,6 +106,9 @@ func New(config Config) (*Server, error) {
 	}
 	return &Server{config: config, front: front, resources: resources, stopping: stopping, local: local}, nil
 }
+
+// Agents calls the nodes.
+func (s *Server) Agents() nodeproxy.Agents { return s.resources.agents }
 
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
 func (s *Server) LocalClient() *restclient.Config {

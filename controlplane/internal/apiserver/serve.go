@@ -76,7 +76,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (s *Server) httpServer() *http.Server {
-	certificate := s.config.Authority.Renewing(func() pki.Identity {
+	certificates := s.config.Authority.Renewing(func() pki.Identity {
 		return pki.Identity{
 			Subject:  pkix.Name{CommonName: "berth-controlplane"},
 			Hosts:    s.config.Addresses.hosts(),
@@ -87,8 +87,12 @@ func (s *Server) httpServer() *http.Server {
 		Handler:     s.front.Handler,
 		ConnContext: authn.CacheVerification,
 		TLSConfig: &tls.Config{
-			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+			MinVersion: tls.VersionTLS12,
+			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+				// Without a host, any current certificate will do.
+				called, _, _ := net.SplitHostPort(hello.Conn.LocalAddr().String())
+				return certificates.CertificateFor(called)
+			},
 			// Each request verifies the client's certificate, as a connection can outlive it.
 			ClientAuth: tls.RequestClientCert,
 			// A resumed session would keep the certificates of the first.

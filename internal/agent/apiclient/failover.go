@@ -119,13 +119,21 @@ func (f *failover) hosts() []string {
 // suspect has a server checked, unless that is under way. The channel is closed when it is over.
 func (f *failover) suspect(via *route) <-chan struct{} {
 	others := slices.DeleteFunc(f.hosts(), func(host string) bool { return host == via.host })
+	loopback, mayBeLocal := f.loopback(via)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	select {
 	case <-f.checked:
-		if f.route == via && len(others) > 0 && time.Now().After(f.nextCheck) {
+		if f.route == via && (len(others) > 0 || mayBeLocal) && time.Now().After(f.nextCheck) {
 			f.checked = make(chan struct{})
-			go f.check(via, others)
+			go func() {
+				defer f.endCheck()
+				if mayBeLocal {
+					f.checkLoopback(via, loopback)
+				} else {
+					f.check(via, others)
+				}
+			}()
 		}
 	default:
 	}
@@ -135,10 +143,17 @@ func (f *failover) suspect(via *route) <-chan struct{} {
 func (f *failover) check(via *route, others []string) {
 	if cause := f.probe(via.host); cause != nil {
 		if host, found := f.firstReady(others); found {
-			f.servers.noteMove(via.host, host, cause)
-			f.moveTo(host)
+			f.move(via, host, cause)
 		}
 	}
+}
+
+func (f *failover) move(from *route, to string, cause error) {
+	f.servers.noteMove(from.host, to, cause)
+	f.moveTo(to)
+}
+
+func (f *failover) endCheck() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.nextCheck = time.Now().Add(checkPause)

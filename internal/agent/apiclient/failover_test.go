@@ -3,6 +3,7 @@ package apiclient
 import (
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -106,6 +107,24 @@ func TestAClientThatStartsWhileItsServerIsDownReadsFromAStoredOne(t *testing.T) 
 	expectServer(t, client, "b")
 	client.Reload()
 	expectServer(t, client, "b")
+}
+
+func TestANodeFollowsARecallOnlyIfItHasLostItsServer(t *testing.T) {
+	a, _, start := twoPlanes(t)
+	client, moved, stored := start(), newPlane(t, "moved"), ""
+	client.OnNewAddress(func(host string) error {
+		stored = host
+		return nil
+	})
+	if err := client.Recall([]string{moved.URL}); !errors.Is(err, ErrServerAnswers) {
+		t.Errorf("a recall beside a working server gives %v", err)
+	}
+	expectServer(t, client, "a")
+	a.stop()
+	if err := client.Recall([]string{moved.URL}); err != nil || "https://"+stored != moved.URL {
+		t.Errorf("a recall gives %v, and the stored server is %q", err, stored)
+	}
+	expectServer(t, client, "moved")
 }
 
 func TestAWriteIsNotRepeatedOnTheNextServer(t *testing.T) {

@@ -33,7 +33,7 @@ type agent struct {
 	settings.Settings
 	log     *slog.Logger
 	node    v1.Node
-	findIP  func() string
+	address *node.Address
 	status  *status.Store
 	metrics *metrics.Metrics
 	loops   *watchdog.Loops
@@ -89,7 +89,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 		Settings:     s,
 		log:          s.Logger(),
 		node:         self,
-		findIP:       node.AddressSource(s.NodeIP),
+		address:      node.NewAddress(s.NodeIP),
 		status:       &status.Store{},
 		metrics:      metrics.New(),
 		loops:        &watchdog.Loops{},
@@ -169,7 +169,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 		Collector:   &gc.Collector{Runtime: a.runtime, Network: a.network, Layout: layout, Images: imagePolicy, Log: a.log},
 		Owner:       a.finder.Owner,
 		Layout:      layout,
-		NodeIP:      a.findIP,
+		NodeIP:      a.address.String,
 		Resolver:    a.resolver,
 		BackOff:     a.BackOff,
 		Resync:      a.Resync,

@@ -11,22 +11,32 @@ import (
 
 func (a *agent) newClusterNet() *clusternet.Member {
 	return clusternet.New(clusternet.Options{
-		Settings:   a.ClusterNetwork,
-		Client:     a.client,
-		Network:    a.network,
-		Node:       a.NodeName,
-		Standalone: a.PodCIDR,
-		StatePath:  clusterNetPath(a.Root),
-		Resync:     a.Resync,
-		ResolvConf: a.ResolvConf,
-		Helper:     a.helper,
-		Health:     func(problem error) bool { return a.status.SetHealth("services", problem) },
+		Settings:     a.ClusterNetwork,
+		Client:       a.client,
+		Network:      a.network,
+		Node:         a.NodeName,
+		Standalone:   a.PodCIDR,
+		StatePath:    clusterNetPath(a.Root),
+		Resync:       a.Resync,
+		ResolvConf:   a.ResolvConf,
+		Helper:       a.helper,
+		Health:       func(problem error) bool { return a.status.SetHealth("services", problem) },
+		PeersProblem: a.reportImpairment(status.NoPathToPeers(), "pod traffic does not reach every node"),
+		CNIProblem:   a.reportImpairment(status.NoCNIConfiguration(), "assigned pods wait for the cluster's network"),
 		Warn: func(service *v1.Service, reason, message string) {
 			a.status.Record(status.Event{Service: service, Type: v1.EventTypeWarning, Reason: reason, Message: message})
 		},
 		Log:   a.log,
 		Loops: a.loops,
 	})
+}
+
+func (a *agent) reportImpairment(impairment status.Impairment, warning string) func(error) {
+	return func(problem error) {
+		if a.status.SetImpairment(impairment, problem) && problem != nil {
+			a.log.Warn(warning, "error", problem)
+		}
+	}
 }
 
 // dismantleClusterNet leaves the kernel alone unless this agent has been in a cluster, as another on the machine may be.

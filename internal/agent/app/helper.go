@@ -31,13 +31,3 @@ func (a *agent) superviseHelper(ctx context.Context) {
 	}
 	a.helper.Run(ctx)
 }
-
-// followResolver passes each change of the node's resolver file on to the pods and the helper.
-func (a *agent) followResolver(ctx context.Context) {
-	a.resolver.Watch(ctx, a.Resync, a.log, func() {
-		a.manager.Reconsider()
-		if a.clusterNet != nil {
-			a.clusterNet.ResolverChanged()
-		}
-	})
-}

@@ -33,6 +33,7 @@ func (a *agent) newClient() *apiclient.Client {
 	client := apiclient.New(a.Kubeconfig)
 	if a.Kubeconfig == certificate.Kubeconfig(a.Root) {
 		client.KeepServers(certificate.Servers(a.Root), a.log)
+		client.OnNewAddress(func(host string) error { return certificate.SetServer(a.Root, host) })
 	}
 	return client
 }
@@ -66,7 +67,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 		Client:         a.client,
 		Store:          a.status,
 		Node:           a.node,
-		NodeIP:         a.findIP,
+		NodeIP:         a.address.String,
 		RenewEvery:     a.RenewEvery,
 		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
 		Log:            a.log,

@@ -98,6 +98,15 @@ func (invitation Invitation) joinAt(ctx context.Context, server *url.URL, root, 
 	return statefile.Write(Kubeconfig(root), config)
 }
 
+// SetServer has the kubeconfig that Join has written name another HOST:PORT.
+func SetServer(root, host string) error {
+	config, err := kubeconfigFor(&url.URL{Scheme: "https", Host: host})
+	if err != nil {
+		return err
+	}
+	return statefile.Write(Kubeconfig(root), config)
+}
+
 func (invitation Invitation) storeServers(root string) error {
 	if len(invitation.Servers) == 1 {
 		return Servers(root).Remove()

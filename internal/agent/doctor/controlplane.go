@@ -17,6 +17,7 @@ import (
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/certificate"
 	"berth/internal/agent/network/clustercache"
+	"berth/status"
 )
 
 // server is what the API server has answered.
@@ -28,6 +29,8 @@ type server struct {
 	unready []error
 	// podRange is the Node's, if it has one.
 	podRange netip.Prefix
+	// conditions are the Node's.
+	conditions []v1.NodeCondition
 }
 
 func (m Machine) askServer(ctx context.Context) (s server) {
@@ -55,7 +58,7 @@ func (m Machine) askServer(ctx context.Context) (s server) {
 			var node *v1.Node
 			node, s.nodeErr = client.Nodes().Get(ctx, m.NodeName)
 			if s.nodeErr == nil {
-				s.podRange = clustercache.PeerOf(node).Range
+				s.podRange, s.conditions = clustercache.PeerOf(node).Range, node.Status.Conditions
 			}
 		}
 	}
@@ -88,7 +91,8 @@ func (e examination) checkControlPlane() []Finding {
 	case distrusted:
 		return failed(fmt.Sprintf("%s is not trusted: %v", who, s.greetErr), "check the clock and the control plane's --tls-san; if it has new keys, run berth-agent join again")
 	case s.greetErr != nil:
-		return failed(fmt.Sprintf("%s does not answer: %v", who, s.greetErr), "start the control plane, and open its port to this node")
+		return failed(fmt.Sprintf("%s does not answer: %v", who, s.greetErr),
+			"start the control plane, and open its port to this node; if it has a new address that this node has not heard of, run berth-agent join again")
 	case apierrors.IsForbidden(s.nodeErr):
 		return failed(fmt.Sprintf("%s does not let these credentials act as node %s", who, e.NodeName),
 			"set --hostname-override to the name that they were made for, or run berth-agent join again")
@@ -100,6 +104,11 @@ func (e examination) checkControlPlane() []Finding {
 	findings := fine(fmt.Sprintf("%s accepts the credentials, and knows node %s", who, e.NodeName))
 	for _, fault := range s.unready {
 		findings = append(findings, warning(fmt.Sprintf("a server of the control plane is not ready: %v", fault), "start that server, and open its port to this node")...)
+	}
+	for _, condition := range s.conditions {
+		if condition.Type == status.NoPathToPeers().Condition && condition.Status == v1.ConditionTrue {
+			findings = append(findings, failedWith(errors.New(condition.Message), "see kubectl describe node "+e.NodeName)...)
+		}
 	}
 	return findings
 }

@@ -39,6 +39,9 @@ func (e examination) checkCNI() (problems []Finding) {
 	if len(network.Skipped) > 0 {
 		skipped = "; left to other engines: " + strings.Join(network.Skipped, ", ")
 	}
+	if s := e.server(); network.BuiltIn && s.Version != "" && e.ClusterNetwork.NeedsCNI(s.IsBerth()) {
+		return failedWith(fmt.Errorf("assigned pods wait%s: %w", strings.Replace(skipped, ";", ",", 1), e.Network.MissingConfiguration()), "")
+	}
 	if network.BuiltIn && routed {
 		return orFine(problems, "the cluster's network, which needs no plugin"+skipped)
 	}

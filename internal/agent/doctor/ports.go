@@ -63,6 +63,7 @@ func (e examination) ports() (ports []port, problems []Finding) {
 		ports = []port{{"tcp", address, uint16(status.Port), "choose another --status-addr"}}
 		problems = checkLocal("--status-addr", address)
 	}
+	problems = append(problems, checkNodeIP(e.NodeIP)...)
 	if e.Kubeconfig == "" {
 		return ports, problems
 	}
@@ -94,6 +95,14 @@ func checkLocal(flag string, address netip.Addr) []Finding {
 	}
 	_ = trial.Close()
 	return nil
+}
+
+// checkNodeIP only warns, as the address may be one that is translated to the machine's.
+func checkNodeIP(address netip.Addr) []Finding {
+	if checkLocal("--node-ip", address) == nil {
+		return nil
+	}
+	return warning(fmt.Sprintf("--node-ip is %s, which is not an address of this machine", address), "remove node-ip, and the node follows its address by itself")
 }
 
 // listenerOn returns the inode of a socket that is in the port's way.

@@ -16,6 +16,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/podaccess"
 	"berth/internal/api/podspec"
+	"berth/internal/trust"
 )
 
 // Server is the agent's TLS port.
@@ -32,6 +33,7 @@ type Server struct {
 func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.Handler) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", fallback)
+	mux.HandleFunc("POST "+trust.RecallPath, s.serveRecall)
 	mux.HandleFunc("GET /stats/summary", s.serveStats)
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", s.forPod(s.serveLogs))
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", s.forPod(s.serveExec))

@@ -22,7 +22,7 @@ const fewPods = 6;
 /** @param {Overview} overview */
 function nodeSection({ node, checks, leftovers }) {
   const ready = node.status.conditions.some((c) => c.type === "Ready" && c.status === "True");
-  const shortages = node.status.conditions.filter((c) => c.type !== "Ready" && c.status === "True");
+  const shortages = node.status.conditions.filter((c) => c.type.endsWith("Pressure") && c.status === "True");
   const problems = [
     ...checks.filter((check) => check.problem).map((check) => `${check.name}: ${check.problem}`),
     ...shortages.map((c) => `${c.type}: ${c.message}`),

@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -78,26 +79,44 @@ func (a *Authority) Issue(identity Identity) (chainPEM, keyPEM []byte, err error
 
 // Renewing returns a source of certificates that have at least about half of their life left.
 // It renews when asked and not by a timer, so a suspended machine or a clock that jumps does no harm.
-func (a *Authority) Renewing(identity func() Identity) func() (*tls.Certificate, error) {
-	var mutex sync.Mutex
-	var current *tls.Certificate
-	return func() (*tls.Certificate, error) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		if current != nil && isFresh(current.Leaf, time.Now()) {
-			return current, nil
-		}
-		chain, key, err := a.Issue(identity())
-		if err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair(chain, key)
-		if err != nil {
-			return nil, fmt.Errorf("loading the new certificate: %w", err)
-		}
-		current = &pair
-		return current, nil
+func (a *Authority) Renewing(identity func() Identity) *Renewer {
+	return &Renewer{authority: a, identity: identity}
+}
+
+// Renewer is safe for concurrent use.
+type Renewer struct {
+	authority *Authority
+	identity  func() Identity
+
+	mu      sync.Mutex
+	current *tls.Certificate
+}
+
+// Certificate returns the current one.
+func (r *Renewer) Certificate() (*tls.Certificate, error) { return r.CertificateFor("") }
+
+// CertificateFor also renews if the identity has gained a host that the current one lacks, as when the machine has a new address.
+func (r *Renewer) CertificateFor(host string) (*tls.Certificate, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	fresh := r.current != nil && isFresh(r.current.Leaf, time.Now())
+	if fresh && (host == "" || r.current.Leaf.VerifyHostname(host) == nil) {
+		return r.current, nil
 	}
+	identity := r.identity()
+	if fresh && !slices.Contains(identity.Hosts, host) {
+		return r.current, nil
+	}
+	chain, key, err := r.authority.Issue(identity)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("loading the new certificate: %w", err)
+	}
+	r.current = &pair
+	return r.current, nil
 }
 
 // isFresh reports whether a certificate is in the first half of its life.

@@ -19,7 +19,7 @@ func TestACertificateIsKeptForHalfItsLifeAndIsAlwaysValid(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		source := keys.Authority.Renewing(func() Identity { return Identity{Lifetime: 10 * time.Hour} })
+		source := keys.Authority.Renewing(func() Identity { return Identity{Lifetime: 10 * time.Hour} }).Certificate
 		var last *tls.Certificate
 		for _, step := range []struct {
 			wait   time.Duration

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -47,6 +48,18 @@ func (d Dir) Kubeconfig() string { return d.path("admin.kubeconfig") }
 // Revision holds the highest revision of etcd that the server has seen.
 func (d Dir) Revision() statefile.File[int64] {
 	return statefile.File[int64]{Path: d.path("revision.json")}
+}
+
+// Address is a stored format.
+type Address struct {
+	URL string `json:"url"`
+	// Changed is when it took the place of another. It is zero for the first.
+	Changed time.Time `json:"changed,omitzero"`
+}
+
+// Address holds the URL that the server has last advertised.
+func (d Dir) Address() statefile.File[Address] {
+	return statefile.File[Address]{Path: d.path("address.json")}
 }
 
 // Drafts is where a restore makes the new keys and store.

@@ -15,6 +15,7 @@ import (
 
 	store "berth/controlplane/internal/storage/etcd"
 	"berth/internal/backoff"
+	"berth/internal/mailbox"
 	"berth/internal/trust"
 )
 
@@ -34,18 +35,38 @@ type server struct {
 
 // Peers is one server's view of all.
 type Peers struct {
-	etcd   *clientv3.Client
-	self   server
+	etcd *clientv3.Client
+	self atomic.Pointer[server]
+	// listed is the URL under which this server was last written, and moved says that it has another now.
+	listed string
+	moved  mailbox.Signal
 	log    *slog.Logger
 	header atomic.Pointer[string]
 }
 
 // Alone is for a server whose store no other can reach.
-func Alone(url string) *Peers { return &Peers{self: server{URL: url}} }
+func Alone(url string) *Peers { return newPeers(nil, server{URL: url}, nil) }
+
+func newPeers(etcd *clientv3.Client, self server, log *slog.Logger) *Peers {
+	p := &Peers{etcd: etcd, listed: self.URL, moved: mailbox.NewSignal(), log: log}
+	p.self.Store(&self)
+	return p
+}
+
+// SetURL has one caller. Follow then lists the server under that URL alone.
+func (p *Peers) SetURL(url string) {
+	if self := *p.self.Load(); self.URL != url {
+		self.URL = url
+		p.self.Store(&self)
+		p.moved.Notify()
+	}
+}
+
+func keyOf(url string) string { return prefix + strings.TrimPrefix(url, "https://") }
 
 // Register lists this server among those of an etcd.
 func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, log *slog.Logger) (*Peers, error) {
-	p := &Peers{etcd: etcd, self: server{URL: url, Ranges: ranges}, log: log}
+	p := newPeers(etcd, server{URL: url, Ranges: ranges}, log)
 	// The server must run to take the deletes that free space. Follow lists it later.
 	if err := p.refresh(ctx); err != nil && !store.IsNoSpace(err) {
 		return nil, fmt.Errorf("listing this server in etcd: %w", err)
@@ -62,14 +83,20 @@ func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges tru
 }
 
 func (p *Peers) refresh(ctx context.Context) error {
-	self := p.self
+	self := *p.self.Load()
 	self.Seen = time.Now().UTC()
 	record, err := json.Marshal(self)
 	if err != nil {
 		return fmt.Errorf("encoding its entry: %w", err)
 	}
-	if _, err := p.etcd.Put(ctx, prefix+strings.TrimPrefix(self.URL, "https://"), string(record)); err != nil {
+	if _, err := p.etcd.Put(ctx, keyOf(self.URL), string(record)); err != nil {
 		return fmt.Errorf("writing its entry: %w", err)
+	}
+	if p.listed != self.URL {
+		if _, err := p.etcd.Delete(ctx, keyOf(p.listed)); err != nil {
+			return fmt.Errorf("deleting the entry of its old address: %w", err)
+		}
+		p.listed = self.URL
 	}
 	return nil
 }
@@ -84,7 +111,7 @@ func (p *Peers) readOthers(ctx context.Context) (others []server, revision int64
 	}
 	for _, stored := range response.Kvs {
 		var s server
-		if json.Unmarshal(stored.Value, &s) == nil && s.URL != p.self.URL && time.Since(s.Seen) < forgetAfter {
+		if json.Unmarshal(stored.Value, &s) == nil && s.URL != p.self.Load().URL && time.Since(s.Seen) < forgetAfter {
 			others = append(others, s)
 		}
 	}
@@ -92,7 +119,7 @@ func (p *Peers) readOthers(ctx context.Context) (others []server, revision int64
 }
 
 func (p *Peers) urls(others []server) []string {
-	urls := []string{p.self.URL}
+	urls := []string{p.self.Load().URL}
 	for _, other := range others {
 		urls = append(urls, other.URL)
 	}
@@ -136,8 +163,13 @@ func (p *Peers) watch(ctx context.Context) {
 		if changes == nil {
 			changes = p.etcd.Watch(clientv3.WithRequireLeader(ctx), prefix, clientv3.WithPrefix(), clientv3.WithRev(revision+1))
 		}
-		if change, open := <-changes; !open || change.Err() != nil {
+		select {
+		case <-p.moved:
 			return
+		case change, open := <-changes:
+			if !open || change.Err() != nil {
+				return
+			}
 		}
 	}
 }

@@ -4,8 +4,6 @@ package node
 import (
 	"net/netip"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/vishvananda/netlink"
 )
@@ -21,25 +19,6 @@ func Uplink() netlink.Link {
 		return nil
 	}
 	return link
-}
-
-// AddressSource returns a function that gives the node's address: the fixed one if that is valid.
-// Otherwise it looks again every few seconds when asked, as an address may come or change at any time.
-func AddressSource(fixed netip.Addr) func() string {
-	if fixed.IsValid() {
-		return fixed.String
-	}
-	var mu sync.Mutex
-	var found string
-	var foundAt time.Time
-	return func() string {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Since(foundAt) > 5*time.Second {
-			found, foundAt = address().String(), time.Now()
-		}
-		return found
-	}
 }
 
 // address is that of the uplink. Offline it is any other address that is not on a container bridge, or else loopback.

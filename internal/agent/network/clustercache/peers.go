@@ -15,6 +15,19 @@ import (
 // SourcesAnnotation lists a node's further addresses, from which its packets reach other nodes, with commas between them.
 const SourcesAnnotation = "io.berth.source-addresses"
 
+// PathsAnnotation says that a node answers the probes of package paths, and which ways it takes.
+const PathsAnnotation = "io.berth.paths"
+
+// Paths is a value of PathsAnnotation.
+type Paths string
+
+// A node of an earlier release, or with a CNI configuration, is NotProbed.
+const (
+	NotProbed  Paths = ""
+	AnyPath    Paths = "direct,vxlan"
+	TunnelOnly Paths = "vxlan"
+)
+
 // Peer is a node, this one included.
 type Peer struct {
 	Name    string       `json:"name"`
@@ -24,6 +37,7 @@ type Peer struct {
 	Answers bool `json:"answers,omitempty"`
 	// Sources is the value of SourcesAnnotation.
 	Sources string `json:"sources,omitempty"`
+	Paths   Paths  `json:"paths,omitempty"`
 	// HeldPorts is the value of heldports.Annotation.
 	HeldPorts string `json:"-"`
 }
@@ -51,6 +65,7 @@ func JoinAddresses(addresses []netip.Addr) string {
 // PeerOf leaves out what is not IPv4.
 func PeerOf(node *v1.Node) Peer {
 	peer := Peer{Name: node.Name, Sources: node.Annotations[SourcesAnnotation], HeldPorts: node.Annotations[heldports.Annotation]}
+	peer.Paths = Paths(node.Annotations[PathsAnnotation])
 	for _, address := range node.Status.Addresses {
 		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Is4() && address.Type == v1.NodeInternalIP && !peer.Address.IsValid() {
 			peer.Address = ip

@@ -21,14 +21,19 @@ func (s *session) annotate(ctx context.Context) error {
 	if found := s.heldPorts.Load(); found != nil {
 		held = *found
 	}
-	if sources == self.Sources && held == self.HeldPorts {
+	offered := self.Paths
+	if found := s.ownPaths.Load(); found != nil {
+		offered = *found
+	}
+	if sources == self.Sources && held == self.HeldPorts && offered == self.Paths {
 		return nil
 	}
 	node, err := s.Client.Nodes().Get(ctx, s.Node)
 	if err != nil {
 		return err
 	}
-	for key, value := range map[string]string{clustercache.SourcesAnnotation: sources, heldports.Annotation: held} {
+	wanted := map[string]string{clustercache.SourcesAnnotation: sources, heldports.Annotation: held, clustercache.PathsAnnotation: string(offered)}
+	for key, value := range wanted {
 		if value == "" {
 			delete(node.Annotations, key)
 		} else {

@@ -38,6 +38,8 @@ type Options struct {
 	Helper     NameServer
 	// Health is told why Services do not work, or with nil that they do. It reports whether that has changed.
 	Health func(error) bool
+	// PeersProblem is told which nodes no path leads to, and CNIProblem why a node of Kubernetes has no network for pods. Each gets nil when that is over.
+	PeersProblem, CNIProblem func(error)
 	// Warn records an Event about a Service. It must not block.
 	Warn  func(service *v1.Service, reason, message string)
 	Log   *slog.Logger
@@ -62,12 +64,22 @@ type progress struct {
 	programmed bool
 	// namesServed means that the helper answers the pods in the node's range, or has been asked to.
 	namesServed bool
+	cni         cniState
 	// self is this node, and pods the range of all.
 	self clustercache.Peer
 	pods netip.Prefix
 	// failure is the last of a call to the API server.
 	failure string
 }
+
+// cniState says whether a node that needs a CNI configuration has one.
+type cniState int
+
+const (
+	cniUnknown cniState = iota
+	cniMissing
+	cniPresent
+)
 
 // Member is the node as a part of its cluster's network.
 type Member struct {
@@ -117,15 +129,22 @@ func (m *Member) advance(change func(*progress)) {
 		m.moved = make(chan struct{})
 	}
 	m.mu.Unlock()
-	if after != before && (m.awaited(after) != m.awaited(before) || after.self.Range != before.self.Range) {
+	if after != before && (m.awaited(after) != m.awaited(before) || after.self.Range != before.self.Range || after.cni != before.cni) {
 		m.changed()
 	}
 }
 
 // Awaited reports whether an assigned pod must wait before it can start, and for what.
-func (m *Member) Awaited() (message string, waiting bool) {
+func (m *Member) Awaited(hostNetwork bool) (message string, waiting bool) {
 	p, _ := m.now()
 	message = m.awaited(p)
+	// The CNI plugin's own pods are on the host's network.
+	if message == "" && !hostNetwork && m.NeedsCNI(p.Berth) && p.cni != cniPresent {
+		message = "waiting for the cluster's network"
+		if missing := m.Network.MissingConfiguration(); missing != nil {
+			message += ": " + missing.Error()
+		}
+	}
 	return message, message != ""
 }
 
@@ -190,6 +209,9 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 			}
 			m.Health(nil)
 		}
+		if p.Known && m.NeedsCNI(p.Berth) {
+			work.Go(func() { m.followCNI(serving) })
+		}
 		if p.Known && !m.NameServer(p.Berth).IsValid() {
 			m.stopNames()
 		}
@@ -203,6 +225,18 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 		end()
 		work.Wait()
 	}
+}
+
+func (m *Member) followCNI(ctx context.Context) {
+	m.Network.FollowConfiguration(ctx, m.Resync, func(missing error) {
+		m.CNIProblem(missing)
+		m.advance(func(p *progress) {
+			p.cni = cniPresent
+			if missing != nil {
+				p.cni = cniMissing
+			}
+		})
+	})
 }
 
 func (m *Member) failed(err error) { m.advance(func(p *progress) { p.failure = err.Error() }) }

@@ -2,7 +2,6 @@ package clusternet
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/paths"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
@@ -30,7 +30,11 @@ type session struct {
 	// relisten says that the listeners on the ports of Services have changed.
 	relisten mailbox.Signal
 	// heldPorts is the value for heldports.Annotation, once the node has looked.
-	heldPorts atomic.Pointer[string]
+	heldPorts   atomic.Pointer[string]
+	prober      *paths.Prober
+	resumePaths sync.Once
+	// ownPaths is the value for clustercache.PathsAnnotation, once the routes have been set.
+	ownPaths atomic.Pointer[clustercache.Paths]
 	// nodeAddresses are those of all nodes.
 	nodeAddresses atomic.Pointer[sets.Set[netip.Addr]]
 }
@@ -50,6 +54,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		rewrite:    mailbox.NewSignal(),
 		relisten:   mailbox.NewSignal(),
 	}
+	s.prober = paths.New(s.reroute.Notify, m.PeersProblem, m.Log)
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
 		s.notePeers()
@@ -70,6 +75,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
 	running.Go(func() { s.keepRules(ctx) })
+	running.Go(func() { s.prober.Run(ctx) })
 	running.Go(func() { s.followConflicts(ctx) })
 	running.Go(func() { s.reconcileOn(ctx, s.reroute, "cannot set every route to the other nodes' pods", s.syncRoutes) })
 	running.Go(func() {
@@ -180,19 +186,4 @@ func (s *session) notePeers() {
 	s.refirewall.Notify()
 	s.reroute.Notify()
 	s.recheck.Notify()
-}
-
-func (s *session) syncRoutes() error {
-	p, _ := s.now()
-	if !p.nodes {
-		return routes.Anchor(anchorAddress())
-	}
-	// The addresses that the node sends from follow from the routes to the other nodes.
-	s.reannotate.Notify()
-	layout := routes.Layout{AlwaysTunnel: s.AlwaysTunnel, Services: s.facts.Ranges.Services}
-	if s.Network.BuiltIn() {
-		layout.Self = p.self
-		layout.Others = slices.DeleteFunc(s.cache.Peers(), func(peer clustercache.Peer) bool { return peer.Name == s.Node })
-	}
-	return errors.Join(routes.Anchor(anchorAddress()), routes.Sync(layout))
 }

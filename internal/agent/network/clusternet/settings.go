@@ -29,6 +29,9 @@ type Settings struct {
 // Serves reports whether a node with these settings runs the cluster's network, under Berth's control plane or under Kubernetes.
 func (s Settings) Serves(berth bool) bool { return s.Mode == On || s.Mode == Auto && berth }
 
+// NeedsCNI reports whether the cluster's own CNI plugin must connect the pods. No other node would reach the built-in bridge.
+func (s Settings) NeedsCNI(berth bool) bool { return !berth && !s.Serves(berth) }
+
 // NameServer is where such a node answers DNS, the same on every node. It is not valid if the node does not.
 // Its port is not 53, which another program on the node may hold on all addresses.
 func (s Settings) NameServer(berth bool) netip.AddrPort {

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/network/routes"
 )
 
 // addresses hands out those of the node's range in a cluster. The pods' records are what is stored of it.
@@ -16,12 +18,9 @@ type addresses struct {
 	last netip.Addr
 }
 
-// gatewayOf is the node's own address in its range.
-func gatewayOf(own netip.Prefix) netip.Addr { return own.Addr().Next() }
-
 // usable leaves out the range's first and last address, and the node's.
 func usable(own netip.Prefix, address netip.Addr) bool {
-	return own.Contains(address) && own.Contains(address.Next()) && gatewayOf(own).Less(address)
+	return own.Contains(address) && own.Contains(address.Next()) && routes.Gateway(own).Less(address)
 }
 
 func newAddresses(holders map[netip.Addr]types.UID) *addresses {

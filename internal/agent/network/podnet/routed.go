@@ -53,7 +53,7 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return address, fmt.Errorf("making the pod's link: %w", err)
 	}
-	gateway := gatewayOf(cluster.Own)
+	gateway := routes.Gateway(cluster.Own)
 	if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: single(gateway)}); err != nil {
 		return address, fmt.Errorf("giving the pod's link its gateway address: %w", err)
 	}

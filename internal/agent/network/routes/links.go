@@ -77,9 +77,43 @@ func ensureLink(wanted netlink.Link, fits func(netlink.Link) bool, address netip
 }
 
 // Anchor gives the node an address that only it and its pods can reach.
-func Anchor(address netip.Addr) error {
-	_, err := ensureLink(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: anchorName, TxQLen: -1}}, func(netlink.Link) bool { return true }, address)
-	return err
+// With a valid range, the node also has its pods' Gateway, so that it answers probes while it has no pod.
+func Anchor(address netip.Addr, own netip.Prefix) error {
+	link, err := ensureLink(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: anchorName, TxQLen: -1}}, func(netlink.Link) bool { return true }, address)
+	if err != nil || !own.IsValid() {
+		return err
+	}
+	present, err := netlink.AddrList(link, netlink.FAMILY_V4)
+	errs, hasGateway := []error{err}, false
+	for _, entry := range present {
+		if entry.IP.Equal(Gateway(own).AsSlice()) {
+			hasGateway = true
+		} else if !entry.IP.Equal(address.AsSlice()) {
+			errs = append(errs, netlink.AddrDel(link, &entry))
+		}
+	}
+	if !hasGateway {
+		errs = append(errs, netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(Gateway(own), 32))}))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("giving the link %s the pods' gateway address: %w", anchorName, err)
+	}
+	return nil
+}
+
+// TunnelEnd is the address of a node's end of the tunnel: the first of its range.
+func TunnelEnd(pods netip.Prefix) netip.Addr { return pods.Addr() }
+
+// Gateway is the address that a node has for its pods: the second of its range.
+func Gateway(pods netip.Prefix) netip.Addr { return pods.Addr().Next() }
+
+// TunnelIndex is that of the tunnel's link, or -1.
+func TunnelIndex() int {
+	link, err := netlink.LinkByName(TunnelName)
+	if err != nil {
+		return -1
+	}
+	return link.Attrs().Index
 }
 
 // tunnelMAC follows from a node's range, so nodes need to tell each other nothing more.
@@ -87,8 +121,8 @@ func tunnelMAC(peer clustercache.Peer) net.HardwareAddr {
 	return append(net.HardwareAddr{0x02, TunnelID}, peer.Range.Addr().AsSlice()...)
 }
 
-// syncTunnel returns the routes to the far peers. A node's end of the tunnel has the first address of its range.
-func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netlink.Route, err error) {
+// syncTunnel returns the routes to the far peers.
+func syncTunnel(self clustercache.Peer, far []Way) (routes []netlink.Route, err error) {
 	if len(far) == 0 {
 		return nil, RemoveLink(TunnelName)
 	}
@@ -99,24 +133,28 @@ func syncTunnel(self clustercache.Peer, far []clustercache.Peer) (routes []netli
 	}
 	link, err := ensureLink(wanted, func(link netlink.Link) bool {
 		return link.Attrs().HardwareAddr.String() == wanted.HardwareAddr.String() && link.Attrs().MTU == wanted.MTU
-	}, self.Range.Addr())
+	}, TunnelEnd(self.Range))
 	if err != nil {
 		return nil, err
 	}
 	index := link.Attrs().Index
 	var ends, destinations []netlink.Neigh
 	for _, peer := range far {
-		end := peer.Range.Addr().AsSlice()
-		ends = append(ends, netlink.Neigh{LinkIndex: index, Family: unix.AF_INET, State: netlink.NUD_PERMANENT, IP: end, HardwareAddr: tunnelMAC(peer)})
+		end := TunnelEnd(peer.Range).AsSlice()
+		ends = append(ends, netlink.Neigh{LinkIndex: index, Family: unix.AF_INET, State: netlink.NUD_PERMANENT, IP: end, HardwareAddr: tunnelMAC(peer.Peer)})
 		destinations = append(destinations, netlink.Neigh{
 			LinkIndex:    index,
 			Family:       unix.AF_BRIDGE,
 			Flags:        netlink.NTF_SELF,
 			State:        netlink.NUD_PERMANENT,
 			IP:           peer.Address.AsSlice(),
-			HardwareAddr: tunnelMAC(peer),
+			HardwareAddr: tunnelMAC(peer.Peer),
 		})
-		routes = append(routes, netlink.Route{Dst: ipNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK})
+		route := netlink.Route{Dst: ipNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK}
+		if !peer.Tunnelled {
+			route = netlink.Route{Dst: ipNet(netip.PrefixFrom(TunnelEnd(peer.Range), 32)), LinkIndex: index, Scope: netlink.SCOPE_LINK}
+		}
+		routes = append(routes, route)
 	}
 	return routes, errors.Join(syncNeighbours(index, unix.AF_INET, ends), syncNeighbours(index, unix.AF_BRIDGE, destinations))
 }

@@ -1,4 +1,4 @@
-// Package routes leads to the pods of other nodes: directly on a shared link, and through VXLAN otherwise.
+// Package routes leads to the pods of other nodes: directly on a shared link where that works, and through VXLAN otherwise.
 package routes
 
 import (
@@ -23,8 +23,10 @@ const protocol netlink.RouteProtocol = 190
 type Layout struct {
 	Self   clustercache.Peer
 	Others []clustercache.Peer
-	// AlwaysTunnel is for a link that drops packets from addresses which it does not know.
+	// AlwaysTunnel spares the probes on a link that is known to drop packets from addresses which it does not know.
 	AlwaysTunnel bool
+	// Choices are by the peer's range. They concern only a peer that is probed and can be reached directly.
+	Choices map[netip.Prefix]Choice
 	// Services, if valid, gets a route on a node without a default one, where a connection would fail before any rule saw it.
 	Services netip.Prefix
 }
@@ -33,32 +35,69 @@ func ipNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
 }
 
-// Sync goes on past a peer that it cannot reach, and reports them all.
-func Sync(layout Layout) error {
-	var wanted []netlink.Route
-	var errs []error
-	if layout.Self.Range.IsValid() {
-		// Packets for an address that no pod has must not leave by the default route.
-		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Self.Range), Type: unix.RTN_UNREACHABLE})
-	}
-	var far []clustercache.Peer
+// Choice is the way to a peer.
+type Choice int
+
+// With DirectWithStandby, only the peer's end of the tunnel is reached through that.
+const (
+	Direct Choice = iota
+	DirectWithStandby
+	Tunnel
+)
+
+// Way is how a peer is routed to.
+type Way struct {
+	clustercache.Peer
+	CanBeDirect, Tunnelled bool
+	// link is the one that leads to its address.
+	link int
+}
+
+// findWays reports the peers that the machine has no route to.
+func findWays(layout Layout) (ways []Way, err error) {
 	for _, peer := range layout.Others {
 		if !layout.Self.Range.IsValid() || !peer.Range.IsValid() || !peer.Address.IsGlobalUnicast() {
 			continue
 		}
-		switch ways, err := netlink.RouteGet(peer.Address.AsSlice()); {
-		case err != nil || len(ways) == 0:
-			errs = append(errs, fmt.Errorf("no route to node %s at %s", peer.Name, peer.Address))
-		case ways[0].Type == unix.RTN_LOCAL:
-		case ways[0].Gw == nil && ways[0].Via == nil && !layout.AlwaysTunnel && hasNeighbours(ways[0].LinkIndex):
-			wanted = append(wanted, netlink.Route{
-				Dst:       ipNet(peer.Range),
-				Gw:        peer.Address.AsSlice(),
-				LinkIndex: ways[0].LinkIndex,
-				Flags:     unix.RTNH_F_ONLINK,
-			})
-		default:
-			far = append(far, peer)
+		way := Way{Peer: peer}
+		switch found, lookupErr := netlink.RouteGet(peer.Address.AsSlice()); {
+		case lookupErr != nil || len(found) == 0:
+			err = errors.Join(err, fmt.Errorf("no route to node %s at %s", peer.Name, peer.Address))
+		case found[0].Type == unix.RTN_LOCAL:
+			continue
+		case found[0].Gw == nil && found[0].Via == nil && hasNeighbours(found[0].LinkIndex):
+			way.link = found[0].LinkIndex
+			way.CanBeDirect = !layout.AlwaysTunnel && peer.Paths != clustercache.TunnelOnly
+		}
+		way.Tunnelled = !way.CanBeDirect || layout.choice(peer) == Tunnel
+		ways = append(ways, way)
+	}
+	return ways, err
+}
+
+func (l Layout) choice(peer clustercache.Peer) Choice {
+	if peer.Paths == clustercache.NotProbed {
+		return Direct
+	}
+	return l.Choices[peer.Range]
+}
+
+// Sync goes on past a peer that it cannot reach, and reports them all.
+func Sync(layout Layout) ([]Way, error) {
+	var wanted []netlink.Route
+	if layout.Self.Range.IsValid() {
+		// Packets for an address that no pod has must not leave by the default route.
+		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Self.Range), Type: unix.RTN_UNREACHABLE})
+	}
+	ways, err := findWays(layout)
+	errs := []error{err}
+	var far []Way
+	for _, way := range ways {
+		if !way.Tunnelled {
+			wanted = append(wanted, netlink.Route{Dst: ipNet(way.Range), Gw: way.Address.AsSlice(), LinkIndex: way.link, Flags: unix.RTNH_F_ONLINK})
+		}
+		if way.Tunnelled || layout.choice(way.Peer) == DirectWithStandby {
+			far = append(far, way)
 		}
 	}
 	tunnelled, err := syncTunnel(layout.Self, far)
@@ -67,7 +106,20 @@ func Sync(layout Layout) error {
 	if anchor, err := netlink.LinkByName(anchorName); err == nil && layout.Services.IsValid() && node.Uplink() == nil {
 		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Services), LinkIndex: anchor.Attrs().Index, Scope: netlink.SCOPE_LINK})
 	}
-	return errors.Join(append(errs, replace(wanted))...)
+	return ways, errors.Join(append(errs, replace(wanted))...)
+}
+
+// Tunnelled lists the ranges that the kernel routes through the tunnel now.
+func Tunnelled() (ranges []netip.Prefix) {
+	// Without the list, the probes find the way again.
+	present, _ := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: protocol}, netlink.RT_FILTER_PROTOCOL)
+	tunnel := TunnelIndex()
+	for _, route := range present {
+		if pods, err := netip.ParsePrefix(route.Dst.String()); err == nil && route.LinkIndex == tunnel && route.Gw != nil {
+			ranges = append(ranges, pods)
+		}
+	}
+	return ranges
 }
 
 // OtherSources are the addresses, besides its Node's, from which this node's packets reach the peers.

@@ -1,0 +1,67 @@
+package apiclient
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+)
+
+// ErrServerAnswers is why a node stays with its server.
+var ErrServerAnswers = errors.New("the node's server still answers")
+
+// Reconnect closes the connections, as one from an address that the node has lost would only time out.
+func (c *Client) Reconnect() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.choice != nil {
+		c.choice.moveTo(c.choice.current().host)
+	}
+}
+
+// Recall takes a control plane's word that it has new URLs. The node follows only if it has lost its server,
+// so a copy of the control plane's machine cannot take the nodes from the original.
+func (c *Client) Recall(urls []string) error {
+	conn, err := c.connect()
+	if err != nil {
+		return err
+	}
+	f := conn.failover
+	via := f.current()
+	cause := f.probe(via.host)
+	if cause == nil {
+		return ErrServerAnswers
+	}
+	host, found := f.firstReady(hostsOf(urls))
+	if !found {
+		return errors.New("the node reaches none of these servers")
+	}
+	c.servers.replace(urls)
+	f.move(via, host, cause)
+	return nil
+}
+
+// loopback is where the only server would be found if it is on this machine, and that has lost the address in the kubeconfig.
+// Its certificate tells whether it is the same server.
+func (f *failover) loopback(via *route) (host string, plausible bool) {
+	server, err := netip.ParseAddrPort(via.host)
+	if err != nil || server.Addr().IsLoopback() || !f.servers.ofBerth() || len(f.hosts()) > 1 {
+		return "", false
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), server.Port()).String(), true
+}
+
+func (f *failover) checkLoopback(via *route, loopback string) {
+	if f.probe(loopback) == nil && !isOwnAddress(netip.MustParseAddrPort(via.host).Addr()) {
+		f.move(via, loopback, errors.New("the server is on this machine, which no longer has that address"))
+	}
+}
+
+func isOwnAddress(address netip.Addr) bool {
+	// Without the list, loopback is the better guess.
+	own, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(own, func(candidate net.Addr) bool {
+		network, isIP := candidate.(*net.IPNet)
+		return isIP && network.IP.Equal(address.AsSlice())
+	})
+}

@@ -1,0 +1,114 @@
+// Package paths finds out by which way pod traffic reaches each other node.
+//
+// A node pings each peer from and to an address in their pod ranges, so the packets take the routes of pods.
+// The peer's kernel answers, so an agent that is stopped changes nothing. Both ends see the same round trip fail or work, and so they agree.
+package paths
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// standbyAfter is how many rounds a direct route must fail before the tunnel is tried beside it.
+	standbyAfter = 2
+	// switchAfter is how many rounds in a row only the tunnel must work. The end of an outage brings both ways back at once.
+	switchAfter = 3
+	// returnAfter is how many rounds a tunnel must fail before the direct route gets another try.
+	returnAfter = 10
+	// A peer is reported sooner if its own address answers. One that is off counts as lost before the longer time is over.
+	reportAfter       = 10 * time.Second
+	reportSilentAfter = 90 * time.Second
+)
+
+// Peer is another node that answers the probes, with the route that this one has to it.
+type Peer struct {
+	Name    string
+	Address netip.Addr
+	Range   netip.Prefix
+	// CanBeDirect means that it is on one of this node's links, and neither insists on the tunnel.
+	CanBeDirect, Tunnelled bool
+	// Lost means that the control plane does not hear from it either.
+	Lost bool
+}
+
+// Answers are those of one round.
+type Answers struct {
+	// Routed means that the pods' route has worked, and that the answer came back the same way.
+	Routed bool
+	Tunnel bool
+	Node   bool
+}
+
+// State is what is known of the ways to one peer.
+type State struct {
+	// PreferTunnel holds until the tunnel fails, as trying the direct route again would interrupt the pods.
+	PreferTunnel bool
+	misses       int
+	// onlyTunnel and noTunnel count rounds in a row.
+	onlyTunnel, noTunnel int
+	failingSince         time.Time
+	// nodeSince is since when the peer's own address has answered while its pods' range has not.
+	nodeSince time.Time
+}
+
+// Standby means that the tunnel to the peer is to be set up, for the probes alone.
+func (s State) Standby() bool { return s.misses >= standbyAfter }
+
+// Next is pure.
+func (s State) Next(peer Peer, answers Answers, now time.Time) State {
+	if answers.Routed {
+		return State{PreferTunnel: s.PreferTunnel}
+	}
+	if s.misses == 0 {
+		s.failingSince = now
+	}
+	s.misses++
+	if !answers.Node {
+		s.nodeSince = time.Time{}
+	} else if s.nodeSince.IsZero() {
+		s.nodeSince = now
+	}
+	if answers.Tunnel {
+		s.onlyTunnel, s.noTunnel = s.onlyTunnel+1, 0
+	} else {
+		s.onlyTunnel, s.noTunnel = 0, s.noTunnel+1
+	}
+	switch {
+	case !peer.CanBeDirect:
+	case !s.PreferTunnel && s.onlyTunnel >= switchAfter:
+		s.PreferTunnel = true
+	case s.PreferTunnel && s.noTunnel >= returnAfter:
+		s.PreferTunnel = false
+	}
+	return s
+}
+
+// Unreachable reports whether the user must be told.
+func (s State) Unreachable(peer Peer, now time.Time) bool {
+	if s.misses == 0 || peer.Lost {
+		return false
+	}
+	return now.Sub(s.failingSince) >= reportSilentAfter || !s.nodeSince.IsZero() && now.Sub(s.nodeSince) >= reportAfter
+}
+
+// describe names the first few, and ends with the remedy.
+func describe(unreachable []Peer, tunnelPort int) error {
+	const named = 5
+	if len(unreachable) == 0 {
+		return nil
+	}
+	slices.SortFunc(unreachable, func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
+	var names []string
+	for _, peer := range unreachable[:min(len(unreachable), named)] {
+		names = append(names, fmt.Sprintf("%s (%s)", peer.Name, peer.Address))
+	}
+	list := strings.Join(names, ", ")
+	if len(unreachable) > named {
+		list += fmt.Sprintf(" and %d more", len(unreachable)-named)
+	}
+	return fmt.Errorf("no path works to the pods of node %s; open UDP port %d between the nodes, and let them ping each other's pod ranges", list, tunnelPort)
+}

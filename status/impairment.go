@@ -1,0 +1,40 @@
+package status
+
+import v1 "k8s.io/api/core/v1"
+
+// Impairment is a failure that leaves the node ready, since evicting its pods would not help.
+// It fails /readyz, and while it lasts the Node has a condition for it.
+type Impairment struct {
+	part      string
+	Condition v1.NodeConditionType
+	reason    string
+}
+
+// NoPathToPeers concerns both ends, and one bad node would otherwise take all others down.
+func NoPathToPeers() Impairment {
+	return Impairment{part: "peers", Condition: "PeersUnreachable", reason: "NoWorkingPath"}
+}
+
+// NoCNIConfiguration has Kubernetes taint the node, so that it gets only the pods on the host's network.
+func NoCNIConfiguration() Impairment {
+	return Impairment{part: "cni", Condition: v1.NodeNetworkUnavailable, reason: "NoCNIConfiguration"}
+}
+
+// IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
+func IsImpairment(condition v1.NodeCondition) bool {
+	return condition.Reason == NoPathToPeers().reason || condition.Reason == NoCNIConfiguration().reason
+}
+
+// SetImpairment records its cause, or with nil that it is over. It reports whether that is a change.
+func (s *Store) SetImpairment(impairment Impairment, problem error) (changed bool) {
+	return s.setCheck(Check{Name: impairment.part, impairment: impairment}, problem)
+}
+
+func (s *Store) impairmentConditions() (conditions []v1.NodeCondition) {
+	for _, check := range s.Checks() {
+		if i := check.impairment; !check.Healthy && i != (Impairment{}) {
+			conditions = append(conditions, v1.NodeCondition{Type: i.Condition, Status: v1.ConditionTrue, Reason: i.reason, Message: check.Problem})
+		}
+	}
+	return conditions
+}
