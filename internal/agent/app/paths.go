@@ -22,7 +22,9 @@ func nameLock(node string) string {
 	return fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(node)))
 }
 
-func podLayout(root string) volume.Layout { return volume.Layout{Root: root, RunDir: runDir} }
+func podLayout(root string) volume.Layout {
+	return volume.Layout{Root: root, RunDir: runDir, SELinuxLabel: volume.ContainerFileLabel()}
+}
 
 func sourcesDir(root string) string { return filepath.Join(root, "sources") }
 

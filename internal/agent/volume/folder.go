@@ -28,16 +28,23 @@ type Layout struct {
 	// RunDir holds the mounts that Berth makes. They are kept out of Root, so that
 	// a person who deletes that folder cannot delete through them.
 	RunDir string
+	// SELinuxLabel is for the files that Berth makes for containers: ContainerFileLabel, or "" for none.
+	SELinuxLabel string
 }
 
 // Folder is the place of one pod's files. They may not exist.
 type Folder struct {
-	dir, mounts string
+	dir, mounts  string
+	seLinuxLabel string
 }
 
 // Of returns a pod's folder.
 func (l Layout) Of(uid types.UID) Folder {
-	return Folder{dir: filepath.Join(l.Root, "pods", folderPrefix+string(uid)), mounts: filepath.Join(l.RunDir, "mounts", string(uid))}
+	return Folder{
+		dir:          filepath.Join(l.Root, "pods", folderPrefix+string(uid)),
+		mounts:       filepath.Join(l.RunDir, "mounts", string(uid)),
+		seLinuxLabel: l.SELinuxLabel,
+	}
 }
 
 // Pods lists the pods that have a folder.

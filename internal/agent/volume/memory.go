@@ -53,7 +53,7 @@ func shrink(dir string, volume memoryVolume) error {
 }
 
 // mountMemory mounts the volume unless that has happened.
-func mountMemory(dir string, volume memoryVolume) error {
+func (f Folder) mountMemory(dir string, volume memoryVolume) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("making the mount point: %w", err)
 	}
@@ -69,7 +69,7 @@ func mountMemory(dir string, volume memoryVolume) error {
 		mode |= unix.S_ISGID
 	}
 	mount := func(kind, options string) error {
-		return os.NewSyscallError("mount "+kind, unix.Mount(kind, dir, kind, unix.MS_NOSUID|unix.MS_NODEV, options))
+		return os.NewSyscallError("mount "+kind, unix.Mount(kind, dir, kind, unix.MS_NOSUID|unix.MS_NODEV, options+f.labelOption()))
 	}
 	options := fmt.Sprintf("size=%d,mode=%o,gid=%d", volume.size, mode, group)
 	if err := mount("tmpfs", options+",noswap"); !errors.Is(err, unix.EINVAL) {

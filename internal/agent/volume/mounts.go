@@ -72,6 +72,9 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := f.labelMounts(mounts...); err != nil {
+		return nil, err
+	}
 	return mounts, f.containNestedMounts(run.Container.Name, mounts)
 }
 
@@ -90,6 +93,10 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 	}
 	mount.Source, err = f.prepareVolume(run.Sources, volume)
 	if err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
+		return mount, err
+	}
+	// The mount of the subPath is not in the pod's folder.
+	if err := f.labelMounts(mount); err != nil {
 		return mount, err
 	}
 	subPath := wanted.SubPath

@@ -20,15 +20,15 @@ func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string,
 	inMemory := f.memoryDir(volume.Name)
 	switch {
 	case volume.HostPath != nil:
-		return prepareHostPath(volume.HostPath)
+		return f.prepareHostPath(volume.HostPath)
 	case volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumMemory:
-		return inMemory, mountMemory(inMemory, memoryVolume{size: memorySize(sources, volume.EmptyDir), mode: 0o777, group: group})
+		return inMemory, f.mountMemory(inMemory, memoryVolume{size: memorySize(sources, volume.EmptyDir), mode: 0o777, group: group})
 	case volume.EmptyDir != nil:
 		return f.VolumeDir(volume.Name), makeSharedDir(f.VolumeDir(volume.Name), group)
 	case projection(volume) != nil:
 		files, err := project(sources, projection(volume))
 		if err == nil {
-			err = mountMemory(inMemory, memoryVolume{size: sources.Allocatable.Memory().Value(), mode: 0o755, group: group, readOnly: true})
+			err = f.mountMemory(inMemory, memoryVolume{size: sources.Allocatable.Memory().Value(), mode: 0o755, group: group, readOnly: true})
 		}
 		if err != nil {
 			return "", err
@@ -72,7 +72,8 @@ func makeSharedDir(dir string, group *int64) error {
 	return nil
 }
 
-func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
+// prepareHostPath labels only what it makes.
+func (f Folder) prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
 	kind := ptr.Deref(source.Type, v1.HostPathUnset)
 	info, err := os.Stat(source.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,6 +84,10 @@ func prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
 			err = createEmpty(source.Path, 0o644)
 		default:
 			return "", fmt.Errorf("hostPath %s of type %s does not exist; create it", source.Path, kind)
+		}
+		if err == nil {
+			// Not every file system has labels, and the pod may need none.
+			_ = f.labelTree(source.Path)
 		}
 	} else if err == nil && !hasType(info.Mode(), kind) {
 		return "", fmt.Errorf("hostPath %s is not of type %s; change the path or the type", source.Path, kind)

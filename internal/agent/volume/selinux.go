@@ -1,0 +1,54 @@
+package volume
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/opencontainers/selinux/go-selinux"
+)
+
+// ContainerFileLabel is the SELinux label of files that any container may use, or "" on a node without SELinux.
+func ContainerFileLabel() string {
+	process, file := selinux.ContainerLabels()
+	selinux.ReleaseLabel(process)
+	label, err := selinux.NewContext(file)
+	if err != nil || file == "" {
+		return ""
+	}
+	// It has no categories, as the runtime chooses a pod's anew for each sandbox.
+	if label["level"] != "" {
+		label["level"] = "s0"
+	}
+	return label.Get()
+}
+
+// labelMounts lets a container that SELinux confines use the pod's own files on disk.
+// Each start repeats it, as files can have the categories of the sandbox that made them.
+func (f Folder) labelMounts(mounts ...Mount) error {
+	for _, mount := range mounts {
+		// The node's own folders keep their labels, which its programs depend on.
+		if strings.HasPrefix(mount.Source, f.dir+"/") {
+			if err := f.labelTree(mount.Source); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// labelTree does nothing without a label.
+func (f Folder) labelTree(path string) error {
+	const recursively = true
+	if err := selinux.Chcon(path, f.seLinuxLabel, recursively); err != nil {
+		return fmt.Errorf("labelling the files for SELinux: %w", err)
+	}
+	return nil
+}
+
+// labelOption labels all of a file system as it is mounted. A ramfs has no other way.
+func (f Folder) labelOption() string {
+	if f.seLinuxLabel == "" {
+		return ""
+	}
+	return fmt.Sprintf(",context=%q", f.seLinuxLabel)
+}
