@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,8 +27,9 @@ func (d *desiredPod) setPod(pod desired.Pod) {
 // nodeState is what holds for all pods alike.
 type nodeState struct {
 	// runtimeErr is nil while the runtime can be used, and otherwise an outage.
-	runtimeErr   error
-	shuttingDown bool
+	runtimeErr       error
+	shuttingDown     bool
+	shutdownDeadline time.Time
 }
 
 // podUpdate is what the Manager tells a worker.

@@ -25,10 +25,10 @@ type Manager struct {
 	workers *workers
 	watcher *runtimeWatcher
 
-	states        mailbox.Box[desired.State]
-	haltRequested mailbox.Signal
-	reports       chan workerReport
-	inventories   chan chan<- eviction.Inventory
+	states       mailbox.Box[desired.State]
+	haltRequests mailbox.Box[time.Time]
+	reports      chan workerReport
+	inventories  chan chan<- eviction.Inventory
 
 	// The rest belongs to the goroutine of Run.
 	pods    podTable
@@ -43,14 +43,14 @@ func NewManager(options Options) *Manager {
 	workers, recheck := newWorkers(), mailbox.NewSignal()
 	node := newNode(options, recheck.Notify)
 	return &Manager{
-		node:          node,
-		workers:       workers,
-		watcher:       &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
-		states:        mailbox.New[desired.State](),
-		haltRequested: mailbox.NewSignal(),
-		reports:       make(chan workerReport),
-		inventories:   make(chan chan<- eviction.Inventory),
-		pods:          newPodTable(options.Owner.Node),
+		node:         node,
+		workers:      workers,
+		watcher:      &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
+		states:       mailbox.New[desired.State](),
+		haltRequests: mailbox.New[time.Time](),
+		reports:      make(chan workerReport),
+		inventories:  make(chan chan<- eviction.Inventory),
+		pods:         newPodTable(options.Owner.Node),
 	}
 }
 
@@ -146,15 +146,15 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 		case report := <-m.reports:
 			m.noteReport(report)
 			m.noteWaitingReports()
-		case <-m.haltRequested:
-			m.beginShutdown(&shutdown)
+		case deadline := <-m.haltRequests:
+			m.beginShutdown(&shutdown, deadline)
 		case <-shutdown.overdue:
 			m.abandonShutdown(lastListing)
 			return
 		}
 		runtimeUp := lastListing != nil && lastListing.err == nil
 		if lastListing != nil && (state != nil || shutdown.begun()) {
-			m.distribute(ctx, m.pods.desiredStates(state, capacity), nodeState{runtimeErr: lastListing.err, shuttingDown: shutdown.begun()})
+			m.distribute(ctx, m.pods.desiredStates(state, capacity), nodeState{runtimeErr: lastListing.err, shuttingDown: shutdown.begun(), shutdownDeadline: shutdown.deadline})
 			if mode == runUntilEmpty && runtimeUp && len(m.workers.all()) == 0 {
 				return
 			}

@@ -14,7 +14,8 @@ const shutdownTimeout = 30 * time.Second
 
 // Halt has Run stop every container gracefully, start none, and then return. Nothing is removed,
 // so the next Run brings the pods back. It never blocks, and needs no Update.
-func (m *Manager) Halt() { m.haltRequested.Notify() }
+// No grace period lasts beyond the deadline, unless that is zero.
+func (m *Manager) Halt(deadline time.Time) { m.haltRequests.Put(deadline) }
 
 // Halted reports whether Run has returned because every pod had stopped. Call it after Run.
 func (m *Manager) Halted() bool { return m.halted }
@@ -24,19 +25,22 @@ type shutdown struct {
 	// since is when the shutdown began, or the runtime last came or went.
 	since     time.Time
 	runtimeUp bool
+	// deadline is the Halt's.
+	deadline time.Time
 	// overdue fires when further waiting would only keep the machine from shutting down.
 	overdue <-chan time.Time
 }
 
 func (s *shutdown) begun() bool { return !s.since.IsZero() }
 
-func (m *Manager) beginShutdown(s *shutdown) {
+func (m *Manager) beginShutdown(s *shutdown, deadline time.Time) {
 	if s.begun() {
 		return
 	}
 	m.node.Log.Info("stopping every pod, as " + plan.ShutdownDetail)
 	m.node.Status.SetHealth("shutdown", errors.New(plan.ShutdownDetail))
 	s.since = time.Now()
+	s.deadline = deadline
 }
 
 // advance reports whether the shutdown is over, and otherwise sets its time limit.

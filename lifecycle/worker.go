@@ -120,6 +120,7 @@ func (w *worker) snapshot() *steps.Pod {
 		State: plan.State{
 			Desired:       update.Desired,
 			ShuttingDown:  update.shuttingDown,
+			StopBy:        update.shutdownDeadline,
 			Unsupported:   w.spec.unsupported(w.observer.Observed),
 			Requests:      w.requests,
 			Observation:   w.observer.Observation,

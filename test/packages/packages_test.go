@@ -27,6 +27,7 @@ func TestPackages(t *testing.T) {
 	m.Step("reset leaves nothing", reset)
 	m.Step("a shutdown stops pods gracefully", machine.CheckShutdown)
 	m.Step("also without the agent", machine.CheckShutdownWithoutAgent)
+	m.Step("and within systemd's limit", machine.CheckShutdownWithinSystemdsLimit)
 	m.Step("remove and purge", remove)
 	m.Step("the last backup restores the cluster to a new installation", restoreAfterPurge)
 	m.Step("servers share an external etcd", shareEtcd)

@@ -6,6 +6,7 @@ import (
 
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/settings"
+	"berth/internal/agent/systemd"
 )
 
 // Halt stops every pod gracefully. It leaves the work to a running agent, which also takes the pods out of their Services.
@@ -27,7 +28,7 @@ func Halt(ctx context.Context, s settings.Settings) error {
 			return nil
 		}
 		a.skipDrains()
-		a.manager.Halt()
+		a.manager.Halt(systemd.ShutdownDeadline(ctx))
 		a.manager.Run(ctx)
 		if !a.manager.Halted() {
 			return errors.New("some pods may still run; run halt again to finish")

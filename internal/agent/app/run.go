@@ -13,6 +13,7 @@ import (
 	"berth/internal/agent/helperclient"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/settings"
+	"berth/internal/agent/systemd"
 	"berth/internal/cli"
 	"berth/runtime/detect"
 )
@@ -67,7 +68,7 @@ func (a *agent) handleRequest(ctx context.Context, requests <-chan os.Signal, st
 	case <-ctx.Done():
 	case request := <-requests:
 		if request == signalHalt {
-			a.manager.Halt()
+			a.manager.Halt(systemd.ShutdownDeadline(ctx))
 			return
 		}
 		a.log.Info("starting over, as the node has new credentials")

@@ -73,11 +73,20 @@ func (p *planner) stop(c *runtime.Container, cause StopRecord, failedProbe *v1.P
 			stop.Drained = stop.Began.Add(min(p.DrainLimit, gracePeriod/2))
 		}
 	}
-	stop.Deadline = Earliest(stop.Deadline, cause.Began.Add(gracePeriod))
+	stop.Deadline = Earliest(Earliest(stop.Deadline, p.StopBy), cause.Began.Add(gracePeriod))
 	if deletion.forced() {
 		stop.PreStop.Due = false
 	}
 	p.Record = p.Record.WithRun(c.ID, func(run *RunRecord) { run.Stop = stop })
+}
+
+// hurryForShutdown brings forward the deadlines of the stops in progress that the machine would not wait for.
+func (p *planner) hurryForShutdown() {
+	for id, run := range p.Record.Runs {
+		if run.Stop.Begun() && !p.StopBy.IsZero() && p.StopBy.Before(run.Stop.Deadline) {
+			p.Record = p.Record.WithRun(id, func(run *RunRecord) { run.Stop.Deadline = p.StopBy })
+		}
+	}
 }
 
 // KillTime is the deadline, or later if the signal came late.

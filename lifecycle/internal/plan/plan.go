@@ -73,6 +73,7 @@ type planner struct {
 func Decide(state State) Plan {
 	p := &planner{State: state, plan: Plan{Waiting: map[string]Waiting{}, Unready: map[string]string{}, Starting: map[string]bool{}}}
 	p.forgetRemovedRuns()
+	p.hurryForShutdown()
 	p.recordEnding()
 	podStop := p.podStop()
 	p.plan.Ended = podStop.Begun() || len(p.Unsupported) > 0

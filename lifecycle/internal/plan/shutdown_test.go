@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -40,6 +41,27 @@ func TestAPodAfterAShutdown(t *testing.T) {
 		s.Record = s.Record.WithRun("a", func(run *plan.RunRecord) { run.Stop.Cause = plan.CauseShutdown })
 		if decided := plan.Decide(s); plantest.Summary(decided) != want.steps || decided.Record.Failure.Reason != want.failure {
 			t.Errorf("%s: got %q and the failure %q, want %+v", policy, plantest.Summary(decided), decided.Record.Failure.Reason, want)
+		}
+	}
+}
+
+func TestNoDeadlineIsLaterThanTheShutdownAllows(t *testing.T) {
+	for name, c := range map[string]struct {
+		gracePeriod time.Duration
+		begun       plan.StopRecord
+		want        time.Time
+	}{
+		"a short period":     {gracePeriod: 30 * time.Second, want: plantest.At(130)},
+		"a long period":      {gracePeriod: time.Hour, want: plantest.At(1600)},
+		"a stop in progress": {time.Hour, plan.StopRecord{Cause: plan.CauseShutdown, Began: plantest.At(50), Deadline: plantest.At(3650)}, plantest.At(1600)},
+	} {
+		running := plantest.Runs("a")
+		running.Labels.Stop.GracePeriod = c.gracePeriod
+		s := plantest.OnNode(plantest.StaticPod("p", "a"), running)
+		s.Record = s.Record.WithRun("a", func(run *plan.RunRecord) { run.Stop = c.begun })
+		s.Now, s.ShuttingDown, s.StopBy = plantest.At(100), true, plantest.At(1600)
+		if got := plan.Decide(s).Record.Runs["a"].Stop.Deadline; !got.Equal(c.want) {
+			t.Errorf("%s: the deadline is %s, want %s", name, got, c.want)
 		}
 	}
 }

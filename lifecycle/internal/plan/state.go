@@ -17,6 +17,8 @@ type State struct {
 	Desired Desired
 	// ShuttingDown stops the containers and starts none, but leaves the pod to come back.
 	ShuttingDown bool
+	// StopBy is the latest deadline that the shutdown allows a container, or zero.
+	StopBy time.Time
 	// Unsupported lists why the pod can never start on this node.
 	Unsupported []string
 	Requests    Requests

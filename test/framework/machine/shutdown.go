@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"fmt"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -59,5 +60,21 @@ func CheckShutdownWithoutAgent(m *Machine) {
 	m.Shell("cp /root/agent.yaml /etc/berth/; systemctl restart berth-agent")
 	m.AwaitSaid("alone", "start hook hooked term kept start")
 	m.Shell("rm /etc/berth/manifests/alone.json")
+	m.AwaitHeadline("No pods")
+}
+
+// CheckShutdownWithinSystemdsLimit reboots a machine whose pod would take longer than systemd allows the whole shutdown.
+func CheckShutdownWithinSystemdsLimit(m *Machine) {
+	const dropIn = "/etc/systemd/system/reboot.target.d/short.conf"
+	m.Write(dropIn, fmt.Sprintf("[Unit]\nJobTimeoutSec=%d\n", 2*m.stopTimeout()+2))
+	m.Shell("systemctl daemon-reload; : >/evidence/log; touch /evidence/hang")
+	pod := Pod("endless", 0)
+	pod.Spec.Containers[0].Lifecycle.PreStop.Exec.Command = Script("say hook; while [ -e /evidence/hang ]; do busybox sleep 1; done")
+	m.Apply(pod)
+	m.AwaitSaid("endless", "start")
+	m.Reboot()
+	m.AwaitSaid("endless", "start hook term kept start")
+	m.Check.Contains(m.Shell("cat /evidence/log"), "endless term\nnetwork down")
+	m.Shell("rm " + dropIn + " /evidence/hang /etc/berth/manifests/endless.json; systemctl daemon-reload")
 	m.AwaitHeadline("No pods")
 }
