@@ -167,15 +167,3 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	}
 	return ignoreNotFound(r.client.ImageService().Delete(ctx, image.Name, images.SynchronousDelete()))
 }
-
-// ImageDir implements runtime.Runtime.
-func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
-	found, err := r.client.IntrospectionService().Plugins(ctx, "type==io.containerd.snapshotter.v1,id=="+snapshotter)
-	if err != nil {
-		return "", classify(err)
-	}
-	if len(found.Plugins) == 0 || found.Plugins[0].Exports["root"] == "" {
-		return "", errors.New("containerd has no working " + snapshotter + " snapshotter")
-	}
-	return found.Plugins[0].Exports["root"], nil
-}

@@ -25,7 +25,11 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
 	meter := &meter{report: request.Progress}
-	hosts := config.ConfigureHosts(ctx, config.HostOptions{HostDir: r.registryDir, Credentials: loginFor(reference.Domain(named), request.Login)})
+	hosts := config.ConfigureHosts(ctx, config.HostOptions{
+		HostDir:      r.registryDir,
+		Credentials:  loginFor(reference.Domain(named), request.Login),
+		UpdateClient: r.useProxy(ctx),
+	})
 	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: meter.wrap(hosts)})
 	err = r.leased(ctx, func(ctx context.Context) error {
 		_, err := r.client.Pull(ctx, named.String(), client.WithResolver(resolver),

@@ -78,8 +78,7 @@ func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, op
 	if err != nil {
 		return nil, fmt.Errorf("generating the OCI spec: %w", err)
 	}
-	// Inherit containerd's limits, in place of the default of 1024 open files.
-	s.Process.Rlimits = nil
+	s.Process.Rlimits = r.rlimits(ctx)
 	s.Linux.CgroupsPath = r.cgroupDir(record.ID)
 	if r.options.SystemdCgroups {
 		s.Linux.CgroupsPath = r.slice() + ":berth:" + record.ID
@@ -117,7 +116,7 @@ func limit(s *specs.Spec, resources runtime.Resources) {
 		}
 	}
 	// As with the kubelet, a container does not go on with some of its processes killed.
-	if cgroup.Unified() {
+	if cgroup.Unified() && cgroup.HasMemoryController() {
 		s.Linux.Resources.Unified = map[string]string{cgroup.OOMGroupFile: "1"}
 	}
 	if resources.PIDs > 0 {

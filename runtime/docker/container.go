@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"berth/internal/agent/host/cgroup"
 	"berth/runtime"
+	"berth/runtime/internal/inherited"
 )
 
 // containerName is the same for the same run, so that Docker itself refuses to create one twice.
@@ -48,8 +50,23 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 		config.WorkingDir = path.Join("/", spec.WorkingDir)
 	}
 	host := hostConfig(spec)
+	host.Ulimits = r.ulimits(ctx, spec.Sandbox.ID)
 	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
 	return created.ID, classify(err)
+}
+
+// ulimits goes by the sandbox, which has what the daemon gives a container. The daemon's own default-ulimits stand.
+func (r *Runtime) ulimits(ctx context.Context, sandboxID string) []*container.Ulimit {
+	const openFiles = "nofile"
+	sandbox, err := r.client.ContainerInspect(ctx, sandboxID)
+	if err != nil || slices.ContainsFunc(sandbox.HostConfig.Ulimits, func(limit *container.Ulimit) bool { return limit.Name == openFiles }) {
+		return nil
+	}
+	soft, hard, found := inherited.OpenFiles(sandbox.State.Pid)
+	if !found {
+		return nil
+	}
+	return []*container.Ulimit{{Name: openFiles, Soft: int64(soft), Hard: int64(hard)}}
 }
 
 // Start implements runtime.Runtime.

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
@@ -17,6 +19,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"berth/runtime"
+	"berth/runtime/containerd"
 )
 
 // Image implements runtime.Runtime.
@@ -125,7 +128,17 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []s
 
 // RemoveImage implements runtime.Runtime.
 func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
-	details, err := r.client.ImageInspect(ctx, id)
+	name := id
+	details, err := r.client.ImageInspect(ctx, name)
+	if _, digest, named := strings.Cut(id, "@"); named && errdefs.IsNotFound(err) {
+		// In containerd's image store, an image loses every name when its tag moves on, and its digest is its ID.
+		name = digest
+		details, err = r.client.ImageInspect(ctx, name)
+		if err == nil && len(details.RepoTags) > 0 {
+			// Somebody has given it a name of their own.
+			return nil
+		}
+	}
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -137,7 +150,6 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	if len(users) > 0 {
 		return runtime.ErrInUse
 	}
-	name := id
 	if current, err := r.Image(ctx, ref); err == nil && current.Handle == details.ID {
 		name = ref
 	}
@@ -148,7 +160,13 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 // ImageDir implements runtime.Runtime.
 func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
 	info, err := r.client.Info(ctx)
-	return info.DockerRootDir, classify(err)
+	// From Docker 29 on, a new installation keeps its images in containerd, whose folder may be on another disk.
+	inContainerd := slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+	if err != nil || !inContainerd || info.Containerd == nil {
+		return info.DockerRootDir, classify(err)
+	}
+	dir, err := containerd.SnapshotDir(ctx, info.Containerd.Address, info.Driver)
+	return cmp.Or(dir, info.DockerRootDir), err
 }
 
 // message is one entry of the stream that Docker answers a pull, load or import with.

@@ -67,3 +67,35 @@ func TestTheListOfImagesFollowsPullsAndRemovals(t *testing.T) {
 		host.Equal(h, "entries of another image", len(listed(h.Registry.Workload())), 1)
 	})
 }
+
+func TestAnImageWhoseTagHasMovedOnCanBeRemoved(t *testing.T) {
+	kernelContract(t, func(h *host.Host, s *subject) {
+		pull := func(marker string) (reference string, image runtime.Image) {
+			reference = h.Registry.Push("moving:1", registryv1.Config{}, map[string][]byte{"/" + marker: []byte(marker)})
+			image, err := s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
+			h.Must(err)
+			return reference, image
+		}
+		dir, err := s.ImageDir(s.ctx)
+		h.Must(err)
+		unpacked := func() string { return h.Shell(`find "$1" -name '*-version' -printf '%f\n' | sort | xargs`, dir) }
+		reference, old := pull("old-version")
+		spec := s.spec("user")
+		spec.Image = old
+		user, err := s.Create(s.ctx, spec)
+		h.Must(err)
+		_, current := pull("new-version")
+		host.Equal(h, "the files in the images' folder", unpacked(), "new-version old-version")
+		// The collector asks again only after an error.
+		err = s.RemoveImage(s.ctx, reference, old.ID)
+		h.Must(s.Remove(s.ctx, user))
+		if errors.Is(err, runtime.ErrInUse) {
+			err = s.RemoveImage(s.ctx, reference, old.ID)
+		}
+		h.Must(err)
+		h.Eventually(func() error { return host.Missing("["+unpacked()+"]", "[new-version]") })
+		found, err := s.Image(s.ctx, reference)
+		h.Must(err)
+		host.Equal(h, "the tag's image", found.ID, current.ID)
+	})
+}

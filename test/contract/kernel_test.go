@@ -3,6 +3,8 @@ package contract
 import (
 	"fmt"
 	"os"
+	"strings"
+	"syscall"
 	"testing"
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
@@ -91,5 +93,27 @@ func TestAVolumeIsCopiedFromTheImageOrFromAnEarlierRun(t *testing.T) {
 		h.Must(s.Remove(s.ctx, mountedID))
 		h.Must(s.RemoveSandbox(s.ctx, podUID))
 		h.AwaitClean()
+	})
+}
+
+func TestAContainerMayOpenAsManyFilesAsTheDaemonsHardLimit(t *testing.T) {
+	host.OnBoth(t, func(h *host.Host) {
+		// As under the unit of containerd 2, which leaves systemd's soft limit.
+		h.StopRuntime(syscall.SIGTERM)
+		if daemon := h.Daemon(host.Containerd); !daemon.Exited() {
+			daemon.Stop(syscall.SIGTERM)
+		}
+		h.Must(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: 4000}))
+		h.StartRuntime()
+		s := newSubject(h)
+		// Go raises its own soft limit, so a shell has to tell.
+		h.Shell(`cp "$(command -v busybox)" "$1"`, h.Evidence.Dir)
+		spec := s.spec("app")
+		spec.Command = []string{"/evidence/busybox", "sh", "-c", "echo $(ulimit -Sn) $(ulimit -Hn) >/tmp/limits; exec /workload run"}
+		id := s.run(spec)
+		host.Equal(h, "the limits", h.Evidence.Ask("app", "read", "/tmp/limits"), "4000 4000\n")
+		// A runtime that an old Go has built passes such a limit on by accident.
+		show := map[string]string{host.Containerd: "ctr -n berth containers info", host.Docker: "docker inspect"}[h.Runtime]
+		h.Contains(strings.ToLower(h.Shell(show+` "$1"`, id)), `"soft": 4000`)
 	})
 }
