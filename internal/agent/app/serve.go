@@ -7,6 +7,7 @@ import (
 
 	"berth/internal/agent/control"
 	"berth/internal/agent/desired"
+	"berth/internal/agent/host/node"
 	"berth/internal/agent/podaccess"
 	"berth/internal/agent/systemd"
 	"berth/internal/heaptrim"
@@ -15,6 +16,9 @@ import (
 
 // serve runs the agent until ctx ends or the pods are halted.
 func (a *agent) serve(ctx context.Context) error {
+	if err := node.RaiseInotifyLimit(a.MaxPods); err != nil {
+		a.log.Warn("many containers could use up root's inotify instances", "error", err)
+	}
 	pods := podaccess.Pods{Store: a.status, Runtime: a.runtime, Connected: a.manager.Connected()}
 	options := a.sourceOptions()
 	options.ManifestPath = a.ManifestPath

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/node"
 	"berth/runtime/detect"
@@ -38,7 +40,9 @@ func isInstalled(program string) bool {
 
 func (e examination) checkCgroups() (problems []Finding) {
 	missing, readOnly := cgroup.Lacking()
-	if len(missing) > 0 {
+	if slices.Equal(missing, []string{"memory"}) {
+		problems = warning("/sys/fs/cgroup lacks the controller for memory, so pods with a memory limit are refused", cgroup.EnableMemoryRemedy)
+	} else if len(missing) > 0 {
 		problems = failed("/sys/fs/cgroup lacks the controllers for "+strings.Join(missing, ", "),
 			"add cgroup_enable="+missing[0]+" to the kernel's command line and reboot; in a container, have the host delegate them")
 	}
@@ -48,6 +52,11 @@ func (e examination) checkCgroups() (problems []Finding) {
 	}
 	if e.CgroupDriver == "systemd" && e.Runtime.Runtime != detect.Docker && !node.UsesSystemd() {
 		problems = append(problems, failed("--cgroup-driver is systemd, and systemd does not run this machine", "set --cgroup-driver to auto")...)
+	}
+	// The agent raises the limit where it can. Only root can tell whether it could.
+	if limit, needed := node.InotifyLimit(e.MaxPods); limit < needed && isRoot() && unix.Access(node.InotifyLimitFile, unix.W_OK) != nil {
+		problems = append(problems, warning(fmt.Sprintf("root may have %d inotify instances, of which each container takes one, and the agent cannot raise that", limit),
+			fmt.Sprintf("set fs.inotify.max_user_instances=%d on the machine", needed))...)
 	}
 	if cgroup.Unified() {
 		return orFine(problems, "v2, with the controllers for CPU, memory and processes")

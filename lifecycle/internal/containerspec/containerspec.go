@@ -16,6 +16,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/node"
 	"berth/internal/api/podspec"
 	"berth/runtime"
@@ -51,11 +52,25 @@ func (n Node) Refusals(pod *v1.Pod) []string {
 		if _, err := n.capabilities(container); err != nil {
 			refusals = append(refusals, fmt.Sprintf("container %s: %v", container.Name, err))
 		}
+		if err := n.CheckLimits(container); err != nil {
+			refusals = append(refusals, fmt.Sprintf("container %s: %v", container.Name, err))
+		}
 		if profile := appArmorProfile(pod, container); profile != nil && profile.Type != v1.AppArmorProfileTypeUnconfined && !n.AppArmor {
 			refusals = append(refusals, fmt.Sprintf("container %s asks for an AppArmor profile, and AppArmor is not enabled on this node", container.Name))
 		}
 	}
 	return refusals
+}
+
+// CheckLimits fails for a limit that the node cannot enforce, which Docker would drop in silence.
+func (n Node) CheckLimits(container *v1.Container) error {
+	switch limits := container.Resources.Limits; {
+	case !limits.Memory().IsZero() && slices.Contains(n.MissingControllers, "memory"):
+		return errors.New("it has a memory limit, and the node has no memory cgroup to enforce that; remove the limit, or " + cgroup.EnableMemoryRemedy)
+	case !limits.Cpu().IsZero() && slices.Contains(n.MissingControllers, "cpu"):
+		return errors.New("it has a CPU limit, and the node has no CPU cgroup to enforce that; remove the limit, or see berth-agent doctor")
+	}
+	return nil
 }
 
 func dotted(sysctl string) string { return strings.ReplaceAll(sysctl, "/", ".") }

@@ -127,6 +127,10 @@ func (j *job) configure(spec *runtime.ContainerSpec, sources podenv.Sources, con
 	if err != nil {
 		return nil, err
 	}
+	// The machine may have booted without a controller since the pod's first start.
+	if err := j.Abilities.CheckLimits(container); err != nil {
+		return nil, err
+	}
 	security, err := j.Abilities.Security(sources.Pod, container, spec.Image)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ const rootsEnv = "BERTH_TEST_ROOTS"
 type Machine struct {
 	// Check has the assertions. It is no host of its own.
 	Check *host.Host
+	// KernelArgs are added to a virtual machine's command line at its next boot.
+	KernelArgs string
 	// dir is a scratch folder, and root the machine's files before its first boot.
 	dir, root string
 	// timeout bounds every wait, and pause is the time between its looks.

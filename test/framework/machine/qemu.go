@@ -18,11 +18,19 @@ import (
 )
 
 // Virtual boots Debian's kernel in qemu, with cgroup v2, containerd, a Docker that is not enabled, and no network device.
-func Virtual(t *testing.T) *Machine {
+func Virtual(t *testing.T) *Machine { return virtual(t, "vm") }
+
+// VirtualWithSELinux also has Debian's policy, which applies once KernelArgs turn SELinux on.
+func VirtualWithSELinux(t *testing.T) *Machine {
+	return virtual(t, "selinux", "selinux-policy-default", "policycoreutils")
+}
+
+func virtual(t *testing.T, kind string, extraPackages ...string) *Machine {
 	if runtime.GOARCH != "amd64" {
 		t.Fatal("the virtual machine is amd64, and needs a machine of that kind to build it")
 	}
-	m := newMachine(t, "vm", 5*time.Minute, "linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "apparmor", "containernetworking-plugins", "iptables")
+	packages := []string{"linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "apparmor", "containernetworking-plugins", "iptables"}
+	m := newMachine(t, kind, 5*time.Minute, append(packages, extraPackages...)...)
 	disk, agent := filepath.Join(m.dir, "disk"), guestAgent(filepath.Join(m.dir, "agent.sock"))
 	// Under emulation each boot's units count, and so does each look at the machine.
 	m.pause = 3 * time.Second
@@ -31,7 +39,7 @@ func Virtual(t *testing.T) *Machine {
 	m.Check.Shell(`PATH=$PATH:/usr/sbin; mke2fs -q -t ext4 -d "$1" "$2" 6G`, m.root, disk)
 	m.start = func() *exec.Cmd {
 		return exec.Command("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-accel", accelerator(), "-m", "2G", "-smp", "1",
-			"-kernel", filepath.Join(m.root, "vmlinuz"), "-initrd", filepath.Join(m.root, "initrd.img"), "-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off",
+			"-kernel", filepath.Join(m.root, "vmlinuz"), "-initrd", filepath.Join(m.root, "initrd.img"), "-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off "+m.KernelArgs,
 			"-drive", "if=virtio,format=raw,cache=unsafe,file="+disk, "-device", "virtio-rng-pci", "-device", "virtio-serial",
 			"-chardev", "socket,id=agent,server=on,wait=off,path="+string(agent), "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0")
 	}

@@ -73,15 +73,36 @@ func UsageOf(pid int) (Usage, error) {
 		return value
 	}
 	var usage Usage
-	if Unified() {
+	unified, cpuGroup := Unified(), groups[""]
+	if unified {
 		usage.CPU = time.Duration(read("", "cpu.stat", "usage_usec")) * time.Microsecond
-		usage.Memory = read("", "memory.current", "") - read("", "memory.stat", "inactive_file")
 	} else {
+		cpuGroup = groups["cpuacct"]
 		usage.CPU = time.Duration(read("cpuacct", "cpuacct.usage", ""))
+	}
+	switch {
+	case !HasMemoryController():
+		usage.Memory = memoryOfProcesses(cpuGroup)
+	case unified:
+		usage.Memory = read("", "memory.current", "") - read("", "memory.stat", "inactive_file")
+	default:
 		usage.Memory = read("memory", "memory.usage_in_bytes", "") - read("memory", "memory.stat", "total_inactive_file")
 	}
 	usage.Memory = max(usage.Memory, 0)
 	return usage, errors.Join(errs...)
+}
+
+// memoryOfProcesses adds up what a cgroup's processes hold besides files. A page that they share counts for each.
+func memoryOfProcesses(group string) (bytes int64) {
+	// A cgroup or a process that has just gone holds nothing.
+	pids, _ := os.ReadFile(filepath.Join(group, "cgroup.procs"))
+	for pid := range strings.FieldsSeq(string(pids)) {
+		pages, _ := os.ReadFile("/proc/" + pid + "/statm")
+		var size, resident, ofFiles int64
+		_, _ = fmt.Sscan(string(pages), &size, &resident, &ofFiles)
+		bytes += (resident - ofFiles) * int64(os.Getpagesize())
+	}
+	return bytes
 }
 
 // readNumber reads the number after a key, or with no key the file's only number.

@@ -33,3 +33,12 @@ func Lacking() (missing, readOnly []string) {
 	}
 	return missing, readOnly
 }
+
+// HasMemoryController is false on Raspberry Pi OS, which boots with cgroup_disable=memory.
+func HasMemoryController() bool {
+	missing, _ := Lacking()
+	return !slices.Contains(missing, "memory")
+}
+
+// EnableMemoryRemedy tells users how to get that controller.
+const EnableMemoryRemedy = "add cgroup_enable=memory to the kernel's command line, which on a Raspberry Pi is in /boot/firmware/cmdline.txt, and reboot"

@@ -8,6 +8,8 @@ import (
 
 	"github.com/moby/sys/capability"
 	"golang.org/x/sys/unix"
+
+	"berth/internal/agent/host/cgroup"
 )
 
 // Powers are what the node can do for a container. In a nested container, root lacks some.
@@ -17,6 +19,8 @@ type Powers struct {
 	// MinOOMScoreAdjust is the lowest value that can be set.
 	MinOOMScoreAdjust int
 	AppArmor          bool
+	// MissingControllers are the cgroup controllers that the kernel does not offer.
+	MissingControllers []string
 }
 
 // FindPowers takes the agent's own powers for those of the runtime.
@@ -35,6 +39,7 @@ func FindPowers() Powers {
 	_, noParser := os.Stat("/sbin/apparmor_parser")
 	_, noInterface := os.Stat("/sys/kernel/security/apparmor")
 	powers.AppArmor = readText("/sys/module/apparmor/parameters/enabled") == "Y" && noParser == nil && noInterface == nil
+	powers.MissingControllers, _ = cgroup.Lacking()
 	return powers
 }
 
