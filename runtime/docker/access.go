@@ -20,7 +20,7 @@ import (
 
 // Exec implements runtime.Runtime.
 func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecRequest) (int32, error) {
-	created, err := r.client.ContainerExecCreate(ctx, id, container.ExecOptions{
+	created, err := r.client().ContainerExecCreate(ctx, id, container.ExecOptions{
 		Cmd:          request.Command,
 		Tty:          request.TTY,
 		AttachStdin:  request.Stdin != nil,
@@ -30,7 +30,7 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 	if err != nil {
 		return 0, classify(err)
 	}
-	stream, err := r.client.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{Tty: request.TTY})
+	stream, err := r.client().ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{Tty: request.TTY})
 	if err != nil {
 		return 0, classify(err)
 	}
@@ -47,7 +47,7 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 	for {
 		select {
 		case size := <-request.Resize:
-			_ = r.client.ContainerExecResize(ctx, created.ID, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
+			_ = r.client().ContainerExecResize(ctx, created.ID, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
 		case <-ctx.Done():
 			r.killExec(ctx, id, created.ID, request.Periodic)
 			stream.Close()
@@ -82,7 +82,7 @@ func (r *Runtime) killExec(ctx context.Context, id, execID string, childrenFirst
 func (r *Runtime) awaitExecStart(ctx context.Context, execID string) (container.ExecInspect, error) {
 	pause := backoff.Policy{Start: 5 * time.Millisecond, Max: 200 * time.Millisecond}
 	for looks := 1; ; looks++ {
-		command, err := r.client.ContainerExecInspect(ctx, execID)
+		command, err := r.client().ContainerExecInspect(ctx, execID)
 		if err != nil {
 			return command, fmt.Errorf("inspecting the command: %w", err)
 		}
@@ -110,7 +110,7 @@ func copyOutput(stdout, stderr io.Writer, from io.Reader, terminal bool) (err er
 
 // Written implements runtime.Runtime.
 func (r *Runtime) Written(ctx context.Context, id string) (diskusage.Usage, error) {
-	details, err := r.client.ContainerInspect(ctx, id)
+	details, err := r.client().ContainerInspect(ctx, id)
 	if err != nil {
 		return diskusage.Usage{}, classify(err)
 	}
@@ -125,7 +125,7 @@ func (r *Runtime) Written(ctx context.Context, id string) (diskusage.Usage, erro
 	if layer := details.GraphDriver.Data["UpperDir"]; layer != "" {
 		return usage.Plus(counter.Measure(layer)), nil
 	}
-	details, _, err = r.client.ContainerInspectWithRaw(ctx, id, true)
+	details, _, err = r.client().ContainerInspectWithRaw(ctx, id, true)
 	if err != nil {
 		return diskusage.Usage{}, classify(err)
 	}

@@ -13,19 +13,19 @@ import (
 
 // Attach implements runtime.Runtime.
 func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachRequest) error {
-	details, err := r.client.ContainerInspect(ctx, id)
+	details, err := r.client().ContainerInspect(ctx, id)
 	if err != nil {
 		return classify(err)
 	}
 	config := details.Config
 	input := request.Stdin != nil && config.OpenStdin
-	stream, err := r.client.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: input, Stdout: true, Stderr: true})
+	stream, err := r.client().ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: input, Stdout: true, Stderr: true})
 	if err != nil {
 		return classify(err)
 	}
 	defer stream.Close()
 	// Docker keeps the stream of a container that has just exited open for a next start, which never comes.
-	details, err = r.client.ContainerInspect(ctx, id)
+	details, err = r.client().ContainerInspect(ctx, id)
 	if err != nil {
 		return classify(err)
 	}
@@ -46,7 +46,7 @@ func (r *Runtime) Attach(ctx context.Context, id string, request runtime.AttachR
 	for {
 		select {
 		case size := <-request.Resize:
-			_ = r.client.ContainerResize(ctx, id, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
+			_ = r.client().ContainerResize(ctx, id, container.ResizeOptions{Width: uint(size.Width), Height: uint(size.Height)})
 		case <-ctx.Done():
 			stream.Close()
 			return cmp.Or(ctx.Err(), <-copied)

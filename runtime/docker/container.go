@@ -49,16 +49,18 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if spec.WorkingDir != "" {
 		config.WorkingDir = path.Join("/", spec.WorkingDir)
 	}
-	host := hostConfig(spec)
-	host.Ulimits = r.ulimits(ctx, spec.Sandbox.ID)
-	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
+	// This call comes first, as the client knows the daemon's version only after one.
+	ulimits := r.ulimits(ctx, spec.Sandbox.ID)
+	host := hostConfig(spec, r.client().ClientVersion())
+	host.Ulimits = ulimits
+	created, err := r.client().ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
 	return created.ID, classify(err)
 }
 
 // ulimits goes by the sandbox, which has what the daemon gives a container. The daemon's own default-ulimits stand.
 func (r *Runtime) ulimits(ctx context.Context, sandboxID string) []*container.Ulimit {
 	const openFiles = "nofile"
-	sandbox, err := r.client.ContainerInspect(ctx, sandboxID)
+	sandbox, err := r.client().ContainerInspect(ctx, sandboxID)
 	if err != nil || slices.ContainsFunc(sandbox.HostConfig.Ulimits, func(limit *container.Ulimit) bool { return limit.Name == openFiles }) {
 		return nil
 	}
@@ -88,13 +90,13 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 
 // killTogether sets what Docker has no option for. A container that has exited already needs none.
 func (r *Runtime) killTogether(ctx context.Context, id string) {
-	if details, err := r.client.ContainerInspect(ctx, id); err == nil && details.State.Running {
+	if details, err := r.client().ContainerInspect(ctx, id); err == nil && details.State.Running {
 		_ = cgroup.KillTogether(details.State.Pid, details.ID)
 	}
 }
 
 func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {
-	details, err := r.client.ContainerInspect(ctx, id)
+	details, err := r.client().ContainerInspect(ctx, id)
 	if err != nil {
 		return "", fmt.Errorf("inspecting the container: %w", err)
 	}
@@ -103,7 +105,7 @@ func (r *Runtime) state(ctx context.Context, id string) (runtime.State, error) {
 
 // Signal implements runtime.Runtime.
 func (r *Runtime) Signal(ctx context.Context, id string, signal syscall.Signal) error {
-	err := r.client.ContainerKill(ctx, id, strconv.Itoa(int(signal)))
+	err := r.client().ContainerKill(ctx, id, strconv.Itoa(int(signal)))
 	if err != nil {
 		if state, inspectErr := r.state(ctx, id); inspectErr == nil && state != runtime.Running {
 			return nil
@@ -117,5 +119,5 @@ func (r *Runtime) Release(context.Context, string) error { return nil }
 
 // Remove implements runtime.Runtime. The volumes that go with it are those that Docker made for the image's VOLUME folders.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
-	return ignoreNotFound(r.client.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true}))
+	return ignoreNotFound(r.client().ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true}))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/containerd/errdefs"
@@ -25,7 +26,8 @@ type Options struct {
 // Runtime implements runtime.Runtime.
 type Runtime struct {
 	options Options
-	client  *client.Client
+	// current is replaced at each Watch, as a client agrees on the version of the API only once.
+	current atomic.Pointer[client.Client]
 	// importing keeps pods that start together from each importing the sandbox image.
 	importing sync.Mutex
 }
@@ -34,11 +36,39 @@ var _ runtime.Runtime = (*Runtime)(nil)
 
 // New does not connect: the daemon may be away.
 func New(options Options) (*Runtime, error) {
-	c, err := client.NewClientWithOpts(client.WithHost("unix://"+options.Socket), client.WithAPIVersionNegotiation())
+	r := &Runtime{options: options}
+	first, err := r.newClient()
+	if err != nil {
+		return nil, err
+	}
+	r.current.Store(first)
+	return r, nil
+}
+
+func (r *Runtime) newClient() (*client.Client, error) {
+	c, err := client.NewClientWithOpts(client.WithHost("unix://"+r.options.Socket), client.WithAPIVersionNegotiation())
 	if err != nil {
 		return nil, fmt.Errorf("making Docker's client: %w", err)
 	}
-	return &Runtime{options: options, client: c}, nil
+	return c, nil
+}
+
+func (r *Runtime) client() *client.Client { return r.current.Load() }
+
+// negotiate agrees on the API's version anew. A daemon that has been upgraded may refuse the old one.
+func (r *Runtime) negotiate(ctx context.Context) error {
+	next, err := r.newClient()
+	if err != nil {
+		return err
+	}
+	ping, err := next.Ping(ctx)
+	if err != nil {
+		return classify(err)
+	}
+	next.NegotiateAPIVersionPing(ping)
+	// This closes only its idle connections, so calls that are under way go on.
+	_ = r.current.Swap(next).Close()
+	return nil
 }
 
 // Name implements runtime.Runtime.
@@ -46,13 +76,13 @@ func (r *Runtime) Name() string { return "docker" }
 
 // Version implements runtime.Runtime.
 func (r *Runtime) Version(ctx context.Context) (string, error) {
-	version, err := r.client.ServerVersion(ctx)
+	version, err := r.client().ServerVersion(ctx)
 	return version.Version, classify(err)
 }
 
 // Close ends the connection. It leaves containers alone.
 func (r *Runtime) Close() error {
-	if err := r.client.Close(); err != nil {
+	if err := r.client().Close(); err != nil {
 		return fmt.Errorf("closing Docker's client: %w", err)
 	}
 	return nil

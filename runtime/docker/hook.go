@@ -12,7 +12,7 @@ import (
 
 // PrepareHook implements runtime.Runtime.
 func (r *Runtime) PrepareHook(ctx context.Context, containerID, _ string, command []string) (string, error) {
-	created, err := r.client.ContainerExecCreate(ctx, containerID, container.ExecOptions{Cmd: command})
+	created, err := r.client().ContainerExecCreate(ctx, containerID, container.ExecOptions{Cmd: command})
 	return created.ID, classify(err)
 }
 
@@ -27,7 +27,7 @@ func (r *Runtime) awaitExec(ctx context.Context, containerID, execID string, sta
 	defer cancel()
 	exits, errs := r.subscribe(ctx, filters.Arg("container", containerID), filters.Arg("event", "exec_die"), filters.Arg("event", "die"))
 	for {
-		command, err := r.client.ContainerExecInspect(ctx, execID)
+		command, err := r.client().ContainerExecInspect(ctx, execID)
 		switch {
 		case err != nil:
 			return 0, classify(err)
@@ -35,7 +35,7 @@ func (r *Runtime) awaitExec(ctx context.Context, containerID, execID string, sta
 		case started || command.Pid != 0 || command.ExitCode != 0:
 			return int32(command.ExitCode), nil
 		default:
-			if err := r.client.ContainerExecStart(ctx, execID, container.ExecStartOptions{Detach: true}); err != nil {
+			if err := r.client().ContainerExecStart(ctx, execID, container.ExecStartOptions{Detach: true}); err != nil {
 				return 0, classify(err)
 			}
 			started = true

@@ -6,12 +6,13 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/versions"
 
 	"berth/internal/agent/host/node"
 	"berth/runtime"
 )
 
-func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
+func hostConfig(spec runtime.ContainerSpec, apiVersion string) *container.HostConfig {
 	sandbox := "container:" + spec.Sandbox.ID
 	pod := spec.Labels.Pod
 	host := &container.HostConfig{
@@ -47,7 +48,7 @@ func hostConfig(spec runtime.ContainerSpec) *container.HostConfig {
 			BindOptions: &mount.BindOptions{Propagation: mount.Propagation(m.Propagation)},
 		})
 	}
-	confine(host, spec.Security)
+	confine(host, spec.Security, apiVersion)
 	return host
 }
 
@@ -63,7 +64,7 @@ func resources(limits runtime.Resources) container.Resources {
 	return converted
 }
 
-func confine(host *container.HostConfig, security runtime.Security) {
+func confine(host *container.HostConfig, security runtime.Security, apiVersion string) {
 	host.Privileged = security.Privileged
 	host.ReadonlyRootfs = security.ReadOnlyRoot
 	for _, group := range security.Groups {
@@ -79,7 +80,8 @@ func confine(host *container.HostConfig, security runtime.Security) {
 	host.CapDrop = []string{"ALL"}
 	host.CapAdd = security.Capabilities
 	// Docker 20.10 does not know the newest capabilities by name, so a set that is nearly all is given by what it lacks.
-	if len(missing) < len(security.Capabilities) && !slices.Contains(missing, "CAP_BPF") {
+	// Later releases refuse to drop one that the node lacks.
+	if versions.LessThan(apiVersion, "1.42") && len(missing) < len(security.Capabilities) && !slices.Contains(missing, "CAP_BPF") {
 		host.CapAdd, host.CapDrop = []string{"ALL"}, missing
 	}
 	// Its privileged mode fails where the node itself lacks a capability, so there it is built from its parts. /sys stays read-only.

@@ -28,7 +28,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 	if err != nil {
 		return runtime.Image{}, fmt.Errorf("parsing the image's name: %w", err)
 	}
-	details, err := r.client.ImageInspect(ctx, named.String())
+	details, err := r.client().ImageInspect(ctx, named.String())
 	if err != nil {
 		return runtime.Image{}, classify(err)
 	}
@@ -48,7 +48,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 
 // ListImages implements runtime.Runtime.
 func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage, err error) {
-	summaries, err := r.client.ImageList(ctx, image.ListOptions{})
+	summaries, err := r.client().ImageList(ctx, image.ListOptions{})
 	for _, summary := range summaries {
 		var names []string
 		for _, name := range slices.Concat(summary.RepoTags, summary.RepoDigests) {
@@ -82,7 +82,7 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 			return runtime.Image{}, fmt.Errorf("encoding the login: %w", err)
 		}
 	}
-	stream, err := r.client.ImagePull(ctx, named.String(), options)
+	stream, err := r.client().ImagePull(ctx, named.String(), options)
 	if err == nil {
 		err = readMessages(stream, sumLayers(request.Progress))
 	}
@@ -114,7 +114,7 @@ func sumLayers(report func(runtime.Progress)) func(message) {
 
 // Import implements runtime.Runtime.
 func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []string, err error) {
-	response, err := r.client.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	response, err := r.client().ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -129,11 +129,11 @@ func (r *Runtime) Import(ctx context.Context, archive io.Reader) (references []s
 // RemoveImage implements runtime.Runtime.
 func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	name := id
-	details, err := r.client.ImageInspect(ctx, name)
+	details, err := r.client().ImageInspect(ctx, name)
 	if _, digest, named := strings.Cut(id, "@"); named && errdefs.IsNotFound(err) {
 		// In containerd's image store, an image loses every name when its tag moves on, and its digest is its ID.
 		name = digest
-		details, err = r.client.ImageInspect(ctx, name)
+		details, err = r.client().ImageInspect(ctx, name)
 		if err == nil && len(details.RepoTags) > 0 {
 			// Somebody has given it a name of their own.
 			return nil
@@ -143,7 +143,7 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 		return ignoreNotFound(err)
 	}
 	// Docker would take the name from an image in use, as long as it has another.
-	users, err := r.client.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", details.ID))})
+	users, err := r.client().ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", details.ID))})
 	if err != nil {
 		return classify(err)
 	}
@@ -153,13 +153,13 @@ func (r *Runtime) RemoveImage(ctx context.Context, ref, id string) error {
 	if current, err := r.Image(ctx, ref); err == nil && current.Handle == details.ID {
 		name = ref
 	}
-	_, err = r.client.ImageRemove(ctx, name, image.RemoveOptions{})
+	_, err = r.client().ImageRemove(ctx, name, image.RemoveOptions{})
 	return ignoreNotFound(err)
 }
 
 // ImageDir implements runtime.Runtime.
 func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
-	info, err := r.client.Info(ctx)
+	info, err := r.client().Info(ctx)
 	// From Docker 29 on, a new installation keeps its images in containerd, whose folder may be on another disk.
 	inContainerd := slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	if err != nil || !inContainerd || info.Containerd == nil {

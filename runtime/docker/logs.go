@@ -20,7 +20,7 @@ import (
 // Logs implements runtime.Runtime. It reads Docker's files. The daemon itself treats each 16 KiB of a long line
 // as a line, with a timestamp of its own, and in version 20.10 its follower repeats lines when they are rotated.
 func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogRequest, to io.Writer) error {
-	details, err := r.client.ContainerInspect(ctx, id)
+	details, err := r.client().ContainerInspect(ctx, id)
 	if err != nil || details.LogPath == "" {
 		// A container that has never started has no file.
 		return classify(err)
@@ -44,7 +44,7 @@ func (r *Runtime) follow(ctx context.Context, id string, files *logFiles) error 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	exited, errs := r.client.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+	exited, errs := r.client().ContainerWait(ctx, id, container.WaitConditionNotRunning)
 	for {
 		if err := files.show(false); err != nil {
 			return err

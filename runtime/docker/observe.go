@@ -21,8 +21,8 @@ import (
 func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan error, error) {
 	pingCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if _, err := r.client.Ping(pingCtx); err != nil {
-		return nil, classify(err)
+	if err := r.negotiate(pingCtx); err != nil {
+		return nil, err
 	}
 	r.endAllStrays(pingCtx)
 	messages, errs := r.subscribe(ctx, filters.Arg("label", runtime.LabelFormat), filters.Arg("event", "die"), filters.Arg("event", "destroy"))
@@ -43,7 +43,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 
 // subscribe asks for events from now on by time, as Docker answers the request before it subscribes.
 func (r *Runtime) subscribe(ctx context.Context, matches ...filters.KeyValuePair) (<-chan events.Message, <-chan error) {
-	return r.client.Events(ctx, events.ListOptions{
+	return r.client().Events(ctx, events.ListOptions{
 		Since:   time.Now().Format(time.RFC3339Nano),
 		Filters: filters.NewArgs(append(matches, filters.Arg("type", string(events.ContainerEventType)))...),
 	})
@@ -51,7 +51,7 @@ func (r *Runtime) subscribe(ctx context.Context, matches ...filters.KeyValuePair
 
 // list returns our containers and sandboxes that have a label. It takes no container's lock.
 func (r *Runtime) list(ctx context.Context, label string) ([]container.Summary, error) {
-	all, err := r.client.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", label))})
+	all, err := r.client().ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", label))})
 	return slices.DeleteFunc(all, func(c container.Summary) bool { return !r.owns(c) }), classify(err)
 }
 
@@ -87,7 +87,7 @@ func (r *Runtime) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, erro
 	}
 	var pod runtime.Pod
 	for _, summary := range summaries {
-		details, err := r.client.ContainerInspect(ctx, summary.ID)
+		details, err := r.client().ContainerInspect(ctx, summary.ID)
 		if errdefs.IsNotFound(err) {
 			continue
 		}

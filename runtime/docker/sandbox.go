@@ -51,11 +51,11 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		// Loading a filter takes time, and the program makes two system calls.
 		SecurityOpt: []string{"no-new-privileges", "seccomp=unconfined"},
 	}
-	created, err := r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
+	created, err := r.client().ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
 	if errdefs.IsNotFound(err) {
 		err = r.importSandboxImage(ctx)
 		if err == nil {
-			created, err = r.client.ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
+			created, err = r.client().ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
 		}
 	}
 	if err == nil {
@@ -64,7 +64,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err != nil {
 		return runtime.Sandbox{}, classify(err)
 	}
-	details, err := r.client.ContainerInspect(ctx, created.ID)
+	details, err := r.client().ContainerInspect(ctx, created.ID)
 	if err != nil {
 		return runtime.Sandbox{}, classify(err)
 	}
@@ -83,7 +83,7 @@ func describeSandbox(details container.InspectResponse) runtime.Sandbox {
 func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	r.importing.Lock()
 	defer r.importing.Unlock()
-	_, err := r.client.ImageInspect(ctx, sandboxImage)
+	_, err := r.client().ImageInspect(ctx, sandboxImage)
 	if err == nil {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (r *Runtime) importSandboxImage(ctx context.Context) error {
 	if err := errors.Join(err, writeErr, archive.Close()); err != nil {
 		return err
 	}
-	progress, err := r.client.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, sandboxImage, image.ImportOptions{})
+	progress, err := r.client().ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, sandboxImage, image.ImportOptions{})
 	if err != nil {
 		return fmt.Errorf("importing the sandbox's image: %w", err)
 	}
@@ -113,12 +113,12 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 	if err := r.Remove(ctx, volumeSourceName(uid)); err != nil {
 		return err
 	}
-	return ignoreNotFound(r.client.ContainerRemove(ctx, sandboxName(uid), container.RemoveOptions{Force: true}))
+	return ignoreNotFound(r.client().ContainerRemove(ctx, sandboxName(uid), container.RemoveOptions{Force: true}))
 }
 
 // Dismantle implements runtime.Runtime.
 func (r *Runtime) Dismantle(ctx context.Context) error {
-	_, err := r.client.ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
+	_, err := r.client().ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
 	if errdefs.IsConflict(err) {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 // never began. No call to Docker ends such a stray: it would run beside the container's next run, and outlive its pod.
 
 func (r *Runtime) start(ctx context.Context, id string) error {
-	err := r.client.ContainerStart(ctx, id, container.StartOptions{})
+	err := r.client().ContainerStart(ctx, id, container.StartOptions{})
 	if err != nil {
 		r.endStrays(ctx, id)
 		return fmt.Errorf("starting the container: %w", err)
@@ -54,7 +54,7 @@ func (r *Runtime) endStrays(ctx context.Context, id string) {
 	if len(pinned) == 0 {
 		return
 	}
-	if details, err := r.client.ContainerInspect(ctx, id); err == nil && !details.State.Running {
+	if details, err := r.client().ContainerInspect(ctx, id); err == nil && !details.State.Running {
 		for _, process := range pinned {
 			// One that has exited meanwhile needs no signal.
 			_ = unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0)

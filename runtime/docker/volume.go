@@ -32,7 +32,7 @@ func (r *Runtime) withImageFiles(ctx context.Context, pod types.UID, image runti
 		}
 	}
 	config := &container.Config{Image: image.Handle, Entrypoint: []string{"/never-started"}, NetworkDisabled: true}
-	if _, err := r.client.ContainerCreate(ctx, config, host, nil, nil, name); err != nil {
+	if _, err := r.client().ContainerCreate(ctx, config, host, nil, nil, name); err != nil {
 		return classify(err)
 	}
 	return errors.Join(classify(use(name)), r.Remove(ctx, name))
@@ -65,10 +65,10 @@ func (r *Runtime) resolve(ctx context.Context, container, name string, known map
 		return parent, err
 	}
 	found := runtime.ImagePath{Path: path.Join(parent.Path, path.Base(name))}
-	stat, err := r.client.ContainerStatPath(ctx, container, found.Path)
+	stat, err := r.client().ContainerStatPath(ctx, container, found.Path)
 	if err == nil && stat.LinkTarget != "" {
 		found.Path = stat.LinkTarget
-		stat, err = r.client.ContainerStatPath(ctx, container, found.Path)
+		stat, err = r.client().ContainerStatPath(ctx, container, found.Path)
 	}
 	found.IsFile = err == nil && !stat.Mode.IsDir()
 	known[name] = found
@@ -93,7 +93,7 @@ func (r *Runtime) CopyVolume(ctx context.Context, request runtime.VolumeRequest)
 }
 
 func (r *Runtime) copyAnonymousVolume(ctx context.Context, id string, request runtime.VolumeRequest) (found bool, err error) {
-	details, err := r.client.ContainerInspect(ctx, id)
+	details, err := r.client().ContainerInspect(ctx, id)
 	if err != nil {
 		return false, fmt.Errorf("inspecting the last run: %w", err)
 	}
