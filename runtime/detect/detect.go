@@ -122,7 +122,7 @@ func (f Finder) connect(ctx context.Context, endpoint Endpoint) (Connection, err
 
 func (f Finder) newBackend(endpoint Endpoint) (runtime.Runtime, error) {
 	if endpoint.Runtime == Docker {
-		return docker.New(docker.Options{Socket: endpoint.Socket, Owner: f.Owner})
+		return docker.New(docker.Options{Socket: endpoint.Socket, Owner: f.Owner, SnapshotDir: containerd.SnapshotDir})
 	}
 	return containerd.New(containerd.Options{
 		Socket:         endpoint.Socket,

@@ -21,6 +21,8 @@ type Options struct {
 	// Socket is the path of Docker's socket.
 	Socket string
 	Owner  runtime.Owner
+	// SnapshotDir asks the containerd at a socket for a snapshotter's folder, which Docker does not tell.
+	SnapshotDir func(ctx context.Context, socket, snapshotter string) (string, error)
 }
 
 // Runtime implements runtime.Runtime.

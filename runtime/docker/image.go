@@ -19,7 +19,6 @@ import (
 	"github.com/docker/docker/client"
 
 	"berth/runtime"
-	"berth/runtime/containerd"
 )
 
 // Image implements runtime.Runtime.
@@ -165,7 +164,7 @@ func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
 	if err != nil || !inContainerd || info.Containerd == nil {
 		return info.DockerRootDir, classify(err)
 	}
-	dir, err := containerd.SnapshotDir(ctx, info.Containerd.Address, info.Driver)
+	dir, err := r.options.SnapshotDir(ctx, info.Containerd.Address, info.Driver)
 	return cmp.Or(dir, info.DockerRootDir), err
 }
 

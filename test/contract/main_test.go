@@ -41,7 +41,7 @@ func (s *subject) connect(owner runtime.Owner) (backend runtime.Runtime) {
 	var err error
 	switch s.Host.Runtime {
 	case host.Docker:
-		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner})
+		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner, SnapshotDir: containerd.SnapshotDir})
 	case host.Containerd:
 		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: s.Cgroup, Helper: s.helper})
 	default:

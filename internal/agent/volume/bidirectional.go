@@ -151,5 +151,8 @@ func whilePrivate(mountPoint string, change func() error) error {
 	if errors.Is(err, unix.EINVAL) {
 		return errCannotRejoin
 	}
-	return os.NewSyscallError("move_mount", err)
+	if err != nil {
+		return fmt.Errorf("sharing the mount again: %w", err)
+	}
+	return nil
 }

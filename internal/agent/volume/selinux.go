@@ -5,21 +5,14 @@ import (
 	"strings"
 
 	"github.com/opencontainers/selinux/go-selinux"
+	"github.com/opencontainers/selinux/go-selinux/label"
 )
 
 // ContainerFileLabel is the SELinux label of files that any container may use, or "" on a node without SELinux.
 func ContainerFileLabel() string {
-	process, file := selinux.ContainerLabels()
-	selinux.ReleaseLabel(process)
-	label, err := selinux.NewContext(file)
-	if err != nil || file == "" {
-		return ""
-	}
-	// It has no categories, as the runtime chooses a pod's anew for each sandbox.
-	if label["level"] != "" {
-		label["level"] = "s0"
-	}
-	return label.Get()
+	// It has no categories, as the runtime chooses a pod's anew for each sandbox. Without a policy for containers there is none.
+	_, file, _ := label.InitLabels([]string{"level:s0"})
+	return file
 }
 
 // labelMounts lets a container that SELinux confines use the pod's own files on disk.
