@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts nginx and redis-server, which the tests run in containers, into a folder. Usage: servers.sh DIR
+# Puts nginx and redis-server, which the tests run in containers, and the files of firewalld and ufw into a folder. Usage: servers.sh DIR
 # Installing their packages would start them on this machine.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -16,4 +16,18 @@ elif [[ ! -x $bin/nginx ]]; then
 	trap 'rm -rf "$download"' EXIT
 	(cd "$download" && apt-get download -qq -o APT::Sandbox::User=root nginx && dpkg-deb -x nginx_*.deb .)
 	cp "$download/usr/sbin/nginx" "$bin/nginx"
+fi
+
+if [[ ! -d $bin/firewalls ]]; then
+	rm -rf "$bin/firewalls.new"
+	mkdir "$bin/firewalls.new"
+	(
+		cd "$bin/firewalls.new"
+		apt-get download -qq -o APT::Sandbox::User=root firewalld python3-firewall ufw
+		for package in *.deb; do dpkg-deb -x "$package" . && rm "$package"; done
+		(cd usr/share/polkit-1/actions && ln -sf org.fedoraproject.FirewallD1.server.policy.choice org.fedoraproject.FirewallD1.policy)
+		# The tests lay only usr over the machine's.
+		if [[ -d lib ]]; then cp -a lib usr/ && rm -r lib; fi
+	)
+	mv "$bin/firewalls.new" "$bin/firewalls"
 fi

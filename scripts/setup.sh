@@ -45,6 +45,10 @@ e2e)
 	need script bsdutils
 	need chromium chromium
 	need chromedriver chromium-driver
+	# firewalld needs these. Its own package would start it on this machine.
+	need dbus-daemon dbus-daemon
+	need pkcheck polkitd
+	/usr/bin/python3 -c 'import dbus, gi, nftables' 2>/dev/null || missing+=(python3-dbus python3-gi python3-nftables)
 	# It goes into images that have no libraries.
 	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)
 	# Newer releases of Debian ship the client apart from the daemon.

@@ -1,6 +1,10 @@
 package status
 
-import v1 "k8s.io/api/core/v1"
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
 
 // Impairment is a failure that leaves the node ready, since evicting its pods would not help.
 // It fails /readyz, and while it lasts the Node has a condition for it.
@@ -20,9 +24,14 @@ func NoCNIConfiguration() Impairment {
 	return Impairment{part: "cni", Condition: v1.NodeNetworkUnavailable, reason: "NoCNIConfiguration"}
 }
 
+// FirewalldRejects lasts until the administrator has had it load Berth's policies.
+func FirewalldRejects() Impairment {
+	return Impairment{part: "firewalld", Condition: "PodTrafficRejected", reason: "FirewalldRejects"}
+}
+
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
 func IsImpairment(condition v1.NodeCondition) bool {
-	return condition.Reason == NoPathToPeers().reason || condition.Reason == NoCNIConfiguration().reason
+	return slices.Contains([]string{NoPathToPeers().reason, NoCNIConfiguration().reason, FirewalldRejects().reason}, condition.Reason)
 }
 
 // SetImpairment records its cause, or with nil that it is over. It reports whether that is a change.

@@ -14,6 +14,7 @@ import (
 
 const (
 	agentMemory  = "Agent's resident memory, 30 pods"
+	helperMemory = "Helper's resident memory, 30 pods"
 	agentCPU     = "Agent's idle CPU, 30 pods"
 	planeMemory  = "Control plane's resident memory"
 	planeCPU     = "Control plane's idle CPU"
@@ -100,7 +101,16 @@ func (m *machine) runtimeProcesses() processes {
 }
 
 func (c *cluster) nodeMiB() float64 {
-	return processes{c.Host, slices.Concat(c.runtimeProcesses().pids, []int{c.agent.PID()})}.proportionalMiB()
+	return processes{c.Host, slices.Concat(c.runtimeProcesses().pids, c.helper().pids, []int{c.agent.PID()})}.proportionalMiB()
+}
+
+// helper is no process under Kubernetes.
+func (c *cluster) helper() processes {
+	p := processes{h: c.Host}
+	if pid := c.HelperPID(); pid != 0 {
+		p.pids = []int{pid}
+	}
+	return p
 }
 
 // measureCost reads the memory through the whole window, as a collector lets it rise and fall.
@@ -112,11 +122,12 @@ func (c *cluster) measureCost(record recorder) {
 	time.Sleep(resync + time.Second)
 
 	agent, plane, runtime := processesOf(c.Host, c.agent), processesOf(c.Host, c.plane...), c.runtimeProcesses()
+	helper := c.helper()
 	counters := func() map[string]float64 {
 		percent, perMinute := 100/idleWindow.Seconds(), 1/idleWindow.Minutes()
 		return map[string]float64{
-			agentCPU: agent.cpuSeconds() * percent, planeCPU: plane.cpuSeconds() * percent, runtimeCPU: runtime.cpuSeconds() * percent,
-			agentWrites: agent.writtenKiB() * perMinute, planeWrites: plane.writtenKiB() * perMinute,
+			agentCPU: (agent.cpuSeconds() + helper.cpuSeconds()) * percent, planeCPU: plane.cpuSeconds() * percent, runtimeCPU: runtime.cpuSeconds() * percent,
+			agentWrites: (agent.writtenKiB() + helper.writtenKiB()) * perMinute, planeWrites: plane.writtenKiB() * perMinute,
 		}
 	}
 	const readings = 12
@@ -125,6 +136,9 @@ func (c *cluster) measureCost(record recorder) {
 	for range readings {
 		<-ticker.C
 		record(agentMemory, agent.residentMiB())
+		if len(helper.pids) > 0 {
+			record(helperMemory, helper.residentMiB())
+		}
 		record(planeMemory, plane.residentMiB())
 		whole := c.nodeMiB()
 		record(nodeMemory, whole)

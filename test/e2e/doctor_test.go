@@ -54,7 +54,7 @@ func TestDoctorChangesNothingAndAcceptsARunningAgent(t *testing.T) {
 		h.AwaitReady("web")
 		expectHealthy(h, "10255/tcp is the running agent's")
 
-		report, code := doctor(h, `cp "$1" /run/agent; shift; set -- /run/agent "$@"; chmod 755 /var/lib; AS="setpriv --reuid=65534 --regid=65534 --clear-groups"`)
+		report, code := doctor(h, `cp "$1" /run/agent; cp "$(dirname "$1")/berth-helper" /run/; shift; set -- /run/agent "$@"; chmod 755 /var/lib; AS="setpriv --reuid=65534 --regid=65534 --clear-groups"`)
 		host.Equal(h, "exit code without root", code, 0)
 		for _, check := range []string{"runtime", "firewall", "ports", "control plane"} {
 			h.Contains(report, fmt.Sprintf("%-13s  not checked  only root can see", check))
@@ -79,7 +79,11 @@ func TestDoctorFindsWhatIsBrokenOnTheMachine(t *testing.T) {
 		expectFailure(h, "cni", "overlaps the route to 10.87.3.0/24 on office", "--pod-cidr", "")
 		h.Shell("ip link del office")
 
-		expectFailure(h, "firewall", "iptables is not in the PATH", "install the package iptables", "PATH=/run")
+		report, _ := doctor(h, "PATH=/run")
+		h.Contains(report, "firewall       ok           nftables takes the place of iptables")
+		h.Shell("nft 'add table ip last; add chain ip last passing { type filter hook forward priority 0; }; add rule ip last passing counter reject'")
+		expectFailure(h, "firewall", "ip last passing drops every", `iifname "berth0" accept`, "")
+		h.Shell("nft delete table ip last")
 		h.Shell("nft 'add table inet mine; add chain inet mine passing { type filter hook forward priority 0; policy drop; }'")
 		expectFailure(h, "firewall", "inet mine passing drops every", `iifname "berth0" accept`, "")
 		h.Shell(`nft 'add rule inet mine passing iifname "berth0" accept; add rule inet mine passing oifname "berth0" accept'`)
@@ -114,7 +118,7 @@ func TestDoctorFindsWhatIsBrokenInACluster(t *testing.T) {
 		agent := h.StartAgent()
 		h.Eventually(func() error {
 			report, _ := doctor(h, "")
-			return host.Missing(report, "knows node test-host", "10250/tcp is the running agent's", "10251/udp is the running agent's", "10253/tcp is the running agent's")
+			return host.Missing(report, "knows node test-host", "10250/tcp is the running agent's", "10251/udp is the running agent's", "10253/tcp is the running helper's")
 		})
 		agent.Stop(syscall.SIGTERM)
 

@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+
 	"berth/test/framework/host"
 )
 
@@ -143,4 +145,46 @@ func checkDockersIsolation(h *host.Host, outside host.Outside) {
 	h.Shell("iptables -F DOCKER-USER; iptables -A FORWARD -j REJECT; iptables -D FORWARD -j BERTH-BRIDGE || true")
 	awaitAnswer(h, client, internet, host.NodeIP)
 	h.Lacks(h.Run("iptables", "-S", "FORWARD"), "berth0")
+}
+
+func TestFirewalldIsNotReloadedAtTheCostOfAnOpenedPort(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		h.Outside()
+		h.StartFirewalld()
+		h.Run("firewall-cmd", "--add-port=2222/tcp")
+		h.Runtime = host.Containerd
+		h.StartRuntime()
+		h.StartAgent()
+		run(h, h.Pod("app"))
+		h.AwaitStatus("/readyz", "[-]firewalld failed", "run firewall-cmd --reload")
+		expectFailure(h, "firewall", "firewalld rejects pod traffic", "firewall-cmd --reload", "")
+		h.Contains(h.Run("firewall-cmd", "--list-ports"), "2222/tcp")
+
+		h.Run("firewall-cmd", "--reload")
+		h.AwaitStatus("/readyz", "[+]firewalld ok")
+		host.Equal(h, "the source of outbound traffic", h.Evidence.Ask("app", "get", "http://"+host.OutsideIP), host.NodeIP)
+	})
+}
+
+func TestTheBridgeNeedsNoExtensionOfIPTables(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		outside := h.Outside()
+		h.DropIPTablesExtensions()
+		h.StartAgent()
+		container := h.Container("app", "run", "--port=80")
+		container.Ports = []v1.ContainerPort{{ContainerPort: 80, HostPort: 8080}}
+		run(h, h.Pod("app", container))
+		works := func() error {
+			source, _ := h.Evidence.Try("app", "get", "http://"+host.OutsideIP)
+			name, _ := outside.Get("http://" + host.NodeIP + ":8080/name")
+			return host.Missing(source+" "+name, host.NodeIP+" app")
+		}
+		h.Must(works())
+		h.Contains(h.Run("nft", "list", "table", "ip", "berth-forward"), `iifname "uplink" drop`, `oifname "docker*" drop`, "ip daddr 127.0.0.0/8")
+		h.Run("nft", "flush", "table", "ip", "berth-forward")
+		h.Eventually(works)
+
+		h.Shell("iptables -P FORWARD DROP; iptables -A FORWARD -i elsewhere -j DROP")
+		h.AwaitStatus("/readyz", "[-]network failed: iptables drops forwarded packets by default", "kernel-modules-extra")
+	})
 }

@@ -1,9 +1,11 @@
 package apiclient
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 )
 
@@ -17,6 +19,24 @@ func (c *Client) Reconnect() {
 	if c.choice != nil {
 		c.choice.moveTo(c.choice.current().host)
 	}
+}
+
+// ServerAddresses are the IPv4 addresses of all known servers, in order. A name that does not resolve has none.
+func (c *Client) ServerAddresses(ctx context.Context) (addresses []netip.Addr) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	for _, host := range append(conn.failover.hosts(), conn.failover.current().host) {
+		found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip4", (&url.URL{Host: host}).Hostname())
+		for _, address := range found {
+			addresses = append(addresses, address.Unmap())
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
 }
 
 // Recall takes a control plane's word that it has new URLs. The node follows only if it has lost its server,

@@ -16,6 +16,7 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		Network:      a.network,
 		Node:         a.NodeName,
 		Standalone:   a.PodCIDR,
+		AgentPort:    a.Port,
 		StatePath:    clusterNetPath(a.Root),
 		Resync:       a.Resync,
 		ResolvConf:   a.ResolvConf,

@@ -10,6 +10,7 @@ import (
 	"berth/internal/agent/settings"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
+	"berth/status"
 )
 
 const (
@@ -43,11 +44,17 @@ func (a *agent) checkNetwork(ctx context.Context) {
 	watching.Go(func() { a.network.Watch(ctx, outdated.Notify) })
 	watching.Go(func() { a.network.FollowConflicts(ctx, a.manager.Reconsider) })
 	retry := backoff.Policy{Start: time.Second, Max: a.Resync}
-	failures := 0
+	reportFirewalld := a.reportImpairment(status.FirewalldRejects(), "firewalld does not let pod traffic pass")
+	// A machine without firewalld gets no line about it.
+	failures, rejected := 0, false
 	for {
 		err := a.network.Check()
 		if a.status.SetHealth(networkHealth, err) && err != nil {
 			a.log.Warn("the pod network is not ready", "error", err)
+		}
+		if problem := a.network.FirewalldProblem(); problem != nil || rejected {
+			reportFirewalld(problem)
+			rejected = true
 		}
 		wait := a.Resync
 		if err != nil {

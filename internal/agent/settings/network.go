@@ -26,7 +26,7 @@ type networkSettings struct {
 func (s *networkSettings) register(flags *pflag.FlagSet) {
 	n := &s.ClusterNetwork
 	flags.StringVar((*string)(&n.Mode), "cluster-network", string(clusternet.Auto), "run routes, Services and DNS: on, off, or auto, which is on with Berth's control plane")
-	flags.BoolVar(&n.AlwaysTunnel, "always-vxlan", false, "use VXLAN even to nodes on the same link, as most clouds need; set it on every node")
+	flags.BoolVar(&n.AlwaysTunnel, "always-vxlan", false, "use VXLAN even to nodes on the same link, without trying a direct route first")
 	flags.StringSliceVar(&s.nameServers, "cluster-dns", nil, "addresses of the cluster's name servers (default: the agent's own, if it runs the cluster's network)")
 	flags.StringVar(&n.Domain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
 	flags.DurationVar(&n.DrainTimeout, "drain-timeout", 2*time.Second, "longest wait, before a pod's hook or signal, for the nodes to stop sending it connections")

@@ -31,8 +31,10 @@ type Options struct {
 	Node    string
 	// Standalone is the range of the built-in bridge.
 	Standalone netip.Prefix
-	StatePath  string
-	Resync     time.Duration
+	// AgentPort is that for the control plane, or 0.
+	AgentPort uint16
+	StatePath string
+	Resync    time.Duration
 	// ResolvConf is the node's resolver file.
 	ResolvConf string
 	Helper     NameServer
@@ -88,7 +90,9 @@ type Member struct {
 	// reconnected asks for the facts again, and learned says that they have changed.
 	reconnected, learned mailbox.Signal
 	resolverChanged      mailbox.Signal
-	applied              revisionGate
+	// refirewall asks for the firewall to be checked.
+	refirewall mailbox.Signal
+	applied    revisionGate
 	// changed is the argument of Run.
 	changed func()
 
@@ -103,6 +107,7 @@ func New(options Options) *Member {
 		Options:         options,
 		cache:           clustercache.New(options.Node),
 		reconnected:     mailbox.NewSignal(),
+		refirewall:      mailbox.NewSignal(),
 		learned:         mailbox.NewSignal(),
 		resolverChanged: mailbox.NewSignal(),
 		changed:         func() {},
@@ -243,6 +248,7 @@ func (m *Member) failed(err error) { m.advance(func(p *progress) { p.failure = e
 
 // learn asks what kind of API server this is, at first and after each reconnection.
 func (m *Member) learn(ctx context.Context) {
+	m.findServers(ctx)
 	for failures := 0; ctx.Err() == nil; {
 		ranges, isBerth, err := m.Client.Ranges(ctx)
 		if err != nil {
@@ -253,6 +259,7 @@ func (m *Member) learn(ctx context.Context) {
 			continue
 		}
 		failures = 0
+		m.findServers(ctx)
 		m.advance(func(p *progress) {
 			if learned := (facts{Known: true, Berth: isBerth, Ranges: ranges}); p.facts != learned {
 				p.facts = learned
@@ -263,6 +270,14 @@ func (m *Member) learn(ctx context.Context) {
 		case <-ctx.Done():
 		case <-m.reconnected:
 		}
+	}
+}
+
+// findServers keeps the last addresses if it finds none, as when a name does not resolve.
+func (m *Member) findServers(ctx context.Context) {
+	if addresses := m.Client.ServerAddresses(ctx); len(addresses) > 0 {
+		m.Network.SetServers(addresses)
+		m.refirewall.Notify()
 	}
 }
 

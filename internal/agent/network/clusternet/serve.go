@@ -23,8 +23,8 @@ import (
 type session struct {
 	*Member
 	facts facts
-	// reroute and refirewall ask for the routes and for the firewall to be checked, and reannotate for the Node's annotations.
-	reroute, refirewall, reannotate mailbox.Signal
+	// reroute asks for the routes to be checked, and reannotate for the Node's annotations.
+	reroute, reannotate mailbox.Signal
 	// recheck asks whether the table is still there, and rewrite for all of it to be written again.
 	recheck, rewrite mailbox.Signal
 	// relisten says that the listeners on the ports of Services have changed.
@@ -48,7 +48,6 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		Member:     m,
 		facts:      known,
 		reroute:    mailbox.NewSignal(),
-		refirewall: mailbox.NewSignal(),
 		reannotate: mailbox.NewSignal(),
 		recheck:    mailbox.NewSignal(),
 		rewrite:    mailbox.NewSignal(),
@@ -172,6 +171,7 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 		MTU:       routes.PodMTU(self.Address),
 		DNS:       m.NameServer(known.Berth),
 		DrainPort: m.DrainPort,
+		AgentPort: m.AgentPort,
 	})
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 }

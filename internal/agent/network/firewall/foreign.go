@@ -50,7 +50,7 @@ func hasPolicy(chain *nftables.Chain, policy nftables.ChainPolicy) bool {
 	return chain.Policy != nil && *chain.Policy == policy
 }
 
-// DroppingChain is a chain that drops forwarded packets by default. A packet must pass those of every table.
+// DroppingChain is a chain that drops forwarded packets by default, through its policy or a last rule that matches all. A packet must pass those of every table.
 type DroppingChain struct {
 	Table Table
 	Name  string
@@ -71,10 +71,15 @@ func DroppingChains(family Family) ([]DroppingChain, error) {
 	for _, chain := range chains {
 		tableFamily, seesFamily := families[chain.Table.Family]
 		forwards := chain.Hooknum != nil && *chain.Hooknum == *nftables.ChainHookForward
-		if !seesFamily || !forwards || !hasPolicy(chain, nftables.ChainPolicyDrop) {
+		if !seesFamily || !forwards {
 			continue
 		}
 		rules, err := conn.GetRules(chain.Table, chain)
+		if len(rules) > 0 && refusesAll(rules[len(rules)-1]) {
+			rules = rules[:len(rules)-1]
+		} else if !hasPolicy(chain, nftables.ChainPolicyDrop) {
+			continue
+		}
 		dropping = append(dropping, DroppingChain{
 			Table: Table{Family: tableFamily, Name: chain.Table.Name},
 			Name:  chain.Name,
@@ -83,6 +88,21 @@ func DroppingChains(family Family) ([]DroppingChain, error) {
 		})
 	}
 	return dropping, nil
+}
+
+func refusesAll(rule *nftables.Rule) (refuses bool) {
+	for _, step := range rule.Exprs {
+		switch step := step.(type) {
+		case *expr.Counter, *expr.Log:
+		case *expr.Reject:
+			refuses = true
+		case *expr.Verdict:
+			refuses = step.Kind == expr.VerdictDrop
+		default:
+			return false
+		}
+	}
+	return refuses
 }
 
 // NamesLink reports whether a rule compares something with a name that starts so.

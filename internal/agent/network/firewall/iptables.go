@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -139,8 +140,25 @@ func run(ctx context.Context, program, input string, args ...string) (string, er
 	command.Stdin = strings.NewReader(input)
 	command.Stderr = &stderr
 	output, err := command.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", program, err, bytes.TrimSpace(stderr.Bytes()))
+	if err == nil {
+		return string(output), nil
 	}
-	return string(output), nil
+	err = fmt.Errorf("%s: %w: %s", program, err, bytes.TrimSpace(stderr.Bytes()))
+	if errors.Is(err, exec.ErrNotFound) || lacksModule.Match(stderr.Bytes()) {
+		return "", unusable{err}
+	}
+	return "", err
+}
+
+// lacksModule matches what either back end of iptables says then.
+var lacksModule = regexp.MustCompile(`missing kernel module|Couldn't load (match|target)|do you need to insmod`)
+
+type unusable struct{ error }
+
+func (u unusable) Unwrap() error { return u.error }
+
+// IPTablesUnusable reports whether an error means that the machine lacks the program, or a kernel module for it.
+func IPTablesUnusable(err error) bool {
+	_, is := errors.AsType[unusable](err)
+	return is
 }

@@ -11,6 +11,8 @@ const (
 	LabelMasquerade Label = 111
 	// LabelUnpublished says that it is for an address which only the cluster may use.
 	LabelUnpublished Label = 112
+	// LabelNode says that another node or the control plane has made it to one of the agent's own ports.
+	LabelNode Label = 113
 )
 
 const labelBytes = 16

@@ -45,6 +45,26 @@ func (r Rule) Commented(comment string) Rule {
 	return r
 }
 
+// ForNFTables says the same without a match that has both Translated and another state.
+func (r Rule) ForNFTables() []Rule {
+	i := slices.IndexFunc(r.Matches, func(m Match) bool {
+		return m.kind == matchState && State(m.number)&Translated != 0 && State(m.number) != Translated
+	})
+	if i < 0 {
+		return []Rule{r}
+	}
+	with := func(matches ...Match) []Rule {
+		changed := r
+		changed.Matches = slices.Concat(r.Matches[:i], matches, r.Matches[i+1:])
+		return changed.ForNFTables()
+	}
+	others := State(r.Matches[i].number) &^ Translated
+	if r.Matches[i].negated {
+		return with(ConnectionIsNot(others), ConnectionIsNot(Translated))
+	}
+	return append(with(ConnectionIs(others)), with(ConnectionIsNot(others), ConnectionIs(Translated))...)
+}
+
 // Equal reports whether two rules say the same.
 func (r Rule) Equal(other Rule) bool {
 	return slices.Equal(r.Matches, other.Matches) && slices.Equal(r.Actions, other.Actions) && r.Comment == other.Comment

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 )
 
@@ -44,5 +45,23 @@ func TestAnElementOfAnotherFamilyIsRefused(t *testing.T) {
 	}
 	if _, err := element.compile(Destination|Service, IPv6); err == nil {
 		t.Error("an IPv4 address went into an IPv6 set")
+	}
+}
+
+func TestMixedStatesAreSpeltOutForNFTables(t *testing.T) {
+	link := ArrivesOn("eth0")
+	for name, c := range map[string]struct {
+		rule Rule
+		want []Rule
+	}{
+		"one kind": {AcceptWhen(ConnectionIs(UnderWay)), []Rule{AcceptWhen(ConnectionIs(UnderWay))}},
+		"either": {AcceptWhen(ConnectionIs(UnderWay|Translated), link), []Rule{
+			AcceptWhen(ConnectionIs(UnderWay), link), AcceptWhen(ConnectionIsNot(UnderWay), ConnectionIs(Translated), link),
+		}},
+		"neither": {DropWhen(link, ConnectionIsNot(UnderWay|Translated)), []Rule{DropWhen(link, ConnectionIsNot(UnderWay), ConnectionIsNot(Translated))}},
+	} {
+		if got := c.rule.ForNFTables(); !slices.EqualFunc(got, c.want, Rule.Equal) {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }

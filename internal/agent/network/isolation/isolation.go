@@ -1,6 +1,6 @@
 // Package isolation keeps senders outside the cluster from what Berth has not published: pods, cluster IPs, DNS, the drain port and the tunnel.
 //
-// Its nftables tables only drop, and what another table accepts cannot undo that. They judge a connection's first packet
+// Its nftables tables only drop and label, and what another table accepts cannot undo that. They judge a connection's first packet
 // after its address has been translated, and before it is routed: older kernels can look up a sender's route only there.
 package isolation
 
@@ -32,6 +32,7 @@ const (
 	protectedSet = "guarded"
 	nodeSet      = "nodes"
 	remotePodSet = "remote-pods"
+	serverSet    = "servers"
 )
 
 // Bridge is the built-in bridge.
@@ -54,6 +55,9 @@ type Cluster struct {
 	// DNS is the address of the node's name server, if it has one.
 	DNS       netip.Addr
 	DrainPort uint16
+	// AgentPort, if it is not 0, is for the Servers of the control plane.
+	AgentPort uint16
+	Servers   []netip.Prefix
 }
 
 // Tunnel is the VXLAN between the nodes.
@@ -103,11 +107,18 @@ func (c Cluster) Contents() firewall.Contents {
 	udp := firewall.ProtocolIs(unix.IPPROTO_UDP)
 	// Another program may use the port for a VXLAN with another ID.
 	tunnelled := firewall.When(udp, firewall.PortIs(c.Tunnel.Port), firewall.ToLocal(), firewall.VXLANIs(c.Tunnel.ID))
+	// The label takes a connection past a policy of INPUT, such as ufw's.
+	admit := firewall.SetLabel(firewall.LabelNode)
+	toAgent := firewall.When(firewall.ProtocolIs(unix.IPPROTO_TCP), firewall.PortIs(c.AgentPort), firewall.ToLocal())
 	entry := []firewall.Rule{
 		firewall.AcceptWhen(firewall.ArrivesOn("lo")),
-		tunnelled.And(from(nodeSet)).Then(firewall.Accept()),
+		tunnelled.And(from(nodeSet)).Then(admit, firewall.Accept()),
 		tunnelled.Then(firewall.Drop()),
 		firewall.AcceptWhen(firewall.ConnectionIs(firewall.UnderWay)),
+		firewall.When(udp, firewall.PortIs(c.DrainPort), firewall.ToLocal(), from(nodeSet)).Then(admit),
+		firewall.When(firewall.ProtocolIs(unix.IPPROTO_ICMP), firewall.ToLocal(), from(remotePodSet)).Then(admit),
+		toAgent.And(from(nodeSet)).Then(admit),
+		toAgent.And(from(serverSet)).Then(admit),
 		firewall.AcceptWhen(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
 		// A sender that forges a pod's address would be masqueraded like one.
 		firewall.DropWhen(from(localPodSet), from(protectedSet)),
@@ -138,6 +149,7 @@ func (c Cluster) Contents() firewall.Contents {
 			protectedSet: c.Protected,
 			nodeSet:      c.Nodes,
 			remotePodSet: c.RemotePods,
+			serverSet:    c.Servers,
 		},
 		Chains: chains(entry, senders),
 	}

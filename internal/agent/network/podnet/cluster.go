@@ -16,6 +16,8 @@ type Cluster struct {
 	// DNS is the node's name server.
 	DNS       netip.AddrPort
 	DrainPort uint16
+	// AgentPort is 0 if the agent has none.
+	AgentPort uint16
 }
 
 // SetCluster has later pods join the cluster's network, unless there is a CNI configuration. Check sets the rules for it.
@@ -46,6 +48,17 @@ func (c Cluster) inputRules(builtIn bool) []firewall.Rule {
 		rules = append(rules, closeLoopback(podLinks))
 	}
 	return rules
+}
+
+// nodeChain comes last in INPUT, and so overrules only its policy.
+const nodeChain = "BERTH-NODE"
+
+func nodeInput() forwardChain {
+	return forwardChain{nodeChain, []firewall.Rule{
+		firewall.AcceptWhen(firewall.HasLabel(firewall.LabelNode)),
+		// The Service's pod is on the host's network.
+		firewall.AcceptWhen(firewall.HasLabel(firewall.LabelService)),
+	}}
 }
 
 func (c Cluster) masqueradeRules(builtIn bool) []firewall.Rule {

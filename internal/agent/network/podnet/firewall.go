@@ -1,12 +1,14 @@
 package podnet
 
 import (
+	"context"
 	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
 
 	"berth/internal/agent/network/firewall"
+	"berth/internal/agent/network/firewalld"
 	"berth/internal/agent/network/isolation"
 )
 
@@ -21,7 +23,8 @@ type firewallState struct {
 	setFor     *needs
 	generation uint32
 	// isolation holds what was last written to each of those tables.
-	isolation map[firewall.Table]firewall.Contents
+	isolation    map[firewall.Table]firewall.Contents
+	firewalldErr error
 }
 
 // needs is all that iptables' rules depend on, but for the machine's links.
@@ -56,6 +59,7 @@ func (n *Network) Check() error {
 	now := n.needsOf(config)
 	err := n.ensureIsolation(now)
 	if err == nil {
+		n.syncFirewalld(now)
 		// A node without pods of its own still passes connections on.
 		err = n.ensureRules(now, now.inCluster)
 	}
@@ -71,6 +75,7 @@ func (n *Network) prepare(config config) error {
 		if err := n.ensureIsolation(now); err != nil {
 			return err
 		}
+		n.syncFirewalld(now)
 	}
 	return n.ensureRules(now, true)
 }
@@ -88,7 +93,7 @@ func (n *Network) ensureRules(now needs, forward bool) error {
 	}
 	if !n.firewall.isSetFor(now) {
 		n.firewall.setFor = nil
-		if err := n.setIPTables(now); err != nil {
+		if err := n.setForwardingRules(now); err != nil {
 			return err
 		}
 		n.firewall.setFor = &now
@@ -103,7 +108,9 @@ func (n *Network) ensureRules(now needs, forward bool) error {
 func (n *Network) removeRules() error {
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
-	return errors.Join(n.clearIPTables(), isolation.BridgeTable().Remove(), isolation.ClusterTable().Remove())
+	ctx, cancel := context.WithTimeout(context.Background(), firewalldTimeout)
+	defer cancel()
+	return errors.Join(firewalld.Remove(ctx), n.clearIPTables(), ownTable().Remove(), isolation.BridgeTable().Remove(), isolation.ClusterTable().Remove())
 }
 
 // firewallGeneration is 0 where a change would not show in it, as with the legacy iptables.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 
 	"berth/internal/agent/network/firewall"
 )
@@ -20,9 +19,6 @@ type iptablesChanges struct {
 func changeIPTables(natChains []string, plan func(context.Context, iptablesChanges) error) error {
 	ctx := context.Background()
 	filter, err := firewall.Filter.List(ctx)
-	if errors.Is(err, exec.ErrNotFound) {
-		return fmt.Errorf("the built-in pod network needs the package iptables: %w", err)
-	}
 	var nat firewall.Listing
 	if err == nil {
 		nat, err = firewall.NAT.ListChains(ctx, natChains...)
@@ -41,21 +37,36 @@ func changeIPTables(natChains []string, plan func(context.Context, iptablesChang
 	return nil
 }
 
-// setIPTables brings iptables' rules in line with what the node needs.
-func (n *Network) setIPTables(now needs) error {
+// setForwardingRules prefers iptables, where the rules also hold against a policy that is set while the agent is away.
+func (n *Network) setForwardingRules(now needs) error {
 	if !now.bridged && !now.inCluster && !now.switchedOn {
 		return nil
 	}
+	dropsByDefault, err := n.setIPTables(now)
+	switch {
+	case err == nil:
+		return ownTable().Remove()
+	case !firewall.IPTablesUnusable(err):
+		return err
+	case dropsByDefault:
+		return fmt.Errorf("iptables drops forwarded packets by default, and takes no rule for pods: %w; install its kernel modules, on RHEL kernel-modules-extra", err)
+	}
+	return n.setOwnTable(now)
+}
+
+// setIPTables brings iptables' rules in line with what the node needs.
+func (n *Network) setIPTables(now needs) (dropsByDefault bool, err error) {
 	var natChains []string
 	if now.inCluster {
 		natChains = []string{postroutingChain}
 	}
-	return changeIPTables(natChains, func(ctx context.Context, changes iptablesChanges) error {
+	err = changeIPTables(natChains, func(ctx context.Context, changes iptablesChanges) error {
 		links, err := listMachineLinks()
 		if err != nil {
 			return err
 		}
 		forward := changes.filter.Rules["FORWARD"]
+		dropsByDefault = changes.filter.Policies["FORWARD"] == "DROP" || policyStart(forward) < len(forward)
 		planForwarding(changes.of[firewall.Filter], forward, n.forwardChains(now, links, forward))
 		var shared []sharedRule
 		if now.bridged {
@@ -64,6 +75,7 @@ func (n *Network) setIPTables(now needs) error {
 		if now.inCluster {
 			changes.of[firewall.Filter].SetChain(inputChain, now.cluster.inputRules(now.builtIn))
 			changes.of[firewall.NAT].SetChain(postroutingChain, now.cluster.masqueradeRules(now.builtIn))
+			planJumps(changes.of[firewall.Filter], "INPUT", changes.filter.Rules["INPUT"], []string{nodeChain}, []forwardChain{nodeInput()})
 			shared = append(shared, clusterJumps()...)
 		}
 		for _, s := range shared {
@@ -73,6 +85,7 @@ func (n *Network) setIPTables(now needs) error {
 		}
 		return nil
 	})
+	return dropsByDefault, err
 }
 
 func (n *Network) forwardChains(now needs, links []machineLink, forward []string) []forwardChain {
@@ -108,7 +121,8 @@ func (n *Network) clearIPTables() error {
 		switching = n.switchForwardingBack(changes.filter.Rules["FORWARD"])
 		filter := changes.of[firewall.Filter]
 		filter.DeleteListed("FORWARD", isOwnRule)
-		for _, name := range append(hookedChains(), outboundChain, inputChain) {
+		filter.DeleteListed("INPUT", func(rule string) bool { return rule == "-j "+nodeChain })
+		for _, name := range append(hookedChains(), outboundChain, inputChain, nodeChain) {
 			filter.DeleteChain(name)
 		}
 		changes.of[firewall.NAT].DeleteChain(postroutingChain)
@@ -119,5 +133,9 @@ func (n *Network) clearIPTables() error {
 		}
 		return nil
 	})
+	if firewall.IPTablesUnusable(err) {
+		// It has none of Berth's rules, and if it could be listed, the switch has been seen to.
+		return errors.Join(switching, n.switchForwardingBack(nil))
+	}
 	return errors.Join(switching, err)
 }

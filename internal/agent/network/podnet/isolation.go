@@ -17,6 +17,9 @@ import (
 // SetPeers names the cluster's nodes, which may reach the pods. Check sets the rules for them.
 func (n *Network) SetPeers(peers []clustercache.Peer) { n.peers.Store(&peers) }
 
+// SetServers names the control plane's addresses, which may reach the agent's port. Check sets the rules for them.
+func (n *Network) SetServers(addresses []netip.Addr) { n.servers.Store(&addresses) }
+
 // ensureIsolation must be called with the firewall's mutex held.
 func (n *Network) ensureIsolation(now needs) error {
 	// What stands in the place of a deleted table may be an old copy, from a saved rule set.
@@ -58,6 +61,7 @@ func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 		BridgeLink: BridgeName,
 		DNS:        now.cluster.DNS.Addr(),
 		DrainPort:  now.cluster.DrainPort,
+		AgentPort:  now.cluster.AgentPort,
 		Tunnel:     isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
 	}
 	if now.builtIn {
@@ -75,6 +79,9 @@ func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 	}
 	for _, address := range n.addressesOnUsersNetworks() {
 		cluster.LocalPods = append(cluster.LocalPods, firewall.Only(address))
+	}
+	for _, address := range *n.servers.Load() {
+		cluster.Servers = append(cluster.Servers, firewall.Only(address))
 	}
 	for _, peer := range *n.peers.Load() {
 		for _, address := range peer.SourceAddresses() {

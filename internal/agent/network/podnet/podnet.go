@@ -54,6 +54,7 @@ type Network struct {
 	cluster     atomic.Pointer[Cluster]
 	listed      atomic.Pointer[func(types.UID) netip.Addr]
 	peers       atomic.Pointer[[]clustercache.Peer]
+	servers     atomic.Pointer[[]netip.Addr]
 	firewall    firewallState
 	conflicts   atomic.Pointer[map[types.UID]Problem]
 	portsOpened mailbox.Signal
@@ -75,6 +76,7 @@ func New(options Options) *Network {
 	}
 	n.addresses = sync.OnceValue(n.readAddresses)
 	n.SetPeers(nil)
+	n.SetServers(nil)
 	return n
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/network/firewall"
+	"berth/internal/agent/network/firewalld"
 	"berth/internal/agent/network/isolation"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
@@ -65,13 +66,15 @@ func concernsRules(change firewall.Change) bool {
 	switch {
 	case change.Kind == firewall.Missed, change.Kind == firewall.TableDeleted:
 		return true
-	case change.Table == isolation.BridgeTable().Name, change.Table == isolation.ClusterTable().Name:
+	case change.Table == firewalld.Table().Name:
+		return true
+	case change.Table == isolation.BridgeTable().Name, change.Table == isolation.ClusterTable().Name, change.Table == ownTable().Name:
 		return change.Kind == firewall.RuleDeleted
 	case change.Table != "filter" && change.Table != "nat":
 		return false
 	case change.Kind == firewall.RuleAdded:
 		// It may have gone behind Berth's jumps.
-		return change.Mentions("\x00FORWARD\x00")
+		return change.Mentions("\x00FORWARD\x00") || change.Mentions("\x00INPUT\x00")
 	}
 	return change.Mentions("BERTH-") || change.Mentions("berth\x00")
 }

@@ -1,0 +1,59 @@
+package podnet
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"berth/internal/agent/network/firewalld"
+	"berth/internal/agent/network/routes"
+)
+
+// firewalldTimeout allows for a dozen calls of a Python program on a small machine.
+const firewalldTimeout = 2 * time.Minute
+
+// syncFirewalld keeps its failure apart, as pods can run without it. The firewall's mutex must be held.
+func (n *Network) syncFirewalld(now needs) {
+	ctx, cancel := context.WithTimeout(context.Background(), firewalldTimeout)
+	defer cancel()
+	n.firewall.firewalldErr = firewalld.Sync(ctx, n.firewalldConfig(now))
+}
+
+// FirewalldProblem says why firewalld still rejects pod traffic, as of the last Check.
+func (n *Network) FirewalldProblem() error {
+	n.firewall.mu.Lock()
+	defer n.firewall.mu.Unlock()
+	return n.firewall.firewalldErr
+}
+
+// firewalldConfig leaves it to the isolation tables who may reach a pod. firewalld itself passes what a DNAT has translated.
+func (n *Network) firewalldConfig(now needs) firewalld.Config {
+	config := firewalld.Config{Policies: map[firewalld.PolicyName][]firewalld.Rule{}}
+	if now.bridged {
+		config.Policies[firewalld.Bridge] = []firewalld.Rule{{From: n.options.PodCIDR}, {To: n.options.PodCIDR}}
+	}
+	if !now.inCluster {
+		return config
+	}
+	var forwarded []firewalld.Rule
+	if c := now.cluster; now.builtIn && c.Own.IsValid() {
+		forwarded = []firewalld.Rule{{From: c.Own}, {To: c.Own}}
+		for _, source := range n.options.AccessFrom {
+			forwarded = append(forwarded, firewalld.Rule{From: source, To: c.Pods})
+		}
+	}
+	ports := []firewalld.Rule{{Protocol: "udp", Port: routes.TunnelPort}, {Protocol: "udp", Port: now.cluster.DrainPort}}
+	if now.cluster.AgentPort != 0 {
+		ports = append(ports, firewalld.Rule{Protocol: "tcp", Port: now.cluster.AgentPort})
+	}
+	config.Policies[firewalld.Cluster], config.Policies[firewalld.Node] = forwarded, ports
+	config.Nodes = slices.Clone(*n.servers.Load())
+	for _, peer := range *n.peers.Load() {
+		config.Nodes = append(config.Nodes, peer.SourceAddresses()...)
+	}
+	config.Nodes = slices.DeleteFunc(config.Nodes, func(address netip.Addr) bool { return !address.Is4() || address.IsLoopback() })
+	slices.SortFunc(config.Nodes, netip.Addr.Compare)
+	config.Nodes = slices.Compact(config.Nodes)
+	return config
+}
