@@ -51,8 +51,8 @@ func TestDockerWithSELinux(t *testing.T) {
 	m := machine.VirtualWithSELinux(t)
 	install(m)
 	m.Write("/etc/docker/daemon.json", `{"selinux-enabled": true}`)
-	m.Shell("setfiles -F -e /proc -e /sys -e /dev -e /run /etc/selinux/default/contexts/files/file_contexts /")
-	// Debian's policy would deny much of the machine itself. The kernel logs what it would deny containers.
+	m.Shell("rm -f /.autorelabel; setfiles -F -e /proc -e /sys -e /dev -e /run /etc/selinux/default/contexts/files/file_contexts /")
+	// The policy allows containers nothing, so it is the labels that are checked.
 	m.KernelArgs = "security=selinux enforcing=0"
 	m.Reboot()
 	useRuntime(m, host.Docker)
@@ -71,5 +71,10 @@ func TestDockerWithSELinux(t *testing.T) {
 	const labels = `cd /proc/$(docker inspect -f '{{.State.Pid}}' $(docker ps -qf name=berth_main))/root; stat -L -c '%C' `
 	m.Expect(labels+"scratch/a memory/a part/a made/a login/password etc/hosts etc/resolv.conf dev/termination-log | cut -d: -f3 | sort | uniq -c | xargs", "8 container_file_t")
 	m.Check.Lacks(m.Shell(labels+"evidence"), "container_file_t")
-	t.Log(m.Shell("journalctl -b -o cat | grep 'denied.*scontext=[a-z_:]*container_t' || true"))
+
+	m.Step("a policy without the type keeps no pod from starting", func(m *machine.Machine) {
+		m.Shell("sed -i s/container_file_t/absent_t/ /etc/selinux/default/contexts/lxc_contexts")
+		useRuntime(m, host.Containerd)
+		m.Await("berth-agent logs confined", "usable by")
+	})
 }

@@ -10,8 +10,12 @@ import (
 
 // ContainerFileLabel is the SELinux label of files that any container may use, or "" on a node without SELinux.
 func ContainerFileLabel() string {
-	// It has no categories, as the runtime chooses a pod's anew for each sandbox. Without a policy for containers there is none.
-	_, file, _ := label.InitLabels([]string{"level:s0"})
+	// It has no categories, as the runtime chooses a pod's anew for each sandbox.
+	_, file, err := label.InitLabels([]string{"level:s0"})
+	// A policy may name a type for containers and lack it, as Debian 12's does.
+	if err != nil || file == "" || selinux.SecurityCheckContext(file) != nil {
+		return ""
+	}
 	return file
 }
 

@@ -18,19 +18,30 @@ import (
 )
 
 // Virtual boots Debian's kernel in qemu, with cgroup v2, containerd, a Docker that is not enabled, and no network device.
-func Virtual(t *testing.T) *Machine { return virtual(t, "vm") }
+func Virtual(t *testing.T) *Machine { return virtual(t, "vm", func(*Machine) {}) }
+
+// containerTypes are those that Debian 12's policy names and lacks.
+const containerTypes = `(type container_t) (roletype system_r container_t)
+(type container_file_t) (roletype object_r container_file_t)
+(type container_ro_file_t) (roletype object_r container_ro_file_t)
+`
 
 // VirtualWithSELinux also has Debian's policy, which applies once KernelArgs turn SELinux on.
 func VirtualWithSELinux(t *testing.T) *Machine {
-	return virtual(t, "selinux", "selinux-policy-default", "policycoreutils")
+	addTypes := func(m *Machine) {
+		m.Check.Write(filepath.Join(m.root, "containers.cil"), containerTypes)
+		m.Check.Run("chroot", m.root, "semodule", "--noreload", "--install=/containers.cil")
+	}
+	return virtual(t, "selinux", addTypes, "selinux-policy-default", "policycoreutils")
 }
 
-func virtual(t *testing.T, kind string, extraPackages ...string) *Machine {
+func virtual(t *testing.T, kind string, prepare func(*Machine), extraPackages ...string) *Machine {
 	if runtime.GOARCH != "amd64" {
 		t.Fatal("the virtual machine is amd64, and needs a machine of that kind to build it")
 	}
 	packages := []string{"linux-image-cloud-amd64", "udev", "qemu-guest-agent", "docker.io", "apparmor", "containernetworking-plugins", "iptables"}
 	m := newMachine(t, kind, 5*time.Minute, append(packages, extraPackages...)...)
+	prepare(m)
 	disk, agent := filepath.Join(m.dir, "disk"), guestAgent(filepath.Join(m.dir, "agent.sock"))
 	// Under emulation each boot's units count, and so does each look at the machine.
 	m.pause = 3 * time.Second
