@@ -144,7 +144,9 @@ func TestDoctorFindsWhatIsBrokenInACluster(t *testing.T) {
 		authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: late.Certificate().Raw}))
 		const kubeconfig = "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %q}}]}"
 		h.Write("/run/late", "# A server whose clock is late.\n"+fmt.Sprintf(kubeconfig, late.URL, authority))
-		expectFailure(h, "clock", "s ahead of the control plane's", "timedatectl set-ntp true", "", "--kubeconfig=/run/late")
+		expectFailure(h, "clock", "s ahead of the control plane's", "timedatectl set-ntp true", "", "--kubeconfig=/run/late", "--cluster-network=on")
+		report, _ := doctor(h, "", "--kubeconfig=/run/late")
+		h.Contains(report, "cni            FAILED       assigned pods wait: /etc/cni/net.d has no CNI configuration", "remedy: install the cluster's CNI plugin")
 		h.Write("/run/stranger", "# A server of another CA.\n"+fmt.Sprintf(kubeconfig, late.URL, ""))
 		expectFailure(h, "control plane", "is not trusted", "join again", "", "--kubeconfig=/run/stranger")
 	})
