@@ -28,6 +28,7 @@ func TestVirtualMachine(t *testing.T) {
 			m.Shell("berth-agent reset --keep-credentials; echo 'runtime: " + runtime + "' >/etc/berth/agent.yaml; systemctl start berth-agent")
 			m.Step("limits", func(m *machine.Machine) { limits(m, runtime) })
 			m.Step("secrets", secrets)
+			m.Step("leftovers", leftovers)
 			m.Step("out of memory", outOfMemory)
 			m.Step("shutdown", machine.CheckShutdown)
 			m.Step("shutdown without the agent", machine.CheckShutdownWithoutAgent)
@@ -76,6 +77,29 @@ func secrets(m *machine.Machine) {
 	m.Expect("cat /sys/fs/cgroup/system.slice/berth-agent.service/memory.swap.max", "0")
 	m.Shell("rm /etc/berth/manifests/* /evidence/log")
 	m.AwaitHeadline("No pods")
+}
+
+// leftovers depends on the kernel's mount calls, and on the names of cgroups.
+func leftovers(m *machine.Machine) {
+	pod := machine.Pod("nested", 0)
+	main := &pod.Spec.Containers[0]
+	main.SecurityContext = &v1.SecurityContext{Privileged: new(true)}
+	main.VolumeMounts = append(main.VolumeMounts,
+		v1.VolumeMount{Name: "shared", MountPath: "/shared", MountPropagation: new(v1.MountPropagationBidirectional)},
+		v1.VolumeMount{Name: "scratch", MountPath: "/shared/inner"})
+	pod.Spec.Volumes = append(pod.Spec.Volumes, host.HostPath("shared", "/srv/shared"))
+	m.Apply(pod)
+	m.AwaitHeadline("Pods: 1 ready")
+	m.Shell("berth-agent exec nested -- sh -c 'busybox mkdir /shared/own; busybox mount -t tmpfs pod-made /shared/own'")
+	m.Expect("grep -o ' /srv/shared[^ ]*' /proc/self/mounts; umount /srv/shared/own; rmdir /srv/shared/own", "/srv/shared/own")
+	const sleeping = `grep -qasP '^busybox\x00sleep\x00556' /proc/[0-9]*/cmdline`
+	m.Shell("systemd-run --quiet --unit=client berth-agent exec nested -- sh -c 'busybox sleep 556 | busybox cat'")
+	m.Await(sleeping)
+	m.Shell("systemctl stop client; systemctl reset-failed")
+	m.Await("! " + sleeping)
+	m.Shell("rm /etc/berth/manifests/*")
+	m.AwaitHeadline("No pods")
+	m.Shell("rm /evidence/log")
 }
 
 func outOfMemory(m *machine.Machine) {
