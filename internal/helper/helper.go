@@ -59,6 +59,7 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	}
 	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
 	go h.accept()
+	go h.names.keepTrying(running)
 	<-running.Done()
 
 	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)

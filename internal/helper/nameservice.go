@@ -5,7 +5,9 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
+	"berth/internal/backoff"
 	"berth/internal/helper/dns"
 	"berth/internal/helper/names"
 )
@@ -14,7 +16,8 @@ import (
 type nameService struct {
 	handler *dns.Handler
 
-	mu sync.Mutex
+	mu       sync.Mutex
+	settings names.Settings
 	// server is nil on a node that has no cluster DNS.
 	server *dns.Server
 }
@@ -35,9 +38,29 @@ func (n *nameService) adopt(sockets []*os.File, settings names.Settings) (err er
 	return err
 }
 
-func (n *nameService) configure(settings names.Settings) (err error) {
+func (n *nameService) configure(settings names.Settings) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.settings = settings
+	return n.apply()
+}
+
+// keepTrying is for a port that is still held at the start, as by a predecessor that is finishing its questions.
+func (n *nameService) keepTrying(ctx context.Context) {
+	retry := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}
+	for failures := 1; backoff.Wait(ctx, retry.Delay(failures)) == nil; failures++ {
+		n.mu.Lock()
+		err := n.apply()
+		n.mu.Unlock()
+		if err == nil {
+			return
+		}
+	}
+}
+
+// apply needs the mutex.
+func (n *nameService) apply() (err error) {
+	settings := n.settings
 	n.handler.Configure(settings)
 	if n.server != nil && n.server.Address() != settings.Address {
 		ended, end := context.WithCancel(context.Background())

@@ -84,13 +84,14 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 	if err != nil {
 		return classify(err)
 	}
-	return r.readLog(ctx, logOf(record), request.Follow, logview.New(criFormat{}, request, to).Show)
+	view := logview.New(criFormat{}, request, to)
+	return r.readLog(ctx, logOf(record), request.Follow, view.NoteGap, view.Show)
 }
 
 // followNew passes on the output that comes after it has called begun, as it comes, even from the middle of a line.
 func (r *Runtime) followNew(ctx context.Context, log logs.Log, stdout, stderr io.Writer, begun func()) error {
 	var reader logview.Reader
-	return r.readLog(ctx, log, true, func(spans []logview.Span, _ bool) error {
+	return r.readLog(ctx, log, true, func() {}, func(spans []logview.Span, _ bool) error {
 		if begun != nil {
 			for i := range spans {
 				spans[i].From = spans[i].To
@@ -117,8 +118,8 @@ func (r *Runtime) followNew(ctx context.Context, log logs.Log, stdout, stderr io
 }
 
 // readLog gives show all that the log holds, and then what it gains. Show moves the spans past what it has used.
-// A follower that falls behind by all the files goes on with the oldest that is left.
-func (r *Runtime) readLog(ctx context.Context, log logs.Log, follow bool, show func(spans []logview.Span, finished bool) error) error {
+// A follower that falls behind by all the files is told of the gap, and goes on with the oldest that is left.
+func (r *Runtime) readLog(ctx context.Context, log logs.Log, follow bool, noteGap func(), show func(spans []logview.Span, finished bool) error) error {
 	if log.Path == "" {
 		return nil
 	}
@@ -138,6 +139,9 @@ func (r *Runtime) readLog(ctx context.Context, log logs.Log, follow bool, show f
 			return false, err
 		}
 		defer logs.CloseFiles(files)
+		if len(files) > 0 && files[0].Sequence != sequence {
+			noteGap()
+		}
 		spans := make([]logview.Span, len(files))
 		for i, file := range files {
 			if file.Sequence != sequence {

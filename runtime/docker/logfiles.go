@@ -18,6 +18,10 @@ type logFiles struct {
 	// newest is the last file that has been read, up to offset. It is nil at first.
 	newest *os.File
 	offset int64
+	// gap, if it is not 0, is the place of the first unread file that may not follow on the one before.
+	gap int
+	// rotatedAway is set if the last file whose successor was asked for has been removed.
+	rotatedAway bool
 }
 
 func (l *logFiles) close() {
@@ -50,7 +54,12 @@ func (l *logFiles) show(finished bool) error {
 		}
 		l.offset = 0
 	}
-	err = l.view.Show(spans, finished)
+	if l.gap > 0 {
+		err = l.view.Show(spans[:l.gap], false)
+		l.view.NoteGap()
+		spans, l.gap = spans[l.gap:], 0
+	}
+	err = errors.Join(err, l.view.Show(spans, finished))
 	l.offset = spans[len(spans)-1].From
 	return err
 }
@@ -62,6 +71,9 @@ func (l *logFiles) unread() (files []*os.File, err error) {
 		file, err = l.oldest()
 	}
 	for ; file != nil; file, err = l.successor(file) {
+		if len(files) > 0 && l.rotatedAway && l.newest != nil {
+			l.gap = len(files)
+		}
 		files = append(files, file)
 	}
 	return files, err
@@ -107,9 +119,10 @@ func (l *logFiles) successor(file *os.File) (*os.File, error) {
 			return nil, fmt.Errorf("looking at the log: %w", err)
 		}
 		if own.Sys().(*syscall.Stat_t).Nlink == 0 {
-			// It has been rotated away.
+			l.rotatedAway = true
 			return l.oldest()
 		}
+		l.rotatedAway = false
 		isOwn := func(age int) bool {
 			info, err := os.Stat(l.name(age))
 			return err == nil && os.SameFile(info, own)

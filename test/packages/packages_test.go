@@ -86,6 +86,12 @@ func helper(m *machine.Machine) {
 	m.Shell("systemctl start berth-agent")
 	undisturbed(m)
 	m.Check.Contains(m.Shell("berth-agent doctor || true"), "process "+second+", keeps 1 of")
+
+	m.Shell("mv /usr/bin/berth-helper /root/; cp /bin/false /usr/bin/berth-helper; kill -9 " + second)
+	m.Await("systemctl show --value -p StatusText berth-agent", "Node not ready: helper: the helper has not started")
+	m.Shell("mv /root/berth-helper /usr/bin/")
+	m.Await(`[ "$(systemctl show --value -p StatusText berth-agent)" = "Pods: 1 ready" ]`)
+	m.Await(helperPID)
 }
 
 func upgrade(m *machine.Machine) {

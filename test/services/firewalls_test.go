@@ -47,6 +47,9 @@ func TestTheFirewallsThatMachinesComeWith(t *testing.T) {
 		nodePort := c.expose("web", "web", func(s *v1.ServiceSpec) { s.Type = v1.ServiceTypeNodePort }).Spec.Ports[0].NodePort
 		c.expectAllTraffic(addresses, nodePort)
 		h.Lacks(c.c.Run("iptables-save"), "BERTH")
+		h.Eventually(func() error {
+			return host.Missing("<"+c.a.Run("firewall-cmd", "--policy=berth-bridge", "--list-rich-rules")+">", "<>")
+		})
 		host.Equal(h, "the zone of a link", c.a.Run("firewall-cmd", "--get-zone-of-interface=vpn0"), "trusted")
 
 		// The firewalls still do their own job: toward a stranger, another node and a pod.

@@ -205,6 +205,9 @@ func (c *Client) ChooseServer() (unready []error) {
 	if err != nil {
 		return []error{err}
 	}
+	if loopback, mayBeLocal := conn.failover.loopback(conn.failover.current()); mayBeLocal {
+		conn.failover.checkLoopback(conn.failover.current(), loopback)
+	}
 	hosts := conn.failover.hosts()
 	if len(hosts) == 1 {
 		return nil

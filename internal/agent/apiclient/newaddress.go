@@ -71,9 +71,13 @@ func (f *failover) loopback(via *route) (host string, plausible bool) {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), server.Port()).String(), true
 }
 
+// checkLoopback stays with a server that answers, as the one on loopback may be a restored copy.
 func (f *failover) checkLoopback(via *route, loopback string) {
-	if f.probe(loopback) == nil && !isOwnAddress(netip.MustParseAddrPort(via.host).Addr()) {
-		f.move(via, loopback, errors.New("the server is on this machine, which no longer has that address"))
+	if f.probe(loopback) != nil || isOwnAddress(netip.MustParseAddrPort(via.host).Addr()) {
+		return
+	}
+	if cause := f.probe(via.host); cause != nil {
+		f.move(via, loopback, cause)
 	}
 }
 

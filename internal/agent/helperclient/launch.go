@@ -3,6 +3,7 @@ package helperclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,6 +18,8 @@ import (
 
 // maxOutput is how much of what a helper has printed is passed on.
 const maxOutput = 4 << 10
+
+var errNotStarted = fmt.Errorf("the helper has not started within %s", callTimeout)
 
 // unitProperties keep the helper up for as long as pods run. It drops the capabilities once it has opened its files.
 func unitProperties() []string {
@@ -45,7 +48,7 @@ func unitProperties() []string {
 
 // launch starts a helper, and returns once one answers that is the awaited one.
 func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("the helper has not started within %s", callTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNotStarted)
 	defer cancel()
 	ctx, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
@@ -62,7 +65,8 @@ func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool)
 	}
 	// A helper and its successor run side by side for a moment, so each build has a unit of its own.
 	unit := systemd.Unit(ProgramName + "-" + shortHash(string(c.folder)+build) + ".service")
-	if !c.startUnit(ctx, unit) {
+	asUnit := c.startUnit(ctx, unit)
+	if !asUnit {
 		if err := c.startProcess(failed); err != nil {
 			return err
 		}
@@ -71,6 +75,12 @@ func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool)
 		if status, err := c.status(ctx); err == nil && awaited(status) {
 			return nil
 		}
+	}
+	if asUnit && errors.Is(context.Cause(ctx), errNotStarted) {
+		// systemd would start it ten times a second for ever. A unit that will not stop is tried again like any other.
+		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+		defer cancel()
+		_ = unit.Stop(stopping)
 	}
 	return fmt.Errorf("%w; see journalctl -t %s, or %s", context.Cause(ctx), ProgramName, c.folder.Output())
 }

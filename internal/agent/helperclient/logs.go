@@ -82,6 +82,10 @@ func (c *Client) Abandon(ctx context.Context, log logs.Log) {
 	// A helper passes over an entry whose spool has gone.
 	_ = c.folder.LogEntry(log.Container).Remove()
 	c.mu.Unlock()
+	c.drop(ctx, log)
+}
+
+func (c *Client) drop(ctx context.Context, log logs.Log) {
 	// A helper that is not there keeps nothing.
 	_ = c.ask(context.WithoutCancel(ctx), protocol.Request{Verb: protocol.Drop, Log: log})
 }
@@ -115,6 +119,8 @@ func (c *Client) finish(ctx context.Context, log logs.Log) error {
 		return openErr
 	}
 	defer folder.Close()
+	// The request has had the helper keep the log, even if this client never did.
+	defer c.drop(ctx, log)
 	return errors.Join(err, folder.RemoveSpools())
 }
 
@@ -126,7 +132,7 @@ func (c *Client) moveRest(ctx context.Context, log logs.Log) error {
 	}
 	if _, refused := errors.AsType[protocol.Refusal](err); refused {
 		// The helper may lack what root has, as for a log that it has never been given.
-		_ = c.ask(ctx, protocol.Request{Verb: protocol.Drop, Log: log})
+		c.drop(ctx, log)
 	}
 	folder, err := log.Open()
 	if err != nil {

@@ -14,8 +14,12 @@ import (
 	"berth/internal/helper/protocol"
 )
 
-// stableAfter is how long a helper must have run for its end not to count as one more failure in a row.
-const stableAfter = 5 * time.Second
+const (
+	// stableAfter is how long a helper must have run for its end not to count as one more failure in a row.
+	stableAfter = 5 * time.Second
+	// crashLoop is how many such ends make the node unready.
+	crashLoop = 8
+)
 
 var errEnded = errors.New("the helper has ended")
 
@@ -35,20 +39,27 @@ func (c *Client) Run(ctx context.Context) {
 	retry := backoff.Policy{Start: 20 * time.Millisecond, Max: stableAfter}
 	for failures := 0; backoff.Wait(ctx, retry.Delay(failures)) == nil; failures++ {
 		began := time.Now()
-		err := c.supervise(ctx)
-		if time.Since(began) > stableAfter {
+		err := c.supervise(ctx, failures >= crashLoop)
+		ended := errors.Is(err, errEnded)
+		if ended && time.Since(began) > stableAfter {
 			failures = 0
 		}
 		switch {
 		case ctx.Err() != nil:
-		case errors.Is(err, errEnded):
+		case ended && failures < crashLoop:
 			c.options.Log.Warn("the helper has ended, so it is started again")
-		case failures > 1:
-			c.endNamesAttempt()
-			if c.options.Health(err) {
-				c.options.Log.Warn("the helper does not work, so pods may lack their names and logs", "error", err)
-			}
+		case ended:
+			c.reportFailure(fmt.Errorf("the helper ends again and again; see journalctl -t %s", ProgramName))
+		case failures > 1 || errors.Is(err, errNotStarted):
+			c.reportFailure(err)
 		}
+	}
+}
+
+func (c *Client) reportFailure(err error) {
+	c.endNamesAttempt()
+	if c.options.Health(err) {
+		c.options.Log.Warn("the helper does not work, so pods may lack their names and logs", "error", err)
 	}
 }
 
@@ -77,8 +88,8 @@ func (c *Client) status(ctx context.Context) (protocol.Status, error) {
 	return status, err
 }
 
-// supervise serves one helper until it ends or fails.
-func (c *Client) supervise(ctx context.Context) error {
+// supervise serves one helper until it ends or fails. After a crash loop, it counts as healthy only once it has lasted.
+func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	conn, _, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
@@ -99,6 +110,10 @@ func (c *Client) supervise(ctx context.Context) error {
 	c.mu.Lock()
 	c.unsent, c.namesUnsent = sets.KeySet(c.kept), true
 	c.mu.Unlock()
+	var lasted <-chan time.Time
+	if afterCrashLoop {
+		lasted = time.After(stableAfter)
+	}
 	for {
 		err := errors.Join(c.sendNames(ctx), c.sendLogs(ctx))
 		if ctx.Err() != nil {
@@ -107,11 +122,15 @@ func (c *Client) supervise(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.options.Health(nil)
+		if lasted == nil {
+			c.options.Health(nil)
+		}
 		select {
 		case <-ctx.Done():
 			return errEnded
 		case <-c.changed:
+		case <-lasted:
+			lasted = nil
 		case <-time.After(c.options.Resync):
 			// One that is hung gets killed by this, which ends ctx.
 			_, _ = c.status(ctx)
@@ -155,7 +174,7 @@ func (c *Client) sendLogs(ctx context.Context) error {
 			c.options.Log.Warn("the helper cannot keep a container's output, so its log is not written", "path", log.Path, "error", err)
 			continue
 		}
-		if err != nil && !(errors.Is(err, fs.ErrNotExist) && log.Finished()) {
+		if gone := errors.Is(err, fs.ErrNotExist) && log.Finished(); err != nil && !gone {
 			return fmt.Errorf("passing on a container's log: %w", err)
 		}
 		c.mu.Lock()

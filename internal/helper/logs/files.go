@@ -78,7 +78,20 @@ func (f Folder) open(path string, flags int) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening a file of the log: %w", err)
 	}
+	if f.isPlanted(file) {
+		return nil, errors.Join(fmt.Errorf("%s is a hard link to another user's file", path), file.Close())
+	}
 	return file, nil
+}
+
+// isPlanted is for a machine without fs.protected_hardlinks, on which the helper could have root use any file for it.
+func (f Folder) isPlanted(file *os.File) bool {
+	var own syscall.Stat_t
+	if syscall.Fstat(int(file.Fd()), &own) != nil || own.Nlink <= 1 {
+		return false
+	}
+	folder, err := f.root.Stat(".")
+	return err != nil || folder.Sys().(*syscall.Stat_t).Gid != own.Uid
 }
 
 // openOrCreate passes O_CREAT only for a missing file. In a sticky folder, fs.protected_regular refuses it for another user's.
@@ -119,14 +132,19 @@ func (f Folder) RemoveSpools() error {
 // Grant lets a user, whose group has the same number, keep the log. It must come after the shim has opened the spools.
 // The folder becomes sticky, so that this user cannot replace the container's other files.
 func (f Folder) Grant(user int) error {
-	errs := []error{f.root.Chown(".", -1, user), f.root.Chmod(".", 0o770|fs.ModeSticky)}
+	var errs []error
 	paths := []string{f.Path, f.Spool(Stdout), f.Spool(Stderr), f.markPath()}
 	for _, sequence := range f.rotatedSequences() {
 		paths = append(paths, f.rotated(sequence))
 	}
 	for _, path := range paths {
-		errs = append(errs, f.root.Lchown(filepath.Base(path), user, user))
+		file, err := f.open(path, os.O_RDONLY)
+		if err == nil {
+			err = errors.Join(file.Chown(user, user), file.Close())
+		}
+		errs = append(errs, err)
 	}
+	errs = append(errs, f.root.Chown(".", -1, user), f.root.Chmod(".", 0o770|fs.ModeSticky))
 	errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("giving the helper the log's files: %w", err)

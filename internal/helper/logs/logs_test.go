@@ -204,6 +204,17 @@ func TestAFloodStaysWithinTheCapAndLeavesWholeLines(t *testing.T) {
 	}
 }
 
+func TestRotationLeavesLongLinesWhole(t *testing.T) {
+	c := newContainer(t, Log{MaxBytes: 1 << 20, MaxFiles: 3})
+	for i := range 50 {
+		c.print(Stdout, fmt.Sprintln(i, strings.Repeat("x", 100_000)))
+		must(t, Finish(c.folder()))
+		if stored := c.stored()[Stdout]; stored[0] == 'x' {
+			t.Fatalf("after %d lines, the oldest lacks its start", i+1)
+		}
+	}
+}
+
 func TestALogOfFormatVersion1GoesOn(t *testing.T) {
 	c := newContainer(t, Log{MaxBytes: 1 << 20, MaxFiles: 3})
 	must(t, os.Remove(c.Spool(Stderr)))

@@ -161,6 +161,10 @@ func (p *pump) writeLines(s *spool, prefix string, text []byte, all bool, record
 			break
 		}
 		full := p.log.size+int64(len(records)+len(piece)+recordOverhead+1) > p.folder.MaxBytes
+		if startsLongLine := len(piece) == maxText && (taken == 0 && !s.midLine || taken > 0 && text[taken-1] == '\n'); startsLongLine {
+			// A line in two files would lose its start with the older.
+			full = full || p.log.size+int64(len(records)) > p.folder.MaxBytes-p.folder.MaxBytes/8
+		}
 		if full || len(records) >= chunkSize {
 			flush()
 		}

@@ -96,11 +96,11 @@ func (w *writer) empty(file *rotatedFile) error {
 		return nil
 	}
 	file.size = 0
-	emptied, err := w.folder.open(w.folder.rotated(file.sequence), os.O_WRONLY|os.O_TRUNC)
+	emptied, err := w.folder.open(w.folder.rotated(file.sequence), os.O_WRONLY)
 	if err != nil {
 		return err
 	}
-	if err := emptied.Close(); err != nil {
+	if err := errors.Join(emptied.Truncate(0), emptied.Close()); err != nil {
 		return fmt.Errorf("emptying a file of the log: %w", err)
 	}
 	return nil

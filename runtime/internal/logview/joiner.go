@@ -82,6 +82,15 @@ func (j *joiner) discard(stream Stream) {
 	j.streams[stream] = line{held: j.streams[stream].held[:0]}
 }
 
+// abandon drops the unfinished line of a stream, or ends it if its start has been written.
+func (j *joiner) abandon(stream Stream) {
+	l := &j.streams[stream]
+	if l.writing {
+		_ = j.out.WriteByte('\n')
+	}
+	*l = line{held: l.held[:bytes.LastIndexByte(l.held, '\n')+1]}
+}
+
 // finish writes the lines that will never get their newline, but for the first few.
 func (j *joiner) finish(skip int) {
 	first, second := &j.streams[0], &j.streams[1]

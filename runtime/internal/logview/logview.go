@@ -118,6 +118,13 @@ func (v *View) Show(spans []Span, finished bool) error {
 	return errors.Join(err, v.lines.flush())
 }
 
+// NoteGap says that files were rotated away before they were shown, so no line goes on in the next.
+func (v *View) NoteGap() {
+	for stream := range v.lines.streams {
+		v.lines.abandon(Stream(stream))
+	}
+}
+
 // applyTail concerns only what was there at first.
 func (v *View) applyTail(spans []Span, finished bool) error {
 	if v.request.Tail == nil {

@@ -2,6 +2,7 @@ package logview
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -103,6 +104,16 @@ func TestLinesStayWholeAndInOrder(t *testing.T) {
 		if !slices.Equal(got[0], want[0]) || !slices.Equal(got[1], want[1]) {
 			t.Errorf("seed %d: the lines have changed", seed)
 		}
+	}
+}
+
+func TestNoLineGoesOnAfterAGap(t *testing.T) {
+	var out strings.Builder
+	view := New(plainFormat{}, runtime.LogRequest{}, &out)
+	err := view.lines.add(0, []byte("the start of one"), time.Now(), true)
+	view.NoteGap()
+	if errors.Join(err, view.lines.add(0, []byte("another\n"), time.Now(), true), view.Show(nil, true)) != nil || out.String() != "another\n" {
+		t.Errorf("got %q", out.String())
 	}
 }
 

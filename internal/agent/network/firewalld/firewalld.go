@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"berth/internal/agent/network/firewall"
 	"berth/internal/statefile"
@@ -31,8 +32,17 @@ func Loaded() bool {
 	})
 }
 
+// reloadPause keeps a reload that has not helped from bringing on the next by its own changes.
+const reloadPause = 10 * time.Minute
+
+// Client is not safe for concurrent use.
+type Client struct {
+	// nextReload is the earliest time to try another.
+	nextReload time.Time
+}
+
 // Sync does nothing unless firewalld runs, and calls no program while that has the config.
-func Sync(ctx context.Context, config Config) error {
+func (c *Client) Sync(ctx context.Context, config Config) error {
 	if len(config.Policies) == 0 || !Running() {
 		return nil
 	}
@@ -62,7 +72,14 @@ func Sync(ctx context.Context, config Config) error {
 	if loaded {
 		return nil
 	}
-	return reload(ctx)
+	if time.Now().Before(c.nextReload) {
+		return ErrNeedsReload
+	}
+	err := reload(ctx)
+	if err == nil || errors.Is(err, ErrNeedsReload) {
+		c.nextReload = time.Now().Add(reloadPause)
+	}
+	return err
 }
 
 // Remove takes back all of Sync. A running firewalld keeps the empty policies until its next reload.

@@ -32,6 +32,10 @@ func reload(ctx context.Context) error {
 		}
 		// This fails for an object that is not permanent.
 		permanent, _ := command(ctx, append([]string{"--permanent"}, listing...)...)
+		// The policies were missing only for the moment of somebody else's reload.
+		if Loaded() {
+			return nil
+		}
 		if !slices.Equal(settingsIn(running), settingsIn(permanent)) {
 			return ErrNeedsReload
 		}

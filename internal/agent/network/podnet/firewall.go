@@ -23,8 +23,11 @@ type firewallState struct {
 	setFor     *needs
 	generation uint32
 	// isolation holds what was last written to each of those tables.
-	isolation    map[firewall.Table]firewall.Contents
-	firewalldErr error
+	isolation map[firewall.Table]firewall.Contents
+	firewalld firewalld.Client
+	// firewalldPolicies are those that this process has filled, and firewalldErr is its last failure.
+	firewalldPolicies map[firewalld.PolicyName][]firewalld.Rule
+	firewalldErr      error
 }
 
 // needs is all that iptables' rules depend on, but for the machine's links.

@@ -17,7 +17,15 @@ const firewalldTimeout = 2 * time.Minute
 func (n *Network) syncFirewalld(now needs) {
 	ctx, cancel := context.WithTimeout(context.Background(), firewalldTimeout)
 	defer cancel()
-	n.firewall.firewalldErr = firewalld.Sync(ctx, n.firewalldConfig(now))
+	config := n.firewalldConfig(now)
+	// A policy must not outlast its isolation table.
+	for name := range n.firewall.firewalldPolicies {
+		if _, wanted := config.Policies[name]; !wanted {
+			config.Policies[name] = nil
+		}
+	}
+	n.firewall.firewalldPolicies = config.Policies
+	n.firewall.firewalldErr = n.firewall.firewalld.Sync(ctx, config)
 }
 
 // FirewalldProblem says why firewalld still rejects pod traffic, as of the last Check.

@@ -10,6 +10,7 @@ import (
 
 	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/firewall"
+	"berth/internal/agent/network/firewalld"
 	"berth/internal/agent/network/isolation"
 	"berth/internal/agent/network/routes"
 )
@@ -126,5 +127,7 @@ func (n *Network) LeaveCluster() error {
 		return err
 	}
 	n.cluster.Store(nil)
+	n.firewall.firewalldPolicies = map[firewalld.PolicyName][]firewalld.Rule{firewalld.Cluster: nil, firewalld.Node: nil}
+	n.syncFirewalld(n.needsOf(config{}))
 	return isolation.ClusterTable().Remove()
 }
