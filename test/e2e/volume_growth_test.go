@@ -20,9 +20,9 @@ func TestVolumesInMemoryStayWithinThePodsLimit(t *testing.T) {
 		pod := h.Pod("app", app)
 		pod.Spec.Volumes = append(pod.Spec.Volumes, emptyDir("one", v1.StorageMediumMemory, "0"), emptyDir("two", v1.StorageMediumMemory, "0"))
 		run(h, pod)
-		restart := func(times int32) {
+		restart := func(times int) {
 			h.Evidence.Exit("app", 1)
-			h.AwaitPod("app", restarted(times))
+			h.Evidence.AwaitNth("app start", times+1)
 		}
 		h.Evidence.Ask("app", "fill", "/one/a=12")
 		// As an earlier release has mounted it.
