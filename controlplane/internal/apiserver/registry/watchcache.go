@@ -37,10 +37,12 @@ type watchCache struct {
 type cacheGeneration struct {
 	*cacher.CacheDelegator
 	cache   *cacher.Cacher
+	feed    *feed
 	history historyMeter
 }
 
 func (g *cacheGeneration) stop() {
+	g.feed.end()
 	g.Stop()
 	g.cache.Stop()
 }
@@ -64,7 +66,8 @@ func (c *watchCache) newGeneration() (*cacheGeneration, error) {
 	g := &cacheGeneration{}
 	c.generations++
 	config := c.config
-	config.Storage = paceWatches(ownStream{noSizeEstimates{c.Interface}, fmt.Sprint(config.GroupResource, "/", c.generations)})
+	g.feed = newFeed(paceWatches(ownStream{noSizeEstimates{c.Interface}, fmt.Sprint(config.GroupResource, "/", c.generations)}))
+	config.Storage = g.feed
 	// The cache calls this once for each object that it takes in.
 	config.GetAttrsFunc = func(object runtime.Object) (labels.Set, fields.Set, error) {
 		if g.history.add(sizeOf(object), time.Now()) {
