@@ -72,6 +72,12 @@ func TestDockerWithSELinux(t *testing.T) {
 	m.Expect(labels+"scratch/a memory/a part/a made/a login/password etc/hosts etc/resolv.conf dev/termination-log | cut -d: -f3 | sort | uniq -c | xargs", "8 container_file_t")
 	m.Check.Lacks(m.Shell(labels+"evidence"), "container_file_t")
 
+	m.Step("a folder of the node that is mounted within a volume keeps its label", func(m *machine.Machine) {
+		m.Shell(`cd $(dirname $(find /var/lib/berth/pods -path '*scratch/a')); mkdir -p node /srv/node; touch /srv/node/file; mount --bind /srv/node node
+			ln -s /srv/node link; touch new; chcon -t var_t new; docker kill $(docker ps -qf name=berth_main)`)
+		m.Await(labels+"scratch/new", "container_file_t")
+		m.Check.Lacks(m.Shell("stat -c %C /srv/node /srv/node/file; umount $(find /var/lib/berth/pods -path '*scratch/node')"), "container_file_t")
+	})
 	m.Step("a policy without the type keeps no pod from starting", func(m *machine.Machine) {
 		m.Shell("sed -i s/container_file_t/absent_t/ /etc/selinux/default/contexts/lxc_contexts")
 		useRuntime(m, host.Containerd)

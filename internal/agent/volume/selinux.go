@@ -1,11 +1,15 @@
 package volume
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/opencontainers/selinux/go-selinux"
 	"github.com/opencontainers/selinux/go-selinux/label"
+	"golang.org/x/sys/unix"
+
+	"berth/internal/agent/volume/safefs"
 )
 
 // ContainerFileLabel is the SELinux label of files that any container may use, or "" on a node without SELinux.
@@ -33,10 +37,14 @@ func (f Folder) labelMounts(mounts ...Mount) error {
 	return nil
 }
 
-// labelTree does nothing without a label.
+// labelTree leaves alone what a container has mounted there, which may be the node's.
 func (f Folder) labelTree(path string) error {
-	const recursively = true
-	if err := selinux.Chcon(path, f.seLinuxLabel, recursively); err != nil {
+	if f.seLinuxLabel == "" {
+		return nil
+	}
+	err := safefs.Walk(path, func(file string) error { return selinux.SetFileLabel(file, f.seLinuxLabel) })
+	// Not every file system has a label for each file.
+	if err != nil && !errors.Is(err, unix.ENOTSUP) {
 		return fmt.Errorf("labelling the files for SELinux: %w", err)
 	}
 	return nil

@@ -86,7 +86,7 @@ func (f Folder) prepareHostPath(source *v1.HostPathVolumeSource) (string, error)
 			return "", fmt.Errorf("hostPath %s of type %s does not exist; create it", source.Path, kind)
 		}
 		if err == nil {
-			// Not every file system has labels, and the pod may need none.
+			// The pod may need no label.
 			_ = f.labelTree(source.Path)
 		}
 	} else if err == nil && !hasType(info.Mode(), kind) {
