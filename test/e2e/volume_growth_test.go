@@ -27,6 +27,16 @@ func TestVolumesInMemoryStayWithinThePodsLimit(t *testing.T) {
 		h.Evidence.Ask("app", "fill", "/one/a=12")
 		// As an earlier release has mounted it.
 		h.Shell(`mount -o remount,size=1g /run/berth/mounts/*/volume.one`)
+		// An upgrade evicts no pod for what such a volume holds. The eviction of another pod shows that the agent has looked.
+		h.Shell(`cd /run/berth/mounts/*/volume.one; head -c 40M /dev/zero >earlier`)
+		witness := h.Container("witness")
+		mount(&witness, v1.VolumeMount{Name: "small", MountPath: "/small"})
+		witnessPod := h.Pod("witness", witness)
+		witnessPod.Spec.Volumes = append(witnessPod.Spec.Volumes, emptyDir("small", "", "1Mi"))
+		run(h, witnessPod)
+		_, _ = h.Evidence.Try("witness", "fill", "/small/a=2")
+		h.AwaitPod("witness", hasReason("Evicted"))
+		h.Shell(`rm /run/berth/mounts/*/volume.one/earlier`)
 		restart(1)
 		h.Evidence.Ask("app", "fill", "/one/b=12")
 		restart(2)

@@ -24,18 +24,19 @@ type memoryVolume struct {
 
 func (f Folder) memoryDir(volume string) string { return filepath.Join(f.mounts, "volume."+volume) }
 
-// MemoryBytes is what a pod's emptyDir volumes in memory hold together.
-func (f Folder) MemoryBytes(spec *v1.PodSpec) (bytes int64) {
+// MemoryUsage is what a pod's emptyDir volumes in memory hold together, and the size of the largest.
+func (f Folder) MemoryUsage(spec *v1.PodSpec) (held, largestSize int64) {
 	for _, volume := range spec.Volumes {
 		if volume.EmptyDir == nil || volume.EmptyDir.Medium != v1.StorageMediumMemory {
 			continue
 		}
 		var usage unix.Statfs_t
 		if mounted, _ := mountinfo.Mounted(f.memoryDir(volume.Name)); mounted && unix.Statfs(f.memoryDir(volume.Name), &usage) == nil {
-			bytes += int64(usage.Blocks-usage.Bfree) * usage.Bsize
+			held += int64(usage.Blocks-usage.Bfree) * usage.Bsize
+			largestSize = max(largestSize, int64(usage.Blocks)*usage.Bsize)
 		}
 	}
-	return bytes
+	return held, largestSize
 }
 
 // shrink brings a volume that was mounted with a larger size down to its own, or to what it holds.
@@ -46,8 +47,14 @@ func shrink(dir string, volume memoryVolume) error {
 	}
 	size := max(volume.size, int64(usage.Blocks-usage.Bfree)*usage.Bsize)
 	if !volume.readOnly && int64(usage.Blocks)*usage.Bsize >= size+usage.Bsize {
-		// This fails if another container has just written more, and must not keep this one from starting.
-		_ = unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("size=%d", size))
+		remount := func(options string) error {
+			return unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("size=%d%s", size, options))
+		}
+		// The kernel wants noswap exactly if the first mount had it. Both fail if another container
+		// has just written more, which must not keep this one from starting.
+		if remount("") != nil {
+			_ = remount(",noswap")
+		}
 	}
 	return nil
 }

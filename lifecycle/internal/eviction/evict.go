@@ -102,7 +102,8 @@ func (m *Manager) consumers(ctx context.Context, signal pressure.Signal, pods []
 		}
 		// The files that an earlier run has left in memory are in no container's cgroup.
 		if forMemory && pod.Desired != nil {
-			c.Usage = max(c.Usage, m.options.Layout.Of(pod.UID).MemoryBytes(&pod.Desired.Spec))
+			held, _ := m.options.Layout.Of(pod.UID).MemoryUsage(&pod.Desired.Spec)
+			c.Usage = max(c.Usage, held)
 		}
 		switch v := m.victims[pod.UID]; {
 		case v != nil && v.forMemory == forMemory:

@@ -78,13 +78,15 @@ func (m *Manager) enforceStorageLimits(ctx context.Context, pods []Pod, meter *m
 
 // memoryVolumeExcess is for a pod with several volumes in memory, of which each may be as large as its limit.
 func (m *Manager) memoryVolumeExcess(pod *v1.Pod) (message string, found bool) {
-	held := m.options.Layout.Of(pod.UID).MemoryBytes(&pod.Spec)
+	held, largestSize := m.options.Layout.Of(pod.UID).MemoryUsage(&pod.Spec)
 	if held == 0 {
 		return "", false
 	}
 	limit := podspec.MemoryLimit(&pod.Spec)
 	// The kernel rounds a volume's size up to a page.
-	found = limit > 0 && held >= limit+int64(os.Getpagesize())
+	over := limit + int64(os.Getpagesize())
+	// A larger volume was mounted before the limit held for it. The next start of a container shrinks it.
+	found = limit > 0 && held >= over && largestSize < over
 	return fmt.Sprintf("the emptyDir volumes in memory hold %s, over the pod's memory limit of %s", formatBytes(held), formatBytes(limit)), found
 }
 
