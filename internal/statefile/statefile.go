@@ -21,6 +21,9 @@ type envelope struct {
 // Migration turns the data of one format version into that of the next.
 type Migration func(data json.RawMessage) (json.RawMessage, error)
 
+// Unchanged is the Migration to a version that only allows more. An earlier release then refuses the file by its version.
+func Unchanged(data json.RawMessage) (json.RawMessage, error) { return data, nil }
+
 // File is the place of one value of type T. It has a single writer.
 type File[T any] struct {
 	Path string

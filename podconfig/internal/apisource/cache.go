@@ -51,7 +51,7 @@ type cachedToken struct {
 }
 
 func cacheFile(stateDir string) statefile.File[storedCache] {
-	return statefile.File[storedCache]{Path: filepath.Join(stateDir, desired.SourceAPI+".json")}
+	return statefile.File[storedCache]{Path: filepath.Join(stateDir, desired.SourceAPI+".json"), Migrations: []statefile.Migration{statefile.Unchanged}}
 }
 
 // RemoveCache is for a node without an API server, or with the cache turned off.

@@ -24,7 +24,7 @@ type goodCopy struct {
 }
 
 func storeFile(stateDir, source string) statefile.File[map[string]goodCopy] {
-	return statefile.File[map[string]goodCopy]{Path: filepath.Join(stateDir, source+".json")}
+	return statefile.File[map[string]goodCopy]{Path: filepath.Join(stateDir, source+".json"), Migrations: []statefile.Migration{statefile.Unchanged}}
 }
 
 // Remove deletes the copy of a source that is turned off.
@@ -85,7 +85,7 @@ func (s *Store) read() (map[string]goodCopy, error) {
 }
 
 // Commit writes the last good copies and then publishes them, so that no pod runs that a restart would not know.
-// The slow flush to disk comes last, off the path of a pod's start.
+// The slow flush to disk comes last, off the path of a pod's start. Only new large parts are flushed before.
 func (s *Store) Commit(publish func(snapshot.Source)) {
 	err := s.save()
 	publish(s.Snapshot())
