@@ -191,8 +191,7 @@ type ExecRequest struct {
 	Stdout, Stderr io.Writer
 	TTY            bool
 	Resize         <-chan TerminalSize
-	// Periodic marks a command that may be killed again and again, and must leave no zombies. Its children are killed
-	// before it, so a script may run a line further.
+	// Periodic marks a command that may be killed again and again, and must leave no zombies. It gets SIGINT before SIGKILL.
 	Periodic bool
 }
 

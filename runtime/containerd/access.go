@@ -76,10 +76,11 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 		defer context.AfterFunc(ctx, func() { _ = streams.Close() })()
 		streams.Wait()
 	}
-	if err != nil || ctx.Err() != nil {
+	// A restart of containerd is no reason to cut a hook short.
+	if ctx.Err() != nil || (err != nil && request.Periodic) {
 		killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), execCleanup)
 		defer cancel()
-		session.Session{Leader: pid, ContainerID: id}.Kill(killing, request.Periodic)
+		session.Session{Leader: pid, LeaderExited: err == nil, ContainerID: id}.Kill(killing, request.Periodic)
 	}
 	r.endExec(ctx, id, execID, err != nil)
 	return int32(exit.GetExitStatus()), classify(err)

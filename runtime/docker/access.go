@@ -69,11 +69,11 @@ func (r *Runtime) Exec(ctx context.Context, id string, request runtime.ExecReque
 }
 
 // killExec signals the processes itself, as Docker has no call for it.
-func (r *Runtime) killExec(ctx context.Context, id, execID string, childrenFirst bool) {
+func (r *Runtime) killExec(ctx context.Context, id, execID string, interruptFirst bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if command, err := r.awaitExecStart(ctx, execID); err == nil {
-		session.Session{Leader: command.Pid, ContainerID: id}.Kill(ctx, childrenFirst)
+		session.Session{Leader: command.Pid, LeaderExited: !command.Running, ContainerID: id}.Kill(ctx, interruptFirst)
 	}
 }
 

@@ -15,6 +15,17 @@ func TestAProgramsNameCannotPassForOtherFields(t *testing.T) {
 	}
 }
 
+func TestALaterProcessWithTheLeadersNumberIsLeftAlone(t *testing.T) {
+	ended, inContainer := Session{Leader: 10, LeaderExited: true}, func(int) bool { return true }
+	orphan := process{pid: 11, parent: 1, session: 10}
+	if got := ended.members([]process{orphan}, inContainer); len(got) != 1 {
+		t.Errorf("of a command that left an orphan, found %v", got)
+	}
+	if got := ended.members([]process{{pid: 10, session: 10}, orphan}, inContainer); len(got) != 0 {
+		t.Errorf("of another command, found %v", got)
+	}
+}
+
 func TestACommandIsItsSessionAndItsDescendants(t *testing.T) {
 	all := []process{
 		{pid: 1, session: 1},

@@ -17,64 +17,70 @@ import (
 	"berth/internal/backoff"
 )
 
-// reapTimeout is how long the parents get, in all, to reap their children.
+// reapTimeout is how long a shell gets to reap its children.
 const reapTimeout = 500 * time.Millisecond
 
 // Session is that of one command.
 type Session struct {
-	// Leader is the command's process on the node. It may have exited.
-	Leader      int
-	ContainerID string
+	// Leader is the command's process on the node.
+	Leader       int
+	LeaderExited bool
+	ContainerID  string
 }
 
-// Kill goes on until no process is left, or ctx ends. Parents go first, so that no script runs its next line.
-//
-// With childrenFirst, each parent can reap its children. Otherwise they go to the container's first process,
-// and stay as zombies unless that is an init.
-func (s Session) Kill(ctx context.Context, childrenFirst bool) {
-	if s.Leader <= 0 {
-		return
-	}
-	pause := backoff.Policy{Start: time.Millisecond, Max: 100 * time.Millisecond}
-	if childrenFirst {
-		s.killFromBelow(ctx, pause)
-	}
-	for round := 1; ; round++ {
-		left := slices.Concat(s.generations()...)
-		for _, p := range left {
-			s.kill(p)
-		}
-		// One may have forked meanwhile.
-		if len(left) == 0 || backoff.Wait(ctx, pause.Delay(round)) != nil {
+// interrupt does what Ctrl-C does, and waits a moment for the processes to end. On that signal a shell reaps its
+// children before it exits. Orphans go to the container's first process, and stay as zombies unless that is an init.
+func (s Session) interrupt(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, reapTimeout)
+	defer cancel()
+	interrupted := s.signalAll(unix.SIGINT)
+	// No event tells of the reaping of another's child.
+	for looks := 1; slices.ContainsFunc(interrupted, process.exists); looks++ {
+		if pause(ctx, looks) != nil {
 			return
 		}
 	}
 }
 
-func (s Session) killFromBelow(ctx context.Context, pause backoff.Policy) {
-	ctx, cancel := context.WithTimeout(ctx, reapTimeout)
-	defer cancel()
-	for depth, generation := range slices.Backward(s.generations()) {
-		for _, p := range generation {
-			s.kill(p)
-		}
-		// No event tells of the reaping of another's child.
-		for looks := 1; depth > 0 && slices.ContainsFunc(generation, process.exists); looks++ {
-			if backoff.Wait(ctx, pause.Delay(looks)) != nil {
-				return
-			}
+// Kill goes on until no process is left, or ctx ends.
+func (s Session) Kill(ctx context.Context, interruptFirst bool) {
+	if interruptFirst {
+		s.interrupt(ctx)
+	}
+	// One may have forked meanwhile.
+	for round := 1; len(s.signalAll(unix.SIGKILL)) > 0; round++ {
+		if pause(ctx, round) != nil {
+			return
 		}
 	}
 }
 
-func (s Session) generations() [][]process {
-	return generations(listProcesses(), func(p process) bool {
-		return (p.session == s.Leader || p.pid == s.Leader) && cgroup.Names(p.pid, s.ContainerID)
-	})
+func pause(ctx context.Context, round int) error {
+	return backoff.Wait(ctx, backoff.Policy{Start: time.Millisecond, Max: 100 * time.Millisecond}.Delay(round))
 }
 
-// kill pins the process before it checks it, so a number that was used again is never signalled.
-func (s Session) kill(p process) {
+// signalAll takes parents first, so that no script runs its next line.
+func (s Session) signalAll(signal unix.Signal) []process {
+	members := s.members(listProcesses(), func(pid int) bool { return cgroup.Names(pid, s.ContainerID) })
+	for _, p := range members {
+		s.signal(p, signal)
+	}
+	return members
+}
+
+func (s Session) members(all []process, inContainer func(pid int) bool) []process {
+	// The kernel gives a number out again only when its session is empty.
+	numberTaken := s.LeaderExited && slices.ContainsFunc(all, func(p process) bool { return p.pid == s.Leader })
+	if s.Leader <= 0 || numberTaken {
+		return nil
+	}
+	return slices.Concat(generations(all, func(p process) bool {
+		return (p.session == s.Leader || p.pid == s.Leader) && inContainer(p.pid)
+	})...)
+}
+
+// signal pins the process before it checks it, so a number that was used again is never signalled.
+func (s Session) signal(p process, signal unix.Signal) {
 	pinned, err := unix.PidfdOpen(p.pid, 0)
 	if err != nil {
 		return
@@ -82,7 +88,7 @@ func (s Session) kill(p process) {
 	defer func() { _ = unix.Close(pinned) }()
 	if p.exists() && cgroup.Names(p.pid, s.ContainerID) {
 		// This fails for one that has just exited.
-		_ = unix.PidfdSendSignal(pinned, unix.SIGKILL, nil, 0)
+		_ = unix.PidfdSendSignal(pinned, signal, nil, 0)
 	}
 }
 
