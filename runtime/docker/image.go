@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -163,6 +164,10 @@ func (r *Runtime) ImageDir(ctx context.Context) (string, error) {
 	inContainerd := slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	if err != nil || !inContainerd || info.Containerd == nil {
 		return info.DockerRootDir, classify(err)
+	}
+	// Docker in a container names a socket of its own file system.
+	if _, err := os.Stat(info.Containerd.Address); err != nil {
+		return info.DockerRootDir, nil //nolint:nilerr // Its containerd keeps the images in Docker's folder.
 	}
 	dir, err := r.options.SnapshotDir(ctx, info.Containerd.Address, info.Driver)
 	return cmp.Or(dir, info.DockerRootDir), err

@@ -36,7 +36,7 @@ func (r *Runtime) Logs(ctx context.Context, id string, request runtime.LogReques
 func (r *Runtime) follow(ctx context.Context, id string, files *logFiles) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return fmt.Errorf("watching the log: %w", err)
+		return fmt.Errorf("watching the log: %w; follow fewer logs at once, or raise fs.inotify.max_user_instances", err)
 	}
 	defer func() { _ = watcher.Close() }()
 	if err := watcher.Add(filepath.Dir(files.path)); err != nil {
