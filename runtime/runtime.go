@@ -87,11 +87,11 @@ type Runtime interface {
 
 	// Hooks run commands in a container so that they outlive the agent. Their output is discarded.
 
-	// PrepareHook registers a command without running it. The name is unique within the container.
+	// PrepareHook gives a command its ID without running it. The name is unique within the container.
 	PrepareHook(ctx context.Context, containerID, name string, command []string) (hookID string, err error)
-	// RunHook starts the command unless that has happened, and waits for its exit code.
+	// RunHook starts the prepared command unless that has happened, and waits for its exit code.
 	// The end of ctx ends the wait, not the command.
-	RunHook(ctx context.Context, containerID, hookID string) (exitCode int32, err error)
+	RunHook(ctx context.Context, containerID, hookID string, command []string) (exitCode int32, err error)
 
 	// Access to a container.
 

@@ -11,28 +11,59 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/containerd/typeurl/v2"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"berth/runtime"
 )
 
-// PrepareHook implements runtime.Runtime. The shim keeps the process under its name until the container is released.
-func (r *Runtime) PrepareHook(ctx context.Context, containerID, name string, command []string) (string, error) {
+// PrepareHook implements runtime.Runtime. Here the caller chooses a process's ID, so RunHook can do the rest.
+func (r *Runtime) PrepareHook(_ context.Context, _, name string, _ []string) (string, error) {
+	return name, nil
+}
+
+// RunHook implements runtime.Runtime. The shim keeps the process until the container is released.
+func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string, command []string) (int32, error) {
+	execID, err := r.ensureHookStarted(ctx, containerID, hookID, command)
+	if err != nil {
+		return 0, classify(err)
+	}
+	exit, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: containerID, ExecID: execID})
+	return int32(exit.GetExitStatus()), classify(err)
+}
+
+// ensureHookStarted starts only a process that it has made itself. One whose start has failed looks new, and
+// a second start crashes the shim, with the whole pod. So each attempt has a process of its own.
+func (r *Runtime) ensureHookStarted(ctx context.Context, containerID, hookID string, command []string) (execID string, err error) {
+	execID = hookID
+	for attempt := 2; ; attempt++ {
+		process, err := r.process(ctx, containerID, execID)
+		if isNotFound(err) {
+			return execID, r.startHook(ctx, containerID, execID, command)
+		}
+		if err != nil || process.Status != task.Status_CREATED {
+			return execID, err
+		}
+		execID = fmt.Sprint(hookID, "-", attempt)
+	}
+}
+
+func (r *Runtime) startHook(ctx context.Context, containerID, execID string, command []string) error {
 	process, err := r.execSpec(ctx, containerID, command, false)
 	if err != nil {
-		return "", classify(err)
+		return err
 	}
 	// Given no streams, the shim opens /dev/null for reading only, and the hook's first write fails.
 	// Given files, it drains the hook's pipes itself, whether or not the agent runs.
 	stdout, stderr := twoNames(os.DevNull)
-	_, err = r.client.TaskService().Exec(ctx, &tasks.ExecProcessRequest{
-		ContainerID: containerID,
-		ExecID:      name,
-		Spec:        process,
-		Stdout:      stdout,
-		Stderr:      stderr,
-	})
+	service := r.client.TaskService()
+	_, err = service.Exec(ctx, &tasks.ExecProcessRequest{ContainerID: containerID, ExecID: execID, Spec: process, Stdout: stdout, Stderr: stderr})
 	if errdefs.IsAlreadyExists(native(err)) {
-		err = nil
+		// An earlier call that was cut off has only now arrived.
+		return fmt.Errorf("registering the hook: %w", runtime.ErrUnavailable)
 	}
-	return name, classify(err)
+	if err == nil {
+		_, err = service.Start(ctx, &tasks.StartRequest{ContainerID: containerID, ExecID: execID})
+	}
+	return err //nolint:wrapcheck // RunHook classifies it.
 }
 
 // execSpec describes a command with the user, environment and limits of the container's main process.
@@ -54,17 +85,4 @@ func (r *Runtime) execSpec(ctx context.Context, containerID string, command []st
 		return nil, fmt.Errorf("encoding the command: %w", err)
 	}
 	return encoded, nil
-}
-
-// RunHook implements runtime.Runtime.
-func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
-	process, err := r.process(ctx, containerID, hookID)
-	if err == nil && process.Status == task.Status_CREATED {
-		_, err = r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: containerID, ExecID: hookID})
-	}
-	if err != nil {
-		return 0, classify(err)
-	}
-	exit, err := r.client.TaskService().Wait(ctx, &tasks.WaitRequest{ContainerID: containerID, ExecID: hookID})
-	return int32(exit.GetExitStatus()), classify(err)
 }

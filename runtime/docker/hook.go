@@ -17,7 +17,7 @@ func (r *Runtime) PrepareHook(ctx context.Context, containerID, _ string, comman
 }
 
 // RunHook implements runtime.Runtime. The command runs detached, so it does not depend on this connection.
-func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string) (int32, error) {
+func (r *Runtime) RunHook(ctx context.Context, containerID, hookID string, _ []string) (int32, error) {
 	return r.awaitExec(ctx, containerID, hookID, false)
 }
 

@@ -41,19 +41,23 @@ func TestACommandGivenUpAtAnyMomentOfItsStartIsKilled(t *testing.T) {
 func TestAHookRunsOnceAndOutlivesItsCaller(t *testing.T) {
 	contract(t, func(h *host.Host, s *subject) {
 		id := s.run(s.spec("app"))
-		hook, err := s.PrepareHook(s.ctx, id, "first", []string{"/workload", "hook", "--gated", "--code=5", "--say=output"})
-		h.Must(err)
+		prepare := func(name string, command ...string) func(context.Context, runtime.Runtime) (int32, error) {
+			hook, err := s.PrepareHook(s.ctx, id, name, command)
+			h.Must(err)
+			return func(ctx context.Context, caller runtime.Runtime) (int32, error) {
+				return caller.RunHook(ctx, id, hook, command)
+			}
+		}
+		runGated := prepare("first", "/workload", "hook", "--gated", "--code=5", "--say=output")
 		ctx, cancel := context.WithCancel(s.ctx)
 		abandoned := make(chan error)
 		go func() {
-			_, err := s.RunHook(ctx, id, hook)
+			_, err := runGated(ctx, s.Runtime)
 			abandoned <- err
 		}()
 		h.Evidence.Await("app.hook start")
 		// The runtime has the hook's start behind it once it serves the container's next command.
-		quick, err := s.PrepareHook(s.ctx, id, "quick", []string{"/workload", "quick"})
-		h.Must(err)
-		code, err := s.RunHook(s.ctx, id, quick)
+		code, err := prepare("quick", "/workload", "quick")(s.ctx, s.Runtime)
 		h.Must(err)
 		host.Equal(h, "exit code", code, 0)
 		cancel()
@@ -61,16 +65,21 @@ func TestAHookRunsOnceAndOutlivesItsCaller(t *testing.T) {
 
 		h.Evidence.Open("app.hook")
 		for range 2 {
-			code, err := s.connect(s.pod.Owner).RunHook(s.ctx, id, hook)
+			code, err := runGated(s.ctx, s.connect(s.pod.Owner))
 			h.Must(err)
 			host.Equal(h, "exit code", code, 5)
 		}
 		h.Evidence.Expect(1, "app.hook start")
 
-		missing, err := s.PrepareHook(s.ctx, id, "missing", []string{"/no-such-program"})
-		h.Must(err)
-		if code, err := s.RunHook(s.ctx, id, missing); err == nil && code == 0 {
-			h.T.Error("a hook without a program succeeded")
+		// A restarted agent does not know that a start has failed. Its next try must not harm the container.
+		runMissing := prepare("missing", "/no-such-program")
+		for range 2 {
+			if code, err := runMissing(s.ctx, s.connect(s.pod.Owner)); err == nil && code == 0 {
+				h.T.Error("a hook without a program succeeded")
+			}
 		}
+		code, err = prepare("last", "/workload", "last", "--code=6")(s.ctx, s.Runtime)
+		h.Must(err)
+		host.Equal(h, "exit code", code, 6)
 	})
 }

@@ -28,7 +28,7 @@ spec:
       readinessProbe:
         periodSeconds: 1
         exec:
-          command: [sh, -c, 'echo -n . >>/out/probes; case $(cat /out/probes) in ...*) exit 0; esac; sleep 556 | cat; exit 1']
+          command: [sh, -c, 'echo -n . >>/out/probes; case $(cat /out/probes) in ...*) exit 0; esac; sleep 556 | cat; touch /out/went-on; exit 1']
 `
 
 // processes counts those of the host whose file in /proc matches a pattern.

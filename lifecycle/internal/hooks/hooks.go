@@ -65,7 +65,7 @@ func (h Hook) Run(ctx context.Context) error {
 }
 
 func (h Hook) runCommand(ctx context.Context) error {
-	code, err := h.Runtime.RunHook(ctx, h.ContainerID, h.ExecID)
+	code, err := h.Runtime.RunHook(ctx, h.ContainerID, h.ExecID, h.Handler.Exec.Command)
 	switch {
 	case errors.Is(err, runtime.ErrNotFound):
 		// Docker forgets a command some minutes after it has ended. That is no reason to stop a container.

@@ -75,7 +75,7 @@ func (c client) PrepareHook(ctx context.Context, id, name string, command []stri
 	})
 }
 
-func (c client) RunHook(ctx context.Context, id, hookID string) (int32, error) {
+func (c client) RunHook(ctx context.Context, id, hookID string, _ []string) (int32, error) {
 	var started *task
 	if err := c.with(ctx, id, func(run *container) (err error) {
 		h := run.hooks[hookID]
