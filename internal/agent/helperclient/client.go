@@ -73,6 +73,7 @@ func New(options Options) *Client {
 		c.kept[log.Container] = log
 	}
 	c.names, _, _ = c.folder.NameSettings().Load()
+	c.reapInherited()
 	return c
 }
 

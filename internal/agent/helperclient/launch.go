@@ -1,7 +1,6 @@
 package helperclient
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,8 +116,35 @@ func (c *Client) startProcess(failed func(error)) error {
 	if err := command.Start(); err != nil {
 		return fmt.Errorf("starting the helper: %w", err)
 	}
-	go func() { failed(fmt.Errorf("the helper has exited: %w", cmp.Or(command.Wait(), errEnded))) }()
+	reap(command.Process, func(state *os.ProcessState) {
+		var reason error = &exec.ExitError{ProcessState: state}
+		if state.Success() {
+			reason = errEnded
+		}
+		failed(fmt.Errorf("the helper has exited: %w", reason))
+	})
 	return nil
+}
+
+// reapInherited is for an agent that has replaced its own program, as on a join. It is still the helper's parent.
+func (c *Client) reapInherited() {
+	if pid := c.folder.Holder(); pid > 0 {
+		// This never fails on Linux.
+		process, _ := os.FindProcess(pid)
+		reap(process, func(*os.ProcessState) {})
+	}
+}
+
+// reap keeps a helper from staying as a zombie. It does nothing about one that is another's child.
+func reap(process *os.Process, exited func(*os.ProcessState)) {
+	go func() {
+		state, err := process.Wait()
+		if err != nil {
+			_ = process.Release()
+			return
+		}
+		exited(state)
+	}()
 }
 
 func (c *Client) lastOutput() string {
