@@ -117,7 +117,8 @@ func (t *podTraffic) visit(ctx context.Context) {
 	if len(present) < 2 || len(present) < maxVisitors && action%2 == 0 {
 		serial := t.nextSerial()
 		if port {
-			has.hostPort = int32(10000 + serial)
+			// These lie between the agent's own ports and the node ports.
+			has.hostPort = int32(20000 + serial)
 		}
 		if pod := newPod(t.h, fmt.Sprint(visitor, serial), has); !static {
 			t.noteAnswer(pod.Name, t.create(ctx, assigned(pod, node.Name)) == nil)
