@@ -119,7 +119,11 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
 		return err
 	}
-	return r.deleteRecord(ctx, id)
+	if err := r.deleteRecord(ctx, id); err != nil {
+		return err
+	}
+	r.collectLayersOf(ctx, record)
+	return nil
 }
 
 func (r *Runtime) deleteRecord(ctx context.Context, id string) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/core/leases"
 )
 
@@ -20,7 +21,7 @@ const (
 
 // leased keeps what work makes from containerd's collector while it runs.
 // The client's own lease would outlast a cancelled call or a crash, and keep half an image for a day.
-func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) (err error) {
+func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) error {
 	id := rand.Text()
 	r.mu.Lock()
 	r.leases.Insert(id)
@@ -31,14 +32,10 @@ func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) 
 		r.mu.Lock()
 		r.leases.Delete(id)
 		r.mu.Unlock()
-		if err != nil {
-			_ = r.dropLease(ctx, id)
-			return
-		}
-		// Work that succeeded leaves nothing that is worth waiting for the collector.
-		_ = r.client.LeasesService().Delete(ctx, leases.Lease{ID: id})
+		// Work that succeeds can leave something too: the layers of the image whose tag it took.
+		_ = r.dropLease(ctx, id)
 	}()
-	_, err = r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
+	_, err := r.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithLabel(labelLeaseOwner, r.options.Owner.Root), leases.WithExpiration(leaseLife))
 	if err != nil {
 		return fmt.Errorf("taking a lease: %w", err)
 	}
@@ -49,6 +46,19 @@ func (r *Runtime) leased(ctx context.Context, work func(context.Context) error) 
 // ends while its collector runs, and an idle node would keep half a layer.
 func (r *Runtime) dropLease(ctx context.Context, id string) error {
 	return ignoreNotFound(r.client.LeasesService().Delete(ctx, leases.Lease{ID: id}, leases.SynchronousDelete))
+}
+
+// collectLayersOf is for a removed container, which may have been the last to keep an image whose tag has moved on.
+// containerd can overlook that removal as it does a lease's. After a failure, they go at its next collection.
+func (r *Runtime) collectLayersOf(ctx context.Context, record containers.Container) {
+	layers := record.Labels[labelKeepLayers]
+	if layers == "" {
+		return
+	}
+	if image, err := r.imageDetails(ctx, record.Image); err != nil || image.layers != layers {
+		// Only the end of a lease or an image can ask for a collection.
+		_ = r.leased(ctx, func(context.Context) error { return nil })
+	}
 }
 
 // dropAbandonedLeases ends those that a crash of this agent or of containerd has left.
