@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"berth/runtime"
@@ -15,8 +16,11 @@ const maxHeld = 1 << 20
 
 // line is the state of one stream.
 type line struct {
-	// held has the stream's text that has not been written, with its timestamps.
-	held []byte
+	// held has the stream's text that has not been written. An unfinished line has no timestamp yet, unless dated is set.
+	held  []byte
+	dated bool
+	// stamp is the time of the newest part.
+	stamp time.Time
 	// begun means that the stream is in the middle of a line, and hidden that this is not selected.
 	begun, hidden bool
 	// writing means that the start of the line has been written, so nothing else may be until its end.
@@ -35,18 +39,19 @@ type joiner struct {
 func (j *joiner) add(stream Stream, text []byte, stamp time.Time, sure bool) error {
 	own, other := &j.streams[stream], &j.streams[1-stream]
 	if !own.begun {
-		own.hidden = stamp.Before(j.since)
-		if j.timestamps && !own.hidden {
-			own.held = append(stamp.UTC().AppendFormat(own.held, runtime.LogTimeFormat), ' ')
-		}
+		own.hidden, own.dated = false, false
 	}
 	own.begun = !bytes.HasSuffix(text, []byte{'\n'})
 	if own.hidden {
 		return nil
 	}
-	own.held = append(own.held, text...)
+	own.held, own.stamp = append(own.held, text...), stamp
 	full := len(own.held) > maxHeld
+	if !own.begun || full {
+		j.date(own)
+	}
 	switch {
+	case own.hidden:
 	case !sure && full:
 		// It began before the tail does.
 		own.held, own.hidden = own.held[:0], true
@@ -63,6 +68,26 @@ func (j *joiner) add(stream Stream, text []byte, stamp time.Time, sure bool) err
 	}
 	_, err := j.out.Write(nil)
 	return passOn(err)
+}
+
+// date gives a line the time of its newest part, as Kubernetes gives it that of its end, and hides it if that is too early.
+func (j *joiner) date(l *line) {
+	if l.dated || l.hidden {
+		return
+	}
+	l.dated = true
+	end := len(l.held)
+	if !l.begun {
+		end--
+	}
+	start := bytes.LastIndexByte(l.held[:end], '\n') + 1
+	switch {
+	case l.stamp.Before(j.since):
+		l.held, l.hidden = l.held[:start], true
+	case j.timestamps:
+		var prefix [len(runtime.LogTimeFormat) + 1]byte
+		l.held = slices.Insert(l.held, start, append(l.stamp.UTC().AppendFormat(prefix[:0], runtime.LogTimeFormat), ' ')...)
+	}
 }
 
 func (j *joiner) write(l *line) {
@@ -99,6 +124,9 @@ func (j *joiner) finish(skip int) {
 	}
 	midLine := false
 	for _, l := range []*line{first, second} {
+		if l.begun {
+			j.date(l)
+		}
 		switch {
 		case skip > 0 && l.begun:
 			skip--
@@ -107,7 +135,7 @@ func (j *joiner) finish(skip int) {
 				_ = j.out.WriteByte('\n')
 			}
 			j.write(l)
-			midLine = l.begun
+			midLine = l.begun && !l.hidden
 		}
 	}
 }

@@ -60,8 +60,9 @@ func TestSelectingLines(t *testing.T) {
 	}{
 		"running":          {runtime.LogRequest{}, false, "one\nerror\ntwo\n"},
 		"finished":         {runtime.LogRequest{}, true, "one\nerror\ntwo\nend\nopen"},
-		"timestamps":       {runtime.LogRequest{Timestamps: true}, false, stamp(1) + "one\n" + stamp(3) + "error\n" + stamp(2) + "two\n"},
-		"since":            {runtime.LogRequest{Since: time.Unix(3, 0)}, false, "error\n"},
+		"timestamps":       {runtime.LogRequest{Timestamps: true}, false, stamp(1) + "one\n" + stamp(4) + "error\n" + stamp(5) + "two\n"},
+		"time, finished":   {runtime.LogRequest{Timestamps: true, Since: time.Unix(7, 0)}, true, stamp(7) + "end"},
+		"since":            {runtime.LogRequest{Since: time.Unix(5, 0)}, false, "two\n"},
 		"tail":             {runtime.LogRequest{Tail: new(1)}, false, "two\n"},
 		"tail, finished":   {runtime.LogRequest{Tail: new(3)}, true, "two\nend\nopen"},
 		"tail, unfinished": {runtime.LogRequest{Tail: new(1)}, true, "open"},
