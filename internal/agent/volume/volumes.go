@@ -41,7 +41,7 @@ func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string,
 // memorySize is within the pod's limit, as the files that an earlier run has written count toward no container's.
 func memorySize(sources podenv.Sources, dir *v1.EmptyDirVolumeSource) int64 {
 	size := sources.Allocatable.Memory().Value()
-	if limit := podspec.MemoryLimit(&sources.Pod.Spec); limit > 0 {
+	if limit := podspec.MemoryVolumeLimit(&sources.Pod.Spec); limit > 0 {
 		size = min(size, limit)
 	}
 	if dir.SizeLimit != nil && !dir.SizeLimit.IsZero() {

@@ -2,10 +2,12 @@ package podspec
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
@@ -43,11 +45,18 @@ func requests(spec *v1.PodSpec, options resourcehelper.PodResourcesOptions) v1.R
 	return list
 }
 
-// MemoryLimit is the most bytes that the pod's containers may use at any one time, with its overhead.
-// It is 0 if one of them has no limit.
-func MemoryLimit(spec *v1.PodSpec) int64 {
+// MemoryVolumeLimit is the most bytes that the pod's emptyDir volumes in memory may hold: what its containers' limits
+// allow at any one time, with its overhead. It is 0 if a container without a limit can write to such a volume.
+func MemoryVolumeLimit(spec *v1.PodSpec) int64 {
+	inMemory := sets.New[string]()
+	for _, volume := range spec.Volumes {
+		if volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumMemory {
+			inMemory.Insert(volume.Name)
+		}
+	}
+	writes := func(mount v1.VolumeMount) bool { return !mount.ReadOnly && inMemory.Has(mount.Name) }
 	for container := range Containers(spec) {
-		if container.Resources.Limits.Memory().IsZero() {
+		if container.Resources.Limits.Memory().IsZero() && slices.ContainsFunc(container.VolumeMounts, writes) {
 			return 0
 		}
 	}

@@ -29,3 +29,29 @@ func TestRequestsAreThePeak(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAWriterWithoutALimitLiftsTheLimitOnVolumesInMemory(t *testing.T) {
+	limited := v1.Container{
+		Resources:    v1.ResourceRequirements{Limits: v1.ResourceList{v1.ResourceMemory: resource.MustParse("32Mi")}},
+		VolumeMounts: []v1.VolumeMount{{Name: "memory"}},
+	}
+	volumes := []v1.Volume{
+		{Name: "memory", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory}}},
+		{Name: "disk", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{}}},
+	}
+	for name, c := range map[string]struct {
+		other v1.Container
+		want  int64
+	}{
+		"has a limit":        {limited, 32 << 20},
+		"mounts nothing":     {v1.Container{}, 32 << 20},
+		"writes to the disk": {v1.Container{VolumeMounts: []v1.VolumeMount{{Name: "disk"}}}, 32 << 20},
+		"only reads":         {v1.Container{VolumeMounts: []v1.VolumeMount{{Name: "memory", ReadOnly: true}}}, 32 << 20},
+		"writes":             {v1.Container{VolumeMounts: []v1.VolumeMount{{Name: "memory"}}}, 0},
+	} {
+		spec := &v1.PodSpec{InitContainers: []v1.Container{c.other}, Containers: []v1.Container{limited}, Volumes: volumes}
+		if got := MemoryVolumeLimit(spec); got != c.want {
+			t.Errorf("the init container %s: got %d, want %d", name, got, c.want)
+		}
+	}
+}

@@ -82,7 +82,7 @@ func (m *Manager) memoryVolumeExcess(pod *v1.Pod) (message string, found bool) {
 	if held == 0 {
 		return "", false
 	}
-	limit := podspec.MemoryLimit(&pod.Spec)
+	limit := podspec.MemoryVolumeLimit(&pod.Spec)
 	// The kernel rounds a volume's size up to a page.
 	over := limit + int64(os.Getpagesize())
 	// A larger volume was mounted before the limit held for it. The next start of a container shrinks it.
