@@ -27,6 +27,13 @@ func merge(sources []snapshot.Source) merged {
 		state:   desired.State{Configs: map[string]*desired.Config{}, NotSynced: map[string]desired.NotSynced{}},
 		reports: []desired.SourceReport{},
 	}
+	// A lost kubeconfig or a mistyped --root-dir turns the API source off, and must not cost the assigned pods.
+	if !slices.ContainsFunc(sources, func(source snapshot.Source) bool { return source.Report.Name == desired.SourceAPI }) {
+		result.state.NotSynced[desired.SourceAPI] = desired.NotSynced{
+			State:  desired.SourceAbsent,
+			Reason: "an API server has assigned it, and the agent has no kubeconfig, neither from --kubeconfig nor in --root-dir",
+		}
+	}
 	pods := definitions{}
 	for _, source := range sources {
 		result.addSource(source, pods)

@@ -1,12 +1,10 @@
 package app
 
 import (
-	"context"
 	"log/slog"
 
 	"berth/internal/agent/helperclient"
 	"berth/internal/agent/settings"
-	"berth/internal/helper/names"
 )
 
 // newHelperClient also serves the commands that start no helper, and so need no program.
@@ -20,14 +18,4 @@ func newHelperClient(s settings.Settings, log *slog.Logger, health func(error) b
 		Health:  health,
 		Log:     log,
 	})
-}
-
-func (a *agent) superviseHelper(ctx context.Context) {
-	if a.clusterNet == nil {
-		// The node may have left its cluster.
-		if _, err := a.helper.SetNames(names.Settings{}); err != nil {
-			a.log.Warn("cannot end cluster DNS", "error", err)
-		}
-	}
-	a.helper.Run(ctx)
 }

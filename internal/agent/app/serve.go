@@ -67,7 +67,7 @@ func (a *agent) serve(ctx context.Context) error {
 		},
 		a.systemdComponents(),
 		[]component{
-			{name: "helper's supervisor", run: infallible(a.superviseHelper)},
+			{name: "helper's supervisor", run: infallible(a.helper.Run)},
 			{name: "address watcher", run: infallible(a.followAddress)},
 			{name: "resolver watcher", run: infallible(a.followResolver)},
 			{name: "pod network", run: infallible(a.checkNetwork)},

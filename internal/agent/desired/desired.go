@@ -65,7 +65,8 @@ const (
 	SourceUnknown SyncState = iota
 	// SourceStale means that a last good copy stands in for the source, or that some of its files cannot be read.
 	SourceStale
-	// SourceAbsent marks a directory that has never been seen, which is normal on a node that uses other sources.
+	// SourceAbsent marks a directory that has never been seen, or the API server of a node without a kubeconfig.
+	// Both are normal on a node that uses other sources.
 	SourceAbsent
 )
 

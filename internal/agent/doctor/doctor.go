@@ -84,7 +84,7 @@ func (m Machine) Examine(ctx context.Context) []Result {
 		run  func() []Finding
 	}{
 		{"runtime", e.checkRuntime}, {"helper", func() []Finding { return e.checkHelper(asking) }},
-		{"cgroups", e.checkCgroups}, {"cni", e.checkCNI},
+		{"cgroups", e.checkCgroups}, {"cni", e.checkCNI}, {"resolver", e.checkResolver},
 		{"firewall", func() []Finding { return e.checkFirewall(asking) }}, {"forwarding", e.checkForwarding},
 		{"ports", e.checkPorts}, {"disk", e.checkDisk}, {"clock", e.checkClock}, {"control plane", e.checkControlPlane},
 	}

@@ -26,6 +26,8 @@ func (e examination) checkHelper(ctx context.Context) []Finding {
 		return fine(program + " is not needed yet; the agent starts it for the first container on containerd, or for cluster DNS")
 	case state.PID == 0:
 		return failed("it does not run, so pods have no cluster DNS, and on containerd their output has no cap", remedy)
+	case state.Err != nil && ctx.Err() != nil:
+		return failed(fmt.Sprintf("process %d does not answer within %s", state.PID, checkTimeout), "kill it; the agent or systemd starts another")
 	case state.Err != nil:
 		return failed(fmt.Sprintf("process %d does not answer: %v", state.PID, state.Err), "kill it; the agent or systemd starts another")
 	case state.NeedsDNS && !state.AnswersDNS:
@@ -36,7 +38,7 @@ func (e examination) checkHelper(ctx context.Context) []Finding {
 		text += " and answers cluster DNS"
 	}
 	if state.Outdated {
-		return warning(text+", but is not the installed "+program, "restart the agent, which replaces it")
+		return warning(text+", but is not the installed "+program, "restart the agent, which replaces it or logs why it cannot")
 	}
 	return fine(text)
 }

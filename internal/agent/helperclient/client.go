@@ -91,6 +91,10 @@ func (c *Client) SetNames(settings names.Settings) (tried <-chan struct{}, err e
 	if err := c.createFolder(); err != nil {
 		return nil, err
 	}
+	// Like a pod's own resolv.conf, the helper keeps the last servers while the file is missing or has none.
+	if len(settings.Upstreams) == 0 && settings.ResolvConf != "" {
+		settings.Upstreams = c.names.Upstreams
+	}
 	if !reflect.DeepEqual(settings, c.names) {
 		if err := c.folder.NameSettings().Save(settings); err != nil {
 			return nil, err

@@ -12,7 +12,7 @@ type Settings struct {
 	Clients []netip.Prefix `json:"clients,omitempty"`
 	// Private are the ranges about which no outside server is asked.
 	Private []netip.Prefix `json:"private,omitempty"`
-	// ResolvConf names the servers for all other names. Upstreams are those that it last had, for a file that only root may read.
+	// ResolvConf names the servers for all other names. Upstreams are those that it last had, for a file that has none or that only root may read.
 	ResolvConf string           `json:"resolvConf,omitempty"`
 	Upstreams  []netip.AddrPort `json:"upstreams,omitempty"`
 }

@@ -3,8 +3,10 @@ package resolver
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -38,6 +40,21 @@ func (f *File) Read(hostNetwork bool) (resolvconf.Config, error) {
 	return config, err
 }
 
+// Check says why the file gives pods no name server. An empty Path asks for none.
+func (f *File) Check() error {
+	if f.Path == "" {
+		return nil
+	}
+	if _, err := os.Stat(f.Path); err != nil {
+		return fmt.Errorf("looking for the node's resolver file: %w; correct --resolv-conf, or wait for DHCP to write the file", err)
+	}
+	config, err := f.Read(true)
+	if err == nil && len(config.Servers) == 0 {
+		return fmt.Errorf("%s has no name server; add one, or wait for DHCP to", f.Path)
+	}
+	return err
+}
+
 func isLoopback(server string) bool {
 	address, err := netip.ParseAddr(server)
 	return err == nil && address.IsLoopback()
@@ -60,6 +77,9 @@ func (f *File) Watch(ctx context.Context, resync time.Duration, log *slog.Logger
 		pods, _ := f.Read(false)
 		if now := own.String() + "\n" + pods.String(); now != last {
 			last = now
+			if err := f.Check(); err != nil {
+				log.Warn("new pods resolve no outside name", "error", err)
+			}
 			f.changes.Add(1)
 			changed()
 		}
