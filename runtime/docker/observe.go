@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -109,6 +110,9 @@ func describeContainer(details container.InspectResponse, labels runtime.Contain
 	switch {
 	case state.Running:
 		c.State, c.PID = runtime.Running, state.Pid
+	case state.Status == container.StateCreated && strings.HasSuffix(state.Error, context.Canceled.Error()):
+		// Newer daemons give up a start whose caller has gone, but only before there is a process.
+		c.State = runtime.Created
 	case state.Error != "" && state.Status == container.StateCreated:
 		c.StartedAt = parseTime(details.Created)
 		c.Exit = runtime.FailedStart(state.Error, c.StartedAt)
