@@ -9,6 +9,7 @@ import (
 const crashContext = 3000
 
 // expectedPanic is a panic that a program raises on purpose, after it has logged the message and its cause on one line.
+// etcd's scheduler recovers it, and raises another.
 type expectedPanic struct {
 	message, cause string
 	// from is how many bytes the program had printed when the panic came to be expected.
@@ -34,7 +35,7 @@ func findCrashes(output string, expected *expectedPanic) (crashes []string) {
 
 // explains reports whether the panic at that offset of the output is the expected one.
 func (e *expectedPanic) explains(output string, at int) bool {
-	if e == nil || at < e.from || !strings.HasPrefix(output[at:], "\npanic: "+e.message+"\n") {
+	if e == nil || at < e.from || !strings.HasPrefix(output[at:], "\npanic: "+e.message+" [recovered]\n") {
 		return false
 	}
 	return slices.ContainsFunc(strings.Split(output[e.from:at], "\n"), func(line string) bool {

@@ -9,7 +9,7 @@ func TestOnlyTheExpectedPanicIsExcused(t *testing.T) {
 	const (
 		earlier  = `{"level":"error","msg":"something else"}` + "\n"
 		fullDisk = `{"level":"panic","msg":"failed to save snapshot","error":"write 0002.snap: no space left on device"}` +
-			"\npanic: failed to save snapshot\n\ngoroutine 170 [running]:\n"
+			"\npanic: failed to save snapshot [recovered]\n\tpanic: execute job failed\n\ngoroutine 170 [running]:\n"
 	)
 	expected := &expectedPanic{message: "failed to save snapshot", cause: "no space left on device", from: len(earlier)}
 	for name, c := range map[string]struct {
