@@ -8,6 +8,9 @@ import (
 	"berth/internal/api/coordination"
 	"berth/internal/api/core"
 	"berth/internal/api/discovery"
+	"berth/internal/api/policy"
+	"berth/internal/api/scheduling"
+	"berth/internal/api/storage"
 )
 
 // NewCatalog returns a catalogue of the built-in resources. Discovery lists their groups in this order.
@@ -22,11 +25,19 @@ func NewCatalog() *catalog.Catalog {
 		core.Services(),
 		core.Endpoints(),
 		core.ReplicationControllers(),
+		core.PersistentVolumes(),
+		core.PersistentVolumeClaims(),
 		coordination.Leases(),
 		discovery.EndpointSlices(),
 		apps.ReplicaSets(),
 		apps.Deployments(),
 		apps.DaemonSets(),
+		apps.StatefulSets(),
+		apps.ControllerRevisions(),
 		batch.Jobs(),
+		batch.CronJobs(),
+		policy.PodDisruptionBudgets(),
+		storage.StorageClasses(),
+		scheduling.PriorityClasses(),
 	)
 }

@@ -19,9 +19,10 @@ import (
 // The differential test in test/interop has the bulk of the cases. These need no Kubernetes programs.
 
 const (
-	podSpec  = "containers: [{name: app, image: a}]"
-	template = "template: {metadata: {labels: {app: a}}, spec: {" + podSpec + "}}"
-	selected = "spec: {selector: {matchLabels: {app: a}}, " + template + "}"
+	podSpec   = "containers: [{name: app, image: a}]"
+	claimSpec = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}"
+	template  = "template: {metadata: {labels: {app: a}}, spec: {" + podSpec + "}}"
+	selected  = "spec: {selector: {matchLabels: {app: a}}, " + template + "}"
 )
 
 // validFields has a valid object of each kind.
@@ -31,7 +32,11 @@ func validFields() map[string]string {
 		"Secret": "stringData: {a: b}", "Event": "involvedObject: {namespace: default}", "Lease": "", "Endpoints": "",
 		"Service": "spec: {clusterIP: 10.96.0.9, ports: [{port: 80}]}", "EndpointSlice": "addressType: IPv4",
 		"ReplicationController": "spec: {" + template + "}", "ReplicaSet": selected, "Deployment": selected, "DaemonSet": selected,
-		"Job": "spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}",
+		"Job":         "spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}",
+		"CronJob":     "spec: {schedule: '@daily', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}}}",
+		"StatefulSet": selected, "ControllerRevision": "data: {a: b}", "PodDisruptionBudget": "spec: {minAvailable: 1}",
+		"StorageClass": "provisioner: example.test/disks", "PriorityClass": "value: 5", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
+		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 	}
 }
 
@@ -103,6 +108,7 @@ func TestEveryKindAcceptsAValidObjectAndItsRewrite(t *testing.T) {
 }
 
 func TestCreatesAreRefusedByField(t *testing.T) {
+	const mountsData = "template: {spec: {containers: [{name: app, image: a, volumeMounts: [{name: data, mountPath: /data}]}]}}"
 	for _, test := range [][3]string{
 		{"Pod", "metadata: {finalizers: [plain]}", "metadata.finalizers[0]"},
 		{"Pod", "spec: {tolerations: [{value: a}]}", "spec.tolerations[0].operator"},
@@ -121,6 +127,17 @@ func TestCreatesAreRefusedByField(t *testing.T) {
 		{"Deployment", "spec: {strategy: {rollingUpdate: {maxSurge: 0%, maxUnavailable: 0}}}", "spec.strategy.rollingUpdate.maxUnavailable"},
 		{"DaemonSet", "spec: {updateStrategy: {rollingUpdate: {maxSurge: 1}}}", "spec.updateStrategy.rollingUpdate.maxSurge"},
 		{"Job", "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}}", "spec.selector"},
+		{"CronJob", "spec: {schedule: 'TZ=UTC', timeZone: Local}", "spec.schedule spec.timeZone"},
+		{"CronJob", "spec: {jobTemplate: {spec: {backoffLimit: -1, manualSelector: true}}}", "spec.jobTemplate.spec.backoffLimit spec.jobTemplate.spec.manualSelector"},
+		{"StatefulSet", "spec: {" + mountsData + "}", "spec.template.spec.containers[0].volumeMounts[0].name"},
+		{"StatefulSet", "spec: {" + mountsData + ", volumeClaimTemplates: [{metadata: {name: data}, spec: {" + claimSpec + "}}]}", ""},
+		{"StatefulSet", "spec: {updateStrategy: {rollingUpdate: {maxUnavailable: 0%}}}", "spec.updateStrategy.rollingUpdate.maxUnavailable"},
+		{"ControllerRevision", "data: [a]", "data"},
+		{"PodDisruptionBudget", "spec: {maxUnavailable: 101%}", "spec spec.maxUnavailable"},
+		{"PriorityClass", "metadata: {name: system-mine}", "metadata.name"},
+		{"StorageClass", "reclaimPolicy: Recycle", "reclaimPolicy"},
+		{"PersistentVolume", "spec: {hostPath: null, local: {path: /data}}", "spec.nodeAffinity"},
+		{"PersistentVolumeClaim", "spec: {accessModes: [ReadWriteOnce, ReadWriteOncePod]}", "spec.accessModes"},
 	} {
 		kind := kindNamed(test[0])
 		if errs := kind.Validate(created(t, kind, test[1])); invalidFields(errs) != test[2] {
@@ -152,6 +169,13 @@ func TestUpdatesKeepImmutableFieldsAndCountGenerations(t *testing.T) {
 		{"DaemonSet", "", reselected, "spec.selector", 2},
 		{"Job", "", "spec: {template: {spec: {nodeSelector: {a: b}}}}", "spec.template", 2},
 		{"Job", "spec: {suspend: true}", "spec: {template: {spec: {nodeSelector: {a: b}}}}", "", 2},
+		{"StatefulSet", "", "spec: {serviceName: other}", "spec.serviceName", 2},
+		{"ControllerRevision", "", "data: {a: c}", "data", 0},
+		{"PriorityClass", "", "value: 6", "value", 1},
+		{"PersistentVolume", "", "spec: {hostPath: {path: /other}}", "spec.persistentvolumesource", 0},
+		{"PersistentVolumeClaim", "", "spec: {volumeName: a, storageClassName: b}", "", 0},
+		{"PersistentVolumeClaim", "spec: {volumeName: a}", "spec: {volumeName: b}", "spec", 0},
+		{"PersistentVolumeClaim", "", "spec: {resources: {requests: {storage: 2Gi}}}", "spec", 0},
 	} {
 		kind := kindNamed(test.kind)
 		old := created(t, kind, test.before)
@@ -202,7 +226,7 @@ func TestErrorsNeverRepeatASecretOrAnEnvValue(t *testing.T) {
 }
 
 func TestScaleReadsAndWritesTheReplicas(t *testing.T) {
-	for _, name := range []string{"ReplicationController", "ReplicaSet", "Deployment"} {
+	for _, name := range []string{"ReplicationController", "ReplicaSet", "Deployment", "StatefulSet"} {
 		kind := kindNamed(name)
 		object := changed(t, kind, created(t, kind, ""), "status: {replicas: 2}")
 		kind.Scale.Set(object, 5)

@@ -1,11 +1,13 @@
 package api
 
 import (
+	"fmt"
 	"reflect"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/randfill"
@@ -27,6 +29,9 @@ func arbitrary(kind *catalog.Resource, seed int64) catalog.Object {
 			quantity.SetScaled(int64(c.Intn(3000)), resource.Micro)
 		},
 		func(fields *metav1.FieldsV1, _ randfill.Continue) {},
+		func(data *runtime.RawExtension, c randfill.Continue) {
+			data.Raw = fmt.Appendf(nil, `{"a": %d}`, c.Intn(2))
+		},
 	)
 	filler.Fill(object)
 	var reword func(value reflect.Value)

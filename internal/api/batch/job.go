@@ -72,17 +72,24 @@ func defaultJob(job *batchv1.Job) {
 	apifield.Fill(&spec.ManualSelector, new(false))
 	if spec.PodFailurePolicy != nil {
 		apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.Failed))
+	}
+	apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.TerminatingOrFailed))
+	defaultJobTemplate(spec)
+	// A new Job takes the template's labels when it is read back, with the generated ones among them.
+	if len(job.Labels) == 0 && spec.Selector != nil {
+		job.Labels = maps.Clone(spec.Template.Labels)
+	}
+}
+
+// defaultJobTemplate has the defaults that a Job's spec also gets inside a CronJob.
+func defaultJobTemplate(spec *batchv1.JobSpec) {
+	podspec.SetTemplateDefaults(&spec.Template.Spec)
+	if spec.PodFailurePolicy != nil {
 		for _, rule := range spec.PodFailurePolicy.Rules {
 			for i := range rule.OnPodConditions {
 				apifield.Fill(&rule.OnPodConditions[i].Status, v1.ConditionTrue)
 			}
 		}
-	}
-	apifield.Fill(&spec.PodReplacementPolicy, new(batchv1.TerminatingOrFailed))
-	podspec.SetTemplateDefaults(&spec.Template.Spec)
-	// A new Job takes the template's labels when it is read back, with the generated ones among them.
-	if len(job.Labels) == 0 && spec.Selector != nil {
-		job.Labels = maps.Clone(spec.Template.Labels)
 	}
 }
 

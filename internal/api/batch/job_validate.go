@@ -32,8 +32,17 @@ func indexed(job *batchv1.Job) bool { return *job.Spec.CompletionMode == batchv1
 
 func validateJob(c *apifield.Checker, job *batchv1.Job) {
 	spec := &job.Spec
-	at := field.NewPath("spec")
 	workloadspec.ValidateSelectedTemplate(c, spec.Selector, &spec.Template)
+	validateJobSpec(c, field.NewPath("spec"), spec)
+	if completions := ptr.Deref(spec.Completions, 0); indexed(job) && completions > 0 {
+		hostname := fmt.Sprintf("%s-%d", job.Name, completions-1)
+		apifield.InvalidIf(c, len(validation.IsDNS1123Label(hostname)) > 0, field.NewPath("metadata", "name"), job.Name,
+			"gives a pod the host name "+hostname+", which must have at most 63 characters and no dot")
+	}
+}
+
+// validateJobSpec checks all but the selector and the pod template.
+func validateJobSpec(c *apifield.Checker, at *field.Path, spec *batchv1.JobSpec) {
 	apifield.NonNegativeIfSet(c, at.Child("parallelism"), spec.Parallelism)
 	apifield.NonNegativeIfSet(c, at.Child("completions"), spec.Completions)
 	apifield.NonNegativeIfSet(c, at.Child("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds)
@@ -55,8 +64,8 @@ func validateJob(c *apifield.Checker, job *batchv1.Job) {
 	apifield.OneOf(c, at.Child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy, restartPolicies...)
 	apifield.OneOfIfSet(c, at.Child("podReplacementPolicy"), spec.PodReplacementPolicy, replacementPolicies...)
 	apifield.OneOfIfSet(c, at.Child("completionMode"), spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
-	if indexed(job) {
-		validateIndexedJob(c, at, job)
+	if *spec.CompletionMode == batchv1.IndexedCompletion {
+		validateIndexedJob(c, at, spec)
 	} else {
 		c.ForbidIf(spec.BackoffLimitPerIndex != nil, at.Child("backoffLimitPerIndex"), onlyIndexed)
 		c.ForbidIf(spec.MaxFailedIndexes != nil, at.Child("maxFailedIndexes"), onlyIndexed)
@@ -65,9 +74,8 @@ func validateJob(c *apifield.Checker, job *batchv1.Job) {
 	c.RequireIf(spec.MaxFailedIndexes != nil && spec.BackoffLimitPerIndex == nil, at.Child("backoffLimitPerIndex"), "maxFailedIndexes needs it")
 }
 
-func validateIndexedJob(c *apifield.Checker, at *field.Path, job *batchv1.Job) {
-	spec := &job.Spec
-	completions := ptr.Deref(job.Spec.Completions, 0)
+func validateIndexedJob(c *apifield.Checker, at *field.Path, spec *batchv1.JobSpec) {
+	completions := ptr.Deref(spec.Completions, 0)
 	c.RequireIf(spec.Completions == nil, at.Child("completions"), "completionMode Indexed needs it")
 	apifield.InvalidIf(c, *spec.Parallelism > maxIndexes, at.Child("parallelism"), *spec.Parallelism, content.MaxError(maxIndexes))
 	apifield.NonNegativeIfSet(c, at.Child("backoffLimitPerIndex"), spec.BackoffLimitPerIndex)
@@ -76,9 +84,6 @@ func validateIndexedJob(c *apifield.Checker, at *field.Path, job *batchv1.Job) {
 	}
 	c.RequireIf(completions > maxIndexes && spec.BackoffLimitPerIndex != nil && spec.MaxFailedIndexes == nil,
 		at.Child("maxFailedIndexes"), "backoffLimitPerIndex needs it with so many completions")
-	hostname := fmt.Sprintf("%s-%d", job.Name, completions-1)
-	apifield.InvalidIf(c, completions > 0 && len(validation.IsDNS1123Label(hostname)) > 0, field.NewPath("metadata", "name"), job.Name,
-		"gives a pod the host name "+hostname+", which must have at most 63 characters and no dot")
 	if spec.SuccessPolicy == nil {
 		return
 	}

@@ -49,13 +49,21 @@ func Count[T metav1.Object](name, description string, cell func(T) int32) Column
 	}
 }
 
+// Flag is a column of true and false.
+func Flag[T metav1.Object](name, description string, cell func(T) bool) Column[T] {
+	return Column[T]{
+		metav1.TableColumnDefinition{Name: name, Type: "boolean", Description: description},
+		func(row *metav1.TableRow, object T, _ time.Time) { row.Cells = append(row.Cells, cell(object)) },
+	}
+}
+
 // Wide hides the column without -o wide.
 func (c Column[T]) Wide() Column[T] {
 	c.Priority = 1
 	return c
 }
 
-// DeclaredString is for the counts that Kubernetes declares as strings.
+// DeclaredString is for the counts and flags that Kubernetes declares as strings.
 func (c Column[T]) DeclaredString() Column[T] {
 	c.Type = "string"
 	return c
@@ -77,6 +85,11 @@ func Age[T metav1.Object]() Column[T] {
 
 // Template are the wide columns of a kind that makes pods.
 func Template[T metav1.Object](containers func(T) []v1.Container, selector func(T) string) []Column[T] {
+	return append(Containers(containers), Text("Selector", "The labels of the pods that belong to the object.", selector).Wide())
+}
+
+// Containers are those of Template without the selector.
+func Containers[T metav1.Object](containers func(T) []v1.Container) []Column[T] {
 	return []Column[T]{
 		Text("Containers", "The names of the template's containers.", func(object T) string {
 			return strings.Join(apifield.Strings(containers(object), func(c v1.Container) string { return c.Name }), ",")
@@ -84,7 +97,6 @@ func Template[T metav1.Object](containers func(T) []v1.Container, selector func(
 		Text("Images", "The images of the template's containers.", func(object T) string {
 			return strings.Join(apifield.Strings(containers(object), func(c v1.Container) string { return c.Image }), ",")
 		}).Wide(),
-		Text("Selector", "The labels of the pods that belong to the object.", selector).Wide(),
 	}
 }
 

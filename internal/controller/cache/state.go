@@ -13,6 +13,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -41,6 +43,13 @@ type State struct {
 	Deployments            *Table[*appsv1.Deployment]
 	DaemonSets             *Table[*appsv1.DaemonSet]
 	Jobs                   *Table[*batchv1.Job]
+	StatefulSets           *Table[*appsv1.StatefulSet]
+	ControllerRevisions    *Table[*appsv1.ControllerRevision]
+	CronJobs               *Table[*batchv1.CronJob]
+	PodDisruptionBudgets   *Table[*policyv1.PodDisruptionBudget]
+	PersistentVolumes      *Table[*v1.PersistentVolume]
+	PersistentVolumeClaims *Table[*v1.PersistentVolumeClaim]
+	StorageClasses         *Table[*storagev1.StorageClass]
 
 	typed   []Kind
 	current atomic.Pointer[tables]
@@ -72,6 +81,13 @@ func NewState(snapshot *catalog.Snapshot) *State {
 	addTyped(s, snapshot, &s.Deployments)
 	addTyped(s, snapshot, &s.DaemonSets)
 	addTyped(s, snapshot, &s.Jobs)
+	addTyped(s, snapshot, &s.StatefulSets)
+	addTyped(s, snapshot, &s.ControllerRevisions)
+	addTyped(s, snapshot, &s.CronJobs)
+	addTyped(s, snapshot, &s.PodDisruptionBudgets)
+	addTyped(s, snapshot, &s.PersistentVolumes)
+	addTyped(s, snapshot, &s.PersistentVolumeClaims)
+	addTyped(s, snapshot, &s.StorageClasses)
 	s.ConfigMaps.trim = trimConfigMap
 	s.Secrets.trim = trimSecret
 	s.current.Store(newTables(s.typed))

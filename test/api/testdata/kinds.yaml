@@ -42,3 +42,19 @@ items:
   spec:
     template:
       spec: {<<: *pod, restartPolicy: Never}
+- apiVersion: batch/v1
+  kind: CronJob
+  metadata: {name: one}
+  spec:
+    schedule: "@yearly"
+    jobTemplate:
+      spec:
+        template:
+          spec: {<<: *pod, restartPolicy: Never}
+- {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: one}, spec: *workload}
+- {apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: one}, revision: 1, data: {key: value}}
+- {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one}, spec: {minAvailable: 1}}
+- {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: one}, value: 1}
+- {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: one}, provisioner: example.test/disks}
+- {apiVersion: v1, kind: PersistentVolume, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /one}}}
+- {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}

@@ -1,0 +1,2 @@
+// Package policy has the defaults, validation and columns of the API group policy.
+package policy
