@@ -16,6 +16,7 @@ import (
 	"berth/internal/mailbox"
 	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/eviction"
+	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/steps"
 )
 
@@ -68,6 +69,13 @@ func (m *Manager) Restart(uid types.UID) bool {
 	}
 	worker.restart.Notify()
 	return true
+}
+
+// VolumeLost stops the running containers of a pod. They start again once its volumes can be mounted.
+func (m *Manager) VolumeLost(uid types.UID, message string) {
+	if worker := m.workers.get(uid); worker != nil {
+		worker.lostVolumes.Put(plan.VolumeLost{Message: message})
+	}
 }
 
 // Retry resets the back-off of every step that has failed, as is worth it when an image has been imported.

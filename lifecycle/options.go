@@ -51,6 +51,7 @@ type Options struct {
 	Network Network
 	// Cluster is nil on a node without an API server.
 	Cluster   Cluster
+	Volumes   steps.Volumes
 	Collector Collector
 	Status    *status.Store
 	Metrics   *metrics.Metrics
@@ -101,6 +102,7 @@ func newNode(options Options, runtimeUnreachable func()) *node {
 		Runtime:            options.Runtime,
 		Network:            options.Network,
 		Cluster:            options.Cluster,
+		Volumes:            options.Volumes,
 		Collector:          options.Collector,
 		Images:             images.New(options.Runtime, options.Images, options.Log),
 		StartSlots:         steps.NewStartSlots(),

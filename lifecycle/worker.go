@@ -211,6 +211,8 @@ func (w *worker) await(ctx context.Context, pings <-chan struct{}, wake time.Tim
 			w.runner.ResetBackOff()
 		case eviction := <-w.inbox.evictions:
 			w.requests.Eviction = &eviction
+		case lost := <-w.inbox.lostVolumes:
+			w.requests.VolumeLost = &lost
 		case <-w.inbox.progressed:
 		case <-timer:
 		}

@@ -14,8 +14,9 @@ import (
 
 // inbox is the part of a worker that other goroutines use. Nothing that is sent to it blocks.
 type inbox struct {
-	updates   mailbox.Box[podUpdate]
-	evictions mailbox.Box[plan.Eviction]
+	updates     mailbox.Box[podUpdate]
+	evictions   mailbox.Box[plan.Eviction]
+	lostVolumes mailbox.Box[plan.VolumeLost]
 	// changed has the pod observed again.
 	changed mailbox.Signal
 	// retry resets the back-off of the steps that have failed.
@@ -29,12 +30,13 @@ type inbox struct {
 
 func newInbox() *inbox {
 	return &inbox{
-		updates:    mailbox.New[podUpdate](),
-		evictions:  mailbox.New[plan.Eviction](),
-		changed:    mailbox.NewSignal(),
-		retry:      mailbox.NewSignal(),
-		restart:    mailbox.NewSignal(),
-		progressed: mailbox.NewSignal(),
+		updates:     mailbox.New[podUpdate](),
+		evictions:   mailbox.New[plan.Eviction](),
+		lostVolumes: mailbox.New[plan.VolumeLost](),
+		changed:     mailbox.NewSignal(),
+		retry:       mailbox.NewSignal(),
+		restart:     mailbox.NewSignal(),
+		progressed:  mailbox.NewSignal(),
 	}
 }
 

@@ -33,9 +33,9 @@ const (
 	Removed
 )
 
-// Event is something that has happened to a pod, or one of its containers, or else a Service.
+// Event is something that has happened to a pod, or one of its containers, or else to another object.
 type Event struct {
-	Service               *v1.Service
+	Other                 *v1.ObjectReference
 	Pod                   *v1.Pod
 	Container             string
 	Type, Reason, Message string

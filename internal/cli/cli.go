@@ -164,14 +164,19 @@ func (p Program) find(args []string) (Command, []string, error) {
 		return p.Commands[0], args, nil
 	}
 	var names []string
+	var found Command
 	depth := 1
 	for _, command := range p.Commands[1:] {
 		words := strings.Fields(command.Name)
-		if slices.Equal(words, args[:min(len(words), len(args))]) {
-			return command, args[len(words):], nil
+		// A group can be a command too, so the longest name wins.
+		if slices.Equal(words, args[:min(len(words), len(args))]) && len(command.Name) > len(found.Name) {
+			found = command
 		}
 		names = append(names, command.Name)
 		depth = max(depth, len(words))
+	}
+	if found.Name != "" {
+		return found, args[len(strings.Fields(found.Name)):], nil
 	}
 	typed := args[:min(depth, len(args))]
 	if last := typed[len(typed)-1]; last == "--help" || last == "-h" || last == "help" {

@@ -62,9 +62,8 @@ func newRecorder(client *apiclient.Client, node string, log *slog.Logger) *recor
 }
 
 func (r *recorder) add(event status.Event) {
-	if service := event.Service; service != nil {
-		about := v1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID}
-		r.note(about, event.Type, event.Reason, event.Message)
+	if event.Other != nil {
+		r.note(*event.Other, event.Type, event.Reason, event.Message)
 		return
 	}
 	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: event.Pod.Namespace, Name: event.Pod.Name, UID: event.Pod.UID}

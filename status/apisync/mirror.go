@@ -81,7 +81,7 @@ func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 	// Evicting a mirror pod stops nothing.
 	spec.Tolerations = append(spec.Tolerations, v1.Toleration{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute})
 	for i, volume := range spec.Volumes {
-		if volume.HostPath == nil && volume.EmptyDir == nil && volume.DownwardAPI == nil {
+		if volume.HostPath == nil && volume.EmptyDir == nil && volume.DownwardAPI == nil && volume.NFS == nil {
 			spec.Volumes[i].VolumeSource = v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{}}
 		}
 	}

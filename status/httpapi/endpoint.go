@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/agent/desired"
+	"berth/internal/agent/volume/persistent"
 	"berth/status"
 )
 
@@ -25,6 +26,7 @@ type Endpoint struct {
 	Node    v1.Node
 	NodeIP  func() string
 	Sources func() []desired.SourceReport
+	Volumes func() ([]persistent.Report, error)
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
 	Metrics prometheus.Gatherer
 }
@@ -32,7 +34,7 @@ type Endpoint struct {
 // Handler returns the endpoint's routes.
 func (e Endpoint) Handler() http.Handler {
 	gauges := prometheus.NewRegistry()
-	gauges.MustRegister(newGauges(e))
+	gauges.MustRegister(newGauges(e), newVolumeGauges(e))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
@@ -44,6 +46,7 @@ func (e Endpoint) Handler() http.Handler {
 			Sources []desired.SourceReport `json:"sources"`
 		}{e.Sources()})
 	})
+	mux.HandleFunc("GET /volumes", e.serveVolumes)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
 	e.addPage(mux)
 	return mux

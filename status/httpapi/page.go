@@ -23,11 +23,12 @@ type overview struct {
 	Leftovers []string               `json:"leftovers"`
 	Sources   []desired.SourceReport `json:"sources"`
 	Pods      []status.Description   `json:"pods"`
+	Storage   volumeList             `json:"storage"`
 }
 
 func (e Endpoint) addPage(mux *http.ServeMux) {
 	files := map[string]string{"{$}": "index.html"}
-	for _, file := range []string{"style.css", "main.js", "dom.js", "pods.js", "format.js"} {
+	for _, file := range []string{"style.css", "main.js", "dom.js", "pods.js", "volumes.js", "format.js"} {
 		files["page/"+file] = file
 	}
 	for route, file := range files {
@@ -50,6 +51,7 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 			Leftovers: e.Store.LeftoverProblems(),
 			Sources:   e.Sources(),
 			Pods:      e.Store.DescribeAll(),
+			Storage:   e.volumeList(),
 		})
 	})
 }

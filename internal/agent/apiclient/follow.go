@@ -34,18 +34,35 @@ func Retry(failures int) time.Duration {
 // It never resumes a watch. The last resource version may have been compacted away, or may lie in the future
 // of a restored store, where a watch would wait in idleTimeout. A consistent list of one node's objects is cheap.
 func (r Resource[T]) Follow(ctx context.Context, field, value string, observer Observer[T], failed func(error)) {
-	r.follow(ctx, fields.OneTermEqualSelector(field, value).String(), observer, failed)
+	r.follow(ctx, selector{"fieldSelector", fields.OneTermEqualSelector(field, value).String()}, observer, failed)
 }
+
+// FollowLabel is Follow for the objects that have a label.
+func (r Resource[T]) FollowLabel(ctx context.Context, label, value string, observer Observer[T], failed func(error)) {
+	r.follow(ctx, byLabel(label, value), observer, failed)
+}
+
+// WithLabel lists the newest objects that have a label.
+func (r Resource[T]) WithLabel(ctx context.Context, label, value string) ([]T, error) {
+	objects, _, err := r.list(ctx, byLabel(label, value))
+	return objects, err
+}
+
+// selector is a parameter of a list or a watch.
+type selector struct{ name, value string }
+
+func byLabel(label, value string) selector { return selector{"labelSelector", label + "=" + value} }
 
 // FollowAll is Follow for every object of the kind.
 func (r Resource[T]) FollowAll(ctx context.Context, observer Observer[T], failed func(error)) {
-	r.follow(ctx, "", observer, failed)
+	r.follow(ctx, selector{name: "fieldSelector"}, observer, failed)
 }
 
-func (r Resource[T]) follow(ctx context.Context, selector string, observer Observer[T], failed func(error)) {
+func (r Resource[T]) follow(ctx context.Context, selector selector, observer Observer[T], failed func(error)) {
 	for failures := 0; ; failures++ {
-		version, err := r.list(ctx, selector, observer)
+		objects, version, err := r.list(ctx, selector)
 		if err == nil {
+			observer.Listed(objects)
 			began := time.Now()
 			err = r.watch(ctx, selector, version, observer)
 			if time.Since(began) > time.Second {
@@ -61,34 +78,32 @@ func (r Resource[T]) follow(ctx context.Context, selector string, observer Obser
 	}
 }
 
-func (r Resource[T]) list(ctx context.Context, selector string, observer Observer[T]) (version string, err error) {
-	list, err := r.send(ctx, http.MethodGet, func(request *rest.Request) { request.Param("fieldSelector", selector) })
+func (r Resource[T]) list(ctx context.Context, selector selector) (objects []T, version string, err error) {
+	list, err := r.send(ctx, http.MethodGet, func(request *rest.Request) { request.Param(selector.name, selector.value) })
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
-	var objects []T
 	if err := meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		object, err := r.typed(item)
 		objects = append(objects, object)
 		return err
 	}); err != nil {
-		return "", fmt.Errorf("walking the list: %w", err)
+		return nil, "", fmt.Errorf("walking the list: %w", err)
 	}
-	observer.Listed(objects)
 	listed, err := meta.NewAccessor().ResourceVersion(list)
 	if err != nil {
-		return "", fmt.Errorf("reading the list's resource version: %w", err)
+		return nil, "", fmt.Errorf("reading the list's resource version: %w", err)
 	}
-	return listed, nil
+	return objects, listed, nil
 }
 
 // watch returns an error only if it could not begin. Why it ended does not matter, as the next list tells how things stand.
-func (r Resource[T]) watch(ctx context.Context, selector, version string, observer Observer[T]) error {
+func (r Resource[T]) watch(ctx context.Context, selector selector, version string, observer Observer[T]) error {
 	request, err := r.request(http.MethodGet)
 	if err != nil {
 		return err
 	}
-	stream, err := request.Param("watch", "true").Param("fieldSelector", selector).Param("resourceVersion", version).Watch(ctx)
+	stream, err := request.Param("watch", "true").Param(selector.name, selector.value).Param("resourceVersion", version).Watch(ctx)
 	if err != nil {
 		return r.client.checked(err)
 	}

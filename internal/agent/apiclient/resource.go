@@ -63,6 +63,16 @@ func (c *Client) Secrets(namespace string) Resource[*v1.Secret] {
 	return Resource[*v1.Secret]{c, corePrefix, namespace, "secrets"}
 }
 
+// PersistentVolumeClaims are those of a namespace.
+func (c *Client) PersistentVolumeClaims(namespace string) Resource[*v1.PersistentVolumeClaim] {
+	return Resource[*v1.PersistentVolumeClaim]{c, corePrefix, namespace, "persistentvolumeclaims"}
+}
+
+// PersistentVolumes are the cluster's.
+func (c *Client) PersistentVolumes() Resource[*v1.PersistentVolume] {
+	return Resource[*v1.PersistentVolume]{c, corePrefix, "", "persistentvolumes"}
+}
+
 // Events are those of a namespace.
 func (c *Client) Events(namespace string) Resource[*v1.Event] {
 	return Resource[*v1.Event]{c, corePrefix, namespace, "events"}

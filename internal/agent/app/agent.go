@@ -19,6 +19,7 @@ import (
 	"berth/internal/agent/network/clusternet"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/settings"
+	"berth/internal/agent/volume/persistent"
 	"berth/internal/agent/watchdog"
 	"berth/internal/mailbox"
 	"berth/lifecycle"
@@ -52,6 +53,7 @@ type agent struct {
 	client     *apiclient.Client
 	clusterNet *clusternet.Member
 
+	volumes *persistent.Mounter
 	manager *lifecycle.Manager
 }
 
@@ -109,6 +111,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 		a.client = a.newClient()
 		a.clusterNet = a.newClusterNet()
 	}
+	a.volumes = a.newMounter()
 	a.manager = a.newManager()
 	return a, nil
 }
@@ -162,6 +165,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 		Runtime:     a.runtime,
 		Network:     a.network,
 		Cluster:     cluster,
+		Volumes:     a.volumes,
 		Status:      a.status,
 		Metrics:     a.metrics,
 		Log:         a.log,

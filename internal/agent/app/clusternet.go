@@ -25,7 +25,8 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		PeersProblem: a.reportImpairment(status.NoPathToPeers(), "pod traffic does not reach every node"),
 		CNIProblem:   a.reportImpairment(status.NoCNIConfiguration(), "assigned pods wait for the cluster's network"),
 		Warn: func(service *v1.Service, reason, message string) {
-			a.status.Record(status.Event{Service: service, Type: v1.EventTypeWarning, Reason: reason, Message: message})
+			about := &v1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID}
+			a.status.Record(status.Event{Other: about, Type: v1.EventTypeWarning, Reason: reason, Message: message})
 		},
 		Log:   a.log,
 		Loops: a.loops,

@@ -16,7 +16,14 @@ import (
 
 // statusRoutes are served on the status endpoint, and to the control plane on the TLS port.
 func (a *agent) statusRoutes(sources func() []desired.SourceReport) http.Handler {
-	return httpapi.Endpoint{Store: a.status, Node: a.node, NodeIP: a.address.String, Sources: sources, Metrics: a.metrics.Registry}.Handler()
+	return httpapi.Endpoint{
+		Store:   a.status,
+		Node:    a.node,
+		NodeIP:  a.address.String,
+		Sources: sources,
+		Volumes: a.volumes.Monitor.Reports,
+		Metrics: a.metrics.Registry,
+	}.Handler()
 }
 
 func (a *agent) serveStatus(ctx context.Context, listener net.Listener, routes http.Handler) error {

@@ -60,6 +60,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 		Certificate: serving.Certificate,
 		Node:        a.NodeName,
 		Root:        a.Root,
+		Volumes:     a.volumes.Monitor.Reports,
 		Log:         a.log,
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)
@@ -86,6 +87,7 @@ func (m *member) components(statusRoutes http.Handler) []component {
 	components := []component{
 		{name: "certificate rotation", run: infallible(func(ctx context.Context) { certificate.KeepRenewed(ctx, a.client, a.log) })},
 		{name: "status publisher", run: infallible(m.publisher.Run)},
+		{name: "volume keeper", run: infallible(a.volumes.Keeper.Run)},
 		{name: "cluster network", run: infallible(func(ctx context.Context) { a.clusterNet.Run(ctx, a.manager.Reconsider) })},
 	}
 	if m.listener != nil {

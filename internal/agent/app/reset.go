@@ -83,6 +83,7 @@ func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
 			return err
 		}
 	}
+	a.mentionVolumes()
 	return a.removeFiles()
 }
 

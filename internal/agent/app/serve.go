@@ -71,6 +71,7 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "address watcher", run: infallible(a.followAddress)},
 			{name: "resolver watcher", run: infallible(a.followResolver)},
 			{name: "pod network", run: infallible(a.checkNetwork)},
+			{name: "volume monitor", run: infallible(a.volumes.Monitor.Run)},
 		},
 		cluster.components(routes),
 		[]component{

@@ -32,6 +32,8 @@ type ConfigContents struct {
 	PendingReason string
 	Objects       map[podspec.Ref]*Object
 	Tokens        map[podspec.TokenKind]string
+	// Claims are by name.
+	Claims map[string]*Claim
 }
 
 // Config holds the objects of one static source, which serve that source's pods only, or those of one assigned pod.
@@ -52,6 +54,9 @@ func NewConfig(contents ConfigContents) *Config {
 		digest.addStrings(kind.Audience, token)
 		digest.addNumber(int(kind.Seconds))
 		parts = append(parts, digest.revision())
+	}
+	for name, claim := range contents.Claims {
+		parts = append(parts, claim.revision(name))
 	}
 	slices.SortFunc(parts, func(a, b Revision) int { return bytes.Compare(a[:], b[:]) })
 
@@ -101,6 +106,9 @@ func (c *Config) Find(ref podspec.Ref, optional *bool) (*Object, error) {
 	}
 	return nil, fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
 }
+
+// Claim returns nil for a claim that is absent.
+func (c *Config) Claim(name string) *Claim { return c.get().Claims[name] }
 
 // Tokens yields the service account tokens, in no particular order.
 func (c *Config) Tokens() iter.Seq[string] { return maps.Values(c.get().Tokens) }

@@ -15,6 +15,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/podaccess"
+	"berth/internal/agent/volume/persistent"
 	"berth/internal/api/podspec"
 	"berth/internal/trust"
 )
@@ -26,6 +27,7 @@ type Server struct {
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// Node is the node's name, and Root the agent's folder.
 	Node, Root string
+	Volumes    func() ([]persistent.Report, error)
 	Log        *slog.Logger
 }
 

@@ -18,9 +18,12 @@ import (
 // serveStats measures when asked, and leaves out what it cannot read. It has no rates, which need earlier samples.
 func (s Server) serveStats(w http.ResponseWriter, r *http.Request) {
 	summary := stats.Summary{Node: s.nodeStats(), Pods: []stats.PodStats{}}
+	volumes := s.volumeStats()
 	for _, pod := range s.Store.Pods() {
 		if observed, err := s.Inspect(r.Context(), pod.UID); err == nil && observed.AnyRunning() {
-			summary.Pods = append(summary.Pods, podStats(pod, observed))
+			measured := podStats(pod, observed)
+			measured.VolumeStats = volumes[pod.UID]
+			summary.Pods = append(summary.Pods, measured)
 		}
 	}
 	w.Header().Set("Content-Type", "application/json")

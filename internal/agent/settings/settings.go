@@ -33,6 +33,7 @@ type Settings struct {
 	clusterSettings
 	networkSettings
 	endpointSettings
+	Volumes
 
 	CgroupDriver  string
 	ManifestPath  string
@@ -53,9 +54,11 @@ type Settings struct {
 	ResolvConf   string
 	BackOff      backoff.Policy
 	Resync       time.Duration
-	headerFlags  []string
-	logLevel     slog.Level
-	logFormat    string
+	// VolumeStatsPeriod is how often a volume in use is measured.
+	VolumeStatsPeriod time.Duration
+	headerFlags       []string
+	logLevel          slog.Level
+	logFormat         string
 }
 
 // RootFlag adds --root-dir to a command that needs no other setting.
@@ -80,7 +83,9 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.ManifestURL, "manifest-url", "", "URL of more pod manifests")
 	flags.StringArrayVar(&s.headerFlags, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
 	flags.DurationVar(&s.HTTPFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
-	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' volumes")
+	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' own files")
+	s.Volumes.Register(flags)
+	flags.DurationVar(&s.VolumeStatsPeriod, "volume-stats-agg-period", time.Minute, "how often the use of a persistent volume is measured")
 	flags.StringVar(&s.NodeName, "hostname-override", "", "the node's name (default: the one that it has had, or else the host name)")
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
 	flags.StringVar(&s.Runtime.Runtime, "runtime", detect.Auto, "auto, containerd or docker")
@@ -169,7 +174,7 @@ func (s *Settings) complete() (err error) {
 	}
 	clusterErr := s.clusterSettings.complete(s.Root)
 	s.NodeName, s.NameFromHost, err = NodeName(s.NodeName, s.Root, s.Kubeconfig)
-	return errors.Join(err, s.imageSettings.complete(s.Root), s.limitSettings.complete(), clusterErr, s.networkSettings.complete())
+	return errors.Join(err, s.imageSettings.complete(s.Root), s.limitSettings.complete(), clusterErr, s.networkSettings.complete(), s.completeBeside(s.Root))
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

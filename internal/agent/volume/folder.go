@@ -118,9 +118,9 @@ func (f Folder) RemoveRun(container string, attempt int32) error {
 	return safefs.RemoveAll(f.runDir(container, attempt))
 }
 
-// RemoveVolumes removes the volumes on disk.
+// RemoveVolumes removes the pod's own volumes, and lets go of those that outlive it.
 func (f Folder) RemoveVolumes() error {
-	return errors.Join(safefs.RemoveAll(f.path(volumesName)), safefs.RemoveAll(f.path(imageVolumesName)))
+	return errors.Join(f.removeMounts(), safefs.RemoveAll(f.path(volumesName)), safefs.RemoveAll(f.path(imageVolumesName)))
 }
 
 // Remove undoes Berth's own mounts and removes the folder, except what others have mounted in it: see safefs.ErrMounted.
@@ -134,16 +134,10 @@ func (f Folder) Remove() error {
 
 // Empty is Remove, but for the state file and, if asked, the volumes on disk.
 func (f Folder) Empty(keepVolumes bool) error {
-	entries, err := os.ReadDir(f.mounts)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("listing the pod's mounts: %w", err)
+	if err := f.unmountAll(); err != nil {
+		return err
 	}
-	for _, entry := range entries {
-		if err := unmount(filepath.Join(f.mounts, entry.Name())); err != nil {
-			return err
-		}
-	}
-	entries, err = os.ReadDir(f.dir)
+	entries, err := os.ReadDir(f.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
@@ -158,6 +152,31 @@ func (f Folder) Empty(keepVolumes bool) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (f Folder) removeMounts() error {
+	if err := f.unmountAll(); err != nil {
+		return err
+	}
+	return safefs.RemoveAll(f.mounts)
+}
+
+func (f Folder) unmountAll() error {
+	entries, err := os.ReadDir(f.mounts)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("listing the pod's mounts: %w", err)
+	}
+	for _, entry := range entries {
+		undo := unmount
+		// Any other call would wait for the server, which may be the reason for the pod's removal.
+		if strings.HasPrefix(entry.Name(), nfsPrefix) {
+			undo = safefs.Unmount
+		}
+		if err := undo(filepath.Join(f.mounts, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // unmount first stops the mount from passing on events, so that mounts below the original of a bind stay.

@@ -91,7 +91,14 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 	case v1.MountPropagationBidirectional:
 		mount.Propagation = bidirectional
 	}
-	mount.Source, err = f.prepareVolume(run.Sources, volume)
+	if Persistent(&volume) {
+		var use Use
+		use, err = f.mountedUse(volume.Name)
+		mount.Source = use.Path
+		mount.ReadOnly = mount.ReadOnly || use.ReadOnly
+	} else {
+		mount.Source, err = f.prepareVolume(run.Sources, volume)
+	}
 	if err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
 		return mount, err
 	}
@@ -120,7 +127,7 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 func makeMountPoints(run Run, mounts []Mount) error {
 	for i, outer := range mounts {
 		name := run.Container.VolumeMounts[i].Name
-		if !outer.ReadOnly || slices.ContainsFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == name && v.HostPath != nil }) {
+		if !outer.ReadOnly || slices.ContainsFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == name && (v.HostPath != nil || Persistent(&v)) }) {
 			continue
 		}
 		for _, inner := range mounts {

@@ -29,7 +29,7 @@ func (f Folder) labelMounts(mounts ...Mount) error {
 	for _, mount := range mounts {
 		// The node's own folders keep their labels, which its programs depend on.
 		if strings.HasPrefix(mount.Source, f.dir+"/") {
-			if err := f.labelTree(mount.Source); err != nil {
+			if err := f.LabelTree(mount.Source); err != nil {
 				return err
 			}
 		}
@@ -37,8 +37,8 @@ func (f Folder) labelMounts(mounts ...Mount) error {
 	return nil
 }
 
-// labelTree leaves alone what a container has mounted there, which may be the node's.
-func (f Folder) labelTree(path string) error {
+// LabelTree lets containers use the files. It leaves alone what a container has mounted there, which may be the node's.
+func (f Folder) LabelTree(path string) error {
 	if f.seLinuxLabel == "" {
 		return nil
 	}

@@ -20,7 +20,7 @@ func (f Folder) prepareVolume(sources podenv.Sources, volume v1.Volume) (string,
 	inMemory := f.memoryDir(volume.Name)
 	switch {
 	case volume.HostPath != nil:
-		return f.prepareHostPath(volume.HostPath)
+		return f.PrepareHostPath(volume.HostPath)
 	case volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumMemory:
 		return inMemory, f.mountMemory(inMemory, memoryVolume{size: memorySize(sources, volume.EmptyDir), mode: 0o777, group: group})
 	case volume.EmptyDir != nil:
@@ -72,8 +72,8 @@ func makeSharedDir(dir string, group *int64) error {
 	return nil
 }
 
-// prepareHostPath labels only what it makes.
-func (f Folder) prepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
+// PrepareHostPath returns the path without its symlinks. It labels only what it makes.
+func (f Folder) PrepareHostPath(source *v1.HostPathVolumeSource) (string, error) {
 	kind := ptr.Deref(source.Type, v1.HostPathUnset)
 	info, err := os.Stat(source.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -87,7 +87,7 @@ func (f Folder) prepareHostPath(source *v1.HostPathVolumeSource) (string, error)
 		}
 		if err == nil {
 			// The pod may need no label.
-			_ = f.labelTree(source.Path)
+			_ = f.LabelTree(source.Path)
 		}
 	} else if err == nil && !hasType(info.Mode(), kind) {
 		return "", fmt.Errorf("hostPath %s is not of type %s; change the path or the type", source.Path, kind)

@@ -24,8 +24,11 @@ func assignedDifferences() supportTable {
 			honour("subdomain setHostnameAsFQDN"),
 			warn("ephemeralContainers", "Berth does not start them"),
 		},
-		"VolumeProjection":              {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
-		"ServiceAccountTokenProjection": {honour("audience expirationSeconds path"), refuse("user", noOwner)},
+		"VolumeSource":                      {honour("persistentVolumeClaim ephemeral")},
+		"PersistentVolumeClaimVolumeSource": {honour("claimName readOnly")},
+		"EphemeralVolumeSource":             {{level: delegated, fields: "volumeClaimTemplate"}},
+		"VolumeProjection":                  {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
+		"ServiceAccountTokenProjection":     {honour("audience expirationSeconds path"), refuse("user", noOwner)},
 	}
 }
 
@@ -117,11 +120,13 @@ func support() supportTable {
 		"HTTPHeader":            {honour("name value")},
 		"Volume":                {honour("name")},
 		"VolumeSource": {
-			honour("hostPath emptyDir configMap secret downwardAPI projected"),
-			refuse("persistentVolumeClaim ephemeral csi image nfs iscsi fc rbd cephfs glusterfs "+
+			honour("hostPath emptyDir configMap secret downwardAPI projected nfs"),
+			refuse("persistentVolumeClaim ephemeral", "a claim needs an API server; use a hostPath volume"),
+			refuse("csi image iscsi fc rbd cephfs glusterfs "+
 				"flexVolume gitRepo awsElasticBlockStore azureDisk azureFile cinder flocker gcePersistentDisk photonPersistentDisk "+
 				"portworxVolume quobyte scaleIO storageos vsphereVolume", "mount the storage on the node and use a hostPath volume"),
 		},
+		"NFSVolumeSource":      {honour("server path readOnly")},
 		"HostPathVolumeSource": {honour("path type")},
 		"EmptyDirVolumeSource": {
 			honour("sizeLimit"), refuse("medium", "Berth has no huge pages", "Memory"), refuse("mode", "an emptyDir has mode 0777"),

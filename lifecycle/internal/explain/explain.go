@@ -175,7 +175,10 @@ func (in *Input) crashLoop() *timeline.Wait {
 			continue
 		}
 		wait := stuck("container "+container.Name+" "+howItEnded(c.Exit), in.helpAfterExit(c))
-		if in.Record.Runs[c.ID].Stop.Begun() {
+		switch stop := in.Record.Runs[c.ID].Stop; {
+		case stop.Cause == plan.CauseVolumeLost:
+			wait = stuck("container "+container.Name+" was stopped, as "+in.stopCause(c), "put that folder back")
+		case stop.Begun():
 			wait = stuck("container "+container.Name+" was stopped, as "+in.stopCause(c), "fix that cause, or give the container more time")
 		}
 		return until(wait, c.Exit.Time.Add(in.RestartDelay(c)), "it restarts in %s")

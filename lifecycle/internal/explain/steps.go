@@ -124,6 +124,11 @@ func NetworkFailure(in *Input, _ plan.Step, retry plan.Retry) *timeline.Wait {
 	return nil
 }
 
+// MountFailure is the Failure of mounting the volumes that outlive a pod.
+func MountFailure(_ *Input, _ plan.Step, retry plan.Retry) *timeline.Wait {
+	return until(stuck("waiting for "+retry.Err.Error(), ""), retry.At, nextTry)
+}
+
 // VolumesFailure is the Failure of updating projected volumes.
 func VolumesFailure(_ *Input, _ plan.Step, retry plan.Retry) *timeline.Wait {
 	return stuck("the pod's volumes keep their old files: "+retry.Err.Error(), "")

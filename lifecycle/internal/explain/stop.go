@@ -60,7 +60,7 @@ func (in *Input) stopWaitOf(c *runtime.Container) *timeline.Wait {
 	if stop.Cause != plan.CauseRemoved {
 		wait.What += "; it is being stopped, as " + in.stopCause(c)
 	}
-	if stop.Cause == plan.CauseUnhealthy || stop.Cause == plan.CausePostStart || stop.Cause == plan.CausePodFailed {
+	if stop.Cause == plan.CauseUnhealthy || stop.Cause == plan.CausePostStart || stop.Cause == plan.CausePodFailed || stop.Cause == plan.CauseVolumeLost {
 		wait.State = timeline.Stuck
 	}
 	return wait

@@ -132,6 +132,8 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 		if run.Health.Starting || (!run.Health.Ready && run.Health.hasLastError()) {
 			p.plan.Unready[c.Labels.Name] = run.Health.withLastError("its last probe did not pass")
 		}
+	case p.Requests.VolumeLost != nil:
+		p.stopNow(c, CauseVolumeLost, p.Requests.VolumeLost.Message)
 	case run.Superseded:
 		p.stopNow(c, CauseRestart, "a restart was asked for")
 	case p.imageChanged(c):
@@ -152,7 +154,12 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 	}
 }
 
-func (p *planner) add(step Step) { p.plan.Steps = append(p.plan.Steps, step) }
+// add lists a step of the pod once, however many containers wait for it.
+func (p *planner) add(step Step) {
+	if step.Container != "" || !slices.Contains(p.plan.Steps, step) {
+		p.plan.Steps = append(p.plan.Steps, step)
+	}
+}
 
 func (p *planner) wait(container, reason string, blocker Blocker) {
 	p.plan.Waiting[container] = Waiting{Reason: reason, Blocker: blocker}

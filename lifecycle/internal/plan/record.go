@@ -149,6 +149,7 @@ const (
 	causeNone         StopCause = ""
 	CauseRemoved      StopCause = "PodRemoved"
 	CauseSandboxLost  StopCause = "SandboxLost"
+	CauseVolumeLost   StopCause = "VolumeLost"
 	CausePostStart    StopCause = "FailedPostStartHook"
 	CauseUnhealthy    StopCause = "Unhealthy"
 	CauseRestart      StopCause = "Restart"

@@ -45,6 +45,10 @@ func (p *planner) start(container *v1.Container, latest *runtime.Container, bloc
 		p.add(next)
 		blocker = p.pullBlocker(container)
 	} else if !blocker.blocks() {
+		if next.Kind == StepCreate && p.NeedsMount {
+			next = Step{Kind: StepMount}
+			blocker = workingOn("mounting the pod's volumes")
+		}
 		p.add(next)
 		if next.Kind == StepStart {
 			p.recordStart(container, latest)

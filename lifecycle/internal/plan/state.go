@@ -44,7 +44,12 @@ type Requests struct {
 	Restart bool
 	// Eviction is nil if there is none.
 	Eviction *Eviction
+	// VolumeLost is nil unless the folder of a volume is missing.
+	VolumeLost *VolumeLost
 }
+
+// VolumeLost is the request to stop containers that would go on writing to nowhere.
+type VolumeLost struct{ Message string }
 
 // Eviction is the request to evict a pod.
 type Eviction struct {
@@ -71,6 +76,8 @@ type Progress struct {
 	Retries map[Step]Retry
 	// NeedsStartSlot holds until the pod may make its first sandbox.
 	NeedsStartSlot bool
+	// NeedsMount means that the volumes which outlive the pod must be mounted, or looked at, before the next container is created.
+	NeedsMount bool
 	// VolumesStale means that the projected volumes lag behind the desired state.
 	VolumesStale bool
 	// ResolverStale means that the node's resolver file may have changed since the pod's was written.

@@ -17,6 +17,7 @@ const (
 	StepSandbox       StepKind = "sandbox"
 	StepNetwork       StepKind = "network"
 	StepPorts         StepKind = "ports"
+	StepMount         StepKind = "mount"
 	StepCreate        StepKind = "create"
 	StepStart         StepKind = "start"
 	StepPostStart     StepKind = "postStart"

@@ -47,6 +47,10 @@ func (n *Node) Preflight(pod *Pod) error {
 	return n.Network.CheckPorts(podspec.HostPorts(spec))
 }
 
+func stepsBeforeCreate(create plan.Step) []plan.Step {
+	return []plan.Step{{Kind: plan.StepImage, Container: create.Container, Attempt: create.Attempt}, {Kind: plan.StepMount}}
+}
+
 func createContainer(j *job) action {
 	container, sources := j.container(), j.sources(j.pod)
 	spec := j.baseSpec(container, sources)
@@ -177,6 +181,9 @@ func (j *job) prepareMounts(spec *runtime.ContainerSpec, run volume.Run) (commit
 	return func(done *completion) {
 		if err == nil {
 			done.progress.resolver = resolver
+		}
+		if err == nil || errors.Is(err, volume.ErrNotMounted) {
+			done.progress.mounted = false
 		}
 		step := plan.Step{Kind: plan.StepVolumes, Container: run.Container.Name, Attempt: run.Attempt}
 		// Where only the container's creation is retried, one line is enough.

@@ -33,7 +33,13 @@ const (
 	concurrent
 	// cancellable steps can take any time, and are cancelled once the plan no longer lists them.
 	cancellable
+	// interruptible steps are both exclusive and cancellable. They end soon after they are cancelled, and may be cut off anywhere.
+	interruptible
 )
+
+func (m mode) excludes() bool { return m == exclusive || m == interruptible }
+
+func (m mode) cancels() bool { return m == cancellable || m == interruptible }
 
 // Kind describes a kind of step. Only action is required, and timeout unless the step is cancellable.
 type Kind struct {
@@ -55,14 +61,16 @@ type Kind struct {
 
 	// retryPolicy replaces QuickRetry.
 	retryPolicy func(node *Node, err error) backoff.Policy
-	// keepsRetryDuring is a kind that the plan may go back to, without this step losing its back-off.
-	keepsRetryDuring plan.StepKind
+	// keepsRetryDuring gives the steps that the plan may go back to, without this one losing its back-off.
+	keepsRetryDuring func(step plan.Step) []plan.Step
 	// waitingReason is what the container waits with after a failure, in place of CreateContainerError.
 	waitingReason func(err error, failures int) string
 
 	// announce records the Event of a success.
 	announce func(events events.Recorder, step plan.Step, pod *Pod)
-	shown    explain.StepInfo
+	// failureReason is that of a failure's Event, in place of Failed.
+	failureReason string
+	shown         explain.StepInfo
 }
 
 // Describe has the one entry of each kind of step. To add a kind, name it in package plan, plan it, and describe it here.
@@ -95,12 +103,20 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: exclusive, timeout: CallTimeout, action: attachNetwork, shown: explain.StepInfo{Failure: explain.NetworkFailure}}
 	case plan.StepPorts:
 		return Kind{mode: exclusive, timeout: CallTimeout, action: restorePorts, shown: explain.StepInfo{NoSpan: true}}
+	case plan.StepMount:
+		return Kind{
+			mode:          interruptible,
+			action:        mountVolumes,
+			waitingReason: func(error, int) string { return plan.ReasonCreating },
+			failureReason: "FailedMount",
+			shown:         explain.StepInfo{Failure: explain.MountFailure},
+		}
 	case plan.StepCreate:
 		return Kind{
 			mode:             exclusive,
 			timeout:          CallTimeout,
 			action:           createContainer,
-			keepsRetryDuring: plan.StepImage,
+			keepsRetryDuring: stepsBeforeCreate,
 			waitingReason:    createFailureReason,
 			announce: func(events events.Recorder, step plan.Step, _ *Pod) {
 				events.Normal("Created", "created container "+step.Container)
@@ -171,7 +187,7 @@ func Catalogue(kind plan.StepKind) explain.StepInfo { return Describe(kind).show
 
 // context returns that of one action. Only a cancellable one ends with the worker's.
 func (k Kind) context(ctx context.Context) (context.Context, context.CancelFunc) {
-	if k.mode != cancellable {
+	if !k.mode.cancels() {
 		ctx = context.WithoutCancel(ctx)
 	}
 	if k.timeout == noTimeout {

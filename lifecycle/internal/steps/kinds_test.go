@@ -41,10 +41,10 @@ func TestEveryKindHasAnActionThatEnds(t *testing.T) {
 		if kind.action == nil {
 			t.Errorf("%s has no action", name)
 		}
-		if kind.mode != cancellable && kind.timeout == noTimeout {
+		if !kind.mode.cancels() && kind.timeout == noTimeout {
 			t.Errorf("nothing would end a %s step that hangs", name)
 		}
-		if kind.Terminates && kind.mode == exclusive {
+		if kind.Terminates && kind.mode.excludes() {
 			t.Errorf("a hung step could hold up %s past the deadline", name)
 		}
 	}

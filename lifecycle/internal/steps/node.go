@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/desired"
 	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/podenv"
@@ -41,6 +42,12 @@ type Cluster interface {
 	Drain(ctx context.Context, uid types.UID) error
 }
 
+// Volumes gives a pod those that outlive it.
+type Volumes interface {
+	// Mount can be repeated, and returns soon after ctx ends. The pod's folder undoes it.
+	Mount(ctx context.Context, pod *v1.Pod, config *desired.Config) error
+}
+
 // Collector removes what a pod no longer uses.
 type Collector interface {
 	Prune(ctx context.Context, pod runtime.Pod) error
@@ -55,6 +62,7 @@ type Node struct {
 	Network Network
 	// Cluster is nil on a node without an API server.
 	Cluster    Cluster
+	Volumes    Volumes
 	Collector  Collector
 	Images     *images.Finder
 	StartSlots StartSlots

@@ -46,8 +46,11 @@ func (r *Runner) ResetBackOff() {
 // keepOnly forgets the back-off of the steps that are no longer planned.
 func (r *retries) keepOnly(planned []plan.Step) {
 	maps.DeleteFunc(r.byStep, func(step plan.Step, _ plan.Retry) bool {
-		detour := plan.Step{Kind: Describe(step.Kind).keepsRetryDuring, Container: step.Container, Attempt: step.Attempt}
-		return !slices.Contains(planned, step) && !slices.Contains(planned, detour)
+		keptBy := []plan.Step{step}
+		if detours := Describe(step.Kind).keepsRetryDuring; detours != nil {
+			keptBy = append(keptBy, detours(step)...)
+		}
+		return !slices.ContainsFunc(keptBy, func(step plan.Step) bool { return slices.Contains(planned, step) })
 	})
 }
 

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,10 +72,9 @@ func (r *Runner) Removing() bool {
 func (r *Runner) Launch(ctx context.Context, pod *Pod, planned []plan.Step) (nextRetry time.Time) {
 	exclusiveRuns := false
 	for step, cancel := range r.running {
-		switch mode := Describe(step.Kind).mode; {
-		case mode == exclusive:
-			exclusiveRuns = true
-		case mode == cancellable && !slices.Contains(planned, step):
+		mode := Describe(step.Kind).mode
+		exclusiveRuns = exclusiveRuns || mode.excludes()
+		if mode.cancels() && !slices.Contains(planned, step) {
 			cancel()
 		}
 	}
@@ -82,14 +82,14 @@ func (r *Runner) Launch(ctx context.Context, pod *Pod, planned []plan.Step) (nex
 	maps.DeleteFunc(r.progress.tallies, func(step plan.Step, _ probe.Tally) bool { return !slices.Contains(planned, step) })
 	for _, step := range planned {
 		kind := Describe(step.Kind)
-		if r.running[step] != nil || (exclusiveRuns && kind.mode == exclusive) {
+		if r.running[step] != nil || (exclusiveRuns && kind.mode.excludes()) {
 			continue
 		}
 		if retryAt := r.retries.byStep[step].At; pod.Now.Before(retryAt) {
 			nextRetry = plan.Earliest(nextRetry, retryAt)
 			continue
 		}
-		if kind.mode == exclusive {
+		if kind.mode.excludes() {
 			exclusiveRuns = true
 		}
 		r.begin(ctx, pod, step, kind)
@@ -152,7 +152,7 @@ func (r *Runner) report(pod *Pod, kind Kind, result Result) {
 		outcome = "cancelled"
 	case result.err != nil:
 		outcome = "error"
-		events.Warning("Failed", fmt.Sprintf("%s: %v", step, result.err))
+		events.Warning(cmp.Or(kind.failureReason, "Failed"), fmt.Sprintf("%s: %v", step, result.err))
 	case kind.announce != nil:
 		kind.announce(events, step, pod)
 	}
@@ -166,15 +166,19 @@ func (r *Runner) report(pod *Pod, kind Kind, result Result) {
 // Their outcome is then stored, so that a restart of the agent repeats none of them.
 func (r *Runner) Finish(complete func(Result)) {
 	for step, cancel := range r.running {
-		if Describe(step.Kind).mode == cancellable {
+		if Describe(step.Kind).mode.cancels() {
 			cancel()
 		}
 	}
 	timeout := time.After(exitTimeout)
+	// A call to a hung file server ends only with the process.
+	abandon := time.After(2 * exitTimeout)
 	for r.Busy() {
 		select {
 		case result := <-r.results:
 			complete(result)
+		case <-abandon:
+			return
 		case <-timeout:
 			for _, cancel := range r.running {
 				cancel()

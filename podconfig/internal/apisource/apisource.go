@@ -47,6 +47,7 @@ type Options struct {
 type assignedPod struct {
 	pod    desired.Pod
 	needs  podspec.Needs
+	claims []string
 	config *desired.Config
 }
 
@@ -64,6 +65,7 @@ type Source struct {
 	pods         map[types.UID]*assignedPod
 	objects      map[podspec.Ref]*dependency[*desired.Object]
 	tokens       map[tokenKey]*dependency[string]
+	claims       map[claimKey]*dependency[*desired.Claim]
 	forceDeleted map[types.UID]time.Time
 	// listed is set by the first list. Before that, useCache lets the cached pods stand in.
 	listed, useCache bool
@@ -84,6 +86,7 @@ func New(options Options, node, stateDir string, log *slog.Logger, loops *watchd
 		pods:         map[types.UID]*assignedPod{},
 		objects:      map[podspec.Ref]*dependency[*desired.Object]{},
 		tokens:       map[tokenKey]*dependency[string]{},
+		claims:       map[claimKey]*dependency[*desired.Claim]{},
 		forceDeleted: map[types.UID]time.Time{},
 	}
 	if s.Cache {
@@ -195,6 +198,7 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	}
 	if !desired.Terminal(stored.Status.Phase) {
 		next.needs = podspec.NeedsOf(stored.Namespace, &stored.Spec)
+		next.claims = podspec.ClaimNames(stored)
 	}
 	s.pods[stored.UID] = next
 	return true

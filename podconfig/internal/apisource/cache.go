@@ -25,6 +25,7 @@ type cached struct {
 	Pods    []desired.Pod
 	Objects []cachedObject
 	Tokens  []cachedToken
+	Claims  []cachedClaim
 }
 
 type cachedObject struct {
@@ -48,6 +49,12 @@ type cachedToken struct {
 	Audience string    `json:"audience,omitempty"`
 	Seconds  int64     `json:"seconds"`
 	Token    string    `json:"token"`
+}
+
+type cachedClaim struct {
+	Pod   types.UID      `json:"pod"`
+	Name  string         `json:"name"`
+	Claim *desired.Claim `json:"claim"`
 }
 
 func cacheFile(stateDir string) statefile.File[storedCache] {
@@ -124,6 +131,11 @@ func (s *Source) restore(stored cached) {
 			restored.value = desired.NewObject(ref, o.Data, o.Binary)
 		}
 	}
+	for _, c := range stored.Claims {
+		if c.Claim != nil && c.Claim.Volume != nil && c.Claim.Volume.Spec.ClaimRef != nil {
+			s.claims[claimKey{c.Pod, c.Name}] = &dependency[*desired.Claim]{value: c.Claim, known: true}
+		}
+	}
 	for _, t := range stored.Tokens {
 		s.tokens[tokenKey{t.Pod, podspec.TokenKind{Audience: t.Audience, Seconds: t.Seconds}}] = &dependency[string]{value: t.Token, known: true}
 	}
@@ -147,6 +159,12 @@ func (s *Source) cacheContents(pods []desired.Pod) cached {
 			contents.Tokens = append(contents.Tokens, cachedToken{key.Pod, key.Kind.Audience, key.Kind.Seconds, fetched.value})
 		}
 	}
+	for key, fetched := range s.claims {
+		if fetched.known {
+			contents.Claims = append(contents.Claims, cachedClaim{key.Pod, key.Name, fetched.value})
+		}
+	}
+	slices.SortFunc(contents.Claims, func(a, b cachedClaim) int { return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name)) })
 	slices.SortFunc(contents.Objects, func(a, b cachedObject) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})

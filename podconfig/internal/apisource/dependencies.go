@@ -17,7 +17,7 @@ import (
 	"berth/internal/backoff"
 )
 
-// dependency is an object or a token, which is fetched for as long as a pod needs it. The source's mutex guards it.
+// dependency is an object, a claim or a token, which is fetched for as long as a pod needs it. The source's mutex guards it.
 type dependency[T any] struct {
 	value T
 	// known means that the value has come, from the API server or the cache. tried means that this run has asked for it.
@@ -62,7 +62,11 @@ func keepFetching[K comparable, T any](ctx context.Context, s *Source, dependenc
 func (s *Source) syncDependencies(ctx context.Context) {
 	objects := map[podspec.Ref]*v1.Pod{}
 	tokens := map[tokenKey]*v1.Pod{}
+	claims := map[claimKey]*v1.Pod{}
 	for uid, p := range s.pods {
+		for _, name := range p.claims {
+			claims[claimKey{uid, name}] = p.pod.Pod
+		}
 		for ref := range p.needs.Objects {
 			objects[ref] = p.pod.Pod
 		}
@@ -72,10 +76,11 @@ func (s *Source) syncDependencies(ctx context.Context) {
 	}
 	keepFetching(ctx, s, s.objects, objects, s.watchObject)
 	keepFetching(ctx, s, s.tokens, tokens, s.renewToken)
+	keepFetching(ctx, s, s.claims, claims, s.fetchClaim)
 }
 
 func (s *Source) configFor(p *assignedPod) *desired.Config {
-	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}}
+	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}, Tokens: map[podspec.TokenKind]string{}, Claims: map[string]*desired.Claim{}}
 	var pending []string
 	online := s.listed && s.err == nil
 	for ref := range p.needs.Objects {
@@ -91,6 +96,14 @@ func (s *Source) configFor(p *assignedPod) *desired.Config {
 			pending = append(pending, why)
 		} else {
 			config.Tokens[kind] = fetched.value
+		}
+	}
+	for _, name := range p.claims {
+		fetched := s.claims[claimKey{p.pod.UID, name}]
+		if why, waits := fetched.pending("claim "+name, online); waits {
+			pending = append(pending, why)
+		} else {
+			config.Claims[name] = fetched.value
 		}
 	}
 	if len(pending) > 0 {

@@ -14,6 +14,7 @@ type storedCache struct {
 	Pods    []statefile.Part[*v1.Pod]      `json:"pods"`
 	Objects []statefile.Part[cachedObject] `json:"objects,omitempty"`
 	Tokens  []cachedToken                  `json:"tokens,omitempty"`
+	Claims  []cachedClaim                  `json:"claims,omitempty"`
 }
 
 // partKey identifies the contents of a pod, or of an object, which may be missing.
@@ -27,7 +28,7 @@ func (c *apiCache) read() (cached, error) {
 	if err != nil {
 		return cached{}, err
 	}
-	contents := cached{Node: stored.Node, Tokens: stored.Tokens}
+	contents := cached{Node: stored.Node, Tokens: stored.Tokens, Claims: stored.Claims}
 	for _, part := range stored.Pods {
 		pod, err := statefile.Load(c.parts, part)
 		if err != nil {
@@ -48,7 +49,7 @@ func (c *apiCache) read() (cached, error) {
 }
 
 func (c *apiCache) write(contents cached) error {
-	stored := storedCache{Node: contents.Node, Tokens: contents.Tokens}
+	stored := storedCache{Node: contents.Node, Tokens: contents.Tokens, Claims: contents.Claims}
 	for _, pod := range contents.Pods {
 		part, err := statefile.Store(c.parts, partKey{revision: pod.Revision()}, pod.Pod)
 		if err != nil {

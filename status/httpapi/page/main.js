@@ -4,6 +4,7 @@
 import { el, patchChildren } from "./dom.js";
 import { clock, count } from "./format.js";
 import { podCard, podID, tone } from "./pods.js";
+import { needsHelp, volumeCard } from "./volumes.js";
 
 /**
  * @typedef {import("./pods.js").Pod} Pod
@@ -13,7 +14,7 @@ import { podCard, podID, tone } from "./pods.js";
  * @typedef {{metadata: {name: string}, status: {conditions: Condition[], addresses: {address: string}[],
  *   nodeInfo: {osImage: string, architecture: string}}}} KubernetesNode
  * @typedef {{now: string, node: KubernetesNode, checks: {name: string, problem?: string}[], leftovers?: string[],
- *   sources?: Source[], pods: Pod[]}} Overview
+ *   sources?: Source[], pods: Pod[], storage: {volumes: import("./volumes.js").Volume[], error?: string}}} Overview
  */
 
 // On a node with more pods, the timelines start closed.
@@ -118,7 +119,7 @@ class Page {
 
   draw() {
     if (!this.overview) return;
-    const { node, pods, sources } = this.overview;
+    const { node, pods, sources, storage } = this.overview;
     const now = Date.parse(this.overview.now);
     const present = pods.filter((pod) => pod.state !== "Gone");
     const gone = pods.filter((pod) => pod.state === "Gone");
@@ -128,7 +129,8 @@ class Page {
       now, cores: this.cores.get(podID(pod)),
       open: this.chosen.get(podID(pod)) ?? (pod.state === "Terminating" || tone(pod) !== "idle" && present.length <= fewPods),
     });
-    document.title = `${stuck.length > 0 ? `(${stuck.length}) ` : ""}${node.metadata.name} · Berth`;
+    const troubles = stuck.length + storage.volumes.filter(needsHelp).length;
+    document.title = `${troubles > 0 ? `(${troubles}) ` : ""}${node.metadata.name} · Berth`;
     patchChildren(this.main, el("main",
       nodeSection(this.overview),
       el("section", el("h2", "Sources"), ...(sources ?? []).map(sourceCard)),
@@ -136,6 +138,8 @@ class Page {
         present.length === 0 && el("p.dim", "There are none. Put a manifest in a source, and it shows here."),
         ...stuck.map(card), ...present.filter((pod) => !pod.stuck).map(card),
         present.length > 0 && el("p.dim.legend", "Long gaps are drawn shorter, so that short steps show.")),
+      (storage.volumes.length > 0 || !!storage.error) && el("section", el("h2", count(storage.volumes.length, "volume")),
+        storage.error && el("p.card.bad.sentence", storage.error), ...storage.volumes.map((volume) => volumeCard(volume, now))),
       gone.length > 0 && el("section", el("h2", "Lately removed"), ...gone.map(card))));
   }
 }
