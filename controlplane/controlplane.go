@@ -162,8 +162,9 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		return err
 	}
 	bindings := join.NewNameBindings(client.KV, registry.NodeKey, client.Embedded)
-	chain := admission.NewChain(bindings, p.AdmissionPlugins...)
-	stores, err := registry.New(starting, registry.Config{
+	var stores *registry.Registry
+	chain := admission.NewChain(bindings, func() admission.Classes { return stores }, p.AdmissionPlugins...)
+	stores, err = registry.New(starting, registry.Config{
 		Catalog:            p.Catalog,
 		Admission:          chain,
 		Etcd:               client,
@@ -176,6 +177,10 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		return err
 	}
 	defer stores.Close()
+	if err := stores.CreateBuiltInClasses(starting); err != nil {
+		// A full store must still be served, so that something can be deleted.
+		p.Log.Warn("a built-in class is missing until the next start", "error", err)
+	}
 	api, err := apiserver.New(apiserver.Config{
 		Catalog:             p.Catalog,
 		Admission:           chain,

@@ -19,7 +19,7 @@ import (
 )
 
 // withoutAdmission turns off the plugins that Berth has no kinds or no use for. admission.script shows what they add.
-const withoutAdmission = "--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,Priority,RuntimeClass,TaintNodesByCondition"
+const withoutAdmission = "--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,RuntimeClass,TaintNodesByCondition"
 
 // pair is the two servers under comparison.
 type pair struct {

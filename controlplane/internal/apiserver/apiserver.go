@@ -146,7 +146,7 @@ func frontConfig(config Config, tokens join.Tokens, stopping stopSignal) (*gener
 		Proxy:              func(*http.Request) (*url.URL, error) { return nil, nil },
 	}
 
-	authorizers, err := authz.New(authz.Nodes{Pods: config.Registry, NameBindings: config.NameBindings})
+	authorizers, err := authz.New(authz.Nodes{Pods: config.Registry, Volumes: config.Registry, NameBindings: config.NameBindings})
 	if err != nil {
 		return nil, err
 	}

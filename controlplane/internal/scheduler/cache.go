@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/api/podspec"
+	"berth/internal/controller/cache"
 	"berth/internal/controller/workload"
 )
 
@@ -28,6 +29,7 @@ type clusterCache struct {
 	// replicas counts each controller's pods, but not the terminating ones.
 	replicas   map[types.UID]map[*nodeInfo]int
 	namespaces map[string]labels.Set
+	storageCache
 }
 
 // nodeInfo is a node with the sums of its pods.
@@ -58,11 +60,15 @@ type podInfo struct {
 	ports    []v1.ContainerPort
 	owner    types.UID
 	groupKey string
+	claims   []cache.Key
 }
 
 func podInfoOf(pod *v1.Pod) podInfo {
 	f := podInfo{pod: pod, requests: resourcesOf(podspec.Requests(&pod.Spec)), ports: podspec.HostPorts(&pod.Spec), owner: ownerOf(pod)}
 	f.requests.pods = 1
+	for _, name := range podspec.ClaimNames(pod) {
+		f.claims = append(f.claims, cache.Key{Namespace: pod.Namespace, Name: name})
+	}
 	f.groupKey = fmt.Sprint(pod.Namespace, " ", labels.Set(pod.Labels))
 	if affinity := pod.Spec.Affinity; affinity != nil {
 		f.groupKey += " " + affinity.PodAffinity.String() + affinity.PodAntiAffinity.String()
@@ -84,6 +90,7 @@ func newClusterCache() clusterCache {
 		withAffinity: map[string]*podGroup{},
 		replicas:     map[types.UID]map[*nodeInfo]int{},
 		namespaces:   map[string]labels.Set{},
+		storageCache: newStorageCache(),
 	}
 }
 
@@ -147,13 +154,10 @@ func (l *clusterCache) count(f podInfo, node string, sign int) {
 		adjust(s.ports, port, sign)
 	}
 	if f.owner != "" && notTerminating {
-		if l.replicas[f.owner] == nil {
-			l.replicas[f.owner] = map[*nodeInfo]int{}
-		}
-		adjust(l.replicas[f.owner], s, sign)
-		if len(l.replicas[f.owner]) == 0 {
-			delete(l.replicas, f.owner)
-		}
+		adjustOn(l.replicas, f.owner, s, sign)
+	}
+	for _, claim := range f.claims {
+		adjustOn(l.claimUsers, claim, s, sign)
 	}
 	c := l.podGroupFor(f)
 	if notTerminating {
@@ -168,6 +172,13 @@ func (l *clusterCache) count(f podInfo, node string, sign int) {
 		}
 	}
 	l.dropIfUnused(s)
+}
+
+func adjustOn[K comparable](counts map[K]map[*nodeInfo]int, key K, s *nodeInfo, by int) {
+	addTo(counts, key, s, counts[key][s]+by)
+	if counts[key][s] == 0 {
+		removeFrom(counts, key, s)
+	}
 }
 
 func (l *clusterCache) podGroupFor(f podInfo) *podGroup {

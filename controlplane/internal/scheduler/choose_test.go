@@ -138,7 +138,7 @@ func TestChoice(t *testing.T) {
 			for i, pod := range c.placed {
 				q.podChanged(nil, testPod(t, fmt.Sprint("placed", i), pod))
 			}
-			node, why := q.choose(requestOf(podInfoOf(testPod(t, "new", c.pod))))
+			node, why := q.choose(requestOf(podInfoOf(testPod(t, "new", c.pod))), nil)
 			if got := cmp.Or(node, strings.TrimPrefix(why, fmt.Sprintf("0/%d nodes fit: ", len(c.nodes)))); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}

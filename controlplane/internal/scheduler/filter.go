@@ -14,15 +14,26 @@ import (
 type cause struct {
 	text, subject string
 	port          int32
+	// claim is the one that the text is about, or "".
+	claim string
 }
 
 // filter appends nothing if the pod fits. Of a node that is ruled out anyway, it does not tell what is in use there.
 func (c *schedulingCycle) filter(s *nodeInfo, causes []cause) []cause {
+	// This comes first, so that only the volume's own node tells what keeps the pod from it.
+	if len(c.claims) > 0 {
+		if _, against := chooseVolumes(c.claims, s); against != (cause{}) {
+			return append(causes, against)
+		}
+	}
 	if !c.selects(s) {
 		return append(causes, cause{text: "node selector or node affinity not met"})
 	}
 	if taint := c.untoleratedTaint(s); taint != nil {
 		return append(causes, taintCause(taint.Key))
+	}
+	if c.takenClaim != (cause{}) {
+		causes = append(causes, c.takenClaim)
 	}
 	return c.conflicts(s, c.insufficientResources(s, causes))
 }
@@ -87,6 +98,9 @@ func (c *schedulingCycle) conflicts(s *nodeInfo, causes []cause) []cause {
 func (c cause) String() string {
 	if c.port != 0 {
 		return fmt.Sprintf("host port %d/%s in use", c.port, c.subject)
+	}
+	if c.claim != "" {
+		return "claim " + c.claim + c.text + c.subject
 	}
 	return c.text + c.subject
 }

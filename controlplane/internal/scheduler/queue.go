@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/workload"
 )
@@ -21,6 +20,18 @@ type queue struct {
 	waiting, dependent, due map[*entry]bool
 	// allDue and dependentDue stand for whole sets, so that a burst of changes costs one round.
 	allDue, dependentDue bool
+
+	// placed has the pods of each node, and priorities counts them all by theirs.
+	placed     map[string]map[*entry]bool
+	priorities map[int32]int
+	nominees   map[*entry]bool
+	// budgets are by namespace and name.
+	budgets map[string]map[string]budgetInfo
+
+	// unboundUsers has, by claim, the pods that name it and that the store shows without a node.
+	unboundUsers map[cache.Key]map[*entry]bool
+	// resumeBinding is called for an assumed pod when one of its claims or volumes has changed.
+	resumeBinding func(pod cache.Key)
 }
 
 // entry is a pod that is counted on a node, or waits for one.
@@ -32,21 +43,32 @@ type entry struct {
 	request *request
 	// arrival orders the pods that were created within one second.
 	arrival uint64
+	// nomination is for a pod that waits, and preemptor for one that has been chosen as a victim. Mostly both are nil.
+	nomination *nomination
+	preemptor  *entry
 }
 
 // result has either a node or why there is none.
 type result struct {
 	uid       types.UID
 	node, why string
+	// nomination can go with why.
+	nomination *nomination
 }
 
 func newQueue() *queue {
 	return &queue{
-		clusterCache: newClusterCache(),
-		entries:      map[types.UID]*entry{},
-		waiting:      map[*entry]bool{},
-		dependent:    map[*entry]bool{},
-		due:          map[*entry]bool{},
+		clusterCache:  newClusterCache(),
+		entries:       map[types.UID]*entry{},
+		waiting:       map[*entry]bool{},
+		dependent:     map[*entry]bool{},
+		due:           map[*entry]bool{},
+		placed:        map[string]map[*entry]bool{},
+		priorities:    map[int32]int{},
+		nominees:      map[*entry]bool{},
+		budgets:       map[string]map[string]budgetInfo{},
+		unboundUsers:  map[cache.Key]map[*entry]bool{},
+		resumeBinding: func(cache.Key) {},
 	}
 }
 
@@ -75,6 +97,7 @@ func (q *queue) podChanged(old, now *v1.Pod) {
 	e := q.entries[uid]
 	if now == nil || workload.Finished(now) || now.Spec.NodeName == "" && !needsNode(now) {
 		if e != nil {
+			q.nominate(e, nil)
 			q.removeEntry(e)
 			delete(q.entries, uid)
 		}
@@ -91,6 +114,9 @@ func (q *queue) podChanged(old, now *v1.Pod) {
 	if node == e.node && samePodInfo(e.pod, now) {
 		// This frees the old version.
 		e.pod = now
+		if now.Spec.NodeName != "" {
+			q.forgetUnboundUser(e)
+		}
 		return
 	}
 	q.removeEntry(e)
@@ -113,8 +139,16 @@ func (q *queue) forgetAssumed(uid types.UID) {
 // addEntry counts a pod on a node, or with "" lets it wait.
 func (q *queue) addEntry(e *entry, node string) {
 	e.node = node
+	if e.pod.Spec.NodeName == "" {
+		for _, claim := range e.claims {
+			addTo(q.unboundUsers, claim, e, true)
+		}
+	}
 	if node != "" {
+		q.nominate(e, nil)
 		q.count(e.podInfo, node, 1)
+		addTo(q.placed, node, e, true)
+		adjust(q.priorities, e.priority(), 1)
 		q.dependentDue = true
 		return
 	}
@@ -129,13 +163,22 @@ func (q *queue) addEntry(e *entry, node string) {
 func (q *queue) removeEntry(e *entry) {
 	if e.node != "" {
 		q.count(e.podInfo, e.node, -1)
+		removeFrom(q.placed, e.node, e)
+		adjust(q.priorities, e.priority(), -1)
 		q.allDue = true
 	}
+	q.forgetUnboundUser(e)
 	e.node = ""
 	e.request = nil
 	delete(q.waiting, e)
 	delete(q.dependent, e)
 	delete(q.due, e)
+}
+
+func (q *queue) forgetUnboundUser(e *entry) {
+	for _, claim := range e.claims {
+		removeFrom(q.unboundUsers, claim, e)
+	}
 }
 
 // schedule tries the pods that are due until none is, and assumes each that fits on its node.
@@ -145,22 +188,40 @@ func (q *queue) schedule(decide func(*v1.Pod, result)) {
 		failed := map[string]string{}
 		for _, e := range round {
 			v := result{uid: e.pod.UID}
-			if len(failed) > 0 {
+			if len(failed) > 0 && e.nomination == nil {
 				v.why = failed[e.request.classKey()]
 			}
 			if v.why == "" {
-				v.node, v.why = q.choose(e.request)
+				v = q.try(e)
 			}
-			if v.node == "" {
+			if v.node == "" && v.nomination == nil {
 				failed[e.request.classKey()] = v.why
 			} else {
 				clear(failed)
-				q.removeEntry(e)
-				q.addEntry(e, v.node)
 			}
 			decide(e.pod, v)
 		}
 	}
+}
+
+func (q *queue) try(e *entry) result {
+	v := result{uid: e.pod.UID}
+	v.node, v.why = q.choose(e.request, q.reservedFor(e))
+	if v.node == "" {
+		q.preempt(e)
+		v.nomination = e.nomination
+		return v
+	}
+	q.assumeVolumes(e.podInfo, v.node)
+	q.removeEntry(e)
+	q.addEntry(e, v.node)
+	return v
+}
+
+// compareTurns puts the higher priority first, and then the older pod.
+func compareTurns(a, b *entry) int {
+	return cmp.Or(cmp.Compare(b.priority(), a.priority()), a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time),
+		cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.pod.UID, b.pod.UID))
 }
 
 func (q *queue) takeDue() []*entry {
@@ -169,10 +230,7 @@ func (q *queue) takeDue() []*entry {
 	} else if q.dependentDue {
 		maps.Copy(q.due, q.dependent)
 	}
-	round := slices.SortedFunc(maps.Keys(q.due), func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(podspec.Priority(&b.pod.Spec), podspec.Priority(&a.pod.Spec)),
-			a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time), cmp.Compare(a.arrival, b.arrival))
-	})
+	round := slices.SortedFunc(maps.Keys(q.due), compareTurns)
 	q.due = map[*entry]bool{}
 	q.allDue = false
 	q.dependentDue = false

@@ -20,7 +20,7 @@ type request struct {
 	tolerations []v1.Toleration
 	terms       []term
 	images      []string
-	// class is the same for pods that fit on the same nodes. It is made when first needed.
+	// class is the same for pods that fit on the same nodes, and can preempt the same. It is made when first needed.
 	class string
 }
 
@@ -50,11 +50,17 @@ func (r *request) classKey() string {
 			NodeSelector:              spec.NodeSelector,
 			Affinity:                  spec.Affinity,
 			Tolerations:               r.tolerations,
+			Priority:                  new(podspec.Priority(spec)),
+			PreemptionPolicy:          spec.PreemptionPolicy,
 			TopologySpreadConstraints: spec.TopologySpreadConstraints,
 		}
 		// It cannot fail, and writes maps in the order of their keys.
 		encoded, _ := constraints.Marshal()
-		r.class = fmt.Sprintf("%s %v %v %s", r.groupKey, r.requests, r.ports, encoded)
+		r.class = fmt.Sprintf("%s %v %v %v %s", r.groupKey, r.requests, r.ports, r.claims, encoded)
+		if slices.ContainsFunc(spec.Volumes, func(volume v1.Volume) bool { return volume.Ephemeral != nil }) {
+			// Another pod can name the same claim without owning it.
+			r.class += string(r.pod.UID)
+		}
 	}
 	return r.class
 }

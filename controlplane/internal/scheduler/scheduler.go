@@ -40,6 +40,11 @@ func New(syncer reconcile.Syncer, log *slog.Logger) *Scheduler {
 	s.loops = []*reconcile.Loop[cache.Key]{reconcile.NewLoop(binder{s}, syncer, log), reconcile.NewLoop(statusUpdater{s}, syncer, log)}
 	follow(s, state.Nodes, s.queue.nodeChanged)
 	follow(s, state.Namespaces, s.queue.namespaceChanged)
+	follow(s, state.StorageClasses, s.queue.classChanged)
+	follow(s, state.PersistentVolumes, s.queue.volumeChanged)
+	follow(s, state.PersistentVolumeClaims, s.queue.claimChanged)
+	follow(s, state.PodDisruptionBudgets, s.queue.budgetChanged)
+	s.queue.resumeBinding = s.enqueueBind
 	follow(s, state.Pods, func(old, now *v1.Pod) {
 		s.queue.podChanged(old, now)
 		if now == nil || !needsNode(now) {

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -19,6 +21,8 @@ const (
 	byNode
 	byLabel
 	bySelector
+	byClaim
+	byVolume
 )
 
 func termsOf(object Object) []term {
@@ -32,7 +36,7 @@ func termsOf(object Object) []term {
 	if pod, isPod := object.(*v1.Pod); isPod {
 		terms = append(terms, term{byNode, pod.Spec.NodeName})
 	}
-	return append(terms, labelTermsOf(object)...)
+	return slices.Concat(terms, labelTermsOf(object), volumeTermsOf(object))
 }
 
 func labelTerm(index byte, namespace, key, value string) term {

@@ -4,6 +4,8 @@ package admission
 import (
 	"context"
 
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apiserver/pkg/admission"
 
 	"berth/internal/api/refusal"
@@ -18,9 +20,17 @@ type Chain struct {
 	}
 }
 
-// NewChain returns the built-in plugins, with others among them.
-func NewChain(bindings NameBindings, others ...admission.Interface) Chain {
-	plugins := []admission.Interface{nodeRestriction{}}
+// Classes finds the classes of pods and claims. Its results must not be changed.
+type Classes interface {
+	PriorityClass(ctx context.Context, name string) (*schedulingv1.PriorityClass, error)
+	PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error)
+	StorageClass(ctx context.Context, name string) (*storagev1.StorageClass, error)
+	CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error)
+}
+
+// NewChain returns the built-in plugins, with others among them. classes is a function, as the stores are made after the chain.
+func NewChain(bindings NameBindings, classes func() Classes, others ...admission.Interface) Chain {
+	plugins := []admission.Interface{nodeRestriction{}, priority{classes}, storageRules{classes}}
 	plugins = append(plugins, others...)
 	// It writes, so it comes after all that could refuse.
 	plugins = append(plugins, nameRelease{bindings: bindings})

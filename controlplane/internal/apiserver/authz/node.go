@@ -15,6 +15,7 @@ import (
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/noderules"
 	"berth/controlplane/internal/bootstrap/join"
+	"berth/internal/api/localpath"
 	"berth/internal/trust"
 )
 
@@ -25,6 +26,11 @@ type Pods interface {
 	PodsOn(ctx context.Context, node, namespace string, current bool) ([]v1.Pod, error)
 }
 
+// Volumes finds volumes.
+type Volumes interface {
+	PersistentVolume(ctx context.Context, name string) (*v1.PersistentVolume, error)
+}
+
 // NameBindings is join.NameBindings.
 type NameBindings interface {
 	Holds(ctx context.Context, node, key string) (bool, error)
@@ -33,6 +39,7 @@ type NameBindings interface {
 // Nodes allows a node what package noderules says, as long as its name is bound to its key.
 type Nodes struct {
 	Pods         Pods
+	Volumes      Volumes
 	NameBindings NameBindings
 }
 
@@ -85,6 +92,12 @@ func nodeRequest(node string, attributes authorizer.Attributes) noderules.Reques
 			r.SelectedNode = requirement.Value
 		}
 	}
+	labelRequirements, _ := attributes.GetLabelSelector()
+	for _, requirement := range labelRequirements {
+		if requirement.Key() == localpath.NodeLabel && requirement.Operator() == selection.Equals {
+			r.SelectedNodeLabel = requirement.ValuesUnsorted()[0]
+		}
+	}
 	return r
 }
 
@@ -103,20 +116,43 @@ func (n Nodes) allowsResource(ctx context.Context, r noderules.Request) (allowed
 		}
 		return err == nil && pod.Spec.NodeName == r.Node, rule, err
 	case noderules.IfUsed:
-		// Only a refusal has to wait for the cache to catch up with etcd.
-		allowed, err = n.isUsed(ctx, r, false)
-		if !allowed {
-			allowed, err = n.isUsed(ctx, r, true)
-		}
+		allowed, err = n.isUsed(ctx, r)
+		return allowed, rule, err
+	case noderules.IfOwnVolume:
+		allowed, err = n.isOwnVolume(ctx, r)
 		return allowed, rule, err
 	}
 	return when == noderules.Always, rule, nil
 }
 
-func (n Nodes) isUsed(ctx context.Context, r noderules.Request, current bool) (bool, error) {
+func (n Nodes) isOwnVolume(ctx context.Context, r noderules.Request) (bool, error) {
+	volume, err := n.Volumes.PersistentVolume(ctx, r.Name)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	node, _ := localpath.NodeOf(volume)
+	claim := volume.Spec.ClaimRef
+	if node == r.Node || claim == nil || claim.Namespace == "" {
+		return node == r.Node, nil
+	}
+	return n.isUsed(ctx, noderules.Request{Node: r.Node, Resource: noderules.ClaimsResource, Namespace: claim.Namespace, Name: claim.Name})
+}
+
+// isUsed has only a refusal wait for the cache to catch up with etcd.
+func (n Nodes) isUsed(ctx context.Context, r noderules.Request) (bool, error) {
+	if used, _ := n.podsUse(ctx, r, false); used {
+		return true, nil
+	}
+	return n.podsUse(ctx, r, true)
+}
+
+func (n Nodes) podsUse(ctx context.Context, r noderules.Request, current bool) (bool, error) {
 	pods, err := n.Pods.PodsOn(ctx, r.Node, r.Namespace, current)
 	for i := range pods {
-		if slices.Contains(noderules.References(&pods[i].Spec), noderules.Reference{Resource: r.Resource, Name: r.Name}) {
+		if slices.Contains(noderules.References(&pods[i]), noderules.Reference{Resource: r.Resource, Name: r.Name}) {
 			return true, nil
 		}
 	}

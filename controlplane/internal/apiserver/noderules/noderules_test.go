@@ -89,7 +89,7 @@ func TestEveryReferenceIsFoundAndBarsAMirrorPod(t *testing.T) {
 		},
 	} {
 		for i, spec := range specs {
-			if got := References(&spec); !slices.Equal(got, []Reference{{resource, "x"}}) {
+			if got := References(&v1.Pod{Spec: spec}); !slices.Equal(got, []Reference{{resource, "x"}}) {
 				t.Errorf("%s %d: got %v", resource, i, got)
 			}
 			expect(t, CheckCreate("a", mirror(spec)), resource+"/x")

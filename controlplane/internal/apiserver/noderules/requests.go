@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/api/localpath"
 	"berth/internal/trust"
 )
 
@@ -25,6 +26,8 @@ type Request struct {
 	Namespace, Name string
 	// SelectedNode is what a field selector requires of spec.nodeName.
 	SelectedNode string
+	// SelectedNodeLabel is what a label selector requires of localpath.NodeLabel.
+	SelectedNodeLabel string
 }
 
 // Condition is what must hold for a request to be allowed.
@@ -35,8 +38,10 @@ const (
 	Always
 	// IfOwnPod needs the named pod to be bound to the node, or to be missing.
 	IfOwnPod
-	// IfUsed needs a pod of the node to use the named ConfigMap or Secret.
+	// IfUsed needs a pod of the node to use the named ConfigMap, Secret or claim.
 	IfUsed
+	// IfOwnVolume needs the named volume to be stored on the node, or its claim to be used by a pod of the node.
+	IfOwnVolume
 )
 
 // Decide returns when a request is allowed, and the rule to quote if it is not. The contents of a write are checked later.
@@ -55,6 +60,14 @@ func Decide(r Request) (when Condition, rule string) {
 		return only(IfOwnPod, verb("get", "update", "patch")), "a node can only write the status of its own pods"
 	case "configmaps", "secrets":
 		return only(IfUsed, reads && r.Namespace != "" && r.Name != ""), "a node can only read, by name, what its pods use"
+	case ClaimsResource:
+		return only(IfUsed, verb("get") && r.Namespace != "" && r.Name != ""), "a node can only get the claims that its pods use"
+	case "persistentvolumes":
+		rule = "a node can only read the volumes that its pods use or that it stores; to list or watch, select " + localpath.NodeLabel + "=" + localpath.LabelValue(r.Node)
+		if verb("get", "update") {
+			return IfOwnVolume, rule
+		}
+		return only(Always, verb("list", "watch") && r.SelectedNodeLabel == localpath.LabelValue(r.Node)), rule
 	case "services", "endpointslices.discovery.k8s.io":
 		return only(Always, reads), "a node can only read Services and their endpoints"
 	case "nodes", "nodes/status":

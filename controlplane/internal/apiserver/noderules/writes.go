@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"berth/internal/api/localpath"
 	"berth/internal/api/podspec"
 )
 
@@ -48,6 +49,8 @@ func CheckUpdate(node string, object, old runtime.Object) error {
 		}
 	case *v1.Node:
 		return checkNodeChange(object.(*v1.Node), old)
+	case *v1.PersistentVolume:
+		return checkVolumeChange(node, object.(*v1.PersistentVolume), old)
 	case *v1.Event:
 		if old.Source.Host != node && old.ReportingInstance != node {
 			return fmt.Errorf("node %q can only change Events that name it in source.host or reportingInstance", node)
@@ -72,7 +75,7 @@ func checkMirrorPod(node string, pod *v1.Pod) error {
 		return err
 	}
 	// Otherwise a node could grant itself any Secret.
-	if references := References(&pod.Spec); len(references) > 0 {
+	if references := References(pod); len(references) > 0 {
 		return fmt.Errorf("a mirror pod cannot refer to %s/%s", references[0].Resource, references[0].Name)
 	}
 	if usesServiceAccount(&pod.Spec) {
@@ -88,6 +91,21 @@ func checkMirrorPod(node string, pod *v1.Pod) error {
 
 func usesServiceAccount(spec *v1.PodSpec) bool {
 	return spec.ServiceAccountName != "" || spec.DeprecatedServiceAccount != "" || len(podspec.NeedsOf("", spec).Tokens) > 0
+}
+
+// checkVolumeChange lets a node report on the folder of a volume that it stores.
+func checkVolumeChange(node string, volume, old *v1.PersistentVolume) error {
+	if holder, _ := localpath.NodeOf(old); holder != node {
+		return fmt.Errorf("the volume is not stored on node %q", node)
+	}
+	folder := localpath.FolderOf(volume)
+	allowed := localpath.WithFolder(old, folder)
+	allowed.TypeMeta = volume.TypeMeta
+	allowed.ManagedFields = volume.ManagedFields
+	if folder != localpath.FolderCreated && folder != localpath.FolderDeleted || !equality.Semantic.DeepEqual(volume, allowed) {
+		return errors.New("a node can only report on a volume's folder, in the annotation " + localpath.FolderAnnotation)
+	}
+	return nil
 }
 
 // checkNodeChange keeps a node from undoing what an administrator decided about it.

@@ -10,6 +10,7 @@ import (
 	"berth/controlplane/internal/controllers/podgc"
 	"berth/controlplane/internal/scheduler"
 	"berth/internal/controller/manager"
+	"berth/internal/controller/volumes"
 )
 
 // Settings are those that the flags give to the controllers.
@@ -30,5 +31,8 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("pod-garbage-collector", podgc.ForUnscheduled(m.State))
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
 	m.Add("service-controller", loadbalancer.New(m.State, settings.APIPort))
+	m.Add("persistentvolume-controller", volumes.ForClaims(m.State))
+	m.Add("persistentvolume-controller", volumes.ForVolumes(m.State))
+	m.Add("ephemeral-volume-controller", volumes.ForEphemeralVolumes(m.State))
 	m.AddRunnable(scheduler.New(m.Syncer(v1.DefaultSchedulerName), m.Log(v1.DefaultSchedulerName)))
 }

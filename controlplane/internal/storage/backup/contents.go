@@ -14,6 +14,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"berth/internal/api/localpath"
 )
 
 // contents is what a snapshot's database says about its cluster.
@@ -76,6 +78,7 @@ func scanRevisions(revisions *bbolt.Bucket) (found contents, err error) {
 			}
 			found.cluster = namespace.UID
 		case resource == "namespaces" && (name == "default" || name == "kube-public" || name == v1.NamespaceNodeLease):
+		case resource == "storageclasses" && name == localpath.Class, resource == "priorityclasses" && strings.HasPrefix(name, "system-"):
 		default:
 			objects[path] = true
 			if resource == "secrets" {

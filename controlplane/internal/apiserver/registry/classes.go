@@ -1,0 +1,104 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"berth/internal/api/catalog"
+	"berth/internal/api/scheduling"
+	"berth/internal/api/storage"
+)
+
+func storageClasses() schema.GroupResource { return storagev1.Resource("storageclasses") }
+
+func priorityClasses() schema.GroupResource { return schedulingv1.Resource("priorityclasses") }
+
+// StorageClass reads one from etcd.
+func (r *Registry) StorageClass(ctx context.Context, name string) (*storagev1.StorageClass, error) {
+	return get[*storagev1.StorageClass](ctx, r.builtin(storageClasses()), "", name)
+}
+
+// CachedStorageClasses may be out of date, and the caller must not change them.
+func (r *Registry) CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error) {
+	return listAll[*storagev1.StorageClass](ctx, r.builtin(storageClasses()), false)
+}
+
+// PriorityClass asks etcd only for one that the cache lacks. The caller must not change it.
+func (r *Registry) PriorityClass(ctx context.Context, name string) (*schedulingv1.PriorityClass, error) {
+	if class, err := cached[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), "", name); err == nil {
+		return class, nil
+	}
+	return get[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), "", name)
+}
+
+// PriorityClasses come from the cache, which with current first catches up with etcd. The caller must not change them.
+func (r *Registry) PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error) {
+	return listAll[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), current)
+}
+
+// PersistentVolume reads one from etcd.
+func (r *Registry) PersistentVolume(ctx context.Context, name string) (*v1.PersistentVolume, error) {
+	return get[*v1.PersistentVolume](ctx, r.builtin(v1.Resource("persistentvolumes")), "", name)
+}
+
+func listAll[T runtime.Object](ctx context.Context, from *store, current bool) (objects []T, err error) {
+	options := &internalversion.ListOptions{ResourceVersion: "0"}
+	if current {
+		options.ResourceVersion = ""
+	}
+	list, err := from.List(request.WithNamespace(ctx, metav1.NamespaceAll), options)
+	if err == nil {
+		err = meta.EachListItem(list, func(object runtime.Object) error {
+			objects = append(objects, object.(T))
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", from.DefaultQualifiedResource, err)
+	}
+	return objects, nil
+}
+
+// CreateBuiltInClasses adds those that are missing. One that an administrator has changed stays so.
+func (r *Registry) CreateBuiltInClasses(ctx context.Context) error {
+	existing, err := r.CachedStorageClasses(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.createIfMissing(ctx, storageClasses(), storage.LocalPathClass(storage.DefaultClass(existing) == nil)); err != nil {
+		return err
+	}
+	for _, name := range []string{scheduling.SystemClusterCritical, scheduling.SystemNodeCritical} {
+		class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Description: "For pods that a cluster or a node cannot do without."}
+		class.Value, _ = scheduling.SystemPriority(name)
+		if err := r.createIfMissing(ctx, priorityClasses(), class); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createIfMissing passes no admission, as it comes before the server answers.
+func (r *Registry) createIfMissing(ctx context.Context, resource schema.GroupResource, object catalog.Object) error {
+	store := r.builtin(resource)
+	// A full store would refuse the create before it finds the name taken.
+	if _, err := cached[runtime.Object](ctx, store, "", object.GetName()); err == nil {
+		return nil
+	}
+	store.resource.Default(object)
+	if _, err := store.Create(request.WithNamespace(ctx, ""), object, nil, &metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("creating %s %s: %w", store.resource.Kind, object.GetName(), err)
+	}
+	return nil
+}
