@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts nginx and redis-server, which the tests run in containers, and the files of firewalld and ufw into a folder. Usage: servers.sh DIR
+# Puts nginx, redis-server and PostgreSQL, which the tests run in containers, and the files of firewalld and ufw into a folder. Usage: servers.sh DIR
 # Installing their packages would start them on this machine.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -16,6 +16,18 @@ elif [[ ! -x $bin/nginx ]]; then
 	trap 'rm -rf "$download"' EXIT
 	(cd "$download" && apt-get download -qq -o APT::Sandbox::User=root nginx && dpkg-deb -x nginx_*.deb .)
 	cp "$download/usr/sbin/nginx" "$bin/nginx"
+fi
+
+if [[ ! -d $bin/postgresql ]]; then
+	rm -rf "$bin/postgresql.new"
+	mkdir "$bin/postgresql.new"
+	(
+		cd "$bin/postgresql.new"
+		version=$(apt-cache depends postgresql | sed -n 's/^ *Depends: postgresql-\([0-9]*\)$/\1/p')
+		apt-get download -qq -o APT::Sandbox::User=root "postgresql-$version" "postgresql-client-$version"
+		for package in *.deb; do dpkg-deb -x "$package" . && rm "$package"; done
+	)
+	mv "$bin/postgresql.new" "$bin/postgresql"
 fi
 
 if [[ ! -d $bin/firewalls ]]; then

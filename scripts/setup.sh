@@ -49,6 +49,8 @@ e2e)
 	need dbus-daemon dbus-daemon
 	need pkcheck polkitd
 	/usr/bin/python3 -c 'import dbus, gi, nftables' 2>/dev/null || missing+=(python3-dbus python3-gi python3-nftables)
+	# PostgreSQL loads these, and what they depend on.
+	for library in libpq5 libxml2; do ldconfig -p | grep -F "${library%[0-9]}.so" >/dev/null || missing+=("$library"); done
 	# It goes into images that have no libraries.
 	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)
 	# Newer releases of Debian ship the client apart from the daemon.

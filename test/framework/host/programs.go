@@ -19,17 +19,23 @@ func (r *Registry) BuildFromPrograms(config registryv1.Config, extra map[string]
 	for _, program := range programs {
 		path := h.findProgram(program)
 		files["/bin/"+program] = []byte(h.Read(path))
-		for _, library := range regexp.MustCompile(`/\S+`).FindAllString(h.Run("ldd", path), -1) {
-			if files[library] == nil {
-				files[library] = []byte(h.Read(library))
-			}
-		}
+		h.AddLibraries(files, path)
 	}
 	maps.Copy(files, extra)
 	config.Env = append(config.Env, "PATH=/bin")
 	image, err := localimage.Build(config, files)
 	h.Must(err)
 	return image
+}
+
+// AddLibraries adds those that a program loads to an image's files.
+func (h *Host) AddLibraries(files map[string][]byte, program string) {
+	h.T.Helper()
+	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(h.Run("ldd", program), -1) {
+		if files[library] == nil {
+			files[library] = []byte(h.Read(library))
+		}
+	}
 }
 
 // findProgram prefers the servers that make has unpacked among the built programs.

@@ -137,6 +137,14 @@ func (m *Machine) Reboot() {
 	m.boot()
 }
 
+// CutPower ends a virtual machine between two instructions, and boots it again.
+func (m *Machine) CutPower() {
+	m.Check.T.Helper()
+	m.Check.Must(m.process.Kill())
+	<-m.off
+	m.boot()
+}
+
 // Try runs a script as root, until a line fails. It returns all that the script printed.
 func (m *Machine) Try(script string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), m.timeout)

@@ -21,6 +21,9 @@ const (
 	// ImageArchive holds Image, which is busybox.
 	ImageArchive = "/busybox.tar"
 	Image        = "localhost/busybox:1"
+	// PostgresArchive holds PostgresImage.
+	PostgresArchive = "/postgres.tar"
+	PostgresImage   = "localhost/postgres:1"
 )
 
 func (m *Machine) writeImage(path string) {
@@ -30,7 +33,11 @@ func (m *Machine) writeImage(path string) {
 	m.Check.Must(err)
 	image, err := localimage.Build(registryv1.Config{}, map[string][]byte{"/bin/sh": busybox, "/bin/busybox": busybox})
 	m.Check.Must(err)
-	tag, err := name.NewTag(Image)
+	m.writeArchive(path, Image, image)
+}
+
+func (m *Machine) writeArchive(path, reference string, image registryv1.Image) {
+	tag, err := name.NewTag(reference)
 	m.Check.Must(err)
 	m.Check.Must(tarball.WriteToFile(path, tag, image))
 }

@@ -15,10 +15,20 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"berth/test/framework/postgres"
 )
 
 // Virtual boots Debian's kernel in qemu, with cgroup v2, containerd, a Docker that is not enabled, and no network device.
 func Virtual(t *testing.T) *Machine { return virtual(t, "vm", func(*Machine) {}) }
+
+// VirtualWithStorage also has an NFS server, the tools for XFS and ext4, and PostgreSQL's image in PostgresArchive.
+func VirtualWithStorage(t *testing.T) *Machine {
+	addImage := func(m *Machine) {
+		m.writeArchive(filepath.Join(m.root, PostgresArchive), PostgresImage, postgres.Image(m.Check))
+	}
+	return virtual(t, "storage", addImage, "nfs-kernel-server", "xfsprogs", "e2fsprogs")
+}
 
 // containerTypes are those that Debian 12's policy names and lacks.
 const containerTypes = `(type container_t) (roletype system_r container_t)
