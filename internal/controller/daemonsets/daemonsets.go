@@ -2,8 +2,10 @@
 package daemonsets
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"berth/internal/controller/cache"
+	"berth/internal/controller/history"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
 )
@@ -32,6 +35,7 @@ func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selecto
 
 func (c controller) Watch(enqueue func(cache.Key)) {
 	workload.WatchControlled(c.state.DaemonSets, c.state.Pods, selectorOf, enqueue)
+	workload.WatchControlled(c.state.DaemonSets, c.state.ControllerRevisions, selectorOf, enqueue)
 	cache.WatchNamespaceRemoval(c.state, c.state.DaemonSets, enqueue)
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if old == nil || now == nil || !maps.Equal(old.Labels, now.Labels) || !equality.Semantic.DeepEqual(old.Spec.Taints, now.Spec.Taints) {
@@ -52,22 +56,36 @@ func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failur
 	if len(plan.Stages) > 0 {
 		return plan
 	}
+	owned, plan := workload.AdoptAndRelease(c.state.ControllerRevisions, owner, selectorOf(set))
+	if len(plan.Stages) > 0 {
+		return plan
+	}
 	template := templateOf(set)
 	nodeStates, wake := groupByNode(template, set.Spec.MinReadySeconds, c.state.Nodes.All(), pods, now)
 	status := statusOf(set, nodeStates)
 	w := writes{owner: owner, template: template, suffix: c.suffix}
+	var record, prune []reconcile.Write
 	if set.DeletionTimestamp == nil && !c.state.NamespaceTerminating(set.Namespace) {
-		for _, step := range decide(nodeStates, boundsOf(set.Spec.UpdateStrategy, int(status.DesiredNumberScheduled))) {
-			if len(w.deletes)+len(w.creates)+len(w.cleanups) < workload.MaxBurst {
-				plan = plan.WakeAt(w.add(step, now))
-			}
-		}
+		plan = plan.WakeAt(w.addAll(nodeStates, boundsOf(set.Spec.UpdateStrategy, int(status.DesiredNumberScheduled)), now))
+		// The pods go by the template's hash and not by the revisions, so a set that has none yet keeps its pods.
+		revisions := history.Of(c.state.ControllerRevisions, owner, owned, &set.Spec.Template, template.Labels[hashLabel])
+		record = revisions.Record
+		prune = revisions.Prune(*set.Spec.RevisionHistoryLimit, func(revision *appsv1.ControllerRevision) bool {
+			return slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Labels[hashLabel] == revision.Labels[hashLabel] })
+		})
 	}
+	busy := w.count()+len(record) > 0
+	if !busy {
+		failure = nil
+	}
+	hold := cmp.Or(workload.HoldOf(failure), w.hold, workload.ReplicaFailureIn(set.Status.Conditions).WhileRetrying(false, pods))
+	var event *reconcile.Event
+	status.Conditions, event = workload.Report(set, set.Status.Conditions, hold, now)
 	// Writes that succeed bring the set up again at once, and a status from before them would be outdated.
-	if busy := len(w.deletes)+len(w.creates)+len(w.cleanups) > 0; (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
-		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &appsv1.DaemonSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}})
+	if (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
+		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: &appsv1.DaemonSet{ObjectMeta: set.ObjectMeta, Spec: set.Spec, Status: status}, Event: event})
 	}
-	return plan.WakeAt(wake).Then(w.deletes...).ThenSlowly(w.creates...).Then(w.cleanups...)
+	return plan.WakeAt(wake).Then(record...).Then(w.deletes...).ThenSlowly(w.creates...).Then(w.cleanups...).Then(prune...)
 }
 
 // writes turns steps into calls.
@@ -78,6 +96,29 @@ type writes struct {
 
 	// cleanups delete finished pods. They come last, as those hold the back-off until their successors exist.
 	deletes, creates, cleanups []reconcile.Write
+	hold                       workload.Hold
+}
+
+func (w *writes) count() int { return len(w.deletes) + len(w.creates) + len(w.cleanups) }
+
+// addAll returns when the first create that has to wait is due, or zero.
+func (w *writes) addAll(nodeStates []nodeState, limit bounds, now time.Time) time.Time {
+	if slices.ContainsFunc(nodeStates, func(s nodeState) bool { return s.desired && (len(s.active) == 0 || !s.active[0].current) }) {
+		w.hold = workload.Unsupported(w.template)
+	}
+	supported := w.hold.Reason == ""
+	if !supported {
+		// No pod is given up for one that can never run.
+		limit = bounds{}
+	}
+	var timers reconcile.Plan
+	for _, step := range decide(nodeStates, limit) {
+		step.create = step.create && supported
+		if w.count() < workload.MaxBurst {
+			timers = timers.WakeAt(w.add(step, now))
+		}
+	}
+	return timers.Wake
 }
 
 // add returns when a create that has to wait is due, or zero.
@@ -91,6 +132,11 @@ func (w *writes) add(step step, now time.Time) (due time.Time) {
 	if step.create {
 		failures, due := afterFailures(step.finished, w.template.Labels[hashLabel], now)
 		if now.Before(due) {
+			for _, pod := range step.finished {
+				if workload.Rejected(pod) {
+					w.hold = cmp.Or(w.hold, workload.RejectionOf(pod))
+				}
+			}
 			return due
 		}
 		pod := w.owner.NewPod(w.template, w.suffix())

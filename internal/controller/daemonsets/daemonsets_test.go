@@ -37,7 +37,7 @@ func newFixture(set *appsv1.DaemonSet, nodes int) *fixture {
 func newSet(image string, unavailable, surge intstr.IntOrString) *appsv1.DaemonSet {
 	labels := map[string]string{"app": "daemon"}
 	return &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "daemon", UID: "daemon"}, Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Selector: &metav1.LabelSelector{MatchLabels: labels}, RevisionHistoryLimit: new(int32(2)),
 		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: v1.PodSpec{Containers: []v1.Container{{Image: image}}}},
 		UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
 			Type: appsv1.RollingUpdateDaemonSetStrategyType, RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &unavailable, MaxSurge: &surge},
@@ -188,7 +188,7 @@ func (f *fixture) checkBounds(nodes, budget int, surges bool) error {
 	pods := map[string]int32{}
 	for _, pod := range f.Pods.All() {
 		pods[nodeOf(pod)]++
-		if pods[nodeOf(pod)] > 1+oneIf(surges) {
+		if pods[nodeOf(pod)] > 1+workload.OneIf(surges) {
 			return fmt.Errorf("%s has %d pods", nodeOf(pod), pods[nodeOf(pod)])
 		}
 		if workload.Active(pod) && workload.Ready(pod) {

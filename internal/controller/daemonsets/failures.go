@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/backoff"
+	"berth/internal/controller/workload"
 )
 
 // failuresAnnotation is how many pods in a row ended on the node before this one. It carries the back-off across a restart.
@@ -22,6 +23,9 @@ func afterFailures(finished []*v1.Pod, hash string, now time.Time) (failures int
 		if pod.Labels[hashLabel] == hash && now.Sub(pod.CreationTimestamp.Time) < 2*maxBackOff && earlier >= failures {
 			failures = earlier + 1
 			due = pod.CreationTimestamp.Add(backoff.Policy{Start: time.Second, Max: maxBackOff}.Delay(earlier))
+			if pod.Status.Reason == workload.ReasonUnsupported {
+				due = pod.CreationTimestamp.Add(workload.UnsupportedRetry)
+			}
 		}
 	}
 	return failures, due

@@ -63,7 +63,7 @@ func groupByNode(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v
 		s := byName[node]
 		s.node = node
 		slices.SortStableFunc(s.active, func(a, b daemonPod) int {
-			return cmp.Or(cmp.Compare(oneIf(b.available), oneIf(a.available)), cmp.Compare(oneIf(b.current), oneIf(a.current)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+			return cmp.Or(cmp.Compare(workload.OneIf(b.available), workload.OneIf(a.available)), cmp.Compare(workload.OneIf(b.current), workload.OneIf(a.current)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 		})
 		nodeStates = append(nodeStates, s)
 	}
@@ -71,26 +71,19 @@ func groupByNode(template *v1.PodTemplateSpec, minReadySeconds int32, nodes []*v
 }
 
 func statusOf(set *appsv1.DaemonSet, nodeStates []nodeState) appsv1.DaemonSetStatus {
-	status := appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, CollisionCount: set.Status.CollisionCount, Conditions: set.Status.Conditions}
+	status := appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, CollisionCount: set.Status.CollisionCount}
 	for _, s := range nodeStates {
 		occupied := len(s.active) > 0 || s.terminating
 		if !s.desired {
-			status.NumberMisscheduled += oneIf(occupied)
+			status.NumberMisscheduled += workload.OneIf(occupied)
 			continue
 		}
 		status.DesiredNumberScheduled++
-		status.CurrentNumberScheduled += oneIf(occupied)
-		status.UpdatedNumberScheduled += oneIf(len(s.active) == 1 && s.active[0].current)
-		status.NumberReady += oneIf(slices.ContainsFunc(s.active, func(d daemonPod) bool { return workload.Ready(d.Pod) }))
-		status.NumberAvailable += oneIf(s.available())
+		status.CurrentNumberScheduled += workload.OneIf(occupied)
+		status.UpdatedNumberScheduled += workload.OneIf(len(s.active) == 1 && s.active[0].current)
+		status.NumberReady += workload.OneIf(slices.ContainsFunc(s.active, func(d daemonPod) bool { return workload.Ready(d.Pod) }))
+		status.NumberAvailable += workload.OneIf(s.available())
 	}
 	status.NumberUnavailable = status.DesiredNumberScheduled - status.NumberAvailable
 	return status
-}
-
-func oneIf(holds bool) int32 {
-	if holds {
-		return 1
-	}
-	return 0
 }

@@ -43,6 +43,8 @@ type rollout struct {
 	sets    []*appsv1.ReplicaSet
 	current *appsv1.ReplicaSet
 	now     time.Time
+	// unsupported is zero unless no node can run the template, and no pod of it runs.
+	unsupported workload.Hold
 }
 
 func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failure) reconcile.Plan {
@@ -62,6 +64,9 @@ func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failur
 	}
 	if slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool { return set.Status.ObservedGeneration < set.Generation }) {
 		return reconcile.Plan{}
+	}
+	if *d.Spec.Replicas > 0 && (r.current == nil || r.current.Status.Replicas == 0) {
+		r.unsupported = workload.Unsupported(&d.Spec.Template)
 	}
 	writes := c.nextStep(r)
 	// Writes that succeed bring the Deployment up again at once, and a status from before them would be outdated.
@@ -103,7 +108,12 @@ func (c controller) nextStep(r rollout) (writes []reconcile.Write) {
 	for i, set := range sets {
 		setStates[i] = stateOf(set)
 	}
-	for i, next := range nextSizes(b, setStates, r.current != nil || !b.paused) {
+	hasCurrent := r.current != nil || !b.paused
+	targets := nextSizes(b, setStates, hasCurrent)
+	if hasCurrent && r.unsupported.Reason != "" {
+		targets = sizesWithoutRollout(b, setStates)
+	}
+	for i, next := range targets {
 		set := sets[i]
 		scaledFor := setStates[i].scaledFor
 		same := next.size == int(*set.Spec.Replicas)

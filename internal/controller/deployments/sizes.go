@@ -93,6 +93,16 @@ func nextSizes(b bounds, setStates []setState, hasCurrent bool) []target {
 	return targets
 }
 
+// sizesWithoutRollout is nextSizes for a newest revision that can never run. No pod is given up for it: the others go on as if paused.
+func sizesWithoutRollout(b bounds, setStates []setState) []target {
+	old := setStates[:len(setStates)-1]
+	if !slices.ContainsFunc(old, func(m setState) bool { return m.size > 0 }) {
+		return nextSizes(b, setStates, true)
+	}
+	b.paused = true
+	return append(nextSizes(b, old, false), target{})
+}
+
 func (s *sizing) sum(of func(setState) int) (total int) {
 	for _, m := range s.setStates {
 		total += of(m)

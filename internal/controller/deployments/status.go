@@ -1,6 +1,7 @@
 package deployments
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -50,7 +51,7 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 	}
 	write := reconcile.Write{Verb: reconcile.UpdateStatus, Object: updated}
 	for _, bad := range []appsv1.DeploymentCondition{progressing, blocked} {
-		if (bad.Reason == reasonExceeded || bad.Reason == reasonHostPort) && r.condition(bad.Type).Reason != bad.Reason {
+		if slices.Contains([]string{reasonExceeded, reasonHostPort, workload.ReasonUnsupported}, bad.Reason) && r.condition(bad.Type).Reason != bad.Reason {
 			write.Event = &reconcile.Event{About: r.Deployment, Warning: true, Reason: bad.Reason, Message: bad.Message}
 		}
 	}
@@ -141,14 +142,14 @@ func (r rollout) availability(status appsv1.DeploymentStatus) appsv1.DeploymentC
 
 func (r rollout) replicaFailure() appsv1.DeploymentCondition {
 	condition := appsv1.DeploymentCondition{Type: appsv1.DeploymentReplicaFailure}
-	for _, set := range r.sets {
-		for _, c := range set.Status.Conditions {
-			if c.Type == appsv1.ReplicaSetReplicaFailure {
-				condition.Status = c.Status
-				condition.Reason = c.Reason
-				condition.Message = c.Message
-			}
-		}
+	hold := r.unsupported
+	for _, set := range slices.Backward(r.sets) {
+		hold = cmp.Or(hold, workload.ReplicaFailureIn(set.Status.Conditions).Hold)
+	}
+	if hold.Reason != "" {
+		condition.Status = v1.ConditionTrue
+		condition.Reason = hold.Reason
+		condition.Message = hold.Message
 	}
 	return condition
 }
@@ -184,15 +185,24 @@ func (r rollout) progress(status appsv1.DeploymentStatus, failure *reconcile.Fai
 		return stored, deadline
 	}
 	sameRollout := strings.HasPrefix(stored.Message, r.subject())
+	hold := cmp.Or(r.unsupported, workload.ReplicaFailureIn(r.current.Status.Conditions).Hold)
+	unsupported := hold.Reason == workload.ReasonUnsupported
 	// Once a rollout is complete, a pod that fails does not make it late.
-	if r.complete(status) || sameRollout && stored.Reason == reasonComplete && status.Replicas == status.UpdatedReplicas {
+	if r.complete(status) || !unsupported && sameRollout && stored.Reason == reasonComplete && status.Replicas == status.UpdatedReplicas {
 		return is(v1.ConditionTrue, reasonComplete, r.subject()+"has rolled out"), deadline
 	}
-	if !sameRollout || stored.Reason == reasonComplete || status.UpdatedReplicas > before.UpdatedReplicas ||
+	advanced := stored.Reason == workload.ReasonUnsupported || status.UpdatedReplicas > before.UpdatedReplicas ||
 		status.Replicas-status.UpdatedReplicas < before.Replicas-before.UpdatedReplicas ||
-		status.ReadyReplicas > before.ReadyReplicas || status.AvailableReplicas > before.AvailableReplicas {
+		status.ReadyReplicas > before.ReadyReplicas || status.AvailableReplicas > before.AvailableReplicas
+	// Another try with a pod that cannot run is no progress.
+	if !sameRollout || stored.Reason == reasonComplete || advanced && !unsupported {
 		stored = is(v1.ConditionTrue, reasonUpdated, r.subject()+"is rolling out")
 		stored.LastUpdateTime = r.stamp()
+	}
+	if unsupported && stored.Reason != reasonExceeded {
+		stored.Status = v1.ConditionFalse
+		stored.Reason = hold.Reason
+		stored.Message = r.subject() + "cannot roll out: " + hold.Message
 	}
 	// The stored time is cut to a second, and the deadline must not come early.
 	deadline = stored.LastUpdateTime.Add((time.Duration(seconds) + 1) * time.Second)

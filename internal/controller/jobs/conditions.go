@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/controller/reconcile"
+	"berth/internal/controller/workload"
 )
 
 // trueCondition returns the first of the conditions that is true, or nil.
@@ -91,7 +92,11 @@ func (t *jobState) outcome(deadline, now time.Time) *batchv1.JobCondition {
 	case t.fatal != "":
 		return fail(batchv1.JobReasonPodFailurePolicy, t.fatal)
 	case t.failed > int(*spec.BackoffLimit):
-		return fail(batchv1.JobReasonBackoffLimitExceeded, fmt.Sprintf("failed pods: %d, and backoffLimit is %d", t.failed, *spec.BackoffLimit))
+		message := fmt.Sprintf("failed pods: %d, and backoffLimit is %d", t.failed, *spec.BackoffLimit)
+		if rejection := t.rejection(); rejection.Reason != "" {
+			message += "; " + rejection.Message
+		}
+		return fail(batchv1.JobReasonBackoffLimitExceeded, message)
 	case restarts >= max(1, int(*spec.BackoffLimit)):
 		return fail(batchv1.JobReasonBackoffLimitExceeded, fmt.Sprintf("container restarts: %d, and backoffLimit is %d", restarts, *spec.BackoffLimit))
 	case !deadline.IsZero() && !now.Before(deadline):
@@ -104,6 +109,11 @@ func (t *jobState) outcome(deadline, now time.Time) *batchv1.JobCondition {
 		return succeed(batchv1.JobReasonSuccessPolicy, fmt.Sprintf("rule %d of successPolicy is met", rule))
 	case len(t.active) == 0 && t.succeeded >= completions(t.job) && (spec.Completions != nil || t.succeeded > 0):
 		return succeed(batchv1.JobReasonCompletionsReached, "enough pods have succeeded")
+	case len(t.active) == 0 && t.wanted() > 0:
+		// The template cannot be mended.
+		if hold := workload.Unsupported(&spec.Template); hold.Reason != "" {
+			return fail(hold.Reason, hold.Message)
+		}
 	}
 	return nil
 }

@@ -103,12 +103,18 @@ func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (p
 			}
 		}
 		missingPods, due := t.missingPods(now)
+		var hold workload.Hold
+		if !due.IsZero() {
+			hold = t.rejection()
+		}
 		if len(missingPods) > 0 {
 			allowance := workload.AllowanceOf(c.state.Nodes, &job.Spec.Template, t.pods, now)
 			missingPods = missingPods[:min(len(missingPods), allowance.Pods)]
-			creates = reportHold(job, allowance)
+			hold = allowance.Hold
 			plan = plan.WakeAt(allowance.Wake)
 		}
+		// A Job has no condition for this.
+		creates = workload.Announce(hold.Warning(job))
 		for _, v := range missingPods {
 			creates = append(creates, owner.CreatePod(newPod(owner, job, v.index, v.before, c.suffix())))
 		}
@@ -122,14 +128,6 @@ func (c controller) advance(owner workload.Owner, t *jobState, now time.Time) (p
 		})
 	}
 	return plan.Then(finalizers...).Then(deletes...).ThenSlowly(creates...)
-}
-
-// reportHold says in an Event why no pod is made, as a Job has no condition for that.
-func reportHold(job *batchv1.Job, allowance workload.Allowance) []reconcile.Write {
-	if allowance.Reason == "" {
-		return nil
-	}
-	return []reconcile.Write{{Verb: reconcile.Confirm, Object: job, Event: &reconcile.Event{About: job, Warning: true, Reason: allowance.Reason, Message: allowance.Message}}}
 }
 
 // expire deletes a finished Job when its time to live is over.

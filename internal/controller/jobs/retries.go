@@ -1,11 +1,13 @@
 package jobs
 
 import (
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/backoff"
+	"berth/internal/controller/workload"
 )
 
 // retryAfter is when a failed pod may be replaced. A pod that someone has deleted is no reason to wait.
@@ -38,6 +40,18 @@ func (t *jobState) nextTry() time.Time {
 		}
 	}
 	return retryAfter(last, failures)
+}
+
+// rejection is zero unless the Job's newest pod was refused by its node.
+func (t *jobState) rejection() workload.Hold {
+	if len(t.pods) == 0 {
+		return workload.Hold{}
+	}
+	newest := slices.MaxFunc(t.pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if !workload.Rejected(newest) {
+		return workload.Hold{}
+	}
+	return workload.RejectionOf(newest)
 }
 
 // history is that of one index.

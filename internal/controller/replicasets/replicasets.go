@@ -5,26 +5,18 @@
 package replicasets
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"berth/internal/backoff"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
-)
-
-const (
-	// rejectionWindow is how long a pod that its node refused slows down the making of more.
-	rejectionWindow = 30 * time.Minute
-	// maxRejectedRound is the most refused pods that count as one round. Only so many finished pods are kept, and a huge set must slow down too.
-	maxRejectedRound = 100
 )
 
 type controller[T cache.Typed] struct {
@@ -64,8 +56,8 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 		return adoption
 	}
 	active := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return !workload.Active(pod) })
-	var creates, deletes []reconcile.Write
-	var allowance workload.Allowance
+	var creates, deletes, cleanups []reconcile.Write
+	var hold workload.Hold
 	status, plan := statusOf(set, pods, now)
 	switch missing := int(*set.Spec.Replicas) - len(active); {
 	case set.DeletionTimestamp != nil, c.state.NamespaceTerminating(set.Namespace):
@@ -79,52 +71,42 @@ func (c controller[T]) Plan(key cache.Key, now time.Time, failure *reconcile.Fai
 			write.Deletion.IfUnchanged = !workload.Ready(victim)
 			deletes = append(deletes, write)
 		}
-	case missing > 0 && now.Before(afterRejections(pods, missing, now)):
-		plan = plan.WakeAt(afterRejections(pods, missing, now))
 	case missing > 0:
+		rejected := rejectionsOf(&set.Spec.Template, pods, missing, now)
 		if c.servesDeployments {
 			missing -= predecessors(c.state, set, pods)
 		}
-		allowance = workload.AllowanceOf(c.state.Nodes, &set.Spec.Template, pods, now)
+		allowance := workload.AllowanceOf(c.state.Nodes, &set.Spec.Template, pods, now)
+		hold = cmp.Or(allowance.Hold, rejected.Hold)
 		plan = plan.WakeAt(allowance.Wake)
+		if now.Before(rejected.retry) {
+			plan = plan.WakeAt(rejected.retry)
+			break
+		}
 		for range min(missing, allowance.Pods) {
 			creates = append(creates, owner.CreatePod(owner.NewPod(&set.Spec.Template, c.suffix())))
+		}
+		if len(creates) > 0 {
+			for _, pod := range rejected.superseded[:min(len(rejected.superseded), workload.MaxBurst)] {
+				cleanups = append(cleanups, owner.DeletePod(pod))
+			}
 		}
 	}
 	busy := len(creates)+len(deletes) > 0
 	if !busy {
 		failure = nil
 	}
-	status.Conditions = withFailure(set.Status.Conditions, failure, allowance, now)
+	hold = cmp.Or(workload.HoldOf(failure), hold, workload.ReplicaFailureIn(set.Status.Conditions).WhileRetrying(false, pods))
+	var event *reconcile.Event
+	status.Conditions, event = workload.Report(stored, set.Status.Conditions, hold, now)
 	if !c.servesDeployments {
 		status.TerminatingReplicas = nil
 	}
 	// Writes that succeed bring the set up again at once, and a status from before them would be outdated.
 	if (!busy || failure != nil) && !equality.Semantic.DeepEqual(status, set.Status) {
-		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: c.withStatus(stored, status)})
+		plan = plan.Then(reconcile.Write{Verb: reconcile.UpdateStatus, Object: c.withStatus(stored, status), Event: event})
 	}
-	return plan.Then(deletes...).ThenSlowly(creates...)
-}
-
-// afterRejections is when to make pods again. A pod that names its node, which refuses it, would otherwise be replaced without end.
-func afterRejections(pods []*v1.Pod, missing int, now time.Time) time.Time {
-	var newest time.Time
-	rejected := 0
-	for _, pod := range pods {
-		neverRan := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0
-		if created := pod.CreationTimestamp.Time; pod.Status.Phase == v1.PodFailed && pod.DeletionTimestamp == nil && neverRan && now.Sub(created) < rejectionWindow {
-			rejected++
-			if created.After(newest) {
-				newest = created
-			}
-		}
-	}
-	missing = min(missing, maxRejectedRound)
-	// The first replacement of each is immediate.
-	if rejected <= missing {
-		return time.Time{}
-	}
-	return newest.Add(backoff.Policy{Start: 2 * time.Second, Max: 5 * time.Minute}.Delay((rejected - 1) / missing))
+	return plan.Then(deletes...).ThenSlowly(creates...).Then(cleanups...)
 }
 
 func statusOf(set *appsv1.ReplicaSet, pods []*v1.Pod, now time.Time) (status appsv1.ReplicaSetStatus, plan reconcile.Plan) {
@@ -141,40 +123,9 @@ func statusOf(set *appsv1.ReplicaSet, pods []*v1.Pod, now time.Time) (status app
 		available, from := workload.Available(pod, set.Spec.MinReadySeconds, now)
 		plan = plan.WakeAt(from)
 		status.Replicas++
-		status.FullyLabeledReplicas += oneIf(template.Matches(labels.Set(pod.Labels)))
-		status.ReadyReplicas += oneIf(workload.Ready(pod))
-		status.AvailableReplicas += oneIf(available)
+		status.FullyLabeledReplicas += workload.OneIf(template.Matches(labels.Set(pod.Labels)))
+		status.ReadyReplicas += workload.OneIf(workload.Ready(pod))
+		status.AvailableReplicas += workload.OneIf(available)
 	}
 	return status, plan
-}
-
-func oneIf(holds bool) int32 {
-	if holds {
-		return 1
-	}
-	return 0
-}
-
-// withFailure keeps the first message of a failure that lasts, as later ones differ in the pod's name.
-func withFailure(conditions []appsv1.ReplicaSetCondition, failure *reconcile.Failure, allowance workload.Allowance, now time.Time) []appsv1.ReplicaSetCondition {
-	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
-	reason, message := allowance.Reason, allowance.Message
-	if failure != nil {
-		reason = map[reconcile.Verb]string{reconcile.Create: "FailedCreate", reconcile.Delete: "FailedDelete"}[failure.Verb]
-		message = failure.Err.Error()
-	}
-	if i := slices.IndexFunc(conditions, isFailure); i >= 0 && conditions[i].Reason == reason {
-		return conditions
-	}
-	conditions = slices.DeleteFunc(slices.Clone(conditions), isFailure)
-	if reason == "" {
-		return conditions
-	}
-	return append(conditions, appsv1.ReplicaSetCondition{
-		Type:               appsv1.ReplicaSetReplicaFailure,
-		Status:             v1.ConditionTrue,
-		Reason:             reason,
-		Message:            message,
-		LastTransitionTime: metav1.NewTime(now),
-	})
 }

@@ -26,6 +26,11 @@ func Selector(selector *metav1.LabelSelector) labels.Selector {
 // AdoptAndRelease returns the objects that an owner controls and selects, and the plan to adopt and release others.
 // If that plan has a stage, it must be carried out before anything is concluded from the objects.
 func AdoptAndRelease[T cache.Typed](table *cache.Table[T], owner Owner, selector labels.Selector) (owned []T, plan reconcile.Plan) {
+	return AdoptAndReleaseFunc(table, owner, func(object T) bool { return selector.Matches(labels.Set(object.GetLabels())) })
+}
+
+// AdoptAndReleaseFunc is AdoptAndRelease for an owner that selects by more than labels.
+func AdoptAndReleaseFunc[T cache.Typed](table *cache.Table[T], owner Owner, selects func(T) bool) (owned []T, plan reconcile.Plan) {
 	var writes []reconcile.Write
 	setOwners := func(object T, owners []metav1.OwnerReference) {
 		changed := object.DeepCopyObject().(cache.Object)
@@ -38,14 +43,14 @@ func AdoptAndRelease[T cache.Typed](table *cache.Table[T], owner Owner, selector
 	for _, object := range table.OwnedBy(owner.GetUID()) {
 		switch {
 		case !metav1.IsControlledBy(object, owner.Object) || object.GetNamespace() != owner.GetNamespace():
-		case selector.Matches(labels.Set(object.GetLabels())):
+		case selects(object):
 			owned = append(owned, object)
 		default:
 			setOwners(object, others(object))
 		}
 	}
 	for _, object := range table.Uncontrolled(owner.GetNamespace()) {
-		if object.GetDeletionTimestamp() == nil && selector.Matches(labels.Set(object.GetLabels())) {
+		if object.GetDeletionTimestamp() == nil && selects(object) {
 			setOwners(object, append(others(object), owner.Reference()))
 		}
 	}

@@ -20,23 +20,26 @@ const (
 // Allowance is how many pods an owner may create now. It keeps one object from filling the control plane with pods that cannot run.
 type Allowance struct {
 	Pods int
-	// Reason and Message say why it is none, once that is worth telling. If that is still to come, it is at Wake.
-	Reason, Message string
-	Wake            time.Time
+	// Hold says why it is none, once that is worth telling. If that is still to come, it is at Wake.
+	Hold
+	Wake time.Time
 }
 
 // AllowanceOf takes all of the owner's pods.
 func AllowanceOf(nodes *cache.Table[*v1.Node], template *v1.PodTemplateSpec, pods []*v1.Pod, now time.Time) Allowance {
+	if hold := Unsupported(template); hold.Reason != "" {
+		return Allowance{Hold: hold}
+	}
 	if node := nodes.Get(cache.Key{Name: template.Spec.NodeName}); node != nil {
 		if taint := evictingTaint(&template.Spec, node); taint != nil {
-			return Allowance{Reason: "NodeTainted", Message: fmt.Sprintf(
-				"no pod is made, as the template names node %s, whose taint %s would evict it; remove the taint, tolerate it, or change nodeName", node.Name, taint.ToString())}
+			return Allowance{Hold: Hold{"NodeTainted", fmt.Sprintf(
+				"no pod is made, as the template names node %s, whose taint %s would evict it; remove the taint, tolerate it, or change nodeName", node.Name, taint.ToString())}}
 		}
 	}
 	waiting := 0
 	var newest time.Time
 	for _, pod := range pods {
-		if Active(pod) && pod.Status.Phase == v1.PodPending && pod.Status.StartTime == nil {
+		if Untaken(pod) {
 			waiting++
 			if pod.CreationTimestamp.After(newest) {
 				newest = pod.CreationTimestamp.Time
@@ -50,8 +53,8 @@ func AllowanceOf(nodes *cache.Table[*v1.Node], template *v1.PodTemplateSpec, pod
 	case now.Before(stalled):
 		return Allowance{Wake: stalled}
 	}
-	return Allowance{Reason: "TooManyPendingPods", Message: fmt.Sprintf(
-		"no more pods are made while %d wait for a node; kubectl describe pod says why they wait", limit)}
+	return Allowance{Hold: Hold{"TooManyPendingPods", fmt.Sprintf(
+		"no more pods are made while %d wait for a node; kubectl describe pod says why they wait", limit)}}
 }
 
 // WatchNamedNodes calls enqueue for each owner whose template names a node that changes its taints.

@@ -32,6 +32,9 @@ type ReplacementPolicy struct {
 // ReplacementPolicyOf returns the policy of a pod's owners.
 func ReplacementPolicyOf(owners Owners, pod *v1.Pod) ReplacementPolicy {
 	switch owner := metav1.GetControllerOfNoCopy(pod); {
+	case owner != nil && owner.Kind == "StatefulSet", owner == nil && pod.Labels[appsv1.StatefulSetPodNameLabel] == pod.Name:
+		// Whether the set still exists does not matter, as a new one of its name would make the same pod.
+		return ReplacementPolicy{AtMostOne: true, Why: "a StatefulSet runs at most one pod named " + pod.Name}
 	case owner == nil, len(validation.IsDNS1123Subdomain(owner.Name)) > 0:
 		// The store cannot be asked for a name that no owner can have.
 	case owner.Kind == "Job":

@@ -58,6 +58,14 @@ func Available(pod *v1.Pod, minReadySeconds int32, now time.Time) (available boo
 	return true, time.Time{}
 }
 
+// OneIf is for the counts of a status.
+func OneIf(holds bool) int32 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
 // Owner is an object that controls others.
 type Owner struct {
 	cache.Object
