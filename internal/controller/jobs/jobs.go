@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/internal/controller/cache"
+	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
 )
@@ -37,6 +38,13 @@ func (c controller) Watch(enqueue func(cache.Key)) {
 	workload.WatchControlled(c.state.Jobs, c.state.Pods, selectorOf, enqueue)
 	workload.WatchNamedNodes(c.state.Nodes, c.state.Jobs, func(job *batchv1.Job) string { return job.Spec.Template.Spec.NodeName }, enqueue)
 	cache.WatchNamespaceRemoval(c.state, c.state.Jobs, enqueue)
+	c.state.CronJobs.Subscribe(func(old, now *batchv1.CronJob) {
+		for _, job := range c.state.Jobs.OwnedBy(cache.Either(old, now).UID) {
+			if job.Spec.TTLSecondsAfterFinished != nil {
+				enqueue(cache.KeyOf(job))
+			}
+		}
+	})
 }
 
 func (c controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
@@ -45,6 +53,9 @@ func (c controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) rec
 		return reconcile.Plan{}
 	}
 	if end := trueCondition(&job.Status, batchv1.JobComplete, batchv1.JobFailed); end != nil {
+		if job.Spec.TTLSecondsAfterFinished != nil && cronjobs.Awaited(c.state, job) {
+			return reconcile.Plan{}
+		}
 		return expire(job, end.LastTransitionTime.Time, now)
 	}
 	if !managedHere(job) {

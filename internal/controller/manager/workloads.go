@@ -3,6 +3,7 @@ package manager
 import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/daemonsets"
 	"berth/internal/controller/deployments"
 	"berth/internal/controller/endpoints"
@@ -10,6 +11,7 @@ import (
 	"berth/internal/controller/jobs"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/replicasets"
+	"berth/internal/controller/statefulsets"
 )
 
 // AddWorkloadControllers adds those that a lone machine needs as much as a cluster does.
@@ -19,8 +21,10 @@ func (m *Manager) AddWorkloadControllers() {
 	m.Add("replication-controller", replicasets.ForReplicationControllers(state, randomSuffix))
 	m.Add("deployment-controller", deployments.New(state))
 	m.Add("daemonset-controller", daemonsets.New(state, randomSuffix))
+	m.Add("statefulset-controller", statefulsets.New(state))
 	m.Add("job-controller", jobs.New(state, randomSuffix))
 	m.Add("job-controller", jobs.NewReleaser(state))
+	m.Add("cronjob-controller", cronjobs.New(state))
 	m.Add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
 	m.Add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
 	m.Add("endpoint-controller", endpoints.ForEndpoints(state))
