@@ -13,14 +13,24 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	genericrequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage"
 	storageerrors "k8s.io/apiserver/pkg/storage/errors"
 	"k8s.io/apiserver/pkg/util/dryrun"
+
+	"berth/internal/controller/disruption"
+	"berth/internal/controller/workload"
 )
 
-// eviction is the subresource that kubectl drain uses. With no disruption budgets to ask, it marks the pod and deletes it.
-type eviction struct{ pods *store }
+// eviction is the subresource that kubectl drain uses. It asks the pod's disruption budget, marks the pod and deletes it.
+type eviction struct {
+	registry *Registry
+	pods     *store
+}
+
+// evictionAttempts is how often an eviction starts over because its pod has changed.
+const evictionAttempts = 10
 
 func (eviction) New() runtime.Object { return &policyv1.Eviction{} }
 func (eviction) Destroy()            {}
@@ -44,16 +54,55 @@ func (e eviction) Create(ctx context.Context, name string, object runtime.Object
 	if err := admit(ctx, request); err != nil {
 		return nil, err
 	}
-	pod, err := e.markDisrupted(ctx, name, deletion)
+	var err error
+	for range evictionAttempts {
+		var pod *v1.Pod
+		pod, err = e.registry.Pod(ctx, genericrequest.NamespaceValue(ctx), name)
+		if err != nil {
+			return nil, err
+		}
+		if err := (*storage.Preconditions)(deletion.Preconditions).Check(name, pod); err != nil {
+			return nil, apierrors.NewConflict(v1.Resource("pods"), name, err)
+		}
+		err = e.evict(ctx, pod, *deletion)
+		if err == nil {
+			e.registry.warnIfPinned(ctx, pod)
+			return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, nil
+		}
+		if !apierrors.IsConflict(err) {
+			break
+		}
+	}
+	return nil, err
+}
+
+// evict fails with a conflict if the pod is no longer the one that was judged.
+func (e eviction) evict(ctx context.Context, pod *v1.Pod, deletion metav1.DeleteOptions) error {
+	dryRun := dryrun.IsDryRun(deletion.DryRun)
+	// A pod that goes for not being ready costs no budget anything, which holds only while it does not change.
+	asItIs := workload.Active(pod) && (!workload.Ready(pod) || disruption.Exempt(pod))
+	if !disruption.Exempt(pod) {
+		covered, err := e.registry.askBudget(ctx, pod, dryRun)
+		if err != nil {
+			return err
+		}
+		asItIs = asItIs && covered
+	}
+	conditions := func(pod *v1.Pod, unchanged bool) *metav1.Preconditions {
+		if unchanged {
+			return &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}
+		}
+		return &metav1.Preconditions{UID: &pod.UID}
+	}
+	deletion.Preconditions = conditions(pod, asItIs || deletion.Preconditions != nil && deletion.Preconditions.ResourceVersion != nil)
+	marked, err := e.markDisrupted(ctx, pod.Name, &deletion)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	// The caller's preconditions have held, and the mark has changed the version.
-	deletion.Preconditions = &metav1.Preconditions{UID: &pod.UID}
-	if _, _, err := e.pods.Delete(ctx, name, rest.ValidateAllObjectFunc, deletion); err != nil {
-		return nil, err
-	}
-	return &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}, nil
+	// The mark has changed the version.
+	deletion.Preconditions = conditions(marked, asItIs && !dryRun)
+	_, _, err = e.pods.Delete(ctx, pod.Name, rest.ValidateAllObjectFunc, &deletion)
+	return err
 }
 
 // markDisrupted lets a Job tell the pod's end from a failure of its own.

@@ -29,7 +29,7 @@ func (r *Registry) extendPods(pods *store) {
 	pods.mayRead = mayReadPod
 	pods.nodeStatusLimit = newConcurrencyLimit(maxConcurrentPodStatuses)
 	pods.subresources["binding"] = binding{pods}
-	pods.subresources["eviction"] = eviction{pods}
+	pods.subresources["eviction"] = eviction{r, pods}
 }
 
 // mayReadPod refuses a node a pod that is not its own. The authorizer may have seen an earlier pod of that name.

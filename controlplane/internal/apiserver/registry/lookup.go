@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -40,6 +41,21 @@ func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current b
 		return nil, fmt.Errorf("listing the pods of node %s: %w", node, err)
 	}
 	return list.(*v1.PodList).Items, nil
+}
+
+// listIn returns the newest objects of a namespace, which the caller must not change.
+func listIn[T runtime.Object](ctx context.Context, from *store, namespace string) (objects []T, err error) {
+	list, err := from.List(request.WithNamespace(ctx, namespace), &internalversion.ListOptions{})
+	if err == nil {
+		err = meta.EachListItem(list, func(object runtime.Object) error {
+			objects = append(objects, object.(T))
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", from.DefaultQualifiedResource, err)
+	}
+	return objects, nil
 }
 
 func get[T runtime.Object](ctx context.Context, from *store, namespace, name string) (T, error) {

@@ -8,8 +8,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"berth/internal/controller/cache"
 	"berth/internal/controller/workload"
@@ -47,15 +45,8 @@ func (s *storedOwners) ReplicaSet(key cache.Key) *appsv1.ReplicaSet {
 	return set
 }
 
-func (s *storedOwners) DeploymentsIn(namespace string) (deployments []*appsv1.Deployment) {
-	list, err := s.registry.builtin(appsv1.Resource("deployments")).List(request.WithNamespace(s.ctx, namespace), &internalversion.ListOptions{})
-	if err != nil {
-		s.note(err)
-		return nil
-	}
-	items := list.(*appsv1.DeploymentList).Items
-	for i := range items {
-		deployments = append(deployments, &items[i])
-	}
+func (s *storedOwners) DeploymentsIn(namespace string) []*appsv1.Deployment {
+	deployments, err := listIn[*appsv1.Deployment](s.ctx, s.registry.builtin(appsv1.Resource("deployments")), namespace)
+	s.note(err)
 	return deployments
 }

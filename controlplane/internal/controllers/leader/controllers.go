@@ -9,6 +9,7 @@ import (
 	"berth/controlplane/internal/controllers/nodelifecycle"
 	"berth/controlplane/internal/controllers/podgc"
 	"berth/controlplane/internal/scheduler"
+	"berth/internal/controller/disruption"
 	"berth/internal/controller/manager"
 	"berth/internal/controller/volumes"
 )
@@ -30,6 +31,7 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("pod-garbage-collector", podgc.ForMissingNodes(m.State, settings.Nodes.GracePeriod))
 	m.Add("pod-garbage-collector", podgc.ForUnscheduled(m.State))
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
+	m.Add("disruption-controller", disruption.New(m.State))
 	m.Add("service-controller", loadbalancer.New(m.State, settings.APIPort))
 	m.Add("persistentvolume-controller", volumes.ForClaims(m.State))
 	m.Add("persistentvolume-controller", volumes.ForVolumes(m.State))
