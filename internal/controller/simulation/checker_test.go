@@ -27,7 +27,6 @@ var (
 // and each pod that was lost to a fault is allowed for, until the controllers are at rest.
 type checker struct {
 	most, least, losses int
-	breach              error
 }
 
 func limits(d *appsv1.Deployment) (most, least int) {
@@ -83,11 +82,15 @@ func (c *checker) atRest(w *world) {
 }
 
 func available(w *world, pod *v1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil && len(pod.Status.Conditions) > 0 &&
-		w.now.Sub(pod.Status.Conditions[0].LastTransitionTime.Time) >= time.Duration(w.deployment().Spec.MinReadySeconds)*time.Second
+	return w.readyFor(pod, w.deployment().Spec.MinReadySeconds)
 }
 
-func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod) {
+func (w *world) readyFor(pod *v1.Pod, seconds int32) bool {
+	return pod != nil && pod.DeletionTimestamp == nil && len(pod.Status.Conditions) > 0 &&
+		w.now.Sub(pod.Status.Conditions[0].LastTransitionTime.Time) >= time.Duration(seconds)*time.Second
+}
+
+func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod) (breach error) {
 	active := 0
 	ready := 0
 	others := 0
@@ -102,7 +105,6 @@ func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod)
 			others++
 		}
 	}
-	var breach error
 	switch {
 	case verb == reconcile.Create:
 		w.counts.checkedCreates++
@@ -119,9 +121,7 @@ func (c *checker) afterWrite(w *world, verb reconcile.Verb, pod, before *v1.Pod)
 			breach = fmt.Errorf("%w: %d of %d", errUnavailable, ready, c.least-c.losses)
 		}
 	}
-	if c.breach == nil && breach != nil {
-		c.breach = fmt.Errorf("at revision %d: %w", w.store.revision, breach)
-	}
+	return breach
 }
 
 func converged(w *world) error {

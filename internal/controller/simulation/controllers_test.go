@@ -10,14 +10,14 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/api"
 	"berth/internal/controller/cache"
-	"berth/internal/controller/deployments"
 	"berth/internal/controller/reconcile"
-	"berth/internal/controller/replicasets"
 )
 
 // process is one life of the control plane's controllers. It runs the real ones, each key as a coroutine.
@@ -48,7 +48,7 @@ func (w *world) startProcess() *process {
 	p := &process{world: w, state: cache.NewState(api.NewCatalog().Snapshot())}
 	p.ctx, p.crash = context.WithCancel(context.Background())
 	suffix := func() string { return fmt.Sprintf("%08x", w.random.Uint32()) }
-	for _, controller := range []reconcile.Controller{replicasets.ForReplicaSets(p.state, suffix), deployments.New(p.state)} {
+	for _, controller := range w.scenario.controllers(p.state, suffix) {
 		worker := &reconcile.Worker[cache.Key]{Controller: controller, Syncer: reconcile.Syncer{State: p.state, Env: p}, Log: slog.New(slog.DiscardHandler)}
 		controller.Watch(func(key cache.Key) {
 			i := slices.IndexFunc(p.tasks, func(t *task) bool { return t.worker == worker && t.key == key })
@@ -59,7 +59,7 @@ func (w *world) startProcess() *process {
 			p.tasks[i].due = w.now
 		})
 	}
-	for _, kind := range simulatedKinds() {
+	for _, kind := range w.scenario.kinds() {
 		p.relist(kind)
 	}
 	return p
@@ -80,10 +80,27 @@ func (p *process) table(kind string) cache.Kind {
 
 // shown is an object as the controllers get it.
 func (p *process) shown(object cache.Object) cache.Object {
-	if set, isSet := object.(*appsv1.ReplicaSet); isSet && p.without == observedGeneration {
-		set = set.DeepCopy()
-		set.Status.ObservedGeneration = set.Generation
-		return set
+	if p.without == "" {
+		return object
+	}
+	object = clone(object)
+	switch o := object.(type) {
+	case *appsv1.ReplicaSet:
+		if p.without == observedGeneration {
+			o.Status.ObservedGeneration = o.Generation
+		}
+	case *appsv1.StatefulSet:
+		if p.without == retention {
+			o.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+		}
+	case *batchv1.CronJob:
+		if p.without == runRecord {
+			o.Annotations = nil
+		}
+	case *v1.Pod:
+		if p.without == readiness {
+			o.Status.Conditions = []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}
+		}
 	}
 	return object
 }
@@ -121,7 +138,15 @@ func (p *process) advance(t *task) {
 		t.due = time.Time{}
 		t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 			t.yield = yield
-			due := t.worker.Sync(p.ctx, t.key, func() time.Time { return p.now })
+			// A timer that is set does not follow a jump of the clock.
+			var skew time.Duration
+			due := t.worker.Sync(p.ctx, t.key, func() time.Time {
+				skew = p.skew
+				return p.clock()
+			})
+			if !due.IsZero() {
+				due = due.Add(-skew)
+			}
 			t.due = reconcile.Plan{Wake: t.due}.WakeAt(due).Wake
 		})
 	}

@@ -12,12 +12,14 @@ import (
 
 	"berth/internal/api"
 	"berth/internal/controller/cache"
+	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/daemonsets"
 	"berth/internal/controller/deployments"
 	"berth/internal/controller/endpoints"
 	"berth/internal/controller/jobs"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/replicasets"
+	"berth/internal/controller/statefulsets"
 )
 
 func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T) {
@@ -37,6 +39,8 @@ func TestAnObjectSeenBeforeItsNamespacesPredecessorHasGoneIsTakenUp(t *testing.T
 		"Deployment":     {plain(deployments.New), &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Selector: selector, Template: template}}},
 		"ReplicaSet":     {replicasets.ForReplicaSets, &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Selector: selector, Template: template}}},
 		"DaemonSet":      {daemonsets.New, &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}}},
+		"StatefulSet":    {plain(statefulsets.New), &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Selector: selector, Template: template}}},
+		"CronJob":        {plain(cronjobs.New), &batchv1.CronJob{ObjectMeta: meta, Spec: batchv1.CronJobSpec{Schedule: "@daily"}}},
 		"Job":            {jobs.New, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Selector: selector, Template: template}}},
 		"EndpointSlices": {endpoints.ForSlices, selecting},
 		"Endpoints":      {plain(endpoints.ForEndpoints), selecting},

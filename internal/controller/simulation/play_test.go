@@ -5,36 +5,12 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
-
-func (w *world) edit(change func(*appsv1.DeploymentSpec)) {
-	d := w.deployment().DeepCopy()
-	change(&d.Spec)
-	// It has the newest version, so it cannot conflict.
-	_, _ = w.store.apply(reconcile.Write{Verb: reconcile.Update, Object: d}, w.now)
-	w.checker.allow(d)
-}
-
-func (w *world) userActs() {
-	w.edit(func(spec *appsv1.DeploymentSpec) {
-		switch choice := w.random.IntN(10); {
-		case choice < 2:
-			spec.Paused = !spec.Paused && choice == 0
-		case choice < 5 && !w.steady:
-			spec.Replicas = new(w.random.Int32N(8))
-		case choice == 5 && !w.steady && spec.Strategy.RollingUpdate != nil:
-			spec.Strategy = w.rollingStrategy()
-		default:
-			spec.Template.Spec.Containers[0].Image = pick(w, "v0", "v1", "v2", "v3", brokenImage)
-		}
-	})
-}
 
 // nodeMoves lists what the scheduler and the nodes could do next.
 func (w *world) nodeMoves() (moves []func()) {
@@ -61,9 +37,23 @@ func (w *world) nodeMoves() (moves []func()) {
 	return moves
 }
 
+// losePod deletes a pod, or makes it unready for a while. It returns how many it has lost.
+func (w *world) losePod() int {
+	if len(w.pods()) == 0 {
+		return 0
+	}
+	if pod := pick(w, w.pods()...).DeepCopy(); w.chance(0.5) {
+		w.act(reconcile.Delete, pod)
+	} else {
+		pod.Status.Conditions = nil
+		w.store.commit(pod, false)
+	}
+	return 1
+}
+
 // controllerMoves lists the events that could arrive and the tasks that could go on.
 func (w *world) controllerMoves() (moves []func()) {
-	for _, kind := range simulatedKinds() {
+	for _, kind := range w.scenario.kinds() {
 		if len(w.store.unseen[kind]) > 0 && kind != w.lagging {
 			moves = append(moves, func() { w.process.deliver(kind) })
 		}
@@ -81,19 +71,13 @@ func (w *world) injectFaults() {
 		if w.lagging != "" && w.chance(0.3) {
 			w.process.relist(w.lagging)
 		}
-		w.lagging = pick(w, append(simulatedKinds(), "", "")...)
+		w.lagging = pick(w, append(w.scenario.kinds(), "", "")...)
 	}
-	if objects := list[cache.Object](w.store, pick(w, simulatedKinds()...)); len(objects) > 0 && w.chance(w.faults.rival) {
+	if objects := list[cache.Object](w.store, pick(w, w.scenario.kinds()...)); len(objects) > 0 && w.chance(w.faults.rival) {
 		w.store.commit(clone(pick(w, objects...)), false)
 	}
-	if w.chance(w.faults.loss) && len(w.pods()) > 0 {
-		w.checker.losses++
-		if pod := pick(w, w.pods()...).DeepCopy(); w.chance(0.5) {
-			_, _ = w.store.apply(reconcile.Write{Verb: reconcile.Delete, Object: pod}, w.now)
-		} else {
-			pod.Status.Conditions = nil
-			w.store.commit(pod, false)
-		}
+	if w.chance(w.faults.loss) {
+		w.scenario.lose()
 	}
 	if w.chance(w.faults.restart) {
 		w.counts.restarts++
@@ -108,11 +92,11 @@ func (w *world) injectFaults() {
 func (w *world) step() bool {
 	moves := w.controllerMoves()
 	if w.lagging == "" && len(moves)+len(w.late) == 0 && !slices.ContainsFunc(w.process.tasks, func(t *task) bool { return t.resume != nil }) {
-		w.checker.atRest(w)
+		w.scenario.atRest()
 	}
 	// Nodes are slower than controllers.
 	if len(moves) == 0 || w.chance(0.2) {
-		moves = append(moves, w.nodeMoves()...)
+		moves = append(moves, w.scenario.moves()...)
 	}
 	next := w.now.Add(5 * time.Millisecond)
 	if len(moves) > 0 {
@@ -130,7 +114,6 @@ func (w *world) step() bool {
 	return true
 }
 
-// nextTimer leaves out what lies minutes ahead, which is only a progress deadline.
 func (w *world) nextTimer() time.Time {
 	var timers reconcile.Plan
 	for _, t := range w.process.tasks {
@@ -140,7 +123,7 @@ func (w *world) nextTimer() time.Time {
 			timers = timers.WakeAt(t.wake)
 		}
 	}
-	if timers.Wake.After(w.now.Add(2 * time.Minute)) {
+	if timers.Wake.After(w.scenario.horizon()) {
 		return time.Time{}
 	}
 	return timers.Wake
@@ -159,7 +142,7 @@ func (w *world) play() error {
 				break
 			}
 		}
-		w.userActs()
+		w.scenario.userActs()
 	}
 	for range 200 {
 		w.injectFaults()
@@ -167,19 +150,14 @@ func (w *world) play() error {
 	}
 	w.faults = faults{}
 	w.lagging = ""
-	w.edit(func(spec *appsv1.DeploymentSpec) {
-		spec.Paused = false
-		if spec.Template.Spec.Containers[0].Image == brokenImage {
-			spec.Template.Spec.Containers[0].Image = "mended"
-		}
-	})
-	for steps := 0; w.checker.breach == nil && w.step(); steps++ {
+	w.scenario.mend()
+	for steps := 0; w.breach == nil && w.step(); steps++ {
 		if steps > 5000 {
 			return fmt.Errorf("%w: the controllers never come to rest", errNoConvergence)
 		}
 	}
-	if w.checker.breach != nil {
-		return w.checker.breach
+	if w.breach != nil {
+		return w.breach
 	}
-	return converged(w)
+	return w.scenario.converged()
 }

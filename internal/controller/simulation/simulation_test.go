@@ -1,11 +1,12 @@
-// Package simulation runs the real Deployment and ReplicaSet controllers through seeded histories of lagging caches,
-// conflicts, refusals, writes that time out yet succeed, and restarts.
+// Package simulation runs the real controllers of Deployments, StatefulSets, CronJobs and disruption budgets through seeded
+// histories of lagging caches, conflicts, refusals, writes that time out yet succeed, restarts, and jumps of the clock.
 package simulation
 
 import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"testing"
 
 	"berth/internal/api"
@@ -26,15 +27,30 @@ func rulesByKind() map[string]*catalog.Resource {
 }
 
 func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
+	playHistories(t, beginRollouts, *histories)
+}
+
+func TestAStatefulSetKeepsItsOrderAndItsClaimsAndGetsPastABrokenRevision(t *testing.T) {
+	playHistories(t, beginStatefulRollouts, (*histories+3)/4)
+}
+
+func TestNoRunOfACronJobIsDoubledOrLost(t *testing.T) {
+	playHistories(t, beginRuns, (*histories+3)/4)
+}
+
+func TestEvictionsKeepWithinABudgetAndEveryDrainEnds(t *testing.T) {
+	playHistories(t, beginDrains, (*histories+3)/4)
+}
+
+func playHistories(t *testing.T, begin func(*world) scenario, wanted uint64) {
 	t.Parallel()
 	rules := rulesByKind()
 	totals := map[string]int{}
-	wanted := *histories
 	if testing.Short() {
 		wanted = min(wanted, 20)
 	}
 	for seed := *firstSeed; seed < *firstSeed+wanted; seed++ {
-		w := newWorld(seed, rules, "")
+		w := newWorld(seed, rules, begin, "")
 		if err := w.play(); err != nil {
 			t.Fatalf("%v; replay it with -seed=%d -histories=1\n%v", err, seed, w.store.history[:min(len(w.store.history), 500)])
 		}
@@ -55,33 +71,51 @@ func TestTheBoundsHoldAtEveryRevisionAndEveryRolloutFinishes(t *testing.T) {
 	}
 }
 
-func TestTheBoundsBreakWithoutEachGuard(t *testing.T) {
+func TestThePromisesBreakWithoutEachGuard(t *testing.T) {
 	t.Parallel()
 	rules := rulesByKind()
-	for _, without := range []guard{barrier, unknownOutcome, observedGeneration} {
-		breaches := 0
-		const tried = 200
-		for seed := uint64(0); seed < tried && breaches < 3; seed++ {
-			if err := newWorld(seed, rules, without).play(); errors.Is(err, errSurge) || errors.Is(err, errUnavailable) || errors.Is(err, errOverlap) {
-				breaches++
-				t.Logf("without %s, seed %d: %v", without, seed, err)
+	bounds := []error{errSurge, errUnavailable, errOverlap}
+	for _, c := range []struct {
+		begin   func(*world) scenario
+		without guard
+		breaks  []error
+	}{
+		{beginRollouts, barrier, bounds},
+		{beginRollouts, unknownOutcome, bounds},
+		{beginRollouts, observedGeneration, bounds},
+		{beginStatefulRollouts, readiness, []error{errUnavailable}},
+		{beginStatefulRollouts, readiness, []error{errOrder}},
+		{beginStatefulRollouts, retention, []error{errDataLost}},
+		{beginRuns, awaitedJob, []error{errDoubled}},
+		{beginRuns, runRecord, []error{errLost}},
+		{beginDrains, disruptedPods, []error{errBudget}},
+	} {
+		const tried = 400
+		broken := false
+		for seed := uint64(0); seed < tried && !broken; seed++ {
+			err := newWorld(seed, rules, c.begin, c.without).play()
+			broken = slices.ContainsFunc(c.breaks, func(promise error) bool { return errors.Is(err, promise) })
+			if broken {
+				t.Logf("without %s, seed %d: %v", c.without, seed, err)
 			}
 		}
-		if breaches == 0 {
-			t.Errorf("%d histories keep the bounds without %s, so they do not test it", tried, without)
+		if !broken {
+			t.Errorf("none of %d histories without %s ends in %q, so they do not test it", tried, c.without, c.breaks)
 		}
 	}
 }
 
 func TestASeedReplaysTheSameHistory(t *testing.T) {
 	t.Parallel()
-	outcome := func(seed uint64) string {
-		w := newWorld(seed, rulesByKind(), "")
-		return fmt.Sprint(w.play(), w.counts, w.now)
-	}
-	for seed := range uint64(10) {
-		if first, second := outcome(seed), outcome(seed); first != second {
-			t.Errorf("seed %d gave %s, and then %s", seed, first, second)
+	for _, begin := range []func(*world) scenario{beginRollouts, beginStatefulRollouts, beginRuns, beginDrains} {
+		outcome := func(seed uint64) string {
+			w := newWorld(seed, rulesByKind(), begin, "")
+			return fmt.Sprint(w.play(), w.counts, w.now)
+		}
+		for seed := range uint64(6) {
+			if first, second := outcome(seed), outcome(seed); first != second {
+				t.Errorf("seed %d gave %s, and then %s", seed, first, second)
+			}
 		}
 	}
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -46,21 +48,25 @@ func (e event) String() string {
 		what = fmt.Sprintf("%d of %s, paused %v, %v", *o.Spec.Replicas, o.Spec.Template.Spec.Containers[0].Image, o.Spec.Paused, o.Spec.Strategy.RollingUpdate)
 	case *appsv1.ReplicaSet:
 		what = fmt.Sprintf("size %d, pods %d, available %d, generation %d of %d", *o.Spec.Replicas, o.Status.Replicas, o.Status.AvailableReplicas, o.Status.ObservedGeneration, o.Generation)
+	case *appsv1.StatefulSet:
+		what = fmt.Sprintf("%d of %s, %s, %v, %+v", *o.Spec.Replicas, o.Spec.Template.Spec.Containers[0].Image, o.Spec.PodManagementPolicy, o.Spec.UpdateStrategy.RollingUpdate, o.Status)
+	case *batchv1.CronJob:
+		what = fmt.Sprintf("last %v, %d active, %v", o.Status.LastScheduleTime, len(o.Status.Active), o.Annotations)
+	case *policyv1.PodDisruptionBudget:
+		what = fmt.Sprintf("allows %d, disrupted %v", o.Status.DisruptionsAllowed, o.Status.DisruptedPods)
 	case *v1.Pod:
-		what = fmt.Sprintf("node %q, ready %v, deleted %v", o.Spec.NodeName, len(o.Status.Conditions) > 0, o.DeletionTimestamp != nil)
+		what = fmt.Sprintf("%s, node %q, ready %v, deleted %v", o.Spec.Containers[0].Image, o.Spec.NodeName, len(o.Status.Conditions) > 0, o.DeletionTimestamp != nil)
 	}
 	return fmt.Sprintf("\n%s %s: %s, removed %v", e.object.GetResourceVersion(), e.object.GetName(), what, e.removed)
 }
 
 func newStore(rules map[string]*catalog.Resource) *store {
 	s := &store{rules: rules, names: cache.NewState(api.NewCatalog().Snapshot()), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
-	for _, kind := range simulatedKinds() {
+	for kind := range rules {
 		s.objects[kind] = map[string]cache.Object{}
 	}
 	return s
 }
-
-func simulatedKinds() []string { return []string{"Deployment", "ReplicaSet", "Pod"} }
 
 func (s *store) kindOf(object cache.Object) string { return s.names.KindOf(object).Resource().Kind }
 
@@ -101,9 +107,12 @@ func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error
 		return nil, apierrors.NewAlreadyExists(resource, object.GetName())
 	case write.Verb == reconcile.Create:
 		rules.Default(object)
-		rules.PrepareCreate(object)
 		object.SetUID(types.UID(fmt.Sprint("uid-", s.revision)))
+		rules.PrepareCreate(object)
 		object.SetCreationTimestamp(metav1.NewTime(now.Truncate(time.Second)))
+		if errs := rules.Validate(object); len(errs) > 0 {
+			return nil, apierrors.NewInvalid(rules.GroupKind(), object.GetName(), errs)
+		}
 		return s.commit(object, false), nil
 	case stored == nil:
 		return nil, apierrors.NewNotFound(resource, object.GetName())
@@ -120,6 +129,9 @@ func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error
 		return nil, nil
 	case write.Verb == reconcile.UpdateStatus:
 		rules.Status.Prepare(object, stored)
+		if errs := rules.Status.Validate(object, stored); len(errs) > 0 {
+			return nil, apierrors.NewInvalid(rules.GroupKind(), object.GetName(), errs)
+		}
 	default:
 		rules.PrepareUpdate(object, stored)
 	}

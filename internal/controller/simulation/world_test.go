@@ -1,15 +1,13 @@
 package simulation
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
@@ -23,6 +21,11 @@ const (
 	barrier            guard = "waiting until the cache shows a plan's writes"
 	unknownOutcome     guard = "finding out what became of a write that timed out"
 	observedGeneration guard = "waiting until each ReplicaSet has reported on its size"
+	readiness          guard = "knowing which pods are not ready"
+	retention          guard = "knowing the retention policy"
+	awaitedJob         guard = "keeping a finished Job until its CronJob has taken note of it"
+	runRecord          guard = "the record of the runs that were passed over"
+	disruptedPods      guard = "entering an evicted pod in its budget"
 )
 
 // brokenImage never becomes ready.
@@ -42,13 +45,34 @@ type lateWrite struct {
 	until time.Time
 }
 
+// scenario is what a history is about: its objects, its controllers, what the user and the nodes do, and its promises.
+type scenario interface {
+	kinds() []string
+	controllers(state *cache.State, suffix func() string) []reconcile.Controller
+	userActs()
+	// moves lists what the rest of the cluster could do next.
+	moves() []func()
+	// lose is a fault outside the control plane.
+	lose()
+	// afterWrite checks a controller's write that has taken effect.
+	afterWrite(write reconcile.Write, before cache.Object)
+	atRest()
+	// mend is the user's last act, after which the controllers must finish by themselves.
+	mend()
+	// horizon is the time beyond which a timer is not waited for.
+	horizon() time.Time
+	converged() error
+}
+
 // world is one history: a store, the controllers, a user, and nodes.
 type world struct {
-	random  *rand.Rand
+	scenario scenario
+	random   *rand.Rand
+	// now is the time by which timers go. The clock shows skew more.
 	now     time.Time
+	skew    time.Duration
 	store   *store
 	process *process
-	checker checker
 	faults  faults
 	without guard
 	counts  counts
@@ -57,28 +81,34 @@ type world struct {
 	lagging string
 	// steady histories never change their bounds and lose no pod, so the checker makes no allowance in them.
 	steady bool
+	// breach is the first broken promise.
+	breach error
 }
 
-func newWorld(seed uint64, rules map[string]*catalog.Resource, without guard) *world {
+func newWorld(seed uint64, rules map[string]*catalog.Resource, begin func(*world) scenario, without guard) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1_800_000_000, 0), store: newStore(rules), without: without, steady: seed%2 == 0}
 	w.faults = faults{refusal: w.upTo(0.1), timeout: w.upTo(0.3), rival: w.upTo(0.05), restart: w.upTo(0.01), lag: w.upTo(0.1)}
 	if !w.steady {
 		w.faults.loss = w.upTo(0.02)
 	}
-	labels := map[string]string{"app": "web"}
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: appsv1.DeploymentSpec{
-		Replicas: new(1 + w.random.Int32N(6)), Selector: &metav1.LabelSelector{MatchLabels: labels}, RevisionHistoryLimit: new(w.random.Int32N(3)),
-		MinReadySeconds: w.random.Int32N(4) / 3,
-		Template:        v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "web", Image: "v0"}}}},
-	}}
-	d.Spec.Strategy = w.rollingStrategy()
-	if w.chance(0.15) {
-		d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
-	}
-	created, _ := w.store.apply(reconcile.Write{Verb: reconcile.Create, Object: d}, w.now)
-	w.checker.reset(created.(*appsv1.Deployment))
+	w.scenario = begin(w)
 	w.process = w.startProcess()
 	return w
+}
+
+func (w *world) clock() time.Time { return w.now.Add(w.skew) }
+
+// act is a write by anyone but the controllers. It has the newest version, so it cannot conflict.
+func (w *world) act(verb reconcile.Verb, object cache.Object) {
+	if _, err := w.store.apply(reconcile.Write{Verb: verb, Object: object}, w.clock()); err != nil {
+		w.report(err)
+	}
+}
+
+func (w *world) report(breach error) {
+	if w.breach == nil && breach != nil {
+		w.breach = fmt.Errorf("at revision %d: %w", w.store.revision, breach)
+	}
 }
 
 func (w *world) chance(p float64) bool { return w.random.Float64() < p }
@@ -87,26 +117,17 @@ func (w *world) upTo(p float64) float64 { return w.random.Float64() * p }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
-func (w *world) rollingStrategy() appsv1.DeploymentStrategy {
-	some := []intstr.IntOrString{intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("25%"), intstr.FromString("100%")}
-	surge := pick(w, some...)
-	unavailable := pick(w, some...)
-	*pick(w, &surge, &unavailable, &unavailable, new(intstr.IntOrString)) = intstr.FromInt32(0)
-	return appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: &surge, MaxUnavailable: &unavailable}}
-}
-
-func (w *world) deployment() *appsv1.Deployment {
-	return w.store.objects["Deployment"]["web"].(*appsv1.Deployment)
-}
-
 func (w *world) pods() []*v1.Pod { return list[*v1.Pod](w.store, "Pod") }
 
 // perform applies a controller's write, under the checker's eye.
 func (w *world) perform(write reconcile.Write) (cache.Object, error) {
-	before, _ := w.store.get(write.Object).(*v1.Pod)
-	stored, err := w.store.apply(write, w.now)
-	if pod, isPod := write.Object.(*v1.Pod); err == nil && isPod {
-		w.checker.afterWrite(w, write.Verb, pod, before)
+	before := w.store.get(write.Object)
+	stored, err := w.store.apply(write, w.clock())
+	if err == nil {
+		w.scenario.afterWrite(write, before)
+	}
+	if apierrors.IsInvalid(err) {
+		w.report(err)
 	}
 	if apierrors.IsConflict(err) {
 		w.counts.conflicts++
