@@ -44,7 +44,7 @@ func ControllerRevisions() catalog.Resource {
 				return strings.ToLower(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind().String()) + "/" + owner.Name
 			}),
 			{
-				TableColumnDefinition: metav1.TableColumnDefinition{Name: "Revision", Type: "integer", Description: "The revision's place in the history."},
+				TableColumnDefinition: metav1.TableColumnDefinition{Name: "Revision", Type: "string", Description: "The revision's place in the history."},
 				AddCell:               func(row *metav1.TableRow, r revision, _ time.Time) { row.Cells = append(row.Cells, r.Revision) },
 			},
 			columns.Age[revision](),
