@@ -77,7 +77,7 @@ func quotas(m *machine.Machine, format string) {
 
 	// Imported files count too.
 	m.Shell(`berth-agent exec filler -- sh -c 'busybox rm /part/file; busybox dd if=/dev/zero of=/data/first bs=1M count=5'; kubectl delete pod filler
-		berth-agent volumes export small - | berth-agent volumes import small -`)
+		berth-agent volumes export small /small.tar; berth-agent volumes import small /small.tar; rm /small.tar`)
 	apply(m, filler)
 	awaitReady(m, "filler")
 	m.Await("berth-agent volumes | grep Bound", " 5.0Mi ", "size enforced")

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -43,13 +44,14 @@ func (q *queue) allowances() allowances {
 			all[namespace] = append(all[namespace], allowance{budget, budget.Status.DisruptionsAllowed})
 		}
 	}
-	for nominee := range q.nominees {
-		for _, pod := range nominee.nomination.victims {
-			victim := q.entries[pod.UID]
-			for i, a := range all[pod.Namespace] {
-				if victim != nil && victim.pod.DeletionTimestamp == nil && a.covers(victim) {
-					all[pod.Namespace][i].left--
-				}
+	for uid := range victimsOf(slices.Collect(maps.Keys(q.nominees))...) {
+		victim := q.entries[uid]
+		if victim == nil || victim.pod.DeletionTimestamp != nil {
+			continue
+		}
+		for i, a := range all[victim.pod.Namespace] {
+			if a.covers(victim) {
+				all[victim.pod.Namespace][i].left--
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"berth/internal/api/podspec"
@@ -31,10 +33,20 @@ type candidate struct {
 
 func (e *entry) priority() int32 { return podspec.Priority(&e.pod.Spec) }
 
-// leaving holds from the choice of a victim, before its deletion shows.
-func (e *entry) leaving() bool { return e.pod.DeletionTimestamp != nil || e.preemptor != nil }
+// victimsOf has the pods that these have chosen, whether or not their deletion shows yet.
+func victimsOf(nominees ...*entry) sets.Set[types.UID] {
+	victims := sets.New[types.UID]()
+	for _, nominee := range nominees {
+		for _, victim := range ptr.Deref(nominee.nomination, nomination{}).victims {
+			victims.Insert(victim.UID)
+		}
+	}
+	return victims
+}
 
 // preempt nominates a node for a pod that fits on none, if it can. One that it has stays, as long as that will do.
+//
+// Whether it does depends only on the nominees before it in turn. Otherwise two could undo each other's choice without end.
 func (q *queue) preempt(e *entry) {
 	if !q.mayPreempt(e) {
 		q.nominate(e, nil)
@@ -86,13 +98,6 @@ func (q *queue) nominate(e *entry, chosen *candidate) {
 	}
 	// What is reserved changes for every other pod.
 	q.allDue = true
-	if e.nomination != nil {
-		for _, pod := range e.nomination.victims {
-			if victim := q.entries[pod.UID]; victim != nil {
-				victim.preemptor = nil
-			}
-		}
-	}
 	e.nomination = nil
 	delete(q.nominees, e)
 	if chosen == nil {
@@ -101,7 +106,6 @@ func (q *queue) nominate(e *entry, chosen *candidate) {
 	e.nomination = &nomination{node: chosen.node.name}
 	q.nominees[e] = true
 	for _, victim := range chosen.victims {
-		victim.preemptor = e
 		e.nomination.victims = append(e.nomination.victims, victim.pod)
 	}
 }
@@ -163,8 +167,10 @@ func (q *queue) candidateOn(s *nodeInfo, e *entry, nominees []*entry, budgets al
 		q.countAll(lower, s, 1)
 		return nil
 	}
-	removed := slices.DeleteFunc(slices.Clone(lower), func(other *entry) bool { return !other.leaving() })
-	staying := slices.DeleteFunc(lower, (*entry).leaving)
+	chosen := victimsOf(nominees...).Union(victimsOf(e))
+	leaving := func(other *entry) bool { return other.pod.DeletionTimestamp != nil || chosen.Has(other.pod.UID) }
+	removed := slices.DeleteFunc(slices.Clone(lower), func(other *entry) bool { return !leaving(other) })
+	staying := slices.DeleteFunc(lower, leaving)
 	result := &candidate{node: s}
 	for _, other := range budgets.protectedFirst(staying) {
 		q.count(other.podInfo, s.name, 1)

@@ -43,9 +43,8 @@ type entry struct {
 	request *request
 	// arrival orders the pods that were created within one second.
 	arrival uint64
-	// nomination is for a pod that waits, and preemptor for one that has been chosen as a victim. Mostly both are nil.
+	// nomination is nil unless the pod waits for others to leave.
 	nomination *nomination
-	preemptor  *entry
 }
 
 // result has either a node or why there is none.
@@ -150,6 +149,11 @@ func (q *queue) addEntry(e *entry, node string) {
 		addTo(q.placed, node, e, true)
 		adjust(q.priorities, e.priority(), 1)
 		q.dependentDue = true
+		for nominee := range q.nominees {
+			if nominee.nomination.node == node {
+				q.due[nominee] = true
+			}
+		}
 		return
 	}
 	e.request = requestOf(e.podInfo)

@@ -219,7 +219,7 @@ func TestNoPodGoesWhereItDoesNotFitAndNoneThatFitsWaits(t *testing.T) {
 			for _, node := range h.nodes {
 				h.queue.nodeChanged(node, nil)
 			}
-			if q := h.queue; len(q.nodeInfos)+len(q.nodes)+len(q.podGroups)+len(q.withAffinity)+len(q.replicas)+len(q.entries)+len(q.waiting)+len(q.dependent) > 0 {
+			if q := h.queue; len(q.nodeInfos)+len(q.nodes)+len(q.podGroups)+len(q.withAffinity)+len(q.replicas)+len(q.entries)+len(q.waiting)+len(q.dependent)+len(q.placed)+len(q.priorities) > 0 {
 				t.Errorf("an empty cluster leaves %+v", *q)
 			}
 		})

@@ -28,6 +28,9 @@ func TestDecide(t *testing.T) {
 		"a failing one holds up none": {plantest.OnNode(plantest.StaticPod("p", "a", "b")), func(s *plan.State) {
 			s.Retries = map[plan.Step]plan.Retry{{Kind: plan.StepCreate, Container: "a"}: {Err: errors.New("no")}}
 		}, "create:a create:b"},
+		"one mount serves all":           {plantest.OnNode(plantest.StaticPod("p", "a", "b"), plantest.Exited("a", 1, 0), plantest.Exited("b", 1, 0)), func(s *plan.State) { s.NeedsMount = true }, "mount"},
+		"a running pod mounts nothing":   {plantest.OnNode(plantest.StaticPod("p", "a"), plantest.Runs("a")), func(s *plan.State) { s.NeedsMount = true }, ""},
+		"a lost volume stops containers": {plantest.OnNode(plantest.StaticPod("p", "a"), plantest.Runs("a")), func(s *plan.State) { s.Requests.VolumeLost = &plan.VolumeLost{} }, "signal:a"},
 		"a running pod is left alone":    {plantest.OnNode(plantest.StaticPod("p", "a"), plantest.Runs("a")), nil, ""},
 		"the first restart is immediate": {plantest.OnNode(plantest.StaticPod("p", "a"), plantest.Exited("a", 1, 0)), nil, "create:a"},
 		"the third waits 20 s":           {plantest.OnNode(plantest.StaticPod("p", "a"), plantest.Exited("a", 1, 2)), nil, "wake@115"},

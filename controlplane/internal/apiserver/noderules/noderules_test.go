@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"berth/internal/api/localpath"
 	"berth/internal/trust"
 )
 
@@ -35,6 +36,11 @@ func TestEachResourceAllowsOnlyItsVerbs(t *testing.T) {
 		{"secrets", "team", "s", "", "get? list? watch?"},
 		{"secrets", "team", "", "a", ""},
 		{"configmaps", "", "s", "", ""},
+		{"persistentvolumeclaims", "team", "c", "", "get?"},
+		{"persistentvolumeclaims/status", "team", "c", "", ""},
+		{"persistentvolumes", "", "v", "a", "get? list watch update?"},
+		{"persistentvolumes", "", "v", "b", "get? update?"},
+		{"persistentvolumes/status", "", "v", "a", ""},
 		{"nodes", "", "a", "", "get list watch create update patch"},
 		{"nodes", "", "b", "", "get list watch create"},
 		{"nodes/proxy", "", "a", "", ""},
@@ -46,10 +52,10 @@ func TestEachResourceAllowsOnlyItsVerbs(t *testing.T) {
 	} {
 		var allowed []string
 		for verb := range strings.FieldsSeq("get list watch create update patch delete deletecollection impersonate") {
-			switch when, _ := Decide(Request{Node: "a", Verb: verb, Resource: c.resource, Namespace: c.namespace, Name: c.name, SelectedNode: c.selected}); when {
+			switch when, _ := Decide(Request{Node: "a", Verb: verb, Resource: c.resource, Namespace: c.namespace, Name: c.name, SelectedNode: c.selected, SelectedNodeLabel: c.selected}); when {
 			case Always:
 				allowed = append(allowed, verb)
-			case IfOwnPod, IfUsed:
+			case IfOwnPod, IfUsed, IfOwnVolume:
 				allowed = append(allowed, verb+"?")
 			}
 		}
@@ -81,6 +87,7 @@ func TestEveryReferenceIsFoundAndBarsAMirrorPod(t *testing.T) {
 			env(v1.EnvVarSource{SecretKeyRef: &v1.SecretKeySelector{LocalObjectReference: name}}),
 			envFrom(v1.EnvFromSource{SecretRef: &v1.SecretEnvSource{LocalObjectReference: name}}),
 		},
+		"persistentvolumeclaims": {volume(v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "x"}})},
 		"configmaps": {
 			volume(v1.VolumeSource{ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: name}}),
 			projected(v1.VolumeProjection{ConfigMap: &v1.ConfigMapProjection{LocalObjectReference: name}}),
@@ -123,6 +130,24 @@ func TestANodeCannotChooseOwnersOrRestrictedLabels(t *testing.T) {
 		{labelled("not-node-restriction.kubernetes.io/x"), labelled("node-restriction.kubernetes.io"), ""},
 	} {
 		expect(t, CheckUpdate("a", c.object, c.old), c.want)
+	}
+}
+
+func TestANodeCanOnlyReportOnTheFoldersThatItStores(t *testing.T) {
+	stored := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-1"}}
+	localpath.Place(stored, "a")
+	created := localpath.WithFolder(stored, localpath.FolderCreated)
+	expect(t, CheckUpdate("a", created, stored), "")
+	expect(t, CheckUpdate("b", created, stored), "not stored on")
+	for _, change := range []func(*v1.PersistentVolume){
+		func(volume *v1.PersistentVolume) { delete(volume.Annotations, localpath.FolderAnnotation) },
+		func(volume *v1.PersistentVolume) { volume.Annotations[localpath.TrashAnnotation] = "false" },
+		func(volume *v1.PersistentVolume) { volume.Spec.ClaimRef = &v1.ObjectReference{Name: "another"} },
+		func(volume *v1.PersistentVolume) { volume.Labels = nil },
+	} {
+		changed := created.DeepCopy()
+		change(changed)
+		expect(t, CheckUpdate("a", changed, created), "can only report")
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 
 // Trash moves an entry that is not in use to the trash. A missing one is a success.
 func (s Store) Trash(entry Entry, cause Cause) error {
+	if entry.State == InTrash {
+		return nil
+	}
 	return s.locked(func() error { return s.moveIfIdle(entry, s.trashDir(entry.Name, cause)) })
 }
 
