@@ -30,7 +30,7 @@ func testDisk(t testing.TB, name, node, size string) *v1.PersistentVolume {
 func using(more string, claims ...string) string {
 	var volumes []string
 	for _, claim := range claims {
-		volumes = append(volumes, fmt.Sprintf("{name: %s, persistentVolumeClaim: {claimName: %[1]s}}", claim))
+		volumes = append(volumes, fmt.Sprintf("{name: %q, persistentVolumeClaim: {claimName: %[1]q}}", claim))
 	}
 	return "spec: {volumes: [" + strings.Join(volumes, ", ") + "], " + more + "}"
 }

@@ -187,6 +187,9 @@ func (p *process) Send(_ context.Context, write reconcile.Write) (stored cache.O
 
 func (p *process) Read(_ context.Context, like cache.Object) (cache.Object, error) {
 	stored := p.store.get(like)
+	if p.without == confirmation {
+		stored = p.state.KindOf(like).Lookup(cache.KeyOf(like))
+	}
 	return stored, p.pause()
 }
 

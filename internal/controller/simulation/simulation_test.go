@@ -1,4 +1,4 @@
-// Package simulation runs the real controllers of Deployments, StatefulSets, CronJobs and disruption budgets through seeded
+// Package simulation runs the real controllers of Deployments, StatefulSets, CronJobs, disruption budgets and volumes through seeded
 // histories of lagging caches, conflicts, refusals, writes that time out yet succeed, restarts, and jumps of the clock.
 package simulation
 
@@ -40,6 +40,10 @@ func TestNoRunOfACronJobIsDoubledOrLost(t *testing.T) {
 
 func TestEvictionsKeepWithinABudgetAndEveryDrainEnds(t *testing.T) {
 	playHistories(t, beginDrains, (*histories+3)/4)
+}
+
+func TestEachClaimGetsOneVolumeAndKeepsItToItsEnd(t *testing.T) {
+	playHistories(t, beginBindings, (*histories+3)/4)
 }
 
 func playHistories(t *testing.T, begin func(*world) scenario, wanted uint64) {
@@ -89,6 +93,7 @@ func TestThePromisesBreakWithoutEachGuard(t *testing.T) {
 		{beginRuns, awaitedJob, []error{errDoubled}},
 		{beginRuns, runRecord, []error{errLost}},
 		{beginDrains, disruptedPods, []error{errBudget}},
+		{beginBindings, confirmation, []error{errReleased}},
 	} {
 		const tried = 400
 		broken := false
@@ -107,7 +112,7 @@ func TestThePromisesBreakWithoutEachGuard(t *testing.T) {
 
 func TestASeedReplaysTheSameHistory(t *testing.T) {
 	t.Parallel()
-	for _, begin := range []func(*world) scenario{beginRollouts, beginStatefulRollouts, beginRuns, beginDrains} {
+	for _, begin := range []func(*world) scenario{beginRollouts, beginStatefulRollouts, beginRuns, beginDrains, beginBindings} {
 		outcome := func(seed uint64) string {
 			w := newWorld(seed, rulesByKind(), begin, "")
 			return fmt.Sprint(w.play(), w.counts, w.now)

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/api"
 	"berth/internal/api/catalog"
@@ -54,6 +55,10 @@ func (e event) String() string {
 		what = fmt.Sprintf("last %v, %d active, %v", o.Status.LastScheduleTime, len(o.Status.Active), o.Annotations)
 	case *policyv1.PodDisruptionBudget:
 		what = fmt.Sprintf("allows %d, disrupted %v", o.Status.DisruptionsAllowed, o.Status.DisruptedPods)
+	case *v1.PersistentVolumeClaim:
+		what = fmt.Sprintf("%s, %s, volume %q, deleted %v", o.UID, o.Status.Phase, o.Spec.VolumeName, o.DeletionTimestamp != nil)
+	case *v1.PersistentVolume:
+		what = fmt.Sprintf("%s, claim %q, %v", o.Status.Phase, ptr.Deref(o.Spec.ClaimRef, v1.ObjectReference{}).UID, o.Annotations)
 	case *v1.Pod:
 		what = fmt.Sprintf("%s, node %q, ready %v, deleted %v", o.Spec.Containers[0].Image, o.Spec.NodeName, len(o.Status.Conditions) > 0, o.DeletionTimestamp != nil)
 	}
@@ -125,7 +130,7 @@ func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error
 		object.SetDeletionTimestamp(new(metav1.NewTime(now)))
 		object.SetDeletionGracePeriodSeconds(new(int64(v1.DefaultTerminationGracePeriodSeconds)))
 		pod, isPod := object.(*v1.Pod)
-		s.commit(object, !isPod || pod.Spec.NodeName == "")
+		s.commit(object, len(object.GetFinalizers()) == 0 && (!isPod || pod.Spec.NodeName == ""))
 		return nil, nil
 	case write.Verb == reconcile.UpdateStatus:
 		rules.Status.Prepare(object, stored)
@@ -134,6 +139,9 @@ func (s *store) apply(write reconcile.Write, now time.Time) (cache.Object, error
 		}
 	default:
 		rules.PrepareUpdate(object, stored)
+		if object.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) > 0 && len(object.GetFinalizers()) == 0 {
+			return s.commit(object, true), nil
+		}
 	}
 	return s.commit(object, false), nil
 }

@@ -26,6 +26,7 @@ const (
 	awaitedJob         guard = "keeping a finished Job until its CronJob has taken note of it"
 	runRecord          guard = "the record of the runs that were passed over"
 	disruptedPods      guard = "entering an evicted pod in its budget"
+	confirmation       guard = "asking the store before acting on what a table lacks"
 )
 
 // brokenImage never becomes ready.
