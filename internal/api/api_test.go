@@ -187,6 +187,16 @@ func TestUpdatesKeepImmutableFieldsAndCountGenerations(t *testing.T) {
 	}
 }
 
+func TestABoundClaimCanGrowAndTakeBackWhatItHasNotGot(t *testing.T) {
+	kind := kindNamed("PersistentVolumeClaim")
+	old := changed(t, kind, created(t, kind, "spec: {resources: {requests: {storage: 4Gi}}}"), "status: {phase: Bound, capacity: {storage: 2Gi}}")
+	for size, want := range map[string]string{"5Gi": "", "3Gi": "", "2Gi": "spec.resources.requests.storage"} {
+		if errs := kind.ValidateUpdate(changed(t, kind, old, "spec: {resources: {requests: {storage: "+size+"}}}"), old); invalidFields(errs) != want {
+			t.Errorf("%s: got %v, want errors for %q", size, errs, want)
+		}
+	}
+}
+
 func TestStatusWritesAreRefusedByField(t *testing.T) {
 	for _, test := range [][3]string{
 		{"Pod", "podIP: 10.0.0.1, qosClass: ''", ""},

@@ -50,6 +50,15 @@ func (c claims) deletesWhenScaled() bool {
 	return c.set.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
+// bytesPerPod is about what one pod's claims take in the store.
+func (c claims) bytesPerPod() (bytes int) {
+	const metadata = 1 << 10
+	for i := range c.set.Spec.VolumeClaimTemplates {
+		bytes += metadata + c.set.Spec.VolumeClaimTemplates[i].Size()
+	}
+	return bytes
+}
+
 // provide returns the creates of the claims that a pod lacks, or why a new pod must wait.
 func (c claims) provide(pod string) (creates []reconcile.Write, hold workload.Hold) {
 	seen := sets.New[string]()

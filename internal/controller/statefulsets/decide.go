@@ -30,6 +30,13 @@ func (r replica) neverReady() bool {
 	return ready.Status != v1.ConditionTrue && (started == nil || !ready.LastTransitionTime.After(started.Add(firstReportSlack)))
 }
 
+// crashing reports whether a container of the pod keeps ending.
+func (r replica) crashing() bool {
+	return slices.ContainsFunc(slices.Concat(r.Status.InitContainerStatuses, r.Status.ContainerStatuses), func(container v1.ContainerStatus) bool {
+		return container.State.Waiting != nil && container.State.Waiting.Reason == "CrashLoopBackOff"
+	})
+}
+
 // goal is what the set's spec asks for.
 type goal struct {
 	// The ordinals are from start to end-1. Those from partition on are to have the update revision.
@@ -172,8 +179,8 @@ func (g goal) nextInLine(wanted []replica, unavailable int) (next []replica) {
 
 // broken returns the outdated pods that go out of their turn, as the rollout would wait for them in vain. None is ready.
 //
-// One that has never been ready goes at once. One that has may only be missing a peer, so it goes only if its revision has been
-// given up or works nowhere, alone, and not while the update revision fails too: that would spread it to every pod.
+// One that has never been ready goes at once. One that has may only be missing a peer, so it goes only if it crashes, or its
+// revision has been given up or works nowhere. It goes alone, and not while the update revision fails too, which would spread that to every pod.
 func (g goal) broken(replicas []replica, busy bool) (broken []replica) {
 	currentWorks := false
 	for _, r := range replicas {
@@ -189,7 +196,7 @@ func (g goal) broken(replicas []replica, busy bool) (broken []replica) {
 	}
 	// The lowest goes first, as under OrderedReady no higher pod could come back before it.
 	for _, r := range replicas {
-		if g.outdated(r) && !workload.Ready(r.Pod) && (r.revision != g.current || !currentWorks) {
+		if g.outdated(r) && !workload.Ready(r.Pod) && (r.revision != g.current || !currentWorks || r.crashing()) {
 			return []replica{r}
 		}
 	}

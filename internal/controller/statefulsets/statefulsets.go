@@ -68,7 +68,8 @@ func (c controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failur
 	current := currentRevision(set, revisions, replicas)
 	g := goalOf(set, current.Name, revisions.Newest.Name)
 	w := writes{claims: claims{c.state, owner, set}, goal: g, current: current, pods: pods, now: now}
-	w.add(decide(g, replicas), replicas)
+	w.holdBackUnsupported(replicas)
+	w.add(decide(w.goal, replicas), replicas)
 
 	status := statusOf(set, g, replicas)
 	hold := cmp.Or(w.hold, workload.ReplicaFailureIn(set.Status.Conditions).WhileRetrying(w.busy(), pods))

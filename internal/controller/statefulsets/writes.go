@@ -3,6 +3,7 @@ package statefulsets
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -46,6 +47,18 @@ func (w *writes) stages(plan reconcile.Plan) reconcile.Plan {
 	return plan.WakeAt(w.timers.Wake).Then(w.owners...).Then(deletes...).ThenSlowly(w.newClaims...).ThenSlowly(w.creates...).Then(w.relabels...)
 }
 
+// holdBackUnsupported keeps a revision that can never run from every ordinal. No pod is given up for it, and one that goes comes back as it was.
+func (w *writes) holdBackUnsupported(replicas []replica) {
+	if w.goal.current == w.goal.update && !slices.ContainsFunc(replicas, w.goal.outdated) {
+		return
+	}
+	w.hold = workload.Unsupported(&w.set.Spec.Template)
+	if w.hold.Reason != "" {
+		w.goal.partition = w.goal.end
+		w.goal.maxUnavailable = 0
+	}
+}
+
 func (w *writes) add(s steps, replicas []replica) {
 	w.owners = w.ownership(w.goal, replicas)
 	for _, r := range s.finished {
@@ -53,13 +66,6 @@ func (w *writes) add(s steps, replicas []replica) {
 	}
 	for _, r := range s.remove {
 		w.delete(r)
-	}
-	if len(s.replace) > 0 {
-		// No pod is given up for one that can never run.
-		if unsupported := workload.Unsupported(&w.set.Spec.Template); unsupported.Reason != "" {
-			w.hold = unsupported
-			s.replace = nil
-		}
 	}
 	for _, r := range s.replace {
 		w.delete(r)
@@ -120,7 +126,7 @@ func (w *writes) createPods(ordinals []int) {
 		if revision != w.goal.update {
 			template = history.TemplateOf(w.current)
 		}
-		allowance := workload.AllowanceOf(w.state.Nodes, template, w.pods, w.now)
+		allowance := workload.AllowanceWith(w.state.Nodes, template, w.bytesPerPod(), w.pods, w.now)
 		w.hold = cmp.Or(w.hold, allowance.Hold)
 		w.timers = w.timers.WakeAt(allowance.Wake)
 		for ; len(ordinals) > 0 && w.goal.revisionFor(ordinals[0]) == revision; ordinals = ordinals[1:] {

@@ -27,6 +27,11 @@ type Allowance struct {
 
 // AllowanceOf takes all of the owner's pods.
 func AllowanceOf(nodes *cache.Table[*v1.Node], template *v1.PodTemplateSpec, pods []*v1.Pod, now time.Time) Allowance {
+	return AllowanceWith(nodes, template, 0, pods, now)
+}
+
+// AllowanceWith is AllowanceOf for pods that each bring so many bytes of other objects with them.
+func AllowanceWith(nodes *cache.Table[*v1.Node], template *v1.PodTemplateSpec, otherBytes int, pods []*v1.Pod, now time.Time) Allowance {
 	if hold := Unsupported(template); hold.Reason != "" {
 		return Allowance{Hold: hold}
 	}
@@ -46,7 +51,7 @@ func AllowanceOf(nodes *cache.Table[*v1.Node], template *v1.PodTemplateSpec, pod
 			}
 		}
 	}
-	limit := max(1, min(maxWaitingPods, maxWaitingBytes/max(template.Size(), 1)))
+	limit := max(1, min(maxWaitingPods, maxWaitingBytes/max(template.Size()+otherBytes, 1)))
 	switch stalled := newest.Add(stallTime); {
 	case waiting < limit:
 		return Allowance{Pods: limit - waiting}

@@ -30,18 +30,19 @@ func TestAllowance(t *testing.T) {
 		pods []*v1.Pod
 		want string
 	}{
-		"no pods":                    {"{}", nil, "500"},
-		"some wait":                  {"{}", pods(100, time.Hour, pending), "400"},
-		"nodes have taken them on":   {"{}", pods(900, time.Hour, v1.PodStatus{Phase: v1.PodPending, StartTime: &metav1.Time{Time: now}}), "500"},
-		"the limit, for a moment":    {"{}", pods(500, time.Second, pending), "0 until 4s"},
-		"the limit, for long":        {"{}", pods(500, time.Minute, pending), "0 TooManyPendingPods"},
-		"a large template":           {"hostname: " + strings.Repeat("x", 1_000_000), nil, "8"},
-		"a tainted node":             {"nodeName: tainted", nil, "0 NodeTainted"},
-		"tolerated":                  {"{nodeName: tainted, tolerations: [{key: k, operator: Exists}]}", nil, "500"},
-		"tolerated for a while":      {"{nodeName: tainted, tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]}", nil, "500"},
-		"tolerated for no time":      {"{nodeName: tainted, tolerations: [{key: k, operator: Exists, tolerationSeconds: 0}]}", nil, "0 NodeTainted"},
-		"a silent node":              {"nodeName: silent", nil, "500"},
-		"a silent node, for no time": {"{nodeName: silent, tolerations: [{operator: Exists, tolerationSeconds: 0}]}", nil, "0 NodeTainted"},
+		"no pods":                      {"{}", nil, "500"},
+		"some wait":                    {"{}", pods(100, time.Hour, pending), "400"},
+		"nodes have taken them on":     {"{}", pods(900, time.Hour, v1.PodStatus{Phase: v1.PodPending, StartTime: &metav1.Time{Time: now}}), "500"},
+		"the limit, for a moment":      {"{}", pods(500, time.Second, pending), "0 until 4s"},
+		"the limit, for long":          {"{}", pods(500, time.Minute, pending), "0 TooManyPendingPods"},
+		"a large template":             {"hostname: " + strings.Repeat("x", 1_000_000), nil, "8"},
+		"a field that no node honours": {"hostUsers: false", nil, "0 Unsupported"},
+		"a tainted node":               {"nodeName: tainted", nil, "0 NodeTainted"},
+		"tolerated":                    {"{nodeName: tainted, tolerations: [{key: k, operator: Exists}]}", nil, "500"},
+		"tolerated for a while":        {"{nodeName: tainted, tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]}", nil, "500"},
+		"tolerated for no time":        {"{nodeName: tainted, tolerations: [{key: k, operator: Exists, tolerationSeconds: 0}]}", nil, "0 NodeTainted"},
+		"a silent node":                {"nodeName: silent", nil, "500"},
+		"a silent node, for no time":   {"{nodeName: silent, tolerations: [{operator: Exists, tolerationSeconds: 0}]}", nil, "0 NodeTainted"},
 	} {
 		var template v1.PodTemplateSpec
 		if err := yaml.UnmarshalStrict([]byte(c.spec), &template.Spec); err != nil {

@@ -8,8 +8,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,7 +29,7 @@ func (r *Registry) StorageClass(ctx context.Context, name string) (*storagev1.St
 
 // CachedStorageClasses may be out of date, and the caller must not change them.
 func (r *Registry) CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error) {
-	return listAll[*storagev1.StorageClass](ctx, r.builtin(storageClasses()), false)
+	return listAt[*storagev1.StorageClass](ctx, r.builtin(storageClasses()), metav1.NamespaceAll, false)
 }
 
 // PriorityClass asks etcd only for one that the cache lacks. The caller must not change it.
@@ -44,30 +42,12 @@ func (r *Registry) PriorityClass(ctx context.Context, name string) (*schedulingv
 
 // PriorityClasses come from the cache, which with current first catches up with etcd. The caller must not change them.
 func (r *Registry) PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error) {
-	return listAll[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), current)
+	return listAt[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), metav1.NamespaceAll, current)
 }
 
 // PersistentVolume reads one from etcd.
 func (r *Registry) PersistentVolume(ctx context.Context, name string) (*v1.PersistentVolume, error) {
 	return get[*v1.PersistentVolume](ctx, r.builtin(v1.Resource("persistentvolumes")), "", name)
-}
-
-func listAll[T runtime.Object](ctx context.Context, from *store, current bool) (objects []T, err error) {
-	options := &internalversion.ListOptions{ResourceVersion: "0"}
-	if current {
-		options.ResourceVersion = ""
-	}
-	list, err := from.List(request.WithNamespace(ctx, metav1.NamespaceAll), options)
-	if err == nil {
-		err = meta.EachListItem(list, func(object runtime.Object) error {
-			objects = append(objects, object.(T))
-			return nil
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("listing %s: %w", from.DefaultQualifiedResource, err)
-	}
-	return objects, nil
 }
 
 // CreateBuiltInClasses adds those that are missing. One that an administrator has changed stays so.

@@ -44,8 +44,17 @@ func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current b
 }
 
 // listIn returns the newest objects of a namespace, which the caller must not change.
-func listIn[T runtime.Object](ctx context.Context, from *store, namespace string) (objects []T, err error) {
-	list, err := from.List(request.WithNamespace(ctx, namespace), &internalversion.ListOptions{})
+func listIn[T runtime.Object](ctx context.Context, from *store, namespace string) ([]T, error) {
+	return listAt[T](ctx, from, namespace, true)
+}
+
+// listAt reads the cache, which with current first catches up with etcd.
+func listAt[T runtime.Object](ctx context.Context, from *store, namespace string, current bool) (objects []T, err error) {
+	options := &internalversion.ListOptions{ResourceVersion: "0"}
+	if current {
+		options.ResourceVersion = ""
+	}
+	list, err := from.List(request.WithNamespace(ctx, namespace), options)
 	if err == nil {
 		err = meta.EachListItem(list, func(object runtime.Object) error {
 			objects = append(objects, object.(T))
