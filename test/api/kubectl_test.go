@@ -53,16 +53,18 @@ func TestEveryKindIsStoredAndShown(t *testing.T) {
 			"NAME READY STATUS RESTARTS AGE IP NODE", "pod/one 0/1 Pending 0", "NAME STATUS ROLES AGE VERSION INTERNAL-IP", "namespace/one Active",
 			"NAME TYPE CLUSTER-IP EXTERNAL-IP PORT(S) AGE SELECTOR", "NAME READY UP-TO-DATE AVAILABLE AGE CONTAINERS IMAGES SELECTOR",
 			"secret/one Opaque 1", "configmap/one 1", "NAME HOLDER AGE", "NAME ADDRESSTYPE PORTS ENDPOINTS", "NAME STATUS COMPLETIONS")
-		c.h.Contains(c.Kubectl("get", "all"), "pod/one", "service/one", "replicationcontroller/one", "daemonset.apps/one", "job.batch/one")
+		c.h.Contains(c.Kubectl("get", "all"), "pod/one", "service/one", "replicationcontroller/one", "daemonset.apps/one", "job.batch/one", "statefulset.apps/one", "cronjob.batch/one")
 		c.h.Contains(columns(c.Kubectl("describe", "-f", manifest)), "Image: example.test/app:1", "Greeted", "PodCIDR: 10.58.0.0/24", "StrategyType: RollingUpdate")
 		host.Equal(c.h, "objects applied", strings.Count(c.Kubectl("apply", "--server-side", "-f", manifest), "serverside-applied"), kinds)
 
-		for _, resource := range words("deployment replicaset replicationcontroller") {
+		for _, resource := range words("deployment replicaset replicationcontroller statefulset") {
 			c.Kubectl("scale", resource, "one", "--replicas=4", "--current-replicas=1")
 			c.Kubectl("patch", resource, "one", "--subresource=status", "--type=merge", "-p", `{"spec":{"replicas":9},"status":{"replicas":3}}`)
 			host.Equal(c.h, "scale of a "+resource, c.Kubectl("get", resource, "one", "--subresource=scale", "-o", "jsonpath={.spec.replicas} {.status}"),
 				`4 {"replicas":3,"selector":"app=one"}`)
 		}
+		// No controller runs that would take their protection off.
+		c.Kubectl("patch", "pv/one", "pvc/one", "-p", `{"metadata":{"finalizers":null}}`)
 		host.Equal(c.h, "objects deleted", strings.Count(c.Kubectl("delete", "-f", manifest), " deleted"), kinds)
 		c.h.Lacks(c.storeContents(), "/one=")
 	})

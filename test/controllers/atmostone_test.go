@@ -32,8 +32,11 @@ func (c *cluster) startSingletonsOnB() (pods map[string]string) {
 		Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: v1.DisruptionTarget}},
 	}}}
 	apply(c, job)
+	member := c.statefulSet("member", 1)
+	member.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0))
+	apply(c, member)
 	pods = map[string]string{}
-	for _, app := range []string{"solo", "hasty", "rolled", "unset", "batch", "plain"} {
+	for _, app := range []string{"solo", "hasty", "rolled", "unset", "batch", "member", "plain"} {
 		pods[app] = c.replicaOn("b", c.awaitReady(app, 1))
 		c.h.Evidence.Await(pods[app] + " start")
 	}
@@ -70,8 +73,10 @@ func TestALostPodIsNotReplacedAgainstAPromiseOfAtMostOne(t *testing.T) {
 
 				wayOut(c)
 				for app, pod := range lost {
-					c.pods.AwaitGone(pod)
-					started := h.Evidence.Await(c.awaitReady(app, 1)[0].Name + " start")
+					// A StatefulSet's pod comes back under its own name.
+					h.Eventually(func() error { return host.Missing(fmt.Sprint(c.startsOf(app)), "2") })
+					successor := c.awaitReady(app, 1)[0].Name
+					started := h.Evidence.AwaitNth(successor+" start", h.Evidence.Count(successor+" start"))
 					host.Equal(h, "starts of "+app, c.startsOf(app), 2)
 					if name == "the_node_returns" {
 						host.Equal(h, fmt.Sprintf("whether %s had ended before its successor started", pod), h.Evidence.Await(pod+" gone").Before(started), true)

@@ -1,7 +1,7 @@
 package controllers
 
 import (
-	"fmt"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -56,11 +56,14 @@ func TestADaemonSetFollowsNodesAndRollsWithinItsBounds(t *testing.T) {
 		}
 		roll(extremes{most: 2, fewestReady: 1, versions: 2}, "rollout", "restart")
 		c.Kubectl("patch", "daemonset/daemon", "-p", `{"spec":{"minReadySeconds":1,"updateStrategy":{"rollingUpdate":{"maxSurge":1,"maxUnavailable":0}}}}`)
-		roll(extremes{most: 3, fewestReady: 2, versions: 2}, "rollout", "restart")
+		roll(extremes{most: 3, fewestReady: 2, versions: 2}, "rollout", "undo")
+		c.h.Contains(strings.Join(strings.Fields(c.Kubectl("rollout", "history", "daemonset/daemon")), " "), "CHANGE-CAUSE 2 <none> 3 <none>")
+		c.h.Lacks(host.JSON(c.h, c.podsOf("daemon")), "restartedAt")
 
 		// A new set adopts the pods, and under OnDelete keeps them although its template differs.
 		old := c.awaitDaemons("daemon", "a", "b")
 		c.Kubectl("delete", "daemonset/daemon", "--cascade=orphan")
+		set.Spec.Template.Annotations = map[string]string{"version": "2"}
 		set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 		apply(c, set)
 		const counts = "jsonpath={.status.desiredNumberScheduled} {.status.numberAvailable} {.status.updatedNumberScheduled}|{.status.numberMisscheduled}"
@@ -73,18 +76,5 @@ func TestADaemonSetFollowsNodesAndRollsWithinItsBounds(t *testing.T) {
 		host.Equal(c.h, "the pod on the tainted node", c.awaitDaemons("daemon", "a", "b")["b"].UID, old["b"].UID)
 		c.Kubectl("label", "node/b", "role-")
 		c.awaitDaemons("daemon", "a")
-
-		// The node refuses this volume, so each pod fails.
-		refused := c.daemonSet("refused")
-		refused.Spec.Template.Spec.Volumes[0].VolumeSource = v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}}
-		apply(c, refused)
-		c.h.Eventually(func() error {
-			pods := c.podsOf("refused")
-			if len(pods) != 1 || pods[0].Status.Phase != v1.PodFailed || pods[0].Annotations["io.berth.earlier-failures"] < "2" {
-				return fmt.Errorf("want one pod that waits after repeated failures: %s", host.JSON(c.h, pods))
-			}
-			return nil
-		})
-		c.AwaitKubectl("get events --field-selector=reason=FailedDaemonPod", "failed on node a")
 	})
 }

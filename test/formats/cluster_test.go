@@ -49,16 +49,21 @@ func podRangeOf(h *host.Host, captured map[string]json.RawMessage) string {
 	return `"pods": "` + first + "/15"
 }
 
+func restoreControlPlane(h *host.Host, stored string, edit func(string) string) {
+	restoreFiles(h, stored, edit)
+	redate(h, host.ControlPlaneDir+"/keys/ca.crt")
+	h.Shell(`gzip -d <"$1" >"$2"; "$3" snapshot restore "$2"`, stored+"/snapshot.gz", h.Dir+"/snapshot", host.Program("berth-controlplane"))
+}
+
 func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 	eachVersion(t, func(t *testing.T, folder string) {
 		host.On(t, host.Containerd, func(h *host.Host) {
 			stored := filepath.Join(folder, controlPlane)
 			r := replayNode(h, filepath.Join(folder, joinedNode))
-			restoreFiles(h, stored, r.today)
-			for _, path := range []string{host.ControlPlaneDir + "/keys/ca.crt", host.RootDir + "/pki/ca.crt", host.RootDir + "/pki/node.crt"} {
+			restoreControlPlane(h, stored, r.today)
+			for _, path := range []string{host.RootDir + "/pki/ca.crt", host.RootDir + "/pki/node.crt"} {
 				redate(h, path)
 			}
-			h.Shell(`gzip -d <"$1" >"$2"; "$3" snapshot restore "$2"`, stored+"/snapshot.gz", h.Dir+"/snapshot", host.Program("berth-controlplane"))
 
 			plane := h.StartControlPlane(apiAlone)
 			restored, captured := allObjects(h, plane), parse[map[string]json.RawMessage](h, h.Read(stored+"/objects.json"))
@@ -67,7 +72,12 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 					h.T.Errorf("%s has lost or changed %v", key, lost)
 				}
 			}
-			host.Equal(h, "objects", len(restored), len(captured))
+			for key := range restored {
+				builtIn := key == "storageclasses//local-path" || strings.HasPrefix(key, "priorityclasses//system-")
+				if captured[key] == nil && !builtIn {
+					h.T.Errorf("%s was not in the snapshot", key)
+				}
+			}
 			h.Contains(plane.Kubectl("get", "--raw", trust.RangesPath), podRangeOf(h, captured))
 			h.Contains(string(restored["secrets/default/login"]), base64.StdEncoding.EncodeToString([]byte(password)))
 			join := func(node string) (string, error) {
