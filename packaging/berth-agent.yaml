@@ -17,12 +17,14 @@ overrides:
       - containernetworking-plugins | kubernetes-cni
       - iptables
     recommends: [ca-certificates]
+    suggests: [nfs-common]
   rpm:
     depends:
       - (containerd or containerd.io or moby-engine or docker)
       - (containernetworking-plugins or kubernetes-cni or cni-plugins)
       - (iptables-nft or iptables)
-    recommends: [ca-certificates]
+    recommends: [ca-certificates, tar]
+    suggests: [nfs-utils]
 scripts:
   postinstall: after-install.sh
   preremove: before-remove.sh

@@ -15,6 +15,10 @@
 #node-labels:
 #  site: shed
 
+# The data of persistent volumes, and how long that of a deleted claim can be restored.
+#volumes-dir: /var/lib/berth-volumes
+#volume-trash-ttl: 24h
+
 # The pods' addresses on a machine without a control plane.
 #pod-cidr: 10.87.0.0/16
 

@@ -14,7 +14,7 @@ func TestAPodOfHigherPriorityWaitsForItsVictimsWholeShutdown(t *testing.T) {
 		c.Kubectl("create", "priorityclass", "urgent", "--value=1000")
 		c.submit("guarded", "nodeSelector: {kubernetes.io/hostname: a}")
 		slow := h.Container("batch")
-		slow.Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: []string{"/workload", "preStop", "-gate"}}}}
+		slow.Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Exec: &v1.ExecAction{Command: []string{"/workload", "preStop", "-gated"}}}}
 		c.submit("batch", "nodeSelector: {kubernetes.io/hostname: b}", slow)
 		h.Evidence.Await("guarded start")
 		h.Evidence.Await("batch start")

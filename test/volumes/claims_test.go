@@ -105,6 +105,10 @@ func TestVolumesThatAreMadeByHand(t *testing.T) {
 		c.run(c.pod("reader", "gold", on(c.a)))
 		c.write("reader", "/data/row", "on the node")
 		host.Equal(h, "the hostPath", c.a.Run("cat", "/var/lib/folder/row"), "on the node")
+		c.a.Run("mv", "/var/lib/folder", "/var/lib/away")
+		c.awaitStatus("reader", "its folder /var/lib/folder is missing")
+		c.a.Run("mv", "-T", "/var/lib/away", "/var/lib/folder")
+		h.Evidence.AwaitNth("reader start", 2)
 		c.Kubectl("delete", "pv", "folder", "--wait=false")
 		c.AwaitKubectl("get pv folder", "Terminating", "default/gold")
 

@@ -120,11 +120,23 @@ func (m *Mounter) mountLocal(ctx context.Context, r request, path string) error 
 	return m.finish(ctx, r)
 }
 
-// mountHostPath leaves the files' group alone, as Kubernetes does.
-func (m *Mounter) mountHostPath(r request, source *v1.HostPathVolumeSource) (err error) {
+// mountHostPath leaves the files' group alone, as Kubernetes does. It makes a missing path only the first time.
+func (m *Mounter) mountHostPath(r request, source *v1.HostPathVolumeSource) error {
+	had, err := m.Store.HadHostPath(r.claim.Volume.UID)
+	if err != nil {
+		return err
+	}
+	if had {
+		if err := checkFolder(source.Path); errors.Is(err, localstore.ErrMissing) {
+			return err
+		}
+	}
 	r.use.Kind = volume.KindHostPath
 	r.use.Ready = true
 	r.use.Path, err = r.folder.PrepareHostPath(source)
+	if err == nil && !had {
+		err = m.Store.NoteHostPath(r.claim.Volume.UID)
+	}
 	if err != nil {
 		return err
 	}
