@@ -155,7 +155,7 @@ func (f Folder) bindWithinVolume(run Run, declared string, volume Mount, relativ
 			return Mount{}, err
 		}
 	}
-	mount.Source = filepath.Join(f.mounts, fmt.Sprintf("image-volume.%s.%s", run.Container.Name, imageVolumeName(declared)))
+	mount.Source = f.bindPoint(volume.Source, fmt.Sprintf("image-volume.%s.%s", run.Container.Name, imageVolumeName(declared)))
 	return mount, bindSubPath(volume.Source, relative, mount.Source)
 }
 

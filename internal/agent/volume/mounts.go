@@ -113,7 +113,7 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 			return mount, fmt.Errorf("subPathExpr: %w", err)
 		}
 	}
-	bound := filepath.Join(f.mounts, fmt.Sprintf("subpath.%s.%d", run.Container.Name, index))
+	bound := f.bindPoint(mount.Source, fmt.Sprintf("subpath.%s.%d", run.Container.Name, index))
 	err = bindSubPath(mount.Source, subPath, bound)
 	mount.Source = bound
 	if err != nil {

@@ -80,6 +80,14 @@ func isMounted(spec *v1.PodSpec, volume string) bool {
 // NFSDir is the mount point of one of the pod's NFS volumes.
 func (f Folder) NFSDir(volume string) string { return filepath.Join(f.mounts, nfsPrefix+volume) }
 
+// bindPoint is the place for a second mount of a source. One of an NFS volume is named so, as it is undone without a call to the server.
+func (f Folder) bindPoint(source, name string) string {
+	if strings.HasPrefix(source, f.NFSDir("")) {
+		return f.NFSDir(name)
+	}
+	return filepath.Join(f.mounts, name)
+}
+
 func (f Folder) useFile(volume string) statefile.File[Use] {
 	return statefile.File[Use]{Path: filepath.Join(f.mounts, usePrefix+volume+".json")}
 }

@@ -131,6 +131,9 @@ func (m *Monitor) examine(ctx context.Context, report Report, known *watched, la
 	if missing || m.due(report, last) {
 		began := time.Now()
 		usage := m.Measure(ctx, report)
+		if ctx.Err() != nil {
+			return
+		}
 		m.announce(report, last.usage, usage)
 		last = watched{usage: usage, size: report.SizeBytes, inUse: len(report.Uses) > 0}
 		if usage.Problem == "" {
