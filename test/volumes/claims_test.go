@@ -118,8 +118,8 @@ func TestVolumesThatAreMadeByHand(t *testing.T) {
 
 		// A node learns nothing of the others' claims.
 		for command, allowed := range map[string]bool{
-			"pvc gold": true, "pv folder": true, "pv -l berth.io/node=a": true,
-			"pvc": false, "pv": false, "pv disk": false, "pv -l berth.io/node=b": false,
+			"pvc gold": true, "pv folder": true, "pv -l io.berth.node=a": true,
+			"pvc": false, "pv": false, "pv disk": false, "pv -l io.berth.node=b": false,
 		} {
 			output, err := c.a.Try("sh", "-c", `"$0" --kubeconfig=/var/lib/berth/kubeconfig --cache-dir="$1" get `+command, host.Program("kubectl"), c.a.Dir)
 			if (err == nil) != allowed {

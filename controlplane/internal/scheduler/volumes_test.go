@@ -45,7 +45,7 @@ func storageQueue(t *testing.T) *queue {
 	for _, class := range []string{
 		"metadata: {name: disks}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer",
 		"metadata: {name: eager}, provisioner: example.test/x, volumeBindingMode: Immediate",
-		"metadata: {name: only-c}, provisioner: local-path.berth.io, volumeBindingMode: Immediate, allowedTopologies: [{matchLabelExpressions: [{key: host, values: [c]}]}]",
+		"metadata: {name: only-c}, provisioner: io.berth.local-path, volumeBindingMode: Immediate, allowedTopologies: [{matchLabelExpressions: [{key: host, values: [c]}]}]",
 	} {
 		q.classChanged(nil, parse(t, &storagev1.StorageClass{}, class))
 	}

@@ -18,17 +18,17 @@ const (
 	// Class is the StorageClass that a cluster starts with.
 	Class = "local-path"
 	// Provisioner is that of a StorageClass, and also the driver in a volume's source.
-	Provisioner = "local-path.berth.io"
+	Provisioner = "io.berth.local-path"
 	// NamePrefix goes before the UID of the claim that a volume was made for.
 	NamePrefix = "pvc-"
 	// NodeLabel lets a node select the volumes that it stores.
-	NodeLabel = "berth.io/node"
+	NodeLabel = "io.berth.node"
 	// SelectedNodeAnnotation on a claim is Kubernetes' own, and says where its volume is to be made.
 	SelectedNodeAnnotation = "volume.kubernetes.io/selected-node"
 	// FolderAnnotation holds a Folder.
-	FolderAnnotation = "berth.io/folder"
+	FolderAnnotation = "io.berth.folder"
 	// TrashAnnotation with "false" has a claim's data removed at once. The volume gets it from its claim.
-	TrashAnnotation = "berth.io/trash"
+	TrashAnnotation = "io.berth.trash"
 )
 
 // Folder is what a node has done about a volume's folder.
