@@ -17,7 +17,7 @@ import (
 	"berth/internal/api/schedule"
 )
 
-// maxCronJobName leaves room for the time in a Job's name, which is the value of a label.
+// maxCronJobName leaves space for the time in a Job's name, which is the value of a label.
 const maxCronJobName = 52
 
 // CronJobs returns the catalogue entry.

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"berth/internal/api"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 )
@@ -45,7 +44,7 @@ type task struct {
 }
 
 func (w *world) startProcess() *process {
-	p := &process{world: w, state: cache.NewState(api.NewCatalog().Snapshot())}
+	p := &process{world: w, state: cache.NewState(w.store.snapshot)}
 	p.ctx, p.crash = context.WithCancel(context.Background())
 	suffix := func() string { return fmt.Sprintf("%08x", w.random.Uint32()) }
 	for _, controller := range w.scenario.controllers(p.state, suffix) {

@@ -33,6 +33,7 @@ type event struct {
 // store is the API server in small. It applies the real server's rules for each kind.
 type store struct {
 	rules    map[string]*catalog.Resource
+	snapshot *catalog.Snapshot
 	names    *cache.State
 	objects  map[string]map[string]cache.Object
 	revision uint64
@@ -66,7 +67,8 @@ func (e event) String() string {
 }
 
 func newStore(rules map[string]*catalog.Resource) *store {
-	s := &store{rules: rules, names: cache.NewState(api.NewCatalog().Snapshot()), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
+	snapshot := api.NewCatalog().Snapshot()
+	s := &store{rules: rules, snapshot: snapshot, names: cache.NewState(snapshot), objects: map[string]map[string]cache.Object{}, unseen: map[string][]event{}}
 	for kind := range rules {
 		s.objects[kind] = map[string]cache.Object{}
 	}
