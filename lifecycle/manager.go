@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
@@ -28,6 +29,7 @@ type Manager struct {
 
 	states       mailbox.Box[desired.State]
 	haltRequests mailbox.Box[time.Time]
+	extended     mailbox.Box[v1.ResourceList]
 	reports      chan workerReport
 	inventories  chan chan<- eviction.Inventory
 
@@ -49,6 +51,7 @@ func NewManager(options Options) *Manager {
 		watcher:      &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
 		states:       mailbox.New[desired.State](),
 		haltRequests: mailbox.New[time.Time](),
+		extended:     mailbox.New[v1.ResourceList](),
 		reports:      make(chan workerReport),
 		inventories:  make(chan chan<- eviction.Inventory),
 		pods:         newPodTable(options.Owner.Node),
@@ -60,6 +63,9 @@ func (m *Manager) Connected() <-chan struct{} { return m.watcher.connected }
 
 // Update replaces the desired state. It never blocks.
 func (m *Manager) Update(state desired.State) { m.states.Put(state) }
+
+// SetExtendedResources replaces those that pods may reserve besides Options.Allocatable. It never blocks.
+func (m *Manager) SetExtendedResources(resources v1.ResourceList) { m.extended.Put(resources) }
 
 // Restart stops a pod's containers gracefully and starts them again without back-off. It reports whether the pod is known.
 func (m *Manager) Restart(uid types.UID) bool {
@@ -151,6 +157,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 			m.pods.noteListing(next, m.workers.has)
 			m.Reconsider()
 		case capacity.Pressure = <-pressures:
+		case capacity.Extended = <-m.extended:
 		case report := <-m.reports:
 			m.noteReport(report)
 			m.noteWaitingReports()

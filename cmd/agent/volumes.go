@@ -35,7 +35,7 @@ type volumeCommand struct {
 // withVolumes makes the action of a command that takes exactly the named arguments.
 func withVolumes(flags *pflag.FlagSet, names []string, act func(context.Context, *volumeCommand, []string) error) cli.Action {
 	c := &volumeCommand{}
-	c.Register(flags)
+	c.AddFlags(flags)
 	settings.RootFlag(flags, &c.root, "the agent's root folder")
 	flags.StringVar(&c.nodeName, "hostname-override", "", "the node's name (default: the agent's)")
 	return func(ctx context.Context, args []string) error {

@@ -84,6 +84,14 @@ func TestANodeIsWrittenOnlyForAChangeOrAHeartbeat(t *testing.T) {
 	if len(stored.Capacity) != 2 || len(stored.Conditions) != 2 {
 		t.Errorf("what others set is lost: %+v", stored)
 	}
+	if !equality.Semantic.DeepEqual(stored.Allocatable, others.Capacity) {
+		t.Errorf("the extended resource is not allocatable: %v", stored.Allocatable)
+	}
+	withdrawn := stored
+	withdrawn.Capacity = local.Capacity
+	if left := mergeNodeStatus(withdrawn, local, second(0).Time).Allocatable; len(left) != 0 {
+		t.Errorf("an extended resource outlasts its capacity: %v", left)
+	}
 	if !equality.Semantic.DeepEqual(stored, mergeNodeStatus(stored, local, second(299).Time)) {
 		t.Error("an unchanged node is written")
 	}

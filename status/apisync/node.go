@@ -14,9 +14,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/agent/apiclient"
+	"berth/internal/api/podspec"
 	"berth/status"
 )
 
@@ -40,7 +42,7 @@ func (p *Publisher) runNodeStatus(ctx context.Context) {
 		if node != nil {
 			var leaseErr error
 			lease, leaseErr = p.renewLease(ctx, node, lease)
-			err = errors.Join(err, leaseErr)
+			err = errors.Join(err, leaseErr, p.shareExtendedResources(node))
 		}
 		wait := p.options.RenewEvery
 		if err == nil {
@@ -119,6 +121,20 @@ func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
 	return stored, nil
 }
 
+func (p *Publisher) shareExtendedResources(node *v1.Node) error {
+	if p.options.ExtendedResources == nil {
+		return nil
+	}
+	return p.options.ExtendedResources(extendedIn(node.Status.Capacity))
+}
+
+// extendedIn returns the resources that only an administrator or a program of theirs can have put on a Node.
+func extendedIn(resources v1.ResourceList) v1.ResourceList {
+	extended := maps.Clone(resources)
+	maps.DeleteFunc(extended, func(name v1.ResourceName, _ resource.Quantity) bool { return !podspec.IsExtended(name) })
+	return extended
+}
+
 // noteRegistration lets the mirror pods be made, which name the node as their owner.
 func (p *Publisher) noteRegistration(node *v1.Node) {
 	p.mu.Lock()
@@ -151,7 +167,8 @@ func mergeNodeStatus(old, local v1.NodeStatus, now time.Time) v1.NodeStatus {
 	merged.NodeInfo = local.NodeInfo
 	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(local.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
 	merged.Capacity = overlay(old.Capacity, local.Capacity)
-	merged.Allocatable = overlay(old.Allocatable, local.Allocatable)
+	// Of an extended resource, the whole capacity is allocatable.
+	merged.Allocatable = overlay(extendedIn(merged.Capacity), local.Allocatable)
 	// A node controller adds PIDPressure as Unknown to a node that stops reporting, and Berth has no measure to put in its place.
 	merged.Conditions = slices.DeleteFunc(slices.Clone(old.Conditions), func(c v1.NodeCondition) bool {
 		over := status.IsImpairment(c) && !slices.ContainsFunc(local.Conditions, func(now v1.NodeCondition) bool { return now.Type == c.Type })

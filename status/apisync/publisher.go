@@ -38,8 +38,10 @@ type Options struct {
 	RenewEvery time.Duration
 	// RuntimeVersion is "" while the runtime cannot be asked.
 	RuntimeVersion func(context.Context) string
-	Log            *slog.Logger
-	Loops          *watchdog.Loops
+	// ExtendedResources is told those of the stored Node, each time that it is read. It may be nil.
+	ExtendedResources func(v1.ResourceList) error
+	Log               *slog.Logger
+	Loops             *watchdog.Loops
 }
 
 // Publisher brings the API server in line with the Store: the Node and its Lease, the pods' status,

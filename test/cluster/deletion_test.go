@@ -63,7 +63,7 @@ func TestPodsThatNeverStartedAreFinalized(t *testing.T) {
 		c := start(h)
 		noImage, unsupported := h.Pod("no-image"), h.Pod("unsupported")
 		noImage.Spec.Containers[0].Image = h.Registry.Address + "/absent:1"
-		unsupported.Spec.Volumes = append(unsupported.Spec.Volumes, v1.Volume{Name: "far", VolumeSource: v1.VolumeSource{NFS: &v1.NFSVolumeSource{Server: "nas", Path: "/"}}})
+		unsupported.Spec.Volumes = append(unsupported.Spec.Volumes, v1.Volume{Name: "far", VolumeSource: v1.VolumeSource{CSI: &v1.CSIVolumeSource{Driver: "nas"}}})
 		for _, pod := range []*v1.Pod{noImage, unsupported, configured(h, "no-secret")} {
 			c.pods.Assign(pod)
 		}

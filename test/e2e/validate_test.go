@@ -25,7 +25,7 @@ func TestValidateAgreesWithARunningAgent(t *testing.T) {
 			"long.yaml": pod(strings.Repeat("n", 250), ""), "base64.yaml": secret + "data: {password: hunter2!}\n",
 		}
 		refused := map[string]string{
-			"nfs":        "  volumes: [{name: v, nfs: {server: s, path: /}}]\n",
+			"csi":        "  volumes: [{name: v, csi: {driver: d}}]\n",
 			"sysctl":     "  securityContext: {sysctls: [{name: kernel.msgmax, value: '1'}]}\n",
 			"capability": "    securityContext: {capabilities: {add: [NET_ADMN]}}\n",
 		}

@@ -55,6 +55,8 @@ type agent struct {
 
 	volumes *persistent.Mounter
 	manager *lifecycle.Manager
+	// extendedResources are those in the root folder. Once the status publisher runs, they are its alone.
+	extendedResources v1.ResourceList
 }
 
 // withAgent locks the root folder and the node's name for the duration of use.
@@ -113,6 +115,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	}
 	a.volumes = a.newMounter()
 	a.manager = a.newManager()
+	a.loadExtendedResources()
 	return a, nil
 }
 

@@ -65,14 +65,15 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)
 	m.publisher = apisync.NewPublisher(apisync.Options{
-		Client:         a.client,
-		Store:          a.status,
-		Node:           a.node,
-		NodeIP:         a.address.String,
-		RenewEvery:     a.RenewEvery,
-		RuntimeVersion: func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
-		Log:            a.log,
-		Loops:          a.loops,
+		Client:            a.client,
+		Store:             a.status,
+		Node:              a.node,
+		NodeIP:            a.address.String,
+		RenewEvery:        a.RenewEvery,
+		RuntimeVersion:    func(ctx context.Context) string { return runtimeVersion(ctx, pods) },
+		ExtendedResources: a.setExtendedResources,
+		Log:               a.log,
+		Loops:             a.loops,
 	})
 	m.source = podconfig.APIOptions{Client: a.client, Cache: a.OfflineCache, TokenMaxAge: a.TokenMaxAge, Observer: m.publisher}
 	return m, nil

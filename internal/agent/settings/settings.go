@@ -84,7 +84,7 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.headerFlags, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
 	flags.DurationVar(&s.HTTPFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
 	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' own files")
-	s.Volumes.Register(flags)
+	s.AddFlags(flags)
 	flags.DurationVar(&s.VolumeStatsPeriod, "volume-stats-agg-period", time.Minute, "how often the use of a persistent volume is measured")
 	flags.StringVar(&s.NodeName, "hostname-override", "", "the node's name (default: the one that it has had, or else the host name)")
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")

@@ -18,8 +18,8 @@ type Volumes struct {
 	TrashTTL   time.Duration
 }
 
-// Register adds the flags.
-func (v *Volumes) Register(flags *pflag.FlagSet) {
+// AddFlags adds those of the volumes.
+func (v *Volumes) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&v.VolumesDir, "volumes-dir", "/var/lib/berth-volumes", "folder for the data of local-path volumes, outside the root folder")
 	flags.DurationVar(&v.TrashTTL, "volume-trash-ttl", 24*time.Hour, "how long the data of a deleted claim can be restored")
 	cli.MarkFolders(flags, "volumes-dir")

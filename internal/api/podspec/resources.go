@@ -110,12 +110,12 @@ func QOSClass(spec *v1.PodSpec) v1.PodQOSClass {
 func ValidateQuantity(at *field.Path, name v1.ResourceName, quantity resource.Quantity) field.ErrorList {
 	c := &checker{}
 	apifield.InvalidIf(c, quantity.Sign() < 0, at, quantity.String(), "must be greater than or equal to 0")
-	countable := name == v1.ResourcePods || isExtended(name)
+	countable := name == v1.ResourcePods || IsExtended(name)
 	apifield.InvalidIf(c, countable && quantity.MilliValue()%1000 != 0, at, quantity.String(), "must be a whole number")
 	return c.Errors
 }
 
-// isExtended reports whether a resource is a vendor's, such as example.com/gpu.
-func isExtended(name v1.ResourceName) bool {
+// IsExtended reports whether a resource is a vendor's, such as example.com/gpu.
+func IsExtended(name v1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
 }

@@ -115,7 +115,7 @@ func TestReview(t *testing.T) {
 		RestartPolicy: v1.RestartPolicyNever, HostUsers: new(true), SchedulerName: "mine", Tolerations: []v1.Toleration{},
 		InitContainers: []v1.Container{{RestartPolicy: new(v1.ContainerRestartPolicyAlways)}},
 		Containers:     []v1.Container{{RestartPolicy: new(v1.ContainerRestartPolicyAlways)}},
-		Volumes:        []v1.Volume{{}, {VolumeSource: v1.VolumeSource{NFS: &v1.NFSVolumeSource{}}}},
+		Volumes:        []v1.Volume{{}, {VolumeSource: v1.VolumeSource{ISCSI: &v1.ISCSIVolumeSource{}}}},
 	}}
 	SetDefaults(pod)
 	findings := Review(pod)
@@ -125,7 +125,7 @@ func TestReview(t *testing.T) {
 		}
 		return paths
 	}
-	if got, want := fmt.Sprint(paths(findings.Refusals), paths(findings.Warnings)), "[spec.volumes[1].nfs spec.containers[0].restartPolicy] [spec.schedulerName]"; got != want {
+	if got, want := fmt.Sprint(paths(findings.Refusals), paths(findings.Warnings)), "[spec.volumes[1].iscsi spec.containers[0].restartPolicy] [spec.schedulerName]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -56,7 +56,7 @@ func (c *checker) podResources(specAt *field.Path, spec *v1.PodSpec) {
 		at := at.Child("requests").Key(string(name))
 		request := whole.Requests[name]
 		sum := needed[name]
-		c.ForbidIf(name == v1.ResourceEphemeralStorage || isExtended(name), at, misplaced)
+		c.ForbidIf(name == v1.ResourceEphemeralStorage || IsExtended(name), at, misplaced)
 		apifield.InvalidIf(c, request.Cmp(sum) < 0, at, request.String(), "must cover the containers' requests of "+sum.String())
 	}
 	for at, container := range containersAt(specAt, spec) {
@@ -75,7 +75,7 @@ func (c *checker) wholeResources(at *field.Path, resources v1.ResourceRequiremen
 	_, hasMemory := named[v1.ResourceMemory]
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		isPages := strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix)
-		if !isPages && !isExtended(name) {
+		if !isPages && !IsExtended(name) {
 			continue
 		}
 		limit, limited := resources.Limits[name]

@@ -19,6 +19,8 @@ import (
 // Node is what the node can offer.
 type Node struct {
 	Allocatable v1.ResourceList
+	// Extended are the extended resources that the Node had when it was last read.
+	Extended v1.ResourceList
 	// Pressure has an entry for each pressure condition that holds, and describes the shortage.
 	Pressure map[v1.NodeConditionType]string
 }
@@ -52,6 +54,7 @@ const (
 	MemoryPressure
 	PortConflict
 	InsufficientResource
+	InsufficientExtendedResource
 )
 
 // Failure is why a pod is not admitted. Reason is the kubelet's.
@@ -98,7 +101,9 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 			continue
 		}
 		// A scheduler counts on the resources of the pods that are on their way out, so an assigned pod waits for those.
-		failure.Final = desired.Assigned(candidate.Desired) && n.check(candidate, staying) != nil
+		// It also waits for an extended resource, of which the scheduler may know before the node does.
+		lasting := n.check(candidate, staying)
+		failure.Final = desired.Assigned(candidate.Desired) && lasting != nil && lasting.Cause != InsufficientExtendedResource
 		failures[candidate.Desired.UID] = *failure
 	}
 	return failures
@@ -140,13 +145,16 @@ func checkPorts(candidate Pod, held *holdings) *Failure {
 func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
 		requested := candidate.Reservation.Requests[name]
-		allocatable := n.Allocatable[name]
+		allocatable, cause := n.Allocatable[name], InsufficientResource
+		if podspec.IsExtended(name) {
+			allocatable, cause = n.Extended[name], InsufficientExtendedResource
+		}
 		used := held.usedBeside(candidate, name)
 		needed := used.DeepCopy()
 		needed.Add(requested)
 		if !requested.IsZero() && needed.Cmp(allocatable) > 0 {
 			message := fmt.Sprintf("the node lacks %s: the pod needs %s, and other pods hold %s of %s", name, &requested, &used, &allocatable)
-			return &Failure{Cause: InsufficientResource, Reason: "OutOf" + string(name), Message: message}
+			return &Failure{Cause: cause, Reason: "OutOf" + string(name), Message: message}
 		}
 	}
 	return nil

@@ -162,6 +162,8 @@ func notAdmitted(failure admission.Failure) *timeline.Wait {
 		return stuck("waiting for a port: "+failure.Message, "remove that pod, or choose another hostPort")
 	case admission.InsufficientResource:
 		return stuck(waiting+failure.Message, "remove another pod, or lower this one's requests")
+	case admission.InsufficientExtendedResource:
+		return stuck(waiting+failure.Message, "remove another pod, or add the resource to the Node's status.capacity")
 	case admission.MemoryPressure:
 		return stuck(waiting+failure.Message, "free some, or give the pod a memory request")
 	}

@@ -33,10 +33,10 @@ const (
 
 // quota is struct if_dqblk.
 type quota struct {
-	hardBlocks, softBlocks, bytes  uint64
-	hardInodes, softInodes, inodes uint64
-	blockTime, inodeTime           uint64
-	valid                          uint32
+	hardBlocks, softBlocks, bytes uint64
+	_, _, inodes                  uint64
+	_, _                          uint64
+	valid                         uint32
 }
 
 // quotaState is struct fs_quota_stat.
@@ -55,14 +55,14 @@ type attributes struct {
 func quotactl[T quota | quotaState](dir *os.File, command, project uint32, value *T) error {
 	_, _, errno := unix.Syscall6(unix.SYS_QUOTACTL_FD, dir.Fd(), uintptr(command<<8|projectQuota), uintptr(project), uintptr(unsafe.Pointer(value)), 0, 0)
 	if errno != 0 {
-		return os.NewSyscallError("quotactl", errno)
+		return fmt.Errorf("calling quotactl: %w", errno)
 	}
 	return nil
 }
 
 func attributesCall(file *os.File, request uintptr, value *attributes) error {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, file.Fd(), request, uintptr(unsafe.Pointer(value))); errno != 0 {
-		return os.NewSyscallError("ioctl", errno)
+		return fmt.Errorf("calling ioctl: %w", errno)
 	}
 	return nil
 }
