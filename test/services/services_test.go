@@ -222,3 +222,27 @@ func TestServicesOutlastFlushesOutagesAndAReboot(t *testing.T) {
 		c.awaitAnswers(c.from("web-a"), "http://other/name", "client")
 	})
 }
+
+func TestPodsThatLeftTheirServicesAtAShutdownAreBackInThemAfterAnOfflineBoot(t *testing.T) {
+	onCluster(t, nil, func(c *cluster) {
+		web := "http://" + c.expose("web", "web", nil).Spec.ClusterIP + "/name"
+		c.expose("db", "web", func(spec *v1.ServiceSpec) { spec.ClusterIP = v1.ClusterIPNone })
+		server := c.server("web-a", "web", c.a)
+		server.Spec.Hostname, server.Spec.Subdomain = "db-0", "db"
+		c.run(server, c.server("client", "client", c.a))
+		static := c.server("static", "web", c.a)
+		static.Spec.NodeName = ""
+		c.a.Apply(static)
+		works := func() {
+			c.awaitAnswers(c.from("client"), "http://web/name", "static", "web-a")
+			c.awaitAnswers(c.from("client"), "http://db-0.db:8080/name", "web-a")
+		}
+		works()
+		c.a.Agent.Halt(func() {
+			c.awaitError(c.b.Get, web, "refused")
+			c.Stop(syscall.SIGKILL)
+			c.a.Reboot()
+		})
+		works()
+	})
+}

@@ -68,6 +68,9 @@ func (a *agent) handleRequest(ctx context.Context, requests <-chan os.Signal, st
 	case <-ctx.Done():
 	case request := <-requests:
 		if request == signalHalt {
+			if a.clusterNet != nil {
+				a.clusterNet.Halting()
+			}
 			a.manager.Halt(systemd.ShutdownDeadline(ctx))
 			return
 		}

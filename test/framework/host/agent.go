@@ -60,6 +60,15 @@ func (a *Agent) Crash(meanwhile func()) {
 	*a = *a.host.StartAgent(a.flags...)
 }
 
+// Halt has the agent stop its pods and end, as at a shutdown, runs meanwhile, and starts it again.
+func (a *Agent) Halt(meanwhile func()) {
+	a.host.T.Helper()
+	a.host.Run(Program(a.host.AgentProgram), append([]string{"halt"}, a.host.AgentFlags()...)...)
+	Equal(a.host, "the agent's exit code", a.Wait(), 0)
+	meanwhile()
+	*a = *a.host.StartAgent(a.flags...)
+}
+
 // Container returns a container that runs the workload under its own name, with the given arguments.
 func (h *Host) Container(name string, args ...string) v1.Container {
 	return v1.Container{

@@ -133,9 +133,13 @@ func (c *Cache) setSlice(key Key, slice *discoveryv1.EndpointSlice) {
 	})
 }
 
+func (c *Cache) isOwn(endpoint discoveryv1.Endpoint) bool {
+	return endpoint.TargetRef != nil && endpoint.NodeName != nil && *endpoint.NodeName == c.node
+}
+
 func (c *Cache) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
 	for _, endpoint := range slice.Endpoints {
-		if endpoint.TargetRef != nil && endpoint.NodeName != nil && *endpoint.NodeName == c.node {
+		if c.isOwn(endpoint) {
 			visit(endpoint.TargetRef.UID, Routable(endpoint))
 		}
 	}
@@ -194,34 +198,47 @@ func (c *Cache) Backing(uid types.UID) (listed, routed bool, revision uint64) {
 	return len(c.backers[uid]) > 0, slices.Contains(slices.Collect(maps.Values(c.backers[uid])), true), c.revision
 }
 
-// findOwn returns an endpoint with an address, of one of this node's pods.
-func (c *Cache) findOwn(is func(pod *v1.ObjectReference) bool) (_ discoveryv1.Endpoint, found bool) {
+// ownEndpoints has those of this node's pods that have an address.
+func (c *Cache) ownEndpoints() (own []discoveryv1.Endpoint) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	for uid, listings := range c.backers {
+	listing := sets.New[Key]()
+	for _, listings := range c.backers {
 		for slice := range listings {
-			for _, endpoint := range c.slices[slice].Endpoints {
-				if pod := endpoint.TargetRef; pod != nil && pod.UID == uid && len(endpoint.Addresses) > 0 && is(pod) {
-					return endpoint, true
-				}
+			listing.Insert(slice)
+		}
+	}
+	for slice := range listing {
+		for _, endpoint := range c.slices[slice].Endpoints {
+			if c.isOwn(endpoint) && len(endpoint.Addresses) > 0 {
+				own = append(own, endpoint)
 			}
 		}
 	}
-	return discoveryv1.Endpoint{}, false
+	return own
 }
 
-// AddressOf is that by which a Service lists a pod of this node. It is not valid if none does.
-func (c *Cache) AddressOf(uid types.UID) (address netip.Addr) {
-	if endpoint, found := c.findOwn(func(pod *v1.ObjectReference) bool { return pod.UID == uid }); found {
-		address, _ = netip.ParseAddr(endpoint.Addresses[0])
+func podOf(endpoint discoveryv1.Endpoint) Key {
+	return Key{Namespace: endpoint.TargetRef.Namespace, Name: endpoint.TargetRef.Name}
+}
+
+// ListedAddresses are those by which Services list this node's pods. They go by name, as a static pod is listed with its mirror's UID.
+func (c *Cache) ListedAddresses() map[netip.Addr]Key {
+	listed := map[netip.Addr]Key{}
+	for _, endpoint := range c.ownEndpoints() {
+		if address, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
+			listed[address] = podOf(endpoint)
+		}
 	}
-	return address
+	return listed
 }
 
 // UIDOf is that by which a Service lists a pod of this node, or "".
 func (c *Cache) UIDOf(name Key) types.UID {
-	if endpoint, found := c.findOwn(func(pod *v1.ObjectReference) bool { return pod.Namespace == name.Namespace && pod.Name == name.Name }); found {
-		return endpoint.TargetRef.UID
+	for _, endpoint := range c.ownEndpoints() {
+		if podOf(endpoint) == name {
+			return endpoint.TargetRef.UID
+		}
 	}
 	return ""
 }

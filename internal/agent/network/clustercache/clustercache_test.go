@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"reflect"
 	"slices"
 	"testing"
@@ -45,7 +46,8 @@ func randomSlice(random *rand.Rand, version int) *discoveryv1.EndpointSlice {
 	}}
 	for _, pod := range random.Perm(3)[:random.IntN(3)] {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{"10.88.0.2"}, NodeName: new([]string{"here", "here", "there"}[pod]), TargetRef: &v1.ObjectReference{UID: types.UID(fmt.Sprint(pod))},
+			Addresses: []string{fmt.Sprint("10.88.0.", pod)}, NodeName: new([]string{"here", "here", "there"}[pod]),
+			TargetRef:  &v1.ObjectReference{Name: fmt.Sprint("s", pod), UID: types.UID(fmt.Sprint(pod))},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(random.IntN(3) > 0), Terminating: new(random.IntN(3) == 0)},
 		})
 	}
@@ -91,7 +93,8 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 				if got := taken[Key{Name: name}].Slices; !reflect.DeepEqual(got, want[name]) || revision != uint64(version) {
 					t.Fatalf("seed %d: %s has %v at %d, want %v at %d", seed, name, got, revision, want[name], version)
 				}
-				if isListed, isRouted, _ := d.Backing(uid); isListed != listed[uid] || isRouted != routed[uid] || d.AddressOf(uid).IsValid() != listed[uid] {
+				hasAddress := d.ListedAddresses()[netip.MustParseAddr(fmt.Sprint("10.88.0.", i))] == Key{Name: name}
+				if isListed, isRouted, _ := d.Backing(uid); isListed != listed[uid] || isRouted != routed[uid] || hasAddress != listed[uid] {
 					t.Fatalf("seed %d: pod %s is listed %t and routed %t at %d", seed, uid, isListed, isRouted, version)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -95,6 +96,8 @@ type Member struct {
 	applied    revisionGate
 	// changed is the argument of Run.
 	changed func()
+	// beforeHalt is nil until a shutdown begins.
+	beforeHalt atomic.Pointer[clustercache.Snapshot]
 
 	mu       sync.Mutex
 	progress progress

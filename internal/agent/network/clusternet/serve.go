@@ -163,7 +163,7 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 	if i := slices.IndexFunc(peers, func(peer clustercache.Peer) bool { return peer.Name == m.Node }); i >= 0 {
 		self = clustercache.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
 	}
-	m.Network.KeepAddresses(m.cache.AddressOf)
+	m.Network.KeepAddresses(m.cache.ListedAddresses)
 	m.Network.SetPeers(peers)
 	m.Network.SetCluster(podnet.Cluster{
 		Own:       self.Range,

@@ -42,6 +42,19 @@ func (m *Member) restore() {
 	}
 }
 
+// Halting is called before a shutdown stops the pods. They then leave their Services, but the node stores that they are
+// in them: they run again after the boot, when there may be no control plane to list them.
+func (m *Member) Halting() { m.beforeHalt.Store(new(m.cache.Snapshot())) }
+
+func (m *Member) snapshotToStore() clustercache.Snapshot {
+	// In this order, no snapshot that is returned shows the halt.
+	current := m.cache.Snapshot()
+	if before := m.beforeHalt.Load(); before != nil {
+		return *before
+	}
+	return current
+}
+
 func (m *Member) keepStored(ctx context.Context) {
 	var saved stored
 	for failing, last := false, false; !last; {
@@ -50,7 +63,7 @@ func (m *Member) keepStored(ctx context.Context) {
 		p, progressMoved := m.now()
 		retry := false
 		if whole := p.slices && p.nodes; p.Known && p.liveServices && (whole || !m.Serves(p.Berth)) {
-			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Cache: m.cache.Snapshot()}
+			draft := stored{Node: m.Node, Facts: p.facts, Whole: whole, Cache: m.snapshotToStore()}
 			if !reflect.DeepEqual(draft, saved) {
 				err := stateFile(m.StatePath).SaveDurably(draft)
 				if err == nil {

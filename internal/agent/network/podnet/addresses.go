@@ -33,20 +33,22 @@ func newAddresses(holders map[netip.Addr]types.UID) *addresses {
 	return a
 }
 
-// reserve gives the preferred address if it is free, and otherwise the next one that is.
-func (a *addresses) reserve(uid types.UID, own netip.Prefix, preferred netip.Addr) (netip.Addr, error) {
+// reserve gives the address that is listed for the pod if it is free, and otherwise the next free one that is listed for no pod.
+func (a *addresses) reserve(uid types.UID, name types.NamespacedName, own netip.Prefix, listed map[netip.Addr]types.NamespacedName) (netip.Addr, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if usable(own, preferred) && a.holders[preferred] == "" {
-		a.holders[preferred] = uid
-		return preferred, nil
+	for address, pod := range listed {
+		if pod == name && usable(own, address) && a.holders[address] == "" {
+			a.holders[address] = uid
+			return address, nil
+		}
 	}
 	for range 1 << (32 - own.Bits()) {
 		a.last = a.last.Next()
 		if !own.Contains(a.last) {
 			a.last = own.Addr()
 		}
-		if usable(own, a.last) && a.holders[a.last] == "" {
+		if _, kept := listed[a.last]; !kept && usable(own, a.last) && a.holders[a.last] == "" {
 			a.holders[a.last] = uid
 			return a.last, nil
 		}

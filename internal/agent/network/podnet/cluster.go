@@ -23,14 +23,17 @@ type Cluster struct {
 // SetCluster has later pods join the cluster's network, unless there is a CNI configuration. Check sets the rules for it.
 func (n *Network) SetCluster(cluster Cluster) { n.cluster.Store(&cluster) }
 
-// KeepAddresses has a pod that gets a new sandbox ask for the address by which the cluster lists it.
-func (n *Network) KeepAddresses(listed func(types.UID) netip.Addr) { n.listed.Store(&listed) }
+// KeepAddresses keeps each address by which the cluster lists a pod for that pod, as after a reboot.
+// While the control plane is away, no node would hear of a change.
+func (n *Network) KeepAddresses(listed func() map[netip.Addr]types.NamespacedName) {
+	n.listed.Store(&listed)
+}
 
-func (n *Network) listedAddress(uid types.UID) netip.Addr {
+func (n *Network) listedAddresses() map[netip.Addr]types.NamespacedName {
 	if listed := n.listed.Load(); listed != nil {
-		return (*listed)(uid)
+		return (*listed)()
 	}
-	return netip.Addr{}
+	return nil
 }
 
 // Berth's chains outside FORWARD. iptables' own jump to them first.

@@ -52,7 +52,7 @@ type Network struct {
 	ports       hostports.Folder
 	addresses   func() *addresses
 	cluster     atomic.Pointer[Cluster]
-	listed      atomic.Pointer[func(types.UID) netip.Addr]
+	listed      atomic.Pointer[func() map[netip.Addr]types.NamespacedName]
 	peers       atomic.Pointer[[]clustercache.Peer]
 	servers     atomic.Pointer[[]netip.Addr]
 	firewall    firewallState
@@ -130,7 +130,7 @@ func (n *Network) join(ctx context.Context, config config, r record, uid types.U
 	if config.routed == nil {
 		return n.addWithPlugins(ctx, config.list, r.runtimeConf(uid, netNS))
 	}
-	address, err := n.connect(uid, netNS, config.routed)
+	address, err := n.connect(uid, types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, netNS, config.routed)
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's network: %w", err)
 	}

@@ -33,7 +33,7 @@ func single(address netip.Addr) *net.IPNet {
 }
 
 // connect gives the pod its link and returns its address.
-func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (address netip.Addr, err error) {
+func (n *Network) connect(uid types.UID, name types.NamespacedName, netNS string, cluster *Cluster) (address netip.Addr, err error) {
 	namespace, err := netns.GetFromPath(netNS)
 	if err != nil {
 		return address, fmt.Errorf("opening the pod's network namespace: %w", err)
@@ -57,9 +57,9 @@ func (n *Network) connect(uid types.UID, netNS string, cluster *Cluster) (addres
 	if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: single(gateway)}); err != nil {
 		return address, fmt.Errorf("giving the pod's link its gateway address: %w", err)
 	}
-	// While the control plane is away, no node would hear of a new address.
-	for preferred, taken := n.listedAddress(uid), true; taken; {
-		address, err = n.addresses().reserve(uid, cluster.Own, preferred)
+	listed := n.listedAddresses()
+	for taken := true; taken; {
+		address, err = n.addresses().reserve(uid, name, cluster.Own, listed)
 		if err != nil {
 			return address, err
 		}
