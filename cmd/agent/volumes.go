@@ -7,15 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"berth/internal/agent/app"
+	"berth/internal/agent/control"
 	"berth/internal/agent/settings"
+	"berth/internal/agent/volume"
 	"berth/internal/agent/volume/localstore"
 	"berth/internal/agent/volume/persistent"
 	"berth/internal/cli"
@@ -30,6 +34,26 @@ type volumeCommand struct {
 	store localstore.Store
 	// root and nodeName tell which node a claim must select.
 	root, nodeName string
+}
+
+// askTimeout keeps a silent API server from holding up a command that works without it.
+const askTimeout = 3 * time.Second
+
+// askMissing has the agent name the bound volumes whose folders are lost. Without the agent or its API server, nobody knows.
+func (c *volumeCommand) askMissing(ctx context.Context) missingVolumes {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	result, err := control.Call(ctx, c.root, control.Request{MissingVolumes: true}, control.Streams{})
+	return missingVolumes{reports: result.MissingVolumes, known: err == nil}
+}
+
+type missingVolumes struct {
+	reports []persistent.Report
+	known   bool
+}
+
+func (m missingVolumes) has(claim types.NamespacedName) bool {
+	return slices.ContainsFunc(m.reports, func(r persistent.Report) bool { return r.Namespace == claim.Namespace && r.Claim == claim.Name })
 }
 
 // withVolumes makes the action of a command that takes exactly the named arguments.
@@ -64,6 +88,7 @@ func listVolumes(flags *pflag.FlagSet) cli.Action {
 		if *format != "table" && *format != "json" {
 			return cli.Misuse(fmt.Errorf("--output is %q; use table or json", *format))
 		}
+		missing := c.askMissing(ctx)
 		reports, err := persistent.Reports(c.store, c.TrashTTL)
 		if err != nil {
 			return err
@@ -72,6 +97,15 @@ func listVolumes(flags *pflag.FlagSet) cli.Action {
 		for i := range reports {
 			reports[i].Usage = meter.Measure(ctx, reports[i])
 		}
+		for _, lost := range missing.reports {
+			// One that a pod has is there already.
+			if !slices.ContainsFunc(reports, func(r persistent.Report) bool { return r.Name == lost.Name }) {
+				reports = append(reports, lost)
+			}
+		}
+		slices.SortStableFunc(reports, func(a, b persistent.Report) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim))
+		})
 		if *format == "json" {
 			err = json.NewEncoder(os.Stdout).Encode(reports)
 		} else {
@@ -93,6 +127,9 @@ func printVolumes(reports []persistent.Report) error {
 		}
 		if r.Measured() {
 			used = persistent.FormatBytes(r.UsedBytes)
+		}
+		// An archive that Berth did not write names no size.
+		if r.Measured() && (r.SizeBytes > 0 || r.Kind != volume.KindLocalPath) {
 			size = persistent.FormatBytes(r.CapacityBytes)
 		}
 		lines = append(lines, strings.Join([]string{claim, string(r.State), used, size, cmp.Or(strings.Join(r.Pods, ","), "-"), r.Name, noteOn(r)}, "\t"))

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -33,8 +35,12 @@ Otherwise the data waits, and the command prints a claim that takes it, for kube
 
 func exportVolume(flags *pflag.FlagSet) cli.Action {
 	return withVolumes(flags, []string{"VOLUME", "FILE"}, func(ctx context.Context, c *volumeCommand, args []string) error {
+		// A backup must not take older data for the claim's. That in the trash goes only by its own name.
+		if claim, err := localstore.ParseClaim(args[0]); err == nil && c.askMissing(ctx).has(claim) {
+			return fmt.Errorf("the folder of claim %s is missing; put it back, or mount its disk", claim)
+		}
 		entry, err := c.store.Find(args[0], []localstore.State{localstore.Bound},
-			[]localstore.State{localstore.Released, localstore.Orphaned, localstore.Incoming, localstore.InTrash})
+			[]localstore.State{localstore.Released, localstore.Orphaned, localstore.Incoming})
 		if err != nil {
 			return err
 		}
@@ -55,11 +61,15 @@ func exportVolume(flags *pflag.FlagSet) cli.Action {
 
 // writeArchive replaces no file, and leaves none after a failure.
 func writeArchive(path string, export func(io.Writer) error) error {
+	extension := strings.ToLower(filepath.Ext(path))
+	if slices.Contains([]string{".zst", ".xz", ".bz2", ".lz4", ".zip"}, extension) {
+		return cli.Misuse(fmt.Errorf("the only compression is gzip; for %s, export to - and compress in a pipe", extension))
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("creating the archive, which must be a new file: %w", err)
 	}
-	if name := strings.ToLower(path); strings.HasSuffix(name, ".gz") || strings.HasSuffix(name, ".tgz") {
+	if extension == ".gz" || extension == ".tgz" {
 		compressed := gzip.NewWriter(file)
 		err = errors.Join(export(compressed), compressed.Close())
 	} else {
@@ -93,11 +103,12 @@ func importVolume(flags *pflag.FlagSet) cli.Action {
 		if err != nil {
 			return err
 		}
+		missing := c.askMissing(ctx)
 		imported, err := c.store.Import(ctx, archive, claim)
 		if err := progress.end(err); err != nil {
 			return fmt.Errorf("importing %s: %w", args[1], err)
 		}
-		return c.announce(imported)
+		return c.announce(imported, missing)
 	})
 }
 
@@ -116,7 +127,8 @@ func withoutGzip(from io.Reader) (io.Reader, error) {
 
 func restoreVolume(flags *pflag.FlagSet) cli.Action {
 	to := flags.String("to", "", "the `claim` that gets the data, as NAMESPACE/NAME (default: the one that had it)")
-	return withVolumes(flags, []string{"VOLUME"}, func(_ context.Context, c *volumeCommand, args []string) error {
+	return withVolumes(flags, []string{"VOLUME"}, func(ctx context.Context, c *volumeCommand, args []string) error {
+		missing := c.askMissing(ctx)
 		entry, err := c.store.Find(args[0], []localstore.State{localstore.Incoming}, []localstore.State{localstore.InTrash, localstore.Orphaned})
 		if err != nil {
 			return err
@@ -132,14 +144,18 @@ func restoreVolume(flags *pflag.FlagSet) cli.Action {
 		if err != nil {
 			return err
 		}
-		return c.announce(restored)
+		return c.announce(restored, missing)
 	})
 }
 
 // announce keeps the standard output for the claim, so that it can go to kubectl.
-func (c *volumeCommand) announce(entry localstore.Entry) error {
+func (c *volumeCommand) announce(entry localstore.Entry, missing missingVolumes) error {
 	if entry.State != localstore.Incoming {
 		_, _ = fmt.Fprintf(os.Stderr, "Claim %s has the data. What it held before is in the trash.\n", entry.ClaimName())
+		return nil
+	}
+	if missing.has(entry.ClaimName()) {
+		_, _ = fmt.Fprintf(os.Stderr, "Claim %s has lost its folder on this node, and its pod gets the data at its next start.\n", entry.ClaimName())
 		return nil
 	}
 	node, _, err := settings.NodeName(c.nodeName, c.root, "")
@@ -151,6 +167,9 @@ func (c *volumeCommand) announce(entry localstore.Entry) error {
 		return fmt.Errorf("encoding the claim: %w", err)
 	}
 	_, _ = fmt.Fprintf(os.Stderr, "The data waits on node %s for claim %s. Create it from this manifest; kubectl replace --force -f FILE deletes one on another node first.\n", node, entry.ClaimName())
+	if !missing.known {
+		_, _ = fmt.Fprintln(os.Stderr, "The agent or its API server does not answer. If the claim is bound to this node already, do not replace it: its pod gets the data.")
+	}
 	if _, err := os.Stdout.Write(manifest); err != nil {
 		return fmt.Errorf("printing the claim: %w", err)
 	}

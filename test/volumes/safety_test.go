@@ -85,7 +85,7 @@ func TestARestoredSnapshotCostsNoData(t *testing.T) {
 		c.claim("later", "")
 		c.run(c.pod("second", "later", on(c.a)))
 		c.write("second", "/data/row", "from after")
-		awaitStates(c.a, "default/later Bound, default/earlier Trash")
+		awaitStates(c.a, "default/earlier Trash, default/later Bound")
 		c.Restart(func() { c.Command("snapshot", "restore", h.Dir+"/snapshot") })
 		h.Evidence.Await("second gone")
 		c.run(c.pod("third", "earlier", ""))

@@ -54,6 +54,9 @@ func (a *agent) serve(ctx context.Context) error {
 	}
 	routes := a.statusRoutes(sources.Reports)
 	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
+	if keeper := a.volumes.Keeper; keeper != nil {
+		commands.MissingVolumes = keeper.Missing
+	}
 	a.status.SetHealth(networkHealth, errors.New("not checked yet"))
 
 	ctx, stop := context.WithCancel(ctx)

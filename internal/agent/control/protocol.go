@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"berth/internal/agent/volume/persistent"
 	"berth/runtime"
 	"berth/status"
 )
@@ -23,6 +24,8 @@ type Request struct {
 	Restart  bool
 	Logs     *LogsRequest
 	Exec     *ExecRequest
+	// MissingVolumes asks for the bound volumes whose folders are lost.
+	MissingVolumes bool
 }
 
 // LogsRequest selects output of the present run, or of the previous one.
@@ -63,10 +66,11 @@ type output struct {
 
 // Result is how an operation ended.
 type Result struct {
-	Error       string
-	ExitCode    int32
-	Pods        []PodRow
-	Description *status.Description
+	Error          string
+	ExitCode       int32
+	Pods           []PodRow
+	Description    *status.Description
+	MissingVolumes []persistent.Report
 }
 
 // sender writes whole messages from any goroutine.

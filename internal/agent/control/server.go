@@ -13,6 +13,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/podaccess"
+	"berth/internal/agent/volume/persistent"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
 	"berth/runtime"
@@ -22,6 +23,8 @@ import (
 type Server struct {
 	podaccess.Pods
 	Restart func(types.UID) bool
+	// MissingVolumes is nil on a node without an API server.
+	MissingVolumes func(context.Context) ([]persistent.Report, error)
 }
 
 // Serve answers until ctx ends.
@@ -96,6 +99,12 @@ func (s Server) converse(ctx context.Context, conn net.Conn) {
 func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
 	if request.Pods {
 		return Result{Pods: s.rows()}, nil
+	}
+	if request.MissingVolumes {
+		if s.MissingVolumes != nil {
+			result.MissingVolumes, err = s.MissingVolumes(ctx)
+		}
+		return result, err
 	}
 	if request.Describe {
 		result.Description, err = s.describe(request.Target)

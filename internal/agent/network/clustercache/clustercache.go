@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 )
 
 // Key names a Service or a slice.
@@ -140,7 +141,8 @@ func (c *Cache) isOwn(endpoint discoveryv1.Endpoint) bool {
 func (c *Cache) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
 	for _, endpoint := range slice.Endpoints {
 		if c.isOwn(endpoint) {
-			visit(endpoint.TargetRef.UID, Routable(endpoint))
+			// With publishNotReadyAddresses, no longer serving is as far as a pod that stays can leave its Service.
+			visit(endpoint.TargetRef.UID, Routable(endpoint) && ptr.Deref(endpoint.Conditions.Serving, true))
 		}
 	}
 }

@@ -48,7 +48,7 @@ func randomSlice(random *rand.Rand, version int) *discoveryv1.EndpointSlice {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{fmt.Sprint("10.88.0.", pod)}, NodeName: new([]string{"here", "here", "there"}[pod]),
 			TargetRef:  &v1.ObjectReference{Name: fmt.Sprint("s", pod), UID: types.UID(fmt.Sprint(pod))},
-			Conditions: discoveryv1.EndpointConditions{Ready: new(random.IntN(3) > 0), Terminating: new(random.IntN(3) == 0)},
+			Conditions: discoveryv1.EndpointConditions{Ready: new(random.IntN(3) > 0), Serving: new(random.IntN(4) > 0), Terminating: new(random.IntN(3) == 0)},
 		})
 	}
 	return slice
@@ -84,7 +84,7 @@ func TestTheChangesAndTheBackersFollowAnyEvents(t *testing.T) {
 				want[serviceOf(truth[name]).Name] = append(want[serviceOf(truth[name]).Name], truth[name])
 				for _, e := range truth[name].Endpoints {
 					if uid := e.TargetRef.UID; *e.NodeName == "here" {
-						listed[uid], routed[uid] = true, routed[uid] || *e.Conditions.Ready && !*e.Conditions.Terminating
+						listed[uid], routed[uid] = true, routed[uid] || *e.Conditions.Ready && *e.Conditions.Serving && !*e.Conditions.Terminating
 					}
 				}
 			}

@@ -45,7 +45,7 @@ func (s Store) Find(name string, groups ...[]State) (Entry, error) {
 		}
 	}
 	if len(entries) > 0 {
-		return Entry{}, fmt.Errorf("claim %s has no volume here that this command is for. It has:%s", claim, listed(entries))
+		return Entry{}, fmt.Errorf("claim %s has no volume here in one of the states %s. It has:%s", claim, slices.Concat(groups...), listed(entries))
 	}
 	return Entry{}, fmt.Errorf("%s has no volume or claim %q; berth-agent volumes lists this node's", s.Dir, name)
 }

@@ -48,7 +48,7 @@ func (s Store) Import(ctx context.Context, from io.Reader, claim types.Namespace
 	}
 	draft.Record, err = unpack(ctx, from, draft.Data())
 	if err != nil {
-		return Entry{}, err
+		return Entry{}, fmt.Errorf("nothing has changed: %w", err)
 	}
 	err = s.locked(func() (err error) {
 		imported, err = s.give(draft, claim)
@@ -61,8 +61,10 @@ func (s Store) Import(ctx context.Context, from io.Reader, claim types.Namespace
 
 func unpack(ctx context.Context, from io.Reader, dir string) (Record, error) {
 	buffered := bufio.NewReaderSize(from, maxRecordBytes)
-	// A shorter archive gives what it has, and any other error comes again below.
-	start, _ := buffered.Peek(maxRecordBytes)
+	start, err := buffered.Peek(maxRecordBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Record{}, fmt.Errorf("reading the archive: %w", err)
+	}
 	record, err := readRecord(start)
 	if err != nil {
 		return Record{}, err
@@ -82,6 +84,9 @@ func unpack(ctx context.Context, from io.Reader, dir string) (Record, error) {
 // readRecord gives an empty one for an archive that Berth did not write.
 func readRecord(start []byte) (Record, error) {
 	header, err := tar.NewReader(bytes.NewReader(start)).Next()
+	if errors.Is(err, io.EOF) {
+		return Record{}, errors.New("the archive is empty; if it comes through a pipe, see why its export has failed")
+	}
 	if err != nil {
 		return Record{}, fmt.Errorf("this is no tar archive (%w); unpack any compression but gzip in a pipe", err)
 	}

@@ -224,10 +224,13 @@ func (k *Keeper) follow(ctx context.Context, volume *v1.PersistentVolume, entry 
 			}
 		}
 		return k.report(ctx, volume, localpath.FolderDeleted)
-	case !present:
-		return nil
+	case present:
+		return k.adopt(ctx, volume)
+	case localpath.FolderOf(volume) == localpath.FolderPending && recordOf(volume).State == localstore.Bound:
+		// Data that waits for the claim is the claim's from now on, whether or not a pod comes.
+		return k.provision(ctx, volume.Name)
 	}
-	return k.adopt(ctx, volume)
+	return nil
 }
 
 func (k *Keeper) delete(volume *v1.PersistentVolume, entry localstore.Entry) error {

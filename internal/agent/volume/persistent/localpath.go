@@ -41,7 +41,7 @@ func (m *Mounter) mountLocalPath(ctx context.Context, r request) error {
 		err = open()
 	}
 	if errors.Is(err, localstore.ErrMissing) {
-		return fmt.Errorf("%w, and is never made again empty; put it back, mount its disk, or use berth-agent volumes import or restore. To start empty, delete the claim", err)
+		return fmt.Errorf("%w, and is never made again empty; put it back, mount its disk, or use berth-agent volumes import or restore. To start empty, delete the claim and this pod", err)
 	}
 	if err != nil {
 		return err

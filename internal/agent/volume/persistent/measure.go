@@ -22,7 +22,10 @@ const (
 	nearlyFullPercent = 90
 )
 
-var errNoAnswer = errors.New("the server does not answer")
+var (
+	errNoAnswer      = errors.New("the server does not answer")
+	errFolderMissing = errors.New("its folder is missing")
+)
 
 // Meter measures volumes. Its zero value is ready to use.
 type Meter struct {
@@ -53,7 +56,7 @@ func (m *Meter) Measure(ctx context.Context, report Report) Usage {
 	usage := Usage{MeasuredAt: time.Now()}
 	disk, err := m.statfs(ctx, report.Path)
 	if errors.Is(err, unix.ENOENT) {
-		err = errors.New("its folder is missing")
+		err = errFolderMissing
 	}
 	if err != nil {
 		usage.Problem = err.Error()
