@@ -121,7 +121,7 @@ test-packages: test-debs
 # The same in a virtual machine with cgroup v2, through real reboots.
 test-vm: test-debs
 	@scripts/setup.sh vm
-	$(HOST_TEST) -timeout 60m -v ./test/vm
+	$(HOST_TEST) -timeout 90m -v ./test/vm
 
 test-debs: test-programs
 	rm -rf bin/packages
