@@ -28,12 +28,7 @@ func TestAnExtendedResourceGoesToOnePodAtATimeAlsoOffline(t *testing.T) {
 		c.Kubectl("delete", "pod", "scheduled")
 		h.Evidence.Await("pinned start")
 
-		h.Eventually(func() error {
-			stored, _ := c.a.Try("cat", host.RootDir+"/sources/api.json", host.RootDir+"/sources/network.json")
-			return host.Missing(stored, `"pinned"`, `"range"`)
-		})
-		c.a.Disconnect()
-		c.a.Agent.Crash(c.a.Reboot)
+		c.a.RebootOffline(`"pinned"`)
 		h.Evidence.AwaitNth("pinned start", 2)
 	})
 }

@@ -49,12 +49,7 @@ func TestDataOutlastsARebootOfflineAResetAndALostRootFolder(t *testing.T) {
 		c.run(c.pod("db", "data", on(c.a)))
 		c.write("db", "/data/row", "kept")
 		data := c.dataOf("data")
-		h.Eventually(func() error {
-			stored, _ := c.a.Try("cat", host.RootDir+"/sources/api.json", host.RootDir+"/sources/network.json")
-			return host.Missing(stored, `"claims"`, `"range"`)
-		})
-		c.a.Disconnect()
-		c.a.Agent.Crash(c.a.Reboot)
+		c.a.RebootOffline(`"claims"`)
 		h.Evidence.AwaitNth("db start", 2)
 		c.expect("db", "/data/row", "kept")
 		c.a.Reconnect()

@@ -45,3 +45,14 @@ func (h *Host) runs(pid int) bool {
 	groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	return pid != h.holder && (own != "" && network == own || strings.Contains(string(groups), h.Cgroup+"/"))
 }
+
+// RebootOffline waits until the agent has stored its range and a part of its pods. Then it disconnects the node, and cuts its power.
+func (n *Node) RebootOffline(part string) {
+	n.T.Helper()
+	n.Eventually(func() error {
+		stored, _ := n.Try("cat", RootDir+"/sources/api.json", RootDir+"/sources/network.json")
+		return Missing(stored, part, `"range"`)
+	})
+	n.Disconnect()
+	n.Agent.Crash(n.Reboot)
+}
