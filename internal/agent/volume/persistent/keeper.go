@@ -226,11 +226,16 @@ func (k *Keeper) follow(ctx context.Context, volume *v1.PersistentVolume, entry 
 		return k.report(ctx, volume, localpath.FolderDeleted)
 	case present:
 		return k.adopt(ctx, volume)
-	case localpath.FolderOf(volume) == localpath.FolderPending && recordOf(volume).State == localstore.Bound:
+	case awaitsFolder(volume):
 		// Data that waits for the claim is the claim's from now on, whether or not a pod comes.
 		return k.provision(ctx, volume.Name)
 	}
 	return nil
+}
+
+// awaitsFolder holds for a bound volume that has never had one.
+func awaitsFolder(volume *v1.PersistentVolume) bool {
+	return localpath.FolderOf(volume) == localpath.FolderPending && recordOf(volume).State == localstore.Bound
 }
 
 func (k *Keeper) delete(volume *v1.PersistentVolume, entry localstore.Entry) error {

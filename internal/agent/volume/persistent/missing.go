@@ -30,7 +30,7 @@ func (k *Keeper) Missing(ctx context.Context) ([]Report, error) {
 		present := slices.ContainsFunc(entries, func(entry localstore.Entry) bool { return entry.Name == persistent.Name })
 		switch {
 		case node != k.Node || record.State != localstore.Bound || present:
-		case localpath.FolderOf(persistent) == localpath.FolderPending:
+		case awaitsFolder(persistent):
 			err = errors.Join(err, k.provision(ctx, persistent.Name))
 		default:
 			missing = append(missing, Report{
