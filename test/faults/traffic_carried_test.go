@@ -44,7 +44,7 @@ func (t *carriedTraffic) start() (stop func()) { return t.repeat(100*time.Millis
 
 func (t *carriedTraffic) lookUp(pod, node, want string) {
 	lookup := history.Lookup{Pod: pod, Node: node, Call: time.Now()}
-	if got, err := t.h.Evidence.Try(workloadName(pod, mainContainer), "resolve", "A "+webApp+".default.svc.cluster.local."); err != nil || got != want {
+	if got, err := t.h.Evidence.Try(workloadName(pod, mainContainer), "resolve-once", webApp+".default.svc.cluster.local."); err != nil || got != want {
 		lookup.Problem = fmt.Sprintf("it got %q, and not %s", got, want)
 	}
 	lookup.Return = time.Now()

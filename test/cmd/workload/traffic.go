@@ -25,6 +25,9 @@ func addTraffic(route func(string, func(*http.Request, string) (string, error)))
 		slices.Sort(answers)
 		return strings.Join(answers, " "), err
 	})
+	route("/resolve-once", func(request *http.Request, name string) (string, error) {
+		return resolveOnce(request.Context(), name, net.Dial)
+	})
 	route("/udp", func(_ *http.Request, address string) (string, error) { return askByDatagram(address) })
 	loads := make(chan *load.Load, 1)
 	route("/start-load", func(_ *http.Request, url string) (string, error) {
@@ -32,25 +35,6 @@ func addTraffic(route func(string, func(*http.Request, string) (string, error)))
 		return "", nil
 	})
 	route("/stop-load", func(*http.Request, string) (string, error) { return (<-loads).Stop().String(), nil })
-}
-
-func resolve(kind, name string) (answers []string, err error) {
-	switch kind {
-	case "PTR":
-		answers, err = net.LookupAddr(name)
-	case "SRV":
-		var records []*net.SRV
-		_, records, err = net.LookupSRV("", "", name)
-		for _, record := range records {
-			answers = append(answers, fmt.Sprint(record.Target, ":", record.Port))
-		}
-	default:
-		answers, err = net.LookupHost(name)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("asking for %s records: %w", kind, err)
-	}
-	return answers, nil
 }
 
 func answerDatagrams(name, port string) {

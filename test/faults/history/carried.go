@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Lookup is a pod's question for a Service that always exists. Problem is empty if it got the right address.
+// Lookup is a pod's question for a Service that always exists, sent only once. Problem is empty if it got the right address.
 type Lookup struct {
 	Pod, Node, Problem string
 	Call, Return       time.Time
@@ -22,9 +22,6 @@ type Line struct {
 // Fragment stands in a log for text that is no whole line.
 const Fragment = 0
 
-// resolverRetry is when a pod asks again after a question was lost, which would hide the loss.
-const resolverRetry = 5 * time.Second
-
 func (f Fault) overlaps(node string, effects Effect, from, to time.Time) bool {
 	return f.Node == node && f.Effects&effects != 0 && !f.From.After(to) && !f.To.Before(from)
 }
@@ -32,13 +29,9 @@ func (f Fault) overlaps(node string, effects Effect, from, to time.Time) bool {
 // checkLookups excuses only the time without a helper. An agent that is away, and an upgrade, excuse nothing.
 func checkLookups(h History) (found []Breach) {
 	for _, l := range h.Lookups {
-		problem := l.Problem
-		if problem == "" && l.Return.Sub(l.Call) >= resolverRetry {
-			problem = "it had to ask again"
-		}
 		noHelper := func(f Fault) bool { return f.overlaps(l.Node, KillsHelper, l.Call.Add(-witnessLag), l.Return) }
-		if problem != "" && !slices.ContainsFunc(h.Faults, noHelper) {
-			found = append(found, breach(ErrNameLost, l.Pod, "at %s: %s", clock(l.Call), problem))
+		if l.Problem != "" && !slices.ContainsFunc(h.Faults, noHelper) {
+			found = append(found, breach(ErrNameLost, l.Pod, "at %s: %s", clock(l.Call), l.Problem))
 		}
 	}
 	return found

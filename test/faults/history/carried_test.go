@@ -13,7 +13,6 @@ func TestALookupMayFailOnlyWithoutAHelper(t *testing.T) {
 		broken bool
 	}{
 		"answered":                {Lookup{Node: "a", Call: at(10), Return: at(11)}, fault("a", Stalls, 9, 12), false},
-		"answered at the retry":   {Lookup{Node: "a", Call: at(10), Return: at(15)}, fault("a", Stalls, 9, 12), true},
 		"while the agent is away": {failed, fault("a", Stalls|RestartsAgent, 9, 12), true},
 		"without a helper":        {failed, fault("a", KillsHelper, 9, 12), false},
 		"after it is back":        {failed, fault("a", KillsHelper, 5, 9), true},

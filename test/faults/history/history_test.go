@@ -283,6 +283,19 @@ func TestARunNeedsEachKindOfTraffic(t *testing.T) {
 	expect(t, "no kill", CheckTraffic(Traffic(busy), time.Second), ErrTooLittleTraffic)
 }
 
+func TestATimelineReachesAFailedLookup(t *testing.T) {
+	h := sound()
+	h.Faults = []Fault{{Kind: "late", From: at(80), To: at(82)}}
+	h.Lookups = []Lookup{{Pod: "pod", Problem: "lost", Call: at(81), Return: at(86)}, {Pod: "pod", Call: at(87), Return: at(87.1)}}
+	h.Lines = []Line{{Pod: "other", Number: 7, Call: at(81), Return: at(85)}}
+	timeline := Timeline(h, "pod")
+	for _, want := range []string{"FAULT late", "pod looks up a name, for 5s lost", "other prints line 7, for 4s"} {
+		if !strings.Contains(timeline, want) || strings.Contains(timeline, clock(at(87))) {
+			t.Errorf("want %q, and not the good lookup, in:\n%s", want, timeline)
+		}
+	}
+}
+
 func TestATimelineHasThePodAndTheFaultsOfItsTime(t *testing.T) {
 	h := sound()
 	h.Faults = []Fault{{Kind: "near", From: at(12), To: at(13)}, {Kind: "far", From: at(80), To: at(81)}}

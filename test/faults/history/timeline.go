@@ -10,6 +10,9 @@ import (
 // timelineLead is how long before a pod's first line the faults are told.
 const timelineLead = 10 * time.Second
 
+// slowStep is how long a lookup or a line must take to be told.
+const slowStep = time.Second
+
 // Timeline tells what happened to a pod, or with "" to all, and the faults of that time.
 func Timeline(h History, pod string) string {
 	var lines []string
@@ -29,6 +32,17 @@ func Timeline(h History, pod string) string {
 	for _, o := range h.Orders {
 		if pod == "" || o.Pod == pod {
 			tell(o.Call, "order: %s %s", o.Kind, o.Pod)
+		}
+	}
+	for _, l := range h.Lookups {
+		if took := l.Return.Sub(l.Call); (pod == "" || l.Pod == pod) && (l.Problem != "" || took > slowStep) {
+			tell(l.Call, "%s looks up a name, for %s %s", l.Pod, took.Round(time.Millisecond), l.Problem)
+		}
+	}
+	for _, l := range h.Lines {
+		// Any pod's, as that shows whether the whole machine stood still.
+		if took := l.Return.Sub(l.Call); took > slowStep {
+			tell(l.Call, "%s prints line %d, for %s", l.Pod, l.Number, took.Round(time.Millisecond))
 		}
 	}
 	for _, c := range h.Store {
