@@ -112,6 +112,9 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if err := r.endTask(ctx, record); err != nil {
 		return err
 	}
+	if record.Labels[labelStarted] == "" && record.Labels[labelExit] == "" {
+		r.endForgottenShim(ctx, id)
+	}
 	if record.Labels[labelStarted] == "" {
 		// A runc that was cut off while it created the container leaves its cgroup.
 		cgroup.RemoveIfEmpty(r.cgroupDir(id))

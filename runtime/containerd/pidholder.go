@@ -89,6 +89,9 @@ func (r *Runtime) removePIDHolder(ctx context.Context, uid types.UID) error {
 	if _, err := r.client.ContainerService().Get(ctx, id); err != nil {
 		return ignoreNotFound(err)
 	}
+	if _, err := r.process(ctx, id, ""); isNotFound(err) {
+		r.endForgottenShim(ctx, id)
+	}
 	if err := r.killTask(ctx, id); err != nil {
 		return err
 	}
