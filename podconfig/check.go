@@ -23,7 +23,7 @@ import (
 // Severity is how much a Finding matters.
 type Severity string
 
-// An Error keeps a file or a pod from running. A Note is about a file that is not a manifest.
+// An Error keeps a file or a pod from running. A Note is about a file or an object that is ignored.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
@@ -50,18 +50,30 @@ type Checker struct {
 
 // Result is the outcome of Check. The counts are of the valid objects, without duplicates.
 type Result struct {
-	Findings             []Finding
-	Files, Pods, Objects int
+	Findings                        []Finding
+	Files, Workloads, Pods, Objects int
 }
 
-// definition is one valid pod, ConfigMap or Secret.
+// definition is one valid object.
 type definition struct {
 	path     string
 	contents manifest.Contents
 	written  metav1.Object
 	// One of these is set.
-	pod    *v1.Pod
-	object *desired.Object
+	pod      *v1.Pod
+	object   *desired.Object
+	resource *manifest.Resource
+}
+
+// podAndPlace returns the pod that a definition is or would make, and what goes before its fields. The pod is nil for other kinds.
+func (d definition) podAndPlace() (pod *v1.Pod, prefix string) {
+	if d.resource == nil {
+		return d.pod, ""
+	}
+	if pod, at := d.resource.TemplatePod(); pod != nil {
+		return pod, at.String() + "."
+	}
+	return nil, ""
 }
 
 // finding takes a text that begins with a field of the definition.
@@ -94,6 +106,15 @@ func (c Checker) Check(paths []string) Result {
 
 func (r *Result) add(finding Finding) { r.Findings = append(r.Findings, finding) }
 
+func (r *Result) addReview(d definition, review podspec.Findings) {
+	for _, text := range review.Refusals {
+		r.add(d.finding(Error, text))
+	}
+	for _, text := range review.Warnings {
+		r.add(d.finding(Warning, text))
+	}
+}
+
 func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, result *Result) (definitions []definition) {
 	contents := manifest.Read(r.Data)
 	for _, problem := range contents.Problems {
@@ -113,13 +134,21 @@ func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, result *Resu
 		}
 		d.pod = pod
 		review := podspec.Review(d.pod)
-		for _, text := range slices.Concat(review.Refusals, c.Refusals(d.pod)) {
-			result.add(d.finding(Error, text))
-		}
-		for _, text := range review.Warnings {
-			result.add(d.finding(Warning, text))
-		}
+		review.Refusals = append(review.Refusals, c.Refusals(d.pod)...)
+		result.addReview(d, review)
 		definitions = append(definitions, d)
+	}
+	for _, resource := range contents.Resources {
+		d := definition{path: r.Path, contents: contents, written: resource.Object, resource: &resource}
+		result.addReview(d, resource.Review(c.Refusals))
+		definitions = append(definitions, d)
+	}
+	for _, ignored := range contents.Ignored {
+		finding := Finding{r.Path, ignored.Line, Note, ignored.String()}
+		if ignored.Missed {
+			finding.Severity = Warning
+		}
+		result.add(finding)
 	}
 	for _, written := range contents.ConfigMaps {
 		definitions = append(definitions, definition{path: r.Path, contents: contents, written: written, object: desired.FromConfigMap(written)})

@@ -9,6 +9,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/api/podspec"
+	"berth/internal/api/workloadspec"
 	"berth/internal/spelling"
 	"berth/podconfig/internal/snapshot"
 )
@@ -22,9 +23,12 @@ func checkTogether(definitions []definition, result *Result) {
 	source := snapshot.Source{Report: desired.SourceReport{Name: desired.SourceFile}}
 	for _, d := range definitions {
 		file := snapshot.File{Path: fmt.Sprintf("%s:%d", d.path, d.contents.Line(d.written, "metadata.name"))}
-		if d.pod != nil {
+		switch {
+		case d.pod != nil:
 			file.Pods = []desired.Pod{desired.NewPod(d.pod)}
-		} else {
+		case d.resource != nil:
+			file.Resources = []desired.Resource{{Ref: d.resource.Ref(), Object: d.resource.Object}}
+		default:
 			file.Objects = []*desired.Object{d.object}
 		}
 		source.Files = append(source.Files, file)
@@ -36,16 +40,28 @@ func checkTogether(definitions []definition, result *Result) {
 	}
 	result.Pods = len(all.state.Pods)
 	result.Objects = len(known.objects)
+	for _, resource := range all.manifests.Resources {
+		if template, _ := workloadspec.TemplateOf(resource.Object); template != nil {
+			result.Workloads++
+		} else {
+			result.Objects++
+		}
+	}
+	links := linksOf(definitions)
 	for i, d := range definitions {
 		for _, duplicate := range all.reports[0].Files[i].Warnings {
 			result.add(d.finding(Warning, "metadata.name: "+duplicate))
 		}
-		if d.pod == nil {
+		for _, text := range links.broken(d) {
+			result.add(d.finding(Warning, text))
+		}
+		pod, prefix := d.podAndPlace()
+		if pod == nil {
 			continue
 		}
-		for _, use := range podspec.UsesOf(d.pod.Namespace, &d.pod.Spec) {
+		for _, use := range podspec.UsesOf(pod.Namespace, &pod.Spec) {
 			for _, text := range known.unresolved(use) {
-				result.add(d.finding(Warning, text))
+				result.add(d.finding(Warning, prefix+text))
 			}
 		}
 	}

@@ -1,8 +1,12 @@
 package podconfig
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
 	"berth/internal/api/podspec"
@@ -11,8 +15,9 @@ import (
 
 // merged is the outcome of a merge.
 type merged struct {
-	state   desired.State
-	reports []desired.SourceReport
+	state     desired.State
+	manifests desired.Manifests
+	reports   []desired.SourceReport
 	// duplicates are the warnings of all files about a name that is defined twice.
 	duplicates []string
 }
@@ -21,11 +26,12 @@ type merged struct {
 type definitions map[string]snapshot.File
 
 // merge is pure. It gives each pod name to its first definition, by order of source, file and document.
-// ConfigMaps and Secrets go the same way, but within their own source.
+// All else goes the same way, but a static pod has the ConfigMaps and Secrets of its own source.
 func merge(sources []snapshot.Source) merged {
 	result := merged{
-		state:   desired.State{Configs: map[string]*desired.Config{}, NotSynced: map[string]desired.NotSynced{}},
-		reports: []desired.SourceReport{},
+		state:     desired.State{Configs: map[string]*desired.Config{}, PodConfigs: map[types.UID]*desired.Config{}, NotSynced: map[string]desired.NotSynced{}},
+		reports:   []desired.SourceReport{},
+		manifests: desired.Manifests{Objects: map[podspec.Ref]*desired.Object{}, Incomplete: map[string]string{}},
 	}
 	// A lost kubeconfig or a mistyped --root-dir turns the API source off, and must not cost the assigned pods.
 	if !slices.ContainsFunc(sources, func(source snapshot.Source) bool { return source.Report.Name == desired.SourceAPI }) {
@@ -34,19 +40,22 @@ func merge(sources []snapshot.Source) merged {
 			Reason: "an API server has assigned it, and the agent has no kubeconfig, neither from --kubeconfig nor in --root-dir",
 		}
 	}
-	pods := definitions{}
+	defined := definitions{}
 	for _, source := range sources {
-		result.addSource(source, pods)
+		result.addSource(source, defined)
 	}
 	return result
 }
 
-func (m *merged) addSource(source snapshot.Source, pods definitions) {
+func (m *merged) addSource(source snapshot.Source, defined definitions) {
 	name := source.Report.Name
 	if source.NotSynced != nil {
 		m.state.NotSynced[name] = *source.NotSynced
 	}
 	config := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}}
+	if name != desired.SourceAPI {
+		config.BadFile = m.noteGaps(source)
+	}
 	if source.Partial {
 		config.State = desired.ConfigPartial
 	}
@@ -56,7 +65,7 @@ func (m *merged) addSource(source snapshot.Source, pods definitions) {
 		fileReport := file.Report
 		fileReport.Warnings = slices.Clone(fileReport.Warnings)
 		for _, pod := range file.Pods {
-			if podName := desired.FullName(pod.Pod); m.define(pods, "pod "+podName, file, &fileReport) {
+			if podName := desired.FullName(pod.Pod); m.define(defined, "pod "+podName, file, &fileReport) {
 				m.state.Pods = append(m.state.Pods, pod)
 				fileReport.Pods = append(fileReport.Pods, podName)
 			}
@@ -64,7 +73,15 @@ func (m *merged) addSource(source snapshot.Source, pods definitions) {
 		for _, object := range file.Objects {
 			if m.define(objects, object.String(), file, &fileReport) {
 				config.Objects[object.Ref] = object
+				m.manifests.Objects[object.Ref] = cmp.Or(m.manifests.Objects[object.Ref], object)
 				fileReport.Objects = append(fileReport.Objects, object.String())
+			}
+		}
+		for _, resource := range file.Resources {
+			if m.define(defined, resource.String(), file, &fileReport) {
+				resource.Source, resource.File = name, file.Path
+				m.manifests.Resources = append(m.manifests.Resources, resource)
+				fileReport.Objects = append(fileReport.Objects, resource.String())
 			}
 		}
 		report.Files = append(report.Files, fileReport)
@@ -74,8 +91,58 @@ func (m *merged) addSource(source snapshot.Source, pods definitions) {
 	if name == desired.SourceAPI {
 		// A pod that repeats a static pod's name is passed on too, so that it is refused in its status and can be finalized.
 		m.state.Pods = append(m.state.Pods, source.Assigned.Pods...)
-		m.state.PodConfigs = source.Assigned.Configs
+		maps.Copy(m.state.PodConfigs, source.Assigned.Configs)
 		m.state.ForceDeleted = source.Assigned.ForceDeleted
+	}
+}
+
+// noteGaps records why a static source may define more than it shows, and returns the error of its first bad file.
+// A file with a last good copy counts too, as something may have been moved into it.
+func (m *merged) noteGaps(source snapshot.Source) (badFile string) {
+	for _, file := range slices.Backward(source.Files) {
+		if file.Report.State == desired.Failing && !file.BeingWritten {
+			badFile = file.Report.Error
+		}
+		if file.Report.State == desired.Failing {
+			m.manifests.Incomplete[source.Report.Name] = file.Path + " cannot be read and might define it; fix or remove that file"
+		}
+	}
+	if source.NotSynced != nil {
+		m.manifests.Incomplete[source.Report.Name] = source.NotSynced.Reason
+	}
+	m.manifests.BadFile = cmp.Or(m.manifests.BadFile, badFile)
+	return badFile
+}
+
+// addLocal adds the pods that the node's own controllers have made, and gives static pods their claims.
+func (m *merged) addLocal(local desired.LocalState) {
+	claims := desired.LocalClaims{}
+	for _, resource := range m.manifests.Resources {
+		if resource.Kind == podspec.KindClaim {
+			// The controllers have yet to store a new one.
+			claims[types.NamespacedName{Namespace: resource.Namespace, Name: resource.Name}] = desired.LocalClaim{Pending: true}
+		}
+	}
+	maps.Copy(claims, local.Claims)
+	static := 0
+	for _, pod := range m.state.Pods {
+		if !desired.Static(pod.Pod) {
+			break
+		}
+		static++
+		if len(podspec.ClaimNames(pod.Pod)) > 0 {
+			m.state.PodConfigs[pod.UID] = m.state.ConfigOf(pod.Pod).WithClaims(pod.Pod, claims)
+		}
+	}
+	// They go before the assigned pods, as those can run elsewhere.
+	m.state.Pods = slices.Insert(m.state.Pods, static, local.Pods...)
+	maps.Copy(m.state.PodConfigs, local.Configs)
+
+	// With the controllers' store lost, only the manifests can replace a running pod that it had.
+	for _, name := range []string{desired.SourceHTTP, desired.SourceFile} {
+		if notSynced, found := m.state.NotSynced[name]; found && notSynced.State != desired.SourceAbsent {
+			m.state.NotSynced[desired.SourceLocal] = desired.NotSynced{State: notSynced.State, Reason: notSynced.Reason}
+		}
 	}
 }
 

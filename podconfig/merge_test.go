@@ -51,7 +51,7 @@ func TestWhatAnEditLeavesAloneIsHeldOnce(t *testing.T) {
 	var states []desired.State
 	for _, image := range []string{"old", "new"} {
 		look(files, 0, file("app.yaml", unchanged+sourcetest.PodText("edited", image)))
-		sources.update(files.Snapshot(), func(state desired.State) { states = append(states, state) })
+		sources.update(new(files.Snapshot()), func(state desired.State) { states = append(states, state) })
 	}
 	before, after := states[0], states[1]
 	if images(after) != "same new" || before.Pods[0].Pod != after.Pods[0].Pod {

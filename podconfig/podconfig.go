@@ -35,9 +35,20 @@ type Options struct {
 	PollInterval time.Duration
 
 	API APIOptions
+	// Local is nil if nothing runs the manifests' workloads.
+	Local Local
 
 	Log   *slog.Logger
 	Loops *watchdog.Loops
+}
+
+// Local runs the workloads of the manifests.
+type Local interface {
+	// Apply takes effect before it returns, but for the State.
+	Apply(manifests desired.Manifests)
+	State() desired.LocalState
+	// Changed is ready when the State may have.
+	Changed() <-chan struct{}
 }
 
 // APIOptions configure the source that watches an API server.
@@ -49,16 +60,19 @@ type Sources struct {
 	directory *filesource.Source
 	url       *httpsource.Source
 	api       *apisource.Source
+	local     Local
 
 	mu sync.Mutex
 	// snapshots are in order of precedence.
 	snapshots []snapshot.Source
 	merged    merged
+	// published is set by the first update.
+	published bool
 }
 
 // New prepares the sources, and reads none of them. It removes what is stored of a source that is turned off.
 func New(options Options) (*Sources, error) {
-	s := &Sources{log: options.Log}
+	s := &Sources{log: options.Log, local: options.Local}
 	static := lastgood.Options{NodeName: options.NodeName, StateDir: options.StateDir, Log: options.Log}
 	if err := s.addDirectory(options, static); err != nil {
 		return nil, err
@@ -119,9 +133,9 @@ func (s *Sources) addAPI(options Options) error {
 func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	update := func(changed snapshot.Source) { s.update(changed, publish) }
+	update := func(changed snapshot.Source) { s.update(&changed, publish) }
 	if s.directory == nil {
-		publish(s.merged.state)
+		s.update(nil, publish)
 	} else {
 		// The directory goes first, so that a pod of the URL never starts only to lose its name to a file.
 		scanned := make(chan struct{})
@@ -134,6 +148,9 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 		})
 		<-scanned
 	}
+	if s.local != nil {
+		running.Go(func() { s.followLocal(ctx, publish) })
+	}
 	if s.api != nil {
 		running.Go(func() { s.api.Run(ctx, update) })
 	}
@@ -142,20 +159,56 @@ func (s *Sources) Run(ctx context.Context, publish func(desired.State)) {
 	}
 }
 
-func (s *Sources) update(changed snapshot.Source, publish func(desired.State)) {
+func (s *Sources) followLocal(ctx context.Context, publish func(desired.State)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.local.Changed():
+			s.update(nil, publish)
+		}
+	}
+}
+
+// Refresh returns once the directory and the URL have been read anew, and what they hold is in force.
+func (s *Sources) Refresh(ctx context.Context) error {
+	if s.directory != nil {
+		if err := s.directory.Refreshes.Ask(ctx); err != nil {
+			return fmt.Errorf("waiting for the manifest directory to be read: %w", err)
+		}
+	}
+	if s.url != nil {
+		if err := s.url.Refreshes.Ask(ctx); err != nil {
+			return fmt.Errorf("waiting for the manifest URL to be read: %w", err)
+		}
+	}
+	return nil
+}
+
+// update takes a source that has changed, or nil.
+func (s *Sources) update(changed *snapshot.Source, publish func(desired.State)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	index := slices.IndexFunc(s.snapshots, func(v snapshot.Source) bool { return v.Report.Name == changed.Report.Name })
-	s.snapshots[index] = changed
+	if changed != nil {
+		index := slices.IndexFunc(s.snapshots, func(v snapshot.Source) bool { return v.Report.Name == changed.Report.Name })
+		s.snapshots[index] = *changed
+	}
 	previous := s.merged
 	s.merged = merge(s.snapshots)
+	if s.local != nil {
+		if !s.published || changed != nil && changed.Report.Name != desired.SourceAPI {
+			s.local.Apply(s.merged.manifests)
+		}
+		s.merged.addLocal(s.local.State())
+	}
 	s.merged.reuseConfigs(previous)
 	for _, warning := range s.merged.duplicates {
 		if !slices.Contains(previous.duplicates, warning) {
 			s.log.Warn("duplicate definition", "detail", warning)
 		}
 	}
-	if !s.merged.state.Equal(previous.state) {
+	if !s.published || !s.merged.state.Equal(previous.state) {
+		s.published = true
 		publish(s.merged.state)
 	}
 }
@@ -165,4 +218,11 @@ func (s *Sources) Reports() []desired.SourceReport {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.merged.reports
+}
+
+// State is the last merged one.
+func (s *Sources) State() desired.State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.merged.state
 }

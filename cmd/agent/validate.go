@@ -54,8 +54,12 @@ func printResult(result podconfig.Result, strict bool) error {
 		}
 		fmt.Fprintln(&report, cli.OneLine(fmt.Sprintf("%s: %s: %s", place, finding.Severity, finding.Text)))
 	}
+	runs := counted(result.Pods, "pod")
+	if result.Workloads > 0 {
+		runs = counted(result.Workloads, "workload") + ", " + runs
+	}
 	fmt.Fprintf(&report, "%s, %s in %s with %s and %s.\n", counted(count[podconfig.Error], "error"), counted(count[podconfig.Warning], "warning"),
-		counted(result.Files, "file"), counted(result.Pods, "pod"), counted(result.Objects, "other object"))
+		counted(result.Files, "file"), runs, counted(result.Objects, "other object"))
 	if _, err := fmt.Print(report.String()); err != nil {
 		return fmt.Errorf("printing the findings: %w", err)
 	}

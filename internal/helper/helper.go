@@ -15,6 +15,7 @@ import (
 
 	"berth/internal/cli/version"
 	"berth/internal/helper/logs"
+	"berth/internal/helper/names"
 	"berth/internal/helper/protocol"
 )
 
@@ -28,7 +29,7 @@ type helper struct {
 	lock     *os.File
 	listener *net.UnixListener
 	keeper   *logs.Keeper
-	names    *nameService
+	names    nameServices
 	// resign lets go of all but DNS, and closes resigned.
 	resign   func()
 	resigned chan struct{}
@@ -49,7 +50,7 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	}
 	running, exit := context.WithCancel(context.Background())
 	defer exit()
-	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameService(root), resigned: make(chan struct{}), exit: exit}
+	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameServices(root), resigned: make(chan struct{}), exit: exit}
 	h.status.Build, err = protocol.Build("/proc/self/exe")
 	if err != nil {
 		return err
@@ -59,12 +60,18 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	}
 	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
 	go h.accept()
-	go h.names.keepTrying(running)
+	for _, service := range h.names {
+		go service.keepTrying(running)
+	}
 	<-running.Done()
 
 	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	h.names.stop(draining)
+	var stopping sync.WaitGroup
+	for _, service := range h.names {
+		stopping.Go(func() { service.stop(draining) })
+	}
+	stopping.Wait()
 	return nil
 }
 
@@ -83,9 +90,12 @@ func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
 	if err != nil {
 		return err
 	}
-	settings, _, err := folder.NameSettings().Load()
-	if err != nil {
-		h.log.Warn("cannot answer DNS until the agent is back", "error", err)
+	settings := map[names.View]names.Settings{}
+	for _, view := range names.Views() {
+		settings[view], _, err = folder.NameSettings(view).Load()
+		if err != nil {
+			h.log.Warn("cannot answer DNS until the agent is back", "error", err)
+		}
 	}
 	opened, err := h.openLogs(folder)
 	if err != nil {
@@ -95,7 +105,7 @@ func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
 	if err := dropRights(); err != nil {
 		return err
 	}
-	if err := errors.Join(h.names.adopt(sockets, settings), h.names.configure(settings)); err != nil {
+	if err := h.names.start(sockets, settings); err != nil {
 		h.log.Warn("cannot answer DNS", "error", err)
 	}
 	h.keeper, err = logs.NewKeeper(h.log)

@@ -2,6 +2,8 @@ package helper
 
 import (
 	"context"
+	"errors"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -18,23 +20,65 @@ type nameService struct {
 
 	mu       sync.Mutex
 	settings names.Settings
-	// server is nil on a node that has no cluster DNS.
+	// server is nil while the settings have no address.
 	server *dns.Server
 }
 
-func newNameService(folder *os.Root) *nameService {
-	return &nameService{handler: dns.NewHandler(names.NewTable(folder))}
+// nameServices has one for each view. One without settings has no socket.
+type nameServices map[names.View]*nameService
+
+func newNameServices(folder *os.Root) nameServices {
+	cluster := names.NewTable(folder, names.Cluster, nil)
+	return nameServices{
+		names.Cluster: {handler: dns.NewHandler(cluster)},
+		names.Local:   {handler: dns.NewHandler(names.NewTable(folder, names.Local, cluster))},
+	}
 }
 
-// adopt serves a predecessor's sockets, if it had any.
-func (n *nameService) adopt(sockets []*os.File, settings names.Settings) (err error) {
-	if len(sockets) < 2 {
-		return nil
+// start first serves those of a predecessor's pairs of sockets that the settings still ask for.
+func (all nameServices) start(sockets []*os.File, settings map[names.View]names.Settings) error {
+	var errs []error
+	for view, service := range all {
+		for pair := sockets; len(pair) >= 2; pair = pair[2:] {
+			if address := settings[view].Address; address.IsValid() && boundTo(pair[0]) == address {
+				errs = append(errs, service.adopt(pair[0], pair[1], settings[view]))
+			}
+		}
+		errs = append(errs, service.configure(settings[view]))
 	}
+	return errors.Join(errs...)
+}
+
+// boundTo leaves the socket as it is. Its Fd would make it block, for the predecessor too.
+func boundTo(socket *os.File) (address netip.AddrPort) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return address
+	}
+	// A socket that cannot be asked has no address.
+	_ = raw.Control(func(fd uintptr) {
+		name, _ := syscall.Getsockname(int(fd))
+		if bound, isIPv4 := name.(*syscall.SockaddrInet4); isIPv4 {
+			address = netip.AddrPortFrom(netip.AddrFrom4(bound.Addr), uint16(bound.Port))
+		}
+	})
+	return address
+}
+
+func (all nameServices) answers() bool { return len(all.sockets()) > 0 }
+
+func (all nameServices) sockets() (sockets []syscall.Conn) {
+	for _, view := range names.Views() {
+		sockets = append(sockets, all[view].sockets()...)
+	}
+	return sockets
+}
+
+func (n *nameService) adopt(udp, tcp *os.File, settings names.Settings) (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.handler.Configure(settings)
-	n.server, err = dns.Adopt(sockets[0], sockets[1], n.handler)
+	n.server, err = dns.Adopt(udp, tcp, n.handler)
 	return err
 }
 
@@ -73,8 +117,6 @@ func (n *nameService) apply() (err error) {
 	}
 	return err
 }
-
-func (n *nameService) answers() bool { return len(n.sockets()) > 0 }
 
 func (n *nameService) sockets() []syscall.Conn {
 	n.mu.Lock()

@@ -45,13 +45,15 @@ func (h *helper) serve(conn protocol.Conn) {
 		h.keeper.Drop(request.Log.Path)
 		reply(conn, nil)
 	case protocol.SetNames:
-		reply(conn, h.names.configure(request.Names))
+		reply(conn, h.names[names.Cluster].configure(request.Names))
+	case protocol.SetLocalNames:
+		reply(conn, h.names[names.Local].configure(request.Names))
 	case protocol.HandOver:
 		h.handOver(conn)
 	case protocol.Quit:
 		h.log.Info("quitting, as the node is being reset")
 		h.resign()
-		reply(conn, h.names.configure(names.Settings{}))
+		reply(conn, h.names.start(nil, nil))
 		h.exit()
 	default:
 		reply(conn, fmt.Errorf("version %s does not know the request %q", h.status.Version, request.Verb))

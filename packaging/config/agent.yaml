@@ -19,8 +19,11 @@
 #volumes-dir: /var/lib/berth-volumes
 #volume-trash-ttl: 24h
 
-# The pods' addresses on a machine without a control plane.
+# The addresses of bare Pods on a machine without a control plane.
 #pod-cidr: 10.87.0.0/16
+# Those of the manifests' workloads, and of their Services.
+#local-pod-cidr: 10.56.0.0/16
+#local-service-cidr: 10.57.0.0/16
 
 #status-addr: 127.0.0.1:10255
 #log-level: info

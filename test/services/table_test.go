@@ -80,9 +80,9 @@ func checkUpdatesAgainstRewrites(h *host.Host) {
 		rewrite(all)
 		host.Equal(h, fmt.Sprintf("seed %d: the table after a rewrite", seed), listTable(h), updated)
 		host.Equal(h, fmt.Sprintf("seed %d: the table's handle", seed), handle(), before)
-		h.Must(serviceproxy.Remove())
+		h.Must(serviceproxy.Cluster.Remove())
 		rewrite(all)
 		host.Equal(h, fmt.Sprintf("seed %d: a new table", seed), listTable(h), updated)
 	}
-	h.Must(serviceproxy.Remove())
+	h.Must(serviceproxy.Cluster.Remove())
 }

@@ -17,6 +17,7 @@ import (
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/clusternet"
+	"berth/internal/agent/network/localnet"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/settings"
 	"berth/internal/agent/volume/persistent"
@@ -48,7 +49,8 @@ type agent struct {
 	// archivesRead is closed once the folder of image archives has been looked at.
 	archivesRead chan struct{}
 
-	network *podnet.Network
+	network  *podnet.Network
+	localNet *localnet.Network
 	// client and clusterNet are nil on a node without an API server.
 	client     *apiclient.Client
 	clusterNet *clusternet.Member
@@ -109,6 +111,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	a.finder.Helper = a.helper
 	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
 	a.network = newPodNetwork(s, a.log)
+	a.localNet = a.newLocalNet()
 	if s.Kubeconfig != "" {
 		a.client = a.newClient()
 		a.clusterNet = a.newClusterNet()

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/network/clusternet"
+	"berth/internal/helper/names"
 	"berth/status"
 )
 
@@ -20,7 +21,8 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		StatePath:    clusterNetPath(a.Root),
 		Resync:       a.Resync,
 		ResolvConf:   a.ResolvConf,
-		Helper:       a.helper,
+		Helper:       a.helper.Names(names.Cluster),
+		LocalPorts:   a.localNet.Ports,
 		Health:       func(problem error) bool { return a.status.SetHealth("services", problem) },
 		PeersProblem: a.reportImpairment(status.NoPathToPeers(), "pod traffic does not reach every node"),
 		CNIProblem:   a.reportImpairment(status.NoCNIConfiguration(), "assigned pods wait for the cluster's network"),

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/api/podspec"
 )
@@ -21,7 +22,7 @@ const (
 	ConfigComplete ConfigState = iota
 	// ConfigPartial means that a file which could not be read might define more.
 	ConfigPartial
-	// ConfigPending means that something has yet to come from the API server.
+	// ConfigPending means that something has yet to come from the API server, or a claim to be bound.
 	ConfigPending
 )
 
@@ -30,13 +31,15 @@ type ConfigContents struct {
 	State ConfigState
 	// PendingReason says what has yet to come, in the state ConfigPending.
 	PendingReason string
-	Objects       map[podspec.Ref]*Object
-	Tokens        map[podspec.TokenKind]string
+	// BadFile is the error of a file that may define what is absent, or "".
+	BadFile string
+	Objects map[podspec.Ref]*Object
+	Tokens  map[podspec.TokenKind]string
 	// Claims are by name.
 	Claims map[string]*Claim
 }
 
-// Config holds the objects of one static source, which serve that source's pods only, or those of one assigned pod.
+// Config holds the objects of one static source, which serve that source's pods only, or those of one pod.
 // It never changes once it is made. A nil Config is complete and empty.
 type Config struct {
 	contents ConfigContents
@@ -62,7 +65,7 @@ func NewConfig(contents ConfigContents) *Config {
 
 	digest := newDigest()
 	digest.addNumber(int(contents.State))
-	digest.addStrings(contents.PendingReason)
+	digest.addStrings(contents.PendingReason, contents.BadFile)
 	for i := range parts {
 		digest.add(parts[i][:])
 	}
@@ -104,7 +107,31 @@ func (c *Config) Find(ref podspec.Ref, optional *bool) (*Object, error) {
 	if optional != nil && *optional {
 		return nil, nil
 	}
-	return nil, fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
+	return nil, c.Missing(ref)
+}
+
+// Missing is the error for something that a pod needs and the Config lacks.
+func (c *Config) Missing(ref podspec.Ref) error {
+	if bad := c.get().BadFile; bad != "" {
+		return fmt.Errorf("%s is missing, and may be in a manifest that has an error: %s", ref, bad)
+	}
+	return fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
+}
+
+// WithClaims returns a copy that has those of a pod. It is pending while one of them is.
+func (c *Config) WithClaims(pod *v1.Pod, claims LocalClaims) *Config {
+	contents := c.get()
+	contents.Claims = map[string]*Claim{}
+	for _, name := range podspec.ClaimNames(pod) {
+		switch state := claims[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; {
+		case state.Claim != nil:
+			contents.Claims[name] = state.Claim
+		case state.Pending:
+			contents.State = ConfigPending
+			contents.PendingReason = "waiting for claim " + name + " to be bound"
+		}
+	}
+	return NewConfig(contents)
 }
 
 // Claim returns nil for a claim that is absent.

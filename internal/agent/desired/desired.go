@@ -15,6 +15,8 @@ const (
 	SourceFile = "file"
 	SourceHTTP = "http"
 	SourceAPI  = "api"
+	// SourceLocal is Berth's own name, for the pods of the workloads in the node's manifests.
+	SourceLocal = "local"
 	// NoSource is that of a pod whose labels are lost.
 	NoSource = ""
 )
@@ -25,8 +27,25 @@ const SourceAnnotation = "kubernetes.io/config.source"
 // SourceOf names the source that a pod came from.
 func SourceOf(pod *v1.Pod) string { return pod.Annotations[SourceAnnotation] }
 
-// Assigned reports whether a pod came from the API server. Any other is static.
+// Assigned reports whether a pod came from the API server.
 func Assigned(pod *v1.Pod) bool { return pod != nil && SourceOf(pod) == SourceAPI }
+
+// Local reports whether a pod is of a workload in the node's manifests.
+func Local(pod *v1.Pod) bool { return pod != nil && SourceOf(pod) == SourceLocal }
+
+// Static reports whether a pod is neither assigned nor local. Those have a stored status, and never run again once they have ended.
+func Static(pod *v1.Pod) bool { return pod == nil || StaticSource(SourceOf(pod)) }
+
+// StaticSource is Static for the source that a pod's labels name.
+func StaticSource(source string) bool { return source != SourceAPI && source != SourceLocal }
+
+// ClusterName is that of a pod, or of its mirror pod, in a cluster. A local pod has its own name on the node, where its program may depend on it.
+func ClusterName(pod *v1.Pod) string {
+	if Local(pod) {
+		return pod.Name + "-" + pod.Spec.NodeName
+	}
+	return pod.Name
+}
 
 // Terminal reports whether a phase is one that a pod of the API server never leaves.
 func Terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
@@ -45,10 +64,10 @@ func Outranks(source, other string) bool {
 
 // State is the merged desired state of all sources. Receivers must not change it.
 type State struct {
-	// Pods are defaulted, valid and unique by UID. The static ones come first, and only an assigned pod can repeat a name.
-	// Of an assigned pod's status they hold its readiness gates' conditions, and its phase once that is terminal.
+	// Pods are defaulted, valid and unique by UID. The static ones come first, and only the others can repeat a name.
+	// Of such a pod's status they hold its readiness gates' conditions, and its phase once that is terminal.
 	Pods []Pod
-	// Configs serve the static pods, by source. PodConfigs serve the assigned ones.
+	// Configs serve the static pods, by source. PodConfigs serve all others, and a static pod that has claims.
 	Configs    map[string]*Config
 	PodConfigs map[types.UID]*Config
 	// ForceDeleted are the pods that have lately been deleted from the API server with a grace period of 0.
@@ -80,8 +99,8 @@ type NotSynced struct {
 
 // ConfigOf returns what a desired pod may refer to.
 func (s State) ConfigOf(pod *v1.Pod) *Config {
-	if Assigned(pod) {
-		return s.PodConfigs[pod.UID]
+	if config, own := s.PodConfigs[pod.UID]; own || !Static(pod) {
+		return config
 	}
 	return s.Configs[SourceOf(pod)]
 }

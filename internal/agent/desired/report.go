@@ -34,7 +34,8 @@ type FileReport struct {
 	Reason string `json:"reason,omitempty"`
 	// Pods are NAMESPACE/NAME of the pods that this file contributes.
 	Pods []string `json:"pods,omitempty"`
-	// Objects are its ConfigMaps and Secrets.
+	// Objects are all others that are in force, and Ignored those that have no effect here, each with the reason.
 	Objects  []string `json:"objects,omitempty"`
+	Ignored  []string `json:"ignored,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -9,6 +9,9 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/api/podspec"
 )
 
 // Revision is a digest of an object's contents, made once where the object is read. Equal revisions mean equal
@@ -36,6 +39,23 @@ func NewPod(pod *v1.Pod) Pod {
 	digest := newDigest()
 	digest.add(encoded)
 	return Pod{Pod: pod, revision: digest.revision()}
+}
+
+// FromStored copies the parts of a stored pod that affect how it runs.
+func FromStored(stored *v1.Pod, source string) Pod {
+	pod := &v1.Pod{ObjectMeta: *stored.ObjectMeta.DeepCopy(), Spec: *stored.Spec.DeepCopy()}
+	pod.ResourceVersion = ""
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, SourceAnnotation, source)
+	podspec.SetDefaults(pod)
+	if Terminal(stored.Status.Phase) {
+		pod.Status.Phase = stored.Status.Phase
+	}
+	for _, c := range stored.Status.Conditions {
+		if slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: c.Type}) {
+			pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: c.Type, Status: c.Status})
+		}
+	}
+	return NewPod(pod)
 }
 
 // Revision identifies the pod's contents.

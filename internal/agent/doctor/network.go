@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/routes"
 )
 
 func (e examination) checkCNI() (problems []Finding) {
@@ -42,6 +43,7 @@ func (e examination) checkCNI() (problems []Finding) {
 	if s := e.server(); network.BuiltIn && s.Version != "" && e.ClusterNetwork.NeedsCNI(s.IsBerth()) {
 		return failedWith(fmt.Errorf("assigned pods wait%s: %w", strings.Replace(skipped, ";", ",", 1), e.Network.MissingConfiguration()), "")
 	}
+	problems = append(problems, e.checkLocalRanges()...)
 	if network.BuiltIn && routed {
 		return orFine(problems, "the cluster's network, which needs no plugin"+skipped)
 	}
@@ -68,22 +70,48 @@ func (e examination) checkSubnets(subnets []netip.Prefix, what string) []Finding
 
 // checkPodRange looks for a network that the bridge would hide, or that would hide the bridge.
 func (e examination) checkPodRange() []Finding {
-	routes, err := netlink.RouteList(nil, netlink.FAMILY_V4)
+	overlapped, err := overlappedRoute(e.PodCIDR, func(link string) bool { return link == podnet.BridgeName })
 	if err != nil {
-		return warning("cannot list the routes: "+err.Error(), "see with ip route that none overlaps --pod-cidr")
+		return warning(err.Error(), "see with ip route that none overlaps --pod-cidr")
 	}
-	for _, route := range routes {
-		destination, err := netip.ParsePrefix(route.Dst.String())
-		// A wide route through a gateway, such as the default one, is meant to have exceptions.
-		if err != nil || !destination.Overlaps(e.PodCIDR) || destination.Bits() < e.PodCIDR.Bits() && (route.Gw != nil || destination.Bits() < 8) {
-			continue
-		}
-		if link, err := netlink.LinkByIndex(route.LinkIndex); err == nil && link.Attrs().Name != podnet.BridgeName {
-			return failed(fmt.Sprintf("the pods' range %s overlaps the route to %s on %s", e.PodCIDR, destination, link.Attrs().Name),
-				"set --pod-cidr to a range that this machine does not use")
-		}
+	if overlapped != "" {
+		return failed(fmt.Sprintf("the pods' range %s overlaps %s", e.PodCIDR, overlapped), "set --pod-cidr to a range that this machine does not use")
 	}
 	return nil
+}
+
+// checkLocalRanges only warns, as a machine whose manifests have no workload and no Service does not use them.
+func (e examination) checkLocalRanges() (findings []Finding) {
+	isOwn := func(link string) bool { return link == routes.LocalName || strings.HasPrefix(link, podnet.LinkPrefix) }
+	check := func(flag string, own netip.Prefix) {
+		// checkPodRange reports a failure to list the routes.
+		if overlapped, _ := overlappedRoute(own, isOwn); overlapped != "" {
+			findings = append(findings, warning(fmt.Sprintf("the range %s, for the manifests' workloads, overlaps %s", own, overlapped),
+				"set "+flag+" to a range that this machine does not use")...)
+		}
+	}
+	check("--local-pod-cidr", e.LocalNetwork.Pods)
+	check("--local-service-cidr", e.LocalNetwork.Services)
+	return findings
+}
+
+// overlappedRoute describes the first route in a range that is not on a link of Berth's own, or is "".
+func overlappedRoute(own netip.Prefix, isOwnLink func(name string) bool) (string, error) {
+	all, err := netlink.RouteList(nil, netlink.FAMILY_V4)
+	if err != nil {
+		return "", fmt.Errorf("cannot list the routes: %w", err)
+	}
+	for _, route := range all {
+		destination, err := netip.ParsePrefix(route.Dst.String())
+		// A wide route through a gateway, such as the default one, is meant to have exceptions.
+		if err != nil || !destination.Overlaps(own) || destination.Bits() < own.Bits() && (route.Gw != nil || destination.Bits() < 8) {
+			continue
+		}
+		if link, err := netlink.LinkByIndex(route.LinkIndex); err == nil && !isOwnLink(link.Attrs().Name) {
+			return fmt.Sprintf("the route to %s on %s", destination, link.Attrs().Name), nil
+		}
+	}
+	return "", nil
 }
 
 func (e examination) checkForwarding() []Finding {

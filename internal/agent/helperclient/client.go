@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -51,58 +50,30 @@ type Client struct {
 	// kept is by container, and unsent those of them of which the helper has not heard.
 	kept   map[string]logs.Log
 	unsent sets.Set[string]
-	names  names.Settings
-	// namesUnsent is set until the helper has accepted them, and namesTried is closed after the next attempt.
-	namesUnsent bool
-	namesTried  chan struct{}
+	names  map[names.View]*Names
 }
 
 // New reads what an earlier run of the agent has asked of the helper. It changes nothing.
 func New(options Options) *Client {
 	c := &Client{
-		options:    options,
-		folder:     options.Owner.Folder(options.RunDir),
-		changed:    mailbox.NewSignal(),
-		kept:       map[string]logs.Log{},
-		unsent:     sets.New[string](),
-		namesTried: make(chan struct{}),
+		options: options,
+		folder:  options.Owner.Folder(options.RunDir),
+		changed: mailbox.NewSignal(),
+		kept:    map[string]logs.Log{},
+		unsent:  sets.New[string](),
+		names:   map[names.View]*Names{},
 	}
 	// What cannot be read is asked for again, as the agent finds its containers and its cluster.
 	kept, _ := c.folder.Logs()
 	for _, log := range kept {
 		c.kept[log.Container] = log
 	}
-	c.names, _, _ = c.folder.NameSettings().Load()
+	for _, view := range names.Views() {
+		settings, _, _ := c.folder.NameSettings(view).Load()
+		c.names[view] = &Names{client: c, view: view, settings: settings, tried: make(chan struct{})}
+	}
 	c.reapInherited()
 	return c
-}
-
-// Journal is where the Services go that the helper answers for. It can be written once SetNames has succeeded.
-func (c *Client) Journal() *names.Journal { return &names.Journal{Folder: string(c.folder)} }
-
-// SetNames has the helper answer DNS as the settings say, from now on and after each of its restarts.
-// The channel is closed once the helper has taken them, or has failed to.
-func (c *Client) SetNames(settings names.Settings) (tried <-chan struct{}, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !settings.Address.IsValid() && !c.names.Address.IsValid() {
-		return nil, nil
-	}
-	if err := c.createFolder(); err != nil {
-		return nil, err
-	}
-	// Like a pod's own resolv.conf, the helper keeps the last servers while the file is missing or has none.
-	if len(settings.Upstreams) == 0 && settings.ResolvConf != "" {
-		settings.Upstreams = c.names.Upstreams
-	}
-	if !reflect.DeepEqual(settings, c.names) {
-		if err := c.folder.NameSettings().Save(settings); err != nil {
-			return nil, err
-		}
-	}
-	c.names, c.namesUnsent = settings, true
-	c.changed.Notify()
-	return c.namesTried, nil
 }
 
 // call sends a request and waits for the first reply. It kills a helper that is hung, which loses nothing.

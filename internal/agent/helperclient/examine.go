@@ -24,7 +24,7 @@ func (c *Client) PID() int { return c.folder.Holder() }
 // Examine changes nothing, as long as ctx ends before the helper would count as hung.
 func (c *Client) Examine(ctx context.Context) State {
 	c.mu.Lock()
-	state := State{PID: c.PID(), NeedsDNS: c.names.Address.IsValid()}
+	state := State{PID: c.PID(), NeedsDNS: c.needsDNS()}
 	state.Needed = state.NeedsDNS || len(c.kept) > 0
 	c.mu.Unlock()
 	if state.PID > 0 {

@@ -11,6 +11,7 @@ import (
 
 	"berth/internal/backoff"
 	"berth/internal/helper/logs"
+	"berth/internal/helper/names"
 	"berth/internal/helper/protocol"
 )
 
@@ -57,7 +58,9 @@ func (c *Client) Run(ctx context.Context) {
 }
 
 func (c *Client) reportFailure(err error) {
-	c.endNamesAttempt()
+	for _, server := range c.names {
+		server.endAttempt()
+	}
 	if c.options.Health(err) {
 		c.options.Log.Warn("the helper does not work, so pods may lack their names and logs", "error", err)
 	}
@@ -66,7 +69,7 @@ func (c *Client) reportFailure(err error) {
 func (c *Client) needed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.kept) > 0 || c.names.Address.IsValid() || c.folder.Holder() > 0
+	return len(c.kept) > 0 || c.needsDNS() || c.folder.Holder() > 0
 }
 
 // upgrade leaves the running helper in charge if the new one does not start.
@@ -108,14 +111,16 @@ func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 	}()
 	// This helper may have read its folder before the last changes.
 	c.mu.Lock()
-	c.unsent, c.namesUnsent = sets.KeySet(c.kept), true
+	c.unsent = sets.KeySet(c.kept)
+	c.names[names.Cluster].unsent = true
+	c.names[names.Local].unsent = c.names[names.Local].settings.Address.IsValid()
 	c.mu.Unlock()
 	var lasted <-chan time.Time
 	if afterCrashLoop {
 		lasted = time.After(stableAfter)
 	}
 	for {
-		err := errors.Join(c.sendNames(ctx), c.sendLogs(ctx))
+		err := errors.Join(c.names[names.Cluster].send(ctx, protocol.SetNames), c.names[names.Local].send(ctx, protocol.SetLocalNames), c.sendLogs(ctx))
 		if ctx.Err() != nil {
 			return errEnded
 		}
@@ -136,28 +141,6 @@ func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 			_, _ = c.status(ctx)
 		}
 	}
-}
-
-func (c *Client) sendNames(ctx context.Context) error {
-	c.mu.Lock()
-	settings, unsent := c.names, c.namesUnsent
-	c.namesUnsent = false
-	c.mu.Unlock()
-	if !unsent {
-		return nil
-	}
-	if err := c.ask(ctx, protocol.Request{Verb: protocol.SetNames, Names: settings}); err != nil {
-		return fmt.Errorf("serving cluster DNS: %w", err)
-	}
-	c.endNamesAttempt()
-	return nil
-}
-
-func (c *Client) endNamesAttempt() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	close(c.namesTried)
-	c.namesTried = make(chan struct{})
 }
 
 // sendLogs leaves one that the helper refuses for the next round, as that is no fault of the whole node.

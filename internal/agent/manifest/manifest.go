@@ -29,6 +29,8 @@ type Objects struct {
 	Pods       []*v1.Pod       `json:"pods"`
 	ConfigMaps []*v1.ConfigMap `json:"configMaps,omitempty"`
 	Secrets    []*v1.Secret    `json:"secrets,omitempty"`
+	Resources  []Resource      `json:"resources,omitempty"`
+	Ignored    []Ignored       `json:"ignored,omitempty"`
 	// Size is that of the whole manifest.
 	Size yamltree.Size `json:"size"`
 }
@@ -118,6 +120,7 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	}
 	r.lines = fieldLines{"": node.Line}
 	var header metav1.TypeMeta
+	var metadata *yaml.Node
 	versionAt, kindAt := node, node
 	if inList == "PodList" {
 		header = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
@@ -130,19 +133,33 @@ func (r *reader) object(node *yaml.Node, inList string) {
 		case "kind":
 			header.Kind = yamltree.FollowAlias(entry.value).Value
 			kindAt = entry.key
+		case "metadata":
+			metadata = entry.value
 		}
 	}
 	isList := inList == "" && (header.Kind == "List" || header.Kind == "PodList")
+	known := kind{name: header.Kind, apiVersion: "v1"}
+	rank := Rank(header.Kind)
+	if rank >= 0 {
+		known = kinds()[rank]
+	}
+	why, ignored := whyIgnored(header)
+	hooks := textAt(metadata, "annotations", helmHookAnnotation)
 	switch {
 	case header.Kind == "":
-		r.fail(kindAt, field.NewPath("kind"), "is missing; write kind: Pod")
-	case header.Kind != "Pod" && header.Kind != "ConfigMap" && header.Kind != "Secret" && !isList:
-		r.fail(kindAt, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; %s", header.Kind,
-			spelling.Suggest(header.Kind, []string{"Pod", "ConfigMap", "Secret"}, "a manifest holds Pod, ConfigMap, Secret, PodList or List")))
-	case header.APIVersion != "v1":
-		r.fail(versionAt, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: v1", header.APIVersion))
+		r.fail(kindAt, field.NewPath("kind"), "is missing; write one, such as kind: Deployment")
+	case rank < 0 && !isList && ignored:
+		r.ignore(node, header.Kind, metadata, why)
+	case rank < 0 && !isList:
+		r.fail(kindAt, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; %s", header.Kind, suggestKind(header.Kind)))
+	case header.APIVersion != known.apiVersion:
+		r.fail(versionAt, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: %s", header.APIVersion, known.apiVersion))
 	case isList:
 		r.list(node, header.Kind)
+	case isForOtherHooks(hooks):
+		r.ignore(node, header.Kind, metadata, ignoredKind{reason: "Helm would create it only for a test, a rollback or a deletion"})
+	case known.define != nil:
+		r.resource(node, known.define())
 	case header.Kind == "ConfigMap":
 		r.configMap(node)
 	case header.Kind == "Secret":
@@ -150,6 +167,33 @@ func (r *reader) object(node *yaml.Node, inList string) {
 	default:
 		r.pod(node)
 	}
+}
+
+// textAt is the text under some keys of a node, or "". The decoding of the node reports its mistakes.
+func textAt(node *yaml.Node, keys ...string) string {
+	for _, key := range keys {
+		if node == nil || yamltree.FollowAlias(node).Kind != yaml.MappingNode {
+			return ""
+		}
+		entries := new(decoder).entries(yamltree.FollowAlias(node), nil)
+		i := slices.IndexFunc(entries, func(e entry) bool { return e.key.Value == key })
+		if i < 0 {
+			return ""
+		}
+		node = entries[i].value
+	}
+	return yamltree.FollowAlias(node).Value
+}
+
+func (r *reader) ignore(node *yaml.Node, kind string, metadata *yaml.Node, why ignoredKind) {
+	const maxName = 253
+	r.objects.Ignored = append(r.objects.Ignored, Ignored{
+		Kind:   fmt.Sprintf("%.*s", maxName, kind),
+		Name:   fmt.Sprintf("%.*s", maxName, textAt(metadata, "name")),
+		Reason: why.reason,
+		Missed: why.missed,
+		Line:   node.Line,
+	})
 }
 
 func (r *reader) list(node *yaml.Node, kind string) {
@@ -189,15 +233,15 @@ func (r *reader) pod(node *yaml.Node) {
 	pod = &v1.Pod{ObjectMeta: authoredMeta(pod.ObjectMeta), Spec: pod.Spec, Status: v1.PodStatus{Conditions: gateConditions(pod)}}
 	defaulted := pod.DeepCopy()
 	podspec.SetDefaults(defaulted)
-	if r.accept(pod, suggestVolumes(pod, podspec.Validate(defaulted))) {
+	if r.accept(pod, suggestVolumes(&pod.Spec, podspec.Validate(defaulted))) {
 		r.objects.Pods = append(r.objects.Pods, pod)
 	}
 }
 
 // suggestVolumes adds the nearest volume's name to the error of a mount that names none.
-func suggestVolumes(pod *v1.Pod, errs field.ErrorList) field.ErrorList {
+func suggestVolumes(spec *v1.PodSpec, errs field.ErrorList) field.ErrorList {
 	var names []string
-	for _, volume := range pod.Spec.Volumes {
+	for _, volume := range spec.Volumes {
 		names = append(names, volume.Name)
 	}
 	for _, err := range errs[:min(len(errs), maxQuoted)] {

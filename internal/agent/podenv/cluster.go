@@ -20,6 +20,8 @@ type Cluster struct {
 	NameServers []netip.Addr
 	// Services lists by name those for which keep is true. It may be nil.
 	Services func(keep func(*v1.Service) bool) []*v1.Service
+	// Local means that these are the Services of the node's own manifests.
+	Local bool
 }
 
 // FQDN is "" for a pod that has none.

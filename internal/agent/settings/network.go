@@ -12,12 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"berth/internal/agent/network/clusternet"
+	"berth/internal/agent/network/localnet"
 	"berth/internal/cli"
 )
 
-// networkSettings concern a cluster's network, and who may reach pods.
+// networkSettings concern a cluster's network, that of the manifests' workloads, and who may reach pods.
 type networkSettings struct {
 	ClusterNetwork clusternet.Settings
+	LocalNetwork   localnet.Settings
 	PodAccessFrom  []netip.Prefix
 	nameServers    []string
 	accessFrom     []string
@@ -32,13 +34,23 @@ func (s *networkSettings) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&n.DrainTimeout, "drain-timeout", 2*time.Second, "longest wait, before a pod's hook or signal, for the nodes to stop sending it connections")
 	flags.Uint16Var(&n.DrainPort, "drain-port", 10251, "UDP port on which nodes confirm that; the same on every node")
 	flags.StringSliceVar(&s.accessFrom, "pod-access-from", nil, "IPv4 `ranges` that may reach pods and cluster IPs directly, besides the nodes and their pods")
+	flags.TextVar(&s.LocalNetwork.Pods, "local-pod-cidr", netip.MustParsePrefix("10.56.0.0/16"), "IPv4 `range` for the pods of the manifests' workloads")
+	flags.TextVar(&s.LocalNetwork.Services, "local-service-cidr", netip.MustParsePrefix("10.57.0.0/16"), "IPv4 `range` for the cluster IPs of the manifests' Services")
 	cli.MarkChoices(flags, "cluster-network", string(clusternet.Auto), string(clusternet.On), string(clusternet.Off))
 }
 
 func (s *networkSettings) complete() error {
 	n := &s.ClusterNetwork
 	n.Mode, n.Domain = clusternet.Mode(strings.ToLower(string(n.Mode))), strings.ToLower(strings.TrimSuffix(n.Domain, "."))
+	local := &s.LocalNetwork
+	local.Pods, local.Services = local.Pods.Masked(), local.Services.Masked()
 	switch {
+	case !local.Pods.Addr().Is4() || local.Pods.Bits() > 28:
+		return errors.New("--local-pod-cidr must be an IPv4 range of at least 16 addresses, such as 10.56.0.0/16")
+	case !local.Services.Addr().Is4() || local.Services.Bits() > 28 || local.Services.Bits() < 12:
+		return errors.New("--local-service-cidr must be an IPv4 range between /12 and /28, such as 10.57.0.0/16")
+	case local.Pods.Overlaps(local.Services):
+		return errors.New("--local-pod-cidr overlaps --local-service-cidr; give each a range of its own")
 	case !slices.Contains([]clusternet.Mode{clusternet.Auto, clusternet.On, clusternet.Off}, n.Mode):
 		return fmt.Errorf("--cluster-network is %q; use auto, on or off", n.Mode)
 	case len(validation.IsDNS1123Subdomain(n.Domain)) > 0:

@@ -58,6 +58,12 @@ func IsName(name string) bool {
 	return strings.HasPrefix(name, NamePrefix) && len(validation.IsDNS1123Label(name)) == 0
 }
 
+// LocalUIDPrefix begins the UID of each claim that a node keeps itself, and of none that an API server has.
+const LocalUIDPrefix = "local-"
+
+// IsLocal reports whether a volume's name is that for such a claim.
+func IsLocal(name string) bool { return strings.HasPrefix(name, NamePrefix+LocalUIDPrefix) }
+
 // Place makes a volume one that a node stores. It goes by the node's name, as a node can change its own labels.
 func Place(volume *v1.PersistentVolume, node string) {
 	metav1.SetMetaDataLabel(&volume.ObjectMeta, NodeLabel, LabelValue(node))

@@ -13,14 +13,20 @@ import (
 const (
 	KindConfigMap = "ConfigMap"
 	KindSecret    = "Secret"
+	KindClaim     = "PersistentVolumeClaim"
 )
 
-// Ref names a ConfigMap or a Secret.
+// Ref names an object. One without a namespace is of a kind that has none.
 type Ref struct {
 	Kind, Namespace, Name string
 }
 
-func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
 
 // TokenKind tells a pod's service account tokens apart.
 type TokenKind struct {

@@ -22,8 +22,13 @@ func Review(pod *v1.Pod) Findings { return review(support(), pod) }
 
 // ReviewAssigned is Review for a pod of an API server. It also refuses the values that an API accepts and no node can run.
 // It leaves all other rules to that server, which may be newer.
-func ReviewAssigned(pod *v1.Pod) Findings {
-	findings := review(assignedSupport(), pod)
+func ReviewAssigned(pod *v1.Pod) Findings { return reviewStored(assignedSupport(), pod) }
+
+// ReviewLocal is ReviewAssigned for a pod of a workload in the node's manifests.
+func ReviewLocal(pod *v1.Pod) Findings { return reviewStored(supportWith(localDifferences()), pod) }
+
+func reviewStored(table supportTable, pod *v1.Pod) Findings {
+	findings := review(table, pod)
 	spec := pod.Spec
 	spec.EphemeralContainers = nil
 	onNode := &checker{onNode: true}

@@ -24,17 +24,37 @@ func assignedDifferences() supportTable {
 			honour("subdomain setHostnameAsFQDN"),
 			warn("ephemeralContainers", "Berth does not start them"),
 		},
-		"VolumeSource":                      {honour("persistentVolumeClaim ephemeral")},
-		"PersistentVolumeClaimVolumeSource": {honour("claimName readOnly")},
-		"EphemeralVolumeSource":             {{level: delegated, fields: "volumeClaimTemplate"}},
-		"VolumeProjection":                  {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
-		"ServiceAccountTokenProjection":     {honour("audience expirationSeconds path"), refuse("user", noOwner)},
+		"VolumeSource":                  {honour("ephemeral")},
+		"EphemeralVolumeSource":         {{level: delegated, fields: "volumeClaimTemplate"}},
+		"VolumeProjection":              {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
+		"ServiceAccountTokenProjection": {honour("audience expirationSeconds path"), refuse("user", noOwner)},
 	}
 }
 
-func assignedSupport() supportTable {
+// localDifferences go before the rules of support for the template of a workload in a manifest.
+func localDifferences() supportTable {
+	const oneMachine = "all its pods run on this machine"
+	return supportTable{
+		"PodSpec": {
+			honour("nodeSelector affinity subdomain setHostnameAsFQDN"),
+			// The machine has no taints of its own, and no account to give a token of.
+			{level: delegated, fields: "tolerations serviceAccountName serviceAccount automountServiceAccountToken"},
+			warn("topologySpreadConstraints", oneMachine),
+			refuse("schedulingGates", "nothing could remove them"),
+		},
+		"Affinity":              {{level: delegated, fields: "nodeAffinity"}, honour("podAffinity podAntiAffinity")},
+		"PodAffinity":           {{level: delegated, fields: "preferredDuringSchedulingIgnoredDuringExecution"}, warn("requiredDuringSchedulingIgnoredDuringExecution", oneMachine)},
+		"PodAntiAffinity":       {{level: delegated, fields: "preferredDuringSchedulingIgnoredDuringExecution"}, warn("requiredDuringSchedulingIgnoredDuringExecution", oneMachine)},
+		"VolumeSource":          {honour("ephemeral")},
+		"EphemeralVolumeSource": {{level: delegated, fields: "volumeClaimTemplate"}},
+	}
+}
+
+func assignedSupport() supportTable { return supportWith(assignedDifferences()) }
+
+func supportWith(differences supportTable) supportTable {
 	table := support()
-	for owner, rules := range assignedDifferences() {
+	for owner, rules := range differences {
 		table[owner] = append(rules, table[owner]...)
 	}
 	return table
@@ -120,14 +140,15 @@ func support() supportTable {
 		"HTTPHeader":            {honour("name value")},
 		"Volume":                {honour("name")},
 		"VolumeSource": {
-			honour("hostPath emptyDir configMap secret downwardAPI projected nfs"),
-			refuse("persistentVolumeClaim ephemeral", "a claim needs an API server; use a hostPath volume"),
+			honour("hostPath emptyDir configMap secret downwardAPI projected nfs persistentVolumeClaim"),
+			refuse("ephemeral", "a static pod cannot own a claim; use a Deployment, or a persistentVolumeClaim"),
 			refuse("csi image iscsi fc rbd cephfs glusterfs "+
 				"flexVolume gitRepo awsElasticBlockStore azureDisk azureFile cinder flocker gcePersistentDisk photonPersistentDisk "+
 				"portworxVolume quobyte scaleIO storageos vsphereVolume", "mount the storage on the node and use a hostPath volume"),
 		},
-		"NFSVolumeSource":      {honour("server path readOnly")},
-		"HostPathVolumeSource": {honour("path type")},
+		"PersistentVolumeClaimVolumeSource": {honour("claimName readOnly")},
+		"NFSVolumeSource":                   {honour("server path readOnly")},
+		"HostPathVolumeSource":              {honour("path type")},
 		"EmptyDirVolumeSource": {
 			honour("sizeLimit"), refuse("medium", "Berth has no huge pages", "Memory"), refuse("mode", "an emptyDir has mode 0777"),
 		},

@@ -31,6 +31,8 @@ func (f *fakeClient) Get(context.Context, cache.Resource, cache.Key) (runtime.Ob
 	return nil, f.getError
 }
 
+func noRecorder(string) Recorder { return nil }
+
 func TestAnOwnerIsAbsentOnlyIfTheStoreSaysSo(t *testing.T) {
 	resource := v1.Resource("configmaps")
 	for name, c := range map[string]struct {
@@ -41,7 +43,7 @@ func TestAnOwnerIsAbsentOnlyIfTheStoreSaysSo(t *testing.T) {
 		"no such resource": {apierrors.NewGenericServerResponse(http.StatusNotFound, "", schema.GroupResource{}, "", "", 0, false), false},
 		"no such group":    {apierrors.NewGenericServerResponse(http.StatusNotFound, "get", resource, "owner", "", 0, true), false},
 	} {
-		m := New(t.Context(), Config{Catalog: api.NewCatalog(), Client: &fakeClient{getError: c.answer}})
+		m := New(Config{Catalog: api.NewCatalog(), Recorder: noRecorder, Client: &fakeClient{getError: c.answer}})
 		_, err := m.Syncer("test").Env.Read(t.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}})
 		if (err == nil) != c.absent {
 			t.Errorf("%s: got %v", name, err)
@@ -62,7 +64,7 @@ func TestADependentThatOnlyTheStoreKnowsHoldsItsOwner(t *testing.T) {
 			{APIVersion: "v1", Kind: "ConfigMap", Name: "owner", UID: "1", BlockOwnerDeletion: &c.blocks},
 		}}
 		client := &fakeClient{}
-		m := New(t.Context(), Config{Catalog: api.NewCatalog(), Client: client})
+		m := New(Config{Catalog: api.NewCatalog(), Recorder: noRecorder, Client: client})
 		client.listMetadata = func(resource cache.Resource, namespace string) (*metav1.PartialObjectMetadataList, error) {
 			list := &metav1.PartialObjectMetadataList{}
 			if resource.Plural == "secrets" && namespace == "default" {

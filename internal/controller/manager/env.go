@@ -2,7 +2,6 @@ package manager
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/record"
 
 	"berth/internal/backoff"
 	"berth/internal/controller/cache"
@@ -26,7 +24,7 @@ const maxWritesAtOnce = 32
 // env implements reconcile.Env for one controller.
 type env struct {
 	*Manager
-	recorder record.EventRecorder
+	recorder Recorder
 }
 
 // Send implements reconcile.Env.
@@ -66,11 +64,7 @@ func (e env) send(ctx context.Context, resource cache.Resource, write reconcile.
 	case reconcile.UpdateStatus:
 		return client.UpdateStatus(ctx, resource, copied())
 	case reconcile.SetOwnership:
-		patch, err := ownershipPatch(write.Object)
-		if err != nil {
-			return nil, err
-		}
-		return nil, client.Patch(ctx, resource, key, patch)
+		return nil, client.SetOwnership(ctx, resource, write.Object)
 	case reconcile.Delete:
 		return nil, client.Delete(ctx, resource, key, deleteOptions(write))
 	case reconcile.Bind:
@@ -104,20 +98,6 @@ func isMissing(err error, name string) bool {
 	}
 	details := answer.Status().Details
 	return details != nil && details.Name == name
-}
-
-func ownershipPatch(object cache.Object) ([]byte, error) {
-	type metadata struct {
-		// A new object of the same name has another version, so the version stands for the UID too.
-		ResourceVersion string                  `json:"resourceVersion"`
-		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
-		Finalizers      []string                `json:"finalizers"`
-	}
-	patch, err := json.Marshal(map[string]metadata{"metadata": {object.GetResourceVersion(), object.GetOwnerReferences(), object.GetFinalizers()}})
-	if err != nil {
-		return nil, fmt.Errorf("encoding a patch of owners and finalizers: %w", err)
-	}
-	return patch, nil
 }
 
 func deleteOptions(write reconcile.Write) *metav1.DeleteOptions {

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
-	"k8s.io/client-go/tools/record"
 
 	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
@@ -26,8 +25,9 @@ const (
 type Config struct {
 	Catalog *catalog.Catalog
 	Client  Client
-	Events  record.EventSink
-	Log     *slog.Logger
+	// Recorder returns that of a controller.
+	Recorder func(controller string) Recorder
+	Log      *slog.Logger
 }
 
 // Runnable has subscribed to the state when it is made. Run is called once the state is filled, or ctx has ended.
@@ -40,19 +40,17 @@ type Manager struct {
 	config Config
 	// snapshot is the one that the state's tables follow.
 	snapshot        *catalog.Snapshot
-	events          record.EventBroadcaster
 	creates, writes *semaphore.Weighted
 	runnables       []Runnable
 }
 
-// New returns a Manager without controllers, whose Events are recorded until ctx ends.
-func New(ctx context.Context, config Config) *Manager {
+// New returns a Manager without controllers.
+func New(config Config) *Manager {
 	snapshot := config.Catalog.Snapshot()
 	return &Manager{
 		State:    cache.NewState(snapshot),
 		config:   config,
 		snapshot: snapshot,
-		events:   newBroadcaster(ctx, config.Events),
 		creates:  semaphore.NewWeighted(maxConcurrentCreates),
 		writes:   semaphore.NewWeighted(maxConcurrentWrites),
 	}
@@ -60,7 +58,7 @@ func New(ctx context.Context, config Config) *Manager {
 
 // Syncer returns one whose Events name a controller as their source.
 func (m *Manager) Syncer(name string) reconcile.Syncer {
-	return reconcile.Syncer{State: m.State, Env: env{Manager: m, recorder: newRecorder(m.events, name)}}
+	return reconcile.Syncer{State: m.State, Env: env{Manager: m, recorder: m.config.Recorder(name)}}
 }
 
 // Log returns a controller's log.
@@ -74,8 +72,17 @@ func (m *Manager) Add(name string, controller reconcile.Controller) {
 // AddRunnable is Add for a controller that has loops of its own.
 func (m *Manager) AddRunnable(runnable Runnable) { m.runnables = append(m.runnables, runnable) }
 
-// Run fills the state and starts the controllers. It follows the API and the catalogue until ctx ends.
-func (m *Manager) Run(ctx context.Context) {
+// RunControllers works until ctx ends. It is for a caller that has filled the state, and keeps it current.
+func (m *Manager) RunControllers(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, runnable := range m.runnables {
+		running.Go(func() { runnable.Run(ctx) })
+	}
+}
+
+// Run fills the state and starts the controllers. It follows the source and the catalogue until ctx ends.
+func (m *Manager) Run(ctx context.Context, source Source) {
 	var running, listing sync.WaitGroup
 	defer running.Wait()
 	stopReflector := map[cache.Kind]context.CancelFunc{}
@@ -84,7 +91,7 @@ func (m *Manager) Run(ctx context.Context) {
 		stopReflector[kind] = stop
 		running.Go(func() {
 			defer listed()
-			reflector{client: m.config.Client, kind: kind, log: m.config.Log}.run(ctx, listed)
+			reflector{client: source, kind: kind, log: m.config.Log}.run(ctx, listed)
 		})
 	}
 
@@ -99,10 +106,7 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 	listing.Wait()
 	// A loop whose ctx has ended still has a queue to shut down.
-	for _, runnable := range m.runnables {
-		running.Go(func() { runnable.Run(ctx) })
-	}
-
+	running.Go(func() { m.RunControllers(ctx) })
 	for {
 		select {
 		case <-ctx.Done():

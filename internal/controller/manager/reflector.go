@@ -22,7 +22,7 @@ const failuresBeforeWarning = 10
 
 // reflector keeps one table current, by list and watch.
 type reflector struct {
-	client Client
+	client Source
 	kind   cache.Kind
 	log    *slog.Logger
 }

@@ -12,6 +12,7 @@ import (
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/replicasets"
 	"berth/internal/controller/statefulsets"
+	"berth/internal/controller/volumes"
 )
 
 // AddWorkloadControllers adds those that a lone machine needs as much as a cluster does.
@@ -28,6 +29,9 @@ func (m *Manager) AddWorkloadControllers() {
 	m.Add("endpoint-slice-controller", endpoints.ForSlices(state, randomSuffix))
 	m.Add("endpoint-slice-mirroring-controller", endpoints.ForMirroring(state, randomSuffix))
 	m.Add("endpoint-controller", endpoints.ForEndpoints(state))
+	m.Add("persistentvolume-controller", volumes.ForClaims(state))
+	m.Add("persistentvolume-controller", volumes.ForVolumes(state))
+	m.Add("ephemeral-volume-controller", volumes.ForEphemeralVolumes(state))
 	const collector = "garbage-collector-controller"
 	m.AddRunnable(reconcile.NewLoop(garbagecollector.New(state), m.Syncer(collector), m.Log(collector)))
 }

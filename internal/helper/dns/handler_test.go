@@ -61,7 +61,7 @@ func emptyHandler(t *testing.T) (*Handler, *names.Journal) {
 		journal.Close()
 		_ = folder.Close()
 	})
-	handler := NewHandler(names.NewTable(folder))
+	handler := NewHandler(names.NewTable(folder, names.Cluster, nil))
 	handler.Configure(settings())
 	return handler, journal
 }
@@ -157,7 +157,7 @@ func TestTheNextQuestionSeesEachChangeOfTheJournal(t *testing.T) {
 		}
 		expect(t, handler, map[string]string{"A web" + suffix: want})
 	}
-	if info, err := os.Stat(journal.Folder + "/" + names.JournalName); err != nil || info.Size() > 70<<10 {
+	if info, err := os.Stat(journal.Folder + "/" + names.Cluster.JournalName()); err != nil || info.Size() > 70<<10 {
 		t.Errorf("the journal keeps growing: %v, %v", info, err)
 	}
 }

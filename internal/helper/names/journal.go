@@ -9,23 +9,20 @@ import (
 	"path/filepath"
 )
 
-const (
-	// JournalName is the file in the helper's folder that has a Service on each line. A later line replaces an earlier one.
-	JournalName = "services.jsonl"
-	// journalSlack keeps a small journal from being written anew every few changes.
-	journalSlack = 64 << 10
-)
+// journalSlack keeps a small journal from being written anew every few changes.
+const journalSlack = 64 << 10
 
-// Journal is the agent's end of that file. A change costs one line, and is there for a helper that starts while the agent is away.
+// Journal is the agent's end of a View's file. A change costs one line, and is there for a helper that starts while the agent is away.
 type Journal struct {
 	Folder string
+	View   View
 	// file is nil until the first Rewrite, and after a failure.
 	file *os.File
 	// base is the length after the last Rewrite, and appended what has come since.
 	base, appended int
 }
 
-func (j *Journal) path() string { return filepath.Join(j.Folder, JournalName) }
+func (j *Journal) path() string { return filepath.Join(j.Folder, j.View.JournalName()) }
 
 // Exists reports whether this or an earlier run of the agent has written the file.
 func (j *Journal) Exists() bool {

@@ -4,6 +4,22 @@ package names
 
 import "net/netip"
 
+// View says whose names a server answers.
+type View string
+
+const (
+	// Cluster has the Services of the API server.
+	Cluster View = ""
+	// Local has those of the node's own manifests, and behind them the cluster's.
+	Local View = "local-"
+)
+
+// Views are in the order in which a helper hands their sockets over.
+func Views() []View { return []View{Cluster, Local} }
+
+// JournalName is the file in the helper's folder that has a Service on each line. A later line replaces an earlier one.
+func (v View) JournalName() string { return string(v) + "services.jsonl" }
+
 // Settings say how the helper answers DNS. With the zero value it does not. They are a stored format.
 type Settings struct {
 	Address netip.AddrPort `json:"address,omitzero"`

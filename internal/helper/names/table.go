@@ -12,6 +12,9 @@ import (
 // Table is the helper's copy of the journal. It is safe for concurrent use.
 type Table struct {
 	folder *os.Root
+	view   View
+	// behind has the Services whose names this one lacks. It may be nil.
+	behind *Table
 
 	mu sync.Mutex
 	// file stays open, so that its successor cannot get its inode number.
@@ -21,15 +24,20 @@ type Table struct {
 	services map[Key]*Service
 }
 
-// NewTable follows the journal in a folder.
-func NewTable(folder *os.Root) *Table { return &Table{folder: folder} }
+// NewTable follows a journal in a folder. behind, which may be nil, answers for the names that the journal lacks.
+func NewTable(folder *os.Root, view View, behind *Table) *Table {
+	return &Table{folder: folder, view: view, behind: behind}
+}
 
 // Refresh takes in what the agent has written since the last call. It costs one system call if that is nothing,
 // so each question can call it, and no answer is older than the journal. After a failure the table stays as it was.
 func (t *Table) Refresh() {
+	if t.behind != nil {
+		t.behind.Refresh()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	info, err := t.folder.Stat(JournalName)
+	info, err := t.folder.Stat(t.view.JournalName())
 	if err != nil {
 		return
 	}
@@ -59,7 +67,7 @@ func (t *Table) Refresh() {
 
 //nolint:wrapcheck // Nobody is told of these errors.
 func (t *Table) reopen() (fs.FileInfo, error) {
-	file, err := t.folder.Open(JournalName)
+	file, err := t.folder.Open(t.view.JournalName())
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +94,9 @@ func (t *Table) Known() bool {
 func (t *Table) Lookup(key Key) *Service {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.services[key] == nil && t.behind != nil {
+		return t.behind.Lookup(key)
+	}
 	return t.services[key]
 }
 
@@ -98,5 +109,8 @@ func (t *Table) Select(keep func(*Service) bool) (selected []*Service) {
 			selected = append(selected, service)
 		}
 	}
-	return selected
+	if t.behind == nil {
+		return selected
+	}
+	return append(selected, t.behind.Select(func(service *Service) bool { return t.services[service.Key] == nil && keep(service) })...)
 }

@@ -36,8 +36,8 @@ func (f Folder) Lock() string { return f.path("helper.lock") }
 func (f Folder) Output() string { return f.path("output") }
 
 // NameSettings are the last that the agent has sent.
-func (f Folder) NameSettings() statefile.File[names.Settings] {
-	return statefile.File[names.Settings]{Path: f.path("dns.json")}
+func (f Folder) NameSettings(view names.View) statefile.File[names.Settings] {
+	return statefile.File[names.Settings]{Path: f.path(string(view) + "dns.json")}
 }
 
 // Create makes the folder, and lets the helper read it once it has dropped its rights.

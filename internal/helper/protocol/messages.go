@@ -22,6 +22,8 @@ const (
 	Drop Verb = "drop"
 	// SetNames gets a reply once DNS is answered as the settings say.
 	SetNames Verb = "setNames"
+	// SetLocalNames is SetNames for names.Local. As a verb of its own, it is refused by a helper that does not know it.
+	SetLocalNames Verb = "setLocalNames"
 	// HandOver comes from a successor. The helper lets go of the logs and the lock, and replies with its sockets for DNS.
 	// When the connection ends, it answers the questions that it has, and exits.
 	HandOver Verb = "handOver"

@@ -14,7 +14,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -189,7 +188,7 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	if _, isMirror := stored.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
 		return false
 	}
-	next := &assignedPod{pod: desired.NewPod(desiredVersion(stored))}
+	next := &assignedPod{pod: desired.FromStored(stored, desired.SourceAPI)}
 	if old := s.pods[stored.UID]; old != nil {
 		if old.pod.Revision() == next.pod.Revision() {
 			return false
@@ -202,23 +201,6 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	}
 	s.pods[stored.UID] = next
 	return true
-}
-
-// desiredVersion copies the parts of a stored pod that affect how it runs.
-func desiredVersion(stored *v1.Pod) *v1.Pod {
-	pod := &v1.Pod{ObjectMeta: *stored.ObjectMeta.DeepCopy(), Spec: *stored.Spec.DeepCopy()}
-	pod.ResourceVersion = ""
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, desired.SourceAnnotation, desired.SourceAPI)
-	podspec.SetDefaults(pod)
-	if desired.Terminal(stored.Status.Phase) {
-		pod.Status.Phase = stored.Status.Phase
-	}
-	for _, c := range stored.Status.Conditions {
-		if slices.Contains(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: c.Type}) {
-			pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: c.Type, Status: c.Status})
-		}
-	}
-	return pod
 }
 
 // refresh brings the watches, the pods' configurations and the cache in line with the pods.

@@ -24,6 +24,8 @@ type burst struct {
 	// heldSince is when the first snapshot that is still unpublished came, or zero.
 	heldSince time.Time
 	published contents
+	// settled means that the last listing is in force as it is: nothing is held back, being written or about to be removed.
+	settled bool
 }
 
 func newBurst() *burst { return &burst{seed: maphash.MakeSeed()} }
@@ -51,6 +53,7 @@ func (b *burst) observe(readings []lastgood.Reading, lastEvent, now time.Time) t
 // shouldPublish reports whether a snapshot is to be published now. One that only adds need not wait, as it can replace nothing.
 func (b *burst) shouldPublish(source snapshot.Source, quiet bool, now time.Time) bool {
 	next := contentsOf(source)
+	b.settled = false
 	onlyAdds := next.keepsAll(b.published) && !slices.ContainsFunc(source.Files, func(file snapshot.File) bool { return file.Disappeared })
 	if b.heldSince.IsZero() && !quiet && !onlyAdds {
 		b.heldSince = now
@@ -60,18 +63,20 @@ func (b *burst) shouldPublish(source snapshot.Source, quiet bool, now time.Time)
 	}
 	b.heldSince = time.Time{}
 	b.published = next
+	b.settled = !slices.ContainsFunc(source.Files, func(file snapshot.File) bool { return file.Disappeared || file.BeingWritten })
 	return true
 }
 
 // contents are the pods and objects that a source has in force, by name.
 type contents struct {
-	pods    map[string]types.UID
-	objects map[podspec.Ref]desired.Revision
+	pods      map[string]types.UID
+	objects   map[podspec.Ref]desired.Revision
+	resources map[podspec.Ref]string
 }
 
 // contentsOf gives each name to its first definition, as the merge does.
 func contentsOf(source snapshot.Source) contents {
-	result := contents{pods: map[string]types.UID{}, objects: map[podspec.Ref]desired.Revision{}}
+	result := contents{pods: map[string]types.UID{}, objects: map[podspec.Ref]desired.Revision{}, resources: map[podspec.Ref]string{}}
 	for _, file := range slices.Backward(source.Files) {
 		for _, pod := range slices.Backward(file.Pods) {
 			result.pods[desired.FullName(pod.Pod)] = pod.UID
@@ -79,19 +84,21 @@ func contentsOf(source snapshot.Source) contents {
 		for _, object := range slices.Backward(file.Objects) {
 			result.objects[object.Ref] = object.Revision()
 		}
+		for _, resource := range slices.Backward(file.Resources) {
+			result.resources[resource.Ref] = resource.Digest
+		}
 	}
 	return result
 }
 
-// keepsAll reports whether every pod, ConfigMap and Secret from before is still there as it was.
+// keepsAll reports whether everything from before is still there as it was.
 func (c contents) keepsAll(before contents) bool {
-	for name, uid := range before.pods {
-		if c.pods[name] != uid {
-			return false
-		}
-	}
-	for ref, revision := range before.objects {
-		if c.objects[ref] != revision {
+	return contains(c.pods, before.pods) && contains(c.objects, before.objects) && contains(c.resources, before.resources)
+}
+
+func contains[K, V comparable](all, part map[K]V) bool {
+	for key, value := range part {
+		if all[key] != value {
 			return false
 		}
 	}

@@ -20,6 +20,8 @@ import (
 
 // Source reads a folder of manifests, or a single manifest.
 type Source struct {
+	Refreshes *snapshot.Refreshes
+
 	path     string
 	interval time.Duration
 	lastGood *lastgood.Store
@@ -30,11 +32,12 @@ type Source struct {
 // New reads only the last good copy. The path is absolute, and interval is how often it is scanned without an event.
 func New(path string, interval time.Duration, options lastgood.Options, loops *watchdog.Loops) *Source {
 	return &Source{
-		path:     path,
-		interval: interval,
-		lastGood: lastgood.Open(options, desired.SourceFile, path),
-		loops:    loops,
-		log:      options.Log.With("source", desired.SourceFile),
+		Refreshes: snapshot.NewRefreshes(),
+		path:      path,
+		interval:  interval,
+		lastGood:  lastgood.Open(options, desired.SourceFile, path),
+		loops:     loops,
+		log:       options.Log.With("source", desired.SourceFile),
 	}
 }
 
@@ -48,16 +51,21 @@ func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 		return !ignored
 	})
 	defer watcher.Close()
+	watcher.Wake = s.Refreshes.Wanted
 	loop := s.loops.Add("manifest directory", 0)
 	defer loop.Leave()
 	changes := newBurst()
 	for {
+		refreshed := s.Refreshes.Begin()
 		readings, err := s.scan(watcher)
 		found := listing{readings: readings, err: err, lastEvent: watcher.LastEvent(), at: time.Now()}
 		if resolved, err := filepath.EvalSymlinks(s.path); err == nil && gitIsWriting(resolved) {
 			found.lastEvent = found.at
 		}
 		wait := s.take(changes, found, publish)
+		if changes.settled {
+			refreshed()
+		}
 		if !watcher.Wait(ctx, loop.Pings, wait) {
 			return
 		}

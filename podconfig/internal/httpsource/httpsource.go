@@ -27,6 +27,8 @@ const (
 
 // Source polls an HTTP URL.
 type Source struct {
+	Refreshes *snapshot.Refreshes
+
 	url *url.URL
 	// location is the URL without its secrets.
 	location string
@@ -50,12 +52,13 @@ func New(address string, header http.Header, interval time.Duration, options las
 	// Passwords and signed queries stay out of logs and reports.
 	public := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}
 	s := &Source{
-		url:      parsed,
-		header:   header,
-		interval: interval,
-		loops:    loops,
-		location: public.String(),
-		lastGood: lastgood.Open(options, desired.SourceHTTP, public.String()),
+		Refreshes: snapshot.NewRefreshes(),
+		url:       parsed,
+		header:    header,
+		interval:  interval,
+		loops:     loops,
+		location:  public.String(),
+		lastGood:  lastgood.Open(options, desired.SourceHTTP, public.String()),
 	}
 	s.client = &http.Client{Timeout: fetchTimeout, CheckRedirect: s.checkRedirect}
 	return s, nil
@@ -88,6 +91,7 @@ func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 	retry := backoff.Policy{Start: time.Second, Max: s.interval}
 	failures := 0
 	for {
+		published := s.Refreshes.Begin()
 		err := s.fetch(ctx)
 		if ctx.Err() != nil {
 			return
@@ -102,7 +106,8 @@ func (s *Source) Run(ctx context.Context, publish func(snapshot.Source)) {
 			failures = 0
 		}
 		s.lastGood.Commit(publish)
-		if loop.Wait(ctx, nil, wait) != nil {
+		published()
+		if loop.Wait(ctx, s.Refreshes.Wanted, wait) != nil {
 			return
 		}
 	}

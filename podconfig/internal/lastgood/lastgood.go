@@ -14,11 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/agent/desired"
 	"berth/internal/agent/manifest"
-	"berth/internal/api/podspec"
 	"berth/internal/statefile"
-	"berth/podconfig/internal/staticpod"
 )
 
 // RemovalSettle is how long a file must stay away to count as removed. Editors and git save
@@ -50,11 +47,9 @@ func (r Reading) hasContents() bool { return r.Err == nil && !r.Ignored }
 
 // entry is one file of the source.
 type entry struct {
-	path     string
-	good     *goodCopy
-	pods     []desired.Pod
-	objects  []*desired.Object
-	warnings []string
+	path string
+	good *goodCopy
+	contents
 	// digest is of the last contents that were parsed, good or not.
 	digest   [sha256.Size]byte
 	parseErr error
@@ -91,49 +86,6 @@ type Store struct {
 	unsaved, unflushed  bool
 	// Changing means that the source is in a burst of changes, after which a missing file may be back.
 	Changing bool
-}
-
-// apply puts a good copy in force for an entry.
-func (s *Store) apply(e *entry, good goodCopy) error {
-	var pods []desired.Pod
-	var warnings []string
-	// A pod's worker keeps the copy that it has until the pod changes.
-	unchanged := map[desired.Revision]desired.Pod{}
-	for _, pod := range e.pods {
-		unchanged[pod.Revision()] = pod
-	}
-	for _, written := range good.Objects.Value.Pods {
-		if written == nil {
-			return errors.New("a stored pod is null")
-		}
-		pod, err := staticpod.New(written, s.source, s.node)
-		if err != nil {
-			return err
-		}
-		version := desired.NewPod(pod)
-		if kept, found := unchanged[version.Revision()]; found {
-			version = kept
-		}
-		pods = append(pods, version)
-		findings := podspec.Review(pod)
-		for _, finding := range slices.Concat(findings.Refusals, findings.Warnings) {
-			warnings = append(warnings, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, finding))
-		}
-	}
-	if slices.Contains(good.Objects.Value.ConfigMaps, nil) || slices.Contains(good.Objects.Value.Secrets, nil) {
-		return errors.New("a stored object is null")
-	}
-	e.good = &good
-	e.pods = pods
-	e.objects = nil
-	e.warnings = warnings
-	for _, configMap := range good.Objects.Value.ConfigMaps {
-		e.objects = append(e.objects, desired.FromConfigMap(configMap))
-	}
-	for _, secret := range good.Objects.Value.Secrets {
-		e.objects = append(e.objects, desired.FromSecret(secret))
-	}
-	return nil
 }
 
 // Fail records that the source as a whole could not be read. That removes nothing.
@@ -244,7 +196,7 @@ func (s *Store) newEntry(r Reading, renameCandidates map[string]*entry) *entry {
 		if r.hasContents() && (bytes.Equal(old.good.Broken, digest[:]) || bytes.Equal(old.good.Digest, digest[:])) {
 			delete(renameCandidates, name)
 			s.unsaved = true
-			return &entry{good: old.good, pods: old.pods, objects: old.objects, warnings: old.warnings}
+			return &entry{good: old.good, contents: old.contents}
 		}
 	}
 	return &entry{}
@@ -297,7 +249,7 @@ func (s *Store) parse(e *entry, r Reading) error {
 		return fmt.Errorf("%s: %w", r.Path, err)
 	}
 	for _, warning := range e.warnings {
-		s.log.Warn("a field is not honoured", "file", r.Path, "detail", warning)
+		s.log.Warn("a part of a manifest is not honoured", "file", r.Path, "detail", warning)
 	}
 	s.load = load
 	s.unsaved = true

@@ -46,7 +46,7 @@ func (s *Store) Snapshot() snapshot.Source {
 }
 
 func (e *entry) snapshot(name string, sourceErr error) snapshot.File {
-	report := desired.FileReport{Name: name, State: desired.OK, Warnings: e.warnings}
+	report := desired.FileReport{Name: name, State: desired.OK, Ignored: e.ignoredObjects, Warnings: e.warnings}
 	if e.good != nil {
 		report.LastGood = e.good.Time
 	}
@@ -61,5 +61,5 @@ func (e *entry) snapshot(name string, sourceErr error) snapshot.File {
 		report.State = desired.Failing
 		report.Error = e.err.Error()
 	}
-	return snapshot.File{Report: report, Path: e.path, Pods: e.pods, Objects: e.objects, Disappeared: !e.missingSince.IsZero()}
+	return snapshot.File{Report: report, Path: e.path, Pods: e.pods, Objects: e.objects, Resources: e.resources, Disappeared: !e.missingSince.IsZero(), BeingWritten: errors.Is(e.err, ErrBeingWritten)}
 }

@@ -36,6 +36,10 @@ type File struct {
 	Path    string
 	Pods    []desired.Pod
 	Objects []*desired.Object
+	// Resources have no Source and no File yet.
+	Resources []desired.Resource
 	// Disappeared marks a file that has just disappeared. After a rename, it and the new file have the same pods for a moment.
 	Disappeared bool
+	// BeingWritten marks one whose error is expected to pass.
+	BeingWritten bool
 }

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/storage"
 
-	"berth/controlplane/internal/apiserver/registry/allocator"
 	"berth/controlplane/internal/storage/etcd"
+	"berth/internal/api/allocator"
 	"berth/internal/api/catalog"
 )
 

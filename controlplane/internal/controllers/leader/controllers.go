@@ -5,13 +5,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth/controlplane/internal/controllers/loadbalancer"
 	"berth/controlplane/internal/controllers/nodelifecycle"
-	"berth/controlplane/internal/controllers/podgc"
 	"berth/controlplane/internal/scheduler"
 	"berth/internal/controller/disruption"
+	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
-	"berth/internal/controller/volumes"
+	"berth/internal/controller/podgc"
 )
 
 // Settings are those that the flags give to the controllers.
@@ -33,8 +32,5 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
 	m.Add("disruption-controller", disruption.New(m.State))
 	m.Add("service-controller", loadbalancer.New(m.State, settings.APIPort))
-	m.Add("persistentvolume-controller", volumes.ForClaims(m.State))
-	m.Add("persistentvolume-controller", volumes.ForVolumes(m.State))
-	m.Add("ephemeral-volume-controller", volumes.ForEphemeralVolumes(m.State))
 	m.AddRunnable(scheduler.New(m.Syncer(v1.DefaultSchedulerName), m.Log(v1.DefaultSchedulerName)))
 }

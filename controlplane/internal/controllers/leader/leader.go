@@ -41,9 +41,9 @@ func lead(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	m := manager.New(ctx, manager.Config{Catalog: config.Catalog, Client: client, Events: client.Events(ctx), Log: config.Log})
+	m := manager.New(manager.Config{Catalog: config.Catalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
 	m.AddWorkloadControllers()
 	addClusterControllers(m, config.Settings)
-	m.Run(ctx)
+	m.Run(ctx, client)
 	return nil
 }

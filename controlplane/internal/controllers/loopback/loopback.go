@@ -6,6 +6,7 @@ package loopback
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -24,7 +25,7 @@ import (
 	"berth/internal/controller/reconcile"
 )
 
-// Client implements manager.Client.
+// Client implements manager.Client and manager.Source.
 type Client struct {
 	direct   registry.Direct
 	rest     rest.Interface
@@ -45,7 +46,7 @@ func New(direct registry.Direct, config *rest.Config) (*Client, error) {
 	return &Client{direct: direct, rest: core.RESTClient(), events: core.Events(metav1.NamespaceAll), metadata: metadataClient}, nil
 }
 
-// List implements manager.Client.
+// List implements manager.Source.
 func (c *Client) List(ctx context.Context, resource cache.Resource) (runtime.Object, error) {
 	if resource.MetadataOnly {
 		return c.ListMetadata(ctx, resource, metav1.NamespaceAll)
@@ -53,7 +54,7 @@ func (c *Client) List(ctx context.Context, resource cache.Resource) (runtime.Obj
 	return c.direct.List(ctx, resource.GroupResource())
 }
 
-// Watch implements manager.Client.
+// Watch implements manager.Source.
 func (c *Client) Watch(ctx context.Context, resource cache.Resource, version string) (watch.Interface, error) {
 	if !resource.MetadataOnly {
 		return c.direct.Watch(ctx, resource.GroupResource(), version)
@@ -105,10 +106,28 @@ func (c *Client) UpdateStatus(ctx context.Context, resource cache.Resource, obje
 	return c.direct.UpdateStatus(ctx, resource.GroupResource(), object)
 }
 
-// Patch implements manager.Client.
-func (c *Client) Patch(ctx context.Context, resource cache.Resource, key cache.Key, patch []byte) error {
-	request := c.write(http.MethodPatch, resource, key).SetHeader("Content-Type", string(types.MergePatchType))
+// SetOwnership implements manager.Client.
+func (c *Client) SetOwnership(ctx context.Context, resource cache.Resource, object cache.Object) error {
+	patch, err := ownershipPatch(object)
+	if err != nil {
+		return err
+	}
+	request := c.write(http.MethodPatch, resource, cache.KeyOf(object)).SetHeader("Content-Type", string(types.MergePatchType))
 	return request.Body(patch).Do(ctx).Error() //nolint:wrapcheck // Events quote the API's answer.
+}
+
+func ownershipPatch(object cache.Object) ([]byte, error) {
+	type metadata struct {
+		// A new object of the same name has another version, so the version stands for the UID too.
+		ResourceVersion string                  `json:"resourceVersion"`
+		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		Finalizers      []string                `json:"finalizers"`
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": {object.GetResourceVersion(), object.GetOwnerReferences(), object.GetFinalizers()}})
+	if err != nil {
+		return nil, fmt.Errorf("encoding a patch of owners and finalizers: %w", err)
+	}
+	return patch, nil
 }
 
 // Delete implements manager.Client.

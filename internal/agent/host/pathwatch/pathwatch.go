@@ -27,6 +27,9 @@ const maxLinks = 40
 // Watcher is used in rounds: name all that matters with Follow and Directory, then call DropUnused and Wait.
 // Where inotify fails it warns and stays silent, so the caller must also look from time to time.
 type Watcher struct {
+	// Wake, if it is set, ends a Wait as a change does.
+	Wake <-chan struct{}
+
 	log     *slog.Logger
 	changed mailbox.Signal
 	// contentMatters picks the entries of a Directory whose writes count.
@@ -92,6 +95,7 @@ func (w *Watcher) Wait(ctx context.Context, pings <-chan struct{}, limit time.Du
 			return false
 		case <-w.changed:
 			w.busyRounds = 0
+		case <-w.Wake:
 		case <-alarm:
 		}
 		return true

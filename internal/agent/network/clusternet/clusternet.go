@@ -17,8 +17,10 @@ import (
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
+	"berth/internal/agent/network/services"
 	"berth/internal/agent/podenv"
 	"berth/internal/agent/watchdog"
+	"berth/internal/api/heldports"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
 	"berth/internal/trust"
@@ -38,7 +40,9 @@ type Options struct {
 	Resync    time.Duration
 	// ResolvConf is the node's resolver file.
 	ResolvConf string
-	Helper     NameServer
+	Helper     services.NameServer
+	// LocalPorts are those that the Services of the node's own manifests have on it.
+	LocalPorts func() heldports.Ports
 	// Health is told why Services do not work, or with nil that they do. It reports whether that has changed.
 	Health func(error) bool
 	// PeersProblem is told which nodes no path leads to, and CNIProblem why a node of Kubernetes has no network for pods. Each gets nil when that is over.
@@ -93,7 +97,7 @@ type Member struct {
 	resolverChanged      mailbox.Signal
 	// refirewall asks for the firewall to be checked.
 	refirewall mailbox.Signal
-	applied    revisionGate
+	applied    services.Gate
 	// changed is the argument of Run.
 	changed func()
 	// beforeHalt is nil until a shutdown begins.
@@ -195,12 +199,12 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 	running.Go(func() { m.learn(ctx) })
 	running.Go(func() { m.keepStored(ctx) })
 	running.Go(func() {
-		services := m.cache.ServiceFeed()
-		services.Then = func() {
+		feed := m.cache.ServiceFeed()
+		feed.Then = func() {
 			m.advance(func(p *progress) { p.services, p.liveServices, p.failure = true, true, "" })
 			m.reconnected.Notify()
 		}
-		m.Client.Services().FollowAll(ctx, services, m.failed)
+		m.Client.Services().FollowAll(ctx, feed, m.failed)
 	})
 	for served := false; ctx.Err() == nil; {
 		p, _ := m.now()
@@ -210,9 +214,9 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 		case m.Serves(p.Berth) && p.Known:
 			served = true
 			work.Go(func() { m.serve(serving, p.facts) })
-		case served || m.Mode == Off && serviceproxy.Present():
+		case served || m.Mode == Off && serviceproxy.Cluster.Present():
 			served = false
-			if err := errors.Join(serviceproxy.Remove(), routes.Remove(), m.Network.LeaveCluster()); err != nil {
+			if err := errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), m.Network.LeaveCluster()); err != nil {
 				m.Log.Warn("cannot remove the rules and routes of the cluster's network", "error", err)
 			}
 			m.Health(nil)
@@ -286,5 +290,5 @@ func (m *Member) findServers(ctx context.Context) {
 
 // Dismantle removes all that a Member has left in the kernel and on the disk.
 func Dismantle(statePath string) error {
-	return errors.Join(serviceproxy.Remove(), routes.Remove(), stateFile(statePath).Remove())
+	return errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), stateFile(statePath).Remove())
 }

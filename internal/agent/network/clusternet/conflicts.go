@@ -58,6 +58,7 @@ func (c *conflicts) look(published []*v1.Service) (err error) {
 	told := sets.New[string]()
 	var sockets []listeners.Socket
 	for _, service := range published {
+		c.yieldToLocal(service, held, told)
 		onItsPorts := machine.SocketsOn(service)
 		if len(onItsPorts) == 0 {
 			continue
@@ -81,7 +82,7 @@ func (c *conflicts) look(published []*v1.Service) (err error) {
 		}
 	}
 	if !slices.Equal(sockets, c.sockets) {
-		c.relisten.Notify()
+		c.rules.Relisten()
 	}
 	if before := c.heldPorts.Swap(new(held.String())); before == nil || *before != held.String() {
 		c.reannotate.Notify()
@@ -90,6 +91,21 @@ func (c *conflicts) look(published []*v1.Service) (err error) {
 	c.holders = holders
 	c.told = told
 	return err
+}
+
+// yieldToLocal reports the ports that a Service of the node's own manifests has.
+func (c *conflicts) yieldToLocal(service *v1.Service, held heldports.Ports, told sets.Set[string]) {
+	local := c.LocalPorts()
+	for _, port := range service.Spec.Ports {
+		if key := heldports.Key(port.Port, port.Protocol); local[key] != "" && service.Spec.Type == v1.ServiceTypeLoadBalancer {
+			held[key] = local[key]
+		}
+		if key := heldports.Key(port.NodePort, port.Protocol); local[key] != "" {
+			message := fmt.Sprintf("port %s is held by %s on node %s, which gets its connections; choose another port", key, local[key], c.Node)
+			told.Insert(string(service.UID) + message)
+			c.tell(service, string(service.UID)+message, message)
+		}
+	}
 }
 
 func (c *conflicts) tell(service *v1.Service, id, message string) {

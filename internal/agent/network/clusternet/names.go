@@ -7,26 +7,16 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-
-	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/services"
 	"berth/internal/backoff"
 	"berth/internal/helper/names"
 	"berth/internal/resolvconf"
 )
 
-// NameServer is the helper, which answers DNS.
-type NameServer interface {
-	// SetNames returns a channel that is closed once the settings are in force, or have failed.
-	SetNames(names.Settings) (tried <-chan struct{}, err error)
-	Journal() *names.Journal
-}
-
 // configureNames keeps the helper's settings current. Those of a session that has ended stay in force.
 func (s *session) configureNames(ctx context.Context, address netip.AddrPort, configured func()) {
 	var last names.Settings
-	for failures := 0; backoff.Wait(ctx, retryPolicy().Delay(failures)) == nil; {
+	for failures := 0; backoff.Wait(ctx, services.RetryPolicy().Delay(failures)) == nil; {
 		p, progressMoved := s.now()
 		settings := s.nameSettings(address, p)
 		// Without the nodes the range is not known, and the helper would turn running pods away.
@@ -34,7 +24,7 @@ func (s *session) configureNames(ctx context.Context, address netip.AddrPort, co
 			tried, err := s.Helper.SetNames(settings)
 			if err != nil {
 				failures++
-				s.warnNowAndThen(failures, "cannot serve cluster DNS", err)
+				services.WarnNowAndThen(s.Log, failures, "cannot serve cluster DNS", err)
 				continue
 			}
 			failures, last = 0, settings
@@ -58,12 +48,7 @@ func (s *session) configureNames(ctx context.Context, address netip.AddrPort, co
 func (s *session) nameSettings(address netip.AddrPort, p progress) names.Settings {
 	invalid := func(prefix netip.Prefix) bool { return !prefix.IsValid() }
 	// The server's own address is the source of the node's queries, and so of its pods with hostNetwork.
-	clients := slices.DeleteFunc([]netip.Prefix{netip.PrefixFrom(address.Addr(), 32), p.self.Range, s.Standalone}, invalid)
-	for _, pod := range s.Network.Addresses() {
-		if !p.self.Range.Contains(pod) && !s.Standalone.Contains(pod) {
-			clients = append(clients, netip.PrefixFrom(pod, pod.BitLen()))
-		}
-	}
+	clients := s.Network.AllAddresses(netip.PrefixFrom(address.Addr(), 32), p.self.Range)
 	// A file that cannot be read has no servers.
 	resolver, _ := resolvconf.Read(s.ResolvConf)
 	return names.Settings{
@@ -86,86 +71,9 @@ func (m *Member) stopNames() {
 // ResolverChanged says that the node's resolver file may have. It never blocks.
 func (m *Member) ResolverChanged() { m.resolverChanged.Notify() }
 
-// keepJournal passes each change of the cache on to the helper.
 func (s *session) keepJournal(ctx context.Context) {
-	changes := s.cache.Track()
-	defer changes.Stop()
-	journal := s.Helper.Journal()
-	defer journal.Close()
-	// What the last run wrote may be newer than what it stored.
-	inherited := journal.Exists()
-	for failures := 0; backoff.Wait(ctx, retryPolicy().Delay(failures)) == nil; {
-		cacheMoved := s.cache.Moved()
-		p, progressMoved := s.now()
-		if p.services && p.slices && (!inherited || p.liveServices && p.liveSlices) {
-			if err := writeChanges(journal, changes); err != nil {
-				failures++
-				s.warnNowAndThen(failures, "cannot update the names of Services", err)
-				continue
-			}
-			failures = 0
-		}
-		select {
-		case <-ctx.Done():
-		case <-cacheMoved:
-		case <-progressMoved:
-		}
-	}
-}
-
-func writeChanges(journal *names.Journal, changes *clustercache.Changes) error {
-	anew := journal.NeedsRewrite()
-	entries, _ := changes.Take(anew)
-	var services []names.Service
-	for _, entry := range entries {
-		services = append(services, namesOf(entry))
-	}
-	if anew {
-		return journal.Rewrite(services)
-	}
-	return journal.Append(services)
-}
-
-func namesOf(entry clustercache.Entry) names.Service {
-	service := names.Service{Key: names.Key(entry.Key), Deleted: entry.Service == nil}
-	if service.Deleted {
-		return service
-	}
-	spec := &entry.Service.Spec
-	if spec.Type == v1.ServiceTypeExternalName {
-		service.ExternalName = spec.ExternalName
-	}
-	service.Headless = spec.ClusterIP == v1.ClusterIPNone
-	for _, ip := range append([]string{spec.ClusterIP}, spec.ClusterIPs...) {
-		if address, err := netip.ParseAddr(ip); err == nil && !slices.Contains(service.ClusterIPs, address) {
-			service.ClusterIPs = append(service.ClusterIPs, address)
-		}
-	}
-	for _, port := range spec.Ports {
-		service.Ports = append(service.Ports, names.Port{Name: port.Name, Protocol: string(port.Protocol), Number: uint16(port.Port)})
-	}
-	for _, slice := range entry.Slices {
-		var ready names.Slice
-		for _, port := range slice.Ports {
-			if port.Port != nil && service.Headless {
-				ready.Ports = append(ready.Ports, names.Port{
-					Name:     ptr.Deref(port.Name, ""),
-					Protocol: string(ptr.Deref(port.Protocol, v1.ProtocolTCP)),
-					Number:   uint16(*port.Port),
-				})
-			}
-		}
-		for _, endpoint := range slice.Endpoints {
-			if !clustercache.Ready(endpoint) {
-				continue
-			}
-			if address, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
-				ready.Endpoints = append(ready.Endpoints, names.Endpoint{Address: address, Hostname: ptr.Deref(endpoint.Hostname, "")})
-			}
-		}
-		if len(ready.Endpoints) > 0 {
-			service.Slices = append(service.Slices, ready)
-		}
-	}
-	return service
+	services.KeepJournal(ctx, s.cache, s.Helper.Journal(), s.Log, func() (services.Freshness, <-chan struct{}) {
+		p, moved := s.now()
+		return services.FreshnessOf(p.services && p.slices, p.liveServices && p.liveSlices), moved
+	})
 }

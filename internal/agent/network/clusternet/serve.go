@@ -15,7 +15,7 @@ import (
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
-	"berth/internal/backoff"
+	"berth/internal/agent/network/services"
 	"berth/internal/mailbox"
 )
 
@@ -25,10 +25,7 @@ type session struct {
 	facts facts
 	// reroute asks for the routes to be checked, and reannotate for the Node's annotations.
 	reroute, reannotate mailbox.Signal
-	// recheck asks whether the table is still there, and rewrite for all of it to be written again.
-	recheck, rewrite mailbox.Signal
-	// relisten says that the listeners on the ports of Services have changed.
-	relisten mailbox.Signal
+	rules               *services.Rules
 	// heldPorts is the value for heldports.Annotation, once the node has looked.
 	heldPorts   atomic.Pointer[string]
 	prober      *paths.Prober
@@ -39,20 +36,24 @@ type session struct {
 	nodeAddresses atomic.Pointer[sets.Set[netip.Addr]]
 }
 
-func retryPolicy() backoff.Policy {
-	return backoff.Policy{Start: 50 * time.Millisecond, Max: 10 * time.Second}
-}
-
 func (m *Member) serve(ctx context.Context, known facts) {
 	s := &session{
 		Member:     m,
 		facts:      known,
 		reroute:    mailbox.NewSignal(),
 		reannotate: mailbox.NewSignal(),
-		recheck:    mailbox.NewSignal(),
-		rewrite:    mailbox.NewSignal(),
-		relisten:   mailbox.NewSignal(),
 	}
+	s.rules = services.NewRules(services.RulesOptions{
+		Scope:   serviceproxy.Cluster,
+		Cache:   m.cache,
+		Inputs:  s.ruleInputs,
+		Tried:   func() { m.advance(func(p *progress) { p.programmed = true }) },
+		Applied: &m.applied,
+		Health:  m.Health,
+		Resync:  m.Resync,
+		Log:     m.Log,
+		Loops:   m.Loops,
+	})
 	s.prober = paths.New(s.reroute.Notify, m.PeersProblem, m.Log)
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
@@ -73,7 +74,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		}
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
-	running.Go(func() { s.keepRules(ctx) })
+	running.Go(func() { s.rules.Run(ctx) })
 	running.Go(func() { s.prober.Run(ctx) })
 	running.Go(func() { s.followConflicts(ctx) })
 	running.Go(func() { s.reconcileOn(ctx, s.reroute, "cannot set every route to the other nodes' pods", s.syncRoutes) })
@@ -84,14 +85,8 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		s.reconcileOn(ctx, s.reannotate, "cannot annotate the Node", func() error { return s.annotate(ctx) })
 	})
 	running.Go(func() {
-		m.keepUp(ctx, "cannot watch the routes", func() error {
+		services.KeepUp(ctx, m.Log, "cannot watch the routes", func() error {
 			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, s.reroute.Notify)
-		})
-	})
-	running.Go(func() {
-		signals := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: s.recheck, serviceproxy.Table: s.rewrite}
-		m.keepUp(ctx, "cannot watch the firewall", func() error {
-			return serviceproxy.WatchLosses(ctx, s.recheck.Notify, func(loss serviceproxy.Loss) { signals[loss].Notify() })
 		})
 	})
 	if address := m.NameServer(known.Berth); address.IsValid() {
@@ -100,23 +95,13 @@ func (m *Member) serve(ctx context.Context, known facts) {
 	}
 }
 
-// keepUp runs a server again whenever it fails.
-func (m *Member) keepUp(ctx context.Context, failure string, serve func() error) {
-	for failures := 1; ; failures++ {
-		if err := serve(); ctx.Err() == nil {
-			m.warnNowAndThen(failures, failure, err)
-		}
-		if backoff.Wait(ctx, retryPolicy().Delay(failures)) != nil {
-			return
-		}
-	}
-}
-
-// warnNowAndThen logs the first failure in a row, and then each that doubles their number.
-func (m *Member) warnNowAndThen(failures int, message string, err error) {
-	if failures&(failures-1) == 0 {
-		m.Log.Warn(message, "error", err)
-	}
+func (s *session) ruleInputs() (services.RuleInputs, <-chan struct{}) {
+	p, moved := s.now()
+	return services.RuleInputs{
+		Freshness:     services.FreshnessOf(p.services && p.slices && p.nodes, p.liveServices && p.liveSlices && p.liveNodes),
+		Node:          serviceproxy.Node{Name: s.Node, Pods: p.pods, Standalone: s.Standalone, DNS: s.NameServer(s.facts.Berth)},
+		NodeAddresses: s.nodeAddresses.Load(),
+	}, moved
 }
 
 // reconcileOn does work at each signal, again after a failure, and now and then as insurance.
@@ -134,7 +119,7 @@ func (s *session) reconcileOn(ctx context.Context, signal mailbox.Signal, failur
 			continue
 		}
 		failures++
-		wait = retryPolicy().Delay(failures)
+		wait = services.RetryPolicy().Delay(failures)
 		if failures == 2 {
 			s.Log.Warn(failure, "error", err)
 		}
@@ -185,5 +170,5 @@ func (s *session) notePeers() {
 	s.place(s.facts, peers)
 	s.refirewall.Notify()
 	s.reroute.Notify()
-	s.recheck.Notify()
+	s.rules.Recheck()
 }

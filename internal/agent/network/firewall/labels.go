@@ -13,6 +13,8 @@ const (
 	LabelUnpublished Label = 112
 	// LabelNode says that another node or the control plane has made it to one of the agent's own ports.
 	LabelNode Label = 113
+	// LabelLocal goes with LabelService if the Service is one of the node's own manifests.
+	LabelLocal Label = 114
 )
 
 const labelBytes = 16

@@ -52,8 +52,8 @@ type Cluster struct {
 	Nodes, Allowed        []netip.Prefix
 	BridgeLink            string
 	Tunnel                Tunnel
-	// DNS is the address of the node's name server, if it has one.
-	DNS       netip.Addr
+	// DNS has the addresses of the node's name servers.
+	DNS       []netip.Addr
 	DrainPort uint16
 	// AgentPort, if it is not 0, is for the Servers of the control plane.
 	AgentPort uint16
@@ -128,8 +128,8 @@ func (c Cluster) Contents() firewall.Contents {
 		checkSender(firewall.In(firewall.Destination, protectedSet), firewall.NotToTheLinksAddress()),
 		checkSender(udp, firewall.PortIs(c.DrainPort), firewall.ToLocal()),
 	}
-	if c.DNS.IsValid() {
-		entry = append(entry, checkSender(firewall.To(firewall.Only(c.DNS))))
+	for _, server := range c.DNS {
+		entry = append(entry, checkSender(firewall.To(firewall.Only(server))))
 	}
 	senders := []firewall.Rule{
 		firewall.AcceptWhen(firewall.ArrivesOn(c.Tunnel.Link)),

@@ -10,12 +10,12 @@ import (
 	"berth/internal/agent/network/routes"
 )
 
-// addresses hands out those of the node's range in a cluster. The pods' records are what is stored of it.
+// addresses hands out those of the routed ranges. The pods' records are what is stored of it.
 type addresses struct {
 	mu      sync.Mutex
 	holders map[netip.Addr]types.UID
-	// last makes the addresses go round, so that one which others still remember is not given out again soon.
-	last netip.Addr
+	// last makes each range's addresses go round, so that one which others still remember is not given out again soon.
+	last map[netip.Prefix]netip.Addr
 }
 
 // usable leaves out the range's first and last address, and the node's.
@@ -24,13 +24,7 @@ func usable(own netip.Prefix, address netip.Addr) bool {
 }
 
 func newAddresses(holders map[netip.Addr]types.UID) *addresses {
-	a := &addresses{holders: holders}
-	for address := range holders {
-		if a.last.Less(address) {
-			a.last = address
-		}
-	}
-	return a
+	return &addresses{holders: holders, last: map[netip.Prefix]netip.Addr{}}
 }
 
 // reserve gives the address that is listed for the pod if it is free, and otherwise the next free one that is listed for no pod.
@@ -43,14 +37,21 @@ func (a *addresses) reserve(uid types.UID, name types.NamespacedName, own netip.
 			return address, nil
 		}
 	}
-	for range 1 << (32 - own.Bits()) {
-		a.last = a.last.Next()
-		if !own.Contains(a.last) {
-			a.last = own.Addr()
+	next, begun := a.last[own]
+	for address := range a.holders {
+		if !begun && own.Contains(address) && next.Less(address) {
+			next = address
 		}
-		if _, kept := listed[a.last]; !kept && usable(own, a.last) && a.holders[a.last] == "" {
-			a.holders[a.last] = uid
-			return a.last, nil
+	}
+	for range 1 << (32 - own.Bits()) {
+		next = next.Next()
+		if !own.Contains(next) {
+			next = own.Addr()
+		}
+		if _, kept := listed[next]; !kept && usable(own, next) && a.holders[next] == "" {
+			a.holders[next] = uid
+			a.last[own] = next
+			return next, nil
 		}
 	}
 	return netip.Addr{}, fmt.Errorf("every address of the node's range %s is in use; run fewer pods on the node", own)

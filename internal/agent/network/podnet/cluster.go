@@ -21,7 +21,10 @@ type Cluster struct {
 }
 
 // SetCluster has later pods join the cluster's network, unless there is a CNI configuration. Check sets the rules for it.
-func (n *Network) SetCluster(cluster Cluster) { n.cluster.Store(&cluster) }
+func (n *Network) SetCluster(cluster Cluster) {
+	n.cluster.Store(&cluster)
+	n.localAddressesChanged.Notify()
+}
 
 // KeepAddresses keeps each address by which the cluster lists a pod for that pod, as after a reboot.
 // While the control plane is away, no node would hear of a change.
@@ -42,12 +45,12 @@ const (
 	postroutingChain = "BERTH-POSTROUTING"
 )
 
-func (c Cluster) inputRules(builtIn bool) []firewall.Rule {
+func (n needs) inputRules() []firewall.Rule {
 	var rules []firewall.Rule
-	if c.DNS.IsValid() {
-		rules = append(rules, firewall.When(firewall.To(firewall.Only(c.DNS.Addr())), firewall.ConnectionIs(firewall.Translated)).Then(firewall.Accept()))
+	for _, server := range n.nameServers() {
+		rules = append(rules, firewall.When(firewall.To(firewall.Only(server)), firewall.ConnectionIs(firewall.Translated)).Then(firewall.Accept()))
 	}
-	if builtIn && c.Own.IsValid() {
+	if len(n.routedRanges()) > 0 {
 		rules = append(rules, closeLoopback(podLinks))
 	}
 	return rules
@@ -64,9 +67,14 @@ func nodeInput() forwardChain {
 	}}
 }
 
-func (c Cluster) masqueradeRules(builtIn bool) []firewall.Rule {
-	if !builtIn || !c.Own.IsValid() {
-		return nil
+func (n needs) masqueradeRules() (rules []firewall.Rule) {
+	for _, own := range n.routedRanges() {
+		// Every node has the local range, so no other could answer a pod in it.
+		peers := own
+		if own == n.cluster.Own {
+			peers = n.cluster.Pods
+		}
+		rules = append(rules, firewall.When(firewall.From(own), firewall.NotTo(peers)).Then(firewall.MasqueradeRandomly()))
 	}
-	return []firewall.Rule{firewall.When(firewall.From(c.Own), firewall.NotTo(c.Pods)).Then(firewall.MasqueradeRandomly())}
+	return rules
 }

@@ -24,6 +24,8 @@ type config struct {
 	routed  *Cluster
 	list    *libcni.NetworkConfigList
 	bridged bool
+	// local means that routed stands for the Local network.
+	local bool
 }
 
 func newPluginRunner() invoke.Exec {

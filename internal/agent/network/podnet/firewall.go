@@ -3,7 +3,9 @@ package podnet
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -32,8 +34,10 @@ type firewallState struct {
 
 // needs is all that iptables' rules depend on, but for the machine's links.
 type needs struct {
-	cluster                     Cluster
-	inCluster, builtIn, bridged bool
+	cluster Cluster
+	local   Local
+	// serves means that the node has Services: a cluster's, its own, or both.
+	inCluster, serves, builtIn, bridged bool
 	// switchedOn means that the machine forwards only because of Berth.
 	switchedOn bool
 }
@@ -44,6 +48,8 @@ func (n *Network) needsOf(config config) needs {
 	if cluster := n.cluster.Load(); cluster != nil {
 		now.cluster, now.inCluster = *cluster, true
 	}
+	now.local = n.localNetwork()
+	now.serves = now.inCluster || now.local.Pods.IsValid()
 	return now
 }
 
@@ -64,7 +70,7 @@ func (n *Network) Check() error {
 	if err == nil {
 		n.syncFirewalld(now)
 		// A node without pods of its own still passes connections on.
-		err = n.ensureRules(now, now.inCluster)
+		err = n.ensureRules(now, now.serves)
 	}
 	return errors.Join(configErr, err, n.ports.Restore())
 }
@@ -81,6 +87,16 @@ func (n *Network) prepare(config config) error {
 		n.syncFirewalld(now)
 	}
 	return n.ensureRules(now, true)
+}
+
+// routedRanges are those from which Berth gives pods addresses on links of their own.
+func (n needs) routedRanges() []netip.Prefix {
+	return slices.DeleteFunc([]netip.Prefix{n.cluster.Own, n.local.Pods}, func(pods netip.Prefix) bool { return !n.builtIn || !pods.IsValid() })
+}
+
+// nameServers are the addresses at which the helper answers.
+func (n needs) nameServers() []netip.Addr {
+	return slices.DeleteFunc([]netip.Addr{n.cluster.DNS.Addr(), n.local.DNS}, func(address netip.Addr) bool { return !address.IsValid() })
 }
 
 func (f *firewallState) isSetFor(now needs) bool { return f.setFor != nil && *f.setFor == now }

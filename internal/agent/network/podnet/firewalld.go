@@ -41,14 +41,20 @@ func (n *Network) firewalldConfig(now needs) firewalld.Config {
 	if now.bridged {
 		config.Policies[firewalld.Bridge] = []firewalld.Rule{{From: n.options.PodCIDR}, {To: n.options.PodCIDR}}
 	}
-	if !now.inCluster {
+	if !now.serves {
 		return config
 	}
 	var forwarded []firewalld.Rule
-	if c := now.cluster; now.builtIn && c.Own.IsValid() {
-		forwarded = []firewalld.Rule{{From: c.Own}, {To: c.Own}}
+	for _, own := range now.routedRanges() {
+		forwarded = append(forwarded, firewalld.Rule{From: own}, firewalld.Rule{To: own})
+	}
+	if !now.inCluster {
+		config.Policies[firewalld.Cluster] = forwarded
+		return config
+	}
+	if now.builtIn && now.cluster.Own.IsValid() {
 		for _, source := range n.options.AccessFrom {
-			forwarded = append(forwarded, firewalld.Rule{From: source, To: c.Pods})
+			forwarded = append(forwarded, firewalld.Rule{From: source, To: now.cluster.Pods})
 		}
 	}
 	ports := []firewalld.Rule{{Protocol: "udp", Port: routes.TunnelPort}, {Protocol: "udp", Port: now.cluster.DrainPort}}

@@ -39,19 +39,21 @@ func bridgeForwarding(allowed []netip.Prefix) forwardChain {
 }
 
 // forwarding leaves it to the isolation table who may reach a pod, as that has the nodes' addresses.
-func (c Cluster) forwarding(builtIn bool, allowed []netip.Prefix) forwardChain {
+func (n needs) forwarding(allowed []netip.Prefix) forwardChain {
 	rules := []firewall.Rule{
 		// A connection from before an upgrade has no label.
 		firewall.AcceptWhen(firewall.ConnectionIs(firewall.UnderWay), firewall.ConnectionIs(firewall.Translated)),
 		firewall.AcceptWhen(firewall.HasLabel(firewall.LabelService)),
 	}
-	if builtIn && c.Own.IsValid() {
+	for _, own := range n.routedRanges() {
 		rules = append(rules,
-			firewall.AcceptWhen(firewall.To(c.Own), firewall.LeavesBy(podLinks)),
-			firewall.When(firewall.From(c.Own), firewall.ArrivesOn(podLinks)).Then(firewall.Jump(outboundChain)))
+			firewall.AcceptWhen(firewall.To(own), firewall.LeavesBy(podLinks)),
+			firewall.When(firewall.From(own), firewall.ArrivesOn(podLinks)).Then(firewall.Jump(outboundChain)))
+	}
+	if n.builtIn && n.cluster.Own.IsValid() {
 		// Such a sender may have one route for the pods of all nodes.
 		for _, source := range allowed {
-			rules = append(rules, firewall.AcceptWhen(firewall.From(source), firewall.To(c.Pods)))
+			rules = append(rules, firewall.AcceptWhen(firewall.From(source), firewall.To(n.cluster.Pods)))
 		}
 	}
 	return forwardChain{clusterChain, rules}

@@ -39,7 +39,7 @@ func changeIPTables(natChains []string, plan func(context.Context, iptablesChang
 
 // setForwardingRules prefers iptables, where the rules also hold against a policy that is set while the agent is away.
 func (n *Network) setForwardingRules(now needs) error {
-	if !now.bridged && !now.inCluster && !now.switchedOn {
+	if !now.bridged && !now.serves && !now.switchedOn {
 		return nil
 	}
 	dropsByDefault, err := n.setIPTables(now)
@@ -57,7 +57,7 @@ func (n *Network) setForwardingRules(now needs) error {
 // setIPTables brings iptables' rules in line with what the node needs.
 func (n *Network) setIPTables(now needs) (dropsByDefault bool, err error) {
 	var natChains []string
-	if now.inCluster {
+	if now.serves {
 		natChains = []string{postroutingChain}
 	}
 	err = changeIPTables(natChains, func(ctx context.Context, changes iptablesChanges) error {
@@ -72,9 +72,9 @@ func (n *Network) setIPTables(now needs) (dropsByDefault bool, err error) {
 		if now.bridged {
 			shared = n.bridge.rules()
 		}
-		if now.inCluster {
-			changes.of[firewall.Filter].SetChain(inputChain, now.cluster.inputRules(now.builtIn))
-			changes.of[firewall.NAT].SetChain(postroutingChain, now.cluster.masqueradeRules(now.builtIn))
+		if now.serves {
+			changes.of[firewall.Filter].SetChain(inputChain, now.inputRules())
+			changes.of[firewall.NAT].SetChain(postroutingChain, now.masqueradeRules())
 			planJumps(changes.of[firewall.Filter], "INPUT", changes.filter.Rules["INPUT"], []string{nodeChain}, []forwardChain{nodeInput()})
 			shared = append(shared, clusterJumps()...)
 		}
@@ -93,8 +93,8 @@ func (n *Network) forwardChains(now needs, links []machineLink, forward []string
 	if now.bridged {
 		chains = append(chains, bridgeForwarding(n.options.AccessFrom))
 	}
-	if now.inCluster {
-		chains = append(chains, now.cluster.forwarding(now.builtIn, n.options.AccessFrom))
+	if now.serves {
+		chains = append(chains, now.forwarding(n.options.AccessFrom))
 	}
 	switch {
 	case now.switchedOn && now.builtIn:

@@ -27,7 +27,7 @@ func (n *Network) ensureIsolation(now needs) error {
 	outdated := n.firewall.tableDeleted.Swap(false)
 	var wanted []firewall.Contents
 	bridge := isolation.Bridge{Link: BridgeName, Pods: n.options.PodCIDR, Allowed: n.options.AccessFrom}
-	if now.inCluster {
+	if now.serves {
 		cluster := n.clusterIsolation(now)
 		wanted = append(wanted, cluster.Contents())
 		bridge.RoutedPods = cluster.LocalPods
@@ -60,20 +60,18 @@ func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 	cluster := isolation.Cluster{
 		Allowed:    n.options.AccessFrom,
 		BridgeLink: BridgeName,
-		DNS:        now.cluster.DNS.Addr(),
+		DNS:        now.nameServers(),
 		DrainPort:  now.cluster.DrainPort,
 		AgentPort:  now.cluster.AgentPort,
 		Tunnel:     isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
 	}
-	if now.builtIn {
-		cluster.Protected = []netip.Prefix{own}
-		cluster.LocalPods = []netip.Prefix{own}
-	}
+	cluster.Protected = now.routedRanges()
+	cluster.LocalPods = now.routedRanges()
 	// A pod keeps the network that it joined, whatever new pods get.
 	uids, _ := n.recordedPods()
 	for _, uid := range uids {
 		r, _, _ := n.file(uid).Load()
-		if r.Range.IsValid() && r.address().IsValid() && (!now.builtIn || r.Range != own) {
+		if r.Range.IsValid() && r.address().IsValid() && !slices.Contains(now.routedRanges(), r.Range) {
 			cluster.Protected = append(cluster.Protected, firewall.Only(r.address()))
 			cluster.LocalPods = append(cluster.LocalPods, firewall.Only(r.address()))
 		}
@@ -99,16 +97,17 @@ func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 
 // isolatePod follows the coming or going of a pod outside the node's range, which the isolation table may know by its address.
 func (n *Network) isolatePod(r record) error {
-	cluster := n.cluster.Load()
-	if cluster == nil {
+	cluster, local := n.cluster.Load(), n.localNetwork()
+	if cluster == nil && !local.Pods.IsValid() {
 		return nil
 	}
 	byPlugins := len(r.Config) > 0
-	inOldRange := r.Range.IsValid() && r.Range != cluster.Own
+	inOldRange := r.Range.IsValid() && r.Range != local.Pods && (cluster == nil || r.Range != cluster.Own)
 	if !byPlugins && !inOldRange {
 		return nil
 	}
 	n.addressesChanged.Notify()
+	n.localAddressesChanged.Notify()
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
 	return n.ensureIsolation(n.needsOf(config{}))
@@ -121,13 +120,17 @@ func (n *Network) LeaveCluster() error {
 	uids, err := n.recordedPods()
 	isRouted := func(uid types.UID) bool {
 		r, _, _ := n.file(uid).Load()
-		return r.Range.IsValid()
+		return r.Range.IsValid() && !r.Local
 	}
 	if err != nil || slices.ContainsFunc(uids, isRouted) {
 		return err
 	}
 	n.cluster.Store(nil)
 	n.firewall.firewalldPolicies = map[firewalld.PolicyName][]firewalld.Rule{firewalld.Cluster: nil, firewalld.Node: nil}
-	n.syncFirewalld(n.needsOf(config{}))
+	now := n.needsOf(config{})
+	n.syncFirewalld(now)
+	if now.serves {
+		return n.ensureIsolation(now)
+	}
 	return isolation.ClusterTable().Remove()
 }

@@ -39,10 +39,10 @@ func (n *Network) setOwnTable(now needs) error {
 			firewall.Chain{Name: "bridge-input", Hook: firewall.FilterInput, Rules: byTable[firewall.Filter]},
 			firewall.Chain{Name: "bridge-postrouting", Hook: firewall.NATPostrouting, Rules: byTable[firewall.NAT]})
 	}
-	if now.inCluster {
+	if now.serves {
 		chains = append(chains,
-			firewall.Chain{Name: "cluster-input", Hook: firewall.FilterInput, Rules: now.cluster.inputRules(now.builtIn)},
-			firewall.Chain{Name: "cluster-postrouting", Hook: firewall.NATPostrouting, Rules: now.cluster.masqueradeRules(now.builtIn)})
+			firewall.Chain{Name: "cluster-input", Hook: firewall.FilterInput, Rules: now.inputRules()},
+			firewall.Chain{Name: "cluster-postrouting", Hook: firewall.NATPostrouting, Rules: now.masqueradeRules()})
 	}
 	return writeChains(chains)
 }

@@ -52,6 +52,7 @@ type Network struct {
 	ports       hostports.Folder
 	addresses   func() *addresses
 	cluster     atomic.Pointer[Cluster]
+	local       atomic.Pointer[Local]
 	listed      atomic.Pointer[func() map[netip.Addr]types.NamespacedName]
 	peers       atomic.Pointer[[]clustercache.Peer]
 	servers     atomic.Pointer[[]netip.Addr]
@@ -59,20 +60,21 @@ type Network struct {
 	conflicts   atomic.Pointer[map[types.UID]Problem]
 	portsOpened mailbox.Signal
 	// addressesChanged follows the pods on the user's networks.
-	addressesChanged mailbox.Signal
-	noting           sync.Once
+	addressesChanged, localAddressesChanged mailbox.Signal
+	noting                                  sync.Once
 }
 
 // New changes nothing on the node.
 func New(options Options) *Network {
 	n := &Network{
-		options:          options,
-		cni:              libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
-		bridge:           &bridge{podCIDR: options.PodCIDR},
-		firewall:         firewallState{isolation: map[firewall.Table]firewall.Contents{}},
-		ports:            hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
-		portsOpened:      mailbox.NewSignal(),
-		addressesChanged: mailbox.NewSignal(),
+		options:               options,
+		cni:                   libcni.NewCNIConfigWithCacheDir(options.BinDirs, options.StateDir, newPluginRunner()),
+		bridge:                &bridge{podCIDR: options.PodCIDR},
+		firewall:              firewallState{isolation: map[firewall.Table]firewall.Contents{}},
+		ports:                 hostports.Folder{Path: filepath.Join(options.RunDir, "ports"), Log: options.Log},
+		portsOpened:           mailbox.NewSignal(),
+		addressesChanged:      mailbox.NewSignal(),
+		localAddressesChanged: mailbox.NewSignal(),
 	}
 	n.addresses = sync.OnceValue(n.readAddresses)
 	n.SetPeers(nil)
@@ -89,7 +91,7 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	if err := n.CheckPorts(ports); err != nil {
 		return err
 	}
-	config, err := n.loadConfig(len(ports) > 0)
+	config, err := n.localConfig(pod, len(ports) > 0)
 	if err != nil {
 		return err
 	}
@@ -99,6 +101,7 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 	switch {
 	case config.routed != nil:
 		r.Range = config.routed.Own
+		r.Local = config.local
 		link = linkName(pod.UID)
 		err = n.prepare(config)
 	case config.bridged:
@@ -132,7 +135,7 @@ func (n *Network) join(ctx context.Context, config config, r record, uid types.U
 	}
 	address, err := n.connect(uid, types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, netNS, config.routed)
 	if err != nil {
-		return nil, fmt.Errorf("the cluster's network: %w", err)
+		return nil, fmt.Errorf("the routed network: %w", err)
 	}
 	return []string{address.String()}, nil
 }

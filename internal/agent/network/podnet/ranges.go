@@ -9,6 +9,9 @@ import (
 
 // outOfRange reports whether a pod has an address of a range that the node has since lost.
 func (n *Network) outOfRange(r record) bool {
+	if r.Local {
+		return n.localNetwork().Pods.IsValid() && r.Range != n.localNetwork().Pods
+	}
 	cluster := n.cluster.Load()
 	return r.Range.IsValid() && cluster != nil && cluster.Own.IsValid() && r.Range != cluster.Own
 }

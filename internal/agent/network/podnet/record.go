@@ -13,7 +13,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
+	"berth/internal/agent/network/firewall"
 	"berth/internal/statefile"
 )
 
@@ -52,6 +54,8 @@ type record struct {
 	Ports  []portMapping   `json:"ports,omitempty"`
 	// Range is the node's, for a pod on the cluster's network.
 	Range netip.Prefix `json:"range,omitzero"`
+	// Local means that Range is that of the Local network.
+	Local bool `json:"local,omitempty"`
 }
 
 // address is the pod's IPv4 address. It is not valid while attaching has not finished.
@@ -89,8 +93,20 @@ func (n *Network) Pods() ([]types.UID, error) {
 	}), err
 }
 
-// Addresses are the IPv4 addresses of this agent's pods.
-func (n *Network) Addresses() (addresses []netip.Addr) {
+// AllAddresses adds to some ranges those of the node's pods, and the address of each pod outside them.
+func (n *Network) AllAddresses(ranges ...netip.Prefix) []netip.Prefix {
+	ranges = append(ranges, n.options.PodCIDR, n.localNetwork().Pods, ptr.Deref(n.cluster.Load(), Cluster{}).Own)
+	ranges = slices.DeleteFunc(ranges, func(prefix netip.Prefix) bool { return !prefix.IsValid() })
+	for _, pod := range n.podAddresses() {
+		if !slices.ContainsFunc(ranges, func(prefix netip.Prefix) bool { return prefix.Contains(pod) }) {
+			ranges = append(ranges, firewall.Only(pod))
+		}
+	}
+	return ranges
+}
+
+// podAddresses are the IPv4 addresses of this agent's pods.
+func (n *Network) podAddresses() (addresses []netip.Addr) {
 	// What cannot be listed has none.
 	uids, _ := n.recordedPods()
 	for _, uid := range uids {
@@ -105,6 +121,9 @@ func (n *Network) Addresses() (addresses []netip.Addr) {
 
 // AddressesChanged has one reader. It is ready when a pod outside the node's range has come or gone.
 func (n *Network) AddressesChanged() <-chan struct{} { return n.addressesChanged }
+
+// LocalAddressesChanged is AddressesChanged for the keeper of the Local network.
+func (n *Network) LocalAddressesChanged() <-chan struct{} { return n.localAddressesChanged }
 
 func (n *Network) owns(r record) bool { return r.Node == n.options.Node || r.Root == n.options.Root }
 

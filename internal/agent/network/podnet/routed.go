@@ -23,9 +23,12 @@ import (
 
 const podLinkName = "eth0"
 
+// LinkPrefix begins the name of the node's end of such a link.
+const LinkPrefix = "veth"
+
 // linkName is that of the node's end. It follows from the pod, so the link can be found without a record.
 func linkName(uid types.UID) string {
-	return fmt.Sprintf("veth%x", sha256.Sum256([]byte(uid)))[:unix.IFNAMSIZ-1]
+	return fmt.Sprintf(LinkPrefix+"%x", sha256.Sum256([]byte(uid)))[:unix.IFNAMSIZ-1]
 }
 
 func single(address netip.Addr) *net.IPNet {

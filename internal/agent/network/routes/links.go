@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -100,6 +101,36 @@ func Anchor(address netip.Addr, own netip.Prefix) error {
 	}
 	return nil
 }
+
+// LocalName is the link that has the addresses of the local network, and the routes to what no pod or Service has of its ranges.
+const LocalName = "berth-local"
+
+// AnchorLocal gives the node the addresses of the local network, and keeps packets for its ranges from leaving by the default route.
+// Without a default route, a connection to a Service would also fail before any rule saw it.
+func AnchorLocal(dns netip.Addr, pods, services netip.Prefix) error {
+	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: LocalName, TxQLen: -1}}
+	// One from before a change of the ranges is made anew, and its routes go with it.
+	alias := fmt.Sprint(pods, " ", services)
+	fits := func(link netlink.Link) bool { return link.Attrs().Alias == alias }
+	link, err := ensureLink(bridge, fits, Gateway(pods))
+	if err != nil {
+		return err
+	}
+	errs := []error{netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(dns, 32))})}
+	if !fits(link) {
+		errs = append(errs, netlink.LinkSetAlias(link, alias))
+	}
+	for _, to := range []netip.Prefix{pods, services} {
+		errs = append(errs, netlink.RouteAdd(&netlink.Route{Dst: ipNet(to), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK}))
+	}
+	if err := errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, unix.EEXIST) })...); err != nil {
+		return fmt.Errorf("giving the link %s its addresses and routes: %w", LocalName, err)
+	}
+	return nil
+}
+
+// RemoveLocal undoes AnchorLocal.
+func RemoveLocal() error { return RemoveLink(LocalName) }
 
 // TunnelEnd is the address of a node's end of the tunnel: the first of its range.
 func TunnelEnd(pods netip.Prefix) netip.Addr { return pods.Addr() }

@@ -33,7 +33,7 @@ func (p *Proxy) reroute(candidates []frontend) difference {
 		now, exists := p.requests.winner(f)
 		if now.exposure.onTheMachine() {
 			sockets, _ := listening()
-			now.held = listeners.Addresses(f.heldBy(sockets))
+			now.held = listeners.Addresses(f.heldBy(sockets, p.node.Loopback))
 		}
 		if existed == exists && old.equal(now) {
 			continue

@@ -17,15 +17,19 @@ const (
 	ahead = 10
 )
 
-func table() firewall.Table { return firewall.Table{Family: firewall.IPv4, Name: "berth"} }
-
 // fixedChains come after the chains that they lead to.
-func fixedChains() []firewall.Chain {
-	chain := func(name string, hook firewall.Hook, rules ...firewall.Rule) firewall.Chain {
-		return firewall.Chain{Name: name, Hook: hook, Ahead: ahead, Rules: rules}
+func fixedChains(node Node) []firewall.Chain {
+	priority := int32(ahead)
+	if node.Scope == Local {
+		priority++
 	}
-	// An address on loopback cannot be sent on to a pod.
-	toNode := firewall.When(firewall.NotTo(table().Family.Loopback()), firewall.ToLocal())
+	chain := func(name string, hook firewall.Hook, rules ...firewall.Rule) firewall.Chain {
+		return firewall.Chain{Name: name, Hook: hook, Ahead: priority, Rules: rules}
+	}
+	toNode := firewall.When(firewall.NotTo(firewall.IPv4.Loopback()), firewall.ToLocal())
+	if node.Loopback {
+		toNode = firewall.When(firewall.ToLocal())
+	}
 	isNew := firewall.When(firewall.ConnectionIs(firewall.New))
 	translate := firewall.Always(firewall.Jump(probeChain))
 	check := isNew.Then(firewall.Jump(untranslatedChain))
@@ -75,7 +79,7 @@ func chainsOf(f frontend, r route, node Node) []firewall.Chain {
 		notFromAPod = firewall.When(firewall.NotFrom(node.Pods))
 	}
 	if r.keepSource {
-		chains = append(chains, firewall.Chain{Name: localChain(f), Rules: choose(f, r, onlyLocal(r.endpoints))})
+		chains = append(chains, firewall.Chain{Name: localChain(f), Rules: choose(f, r, onlyLocal(r.endpoints), node.Scope)})
 		rules = append(rules, notFromAPod.And(firewall.NotFromLocal()).Then(firewall.Goto(localChain(f))))
 	}
 	switch {
@@ -85,7 +89,7 @@ func chainsOf(f frontend, r route, node Node) []firewall.Chain {
 	default:
 		rules = append(rules, firewall.Always(firewall.SetLabel(firewall.LabelMasquerade)))
 	}
-	chains = append(chains, firewall.Chain{Name: f.String(), Rules: append(rules, choose(f, r, r.endpoints)...)})
+	chains = append(chains, firewall.Chain{Name: f.String(), Rules: append(rules, choose(f, r, r.endpoints, node.Scope)...)})
 	for _, chain := range chains {
 		if len(chain.Rules) > 0 && r.exposure != own {
 			chain.Rules[0].Comment = r.service.String()
@@ -121,14 +125,14 @@ func admit(r route) []firewall.Rule {
 }
 
 // choose gives each endpoint the same chance, after the one that a client sticks to.
-func choose(f frontend, r route, endpoints []endpoint) []firewall.Rule {
+func choose(f frontend, r route, endpoints []endpoint, scope Scope) []firewall.Rule {
 	var rules []firewall.Rule
 	send := func(when firewall.Match, to endpoint, remember bool) {
 		rule := firewall.When(firewall.ProtocolIs(f.protocol), when)
 		if remember {
 			rule = rule.Then(firewall.RememberSource(affinitySet(r, to.Addr()), r.affinity))
 		}
-		rules = append(rules, rule.Then(firewall.SetLabel(firewall.LabelService), firewall.DNAT(to.AddrPort)))
+		rules = append(rules, scope.labelling(rule).Then(firewall.DNAT(to.AddrPort)))
 	}
 	sticky := r.affinity > 0
 	if sticky {

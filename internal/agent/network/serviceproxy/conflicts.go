@@ -15,11 +15,11 @@ import (
 // onTheMachine holds for a frontend that may be a port of the node, on which a program of the machine can listen too.
 func (e exposure) onTheMachine() bool { return e >= nodePort }
 
-// heldBy leaves out the sockets on loopback, where no Service is served.
-func (f frontend) heldBy(sockets []listeners.Socket) (holders []listeners.Socket) {
+// heldBy leaves out the sockets on loopback, unless Services are served there.
+func (f frontend) heldBy(sockets []listeners.Socket, loopback bool) (holders []listeners.Socket) {
 	port := netip.AddrPortFrom(cmp.Or(f.address, netip.IPv4Unspecified()), f.port)
 	for _, socket := range sockets {
-		if socket.Overlaps(f.protocol, port) && !socket.Address.Addr().IsLoopback() {
+		if socket.Overlaps(f.protocol, port) && (loopback || !socket.Address.Addr().IsLoopback()) {
 			holders = append(holders, socket)
 		}
 	}
@@ -59,6 +59,8 @@ type Machine struct {
 	IsOwn func(netip.Addr) bool
 	// Balances means that every load balancer without a class is for the nodes, also one that has no address yet.
 	Balances bool
+	// Loopback is as in Node.
+	Loopback bool
 }
 
 // SocketsOn goes by the numbers of a Service's ports alone. Without any, it has no conflict.
@@ -91,7 +93,7 @@ func (m Machine) Conflicts(entry clustercache.Entry) (conflicts []Conflict) {
 			if number == 0 || listensOnNode(entry, f, Node{Name: m.Node}, m.IsOwn) {
 				return
 			}
-			for _, socket := range f.heldBy(m.Sockets) {
+			for _, socket := range f.heldBy(m.Sockets, m.Loopback) {
 				conflicts = append(conflicts, Conflict{cmp.Or(port.Protocol, v1.ProtocolTCP), socket, balanced})
 			}
 		}

@@ -16,9 +16,9 @@ import (
 // forgetFlows drops the UDP flows that the rules would now send elsewhere. A flow that stays busy would otherwise never end.
 func (p *Proxy) forgetFlows() error {
 	addresses, err := netlink.AddrList(nil, netlink.FAMILY_V4)
-	filter := staleFlows{routes: p.routes, local: sets.New[netip.Addr]()}
+	filter := staleFlows{scope: p.node.Scope, routes: p.routes, local: sets.New[netip.Addr]()}
 	for _, address := range addresses {
-		if !address.IP.IsLoopback() {
+		if p.node.Loopback || !address.IP.IsLoopback() {
 			filter.local.Insert(addressOf(address.IP))
 		}
 	}
@@ -40,6 +40,7 @@ func addressOf(ip net.IP) netip.Addr {
 }
 
 type staleFlows struct {
+	scope  Scope
 	routes map[frontend]route
 	local  sets.Set[netip.Addr]
 }
@@ -58,7 +59,10 @@ func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	}
 	held := s.local.Has(to) && (slices.Contains(r.held, to) || slices.Contains(r.held, netip.IPv4Unspecified()))
 	if !served || held {
-		return firewall.LabelService.In(flow.Labels)
+		return s.scope.hasSent(flow.Labels)
+	}
+	if firewall.LabelService.In(flow.Labels) && !s.scope.hasSent(flow.Labels) {
+		return false
 	}
 	answerer := netip.AddrPortFrom(addressOf(flow.Reverse.SrcIP), flow.Reverse.SrcPort)
 	return !slices.ContainsFunc(r.endpoints, func(e endpoint) bool { return e.AddrPort == answerer })

@@ -17,7 +17,10 @@ import (
 
 // Node is what the rules take from the node. A change of it rewrites them all.
 type Node struct {
-	Name string
+	Name  string
+	Scope Scope
+	// Loopback serves the node's ports there too, which needs route_localnet on the pods' links.
+	Loopback bool
 	// Pods is the range of all the cluster's pods. A connection from outside it is masqueraded, so that the answer comes back here.
 	Pods netip.Prefix
 	// Standalone is the range that every node uses for the pods which it started before it had one of its own.

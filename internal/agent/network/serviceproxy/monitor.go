@@ -17,9 +17,9 @@ const (
 )
 
 // WatchLosses calls lost for deletions in the table until ctx ends or it fails. It calls ready once it can miss none.
-func WatchLosses(ctx context.Context, ready func(), lost func(Loss)) error {
+func (s Scope) WatchLosses(ctx context.Context, ready func(), lost func(Loss)) error {
 	return firewall.Watch(ctx, ready, func(change firewall.Change) {
-		switch ours := change.Table == table().Name; {
+		switch ours := change.Table == s.table().Name; {
 		case ours && change.Kind == firewall.TableDeleted:
 			lost(Table)
 		case ours && change.Kind == firewall.RuleDeleted, change.Kind == firewall.Missed:

@@ -30,21 +30,21 @@ func Rewrite(node Node, isNode func(netip.Addr) bool, all []clustercache.Entry) 
 		p, err = rewrite(node, isNode, all, true)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot write the nftables table %s: %w; Services need a kernel with nf_tables, nft_nat, nft_fib, nft_numgen, nft_socket and connection labels", table().Name, err)
+		return nil, fmt.Errorf("cannot write the nftables table %s: %w; Services need a kernel with nf_tables, nft_nat, nft_fib, nft_numgen, nft_socket and connection labels", node.Scope.table().Name, err)
 	}
 	return p, p.forgetFlows()
 }
 
 func rewrite(node Node, isNode func(netip.Addr) bool, all []clustercache.Entry, afresh bool) (*Proxy, error) {
 	p := &Proxy{node: node, isNode: isNode, requests: newRequests(), routes: map[frontend]route{}, parts: map[part]int{}}
-	change := table().Begin()
+	change := node.Scope.table().Begin()
 	change.AddTable()
 	var oldChains, oldSets []string
 	if afresh {
 		change.DeleteTable()
 		change.AddTable()
 	} else {
-		oldChains, oldSets = table().Names()
+		oldChains, oldSets = node.Scope.table().Names()
 		change.FlushTable()
 	}
 	for _, set := range fixedSets() {
@@ -52,7 +52,7 @@ func rewrite(node Node, isNode func(netip.Addr) bool, all []clustercache.Entry, 
 		change.FlushSet(set)
 	}
 	wanted := sets.New[string]()
-	for _, chain := range fixedChains() {
+	for _, chain := range fixedChains(node) {
 		change.AddChain(chain)
 		wanted.Insert(chain.Name)
 	}
@@ -88,7 +88,7 @@ func (p *Proxy) Update(changed []clustercache.Entry) error { return p.update(p.r
 func (p *Proxy) Relisten() error { return p.update(slices.Collect(maps.Keys(p.routes))) }
 
 func (p *Proxy) update(candidates []frontend) error {
-	change := table().Begin()
+	change := p.node.Scope.table().Begin()
 	changed := p.apply(change, candidates)
 	if err := change.Commit(); err != nil {
 		return err
@@ -109,12 +109,3 @@ func (p *Proxy) request(entries []clustercache.Entry) (touched []frontend) {
 	}
 	return touched
 }
-
-// Present reports whether the kernel has the table, and it has not been flushed.
-func Present() bool {
-	rules, err := table().Comments(probeChain)
-	return err == nil && len(rules) > 0
-}
-
-// Remove deletes the table. A kernel without it, or without nftables, is a success.
-func Remove() error { return table().Remove() }

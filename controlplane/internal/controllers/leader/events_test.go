@@ -1,14 +1,10 @@
-package manager
+package leader
 
 import (
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"berth/internal/api"
-	"berth/internal/controller/reconcile"
 )
 
 // reasons is an Event sink that keeps only those.
@@ -24,12 +20,12 @@ func (r reasons) Patch(event *v1.Event, _ []byte) (*v1.Event, error) { return r.
 func TestManyEventsOfOneReasonHideNoOther(t *testing.T) {
 	const many = 100
 	heard := make(reasons, many+1)
-	env := New(t.Context(), Config{Catalog: api.NewCatalog(), Events: heard}).Syncer("test").Env
-	about := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "1"}}
+	record := recorders(t.Context(), heard)("test")
+	about := &v1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "web", UID: "1"}
 	for range many {
-		env.Record(reconcile.Event{About: about, Reason: "ScalingReplicaSet"})
+		record(about, v1.EventTypeNormal, "ScalingReplicaSet", "")
 	}
-	env.Record(reconcile.Event{About: about, Reason: "ConfigChanged"})
+	record(about, v1.EventTypeNormal, "ConfigChanged", "")
 	for reason, timeout := "", time.After(time.Minute); reason != "ConfigChanged"; {
 		select {
 		case reason = <-heard:

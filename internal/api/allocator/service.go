@@ -16,6 +16,8 @@ import (
 type ServiceRanges struct {
 	ClusterIPs                  netip.Prefix
 	FirstNodePort, LastNodePort int32
+	// Salt keeps the Services of one name in two stores from getting the same node port.
+	Salt string
 }
 
 // Service fills in the IP family, cluster IP and node ports that a valid Service lacks, and checks those it names.
@@ -25,8 +27,8 @@ func Service(service *v1.Service, ranges ServiceRanges, stored []*v1.Service) fi
 	if service.Spec.Type == v1.ServiceTypeExternalName {
 		return nil
 	}
-	addresses := newPool[netip.Addr]()
-	ports := newPool[int32]()
+	addresses := newPool[netip.Addr](ranges.Salt)
+	ports := newPool[int32](ranges.Salt)
 	for _, other := range stored {
 		name := other.Namespace + "/" + other.Name
 		own := other.Namespace == service.Namespace && other.Name == service.Name

@@ -13,10 +13,11 @@ import (
 type pool[T comparable] struct {
 	holders map[T]string
 	own     sets.Set[T]
+	salt    string
 }
 
-func newPool[T comparable]() *pool[T] {
-	return &pool[T]{holders: map[T]string{}, own: sets.New[T]()}
+func newPool[T comparable](salt string) *pool[T] {
+	return &pool[T]{holders: map[T]string{}, own: sets.New[T](), salt: salt}
 }
 
 func (p *pool[T]) hold(value T, holder string, own bool) {
@@ -45,7 +46,7 @@ func (p *pool[T]) reserve(value T, inRange bool, span string) (complaint string)
 // The search starts at a place that depends on the Service, so that a value just freed, which clients
 // may still be using, is unlikely to go to the next Service.
 func (p *pool[T]) choose(service *v1.Service, size, reserved int, valueAt func(int) T) (value T, found bool) {
-	start := int(crc32.ChecksumIEEE([]byte(service.Namespace+"/"+service.Name)) >> 2)
+	start := int(crc32.ChecksumIEEE([]byte(p.salt+service.Namespace+"/"+service.Name)) >> 2)
 	for _, band := range []struct{ first, size int }{{reserved, size - reserved}, {0, reserved}} {
 		for i := range band.size {
 			candidate := valueAt(band.first + (start+i)%band.size)

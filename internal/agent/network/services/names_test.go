@@ -1,4 +1,4 @@
-package clusternet
+package services
 
 import (
 	"encoding/json"
