@@ -48,6 +48,7 @@ const (
 	labelImageVolumes  = "io.berth.imageVolumes"
 	labelStopSignal    = "io.berth.stopSignal"
 	labelBackOffStep   = "io.berth.backOffStep"
+	labelCrashes       = "io.berth.crashes"
 	labelPreviousRun   = "io.berth.previousRun"
 
 	formatVersion = "1"
@@ -115,8 +116,10 @@ type ContainerLabels struct {
 	PodIPs       []string
 	// BackOffStep counts the restarts in a row that led to this run.
 	BackOffStep int
-	Previous    *Run
-	Stop        StopRules
+	// Crashes counts the runs in a row before this one that crashed. It is only shown, and decides nothing.
+	Crashes  int
+	Previous *Run
+	Stop     StopRules
 }
 
 // Run is what remains of a container once it has been removed.
@@ -172,6 +175,9 @@ func (c ContainerLabels) Encode() (map[string]string, error) {
 	labels[labelBackOffStep] = strconv.Itoa(c.BackOffStep)
 	labels[labelGracePeriod] = strconv.FormatInt(int64(c.Stop.GracePeriod/time.Second), 10)
 	labels[labelStopSignal] = strconv.Itoa(int(c.Stop.Signal))
+	if c.Crashes > 0 {
+		labels[labelCrashes] = strconv.Itoa(c.Crashes)
+	}
 	if err := putJSON(labels, labelPreviousRun, c.Previous); err != nil {
 		return nil, err
 	}
@@ -214,6 +220,7 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 		ImageID:     labels[labelImageID],
 		SandboxID:   labels[labelSandbox],
 		BackOffStep: int(number(labels[labelBackOffStep], 0, 0)),
+		Crashes:     int(number(labels[labelCrashes], 0, 0)),
 		Previous:    getJSON[Run](labels, labelPreviousRun),
 		Stop: StopRules{
 			GracePeriod: podspec.Seconds(int64(number(labels[labelGracePeriod], 0, v1.DefaultTerminationGracePeriodSeconds))),

@@ -27,7 +27,7 @@ func sampleLabels() ContainerLabels {
 			Owner: Owner{Node: "node", Root: "/var/lib/berth"}, Source: "file",
 			Namespace: "shop", Name: "web-node", UID: "0a-1b", Started: time.Unix(1700000000, 5).UTC(),
 		},
-		Name: "app", Attempt: 3, Image: "nginx:1", ImageID: "sha256:ab", SandboxID: "box", BackOffStep: 2,
+		Name: "app", Attempt: 3, Image: "nginx:1", ImageID: "sha256:ab", SandboxID: "box", BackOffStep: 2, Crashes: 1,
 		Stop: StopRules{GracePeriod: 15 * time.Second, Signal: syscall.SIGQUIT, PreStop: execHook("drain")},
 	}
 }
@@ -99,10 +99,10 @@ func TestLabelsHaveTheKubeletsNames(t *testing.T) {
 
 func TestDamagedValuesGiveDefaults(t *testing.T) {
 	want := sampleLabels()
-	want.Attempt, want.BackOffStep, want.Stop = 0, 0, StopRules{GracePeriod: 30 * time.Second, Signal: syscall.SIGTERM}
+	want.Attempt, want.BackOffStep, want.Crashes, want.Stop = 0, 0, 0, StopRules{GracePeriod: 30 * time.Second, Signal: syscall.SIGTERM}
 	for _, damage := range []string{"", "junk", "-1", "99999999999", `{"exec":`} {
 		labels := encode(t, sampleLabels())
-		for _, key := range []string{labelRestartCount, labelBackOffStep, labelGracePeriod, labelStopSignal, labelPreStop, labelPreviousRun} {
+		for _, key := range []string{labelRestartCount, labelBackOffStep, labelCrashes, labelGracePeriod, labelStopSignal, labelPreStop, labelPreviousRun} {
 			labels[key] = damage
 		}
 		if got, ours := DecodeContainerLabels(labels); !ours || !reflect.DeepEqual(got, want) {

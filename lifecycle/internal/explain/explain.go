@@ -46,6 +46,8 @@ const (
 	askDoctor = "berth-agent doctor checks the node"
 	nextTry   = "next try in %s"
 	removing  = "removing the pod's containers, network and folder"
+
+	raiseMemoryLimit = "raise its resources.limits.memory"
 )
 
 func settled(what string) *timeline.Wait { return &timeline.Wait{State: timeline.Settled, What: what} }
@@ -69,7 +71,8 @@ func (in *Input) Wait() timeline.Wait {
 	// Each check returns nil if it finds nothing.
 	checks := []func() *timeline.Wait{
 		in.nodeWait, in.stopWait, in.endWait, in.shutdownWait, in.admissionWait,
-		in.failedStep, in.crashLoop, in.probeWait, in.startWait, in.networkWait, in.readinessWait,
+		in.failedStep, in.crashLoop, in.probeWait, in.repeatedCrashes,
+		in.startWait, in.networkWait, in.readinessWait, in.recentCrash,
 	}
 	for _, check := range checks {
 		if wait := check(); wait != nil {
@@ -191,7 +194,7 @@ func (in *Input) crashLoop() *timeline.Wait {
 func (in *Input) helpAfterExit(c *runtime.Container) string {
 	switch c.Exit.Reason {
 	case runtime.ReasonOOMKilled:
-		return "raise its resources.limits.memory"
+		return raiseMemoryLimit
 	case runtime.ReasonStartError:
 		return "check its command against the image"
 	}

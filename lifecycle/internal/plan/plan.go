@@ -28,7 +28,7 @@ type Plan struct {
 	Initialized bool
 	// Ended means that no container will start again.
 	Ended bool
-	// Wake is when the decision changes by the clock alone, or zero.
+	// Wake is when the decision, or its explanation, changes by the clock alone, or zero.
 	Wake time.Time
 }
 
@@ -149,6 +149,10 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 		p.planProbes(c, spec)
 	}
 	p.plan.Starting[c.Labels.Name] = run.Health.Starting
+	if recovered := p.RecoveryTime(c); p.Now.Before(recovered) {
+		// No step is due then, but the pod's sentence changes.
+		p.wakeAt(recovered)
+	}
 	if stop := p.Record.Runs[c.ID].Stop; stop.Begun() {
 		p.continueStop(c, stop)
 	}

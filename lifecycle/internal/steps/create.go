@@ -120,6 +120,7 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 	}
 	if previous := j.pod.Observed.Latest(container.Name); previous != nil {
 		spec.Labels.BackOffStep = j.pod.BackOffStep(previous) + 1
+		spec.Labels.Crashes = j.pod.CrashesAfter(previous)
 		spec.Labels.Previous = &runtime.Run{ID: previous.ID, StartedAt: previous.StartedAt, Exit: j.pod.Record.ExitOf(previous)}
 	}
 	return spec
