@@ -15,6 +15,7 @@ import (
 	"berth/internal/api/podspec"
 	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/plan"
+	"berth/lifecycle/internal/probe"
 	"berth/runtime"
 )
 
@@ -25,7 +26,7 @@ type Input struct {
 	// Pod has its present status.
 	Pod *v1.Pod
 	// ProbeFailures has the last result of each probe that fails, with its output.
-	ProbeFailures map[plan.Step]string
+	ProbeFailures map[plan.Step]probe.Failure
 	// Missing is what an edited pod lacks while it waits for its predecessor.
 	Missing error
 	// RuntimeErr is why the runtime cannot be used, and InspectErr why the pod's last observation failed.
@@ -71,8 +72,8 @@ func (in *Input) Wait() timeline.Wait {
 	// Each check returns nil if it finds nothing.
 	checks := []func() *timeline.Wait{
 		in.nodeWait, in.stopWait, in.endWait, in.shutdownWait, in.admissionWait,
-		in.failedStep, in.crashLoop, in.probeWait, in.repeatedCrashes,
-		in.startWait, in.networkWait, in.readinessWait, in.recentCrash,
+		in.failedStep, in.crashLoop, in.failedProbe, in.repeatedCrashes,
+		in.probeWait, in.startWait, in.networkWait, in.readinessWait, in.recentCrash,
 	}
 	for _, check := range checks {
 		if wait := check(); wait != nil {
@@ -203,16 +204,6 @@ func (in *Input) helpAfterExit(c *runtime.Container) string {
 
 func (in *Input) logsCommand(container string) string {
 	return "berth-agent logs " + desired.FullName(in.Pod) + " -c " + container
-}
-
-func (in *Input) probeWait() *timeline.Wait {
-	for _, step := range in.Plan.Steps {
-		if failure, fails := in.ProbeFailures[step]; fails {
-			what := "the " + string(step.Kind) + " probe of container " + step.Container + " fails: " + failure
-			return stuck(what, "check the probe, or see "+in.logsCommand(step.Container))
-		}
-	}
-	return nil
 }
 
 // startWait is for a start that goes as it should.

@@ -71,7 +71,7 @@ func (in *Input) stopCause(c *runtime.Container) string {
 	stop := in.Record.Runs[c.ID].Stop
 	for _, probe := range []plan.StepKind{plan.StepStartup, plan.StepLiveness} {
 		if failure, fails := in.ProbeFailures[plan.StepFor(probe, c)]; fails && stop.Cause == plan.CauseUnhealthy {
-			return fmt.Sprintf("its %s probe failed: %s", probe, failure)
+			return fmt.Sprintf("its %s probe failed: %s", probe, failure.Message)
 		}
 	}
 	return stop.Detail

@@ -238,7 +238,7 @@ func (t *Timeline) followProbes(c *runtime.Container, in *Input) {
 		yetToPass := kind == plan.StepStartup || (kind == plan.StepReadiness && !health.Ready)
 		switch {
 		case planned && fails:
-			t.keepOpen(key, in.Now, failure)
+			t.keepOpen(key, in.Now, failure.Message)
 		case planned && yetToPass:
 			t.spans.Begin(key, in.Now)
 		case planned || (kind == plan.StepStartup && health.Started):
@@ -247,7 +247,7 @@ func (t *Timeline) followProbes(c *runtime.Container, in *Input) {
 			if t.spans.Last(key).Outcome != timeline.Failed {
 				t.spans.Begin(key, in.Now)
 			}
-			t.spans.End(key, in.Now, timeline.Failed, failure)
+			t.spans.End(key, in.Now, timeline.Failed, failure.Message)
 		default:
 			t.spans.End(key, in.Now, timeline.Cancelled, "")
 		}

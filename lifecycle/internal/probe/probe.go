@@ -140,6 +140,14 @@ func (t Tally) Skip(began time.Time) Tally {
 	return t
 }
 
+// Failure is the last try of a probe that fails, for people.
+type Failure struct {
+	// Message has the probe's output.
+	Message string
+	// Count is how many failures in a row count toward Threshold.
+	Count, Threshold int32
+}
+
 // Add notes a result. It is decisive once enough like it have come in a row.
 func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Time) (next Tally, decisive bool) {
 	period := podspec.Seconds(int64(probe.PeriodSeconds))
@@ -163,3 +171,9 @@ func (t Tally) Add(probe *v1.Probe, passed bool, containerStarted, began time.Ti
 	t.failures = min(t.failures+1, probe.FailureThreshold)
 	return t, t.failures >= probe.FailureThreshold
 }
+
+// Counted reports whether the last result was a failure that counts toward the threshold.
+func (t Tally) Counted() bool { return t.failures > 0 && t.counted.Equal(t.last) }
+
+// Failures is how many failures in a row count toward the threshold.
+func (t Tally) Failures() int32 { return t.failures }

@@ -25,7 +25,7 @@ type prober struct {
 	health   plan.HealthRecord
 	started  time.Time
 	events   events.Recorder
-	failures *notes[plan.Step]
+	failures *notes[plan.Step, probe.Failure]
 }
 
 func runProbe(j *job) action {
@@ -85,26 +85,32 @@ func (p *prober) run(ctx context.Context) (commit, error) {
 		}
 		tally, decisive := p.tally.Add(p.spec, result == nil, p.started, began)
 		p.tally = tally
-		p.report(result, output, began, decisive)
+		p.report(result, output, began)
 		if p.health.After(p.step.Kind, result, decisive) != p.health {
 			return p.commit(result, decisive), nil
 		}
 	}
 }
 
-func (p *prober) report(result error, output string, began time.Time, decisive bool) {
+// report comes after the tally has taken the result.
+func (p *prober) report(result error, output string, began time.Time) {
 	if result == nil {
 		p.failures.remove(p.step)
 		return
 	}
-	failure := result.Error()
+	failure := probe.Failure{Message: result.Error(), Count: p.tally.Failures(), Threshold: p.spec.FailureThreshold}
 	if line := timeline.Line(output); line != "" {
-		failure += ", with the output “" + line + "”"
+		failure.Message += ", with the output “" + line + "”"
 	}
-	p.failures.set(p.step, failure)
-	// The quick probes of a container that has just started are expected to fail.
-	justStarted := p.step.Kind != plan.StepLiveness && !p.health.Ready && began.Sub(p.started) < podspec.Seconds(int64(p.spec.PeriodSeconds))
-	if !justStarted || (decisive && p.tally.Kills) {
+	// A container that has just started is expected not to be ready.
+	if p.step.Kind == plan.StepReadiness && !p.health.Ready && began.Sub(p.started) < podspec.Seconds(int64(p.spec.PeriodSeconds)) {
+		failure.Count = 0
+	}
+	// Nothing waits for a liveness probe, so its failure is worth a word only if it counts.
+	if p.step.Kind != plan.StepLiveness || failure.Count > 0 {
+		p.failures.set(p.step, failure)
+	}
+	if failure.Count > 0 && p.tally.Counted() {
 		p.events.Warning("Unhealthy", fmt.Sprintf("the %s probe failed: %v", p.step.Kind, result))
 	}
 }

@@ -37,8 +37,8 @@ type projection struct{ pod, config desired.Revision }
 // live is what actions under way share with the worker.
 type live struct {
 	// pulls has the progress of each container's pull, and probeFailures the last result of each probe that fails.
-	pulls         notes[string]
-	probeFailures notes[plan.Step]
+	pulls         notes[string, string]
+	probeFailures notes[plan.Step, probe.Failure]
 	// config is the newest, for probes, which outlast the one that they began with.
 	config atomic.Pointer[desired.Config]
 }
@@ -73,7 +73,7 @@ func (r *Runner) Removed() bool { return r.progress.removed }
 func (r *Runner) SetConfig(config *desired.Config) { r.live.config.Store(config) }
 
 // ProbeFailures returns the last result of each probe that fails. It forgets those of runs that are gone.
-func (r *Runner) ProbeFailures(state *plan.State) map[plan.Step]string {
+func (r *Runner) ProbeFailures(state *plan.State) map[plan.Step]probe.Failure {
 	failures := r.live.probeFailures.read()
 	for step := range failures {
 		if _, exists := state.RunOf(step); !exists {

@@ -53,7 +53,7 @@ func NewRunner(node *Node, uid types.UID, timeline *explain.Timeline, progressed
 		results:  make(chan Result, 8),
 		retries:  retries{byStep: map[plan.Step]plan.Retry{}},
 		progress: progress{images: map[string]runtime.Image{}, tallies: map[plan.Step]probe.Tally{}},
-		live:     live{pulls: notes[string]{changed: progressed}, probeFailures: notes[plan.Step]{changed: progressed}},
+		live:     live{pulls: notes[string, string]{changed: progressed}, probeFailures: notes[plan.Step, probe.Failure]{changed: progressed}},
 	}
 }
 
