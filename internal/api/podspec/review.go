@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Findings are the fields of a pod that Berth does not honour, each as "path: reason".
+// Findings are the fields of a pod that Berth does not honour or that cannot be meant, each as "path: reason".
 type Findings struct {
-	// Refusals affect safety or data, so the pod must not run.
+	// Refusals affect safety or data, or let no container start, so the pod must not run.
 	Refusals []string
 	Warnings []string
 }
@@ -47,6 +47,7 @@ func reviewStored(table supportTable, pod *v1.Pod) Findings {
 func review(table supportTable, pod *v1.Pod) Findings {
 	var findings Findings
 	findings.walk(table, field.NewPath("spec"), reflect.ValueOf(pod.Spec))
+	findings.checkSizes(field.NewPath("spec"), &pod.Spec)
 	for i, container := range pod.Spec.Containers {
 		// The table goes by type, and on an init container this value makes a sidecar.
 		if IsSidecar(&container) && pod.Spec.RestartPolicy != v1.RestartPolicyAlways {

@@ -108,7 +108,11 @@ func (c *checker) resources(at *field.Path, resources v1.ResourceRequirements) {
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
 		request := resources.Requests[name]
 		if limit, limited := resources.Limits[name]; limited && request.Cmp(limit) > 0 {
-			apifield.Invalid(c, at.Child("requests").Key(string(name)), request.String(), "must not exceed the limit of "+limit.String())
+			problem := "must not exceed the limit of " + limit.String()
+			if mistake, found := unitMistake(name, limit); found {
+				problem += ": " + mistake
+			}
+			apifield.Invalid(c, at.Child("requests").Key(string(name)), request.String(), problem)
 		}
 	}
 }
