@@ -158,12 +158,13 @@ type Exit struct {
 // CodeKilled is the exit code of a process that got SIGKILL.
 const CodeKilled = 137
 
-// ExitWithCode describes a process that ended with the given code.
+// ExitWithCode describes a process that ended with the given code. outOfMemory means that the kernel has killed
+// some process of the container at some time, which explains only an end by SIGKILL.
 func ExitWithCode(code int32, outOfMemory bool, at time.Time) Exit {
 	switch {
 	case code == 0:
 		return Exit{Reason: ReasonCompleted, Time: at}
-	case outOfMemory:
+	case outOfMemory && code == CodeKilled:
 		return Exit{Code: code, Reason: ReasonOOMKilled, Time: at}
 	}
 	return Exit{Code: code, Reason: ReasonError, Time: at}

@@ -189,7 +189,7 @@ func TestAdmission(t *testing.T) {
 		h.Apply(withPort("aspirant"), withResources(h.Pod("cpu"), "cpu=10000", ""), withResources(h.Pod("memory"), "memory=1Pi", ""),
 			withResources(h.Pod("gpu"), "", "example.com/gpu=1"))
 		h.Contains(h.AwaitPod("aspirant", hasReason("NodePorts")).Status.Message, "18080/TCP is held by pod default/holder-test-host")
-		h.Contains(h.AwaitPod("cpu", hasReason("OutOfcpu")).Status.Message, "the pod needs 10k")
+		h.Contains(h.AwaitPod("cpu", hasReason("OutOfcpu")).Status.Message, "the pod needs 10000 of cpu")
 		h.AwaitPod("memory", hasReason("OutOfmemory"))
 		h.AwaitPod("gpu", hasReason("OutOfexample.com/gpu"))
 		h.Delete("cpu", "memory", "gpu")

@@ -53,6 +53,8 @@ const (
 	DiskPressure
 	MemoryPressure
 	PortConflict
+	NodeTooSmall
+	TooManyPods
 	InsufficientResource
 	InsufficientExtendedResource
 )
@@ -61,6 +63,8 @@ const (
 type Failure struct {
 	Cause           Cause
 	Reason, Message string
+	// OthersHold means that the pod would have the resource without the other pods.
+	OthersHold bool
 	// Final fails the pod, so that its controller can make another elsewhere. Any other pod waits.
 	Final bool
 }
@@ -111,7 +115,7 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 
 // check returns nil for a pod that fits.
 func (n Node) check(candidate Candidate, held *holdings) *Failure {
-	return cmp.Or(n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, held), n.checkResources(candidate.Pod, held))
+	return cmp.Or(n.checkSize(candidate.Pod), n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, held), n.checkResources(candidate.Pod, held))
 }
 
 func (n Node) checkPressure(spec *v1.PodSpec) *Failure {
@@ -142,6 +146,19 @@ func checkPorts(candidate Pod, held *holdings) *Failure {
 	return nil
 }
 
+// checkSize finds a request that the node could not meet if it were empty.
+func (n Node) checkSize(candidate Pod) *Failure {
+	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
+		requested, allocatable := candidate.Reservation.Requests[name], n.Allocatable[name]
+		if name != v1.ResourcePods && !podspec.IsExtended(name) && requested.Cmp(allocatable) > 0 {
+			unit := unitFor(name, requested, allocatable)
+			message := fmt.Sprintf("the node is too small: the pod needs %s of %s, and the node has %s for all its pods", unit.atLeast(requested), name, unit.atMost(allocatable))
+			return &Failure{Cause: NodeTooSmall, Reason: "OutOf" + string(name), Message: message}
+		}
+	}
+	return nil
+}
+
 func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 	for _, name := range slices.Sorted(maps.Keys(candidate.Reservation.Requests)) {
 		requested := candidate.Reservation.Requests[name]
@@ -152,10 +169,15 @@ func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 		used := held.usedBeside(candidate, name)
 		needed := used.DeepCopy()
 		needed.Add(requested)
-		if !requested.IsZero() && needed.Cmp(allocatable) > 0 {
-			message := fmt.Sprintf("the node lacks %s: the pod needs %s, and other pods hold %s of %s", name, &requested, &used, &allocatable)
-			return &Failure{Cause: cause, Reason: "OutOf" + string(name), Message: message}
+		if requested.IsZero() || needed.Cmp(allocatable) <= 0 {
+			continue
 		}
+		if name == v1.ResourcePods {
+			return &Failure{Cause: TooManyPods, Reason: "OutOfpods", Message: fmt.Sprintf("the node has its limit of %d pods", allocatable.Value())}
+		}
+		unit := unitFor(name, requested, allocatable)
+		message := fmt.Sprintf("the node lacks %s: the pod needs %s, and other pods hold %s of %s", name, unit.atLeast(requested), unit.atLeast(used), unit.atMost(allocatable))
+		return &Failure{Cause: cause, Reason: "OutOf" + string(name), Message: message, OthersHold: !used.IsZero() && requested.Cmp(allocatable) <= 0}
 	}
 	return nil
 }

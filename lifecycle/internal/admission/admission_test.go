@@ -84,3 +84,31 @@ func TestPressureAndPorts(t *testing.T) {
 		}
 	}
 }
+
+func TestAShortageIsToldInOneUnit(t *testing.T) {
+	amounts := func(cpu, memory string) v1.ResourceList {
+		return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}
+	}
+	node := admission.Node{Allocatable: amounts("2", "8000000Ki")}
+	node.Allocatable[v1.ResourcePods] = resource.MustParse("100")
+	holder := plantest.StaticPod("holder", "a")
+	holder.Spec.Containers[0].Resources.Requests = amounts("1100m", "8G")
+	for _, c := range []struct {
+		cpu, memory string
+		cause       admission.Cause
+		want        string
+	}{
+		{"1", "64Gi", admission.NodeTooSmall, "the node is too small: the pod needs 64Gi of memory, and the node has 7.62Gi for all its pods"},
+		{"0", "8000001Ki", admission.NodeTooSmall, "the node is too small: the pod needs 7.63Gi of memory, and the node has 7.62Gi for all its pods"},
+		{"2500m", "0", admission.NodeTooSmall, "the node is too small: the pod needs 2.5 of cpu, and the node has 2 for all its pods"},
+		{"0", "512Mi", admission.InsufficientResource, "the node lacks memory: the pod needs 512Mi, and other pods hold 7630Mi of 7812Mi"},
+		{"950m", "0", admission.InsufficientResource, "the node lacks cpu: the pod needs 0.95, and other pods hold 1.1 of 2"},
+	} {
+		pod := plantest.StaticPod("web", "a")
+		pod.Spec.Containers[0].Resources.Requests = amounts(c.cpu, c.memory)
+		got := node.Admit([]admission.Candidate{candidate(pod)}, []admission.Pod{candidate(holder).Pod})[pod.UID]
+		if got.Cause != c.cause || got.Message != c.want {
+			t.Errorf("got %+v, want the cause %d and %q", got, c.cause, c.want)
+		}
+	}
+}

@@ -119,7 +119,7 @@ func (in *Input) failedContainer() *timeline.Wait {
 	for container := range podspec.Containers(&in.Pod.Spec) {
 		c := in.Observed.Latest(container.Name)
 		if c != nil && c.State == runtime.Exited && !in.Succeeded(c) && !podspec.IsSidecar(container) {
-			return stuck("the pod has failed, as container "+container.Name+" "+howItEnded(c.Exit), in.helpAfterExit(c))
+			return stuck("the pod has failed, as container "+container.Name+" "+howItEnded(in.Record.ExitOf(c)), in.helpAfterExit(c))
 		}
 	}
 	return nil
@@ -164,10 +164,18 @@ func notAdmitted(failure admission.Failure) *timeline.Wait {
 	switch failure.Cause {
 	case admission.PortConflict:
 		return stuck("waiting for a port: "+failure.Message, "remove that pod, or choose another hostPort")
+	case admission.NodeTooSmall:
+		return stuck("the pod can never start here, as "+failure.Message, "lower its requests, which default to its limits")
+	case admission.TooManyPods:
+		return stuck(waiting+failure.Message, "remove another pod, or raise --max-pods")
 	case admission.InsufficientResource:
 		return stuck(waiting+failure.Message, "remove another pod, or lower this one's requests")
 	case admission.InsufficientExtendedResource:
-		return stuck(waiting+failure.Message, "remove another pod, or add the resource to the Node's status.capacity")
+		help := "add the resource to the Node's status.capacity"
+		if failure.OthersHold {
+			help = "remove another pod, or " + help
+		}
+		return stuck(waiting+failure.Message, help)
 	case admission.MemoryPressure:
 		return stuck(waiting+failure.Message, "free some, or give the pod a memory request")
 	}
@@ -193,13 +201,24 @@ func (in *Input) crashLoop() *timeline.Wait {
 }
 
 func (in *Input) helpAfterExit(c *runtime.Container) string {
-	switch c.Exit.Reason {
-	case runtime.ReasonOOMKilled:
+	switch reason := in.Record.ExitOf(c).Reason; {
+	case reason == runtime.ReasonOOMKilled, reason == runtime.ReasonStartError && in.lacksMemoryToStart(c.Labels.Name):
 		return raiseMemoryLimit
-	case runtime.ReasonStartError:
+	case reason == runtime.ReasonStartError:
 		return "check its command against the image"
 	}
 	return in.logsCommand(c.Labels.Name) + " may say why"
+}
+
+// lacksMemoryToStart holds for a limit that Docker refuses, and that runc itself may exceed.
+func (in *Input) lacksMemoryToStart(container string) bool {
+	const leastToStart = 6 << 20
+	spec := podspec.Container(&in.Pod.Spec, container)
+	if spec == nil {
+		return false
+	}
+	limit := spec.Resources.Limits.Memory()
+	return !limit.IsZero() && limit.CmpInt64(leastToStart) < 0
 }
 
 func (in *Input) logsCommand(container string) string {

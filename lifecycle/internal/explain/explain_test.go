@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"berth/internal/agent/timeline"
 	"berth/lifecycle/internal/admission"
@@ -72,6 +73,21 @@ func TestExplain(t *testing.T) {
 		"an image that may not be pulled": {"app", nil, pullFails(images.ErrNeverPull, plan.ReasonNeverPull), "Waiting for image image:1: " + images.ErrNeverPull.Error() + ".", true},
 		"out of memory": {"app", []runtime.Container{starved}, nil,
 			"Container app was killed for lack of memory (it restarts in 15 s); raise its resources.limits.memory.", true},
+		"an exit of its own after a child ran out of memory": {"app", []runtime.Container{starved}, func(s *plan.State) {
+			s.Observed.Containers[0].Exit = runtime.ExitWithCode(3, true, plantest.At(95))
+		}, "Container app exited with code 3 (it restarts in 15 s); berth-agent logs", true},
+		"killed at its deadline after a child ran out of memory": {"app", []runtime.Container{starved}, func(s *plan.State) {
+			s.Desired.Pod.Spec.RestartPolicy = v1.RestartPolicyNever
+			s.Record.Runs = map[string]plan.RunRecord{"app": {Stop: plan.StopRecord{Cause: plan.CauseUnhealthy, Deadline: plantest.At(95)}}}
+		}, "container app exited with code 137; berth-agent logs", true},
+		"too little memory to start": {"app", []runtime.Container{starved}, func(s *plan.State) {
+			s.Desired.Pod.Spec.Containers[0].Resources.Limits = v1.ResourceList{v1.ResourceMemory: resource.MustParse("200Ki")}
+			s.Observed.Containers[0].Exit = runtime.FailedStart("runc failed", plantest.At(95))
+		}, "could not be started: runc failed (it restarts in 15 s); raise its resources.limits.memory.", true},
+		"it is larger than the node": {"app", nil, func(s *plan.State) {
+			s.Desired.Goal = plan.GoalAwaitAdmission
+			s.Desired.Admission = admission.Failure{Cause: admission.NodeTooSmall, Message: "the node is too small"}
+		}, "The pod can never start here, as the node is too small; lower its requests", true},
 		"finished": {"app", []runtime.Container{plantest.Exited("app", 0, 0)}, func(s *plan.State) { s.Desired.Pod.Spec.RestartPolicy = v1.RestartPolicyNever },
 			"The pod has finished, and waits for nothing.", false},
 		"a readiness gate": {"app", []runtime.Container{plantest.Runs("app")}, func(s *plan.State) {

@@ -109,9 +109,12 @@ func (in *Input) failedStep() *timeline.Wait {
 }
 
 // CreateFailure is the Failure of creating a container.
-func CreateFailure(_ *Input, step plan.Step, retry plan.Retry) *timeline.Wait {
+func CreateFailure(in *Input, step plan.Step, retry plan.Retry) *timeline.Wait {
 	if retry.Reason == plan.ReasonConfigError {
 		return stuck("container "+step.Container+" waits for its configuration: "+retry.Err.Error(), "")
+	}
+	if in.lacksMemoryToStart(step.Container) {
+		return stuck("container "+step.Container+" cannot be created: "+retry.Err.Error(), raiseMemoryLimit)
 	}
 	return nil
 }

@@ -188,7 +188,7 @@ func (t *Timeline) followRun(c *runtime.Container, in *Input) {
 		if c.Exit.Code == 0 || stoppedInTime {
 			outcome = timeline.Done
 		}
-		t.spans.End(key, c.Exit.Time, outcome, howItEnded(c.Exit))
+		t.spans.End(key, c.Exit.Time, outcome, howItEnded(in.Record.ExitOf(c)))
 	}
 }
 

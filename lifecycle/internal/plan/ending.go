@@ -118,5 +118,9 @@ func (r Record) ExitOf(c *runtime.Container) runtime.Exit {
 	if c.State == runtime.Exited && stop.Begun() && stop.Cause != CauseRemoved && stop.Cause != CausePodFinished {
 		exit.Message = cmp.Or(exit.Message, "stopped, as "+stop.Detail)
 	}
+	// At the end of the grace period the SIGKILL is Berth's, whatever the kernel has killed in the container before.
+	if exit.Reason == runtime.ReasonOOMKilled && stop.Begun() && !exit.Time.Before(stop.KillTime()) {
+		exit.Reason = runtime.ReasonError
+	}
 	return exit
 }

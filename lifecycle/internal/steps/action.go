@@ -23,7 +23,7 @@ type Pod struct {
 	// Ended is as in the plan.
 	Ended  bool
 	Events events.Recorder
-	// IgnoredFields are those of the spec that have no effect.
+	// IgnoredFields are those of the spec that have no effect, or not the one that was meant.
 	IgnoredFields []string
 }
 
