@@ -91,7 +91,7 @@ func (r *reporter) publish(in *explain.Input, terminationMessages map[string]str
 	}
 	in.Plan = r.plan
 	in.Missing = r.missing
-	in.Pod = withNodeMetadata(*in.Pod, &in.State)
+	in.Pod = withNodeMetadata(*in.Pod, &in.State, in.Created)
 	in.Pod.Status = status.Derive(r.facts(in, terminationMessages), r.podStatus, time.Now())
 	r.podStatus = in.Pod.Status
 	if in.Pod.Status.Phase == v1.PodRunning && !r.startMeasured {
@@ -105,9 +105,9 @@ func (r *reporter) publish(in *explain.Input, terminationMessages map[string]str
 }
 
 // withNodeMetadata fills in what an API server would have, for a pod that has none or has lost it.
-func withNodeMetadata(pod v1.Pod, state *plan.State) *v1.Pod {
+func withNodeMetadata(pod v1.Pod, state *plan.State, created time.Time) *v1.Pod {
 	if pod.CreationTimestamp.IsZero() {
-		pod.CreationTimestamp = metav1.NewTime(state.StartTime)
+		pod.CreationTimestamp = metav1.NewTime(created)
 	}
 	configured, known := state.ConfiguredGracePeriod(&pod.Spec)
 	if known && pod.Spec.TerminationGracePeriodSeconds == nil {

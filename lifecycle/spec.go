@@ -28,13 +28,15 @@ type specTracker struct {
 	// reviewed is the revision of that pod, which refusals and ignoredFields are about. It is zero for one from labels.
 	reviewed                desired.Revision
 	refusals, ignoredFields []string
+	// seen is when this run of the agent first had the pod.
+	seen time.Time
 	// startTime is when the node took the pod on. It moves with the clock while the pod is queued.
 	startTime time.Time
 	queued    bool
 }
 
 func newSpecTracker(node *node, uid types.UID, store *checkpoint.Store, now time.Time) *specTracker {
-	return &specTracker{node: node, checkpoint: store, events: events.Recorder{Log: node.Log.With("uid", uid), Store: node.Status}, startTime: now}
+	return &specTracker{node: node, checkpoint: store, events: events.Recorder{Log: node.Log.With("uid", uid), Store: node.Status}, seen: now, startTime: now}
 }
 
 // accept reports whether the update brings another version of the pod.
@@ -100,6 +102,9 @@ func (s *specTracker) updateStartTime(state *plan.State) time.Time {
 	s.queued = state.Queued()
 	return s.startTime
 }
+
+// created is where the age of a pod without a creationTimestamp begins. Unlike startTime, it stands still while the pod is queued.
+func (s *specTracker) created() time.Time { return plan.Earliest(s.seen, s.startTime) }
 
 // adopt takes from the labels what an earlier run of the agent knew. It reports whether such a run started the pod.
 func (s *specTracker) adopt(observed runtime.Pod) (adopted bool) {

@@ -176,6 +176,7 @@ func (w *worker) publish(pod *steps.Pod) {
 	w.reporter.publish(&explain.Input{
 		State:         pod.State,
 		Pod:           w.spec.events.Pod,
+		Created:       w.spec.created(),
 		ProbeFailures: w.runner.ProbeFailures(&pod.State),
 		RuntimeErr:    w.spec.update.runtimeErr,
 		InspectErr:    w.observer.retry.Err,

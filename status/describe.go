@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/host/cgroup"
@@ -88,11 +89,15 @@ func (p describedPod) distanceFromDesired() int {
 	return 0
 }
 
-// DescribeAll lists the pods as Pods does, and then the last that have gone.
+// DescribeAll lists the pods as Pods does, and then the last that have gone and whose name no later pod has had.
 func (s *Store) DescribeAll() []Description {
 	now, descriptions := time.Now(), []Description{}
+	listed := sets.New[types.NamespacedName]()
 	for _, a := range s.described() {
-		descriptions = append(descriptions, a.describe(now))
+		if !a.gone || !listed.Has(NameOf(a.pod)) {
+			descriptions = append(descriptions, a.describe(now))
+		}
+		listed.Insert(NameOf(a.pod))
 	}
 	return descriptions
 }

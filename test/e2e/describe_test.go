@@ -113,7 +113,7 @@ func TestATimelineFollowsAPodFromItsManifestToItsRemoval(t *testing.T) {
 
 		h.Delete("app")
 		h.Evidence.Await("app.hook start")
-		awaitSummary(h, "app", "Waiting for the preStop hook of container app", "s of grace left")
+		awaitSummary(h, "app", "Waiting for the preStop hook of container app", "s at the latest")
 		h.Evidence.Open("app.hook")
 		asked := time.Now()
 		pod = awaitSummary(h, "app", "to exit after SIGTERM")

@@ -25,6 +25,8 @@ type Input struct {
 	Plan plan.Plan
 	// Pod has its present status.
 	Pod *v1.Pod
+	// Created stands in for a creationTimestamp that the pod lacks.
+	Created time.Time
 	// ProbeFailures has the last result of each probe that fails, with its output.
 	ProbeFailures map[plan.Step]probe.Failure
 	// Missing is what an edited pod lacks while it waits for its predecessor.

@@ -183,3 +183,20 @@ func TestAPodThatKeepsCrashingHasOneRestartUnderWay(t *testing.T) {
 		t.Errorf("%d spans and %d dropped, ending with %+v", len(spans), dropped, last)
 	}
 }
+
+func TestTheCountdownOfAStopGoesOnlyDownWhenTheHookOverruns(t *testing.T) {
+	pod := plantest.StaticPod("web", "app")
+	for _, moment := range []struct {
+		now       float64
+		signalled time.Time
+	}{{now: 100}, {now: 129}, {now: 130}, {131, plantest.At(130)}} {
+		s := plantest.OnNode(pod, plantest.Runs("app"))
+		s.Now = plantest.At(moment.now)
+		stop := plan.StopRecord{Cause: plan.CauseRestart, Began: plantest.At(100), Deadline: plantest.At(130), PreStop: plan.HookRecord{Due: true}, Signalled: moment.signalled}
+		s.Record.Runs = map[string]plan.RunRecord{"app": {Stop: stop}}
+		in := inputOf(s, pod)
+		if kill := plantest.At(132); !in.Wait().Until.Equal(kill) || !in.KillAt().Equal(kill) {
+			t.Errorf("at second %g the kill is at %s, and the sentence is: %s", moment.now, in.KillAt(), in.Wait().Sentence(s.Now))
+		}
+	}
+}

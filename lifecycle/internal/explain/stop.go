@@ -37,23 +37,24 @@ func longer(a, b *timeline.Wait) bool {
 }
 
 func (in *Input) stopWaitOf(c *runtime.Container) *timeline.Wait {
-	const graceLeft = "%s of grace left"
+	const graceLeft, killedIn = "%s of grace left", "killed in %s at the latest"
+	kill := in.LatestKill(c)
 	stop := in.Record.Runs[c.ID].Stop
 	name := "container " + c.Labels.Name
 	signal := signalName(c)
 	var wait *timeline.Wait
 	switch phase, _ := in.StopPhase(c); phase {
 	case plan.StopDraining:
-		wait = until(progressing(name+" waits for the nodes to stop sending it connections", ""), stop.Deadline, graceLeft)
+		wait = until(progressing(name+" waits for the nodes to stop sending it connections", ""), kill, killedIn)
 	case plan.StopRunningHook:
-		wait = until(progressing("waiting for the preStop hook of "+name, signal+" follows as soon as the hook ends"), stop.Deadline, graceLeft)
+		wait = until(progressing("waiting for the preStop hook of "+name, signal+" follows as soon as the hook or the grace period ends"), kill, killedIn)
 	case plan.StopAwaitingOthers:
-		wait = until(progressing(name+" is a sidecar, and waits for the containers after it to stop", signal+" follows once they have"), stop.Deadline, graceLeft)
+		wait = until(progressing(name+" is a sidecar, and waits for the containers after it to stop", signal+" follows once they have"), kill, killedIn)
 	case plan.StopSignalling:
-		wait = until(progressing("sending "+signal+" to "+name, ""), stop.Deadline, graceLeft)
+		wait = until(progressing("sending "+signal+" to "+name, ""), kill, graceLeft)
 	case plan.StopAwaitingExit:
 		help := "a program that handles " + signal + " stops sooner, and any other is killed then"
-		wait = until(progressing("waiting for "+name+" to exit after "+signal, help), stop.KillTime(), graceLeft)
+		wait = until(progressing("waiting for "+name+" to exit after "+signal, help), kill, graceLeft)
 	case plan.StopKilling:
 		wait = progressing("waiting for "+name+" to exit after SIGKILL", "if that lasts, it is stuck in the kernel, as on a dead disk or network mount")
 	}

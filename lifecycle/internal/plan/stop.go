@@ -78,11 +78,25 @@ func (p *planner) continueStop(c *runtime.Container, stop StopRecord) {
 	p.plan.Unready[c.Labels.Name] = "stopping, as " + stop.Detail
 }
 
-// KillAt is when the last of the containers that are stopping will be killed, or zero.
+// LatestKill is when a container that is stopping will be killed at the latest. It leaves time for a signal that is
+// held back until the deadline, so that a countdown to it never starts again.
+func (s *State) LatestKill(c *runtime.Container) time.Time {
+	stop := s.Record.Runs[c.ID].Stop
+	switch phase, _ := s.StopPhase(c); phase {
+	case StopDraining, StopRunningHook, StopAwaitingOthers:
+		stop.Signalled = stop.Deadline
+	case StopSignalling:
+		stop.Signalled = s.Now
+	case StopAwaitingExit, StopKilling:
+	}
+	return stop.KillTime()
+}
+
+// KillAt is the LatestKill of all containers that are stopping, or zero.
 func (s *State) KillAt() (last time.Time) {
 	for _, c := range s.Observed.Containers {
-		if stop := s.Record.Runs[c.ID].Stop; Running(&c) && stop.Begun() && stop.KillTime().After(last) {
-			last = stop.KillTime()
+		if Running(&c) && s.Record.Runs[c.ID].Stop.Begun() && s.LatestKill(&c).After(last) {
+			last = s.LatestKill(&c)
 		}
 	}
 	return last
