@@ -19,6 +19,7 @@ import (
 	"berth/lifecycle/internal/eviction"
 	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/steps"
+	"berth/status"
 )
 
 // Manager runs the node's pods. It calls nothing before Run, and each of its methods may be called before Run.
@@ -26,6 +27,7 @@ type Manager struct {
 	node    *node
 	workers *workers
 	watcher *runtimeWatcher
+	pinger  *runtimePinger
 
 	states       mailbox.Box[desired.State]
 	haltRequests mailbox.Box[time.Time]
@@ -42,13 +44,14 @@ type Manager struct {
 // NewManager starts nothing.
 func NewManager(options Options) *Manager {
 	// The node must not count as ready before Run has begun.
-	options.Status.SetHealth(runtimeCheck, errors.New("not connected yet"))
+	options.Status.SetHealth(status.RuntimeCheck, errors.New("not connected yet"))
 	workers, recheck := newWorkers(), mailbox.NewSignal()
 	node := newNode(options, recheck.Notify)
 	return &Manager{
 		node:         node,
 		workers:      workers,
 		watcher:      &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
+		pinger:       &runtimePinger{node: node, recheck: recheck, requests: make(chan chan<- struct{})},
 		states:       mailbox.New[desired.State](),
 		haltRequests: mailbox.New[time.Time](),
 		extended:     mailbox.New[v1.ResourceList](),
@@ -60,6 +63,16 @@ func NewManager(options Options) *Manager {
 
 // Connected is closed once the runtime has first answered.
 func (m *Manager) Connected() <-chan struct{} { return m.watcher.connected }
+
+// CheckRuntime is for whoever is about to show the status. It returns within a few seconds, once the status store
+// knows whether the runtime answers now.
+func (m *Manager) CheckRuntime(ctx context.Context) {
+	select {
+	case <-m.watcher.connected:
+		m.pinger.check(ctx)
+	default:
+	}
+}
 
 // Update replaces the desired state. It never blocks.
 func (m *Manager) Update(state desired.State) { m.states.Put(state) }
@@ -126,6 +139,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 	listings := mailbox.New[listing]()
 	pressures := mailbox.New[eviction.Pressure]()
 	m.running.Go(func() { m.watcher.run(ctx, listings.Put) })
+	m.running.Go(func() { m.pinger.run(ctx) })
 	evictions := m.newEvictionManager()
 	capacity := admission.Node{Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
 	if mode == runForever {

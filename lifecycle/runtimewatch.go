@@ -12,10 +12,8 @@ import (
 	"berth/internal/mailbox"
 	"berth/lifecycle/internal/steps"
 	"berth/runtime"
+	"berth/status"
 )
-
-// runtimeCheck is the runtime's name among the readiness checks.
-const runtimeCheck = "runtime"
 
 // listing is a full list of the node's pods, or the reason why there is none.
 type listing struct {
@@ -52,7 +50,7 @@ func (w *runtimeWatcher) run(ctx context.Context, report func(listing)) {
 		err := w.follow(ctx, loop, func(found listing) {
 			failures = 0
 			markConnected()
-			if changed := w.node.Status.SetHealth(runtimeCheck, nil); changed {
+			if changed := w.node.Status.SetHealth(status.RuntimeCheck, nil); changed {
 				w.node.Log.Info("connected to the container runtime", "runtime", w.node.Runtime.Name())
 			}
 			report(found)
@@ -60,7 +58,7 @@ func (w *runtimeWatcher) run(ctx context.Context, report func(listing)) {
 		if ctx.Err() != nil {
 			return
 		}
-		if changed := w.node.Status.SetHealth(runtimeCheck, err); changed {
+		if changed := w.node.Status.SetHealth(status.RuntimeCheck, err); changed {
 			w.node.Log.Warn("waiting for the container runtime", "error", err)
 		}
 		report(listing{err: outage(err.Error())})

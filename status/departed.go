@@ -17,6 +17,8 @@ type describedPod struct {
 	pod     *v1.Pod
 	details timeline.Details
 	gone    bool
+	// runtimeStalled means that the status may be out of date.
+	runtimeStalled bool
 	// leftover says why the folder of a pod that is gone stays.
 	leftover error
 }
@@ -48,7 +50,7 @@ func (s *Store) described() (described []describedPod) {
 	defer s.mu.Unlock()
 	for _, pod := range pods {
 		if e, present := s.pods[pod.UID]; present {
-			described = append(described, describedPod{pod: e.Pod, details: e.details})
+			described = append(described, describedPod{pod: e.Pod, details: e.details, runtimeStalled: s.runtimeStall != nil})
 		}
 	}
 	for _, departed := range slices.Backward(s.departed) {

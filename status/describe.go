@@ -119,6 +119,12 @@ func (p describedPod) describe(now time.Time) Description {
 		KillAt:       p.details.KillAt,
 		ImageVolumes: p.details.ImageVolumes,
 	}
+	if p.runtimeStalled {
+		d.State = ReasonRuntimeUnavailable
+		d.Waits = true
+		d.Stuck = true
+		d.Summary = RuntimeWait().Sentence(now)
+	}
 	if p.gone {
 		d.State = StateGone
 		d.IP = ""

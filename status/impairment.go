@@ -40,7 +40,7 @@ func (s *Store) SetImpairment(impairment Impairment, problem error) (changed boo
 }
 
 func (s *Store) impairmentConditions() (conditions []v1.NodeCondition) {
-	for _, check := range s.Checks() {
+	for _, check := range s.reportedChecks() {
 		if i := check.impairment; !check.Healthy && i != (Impairment{}) {
 			conditions = append(conditions, v1.NodeCondition{Type: i.Condition, Status: v1.ConditionTrue, Reason: i.reason, Message: check.Problem})
 		}

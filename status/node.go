@@ -48,7 +48,7 @@ func (s *Store) PressureConditions() []v1.NodeCondition {
 func (s *Store) ReadyCondition() v1.NodeCondition {
 	ready := v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "AgentReady"}
 	var problems []string
-	for _, check := range s.Checks() {
+	for _, check := range s.reportedChecks() {
 		if !check.Healthy && check.impairment == (Impairment{}) {
 			ready.Status = v1.ConditionFalse
 			ready.Reason = "AgentNotReady"

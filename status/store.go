@@ -19,6 +19,8 @@ const (
 	ReasonTerminating = "Terminating"
 	ReasonEvicted     = "Evicted"
 	ReasonKept        = "Kept"
+	// ReasonRuntimeUnavailable goes with RuntimeWait.
+	ReasonRuntimeUnavailable = "RuntimeUnavailable"
 )
 
 // Stage says what the API server may be told of a pod.
@@ -65,8 +67,10 @@ type Store struct {
 	departed  []describedPod
 	leftovers map[types.UID]error
 	// checks has an entry for each part that has reported.
-	checks   map[string]Check
-	pressure map[v1.NodeConditionType]v1.NodeCondition
+	checks map[string]Check
+	// runtimeStall is nil while the runtime answers in time.
+	runtimeStall error
+	pressure     map[v1.NodeConditionType]v1.NodeCondition
 }
 
 // NameOf is the key of a pod on the API server.
@@ -183,8 +187,19 @@ type Check struct {
 	impairment Impairment
 }
 
-// Checks lists the node's parts by name.
+// Checks lists the node's parts by name, for people.
 func (s *Store) Checks() []Check {
+	checks, stall := s.reportedChecks(), s.stall()
+	for i, check := range checks {
+		if check.Name == RuntimeCheck && check.Healthy && stall != nil {
+			checks[i] = Check{Name: RuntimeCheck, Problem: stall.Error()}
+		}
+	}
+	return checks
+}
+
+// reportedChecks are those that the Node's conditions follow.
+func (s *Store) reportedChecks() []Check {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.SortedFunc(maps.Values(s.checks), func(a, b Check) int { return cmp.Compare(a.Name, b.Name) })

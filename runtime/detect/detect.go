@@ -115,7 +115,7 @@ func (f Finder) connect(ctx context.Context, endpoint Endpoint) (Connection, err
 	defer cancel()
 	pods, err := backend.Pods(ctx)
 	if err != nil {
-		return Connection{}, errors.Join(err, backend.Close())
+		return Connection{}, errors.Join(endpoint.cause(err), backend.Close())
 	}
 	return Connection{Endpoint: endpoint, Runtime: backend, Pods: pods}, nil
 }

@@ -16,6 +16,8 @@ type Lazy struct {
 	Finder Finder
 	// Approve, if set, can refuse the runtime that was found. The next Watch then looks again.
 	Approve func(context.Context, Connection) error
+
+	endpoint Endpoint
 }
 
 // Watch implements runtime.Runtime.
@@ -31,6 +33,14 @@ func (l *Lazy) Watch(ctx context.Context, changed func(types.UID)) (<-chan error
 			}
 		}
 		l.Runtime = found.Runtime
+		l.endpoint = found.Endpoint
 	}
-	return l.Runtime.Watch(ctx, changed)
+	ended, err := l.Runtime.Watch(ctx, changed)
+	return ended, l.endpoint.describe(err)
+}
+
+// Pods implements runtime.Runtime.
+func (l *Lazy) Pods(ctx context.Context) ([]runtime.PodLabels, error) {
+	pods, err := l.Runtime.Pods(ctx)
+	return pods, l.endpoint.describe(err)
 }

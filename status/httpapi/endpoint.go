@@ -3,6 +3,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -27,6 +28,8 @@ type Endpoint struct {
 	NodeIP  func() string
 	Sources func() []desired.SourceReport
 	Volumes func() ([]persistent.Report, error)
+	// CheckRuntime brings the Store up to date on whether the runtime answers.
+	CheckRuntime func(context.Context)
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
 	Metrics prometheus.Gatherer
 }
@@ -61,6 +64,7 @@ func (e Endpoint) servePods(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
+	e.CheckRuntime(r.Context())
 	found := e.Store.Describe(r.PathValue("namespace"), r.PathValue("name"))
 	if len(found) == 0 {
 		writeText(w, http.StatusNotFound, "this node has no such pod; /pods lists them")
@@ -70,7 +74,8 @@ func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveReadiness answers as Kubernetes' components do: a line for each check, then the result.
-func (e Endpoint) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+func (e Endpoint) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	e.CheckRuntime(r.Context())
 	checks := e.Store.Checks()
 	for _, source := range e.Sources() {
 		check := status.Check{Name: "source-" + source.Name}

@@ -41,7 +41,8 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 			http.ServeFileFS(w, r, pageFiles, "page/"+file)
 		})
 	}
-	mux.HandleFunc("GET /page/overview", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /page/overview", func(w http.ResponseWriter, r *http.Request) {
+		e.CheckRuntime(r.Context())
 		setJSONHeaders(w)
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{

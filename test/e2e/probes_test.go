@@ -131,7 +131,7 @@ func TestReadinessGates(t *testing.T) {
 	})
 }
 
-func TestAFrozenRuntimeFailsNoExecProbe(t *testing.T) {
+func TestAFrozenRuntimeShowsAtOnceAndFailsNoExecProbe(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
 		h.StartAgent()
 		app, clock := h.Container("app"), webContainer(h, "clock")
@@ -140,8 +140,17 @@ func TestAFrozenRuntimeFailsNoExecProbe(t *testing.T) {
 		run(h, h.Pod("pod", app, clock))
 		h.Evidence.Await("app.probe done")
 		h.SignalRuntime(syscall.SIGSTOP)
-		h.Evidence.AwaitNth("clock tick", h.Evidence.Count("clock tick")+25)
+		frozen, ticks := time.Now(), h.Evidence.Count("clock tick")
+		h.AwaitStatus("/readyz", "[-]runtime failed: "+h.Runtime+" has not answered")
+		h.Between("showing the frozen runtime", frozen, time.Now(), 0, 3*time.Second+host.Slack)
+		for _, shown := range []string{berth(h, "pods"), berth(h, "describe", "pod"), h.Status("/page/overview")} {
+			h.Contains(shown, "RuntimeUnavailable", "Waiting for the container runtime")
+		}
+		h.Contains(h.Status("/node"), "AgentReady")
+		h.Evidence.AwaitNth("clock tick", ticks+25)
 		h.SignalRuntime(syscall.SIGCONT)
+		h.AwaitStatus("/readyz", "[+]runtime ok")
+		awaitSummary(h, "pod", "is ready")
 		h.Evidence.AwaitNth("app.probe done", h.Evidence.Count("app.probe done")+3)
 		h.Evidence.Undisturbed("app")
 	})

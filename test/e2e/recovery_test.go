@@ -64,6 +64,8 @@ func TestTheAgentWaitsForAnAbsentRuntime(t *testing.T) {
 
 		h.StopRuntime(syscall.SIGKILL)
 		h.AwaitPod("early", hasReason("RuntimeUnavailable"))
+		host.Equal(h, "the sentence", awaitSummary(h, "early", "runtime").Summary, "Waiting for the container runtime; berth-agent doctor says why.")
+		h.AwaitStatus("/readyz", "[-]runtime failed: the container runtime is unavailable ("+h.Runtime+" at /run/", ".sock: connection refused)\n")
 		h.Evidence.Exit("early", 1)
 		h.Delete("doomed")
 		h.Apply(h.Pod("late"))

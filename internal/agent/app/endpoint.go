@@ -23,6 +23,8 @@ func (a *agent) statusRoutes(sources func() []desired.SourceReport) http.Handler
 		Sources: sources,
 		Volumes: a.volumes.Monitor.Reports,
 		Metrics: a.metrics.Registry,
+
+		CheckRuntime: a.manager.CheckRuntime,
 	}.Handler()
 }
 

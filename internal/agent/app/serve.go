@@ -53,7 +53,7 @@ func (a *agent) serve(ctx context.Context) error {
 		return err
 	}
 	routes := a.statusRoutes(sources.Reports)
-	commands := control.Server{Pods: pods, Restart: a.manager.Restart}
+	commands := control.Server{Pods: pods, Restart: a.manager.Restart, CheckRuntime: a.manager.CheckRuntime}
 	if keeper := a.volumes.Keeper; keeper != nil {
 		commands.MissingVolumes = keeper.Missing
 	}

@@ -23,6 +23,8 @@ import (
 type Server struct {
 	podaccess.Pods
 	Restart func(types.UID) bool
+	// CheckRuntime brings the Store up to date on whether the runtime answers.
+	CheckRuntime func(context.Context)
 	// MissingVolumes is nil on a node without an API server.
 	MissingVolumes func(context.Context) ([]persistent.Report, error)
 }
@@ -97,6 +99,9 @@ func (s Server) converse(ctx context.Context, conn net.Conn) {
 }
 
 func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
+	if request.Pods || request.Describe {
+		s.CheckRuntime(ctx)
+	}
 	if request.Pods {
 		return Result{Pods: s.rows()}, nil
 	}

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/probe"
 	"berth/runtime"
+	"berth/status"
 )
 
 // Input is all that an explanation depends on.
@@ -38,11 +40,17 @@ type Input struct {
 	Steps              StepCatalogue
 }
 
-func (in *Input) runtimeErr() error {
-	if in.RuntimeErr != nil {
-		return in.RuntimeErr
+// runtimeWait quotes only an error that is about this pod.
+func (in *Input) runtimeWait() *timeline.Wait {
+	switch {
+	case in.RuntimeErr != nil, errors.Is(in.InspectErr, runtime.ErrUnavailable):
+		return new(status.RuntimeWait())
+	case errors.Is(in.InspectErr, context.DeadlineExceeded):
+		return stuck("the container runtime does not answer for this pod", askDoctor)
+	case in.InspectErr != nil:
+		return stuck("the container runtime cannot inspect the pod: "+in.InspectErr.Error(), askDoctor)
 	}
-	return in.InspectErr
+	return nil
 }
 
 const (
@@ -91,10 +99,8 @@ func (in *Input) nodeWait() *timeline.Wait {
 		return progressing("the pod has left the node, and waits for the API server to delete it", "if that lasts, look at its finalizers")
 	case in.Removed:
 		return settled("the pod is gone")
-	case in.runtimeErr() != nil:
-		return stuck("waiting for the container runtime: "+in.runtimeErr().Error(), askDoctor)
 	}
-	return nil
+	return in.runtimeWait()
 }
 
 // endWait is for a pod in which nothing runs, or will.

@@ -134,7 +134,7 @@ func TestAnOutageOfTheRuntimeGoesBeforeAllElse(t *testing.T) {
 	pod := plantest.StaticPod("web", "app")
 	in := inputOf(plantest.OnNode(pod, plantest.Runs("app")), pod)
 	in.RuntimeErr = errors.New("no socket")
-	const want = "Waiting for the container runtime: no socket; berth-agent doctor checks the node."
+	const want = "Waiting for the container runtime; berth-agent doctor says why."
 	if got := in.Wait(); got.Sentence(in.Now) != want || got.State != timeline.Stuck {
 		t.Errorf("got %+v, want %q", got, want)
 	}

@@ -12,8 +12,6 @@ import (
 // ReasonUnsupported is that of a pod which asks for what this node cannot give.
 const ReasonUnsupported = "Unsupported"
 
-const reasonRuntimeUnavailable = "RuntimeUnavailable"
-
 // UnsupportedMessage goes with ReasonUnsupported.
 func UnsupportedMessage(refusals []string) string { return strings.Join(refusals, "; ") }
 
@@ -21,11 +19,10 @@ func UnsupportedMessage(refusals []string) string { return strings.Join(refusals
 func (in *Input) StatusReason() (reason, message string) {
 	volumesErr := in.Retries[plan.Step{Kind: plan.StepVolumes}].Err
 	networkProblem, hasNetworkProblem := in.NetworkProblem()
+	runtimeWait := in.runtimeWait()
 	switch {
-	case in.RuntimeErr != nil:
-		return reasonRuntimeUnavailable, "waiting for the container runtime: " + in.RuntimeErr.Error()
-	case in.InspectErr != nil:
-		return reasonRuntimeUnavailable, "cannot inspect the pod: " + in.InspectErr.Error()
+	case runtimeWait != nil:
+		return status.ReasonRuntimeUnavailable, runtimeWait.What
 	case in.Terminating():
 		return status.ReasonTerminating, in.terminationProgress()
 	case in.Record.Failed():

@@ -2,11 +2,14 @@ package explain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"berth/internal/agent/timeline"
 	"berth/lifecycle/internal/plan"
+	"berth/runtime"
+	"berth/status"
 )
 
 // StepCatalogue finds how a kind of step is shown.
@@ -93,6 +96,9 @@ func (in *Input) failedStep() *timeline.Wait {
 		retry := in.Retries[step]
 		if retry.Err == nil {
 			continue
+		}
+		if errors.Is(retry.Err, runtime.ErrUnavailable) {
+			return new(status.RuntimeWait())
 		}
 		if failure := in.Steps(step.Kind).Failure; failure != nil {
 			if wait := failure(in, step, retry); wait != nil {

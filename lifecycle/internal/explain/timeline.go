@@ -100,7 +100,7 @@ func (t *Timeline) Last(step plan.Step) timeline.Span { return t.spans.Last(t.st
 // Follow brings the spans that last as long as a state up to date.
 func (t *Timeline) Follow(in *Input) {
 	t.followAdmission(in)
-	if err := in.runtimeErr(); err != nil {
+	if err := cmp.Or(in.RuntimeErr, in.InspectErr); err != nil {
 		t.keepOpen(timeline.Key{Step: spanOutage}, in.Now, err.Error())
 	} else {
 		t.close(timeline.Key{Step: spanOutage}, in.Now)
