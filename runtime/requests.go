@@ -43,6 +43,14 @@ type Image struct {
 	RuntimeMountsVolumes bool
 }
 
+// DockerImage is an image in the machine's Docker, which need not be the node's runtime.
+type DockerImage struct {
+	// ID is Docker's own.
+	ID string
+	// Built means that it was made on this machine, and has neither come from a registry nor gone to one.
+	Built bool
+}
+
 // VolumePaths cleans and sorts the folders that an image declares. It leaves out the root and the kernel's file systems, which hold no data.
 func VolumePaths(declared map[string]struct{}) []string {
 	var paths []string

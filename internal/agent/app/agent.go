@@ -27,6 +27,7 @@ import (
 	"berth/podconfig"
 	"berth/runtime"
 	"berth/runtime/detect"
+	"berth/runtime/docker"
 	"berth/status"
 )
 
@@ -165,6 +166,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 	imagePolicy.Pulled = a.pulledImages
 	pulls := a.Pulls
 	pulls.Pulled = a.pulledImages
+	pulls.Docker = docker.UsualLocalImages()
 	pulls.ArchivesRead = a.archivesRead
 	layout := podLayout(a.Root)
 	return lifecycle.NewManager(lifecycle.Options{

@@ -1,4 +1,4 @@
-// Package images gets a container's image: from the node, a mirror or its registry.
+// Package images gets a container's image: from the node, the machine's Docker, a mirror or its registry.
 package images
 
 import (
@@ -30,6 +30,8 @@ type Options struct {
 	// DockerConfigs are the paths of the node's config.json files.
 	DockerConfigs []string
 	MaxParallel   int
+	// Docker may be nil.
+	Docker Docker
 	// ArchivesRead, if set, is closed once the archives that were there at the start have been imported.
 	ArchivesRead <-chan struct{}
 }
@@ -40,12 +42,15 @@ type Finder struct {
 	runtime runtime.Runtime
 	log     *slog.Logger
 	pulls   *pulls
+	// copies are those from Docker.
+	copies *pulls
 }
 
 // New returns a Finder with no pull under way.
 func New(images runtime.Runtime, options Options, log *slog.Logger) *Finder {
 	f := &Finder{options: options, runtime: images, log: log}
 	f.pulls = newPulls(options.MaxParallel, f.pullAndRecord)
+	f.copies = newPulls(options.MaxParallel, f.copyAndRecord)
 	return f
 }
 
@@ -55,14 +60,37 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 	if err != nil {
 		return runtime.Image{}, err
 	}
-	if container.ImagePullPolicy != v1.PullAlways {
+	policy, name := container.ImagePullPolicy, names[len(names)-1]
+	origin := f.lookInDocker(ctx, name, policy)
+	turn := dockerTurn(name, policy, origin)
+	if turn == turnFirst {
+		return f.fromDocker(ctx, name, origin, progress)
+	}
+	if policy != v1.PullAlways {
 		if image, err := f.onNode(ctx, names, progress); !errors.Is(err, runtime.ErrNotFound) {
 			return image, err
 		}
 	}
-	if container.ImagePullPolicy == v1.PullNever {
+	if turn == turnBeforePull {
+		image, err := f.fromDocker(ctx, name, origin, progress)
+		if err == nil || ctx.Err() != nil || policy == v1.PullNever {
+			return image, err
+		}
+		f.log.Warn("pulling an image that Docker has", "error", err)
+	}
+	if policy == v1.PullNever {
 		return runtime.Image{}, ErrNeverPull
 	}
+	image, err := f.pull(ctx, sources, names, progress)
+	if turn == turnAfterFailedPull && err != nil && ctx.Err() == nil && !errors.Is(err, runtime.ErrUnavailable) {
+		f.log.Info("using an image that was built with Docker, as its pull has failed", "image", name.String(), "error", err)
+		return f.fromDocker(ctx, name, origin, progress)
+	}
+	return image, err
+}
+
+// pull tries each name with each of its logins.
+func (f *Finder) pull(ctx context.Context, sources podenv.Sources, names []reference.Named, progress func(string)) (runtime.Image, error) {
 	keyrings, problems := f.keyrings(sources)
 	var failures []string
 	for _, name := range names {
@@ -81,7 +109,7 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 
 // OnNode returns an image without pulling it, or runtime.ErrNotFound.
 func (f *Finder) OnNode(ctx context.Context, image string) (runtime.Image, error) {
-	names, err := f.names(image)
+	names, err := f.namesOnNode(image)
 	if err != nil {
 		return runtime.Image{}, err
 	}
@@ -132,10 +160,22 @@ func (f *Finder) names(image string) ([]reference.Named, error) {
 	return append(names, named), nil
 }
 
+// namesOnNode adds the name of a copy from Docker.
+func (f *Finder) namesOnNode(image string) ([]reference.Named, error) {
+	names, err := f.names(image)
+	if err != nil {
+		return nil, err
+	}
+	if copied, valid := copyName(names[len(names)-1]); valid {
+		names = append(names, copied)
+	}
+	return names, nil
+}
+
 // Names lists the references under which the node may hold an image.
 func (f *Finder) Names(image string) (references []string) {
 	// An image that has no valid name is not on the node.
-	names, _ := f.names(image)
+	names, _ := f.namesOnNode(image)
 	for _, name := range names {
 		references = append(references, name.String())
 	}

@@ -21,10 +21,11 @@ func findImage(j *job) action {
 	events := j.events()
 	return func(ctx context.Context) (commit, error) {
 		defer j.live.pulls.remove(container.Name)
-		var pulled atomic.Bool
+		var pulled, copied atomic.Bool
 		began := time.Now()
 		image, err := j.Images.Find(ctx, sources, container, func(progress string) {
 			j.live.pulls.set(container.Name, progress)
+			copied.Store(progress == images.CopyingFromDocker)
 			if !pulled.Swap(true) {
 				events.Normal("Pulling", "getting image "+container.Image)
 			}
@@ -35,7 +36,10 @@ func findImage(j *job) action {
 		detail := "already on the node"
 		if pulled.Load() {
 			detail = container.Image
-			events.Normal("Pulled", fmt.Sprintf("got image %s in %s", container.Image, time.Since(began).Round(time.Millisecond)))
+			if copied.Load() {
+				detail += " from Docker"
+			}
+			events.Normal("Pulled", fmt.Sprintf("got image %s in %s", detail, time.Since(began).Round(time.Millisecond)))
 		} else {
 			events.Normal("Pulled", "image "+container.Image+" is already on the node")
 		}

@@ -16,6 +16,17 @@ type Entry struct {
 	Reference string    `json:"reference"`
 	ID        string    `json:"id"`
 	LastUsed  time.Time `json:"lastUsed"`
+	// Docker is set for an image that was copied from the machine's Docker.
+	Docker DockerOrigin `json:"docker,omitzero"`
+}
+
+// DockerOrigin is what Docker last said of the image that a copy was made from. It counts while Docker is stopped.
+type DockerOrigin struct {
+	// ID is Docker's own.
+	ID    string `json:"id"`
+	Built bool   `json:"built,omitempty"`
+	// Superseded means that in Docker the name has gone, or leads to another image.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 // Store is safe for concurrent use.
@@ -42,6 +53,44 @@ func (s *Store) Add(reference, id string) error {
 	defer s.mu.Unlock()
 	s.entries = append(s.entries, Entry{Reference: reference, ID: id, LastUsed: time.Now()})
 	return s.file.Save(s.entries)
+}
+
+// Put records an image in place of all others of its reference.
+func (s *Store) Put(entry Entry) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.entries = append(slices.DeleteFunc(s.entries, func(e Entry) bool { return e.Reference == entry.Reference }), entry)
+	return s.file.Save(s.entries)
+}
+
+// UpdateOrigin takes what Docker now has under the name of a copy, which is zero for nothing. It writes only a change.
+func (s *Store) UpdateOrigin(reference string, present DockerOrigin) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	index := slices.IndexFunc(s.entries, func(e Entry) bool { return e.Reference == reference })
+	if index < 0 {
+		return nil
+	}
+	origin := &s.entries[index].Docker
+	if present.ID != origin.ID {
+		present = DockerOrigin{ID: origin.ID, Built: origin.Built, Superseded: true}
+	}
+	if present == *origin {
+		return nil
+	}
+	*origin = present
+	return s.file.Save(s.entries)
+}
+
+// Get finds what Put has recorded.
+func (s *Store) Get(reference string) (entry Entry, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	index := slices.IndexFunc(s.entries, func(e Entry) bool { return e.Reference == reference })
+	if index < 0 {
+		return Entry{}, false
+	}
+	return s.entries[index], true
 }
 
 // Touch notes a use and reports whether the image is in the store. It writes nothing, as it is on the path of a start.
