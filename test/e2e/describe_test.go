@@ -110,6 +110,7 @@ func TestATimelineFollowsAPodFromItsManifestToItsRemoval(t *testing.T) {
 		h.Evidence.AwaitNth("app start", 2)
 		h.Evidence.Ask("app", "/healthy", "yes")
 		h.AwaitPod("app", restarted(1))
+		awaitSummary(h, "app", "Container app runs again after it exited with code 3")
 
 		h.Delete("app")
 		h.Evidence.Await("app.hook start")
