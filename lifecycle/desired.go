@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -68,7 +69,7 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 		switch {
 		case desired.Ending(pod.Pod):
 		case byName[known.name] != nil:
-			failure, failed = admission.NameTaken(), true
+			failure, failed = admission.NameTaken(pod.Pod), true
 		default:
 			byName[known.name] = pod.Pod
 			if !failed && t.listed {
@@ -122,17 +123,22 @@ func (t *podTable) unlistedState(state *desired.State, uid types.UID, successor 
 		}
 	}
 	// An edit that cannot start, say for a mistyped image, must not take the working pod down.
-	edited := successor != nil && !desired.Assigned(successor) && known.source != desired.SourceAPI
+	edited := successor != nil && desired.Static(successor) && desired.StaticSource(known.source)
 	if edited && !known.status.idle && !t.known[successor.UID].status.prepared {
 		kept := desiredPod{Desired: plan.Desired{
 			Goal:       plan.GoalRunUntilReplaced,
-			Config:     state.Configs[known.source],
+			Config:     keptConfig(state, known),
 			KeepReason: "its edited version cannot start yet",
 		}}
 		kept.setPod(known.last)
 		return kept
 	}
 	return desiredPod{Desired: plan.Desired{Goal: plan.GoalRemove, Deletion: known.deletion}}
+}
+
+// keptConfig gives a pod that waits for its edited version the claims that it has had.
+func keptConfig(state *desired.State, known *knownPod) *desired.Config {
+	return state.Configs[known.source].WithClaimsOf(known.lastUpdate.Config)
 }
 
 func asPredecessor(earlier plan.Desired, hostNetwork bool) plan.Predecessor {
@@ -147,7 +153,7 @@ func (t *podTable) admit(pods []desired.Pod, node admission.Node) map[types.UID]
 	var candidates []admission.Candidate
 	for _, pod := range pods {
 		if known := t.known[pod.UID]; !known.admitted && !desired.Ending(pod.Pod) {
-			candidates = append(candidates, admission.Candidate{Pod: known.forAdmission(), Desired: pod.Pod})
+			candidates = append(candidates, admission.Candidate{Pod: t.forAdmission(known), Desired: pod.Pod})
 		}
 	}
 	if len(candidates) == 0 {
@@ -157,14 +163,19 @@ func (t *podTable) admit(pods []desired.Pod, node admission.Node) map[types.UID]
 	// The order decides which holder of a port a message names, so it is fixed.
 	for _, uid := range slices.Sorted(maps.Keys(t.known)) {
 		if known := t.known[uid]; known.admitted {
-			admitted = append(admitted, known.forAdmission())
+			admitted = append(admitted, t.forAdmission(known))
 		}
 	}
 	return node.Admit(candidates, admitted)
 }
 
-func (k *knownPod) forAdmission() admission.Pod {
+func (t *podTable) forAdmission(k *knownPod) admission.Pod {
+	shown := k.name
+	if k.source == desired.SourceLocal {
+		shown = strings.TrimSuffix(shown, "-"+t.nodeName)
+	}
 	return admission.Pod{
+		Shown:       shown,
 		Name:        k.name,
 		Reservation: k.reservation,
 		Listed:      k.inSource,

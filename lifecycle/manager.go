@@ -141,7 +141,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 	m.running.Go(func() { m.watcher.run(ctx, listings.Put) })
 	m.running.Go(func() { m.pinger.run(ctx) })
 	evictions := m.newEvictionManager()
-	capacity := admission.Node{Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
+	capacity := admission.Node{Name: m.node.Owner.Node, Labels: m.node.NodeLabels, Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
 	if mode == runForever {
 		m.running.Go(func() { m.runEvictionManager(ctx, evictions, pressures.Put) })
 	}

@@ -28,12 +28,12 @@ type Network interface {
 	Lookup(uid types.UID) *podnet.Attachment
 }
 
-// Cluster is the part of a cluster's network that starting and stopping a pod needs.
-type Cluster interface {
-	steps.Cluster
-	// Awaited reports whether an assigned pod must wait before it can start, with a message that begins with "waiting".
+// Services is what starting and stopping a pod needs of the node's own Services, and of a cluster's.
+type Services interface {
+	steps.Services
+	// Awaited reports whether a pod must wait before it can start, with a message that begins with "waiting".
 	// Call Manager.Reconsider when the answer changes.
-	Awaited(hostNetwork bool) (message string, waiting bool)
+	Awaited(pod *v1.Pod) (message string, waiting bool)
 }
 
 // Collector removes what nothing uses any more.
@@ -49,8 +49,8 @@ type Collector interface {
 type Options struct {
 	Runtime runtime.Runtime
 	Network Network
-	// Cluster is nil on a node without an API server.
-	Cluster   Cluster
+	// Services may be nil.
+	Services  Services
 	Volumes   steps.Volumes
 	Collector Collector
 	Status    *status.Store
@@ -62,8 +62,10 @@ type Options struct {
 	Layout volume.Layout
 	// Allocatable is what pods may reserve of the node, with the number of pods.
 	Allocatable v1.ResourceList
-	Eviction    Eviction
-	Images      ImageOptions
+	// NodeLabels are what the nodeSelector of a local pod must match.
+	NodeLabels map[string]string
+	Eviction   Eviction
+	Images     ImageOptions
 	// MaxPIDs limits the processes of each container. Zero means no limit.
 	MaxPIDs int64
 	// A container's log is at most LogMaxFiles files of LogMaxBytes.
@@ -101,7 +103,7 @@ func newNode(options Options, runtimeUnreachable func()) *node {
 	return &node{Options: options, steps: &steps.Node{
 		Runtime:            options.Runtime,
 		Network:            options.Network,
-		Cluster:            options.Cluster,
+		Services:           options.Services,
 		Volumes:            options.Volumes,
 		Collector:          options.Collector,
 		Images:             images.New(options.Runtime, options.Images, options.Log),

@@ -22,7 +22,7 @@ type podTable struct {
 
 // knownPod is a pod that has a worker, or is about to.
 type knownPod struct {
-	// source and name are "" for a pod of which only a folder or an address is left.
+	// source and name are "" for a pod of which only a folder or an address is left. The name is that which the pod has in a cluster.
 	source, name string
 	// last is the last version that this run of the agent has had from the source. Its Pod is nil if there is none.
 	last        desired.Pod
@@ -78,7 +78,10 @@ func (t *podTable) noteListing(found listing, hasWorker func(types.UID) bool) {
 // presentName gives a static pod from before the node was renamed the name of its successor, which then waits for it.
 func (t *podTable) presentName(labels runtime.PodLabels) string {
 	name := labels.Name
-	if written, hasSuffix := strings.CutSuffix(name, "-"+labels.Owner.Node); hasSuffix && labels.Source != desired.SourceAPI {
+	switch written, hasSuffix := strings.CutSuffix(name, "-"+labels.Owner.Node); {
+	case labels.Source == desired.SourceLocal:
+		name += "-" + t.nodeName
+	case hasSuffix && labels.Source != desired.SourceAPI:
 		name = written + "-" + t.nodeName
 	}
 	return labels.Namespace + "/" + name
@@ -97,7 +100,7 @@ func (t *podTable) noteSources(state desired.State) {
 		known.inSource = true
 		if known.last.Revision() != pod.Revision() {
 			known.source = desired.SourceOf(pod.Pod)
-			known.name = desired.FullName(pod.Pod)
+			known.name = pod.Namespace + "/" + desired.ClusterName(pod.Pod)
 			known.reservation = admission.ReservationOf(pod.Pod)
 			known.hostNetwork = pod.Spec.HostNetwork
 		}

@@ -176,7 +176,7 @@ func stageOf(in *explain.Input) status.Stage {
 	switch {
 	case !in.Inspected, fromLabels:
 		return status.Tentative
-	case !desired.Assigned(in.Pod):
+	case desired.Static(in.Pod):
 		return status.Observed
 	case in.Desired.Pod == nil, in.Terminating() != in.Desired.Goal.Removes():
 		return status.Tentative

@@ -50,8 +50,11 @@ func (s *specTracker) accept(next podUpdate) (podChanged bool) {
 	}
 	s.setReportedPod(next.Pod)
 	review := podspec.Review
-	if desired.Assigned(next.Pod) {
+	switch desired.SourceOf(next.Pod) {
+	case desired.SourceAPI:
 		review = podspec.ReviewAssigned
+	case desired.SourceLocal:
+		review = podspec.ReviewLocal
 	}
 	findings := review(next.Pod)
 	s.reviewed = next.revision

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"berth/internal/agent/desired"
 	"berth/internal/agent/network/podnet"
 	"berth/lifecycle/internal/checkpoint"
 	"berth/lifecycle/internal/explain"
@@ -140,9 +139,9 @@ func (w *worker) snapshot() *steps.Pod {
 
 // decide makes the plan and stores its record, which must come before any step. It moves pod on to the plan.
 func (w *worker) decide(pod *steps.Pod) plan.Plan {
-	pod.DrainLimit = w.node.steps.DrainLimit(w.uid, pod.Observed)
-	if w.node.Cluster != nil && desired.Assigned(pod.Desired.Pod) {
-		if message, waiting := w.node.Cluster.Awaited(pod.Desired.Pod.Spec.HostNetwork); waiting {
+	pod.DrainLimit = w.node.steps.DrainLimit(pod.Observed)
+	if w.node.Services != nil && pod.Desired.Pod != nil {
+		if message, waiting := w.node.Services.Awaited(pod.Desired.Pod); waiting {
 			pod.ClusterNetwork = plan.WaitingFor(message)
 		}
 	}

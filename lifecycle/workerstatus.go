@@ -70,7 +70,7 @@ func statusOf(pod *steps.Pod, busy bool, missing error) workerStatus {
 
 // needsPreflight holds for an edited static pod, whose predecessor runs on until it could start.
 func needsPreflight(pod *steps.Pod) bool {
-	return pod.Desired.Goal == plan.GoalRun && pod.Desired.Predecessor.Exists() && !desired.Assigned(pod.Desired.Pod) && !pod.Ended
+	return pod.Desired.Goal == plan.GoalRun && pod.Desired.Predecessor.Exists() && desired.Static(pod.Desired.Pod) && !pod.Ended
 }
 
 // lastKillTime also counts the containers that have exited, so that the clean-up after them has its time.

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
@@ -20,9 +19,9 @@ func (s *Store) Changes() <-chan struct{} {
 
 type notifier struct{ signal mailbox.Signal }
 
-func (n notifier) PodChanged(types.NamespacedName) { n.signal.Notify() }
-func (n notifier) NodeChanged()                    { n.signal.Notify() }
-func (n notifier) EventRecorded(Event)             {}
+func (n notifier) PodChanged(*v1.Pod)  { n.signal.Notify() }
+func (n notifier) NodeChanged()        { n.signal.Notify() }
+func (n notifier) EventRecorded(Event) {}
 
 // Headline sums up the node and its pods in one line.
 func (s *Store) Headline() string {

@@ -61,7 +61,7 @@ const StateGone = "Gone"
 func (s *Store) Describe(namespace, name string) (found []Description) {
 	described := slices.DeleteFunc(s.described(), func(a describedPod) bool {
 		inNamespace := namespace == "" || a.pod.Namespace == namespace
-		hasName := a.pod.Name == name || a.pod.Name == name+"-"+a.pod.Spec.NodeName
+		hasName := a.pod.Name == name || desired.ClusterName(a.pod) == name || a.pod.Name == name+"-"+a.pod.Spec.NodeName
 		return !inNamespace || !hasName
 	})
 	// The desired pod comes before the one that it replaces.

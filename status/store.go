@@ -52,7 +52,7 @@ type Entry struct {
 
 // Listener hears of changes after they are made. It must neither block nor call the Store.
 type Listener interface {
-	PodChanged(name types.NamespacedName)
+	PodChanged(pod *v1.Pod)
 	NodeChanged()
 	EventRecorded(event Event)
 }
@@ -73,7 +73,7 @@ type Store struct {
 	pressure     map[v1.NodeConditionType]v1.NodeCondition
 }
 
-// NameOf is the key of a pod on the API server.
+// NameOf is the key of a pod among those of its source.
 func NameOf(pod *v1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
@@ -114,7 +114,7 @@ func (s *Store) DeletePod(uid types.UID) {
 
 func (s *Store) announcePod(pod *v1.Pod) {
 	for _, l := range s.subscribed() {
-		l.PodChanged(NameOf(pod))
+		l.PodChanged(pod)
 	}
 }
 

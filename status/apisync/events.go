@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/apiclient"
+	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
 	"berth/status"
 )
@@ -66,7 +67,7 @@ func (r *recorder) add(event status.Event) {
 		r.note(*event.Other, event.Type, event.Reason, event.Message)
 		return
 	}
-	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: event.Pod.Namespace, Name: event.Pod.Name, UID: event.Pod.UID}
+	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: event.Pod.Namespace, Name: desired.ClusterName(event.Pod), UID: event.Pod.UID}
 	if event.Container != "" {
 		about.FieldPath = "spec.containers{" + event.Container + "}"
 		if slices.ContainsFunc(event.Pod.Spec.InitContainers, func(c v1.Container) bool { return c.Name == event.Container }) {

@@ -55,12 +55,16 @@ func mirrorOf(static *v1.Pod, nodeUID types.UID) *v1.Pod {
 	copied := static.DeepCopy()
 	mirror := &v1.Pod{Spec: copied.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace:       static.Namespace,
-		Name:            static.Name,
+		Name:            desired.ClusterName(static),
 		Labels:          copied.Labels,
 		Annotations:     copied.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: static.Spec.NodeName, UID: nodeUID, Controller: new(true)}},
 	}}
 	metav1.SetMetaDataAnnotation(&mirror.ObjectMeta, v1.MirrorPodAnnotationKey, string(static.UID))
+	// With its labels, a local pod would be selected by the cluster's Services, budgets and workloads of the same application.
+	if desired.Local(static) {
+		mirror.Labels = nil
+	}
 	mirror.Annotations[hashAnnotation] = string(static.UID)
 	mirror.Annotations[metadataAnnotation] = metadataHash(static)
 

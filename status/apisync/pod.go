@@ -35,7 +35,7 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 	removed := local.Stage == status.Removed && remote.pod.DeletionTimestamp != nil
 	// Of a pod that has its exit codes and is about to go, nobody would read more.
 	if !removed || !desired.Terminal(remote.pod.Status.Phase) || len(remote.pod.Finalizers) > 0 {
-		if err := p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.Pod, local.Pod.Generation)); err != nil || !removed {
+		if err := p.writeStatus(ctx, &remote, status.Merge(remote.pod, local.Pod, local.Pod.Generation)); err != nil || !removed {
 			return err
 		}
 	}
@@ -46,7 +46,7 @@ func (p *Publisher) sync(ctx context.Context, name types.NamespacedName) error {
 // It moves remote on to the version that it has written.
 func (p *Publisher) writeStatus(ctx context.Context, remote *apiPod, podStatus v1.PodStatus) error {
 	name := status.NameOf(remote.pod)
-	podStatus, err := asStored(podStatus)
+	podStatus, err := status.AsStored(podStatus)
 	sentAlready := remote.answered != nil && equality.Semantic.DeepEqual(podStatus, *remote.answered)
 	if err != nil || sentAlready || equality.Semantic.DeepEqual(podStatus, remote.pod.Status) {
 		p.delays.end(name)
@@ -80,18 +80,6 @@ func (p *Publisher) handleWriteError(ctx context.Context, remote apiPod, err err
 	return err
 }
 
-// asStored cuts a status's times to whole seconds, as the API server will.
-func asStored(podStatus v1.PodStatus) (stored v1.PodStatus, err error) {
-	raw, err := podStatus.Marshal()
-	if err != nil {
-		return stored, fmt.Errorf("encoding the status: %w", err)
-	}
-	if err := stored.Unmarshal(raw); err != nil {
-		return stored, fmt.Errorf("decoding the status: %w", err)
-	}
-	return stored, nil
-}
-
 func (p *Publisher) deleteNow(ctx context.Context, remote apiPod) error {
 	pod := remote.pod
 	// Only its finalizers hold such a pod.
@@ -101,11 +89,17 @@ func (p *Publisher) deleteNow(ctx context.Context, remote apiPod) error {
 	return p.handleWriteError(ctx, remote, p.options.Client.Pods(pod.Namespace).DeleteNow(ctx, pod))
 }
 
+// clusterNameOf is the key that one of the node's pods, or its mirror pod, has on the API server.
+func clusterNameOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: desired.ClusterName(pod)}
+}
+
+// staticNamed finds a local pod too.
 func (p *Publisher) staticNamed(name types.NamespacedName) (pod *v1.Pod, desiredState *desired.State) {
 	desiredState, _ = p.mirrorInputs()
 	if desiredState != nil {
 		for _, pod := range desiredState.Pods {
-			if status.NameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
+			if clusterNameOf(pod.Pod) == name && !desired.Assigned(pod.Pod) {
 				return pod.Pod, desiredState
 			}
 		}
@@ -136,5 +130,5 @@ func (p *Publisher) syncMirror(ctx context.Context, remote apiPod, uid types.UID
 	case local.Stage == status.Tentative:
 		return nil
 	}
-	return p.writeStatus(ctx, &remote, mergeStatus(remote.pod, local.Pod, remote.pod.Generation))
+	return p.writeStatus(ctx, &remote, status.Merge(remote.pod, local.Pod, remote.pod.Generation))
 }

@@ -124,7 +124,7 @@ func (p *Publisher) enqueueStaticPods() {
 	}
 	for _, pod := range desiredState.Pods {
 		if !desired.Assigned(pod.Pod) {
-			p.queue.Add(status.NameOf(pod.Pod))
+			p.queue.Add(clusterNameOf(pod.Pod))
 		}
 	}
 }
@@ -174,7 +174,7 @@ func (p *Publisher) Deleted(last *v1.Pod) {
 }
 
 // PodChanged implements status.Listener.
-func (p *Publisher) PodChanged(name types.NamespacedName) { p.queue.Add(name) }
+func (p *Publisher) PodChanged(pod *v1.Pod) { p.queue.Add(clusterNameOf(pod)) }
 
 // NodeChanged implements status.Listener.
 func (p *Publisher) NodeChanged() { p.nodeChanged.Notify() }

@@ -158,10 +158,6 @@ func (a *agent) newRuntime(stop context.CancelCauseFunc) runtime.Runtime {
 }
 
 func (a *agent) newManager() *lifecycle.Manager {
-	var cluster lifecycle.Cluster
-	if a.clusterNet != nil {
-		cluster = a.clusterNet
-	}
 	imagePolicy := a.ImagePolicy
 	imagePolicy.Pulled = a.pulledImages
 	pulls := a.Pulls
@@ -172,7 +168,8 @@ func (a *agent) newManager() *lifecycle.Manager {
 	return lifecycle.NewManager(lifecycle.Options{
 		Runtime:     a.runtime,
 		Network:     a.network,
-		Cluster:     cluster,
+		Services:    podServices{local: a.localNet, cluster: a.clusterNet},
+		NodeLabels:  a.node.Labels,
 		Volumes:     a.volumes,
 		Status:      a.status,
 		Metrics:     a.metrics,

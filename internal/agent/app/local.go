@@ -17,8 +17,11 @@ func (a *agent) newLocalNet() *localnet.Network {
 		ResolvConf:   a.ResolvConf,
 		Helper:       a.helper.Names(names.Local),
 		Health:       func(problem error) bool { return a.status.SetHealth("local services", problem) },
-		Changed:      func() { a.manager.Reconsider() },
-		Log:          a.log,
-		Loops:        a.loops,
+		Changed: func() {
+			a.resolver.Touch()
+			a.manager.Reconsider()
+		},
+		Log:   a.log,
+		Loops: a.loops,
 	})
 }

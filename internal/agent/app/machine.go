@@ -10,6 +10,7 @@ func (a *agent) followAddress(ctx context.Context) {
 			a.client.Reconnect()
 		}
 		a.status.NodeChanged()
+		a.localNet.MachineChanged()
 		a.manager.Reconsider()
 	})
 }
@@ -18,6 +19,7 @@ func (a *agent) followAddress(ctx context.Context) {
 func (a *agent) followResolver(ctx context.Context) {
 	a.resolver.Watch(ctx, a.Resync, a.log, func() {
 		a.manager.Reconsider()
+		a.localNet.MachineChanged()
 		if a.clusterNet != nil {
 			a.clusterNet.ResolverChanged()
 		}

@@ -123,6 +123,9 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 		if desired.Assigned(pod) && desired.Terminal(pod.Status.Phase) {
 			return result, fmt.Errorf("pod %s has finished, and a pod of the API server never runs again; create a new one", pod.Name)
 		}
+		if desired.Local(pod) && desired.Terminal(pod.Status.Phase) {
+			return result, fmt.Errorf("pod %s has finished, and a workload's pod never runs again; restart the workload, as in job/NAME", pod.Name)
+		}
 		if pod.DeletionTimestamp != nil || pod.Spec.RestartPolicy == "" || !s.Restart(pod.UID) {
 			return result, fmt.Errorf("pod %s cannot be restarted, as no source lists it", pod.Name)
 		}

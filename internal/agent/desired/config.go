@@ -118,6 +118,14 @@ func (c *Config) Missing(ref podspec.Ref) error {
 	return fmt.Errorf("%s is missing; add it to the source that the pod comes from", ref)
 }
 
+// MissingClaim is the error for a claim that is absent, or not bound yet.
+func (c *Config) MissingClaim(namespace, name string) error {
+	if c.State() == ConfigPending {
+		return errors.New(c.PendingReason())
+	}
+	return c.Missing(podspec.Ref{Kind: podspec.KindClaim, Namespace: namespace, Name: name})
+}
+
 // WithClaims returns a copy that has those of a pod. It is pending while one of them is.
 func (c *Config) WithClaims(pod *v1.Pod, claims LocalClaims) *Config {
 	contents := c.get()
@@ -131,6 +139,16 @@ func (c *Config) WithClaims(pod *v1.Pod, claims LocalClaims) *Config {
 			contents.PendingReason = "waiting for claim " + name + " to be bound"
 		}
 	}
+	return NewConfig(contents)
+}
+
+// WithClaimsOf returns a copy that has the claims of another Config, if that has any.
+func (c *Config) WithClaimsOf(other *Config) *Config {
+	if len(other.get().Claims) == 0 {
+		return c
+	}
+	contents := c.get()
+	contents.Claims = other.get().Claims
 	return NewConfig(contents)
 }
 

@@ -82,7 +82,7 @@ func (s Server) forPod(handle func(http.ResponseWriter, *http.Request, *v1.Pod) 
 // until it has gone, and of assigned pods the newer, as the older was deleted by force.
 func (s Server) find(namespace, name string) (found *v1.Pod) {
 	for _, pod := range s.Store.Pods() {
-		if pod.Namespace == namespace && pod.Name == name && (found == nil || desired.Assigned(found) && desired.Assigned(pod)) {
+		if pod.Namespace == namespace && desired.ClusterName(pod) == name && (found == nil || desired.Assigned(found) && desired.Assigned(pod)) {
 			found = pod
 		}
 	}

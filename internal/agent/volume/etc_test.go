@@ -58,7 +58,7 @@ func TestARunningPodsResolvConfFollowsTheNodes(t *testing.T) {
 		if c.sources != nil {
 			err = errors.Join(err, folder.resolverSources().Save(*c.sources))
 		}
-		err = errors.Join(err, folder.RefreshResolvConf(&v1.Pod{Spec: v1.PodSpec{DNSPolicy: c.policy}}, node))
+		err = errors.Join(err, folder.RefreshResolvConf(&v1.Pod{Spec: v1.PodSpec{DNSPolicy: c.policy}}, node, podenv.Cluster{}))
 		if got, _ := readIfPresent(folder.path(resolvConfName)); err != nil || got != c.wants {
 			t.Errorf("%s: got %q (%v), want %q", name, got, err, c.wants)
 		}

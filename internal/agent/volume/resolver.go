@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/host/resolver"
+	"berth/internal/agent/podenv"
 	"berth/internal/api/podspec"
 	"berth/internal/resolvconf"
 	"berth/internal/statefile"
@@ -38,12 +39,14 @@ func (f Folder) writeResolvConf(pod *v1.Pod, sources resolverSources) error {
 
 // RefreshResolvConf passes a change of the node's settings on to a running pod. It leaves alone a file that the change
 // does not concern, which the pod may have edited, and keeps the last servers while the node has none.
-func (f Folder) RefreshResolvConf(pod *v1.Pod, file *resolver.File) error {
+// A pod from before the node had Services of its own gets their name server.
+func (f Folder) RefreshResolvConf(pod *v1.Pod, file *resolver.File, cluster podenv.Cluster) error {
 	node, err := file.Read(pod.Spec.HostNetwork)
-	if err != nil || len(node.Servers) == 0 {
+	last, found, _ := f.resolverSources().Load()
+	joins := found && cluster.Local && !slices.Equal(last.NameServers, cluster.NameServers)
+	if err != nil || len(node.Servers) == 0 && !joins {
 		return err
 	}
-	last, found, _ := f.resolverSources().Load()
 	if !found {
 		// Without its sources, a file is replaced only if it is there and of no use.
 		if !f.hasResolvConfWithoutServers() {
@@ -52,7 +55,12 @@ func (f Folder) RefreshResolvConf(pod *v1.Pod, file *resolver.File) error {
 		return f.writeResolvConf(pod, resolverSources{Node: node.String()})
 	}
 	next := last
-	next.Node = node.String()
+	if len(node.Servers) > 0 {
+		next.Node = node.String()
+	}
+	if joins {
+		next.Domain, next.NameServers = cluster.Domain, cluster.NameServers
+	}
 	if next.resolvConf(pod) == last.resolvConf(pod) {
 		return nil
 	}

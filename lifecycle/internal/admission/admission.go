@@ -9,7 +9,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"berth/internal/agent/desired"
 	"berth/internal/api/podspec"
@@ -18,6 +20,8 @@ import (
 
 // Node is what the node can offer.
 type Node struct {
+	Name        string
+	Labels      map[string]string
 	Allocatable v1.ResourceList
 	// Extended are the extended resources that the Node had when it was last read.
 	Extended v1.ResourceList
@@ -27,8 +31,8 @@ type Node struct {
 
 // Pod is a pod that holds a part of the node, or asks to.
 type Pod struct {
-	// Name is NAMESPACE/NAME.
-	Name        string
+	// Name is NAMESPACE/NAME as in a cluster, and Shown is that for people.
+	Name, Shown string
 	Reservation runtime.Reservation
 	// Listed means that a source has the pod now.
 	Listed bool
@@ -54,6 +58,7 @@ const (
 	MemoryPressure
 	PortConflict
 	NodeTooSmall
+	NodeMismatch
 	TooManyPods
 	InsufficientResource
 	InsufficientExtendedResource
@@ -69,9 +74,9 @@ type Failure struct {
 	Final bool
 }
 
-// NameTaken is the failure of an assigned pod that has the name of a static one.
-func NameTaken() Failure {
-	return Failure{Cause: NameConflict, Reason: "NameTaken", Message: "a static pod of this node has the same name; rename one of them", Final: true}
+// NameTaken is the failure of a pod that has the name of one from the node's manifests.
+func NameTaken(pod *v1.Pod) Failure {
+	return Failure{Cause: NameConflict, Reason: "NameTaken", Message: "a static pod of this node has the same name; rename one of them", Final: desired.Assigned(pod)}
 }
 
 // ReservationOf is what a pod holds of the node once it is admitted.
@@ -115,7 +120,20 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 
 // check returns nil for a pod that fits.
 func (n Node) check(candidate Candidate, held *holdings) *Failure {
-	return cmp.Or(n.checkSize(candidate.Pod), n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, held), n.checkResources(candidate.Pod, held))
+	return cmp.Or(n.checkSelector(candidate.Desired), n.checkSize(candidate.Pod), n.checkPressure(&candidate.Desired.Spec), checkPorts(candidate.Pod, held), n.checkResources(candidate.Pod, held))
+}
+
+// checkSelector stands in for the scheduler, which a local pod has not passed.
+func (n Node) checkSelector(pod *v1.Pod) *Failure {
+	if !desired.Local(pod) {
+		return nil
+	}
+	self := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}}
+	// Validation has refused the terms that cannot be parsed.
+	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(self); matches {
+		return nil
+	}
+	return &Failure{Cause: NodeMismatch, Reason: "NodeAffinity", Message: "the node's labels do not match its nodeSelector or nodeAffinity"}
 }
 
 func (n Node) checkPressure(spec *v1.PodSpec) *Failure {
@@ -138,7 +156,7 @@ func checkPorts(candidate Pod, held *holdings) *Failure {
 		overlaps := func(held v1.ContainerPort) bool { return podspec.PortsOverlap(port, held) }
 		for _, other := range held.byPort[port.HostPort] {
 			if !other.precedes(candidate) && slices.ContainsFunc(other.Reservation.HostPorts, overlaps) {
-				message := fmt.Sprintf("host port %d/%s is held by pod %s", port.HostPort, port.Protocol, other.Name)
+				message := fmt.Sprintf("host port %d/%s is held by pod %s", port.HostPort, port.Protocol, cmp.Or(other.Shown, other.Name))
 				return &Failure{Cause: PortConflict, Reason: "NodePorts", Message: message}
 			}
 		}

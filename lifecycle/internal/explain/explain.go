@@ -95,7 +95,7 @@ func (in *Input) Wait() timeline.Wait {
 
 func (in *Input) nodeWait() *timeline.Wait {
 	switch {
-	case in.Removed && in.Desired.Goal == plan.GoalDelete:
+	case in.Removed && in.Desired.Goal == plan.GoalDelete && desired.Assigned(in.Pod):
 		return progressing("the pod has left the node, and waits for the API server to delete it", "if that lasts, look at its finalizers")
 	case in.Removed:
 		return settled("the pod is gone")
@@ -106,11 +106,11 @@ func (in *Input) nodeWait() *timeline.Wait {
 // endWait is for a pod in which nothing runs, or will.
 func (in *Input) endWait() *timeline.Wait {
 	switch failure := in.Record.Failure; {
-	case in.Terminating() && in.ExitsUnreported():
+	case in.Terminating() && in.ExitsUnreported() && !desired.Local(in.Pod):
 		return progressing("the containers have stopped, and wait for the API server to take their exit codes", "if that lasts, "+askDoctor)
 	case in.Terminating():
 		return cmp.Or(in.failedStep(), progressing(removing, ""))
-	case failure.Reclaimed && !desired.Assigned(in.Pod):
+	case failure.Reclaimed && desired.Static(in.Pod):
 		evicted := stuck("the pod was evicted: "+failure.Message, "free the resource, or raise the pod's requests or limits")
 		return until(evicted, failure.At.Add(in.EvictionPause), nextTry)
 	case in.Record.Failed():
@@ -134,8 +134,11 @@ func (in *Input) failedContainer() *timeline.Wait {
 }
 
 func (in *Input) howToRunAgain() string {
-	if desired.Assigned(in.Pod) {
+	switch {
+	case desired.Assigned(in.Pod):
 		return "it never runs again, so create a new one"
+	case desired.Local(in.Pod):
+		return "its workload decides whether another follows"
 	}
 	return "berth-agent restart " + desired.FullName(in.Pod) + " runs it again"
 }
@@ -172,6 +175,10 @@ func notAdmitted(failure admission.Failure) *timeline.Wait {
 	switch failure.Cause {
 	case admission.PortConflict:
 		return stuck("waiting for a port: "+failure.Message, "remove that pod, or choose another hostPort")
+	case admission.NameConflict:
+		return stuck("the pod cannot start, as "+failure.Message, "")
+	case admission.NodeMismatch:
+		return stuck("the pod cannot start, as "+failure.Message, "remove that field, or set the agent's --node-labels")
 	case admission.NodeTooSmall:
 		return stuck("the pod can never start here, as "+failure.Message, "lower its requests, which default to its limits")
 	case admission.TooManyPods:

@@ -17,7 +17,7 @@ const exitReportTimeout = time.Second
 func (p *planner) recordEnding() {
 	pod, failure := p.Desired.Pod, p.Record.Failure
 	over := p.Record.Failed() || p.completed()
-	static := pod != nil && !desired.Assigned(pod)
+	static := pod != nil && desired.Static(pod)
 	switch {
 	case p.Desired.Goal.Removes():
 		p.Record.Terminating = cmp.Or(p.Record.Terminating, p.Now)
@@ -89,12 +89,12 @@ func (s *State) KeepsVolumes() bool {
 	if s.Terminating() {
 		return s.Record.Returning && (failure.Reason != ReasonEvicted || failure.ForMemory)
 	}
-	return failure.ForMemory && !desired.Assigned(s.Desired.Pod)
+	return failure.ForMemory && desired.Static(s.Desired.Pod)
 }
 
 // ExitsUnreported holds while the containers are the only record of exit codes that the API server may still wait for.
 func (s *State) ExitsUnreported() bool {
-	if len(s.Observed.Containers) == 0 || s.Observed.Containers[0].Labels.Pod.Source != desired.SourceAPI {
+	if len(s.Observed.Containers) == 0 || desired.StaticSource(s.Observed.Containers[0].Labels.Pod.Source) {
 		return false
 	}
 	if s.Desired.Goal == GoalDelete {

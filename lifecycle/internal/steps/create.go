@@ -41,6 +41,11 @@ func (n *Node) Preflight(pod *Pod) error {
 	if err := volume.CheckProjections(sources); err != nil {
 		return err
 	}
+	for _, name := range podspec.ClaimNames(sources.Pod) {
+		if sources.Config.Claim(name) == nil {
+			return sources.Config.MissingClaim(sources.Pod.Namespace, name)
+		}
+	}
 	if spec.HostNetwork || pod.Desired.Predecessor.HostNetwork {
 		return nil
 	}
@@ -215,9 +220,12 @@ func refreshVolumes(j *job) action {
 }
 
 func refreshResolver(j *job) action {
-	pod, revision := j.pod.Desired.Pod, j.Resolver.Revision()
+	revision := j.Resolver.Revision()
+	sources := j.sources(j.pod)
 	return callThen(
-		func(context.Context) error { return j.folder.RefreshResolvConf(pod, j.Resolver) },
+		func(context.Context) error {
+			return j.folder.RefreshResolvConf(sources.Pod, j.Resolver, sources.Cluster)
+		},
 		func(done *completion) { done.progress.resolver = revision },
 	)
 }

@@ -31,15 +31,13 @@ type Network interface {
 	RestorePorts(pod *v1.Pod, ips []string) error
 }
 
-// Cluster is the part of a cluster's network that steps use.
-type Cluster interface {
-	Surroundings() podenv.Cluster
-	// ListedUID is that by which Services list this node's pod of a name, or "".
-	ListedUID(name types.NamespacedName) types.UID
+// Services is what steps use of the node's own Services, and of a cluster's.
+type Services interface {
+	Surroundings(pod *v1.Pod) podenv.Cluster
 	// DrainLimit is how long Drain may take. It is 0 for a pod that backs no Service.
-	DrainLimit(uid types.UID) time.Duration
+	DrainLimit(pod runtime.PodLabels) time.Duration
 	// Drain returns once the pod gets no new connections, or with an error when ctx ends.
-	Drain(ctx context.Context, uid types.UID) error
+	Drain(ctx context.Context, pod runtime.PodLabels) error
 }
 
 // Volumes gives a pod those that outlive it.
@@ -60,8 +58,8 @@ type Collector interface {
 type Node struct {
 	Runtime runtime.Runtime
 	Network Network
-	// Cluster is nil on a node without an API server.
-	Cluster    Cluster
+	// Services may be nil.
+	Services   Services
 	Volumes    Volumes
 	Collector  Collector
 	Images     *images.Finder
@@ -101,8 +99,8 @@ func (n *Node) sources(pod *Pod) podenv.Sources {
 		PodIPs:      pod.SandboxIPs(),
 		Allocatable: n.Allocatable,
 	}
-	if n.Cluster != nil {
-		sources.Cluster = n.Cluster.Surroundings()
+	if n.Services != nil {
+		sources.Cluster = n.Services.Surroundings(sources.Pod)
 	}
 	if sources.Pod.Spec.HostNetwork {
 		sources.PodIPs = []string{sources.HostIP}

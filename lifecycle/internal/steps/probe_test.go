@@ -7,7 +7,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"berth/lifecycle/internal/events"
 	"berth/lifecycle/internal/plan"
@@ -17,9 +16,9 @@ import (
 
 type eventCounter struct{ events int }
 
-func (*eventCounter) PodChanged(types.NamespacedName) {}
-func (*eventCounter) NodeChanged()                    {}
-func (c *eventCounter) EventRecorded(status.Event)    { c.events++ }
+func (*eventCounter) PodChanged(*v1.Pod)           {}
+func (*eventCounter) NodeChanged()                 {}
+func (c *eventCounter) EventRecorded(status.Event) { c.events++ }
 
 func TestOnlyAFailureThatCountsIsAnEvent(t *testing.T) {
 	for _, test := range []struct {

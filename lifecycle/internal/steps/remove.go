@@ -34,7 +34,7 @@ func (j *job) reclaim(ctx context.Context) error {
 
 // removeSandbox also frees the volumes of an assigned pod that has finished, as the kubelet does. It never runs again.
 func removeSandbox(j *job) action {
-	finished := desired.Assigned(j.pod.Desired.Pod) && j.pod.Ended && !j.pod.Terminating()
+	finished := !desired.Static(j.pod.Desired.Pod) && j.pod.Ended && !j.pod.Terminating()
 	return call(func(ctx context.Context) error {
 		if finished {
 			if err := j.folder.RemoveVolumes(); err != nil {

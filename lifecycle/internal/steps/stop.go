@@ -6,9 +6,6 @@ import (
 	"syscall"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"berth/internal/agent/desired"
 	"berth/lifecycle/internal/plan"
 	"berth/runtime"
 )
@@ -17,23 +14,11 @@ import (
 const signalAttempts = 3
 
 // DrainLimit is how long a pod's Services may hold up its stop.
-func (n *Node) DrainLimit(uid types.UID, observed runtime.Pod) time.Duration {
-	if n.Cluster == nil {
+func (n *Node) DrainLimit(observed runtime.Pod) time.Duration {
+	if n.Services == nil || len(observed.Containers) == 0 {
 		return 0
 	}
-	return n.Cluster.DrainLimit(n.listedUID(uid, observed))
-}
-
-// listedUID is that by which Services list a pod: its own, or for a static pod that of its mirror pod.
-func (n *Node) listedUID(uid types.UID, observed runtime.Pod) types.UID {
-	if len(observed.Containers) == 0 {
-		return uid
-	}
-	labels := observed.Containers[0].Labels.Pod
-	if labels.Source == desired.SourceAPI {
-		return uid
-	}
-	return n.Cluster.ListedUID(types.NamespacedName{Namespace: labels.Namespace, Name: labels.Name})
+	return n.Services.DrainLimit(observed.Containers[0].Labels.Pod)
 }
 
 // drain is cancelled when its time is up, and the stop goes on whatever its outcome.
@@ -41,9 +26,8 @@ func drain(j *job) action {
 	run := j.run()
 	return func(ctx context.Context) (commit, error) {
 		var err error
-		// The record may be from before the node left its cluster.
-		if j.Cluster != nil {
-			err = j.Cluster.Drain(ctx, j.listedUID(j.uid, j.pod.Observed))
+		if j.Services != nil {
+			err = j.Services.Drain(ctx, run.Labels.Pod)
 		}
 		ended := time.Now()
 		return func(done *completion) {

@@ -63,6 +63,9 @@ func isLoopback(server string) bool {
 // Revision rises with each change that Watch has seen, and is never 0.
 func (f *File) Revision() uint64 { return f.changes.Load() + 1 }
 
+// Touch raises the Revision, for another change that concerns the pods' resolver files.
+func (f *File) Touch() { f.changes.Add(1) }
+
 // Watch calls changed after each change, until ctx ends. It also looks every resync, as for a file that is bind-mounted.
 func (f *File) Watch(ctx context.Context, resync time.Duration, log *slog.Logger, changed func()) {
 	watcher := pathwatch.New(log, func(string) bool { return false })

@@ -70,7 +70,7 @@ func (m *Mounter) mount(ctx context.Context, pod *v1.Pod, config *desired.Config
 	name, _ := podspec.ClaimName(pod, wanted)
 	r.claim = config.Claim(name)
 	if r.claim == nil {
-		return fmt.Errorf("claim %s is not known to the node", name)
+		return config.MissingClaim(pod.Namespace, name)
 	}
 	persistent := r.claim.Volume
 	r.use.Source = persistent.Name

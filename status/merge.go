@@ -1,7 +1,8 @@
-package apisync
+package status
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -9,11 +10,10 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/podnet"
 	"berth/runtime"
-	"berth/status"
 )
 
-// mergeStatus is pure. It lays the node's view of a pod over the API server's, and keeps what others own there.
-func mergeStatus(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
+// Merge is pure. It lays the node's view of a pod over the API server's, and keeps what others own there.
+func Merge(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
 	old, local := remote.Status, localPod.Status
 	if desired.Terminal(old.Phase) && !desired.Terminal(local.Phase) {
 		return old
@@ -41,11 +41,11 @@ func mergeStatus(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
 // apiReason allows for kubectl, which shows a reason in place of the phase.
 func apiReason(local v1.PodStatus) (reason, message string) {
 	switch {
-	case local.Reason == status.ReasonTerminating && desired.Terminal(local.Phase):
+	case local.Reason == ReasonTerminating && desired.Terminal(local.Phase):
 		return "", ""
 	case local.Reason == podnet.ReasonAddressOutOfRange, local.Reason == podnet.ReasonHostPortInUse:
 		// The pod is ready, so nothing else in a list would show that it cannot be reached.
-	case local.Reason == status.ReasonTerminating, local.Phase == v1.PodRunning:
+	case local.Reason == ReasonTerminating, local.Phase == v1.PodRunning:
 		return "", local.Message
 	}
 	return local.Reason, local.Message
@@ -107,7 +107,7 @@ func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
 			set(c, false)
 		case v1.PodReady:
 			set(c, true)
-			if local.Reason == status.ReasonEvicted && desired.Terminal(local.Phase) {
+			if local.Reason == ReasonEvicted && desired.Terminal(local.Phase) {
 				set(v1.PodCondition{
 					Type:               v1.DisruptionTarget,
 					Status:             v1.ConditionTrue,
@@ -119,4 +119,16 @@ func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
 		}
 	}
 	return merged
+}
+
+// AsStored cuts a status's times to whole seconds, as the API server will.
+func AsStored(podStatus v1.PodStatus) (stored v1.PodStatus, err error) {
+	raw, err := podStatus.Marshal()
+	if err != nil {
+		return stored, fmt.Errorf("encoding the status: %w", err)
+	}
+	if err := stored.Unmarshal(raw); err != nil {
+		return stored, fmt.Errorf("decoding the status: %w", err)
+	}
+	return stored, nil
 }
