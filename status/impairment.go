@@ -29,9 +29,20 @@ func FirewalldRejects() Impairment {
 	return Impairment{part: "firewalld", Condition: "PodTrafficRejected", reason: "FirewalldRejects"}
 }
 
+// LocalServicesFail concerns only the pods of the node's own manifests.
+func LocalServicesFail() Impairment {
+	return Impairment{part: "local services", Condition: "LocalServicesUnavailable", reason: "LocalRulesFail"}
+}
+
+// WorkloadsUnsaved means that a reboot would lose changes to the workloads of those manifests.
+func WorkloadsUnsaved() Impairment {
+	return Impairment{part: "workloads", Condition: "WorkloadStateUnsaved", reason: "LocalStoreFails"}
+}
+
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
 func IsImpairment(condition v1.NodeCondition) bool {
-	return slices.Contains([]string{NoPathToPeers().reason, NoCNIConfiguration().reason, FirewalldRejects().reason}, condition.Reason)
+	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved()}
+	return slices.ContainsFunc(all, func(impairment Impairment) bool { return impairment.reason == condition.Reason })
 }
 
 // SetImpairment records its cause, or with nil that it is over. It reports whether that is a change.

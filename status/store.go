@@ -50,6 +50,9 @@ type Entry struct {
 	details timeline.Details
 }
 
+// PIDs are those of the pod's running containers.
+func (e Entry) PIDs() []int { return e.details.PIDs }
+
 // Listener hears of changes after they are made. It must neither block nor call the Store.
 type Listener interface {
 	PodChanged(pod *v1.Pod)

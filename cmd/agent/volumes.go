@@ -22,6 +22,7 @@ import (
 	"berth/internal/agent/volume"
 	"berth/internal/agent/volume/localstore"
 	"berth/internal/agent/volume/persistent"
+	"berth/internal/api/localpath"
 	"berth/internal/cli"
 )
 
@@ -147,8 +148,12 @@ func noteOn(r persistent.Report) string {
 		return "nearly full"
 	case r.State == localstore.InTrash && time.Now().Before(r.PurgeAt):
 		return "goes for good in " + duration.HumanDuration(time.Until(r.PurgeAt))
+	case r.State == localstore.InTrash && localpath.IsLocal(r.Name):
+		return "goes for good when the agent next runs"
 	case r.State == localstore.InTrash:
 		return "goes for good when the agent next reaches the API server"
+	case r.State == localstore.Orphaned && localpath.IsLocal(r.Name):
+		return "kept for a claim of that name"
 	case r.State == localstore.Orphaned:
 		return "no PersistentVolume has it"
 	case r.State == localstore.Incoming:
@@ -174,6 +179,8 @@ func deleteVolume(flags *pflag.FlagSet) cli.Action {
 			}
 			fmt.Printf("removing %s for good\n", entry.Name)
 			return c.store.Sweep()
+		case entry.InPlace() && entry.State != localstore.Orphaned && !*force && localpath.IsLocal(entry.Name):
+			return fmt.Errorf("volume %s is %s; first take claim %s, or its StatefulSet, out of the manifests, or if the agent no longer runs, add --force", entry.Name, entry.State, entry.ClaimName())
 		case entry.InPlace() && entry.State != localstore.Orphaned && !*force:
 			return fmt.Errorf("volume %s is %s; delete its claim and PersistentVolume with kubectl, or if the node has left that cluster, add --force", entry.Name, entry.State)
 		}

@@ -15,6 +15,7 @@ import (
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/image/pulled"
+	"berth/internal/agent/localplane"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/clusternet"
 	"berth/internal/agent/network/localnet"
@@ -29,6 +30,7 @@ import (
 	"berth/runtime/detect"
 	"berth/runtime/docker"
 	"berth/status"
+	"berth/status/localsync"
 )
 
 // agent holds the parts that running, halting and resetting share.
@@ -50,8 +52,12 @@ type agent struct {
 	// archivesRead is closed once the folder of image archives has been looked at.
 	archivesRead chan struct{}
 
-	network  *podnet.Network
-	localNet *localnet.Network
+	network *podnet.Network
+
+	localPlane  *localplane.Plane
+	localStatus *localsync.Syncer
+	localNet    *localnet.Network
+
 	// client and clusterNet are nil on a node without an API server.
 	client     *apiclient.Client
 	clusterNet *clusternet.Member
@@ -112,7 +118,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	a.finder.Helper = a.helper
 	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
 	a.network = newPodNetwork(s, a.log)
-	a.localNet = a.newLocalNet()
+	a.addLocalParts()
 	if s.Kubeconfig != "" {
 		a.client = a.newClient()
 		a.clusterNet = a.newClusterNet()

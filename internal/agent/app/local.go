@@ -1,12 +1,17 @@
 package app
 
 import (
+	"berth/internal/agent/localplane"
+	"berth/internal/agent/localplane/store"
 	"berth/internal/agent/network/localnet"
 	"berth/internal/helper/names"
+	"berth/status"
+	"berth/status/localsync"
 )
 
-func (a *agent) newLocalNet() *localnet.Network {
-	return localnet.New(localnet.Options{
+// addLocalParts makes those that run the workloads of the manifests. They do nothing until there is one.
+func (a *agent) addLocalParts() {
+	a.localNet = localnet.New(localnet.Options{
 		Settings:     a.LocalNetwork,
 		Pod:          a.network,
 		Node:         a.NodeName,
@@ -16,7 +21,7 @@ func (a *agent) newLocalNet() *localnet.Network {
 		Resync:       a.Resync,
 		ResolvConf:   a.ResolvConf,
 		Helper:       a.helper.Names(names.Local),
-		Health:       func(problem error) bool { return a.status.SetHealth("local services", problem) },
+		Health:       func(problem error) bool { return a.status.SetImpairment(status.LocalServicesFail(), problem) },
 		Changed: func() {
 			a.resolver.Touch()
 			a.manager.Reconsider()
@@ -24,4 +29,43 @@ func (a *agent) newLocalNet() *localnet.Network {
 		Log:   a.log,
 		Loops: a.loops,
 	})
+	a.localStatus = localsync.New(a.status, a.log)
+	a.localPlane = localplane.New(localplane.Options{
+		Node:       a.node,
+		Address:    a.localNet.Address,
+		ServiceIPs: a.LocalNetwork.Services,
+		Files:      workloadFiles(a.Root, a.NodeName),
+		Subscribe: func(objects *store.Store) {
+			a.localNet.Follow(objects.State)
+			a.localStatus.Subscribe(objects)
+		},
+		Started: func() {
+			a.localNet.Start()
+			a.localStatus.Start()
+		},
+		Health: func(problem error) bool { return a.status.SetImpairment(status.WorkloadsUnsaved(), problem) },
+		Log:    a.log,
+	})
+}
+
+// localComponents stop in reverse, so the pods' last status is stored.
+func (a *agent) localComponents() []component {
+	return []component{
+		{name: "workload controllers", run: infallible(a.localPlane.Run)},
+		{name: "workloads' status", run: infallible(a.localStatus.Run)},
+		{name: "workloads' network", run: infallible(a.localNet.Run)},
+		{name: "workloads' volume keeper", run: infallible(a.volumes.Local.Run)},
+	}
+}
+
+// dismantleLocalParts leaves the kernel alone unless this agent has had workloads, as another on the machine may have.
+func (a *agent) dismantleLocalParts() error {
+	files := workloadFiles(a.Root, a.NodeName)
+	if !files.Exist() {
+		return nil
+	}
+	if err := localnet.Dismantle(); err != nil {
+		return err
+	}
+	return files.Remove()
 }

@@ -10,6 +10,7 @@ func (a *agent) followAddress(ctx context.Context) {
 			a.client.Reconnect()
 		}
 		a.status.NodeChanged()
+		a.localPlane.NodeChanged()
 		a.localNet.MachineChanged()
 		a.manager.Reconsider()
 	})

@@ -88,7 +88,7 @@ func (m *member) components(statusRoutes http.Handler) []component {
 	components := []component{
 		{name: "certificate rotation", run: infallible(func(ctx context.Context) { certificate.KeepRenewed(ctx, a.client, a.log) })},
 		{name: "status publisher", run: infallible(m.publisher.Run)},
-		{name: "volume keeper", run: infallible(a.volumes.Keeper.Run)},
+		{name: "volume keeper", run: infallible(a.volumes.Cluster.Run)},
 		{name: "cluster network", run: infallible(func(ctx context.Context) { a.clusterNet.Run(ctx, a.manager.Reconsider) })},
 	}
 	if m.listener != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"berth/internal/agent/localplane"
 	"berth/internal/agent/volume"
 )
 
@@ -27,6 +28,13 @@ func podLayout(root string) volume.Layout {
 }
 
 func sourcesDir(root string) string { return filepath.Join(root, "sources") }
+
+func workloadFiles(root, node string) localplane.Files {
+	return localplane.Files{
+		Disk:        filepath.Join(sourcesDir(root), "workloads.journal"),
+		UntilReboot: fmt.Sprintf("%s/node-%.16x.journal", runDir, sha256.Sum256([]byte(node))),
+	}
+}
 
 func clusterNetPath(root string) string { return filepath.Join(sourcesDir(root), "network.json") }
 

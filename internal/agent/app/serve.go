@@ -26,7 +26,7 @@ func (a *agent) serve(ctx context.Context) error {
 	options.URL = a.ManifestURL
 	options.URLHeader = a.URLHeader
 	options.PollInterval = a.HTTPFrequency
-	update := a.manager.Update
+	options.Local = a.localPlane
 	var cluster *member
 	if a.client != nil {
 		var err error
@@ -35,8 +35,11 @@ func (a *agent) serve(ctx context.Context) error {
 			return err
 		}
 		options.API = cluster.source
-		update = func(state desired.State) {
-			a.manager.Update(state)
+	}
+	update := func(state desired.State) {
+		a.manager.Update(state)
+		a.localStatus.Update(state)
+		if cluster != nil {
 			cluster.publisher.Update(state)
 		}
 	}
@@ -54,9 +57,7 @@ func (a *agent) serve(ctx context.Context) error {
 	}
 	routes := a.statusRoutes(sources.Reports)
 	commands := control.Server{Pods: pods, Restart: a.manager.Restart, CheckRuntime: a.manager.CheckRuntime}
-	if keeper := a.volumes.Keeper; keeper != nil {
-		commands.MissingVolumes = keeper.Missing
-	}
+	commands.MissingVolumes = a.volumes.Missing
 	a.status.SetHealth(networkHealth, errors.New("not checked yet"))
 
 	ctx, stop := context.WithCancel(ctx)
@@ -76,6 +77,7 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "pod network", run: infallible(a.checkNetwork)},
 			{name: "volume monitor", run: infallible(a.volumes.Monitor.Run)},
 		},
+		a.localComponents(),
 		cluster.components(routes),
 		[]component{
 			{name: "pod sources", run: infallible(func(ctx context.Context) { sources.Run(ctx, update) })},

@@ -6,10 +6,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/localplane"
 	"berth/internal/agent/settings"
 	"berth/internal/agent/volume"
 	"berth/internal/agent/volume/localstore"
 	"berth/internal/agent/volume/persistent"
+	"berth/internal/api/localpath"
 	"berth/status"
 )
 
@@ -28,8 +30,15 @@ func (a *agent) newMounter() *persistent.Mounter {
 		Warn:     a.warnOfVolume,
 		Log:      a.log,
 	})}
+	newKeeper := func(volumes persistent.Volumes, owns func(string) bool) *persistent.Keeper {
+		return persistent.NewKeeper(persistent.KeeperOptions{Store: store, Volumes: volumes, Owns: owns, Node: a.NodeName, TrashTTL: a.TrashTTL, Log: a.log})
+	}
+	// Imported data that no claim has taken has no volume's name, and one of the two must expire it from the trash.
+	mounter.Local = newKeeper(localplane.Volumes{Plane: a.localPlane}, func(name string) bool {
+		return localpath.IsLocal(name) || a.client == nil && !localpath.IsName(name)
+	})
 	if a.client != nil {
-		mounter.Keeper = persistent.NewKeeper(persistent.KeeperOptions{Store: store, Client: a.client, Node: a.NodeName, TrashTTL: a.TrashTTL, Log: a.log})
+		mounter.Cluster = newKeeper(persistent.ClusterVolumes{Client: a.client, Node: a.NodeName}, func(name string) bool { return !localpath.IsLocal(name) })
 	}
 	return mounter
 }

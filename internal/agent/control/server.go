@@ -24,8 +24,7 @@ type Server struct {
 	podaccess.Pods
 	Restart func(types.UID) bool
 	// CheckRuntime brings the Store up to date on whether the runtime answers.
-	CheckRuntime func(context.Context)
-	// MissingVolumes is nil on a node without an API server.
+	CheckRuntime   func(context.Context)
 	MissingVolumes func(context.Context) ([]persistent.Report, error)
 }
 
@@ -106,9 +105,7 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 		return Result{Pods: s.rows()}, nil
 	}
 	if request.MissingVolumes {
-		if s.MissingVolumes != nil {
-			result.MissingVolumes, err = s.MissingVolumes(ctx)
-		}
+		result.MissingVolumes, err = s.MissingVolumes(ctx)
 		return result, err
 	}
 	if request.Describe {

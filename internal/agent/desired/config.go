@@ -2,6 +2,7 @@ package desired
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -37,6 +38,8 @@ type ConfigContents struct {
 	Tokens  map[podspec.TokenKind]string
 	// Claims are by name.
 	Claims map[string]*Claim
+	// ClaimProblem says why an absent one will not come without help, or is "".
+	ClaimProblem string
 }
 
 // Config holds the objects of one static source, which serve that source's pods only, or those of one pod.
@@ -65,7 +68,7 @@ func NewConfig(contents ConfigContents) *Config {
 
 	digest := newDigest()
 	digest.addNumber(int(contents.State))
-	digest.addStrings(contents.PendingReason, contents.BadFile)
+	digest.addStrings(contents.PendingReason, contents.BadFile, contents.ClaimProblem)
 	for i := range parts {
 		digest.add(parts[i][:])
 	}
@@ -120,8 +123,8 @@ func (c *Config) Missing(ref podspec.Ref) error {
 
 // MissingClaim is the error for a claim that is absent, or not bound yet.
 func (c *Config) MissingClaim(namespace, name string) error {
-	if c.State() == ConfigPending {
-		return errors.New(c.PendingReason())
+	if reason := cmp.Or(c.get().ClaimProblem, c.PendingReason()); reason != "" {
+		return errors.New(reason)
 	}
 	return c.Missing(podspec.Ref{Kind: podspec.KindClaim, Namespace: namespace, Name: name})
 }
@@ -134,6 +137,8 @@ func (c *Config) WithClaims(pod *v1.Pod, claims LocalClaims) *Config {
 		switch state := claims[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; {
 		case state.Claim != nil:
 			contents.Claims[name] = state.Claim
+		case state.Problem != "":
+			contents.ClaimProblem = "claim " + name + " is not bound: " + state.Problem
 		case state.Pending:
 			contents.State = ConfigPending
 			contents.PendingReason = "waiting for claim " + name + " to be bound"

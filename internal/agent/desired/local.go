@@ -26,7 +26,8 @@ type Manifests struct {
 	Objects map[podspec.Ref]*Object
 	// Incomplete has an entry for each source that may define more, and says why.
 	Incomplete map[string]string
-	// BadFile is as in ConfigContents.
+	// Partial means that a source has a file with no good contents, or has not been read. BadFile is as in ConfigContents.
+	Partial bool
 	BadFile string
 }
 
@@ -45,4 +46,6 @@ type LocalClaims map[types.NamespacedName]LocalClaim
 type LocalClaim struct {
 	Claim   *Claim
 	Pending bool
+	// Problem says why a pending one will not be bound without help, or is "".
+	Problem string
 }

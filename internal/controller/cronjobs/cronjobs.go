@@ -165,7 +165,7 @@ func (p *pass) replaced() (deletes []reconcile.Write) {
 		return nil
 	}
 	for _, job := range slices.Backward(p.jobs) {
-		if _, scheduled := runOf(p.CronJob, job); scheduled && endOf(job) == nil && job.DeletionTimestamp == nil {
+		if _, scheduled := runOf(p.CronJob, job); scheduled && EndOf(job) == nil && job.DeletionTimestamp == nil {
 			deletes = append(deletes, deleteJob(p.CronJob, job, "as concurrencyPolicy is Replace"))
 		}
 	}

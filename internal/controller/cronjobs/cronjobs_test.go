@@ -45,7 +45,7 @@ func (f fixture) at(sinceCreation time.Duration) (changes []string) {
 
 func (f fixture) endJobs(kind batchv1.JobConditionType) {
 	for _, job := range f.Jobs.All() {
-		if endOf(job) == nil {
+		if EndOf(job) == nil {
 			job = job.DeepCopy()
 			job.Status.Conditions = []batchv1.JobCondition{{Type: kind, Status: v1.ConditionTrue}}
 			job.Status.CompletionTime = &metav1.Time{Time: f.Now}

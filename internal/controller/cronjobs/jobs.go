@@ -40,8 +40,8 @@ func runOf(cron *batchv1.CronJob, job *batchv1.Job) (run time.Time, scheduled bo
 	return run, err == nil && job.Name == jobName(cron, run)
 }
 
-// endOf returns nil for a Job that has not finished.
-func endOf(job *batchv1.Job) *batchv1.JobCondition {
+// EndOf returns nil for a Job that has not finished.
+func EndOf(job *batchv1.Job) *batchv1.JobCondition {
 	for i, c := range job.Status.Conditions {
 		if c.Status == v1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) {
 			return &job.Status.Conditions[i]
@@ -51,7 +51,7 @@ func endOf(job *batchv1.Job) *batchv1.JobCondition {
 }
 
 func endedAs(job *batchv1.Job, kind batchv1.JobConditionType) bool {
-	end := endOf(job)
+	end := EndOf(job)
 	return end != nil && end.Type == kind
 }
 

@@ -26,7 +26,7 @@ func (p *pass) catchUp() (plan reconcile.Plan) {
 			runs = runs.with(run, p.times)
 			status.LastScheduleTime = &metav1.Time{Time: run}
 		}
-		if scheduled && endOf(job) == nil {
+		if scheduled && EndOf(job) == nil {
 			status.Active = append(status.Active, v1.ObjectReference{APIVersion: "batch/v1", Kind: "Job", Namespace: job.Namespace, Name: job.Name, UID: job.UID})
 		}
 		if endedAs(job, batchv1.JobComplete) && p.isNewer(job.Status.CompletionTime, lastSuccess) {
@@ -76,10 +76,10 @@ func (p *pass) noteRun(run time.Time) reconcile.Write {
 // departure says why a Job is no longer active.
 func (p *pass) departure(was v1.ObjectReference) *reconcile.Event {
 	i := slices.IndexFunc(p.jobs, func(job *batchv1.Job) bool { return job.UID == was.UID })
-	if i < 0 || endOf(p.jobs[i]) == nil {
+	if i < 0 || EndOf(p.jobs[i]) == nil {
 		return &reconcile.Event{About: p.CronJob, Reason: "MissingJob", Message: "the active job " + was.Name + " has gone"}
 	}
-	end := endOf(p.jobs[i])
+	end := EndOf(p.jobs[i])
 	return &reconcile.Event{
 		About:   p.CronJob,
 		Warning: end.Type == batchv1.JobFailed,

@@ -26,8 +26,8 @@ const (
 const (
 	// seenAnnotation, on the Deployment, has a hash of each ConfigMap and Secret as it was last seen.
 	seenAnnotation = "io.berth.config-seen"
-	// changedAnnotation, on the template, is what makes the new revision. Pods get it, so it holds no hash of a Secret.
-	changedAnnotation = "io.berth.config-changed"
+	// ChangedAnnotation, on the template, is what makes the new revision. Pods get it, so it holds no hash of a Secret.
+	ChangedAnnotation = "io.berth.config-changed"
 )
 
 func optedIn(d *appsv1.Deployment, annotation string) bool {
@@ -58,6 +58,11 @@ func (r rollout) rollBack() []reconcile.Write {
 		}}}
 	}
 	return nil
+}
+
+// FollowsConfigChange reports whether a rollout for a change of a ConfigMap or a Secret has yet to begin.
+func FollowsConfigChange(state *cache.State, d *appsv1.Deployment) bool {
+	return len(controller{state: state}.followConfig(rollout{Deployment: d})) > 0
 }
 
 func (c controller) watchConfig(enqueue func(cache.Key)) {
@@ -107,7 +112,7 @@ func (c controller) followConfig(r rollout) []reconcile.Write {
 	slices.Sort(changed)
 	if len(changed) > 0 {
 		cause := strings.Join(changed, ", ") + " changed"
-		metav1.SetMetaDataAnnotation(&updated.Spec.Template.ObjectMeta, changedAnnotation, fmt.Sprintf("%s after generation %d", cause, r.Generation))
+		metav1.SetMetaDataAnnotation(&updated.Spec.Template.ObjectMeta, ChangedAnnotation, fmt.Sprintf("%s after generation %d", cause, r.Generation))
 		write.Event = &reconcile.Event{About: r.Deployment, Reason: "ConfigChanged", Message: "rolling out, as " + cause}
 	}
 	return []reconcile.Write{write}

@@ -96,14 +96,15 @@ func addressOf(pod *v1.Pod) string {
 // portsOf leaves out a port whose target the pod does not name.
 func portsOf(service *v1.Service, pod *v1.Pod) (ports []discoveryv1.EndpointPort) {
 	for _, port := range service.Spec.Ports {
-		if number := targetOf(port, pod); number != 0 {
+		if number := TargetOf(port, pod); number != 0 {
 			ports = append(ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &number, Protocol: &port.Protocol, AppProtocol: port.AppProtocol})
 		}
 	}
 	return ports
 }
 
-func targetOf(port v1.ServicePort, pod *v1.Pod) int32 {
+// TargetOf is 0 for a port whose target the pod does not name.
+func TargetOf(port v1.ServicePort, pod *v1.Pod) int32 {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"time"
 
@@ -49,8 +50,20 @@ const (
 )
 
 // List is in a fixed order. It asks over netlink, as /proc would print every open connection too, and not say whether a socket is IPv6 only.
-func List() (sockets []Socket, err error) {
-	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
+func List() ([]Socket, error) { return list(nil) }
+
+// ListBeside is List for the network namespace of a process.
+func ListBeside(pid int) ([]Socket, error) {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
+	if err != nil {
+		return nil, fmt.Errorf("opening a network namespace: %w", err)
+	}
+	defer func() { _ = namespace.Close() }()
+	return list(&netlink.Config{NetNS: int(namespace.Fd())})
+}
+
+func list(config *netlink.Config) (sockets []Socket, err error) {
+	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, config)
 	if err != nil {
 		return nil, fmt.Errorf("listing the machine's sockets: %w", err)
 	}

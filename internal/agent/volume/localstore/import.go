@@ -27,7 +27,7 @@ func (s Store) Import(ctx context.Context, from io.Reader, claim types.Namespace
 	var unlock func()
 	err = s.locked(func() (err error) {
 		// This spares a long copy that would be refused at its end.
-		if _, _, err := s.idleVolumeOf(claim); err != nil {
+		if _, _, err := s.idleVolumeOf(claim, ""); err != nil {
 			return err
 		}
 		draft, unlock, err = s.newDraft()

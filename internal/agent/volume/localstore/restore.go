@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/api/localpath"
 	"berth/internal/statefile"
 )
 
@@ -30,7 +31,7 @@ func (s Store) Restore(entry Entry, claim types.NamespacedName) (restored Entry,
 
 // give needs the store's lock.
 func (s Store) give(entry Entry, claim types.NamespacedName) (Entry, error) {
-	target, found, err := s.idleVolumeOf(claim)
+	target, found, err := s.idleVolumeOf(claim, entry.Name)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -53,10 +54,14 @@ func (s Store) give(entry Entry, claim types.NamespacedName) (Entry, error) {
 	return incoming, move(entry.dir, incoming.dir)
 }
 
-// idleVolumeOf finds the volume that a claim is bound to, and fails if that is in use.
-func (s Store) idleVolumeOf(claim types.NamespacedName) (volume Entry, found bool, err error) {
-	entries, err := s.Entries()
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.ClaimName() != claim || e.State != Bound && e.State != Pending })
+// idleVolumeOf finds the volume that a claim is bound to, or that a claim of the manifests would find again. It fails if that is in use.
+func (s Store) idleVolumeOf(claim types.NamespacedName, except string) (volume Entry, found bool, err error) {
+	all, err := s.Entries()
+	all = slices.DeleteFunc(all, func(e Entry) bool { return e.ClaimName() != claim || e.Name == except })
+	entries := slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.State != Bound && e.State != Pending })
+	if len(entries) == 0 {
+		entries = slices.DeleteFunc(all, func(e Entry) bool { return !e.InPlace() || !localpath.IsLocal(e.Name) })
+	}
 	switch {
 	case err != nil || len(entries) == 0:
 		return Entry{}, false, err

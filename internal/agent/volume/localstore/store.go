@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/volume"
+	"berth/internal/api/localpath"
 	"berth/internal/statefile"
 )
 
@@ -94,7 +95,11 @@ func (s Store) checkNoPodUses(entry Entry) error {
 	uses, err := s.Pods.Uses()
 	for _, use := range uses {
 		if use.Path == entry.Data() {
-			return fmt.Errorf("volume %s %w by pod %s; stop that first, as with kubectl scale --replicas=0", entry.Name, ErrInUse, use.Pod)
+			how := "kubectl scale --replicas=0"
+			if localpath.IsLocal(entry.Name) {
+				how = "replicas: 0 in its manifest"
+			}
+			return fmt.Errorf("volume %s %w by pod %s; stop that first, as with %s", entry.Name, ErrInUse, use.Pod, how)
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package persistent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,9 +35,11 @@ type Keeper struct {
 
 // KeeperOptions are a Keeper's collaborators and settings.
 type KeeperOptions struct {
-	Store  localstore.Store
-	Client *apiclient.Client
-	Node   string
+	Store   localstore.Store
+	Volumes Volumes
+	// Owns picks the folders that are this Keeper's, by the name that each has or had. A node in a cluster has two Keepers.
+	Owns func(name string) bool
+	Node string
 	// TrashTTL is how long the trash keeps data.
 	TrashTTL time.Duration
 	Log      *slog.Logger
@@ -55,7 +58,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		k.Client.PersistentVolumes().FollowLabel(ctx, localpath.NodeLabel, localpath.LabelValue(k.Node), k, k.failed)
+		k.Volumes.Follow(ctx, k, k.failed)
 	})
 	// Removing many files takes long, and the agent's exit does not wait for it.
 	discarded := mailbox.NewSignal()
@@ -85,13 +88,18 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
+func (k *Keeper) entries() ([]localstore.Entry, error) {
+	entries, err := k.Store.Entries()
+	return slices.DeleteFunc(entries, func(entry localstore.Entry) bool { return !k.Owns(cmp.Or(entry.Trashed.Volume, entry.Name)) }), err
+}
+
 // awaitFirstVolume also asks the API server, as a volume whose folder is lost still waits for this node's word.
 func (k *Keeper) awaitFirstVolume(ctx context.Context) bool {
-	if entries, err := k.Store.Entries(); len(entries) > 0 || err != nil {
+	if entries, err := k.entries(); len(entries) > 0 || err != nil {
 		return true
 	}
 	for failures := 1; ; failures++ {
-		volumes, err := k.Client.PersistentVolumes().WithLabel(ctx, localpath.NodeLabel, localpath.LabelValue(k.Node))
+		volumes, err := k.Volumes.List(ctx)
 		if len(volumes) > 0 {
 			return true
 		}
@@ -158,7 +166,7 @@ const recheck = time.Hour
 // reconcile returns how long it may rest.
 func (k *Keeper) reconcile(ctx context.Context) (next time.Duration, err error) {
 	// The folders are read first, so that the watch has had the most time to show a new one's volume.
-	entries, err := k.Store.Entries()
+	entries, err := k.entries()
 	k.mu.Lock()
 	volumes := maps.Clone(k.volumes)
 	k.mu.Unlock()
@@ -192,11 +200,15 @@ func (k *Keeper) reconcile(ctx context.Context) (next time.Duration, err error) 
 
 // markOrphaned asks once more, as the watch may lag behind a volume that a pod has just got.
 func (k *Keeper) markOrphaned(ctx context.Context, entry localstore.Entry) error {
-	volumes, err := k.Client.PersistentVolumes().WithLabel(ctx, localpath.NodeLabel, localpath.LabelValue(k.Node))
+	volumes, err := k.Volumes.List(ctx)
 	if err != nil || slices.ContainsFunc(volumes, func(volume *v1.PersistentVolume) bool { return volume.Name == entry.Name }) {
 		return err
 	}
-	k.Log.Warn("a volume has no PersistentVolume, and its data stays; berth-agent volumes can restore or delete it", "volume", entry.Name, "claim", entry.ClaimName())
+	if localpath.IsLocal(entry.Name) {
+		k.Log.Info("no claim has a volume, and its data stays for one of the same name; berth-agent volumes can delete it", "volume", entry.Name, "claim", entry.ClaimName())
+	} else {
+		k.Log.Warn("a volume has no PersistentVolume, and its data stays; berth-agent volumes can restore or delete it", "volume", entry.Name, "claim", entry.ClaimName())
+	}
 	return k.Store.Update(entry.Name, func(record *localstore.Record) { record.State = localstore.Orphaned })
 }
 
@@ -271,7 +283,7 @@ func (k *Keeper) report(ctx context.Context, volume *v1.PersistentVolume, folder
 	if localpath.FolderOf(volume) == folder {
 		return nil
 	}
-	if _, err := k.Client.PersistentVolumes().Update(ctx, localpath.WithFolder(volume, folder)); err != nil {
+	if err := k.Volumes.Update(ctx, localpath.WithFolder(volume, folder)); err != nil {
 		return fmt.Errorf("telling the API server that the folder of %s is %s: %w", volume.Name, folder, err)
 	}
 	return nil
@@ -280,7 +292,7 @@ func (k *Keeper) report(ctx context.Context, volume *v1.PersistentVolume, folder
 // provision makes a volume's folder if the API server says, now, that there has never been one.
 func (k *Keeper) provision(ctx context.Context, name string) error {
 	for {
-		volume, err := k.Client.PersistentVolumes().Get(ctx, name)
+		volume, err := k.Volumes.Get(ctx, name)
 		if err != nil {
 			return fmt.Errorf("asking the API server whether it is new: %w", err)
 		}

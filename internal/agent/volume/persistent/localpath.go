@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"berth/internal/agent/desired"
 	"berth/internal/agent/volume"
 	"berth/internal/agent/volume/localstore"
 	"berth/internal/api/localpath"
@@ -31,17 +32,25 @@ func (m *Mounter) mountLocalPath(ctx context.Context, r request) error {
 			return m.hold(r)
 		})
 	}
-	defer m.Keeper.wanted.Notify()
+	keeper, startEmpty := m.Cluster, "delete the claim and this pod"
+	if !desired.Assigned(r.pod) {
+		keeper, startEmpty = m.Local, "take the claim and its workload out of the manifests, and put them back"
+	}
+	// Otherwise a cluster could give a pod the data of the manifests' claims, and a manifest that of the cluster's.
+	if !keeper.Owns(persistent.Name) {
+		return errors.New("its name is not that of a volume which was made for such a claim")
+	}
+	defer keeper.wanted.Notify()
 	err := open()
 	mayBeNew := errors.Is(err, localstore.ErrMissing) && record.State == localstore.Pending
 	if mayBeNew || errors.Is(err, errNotReported) {
-		if err := m.Keeper.provision(ctx, persistent.Name); err != nil {
+		if err := keeper.provision(ctx, persistent.Name); err != nil {
 			return err
 		}
 		err = open()
 	}
 	if errors.Is(err, localstore.ErrMissing) {
-		return fmt.Errorf("%w, and is never made again empty; put it back, mount its disk, or use berth-agent volumes import or restore. To start empty, delete the claim and this pod", err)
+		return fmt.Errorf("%w, and is never made again empty; put it back, mount its disk, or use berth-agent volumes import or restore. To start empty, %s", err, startEmpty)
 	}
 	if err != nil {
 		return err

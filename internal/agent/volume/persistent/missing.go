@@ -11,10 +11,20 @@ import (
 	"berth/internal/api/localpath"
 )
 
-// Missing lists the bound volumes that have lost their folders, of which the disk knows nothing. It is for a command that may be
+// Missing asks both Keepers.
+func (m *Mounter) Missing(ctx context.Context) ([]Report, error) {
+	missing, err := m.Local.missing(ctx)
+	if m.Cluster == nil || err != nil {
+		return missing, err
+	}
+	more, err := m.Cluster.missing(ctx)
+	return append(missing, more...), err
+}
+
+// missing lists the bound volumes that have lost their folders, of which the disk knows nothing. It is for a command that may be
 // about to leave data for a claim, so it first makes the new volumes, and starts the watch for later ones.
-func (k *Keeper) Missing(ctx context.Context) ([]Report, error) {
-	volumes, err := k.Client.PersistentVolumes().WithLabel(ctx, localpath.NodeLabel, localpath.LabelValue(k.Node))
+func (k *Keeper) missing(ctx context.Context) ([]Report, error) {
+	volumes, err := k.Volumes.List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("asking the API server for the node's volumes: %w", err)
 	}

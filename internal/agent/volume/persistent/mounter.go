@@ -24,9 +24,9 @@ import (
 // Mounter is safe for concurrent use.
 type Mounter struct {
 	Store localstore.Store
-	// Keeper is nil on a node without an API server, whose pods have no claims.
-	Keeper  *Keeper
-	Monitor *Monitor
+	// Local keeps the volumes of the manifests' claims. Cluster is nil on a node without an API server.
+	Local, Cluster *Keeper
+	Monitor        *Monitor
 
 	// holding makes the check for ReadWriteOncePod and the record of a use one step.
 	holding sync.Mutex

@@ -1,0 +1,100 @@
+package localplane
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"berth/internal/agent/localplane/store"
+	"berth/internal/api/podspec"
+	"berth/internal/api/workloadspec"
+	"berth/internal/controller/cache"
+	"berth/internal/controller/cronjobs"
+	"berth/internal/controller/workload"
+)
+
+func (p *Plane) find(ref podspec.Ref) (*controlPlane, cache.Object, error) {
+	if c := p.active.Load(); c != nil {
+		if object := c.store.Find(ref); object != nil {
+			return c, store.Copy(object), nil
+		}
+	}
+	return nil, nil, fmt.Errorf("there is no %s", ref)
+}
+
+// Restart replaces a workload's pods by its own strategy, as kubectl rollout restart does. It has a Job run again.
+func (p *Plane) Restart(ctx context.Context, ref podspec.Ref) error {
+	c, object, err := p.find(ref)
+	if err != nil {
+		return err
+	}
+	switch owner := metav1.GetControllerOfNoCopy(object); {
+	case owner != nil:
+		return fmt.Errorf("%s belongs to %s %s; name that", ref, owner.Kind, owner.Name)
+	case ref.Kind == "CronJob":
+		return fmt.Errorf("%s has nothing to restart; berth-agent run cronjob/%s runs it now", ref, ref.Name)
+	case ref.Kind == "Job":
+		return c.runAgain(object)
+	case ref.Kind != "Deployment" && ref.Kind != "StatefulSet" && ref.Kind != "DaemonSet":
+		return fmt.Errorf("%s cannot be restarted; name a pod, a Deployment, a StatefulSet, a DaemonSet or a Job", ref)
+	}
+	template, _ := workloadspec.TemplateOf(object)
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, restartedAnnotation, time.Now().Format(time.RFC3339Nano))
+	_, err = c.store.Update(ctx, c.store.State.KindOf(object).Resource(), object)
+	if apierrors.IsConflict(err) {
+		return p.Restart(ctx, ref)
+	}
+	return err
+}
+
+// runAgain deletes a Job, which its manifest then makes anew.
+func (c *controlPlane) runAgain(job cache.Object) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if obstacle := c.obstacles[c.store.RefOf(job)]; obstacle.Kind == Kept {
+		return fmt.Errorf("no manifest has Job %s, as far as the agent can tell: %s", job.GetName(), obstacle.Message)
+	}
+	defer c.settle()
+	return c.delete(job, metav1.DeletePropagationForeground)
+}
+
+// RunCronJob makes a Job of a CronJob now, as kubectl create job --from does. Unlike that, it honours the concurrencyPolicy Forbid.
+func (p *Plane) RunCronJob(ctx context.Context, ref podspec.Ref) (*batchv1.Job, error) {
+	c, object, err := p.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	cron, isCronJob := object.(*batchv1.CronJob)
+	if !isCronJob {
+		return nil, fmt.Errorf("%s is no CronJob; berth-agent restart runs a Job again", ref)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := c.store.State
+	for _, job := range state.Jobs.OwnedBy(cron.UID) {
+		if cron.Spec.ConcurrencyPolicy != batchv1.AllowConcurrent && cronjobs.EndOf(job) == nil {
+			return nil, fmt.Errorf("its Job %s still runs, and its concurrencyPolicy is %s; wait for that to end", job.Name, cron.Spec.ConcurrencyPolicy)
+		}
+	}
+	template := cron.Spec.JobTemplate
+	job := &batchv1.Job{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: cron.Namespace,
+		// A CronJob's name leaves a Job's eleven characters.
+		Name:            cron.Name + "-now-" + rand.String(5),
+		Labels:          maps.Clone(template.Labels),
+		Annotations:     maps.Clone(template.Annotations),
+		OwnerReferences: []metav1.OwnerReference{workload.Owner{Object: cron, Resource: state.CronJobs.Resource()}.Reference()},
+	}}
+	metav1.SetMetaDataAnnotation(&job.ObjectMeta, "cronjob.kubernetes.io/instantiate", "manual")
+	created, err := c.store.Create(ctx, state.Jobs.Resource(), job)
+	if err != nil {
+		return nil, err
+	}
+	return created.(*batchv1.Job), nil
+}
