@@ -100,9 +100,7 @@ func (m *merged) addSource(source snapshot.Source, defined definitions) {
 // A file with a last good copy counts too, as something may have been moved into it.
 func (m *merged) noteGaps(source snapshot.Source) (badFile string) {
 	for _, file := range slices.Backward(source.Files) {
-		if file.Report.State == desired.Failing && !file.BeingWritten {
-			badFile = file.Report.Error
-		}
+		badFile = cmp.Or(file.Report.Mistake, badFile)
 		if file.Report.State == desired.Failing {
 			m.manifests.Incomplete[source.Report.Name] = file.Path + " cannot be read and might define it; fix or remove that file"
 		}

@@ -3,9 +3,12 @@ package status
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -23,6 +26,8 @@ type Description struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
 	Source    string    `json:"source"`
+	// Owner is zero for a pod that no workload has made.
+	Owner Owner `json:"owner,omitzero"`
 	// State is one word, as in kubectl's STATUS column, or Gone.
 	State string `json:"state"`
 	// Waits is false for a pod that is ready, finished or gone. Stuck means that the wait may not end without somebody's help.
@@ -47,6 +52,24 @@ type Description struct {
 	Earlier []Description `json:"earlier,omitempty"`
 }
 
+// Owner is a pod's workload, in its namespace.
+type Owner struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+// ownerOf goes by the pod alone. A Deployment's ReplicaSet has its name with the template's hash.
+func ownerOf(pod *v1.Pod) Owner {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller == nil {
+		return Owner{}
+	}
+	if name, hashed := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); hashed && controller.Kind == "ReplicaSet" {
+		return Owner{Kind: "Deployment", Name: name}
+	}
+	return Owner{Kind: controller.Kind, Name: controller.Name}
+}
+
 // Step is one line of a timeline.
 type Step struct {
 	timeline.Span
@@ -61,8 +84,7 @@ const StateGone = "Gone"
 func (s *Store) Describe(namespace, name string) (found []Description) {
 	described := slices.DeleteFunc(s.described(), func(a describedPod) bool {
 		inNamespace := namespace == "" || a.pod.Namespace == namespace
-		hasName := a.pod.Name == name || desired.ClusterName(a.pod) == name || a.pod.Name == name+"-"+a.pod.Spec.NodeName
-		return !inNamespace || !hasName
+		return !inNamespace || !desired.IsCalled(a.pod, name)
 	})
 	// The desired pod comes before the one that it replaces.
 	slices.SortStableFunc(described, func(a, b describedPod) int {
@@ -111,6 +133,7 @@ func (p describedPod) describe(now time.Time) Description {
 		Name:         pod.Name,
 		UID:          pod.UID,
 		Source:       desired.SourceOf(pod),
+		Owner:        ownerOf(pod),
 		State:        cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)),
 		Waits:        p.details.Wait.State != timeline.Settled,
 		Stuck:        p.details.Wait.State == timeline.Stuck,

@@ -41,14 +41,14 @@ func (c *client) containerFlag() {
 	c.StringVarP(&c.request.Target.Container, "container", "c", "", "the container (default: the first)")
 }
 
-// forPod makes the action of a command whose first argument is the pod. act gets the rest.
-func (c *client) forPod(takesMore bool, act cli.Action) cli.Action {
-	c.StringVarP(&c.request.Target.Namespace, "namespace", "n", "", "the pod's namespace (default: whichever has it)")
+// forTarget makes the action of a command whose first argument is a pod or another object. act gets the rest.
+func (c *client) forTarget(takesMore bool, act cli.Action) cli.Action {
+	c.StringVarP(&c.request.Target.Namespace, "namespace", "n", "", "the namespace (default: whichever has it)")
 	return func(ctx context.Context, args []string) error {
 		if len(args) == 0 || len(args) > 1 && !takesMore {
-			return cli.Misuse(errors.New("name one pod"))
+			return cli.Misuse(errors.New("name one pod, or one object as in deploy/web"))
 		}
-		c.request.Target.Pod = args[0]
+		c.request.Target.Name = args[0]
 		return act(ctx, args[1:])
 	}
 }
@@ -81,18 +81,32 @@ func (c *client) printPods(ctx context.Context, args []string) error {
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	_, err = fmt.Fprintln(table, strings.Join(lines, "\n"))
+	defer warnOfBadFiles(result.BadFiles)
 	return errors.Join(err, table.Flush())
+}
+
+// warnOfBadFiles is for a list, from which what such a file adds is missing.
+func warnOfBadFiles(texts []string) {
+	for _, text := range texts {
+		_, _ = fmt.Fprintln(os.Stderr, "A manifest has an error, and changes nothing:", text)
+	}
 }
 
 func describePod(flags *pflag.FlagSet) cli.Action {
 	c := newClient(flags)
 	c.request.Describe = true
-	return c.forPod(false, func(ctx context.Context, _ []string) error {
+	return c.forTarget(false, func(ctx context.Context, _ []string) error {
 		result, err := c.call(ctx)
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Print(control.FormatDescription(*result.Description, time.Now())); err != nil {
+		var text string
+		if result.Object != nil {
+			text = control.FormatObject(*result.Object, time.Now())
+		} else {
+			text = control.FormatDescription(*result.Description, time.Now())
+		}
+		if _, err := fmt.Print(text); err != nil {
 			return fmt.Errorf("printing the description: %w", err)
 		}
 		return nil
@@ -108,7 +122,7 @@ func showLogs(flags *pflag.FlagSet) cli.Action {
 	tail := c.Int("tail", -1, "start this many lines before the end")
 	since := c.Duration("since", 0, "show only output newer than this, such as 5m")
 	c.TextVar(&logs.Since, "since-time", time.Time{}, "show only output after this `time`, such as 2030-01-31T12:00:00Z")
-	return c.forPod(false, func(ctx context.Context, _ []string) error {
+	return c.forTarget(false, func(ctx context.Context, _ []string) error {
 		if *since < 0 || *since > 0 && !logs.Since.IsZero() {
 			return cli.Misuse(errors.New("give either a positive --since or a --since-time"))
 		}
@@ -129,7 +143,7 @@ func execInPod(flags *pflag.FlagSet) cli.Action {
 	c.containerFlag()
 	c.BoolVarP(&exec.Stdin, "stdin", "i", false, "pass on standard input")
 	c.BoolVarP(&exec.TTY, "tty", "t", false, "give the command a terminal")
-	return c.forPod(true, func(ctx context.Context, command []string) error {
+	return c.forTarget(true, func(ctx context.Context, command []string) error {
 		exec.Command = command
 		return c.execute(ctx, exec)
 	})
@@ -153,6 +167,10 @@ func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
 			defer func() { _ = term.Restore(terminal, before) }()
 		}
 	}
+	return c.callForExitCode(ctx)
+}
+
+func (c *client) callForExitCode(ctx context.Context) error {
 	result, err := c.call(ctx)
 	if err == nil && result.ExitCode != 0 {
 		return cli.ExitCode(result.ExitCode)
@@ -177,12 +195,29 @@ func followSize(terminal int) <-chan runtime.TerminalSize {
 
 func restartPod(flags *pflag.FlagSet) cli.Action {
 	c := newClient(flags)
-	return c.forPod(false, func(ctx context.Context, _ []string) error {
+	return c.forTarget(false, func(ctx context.Context, _ []string) error {
 		c.request.Restart = true
-		if _, err := c.call(ctx); err != nil {
+		result, err := c.call(ctx)
+		switch {
+		case err != nil:
 			return err
+		case result.Restarted != "":
+			fmt.Printf("restarting %s; berth-agent wait returns when that is done\n", result.Restarted)
+		default:
+			fmt.Printf("restarting %s; berth-agent pods shows how far it is\n", c.request.Target.Name)
 		}
-		fmt.Printf("restarting %s; berth-agent pods shows how far it is\n", c.request.Target.Pod)
 		return nil
 	})
+}
+
+const (
+	targetHelp = `NAME is a pod's or a workload's, with or without NAMESPACE/ for a pod. KIND/NAME is as for kubectl: deploy/web, sts/db, job/migrate, cronjob/dump, svc/web.`
+	runHelp    = `It shows the Job's output, and exits with 0 if that completes, or else with the code of its last container to fail.
+Ctrl-C leaves the Job running.`
+)
+
+func runCronJob(flags *pflag.FlagSet) cli.Action {
+	c := newClient(flags)
+	c.request.Run = true
+	return c.forTarget(false, func(ctx context.Context, _ []string) error { return c.callForExitCode(ctx) })
 }

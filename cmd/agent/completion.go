@@ -12,8 +12,10 @@ import (
 	"berth/internal/agent/control"
 )
 
-// podNames completes the name of a pod.
-func podNames(ctx context.Context, setting func(string) string) (names []string) {
+func kindNames(context.Context, func(string) string) []string { return control.KindNames() }
+
+// targetNames completes the name of a pod or a workload.
+func targetNames(ctx context.Context, setting func(string) string) (names []string) {
 	result, err := control.Call(ctx, setting("root-dir"), control.Request{Pods: true}, control.Streams{})
 	if err != nil {
 		// A shell completes "sudo berth-agent logs" as the user, to whom only the status endpoint is open.
@@ -22,6 +24,9 @@ func podNames(ctx context.Context, setting func(string) string) (names []string)
 	for _, pod := range result.Pods {
 		if namespace := setting("namespace"); namespace == "" || namespace == pod.Namespace {
 			names = append(names, pod.Name)
+			if pod.Workload != "" {
+				names = append(names, pod.Workload)
+			}
 		}
 	}
 	slices.Sort(names)

@@ -18,16 +18,18 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/volume/persistent"
 	"berth/status"
+	"berth/status/workloads"
 )
 
 // Endpoint is the read-only local HTTP endpoint.
 type Endpoint struct {
 	Store *status.Store
 	// Node has all but the conditions and addresses, which change.
-	Node    v1.Node
-	NodeIP  func() string
-	Sources func() []desired.SourceReport
-	Volumes func() ([]persistent.Report, error)
+	Node      v1.Node
+	NodeIP    func() string
+	Sources   func() []desired.SourceReport
+	Workloads workloads.Reporter
+	Volumes   func() ([]persistent.Report, error)
 	// CheckRuntime brings the Store up to date on whether the runtime answers.
 	CheckRuntime func(context.Context)
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
@@ -49,6 +51,10 @@ func (e Endpoint) Handler() http.Handler {
 			Sources []desired.SourceReport `json:"sources"`
 		}{e.Sources()})
 	})
+	mux.HandleFunc("GET /workloads", func(w http.ResponseWriter, r *http.Request) {
+		e.CheckRuntime(r.Context())
+		writeJSON(w, e.Workloads.Report())
+	})
 	mux.HandleFunc("GET /volumes", e.serveVolumes)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
 	e.addPage(mux)
@@ -65,7 +71,7 @@ func (e Endpoint) servePods(w http.ResponseWriter, _ *http.Request) {
 
 func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
 	e.CheckRuntime(r.Context())
-	found := e.Store.Describe(r.PathValue("namespace"), r.PathValue("name"))
+	found := e.Workloads.Describe(r.PathValue("namespace"), r.PathValue("name"))
 	if len(found) == 0 {
 		writeText(w, http.StatusNotFound, "this node has no such pod; /pods lists them")
 		return
@@ -73,9 +79,8 @@ func (e Endpoint) serveDescription(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, found[0])
 }
 
-// serveReadiness answers as Kubernetes' components do: a line for each check, then the result.
-func (e Endpoint) serveReadiness(w http.ResponseWriter, r *http.Request) {
-	e.CheckRuntime(r.Context())
+// readinessChecks are the node's parts and its sources, by name.
+func (e Endpoint) readinessChecks() []status.Check {
 	checks := e.Store.Checks()
 	for _, source := range e.Sources() {
 		check := status.Check{Name: "source-" + source.Name}
@@ -90,9 +95,15 @@ func (e Endpoint) serveReadiness(w http.ResponseWriter, r *http.Request) {
 		checks = append(checks, check)
 	}
 	slices.SortFunc(checks, func(a, b status.Check) int { return cmp.Compare(a.Name, b.Name) })
+	return checks
+}
+
+// serveReadiness answers as Kubernetes' components do: a line for each check, then the result.
+func (e Endpoint) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	e.CheckRuntime(r.Context())
 	code, result := http.StatusOK, "ok"
 	var lines []string
-	for _, check := range checks {
+	for _, check := range e.readinessChecks() {
 		if check.Healthy {
 			lines = append(lines, fmt.Sprintf("[+]%s ok", check.Name))
 			continue

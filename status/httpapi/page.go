@@ -4,12 +4,14 @@ import (
 	"embed"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
 	"berth/status"
+	"berth/status/workloads"
 )
 
 //go:embed page
@@ -17,8 +19,11 @@ var pageFiles embed.FS
 
 // overview is all that the page shows. It changes with the page, and is no route for programs.
 type overview struct {
-	Now       time.Time              `json:"now"`
-	Node      v1.Node                `json:"node"`
+	Now  time.Time `json:"now"`
+	Node v1.Node   `json:"node"`
+	// Ready is what /readyz answers.
+	Ready bool `json:"ready"`
+	workloads.Report
 	Checks    []status.Check         `json:"checks"`
 	Leftovers []string               `json:"leftovers"`
 	Sources   []desired.SourceReport `json:"sources"`
@@ -44,6 +49,7 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 	mux.HandleFunc("GET /page/overview", func(w http.ResponseWriter, r *http.Request) {
 		e.CheckRuntime(r.Context())
 		setJSONHeaders(w)
+		report := e.Workloads.Report()
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{
 			Now:       time.Now(),
@@ -51,7 +57,9 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 			Checks:    e.Store.Checks(),
 			Leftovers: e.Store.LeftoverProblems(),
 			Sources:   e.Sources(),
-			Pods:      e.Store.DescribeAll(),
+			Pods:      report.Pods,
+			Report:    report,
+			Ready:     !slices.ContainsFunc(e.readinessChecks(), func(check status.Check) bool { return !check.Healthy }),
 			Storage:   e.volumeList(),
 		})
 	})

@@ -10,19 +10,20 @@ import (
 	"os"
 	"time"
 
-	"berth/internal/agent/desired"
 	"berth/status/httpapi"
+	"berth/status/workloads"
 )
 
 // statusRoutes are served on the status endpoint, and to the control plane on the TLS port.
-func (a *agent) statusRoutes(sources func() []desired.SourceReport) http.Handler {
+func (a *agent) statusRoutes(reporter workloads.Reporter) http.Handler {
 	return httpapi.Endpoint{
-		Store:   a.status,
-		Node:    a.node,
-		NodeIP:  a.address.String,
-		Sources: sources,
-		Volumes: a.volumes.Monitor.Reports,
-		Metrics: a.metrics.Registry,
+		Store:     a.status,
+		Node:      a.node,
+		NodeIP:    a.address.String,
+		Sources:   reporter.Sources,
+		Workloads: reporter,
+		Volumes:   a.volumes.Monitor.Reports,
+		Metrics:   a.metrics.Registry,
 
 		CheckRuntime: a.manager.CheckRuntime,
 	}.Handler()

@@ -5,8 +5,10 @@ import (
 	"berth/internal/agent/localplane/store"
 	"berth/internal/agent/network/localnet"
 	"berth/internal/helper/names"
+	"berth/podconfig"
 	"berth/status"
 	"berth/status/localsync"
+	"berth/status/workloads"
 )
 
 // addLocalParts makes those that run the workloads of the manifests. They do nothing until there is one.
@@ -46,6 +48,18 @@ func (a *agent) addLocalParts() {
 		Health: func(problem error) bool { return a.status.SetImpairment(status.WorkloadsUnsaved(), problem) },
 		Log:    a.log,
 	})
+}
+
+func (a *agent) newReporter(sources *podconfig.Sources) workloads.Reporter {
+	return workloads.Reporter{
+		Status:   a.status,
+		Plane:    a.localPlane,
+		Sources:  sources.Reports,
+		Desired:  sources.State,
+		Conflict: a.localNet.Conflict,
+		Address:  a.localNet.Address,
+		Domain:   a.ClusterNetwork.Domain,
+	}
 }
 
 // localComponents stop in reverse, so the pods' last status is stored.

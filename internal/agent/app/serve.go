@@ -55,9 +55,17 @@ func (a *agent) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	routes := a.statusRoutes(sources.Reports)
-	commands := control.Server{Pods: pods, Restart: a.manager.Restart, CheckRuntime: a.manager.CheckRuntime}
-	commands.MissingVolumes = a.volumes.Missing
+	reporter := a.newReporter(sources)
+	routes := a.statusRoutes(reporter)
+	commands := control.Server{
+		Pods:           pods,
+		Restart:        a.manager.Restart,
+		Workloads:      reporter,
+		Refresh:        sources.Refresh,
+		AwaitRules:     a.localNet.AwaitRules,
+		CheckRuntime:   a.manager.CheckRuntime,
+		MissingVolumes: a.volumes.Missing,
+	}
 	a.status.SetHealth(networkHealth, errors.New("not checked yet"))
 
 	ctx, stop := context.WithCancel(ctx)

@@ -20,6 +20,12 @@ type Streams struct {
 	Resize         <-chan runtime.TerminalSize
 }
 
+// The errors after which a later Call may succeed.
+var (
+	ErrNoAgent = errors.New("no agent is running")
+	ErrClosed  = errors.New("the agent closed the connection; it serves only root, and may have been stopped")
+)
+
 // Call has the agent of a root folder perform one operation.
 func Call(ctx context.Context, root string, request Request, streams Streams) (Result, error) {
 	conn, err := atSocket(root, func(path string) (net.Conn, error) { return net.Dial("unix", path) })
@@ -27,7 +33,7 @@ func Call(ctx context.Context, root string, request Request, streams Streams) (R
 		return Result{}, errors.New("only root may talk to the agent; run this with sudo")
 	}
 	if err != nil {
-		return Result{}, fmt.Errorf("no agent is running on %s; start it, or set --root-dir", root)
+		return Result{}, fmt.Errorf("%w on %s; start it, or set --root-dir", ErrNoAgent, root)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -39,7 +45,7 @@ func Call(ctx context.Context, root string, request Request, streams Streams) (R
 	for decoder := json.NewDecoder(conn); ; {
 		var message output
 		if err := decoder.Decode(&message); err != nil {
-			return Result{}, cmp.Or(ctx.Err(), errors.New("the agent closed the connection; it serves only root, and may have been stopped"))
+			return Result{}, cmp.Or(ctx.Err(), ErrClosed)
 		}
 		switch {
 		case message.Result != nil && message.Result.Error != "":

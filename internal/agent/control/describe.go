@@ -1,17 +1,31 @@
 package control
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 
 	"berth/status"
+	"berth/status/workloads"
 )
 
-// describe also finds a pod that has lately gone.
-func (s Server) describe(target Target) (*status.Description, error) {
-	switch found := s.Store.Describe(target.qualified()); {
+// ObjectDescription is that of anything but a pod. Workload and Service are nil for other kinds.
+type ObjectDescription struct {
+	Item     workloads.Item
+	Workload *workloads.Workload
+	Service  *workloads.Service
+	Pods     []ObjectPod
+}
+
+// ObjectPod is one of an object's pods.
+type ObjectPod struct {
+	PodRow
+	Old bool
+}
+
+// describePod also finds one that has lately gone.
+func (s Server) describePod(target Target) (*status.Description, error) {
+	switch found := s.Workloads.Describe(target.Namespace, target.Name); {
 	case len(found) == 0:
-		return nil, errNoPod(target)
+		return nil, s.errNoPod(target)
 	case len(found) > 1:
 		return nil, errAmbiguous(target, found[0].Namespace, found[1].Namespace)
 	default:
@@ -19,18 +33,13 @@ func (s Server) describe(target Target) (*status.Description, error) {
 	}
 }
 
-func (t Target) qualified() (namespace, name string) {
-	if namespace, name, qualified := strings.Cut(t.Pod, "/"); qualified {
-		return namespace, name
+func describeObject(report workloads.Report, item workloads.Item) *ObjectDescription {
+	ref := item.Ref()
+	description := &ObjectDescription{Item: item, Workload: report.Workload(ref), Service: report.Service(ref)}
+	for _, pod := range report.PodsOf(ref) {
+		if i := slices.IndexFunc(report.Pods, func(described status.Description) bool { return described.UID == pod.UID }); i >= 0 {
+			description.Pods = append(description.Pods, ObjectPod{PodRow: rowOf(report.Pods[i]), Old: pod.Old})
+		}
 	}
-	return t.Namespace, t.Pod
-}
-
-func errNoPod(target Target) error {
-	_, name := target.qualified()
-	return fmt.Errorf("there is no pod %s; berth-agent pods lists them", name)
-}
-
-func errAmbiguous(target Target, first, second string) error {
-	return fmt.Errorf("there is a pod %s in both %s and %s; write NAMESPACE/NAME", target.Pod, first, second)
+	return description
 }

@@ -9,11 +9,13 @@ import (
 	"berth/internal/agent/volume/persistent"
 	"berth/runtime"
 	"berth/status"
+	"berth/status/workloads"
 )
 
 // Target names a container as a person would. Empty fields are filled in where that is unambiguous.
 type Target struct {
-	Namespace, Pod, Container string
+	// Name is a pod's or a workload's, NAMESPACE/POD, or KIND/NAME.
+	Namespace, Name, Container string
 }
 
 // Request is the first message on a connection. It has one of the operations set.
@@ -24,6 +26,11 @@ type Request struct {
 	Restart  bool
 	Logs     *LogsRequest
 	Exec     *ExecRequest
+	Get      *GetRequest
+	// Run makes a Job of a CronJob, and follows it.
+	Run bool
+	// Refresh has the manifests read anew, and Outstanding asks what keeps their contents from running.
+	Refresh, Outstanding bool
 	// MissingVolumes asks for the bound volumes whose folders are lost.
 	MissingVolumes bool
 }
@@ -43,9 +50,11 @@ type ExecRequest struct {
 // PodRow is one line of the list of pods.
 type PodRow struct {
 	Namespace, Name, State, IP, Why string
-	Ready, Containers               int
-	Restarts                        int32
-	Started                         time.Time
+	// Workload is KIND/NAME for a pod of the manifests' workloads.
+	Workload          string
+	Ready, Containers int
+	Restarts          int32
+	Started           time.Time
 	// CPU is the total that the running containers have used, and Memory their working set in bytes.
 	CPU    time.Duration
 	Memory int64
@@ -66,10 +75,17 @@ type output struct {
 
 // Result is how an operation ended.
 type Result struct {
-	Error          string
-	ExitCode       int32
-	Pods           []PodRow
-	Description    *status.Description
+	Error       string
+	ExitCode    int32
+	Pods        []PodRow
+	Description *status.Description
+	Object      *ObjectDescription
+	Tables      []Table
+	Outstanding []workloads.Item
+	// Restarted names a workload, and is "" for a pod.
+	Restarted string
+	// BadFiles are the errors of the manifests that cannot be used.
+	BadFiles       []string
 	MissingVolumes []persistent.Report
 }
 

@@ -144,3 +144,8 @@ func (s State) Holds(source string, uid types.UID) (reason string, held bool) {
 	}
 	return reason, held
 }
+
+// IsCalled takes a name with or without the node's at its end.
+func IsCalled(pod *v1.Pod, name string) bool {
+	return pod.Name == name || ClusterName(pod) == name || pod.Name == name+"-"+pod.Spec.NodeName
+}

@@ -30,6 +30,8 @@ type FileReport struct {
 	State    Health    `json:"state"`
 	LastGood time.Time `json:"lastGood,omitzero"`
 	Error    string    `json:"error,omitempty"`
+	// Mistake is the error of the file itself, and "" if only its source cannot be read or it is being written.
+	Mistake string `json:"-"`
 	// Reason says why the file is ignored.
 	Reason string `json:"reason,omitempty"`
 	// Pods are NAMESPACE/NAME of the pods that this file contributes.

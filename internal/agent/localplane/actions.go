@@ -65,21 +65,22 @@ func (c *controlPlane) runAgain(job cache.Object) error {
 }
 
 // RunCronJob makes a Job of a CronJob now, as kubectl create job --from does. Unlike that, it honours the concurrencyPolicy Forbid.
-func (p *Plane) RunCronJob(ctx context.Context, ref podspec.Ref) (*batchv1.Job, error) {
+// The channel gets the Job once it has ended or gone, as its CronJob may keep no history.
+func (p *Plane) RunCronJob(ctx context.Context, ref podspec.Ref) (*batchv1.Job, <-chan *batchv1.Job, error) {
 	c, object, err := p.find(ref)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cron, isCronJob := object.(*batchv1.CronJob)
 	if !isCronJob {
-		return nil, fmt.Errorf("%s is no CronJob; berth-agent restart runs a Job again", ref)
+		return nil, nil, fmt.Errorf("%s is no CronJob; berth-agent restart runs a Job again", ref)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	state := c.store.State
 	for _, job := range state.Jobs.OwnedBy(cron.UID) {
 		if cron.Spec.ConcurrencyPolicy != batchv1.AllowConcurrent && cronjobs.EndOf(job) == nil {
-			return nil, fmt.Errorf("its Job %s still runs, and its concurrencyPolicy is %s; wait for that to end", job.Name, cron.Spec.ConcurrencyPolicy)
+			return nil, nil, fmt.Errorf("its Job %s still runs, and its concurrencyPolicy is %s; wait for that to end", job.Name, cron.Spec.ConcurrencyPolicy)
 		}
 	}
 	template := cron.Spec.JobTemplate
@@ -92,9 +93,22 @@ func (p *Plane) RunCronJob(ctx context.Context, ref podspec.Ref) (*batchv1.Job, 
 		OwnerReferences: []metav1.OwnerReference{workload.Owner{Object: cron, Resource: state.CronJobs.Resource()}.Reference()},
 	}}
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, "cronjob.kubernetes.io/instantiate", "manual")
+	ended := make(chan *batchv1.Job, 1)
+	key := cache.KeyOf(job)
+	c.store.Hold(func() { c.awaitedJobs[key] = ended })
 	created, err := c.store.Create(ctx, state.Jobs.Resource(), job)
 	if err != nil {
-		return nil, err
+		c.store.Hold(func() { delete(c.awaitedJobs, key) })
+		return nil, nil, err
 	}
-	return created.(*batchv1.Job), nil
+	return created.(*batchv1.Job), ended, nil
+}
+
+// noteJob is subscribed to the Jobs.
+func (c *controlPlane) noteJob(old, now *batchv1.Job) {
+	job := cache.Either(old, now)
+	if ended, awaited := c.awaitedJobs[cache.KeyOf(job)]; awaited && (now == nil || cronjobs.EndOf(now) != nil) {
+		delete(c.awaitedJobs, cache.KeyOf(job))
+		ended <- job
+	}
 }

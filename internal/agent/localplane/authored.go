@@ -12,6 +12,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/localplane/store"
+	"berth/internal/api/podspec"
 	"berth/internal/api/workloadspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/deployments"
@@ -33,6 +34,10 @@ func authored(resource desired.Resource) cache.Object {
 	}
 	switch object := object.(type) {
 	case *appsv1.Deployment:
+		// On one machine, a new pod could never start beside the old one that has its port.
+		if spec := &object.Spec.Template.Spec; object.Spec.Strategy == (appsv1.DeploymentStrategy{}) && (spec.HostNetwork || len(podspec.HostPorts(spec)) > 0) {
+			object.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+		}
 		// The deadline must be the longer of the two.
 		deadline := object.Spec.ProgressDeadlineSeconds
 		if !HasReadinessProbe(&object.Spec.Template.Spec) && (deadline == nil || *deadline > unprobedMinReadySeconds) {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,8 +43,9 @@ type controlPlane struct {
 	// outdated says that the store or the manifests have changed, and stateChanged that published has.
 	outdated, stateChanged mailbox.Signal
 	published              atomic.Pointer[desired.LocalState]
-	// unsaved belongs to whoever holds the store.
-	unsaved sets.Set[podspec.Ref]
+	// These two belong to whoever holds the store.
+	unsaved     sets.Set[podspec.Ref]
+	awaitedJobs map[cache.Key]chan<- *batchv1.Job
 
 	// mu is taken before the store's own lock.
 	mu        sync.Mutex
@@ -69,6 +71,7 @@ func newControlPlane(options Options, stateChanged mailbox.Signal) *controlPlane
 		outdated:     mailbox.NewSignal(),
 		stateChanged: stateChanged,
 		unsaved:      sets.New[podspec.Ref](),
+		awaitedJobs:  map[cache.Key]chan<- *batchv1.Job{},
 		records:      map[podspec.Ref]record{},
 		retained:     map[podspec.Ref]*desired.Object{},
 		unsavedNotes: sets.New[podspec.Ref](),
@@ -92,6 +95,7 @@ func newControlPlane(options Options, stateChanged mailbox.Signal) *controlPlane
 	c.controllers.AddWorkloadControllers()
 	c.controllers.Add("service-controller", loadbalancer.New(state, 0))
 	c.controllers.Add("pod-garbage-collector", podgc.ForFinished(state, c.maxPods()))
+	state.Jobs.Subscribe(c.noteJob)
 	state.ObserveObjects(func(_ cache.Kind, old, now cache.Object) {
 		if object := cache.Either(old, now); isSaved(object) {
 			c.unsaved.Insert(c.store.RefOf(object))

@@ -1,14 +1,18 @@
 package localplane
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/localplane/store"
+	"berth/internal/agent/manifest"
 	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 )
@@ -73,4 +77,38 @@ func authoredAnnotations(deployment *appsv1.Deployment) map[string]string {
 		delete(annotations, key)
 	}
 	return annotations
+}
+
+// Listed are the stored objects that a manifest has made and the claims, and with defaults those of the manifests that are refused.
+// They are in order of kind, namespace and name.
+func (v *View) Listed() (objects []cache.Object) {
+	refs := sets.KeySet(v.Files)
+	for _, claim := range v.Store.State.PersistentVolumeClaims.All() {
+		refs.Insert(v.Store.RefOf(claim))
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(refs), compareRefs) {
+		if object := v.Find(ref); object != nil {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// Find returns a stored object, or with its defaults one of the manifests that is refused, or nil.
+func (v *View) Find(ref podspec.Ref) cache.Object {
+	if stored := v.Store.Find(ref); stored != nil {
+		return stored
+	}
+	resource, written := v.Written[ref]
+	if !written {
+		return nil
+	}
+	object := authored(resource)
+	v.Store.Rules(object).Default(object)
+	v.Store.Rules(object).PrepareCreate(object)
+	return object
+}
+
+func compareRefs(a, b podspec.Ref) int {
+	return cmp.Or(cmp.Compare(manifest.Rank(a.Kind), manifest.Rank(b.Kind)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

@@ -73,12 +73,12 @@ func (c *controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) re
 		c.tellOnce(key, nil, nil)
 		return reconcile.Plan{}
 	}
-	times, err := timesOf(cron)
+	times, err := TimesOf(cron)
 	if err != nil {
 		// Another server, with other time zone data, has accepted it.
 		return reconcile.Do(c.tellOnce(key, cron, &reconcile.Event{About: cron, Warning: true, Reason: "UnparseableSchedule", Message: err.Error()})...)
 	}
-	p := pass{CronJob: cron, state: c.state, now: now, times: times, jobs: jobsOf(c.state, cron, now), runs: recordOf(cron).reaching(now)}
+	p := pass{CronJob: cron, state: c.state, now: now, times: times, jobs: JobsOf(c.state, cron, now), runs: recordOf(cron).reaching(now)}
 	if plan := p.catchUp(); len(plan.Stages) > 0 {
 		return plan
 	}
@@ -95,8 +95,8 @@ func (c *controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) re
 	return plan.Then(c.tellOnce(key, cron, notice)...).Then(prune(cron, p.jobs)...)
 }
 
-// timesOf takes UTC for a CronJob without a zone. The servers' own zones may differ, and a new leader would then repeat a run.
-func timesOf(cron *batchv1.CronJob) (schedule.Times, error) {
+// TimesOf takes UTC for a CronJob without a zone. The servers' own zones may differ, and a new leader would then repeat a run.
+func TimesOf(cron *batchv1.CronJob) (schedule.Times, error) {
 	parsed, err := schedule.Parse(cron.Spec.Schedule)
 	if err != nil {
 		return schedule.Times{}, fmt.Errorf("spec.schedule %w", err)

@@ -67,8 +67,8 @@ func Awaited(state *cache.State, job *batchv1.Job) bool {
 	return listed || scheduled && !recordOf(cron).covers(run)
 }
 
-// jobsOf returns the oldest first. Those from a clock that was ahead count as old, or they would never leave the history.
-func jobsOf(state *cache.State, cron *batchv1.CronJob, now time.Time) []*batchv1.Job {
+// JobsOf returns the oldest first. Those from a clock that was ahead count as old, or they would never leave the history.
+func JobsOf(state *cache.State, cron *batchv1.CronJob, now time.Time) []*batchv1.Job {
 	jobs := slices.DeleteFunc(state.Jobs.OwnedBy(cron.UID), func(job *batchv1.Job) bool {
 		return job.Namespace != cron.Namespace || !metav1.IsControlledBy(job, cron)
 	})

@@ -54,7 +54,7 @@ func (r rollout) rollBack() []reconcile.Write {
 			Warning: true,
 			Reason:  "RolledBack",
 			Message: fmt.Sprintf("revision %s passed its progress deadline, so the template is that of revision %s again",
-				r.current.Annotations[revisionAnnotation], good.Annotations[revisionAnnotation]),
+				r.current.Annotations[RevisionAnnotation], good.Annotations[RevisionAnnotation]),
 		}}}
 	}
 	return nil

@@ -22,7 +22,7 @@ import (
 
 // Kubernetes' annotations, which kubectl reads.
 const (
-	revisionAnnotation    = "deployment.kubernetes.io/revision"
+	RevisionAnnotation    = "deployment.kubernetes.io/revision"
 	replicasAnnotation    = "deployment.kubernetes.io/desired-replicas"
 	maxReplicasAnnotation = "deployment.kubernetes.io/max-replicas"
 	causeAnnotation       = "kubernetes.io/change-cause"
@@ -48,7 +48,7 @@ func templateOf(template v1.PodTemplateSpec) v1.PodTemplateSpec {
 // byRevision puts the ReplicaSet with the Deployment's template last, and returns it if there is one.
 func byRevision(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) (current *appsv1.ReplicaSet) {
 	slices.SortStableFunc(sets, func(a, b *appsv1.ReplicaSet) int {
-		return cmp.Or(cmp.Compare(number(a, revisionAnnotation), number(b, revisionAnnotation)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+		return cmp.Or(cmp.Compare(number(a, RevisionAnnotation), number(b, RevisionAnnotation)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
 	for i, set := range slices.Backward(sets) {
 		if set.DeletionTimestamp == nil && equality.Semantic.DeepEqual(templateOf(set.Spec.Template), templateOf(d.Spec.Template)) {
@@ -71,12 +71,12 @@ func (r rollout) old() []*appsv1.ReplicaSet {
 // asCurrent gives a ReplicaSet the newest revision, and what it takes from the Deployment.
 func (r rollout) asCurrent(set *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 	set = &appsv1.ReplicaSet{ObjectMeta: *set.ObjectMeta.DeepCopy(), Spec: set.Spec, Status: set.Status}
-	revision := max(number(set, revisionAnnotation), 1)
+	revision := max(number(set, RevisionAnnotation), 1)
 	for _, old := range r.old() {
-		revision = max(revision, number(old, revisionAnnotation)+1)
+		revision = max(revision, number(old, RevisionAnnotation)+1)
 	}
-	metav1.SetMetaDataAnnotation(&set.ObjectMeta, revisionAnnotation, strconv.Itoa(revision))
-	own := []string{revisionAnnotation, replicasAnnotation, maxReplicasAnnotation, completedAnnotation, seenAnnotation, workload.KeepAnnotation, v1.LastAppliedConfigAnnotation}
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, RevisionAnnotation, strconv.Itoa(revision))
+	own := []string{RevisionAnnotation, replicasAnnotation, maxReplicasAnnotation, completedAnnotation, seenAnnotation, workload.KeepAnnotation, v1.LastAppliedConfigAnnotation}
 	for key, value := range r.Annotations {
 		if !slices.Contains(own, key) {
 			set.Annotations[key] = value

@@ -35,7 +35,7 @@ func (c controller) report(r rollout, failure *reconcile.Failure) (plan reconcil
 	delete(updated.Annotations, completedAnnotation)
 	delete(updated.Annotations, workload.KeepAnnotation)
 	if r.current != nil {
-		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
+		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, RevisionAnnotation, r.current.Annotations[RevisionAnnotation])
 	}
 	progressing, deadline := r.progress(*status, failure)
 	blocked := c.blockedCondition(r)
@@ -156,7 +156,7 @@ func (r rollout) replicaFailure() appsv1.DeploymentCondition {
 
 // subject starts each Progressing message, by which a later plan tells whether the condition is about the same rollout.
 func (r rollout) subject() string {
-	return fmt.Sprintf("revision %s, ReplicaSet %s, ", r.current.Annotations[revisionAnnotation], strconv.Quote(r.current.Name))
+	return fmt.Sprintf("revision %s, ReplicaSet %s, ", r.current.Annotations[RevisionAnnotation], strconv.Quote(r.current.Name))
 }
 
 func (r rollout) pastDeadline() bool {

@@ -50,6 +50,9 @@ func (e *entry) snapshot(name string, sourceErr error) snapshot.File {
 	if e.good != nil {
 		report.LastGood = e.good.Time
 	}
+	if e.err != nil && !errors.Is(e.err, ErrBeingWritten) {
+		report.Mistake = e.err.Error()
+	}
 	switch {
 	case e.ignored:
 		report.State = desired.Ignored

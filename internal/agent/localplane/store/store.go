@@ -63,11 +63,11 @@ func (s *Store) Find(ref podspec.Ref) cache.Object {
 	return table.Lookup(cache.Key{Namespace: ref.Namespace, Name: ref.Name})
 }
 
-// Hold calls read while no write can happen.
-func (s *Store) Hold(read func()) {
+// Hold calls work while no write can happen.
+func (s *Store) Hold(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	read()
+	work()
 }
 
 // Fill takes over the objects of an earlier run. It comes before any write.

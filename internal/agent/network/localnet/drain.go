@@ -33,6 +33,13 @@ func (n *Network) Drain(ctx context.Context, uid types.UID) error {
 
 // AwaitRules returns once the rules are those of the endpoints as they are now.
 func (n *Network) AwaitRules(ctx context.Context) error {
+	if !n.Started() {
+		return nil
+	}
+	select {
+	case <-n.programmed:
+	case <-ctx.Done():
+	}
 	_, _, revision := n.cache.Backing("")
 	if err := n.applied.Await(ctx, revision); err != nil {
 		return fmt.Errorf("waiting for the node's rules for Services: %w", err)

@@ -1,0 +1,67 @@
+package workloads
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/desired"
+	"berth/internal/agent/timeline"
+	"berth/internal/controller/workload"
+	"berth/status"
+)
+
+// Outstanding lists what keeps the manifests' present contents from running. It is empty once they do.
+func (r Reporter) Outstanding() []Item {
+	if unread := unreadSources(r.Sources()); len(unread) > 0 {
+		return unread
+	}
+	report := r.Report()
+	described := map[types.UID]status.Description{}
+	for _, pod := range report.Pods {
+		described[pod.UID] = pod
+	}
+	items := report.Items()
+	for _, pod := range r.Desired().Pods {
+		if desired.Static(pod.Pod) {
+			items = append(items, r.barePod(pod.Pod, described[pod.UID]))
+		}
+	}
+	return slices.DeleteFunc(items, func(item Item) bool { return item.Phase == Current })
+}
+
+// unreadSources passes over a directory that does not exist, if there is a URL.
+func unreadSources(sources []desired.SourceReport) (items []Item) {
+	sources = slices.DeleteFunc(slices.Clone(sources), func(source desired.SourceReport) bool { return source.Name == desired.SourceAPI })
+	fail := func(problem string) {
+		items = append(items, Item{Phase: Failed, Waits: true, Stuck: true, Summary: timeline.Line(problem)})
+	}
+	for _, source := range sources {
+		if source.State == desired.Failing || source.State == desired.Absent && len(sources) == 1 {
+			fail(source.Error)
+			continue
+		}
+		for _, file := range source.Files {
+			if file.Mistake != "" {
+				fail(file.Mistake)
+			}
+		}
+	}
+	return items
+}
+
+func (r Reporter) barePod(pod *v1.Pod, described status.Description) Item {
+	item := Item{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, Summary: described.Summary, Waits: true, Stuck: described.Stuck, Phase: InProgress}
+	switch now := r.Status.Entry(pod.UID); {
+	case now.Stage == status.Tentative || described.State == status.ReasonRuntimeUnavailable:
+		item.Summary = cmp.Or(item.Summary, "The agent has yet to look at it.")
+	case workload.Ready(now.Pod), now.Pod.Status.Phase == v1.PodSucceeded:
+		item.Phase = Current
+	// An evicted one runs again by itself.
+	case now.Pod.Status.Phase == v1.PodFailed && described.State != status.ReasonEvicted, described.State == workload.ReasonUnsupported:
+		item.Phase = Failed
+	}
+	return item
+}
