@@ -62,7 +62,7 @@ demo-programs: build
 run:
 	@scripts/setup.sh run
 	@$(MAKE) --no-print-directory demo-programs
-	@$(SUDO) env RUNTIME=$(RUNTIME) STATUS_ADDR=$(STATUS_ADDR) API_ADDR=$(API_ADDR) scripts/demo.sh bin examples
+	@$(SUDO) env RUNTIME=$(RUNTIME) STATUS_ADDR=$(STATUS_ADDR) API_ADDR=$(API_ADDR) CLUSTER=$(CLUSTER) scripts/demo.sh bin examples
 
 test: test-unit test-e2e test-packages
 

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
-# Runs the control plane, and an agent with a folder of manifests, until Ctrl-C. Then removes what they made.
+# Runs an agent on the example application until Ctrl-C, and then removes what it made. With CLUSTER set, the agent also joins a control plane.
 # Run it as root, through make run.
-# Usage: demo.sh BIN_DIR MANIFEST_DIR
+# Usage: demo.sh BIN_DIR EXAMPLES_DIR
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-readonly bin=$1 manifests=$2
+readonly bin=$1 examples=$2
 readonly status=${STATUS_ADDR:-127.0.0.1:10255}
 readonly api=${API_ADDR:-127.0.0.1:6443}
-readonly image=localhost/berth-example-web:1
+readonly images=(localhost/berth-example-web:1 localhost/berth-example-redis:1)
 # A folder and a node name of its own keep the demo away from a real agent's pods.
 readonly home=/var/lib/berth-demo
 declare runtime=${RUNTIME:-} socket=/run/containerd/containerd.sock
@@ -57,16 +57,6 @@ choose_runtime() {
 	fi
 }
 
-# images load|remove
-images() {
-	case $runtime-$1 in
-	containerd-load) ctr --address "$socket" --namespace berth images import "$home/web.tar" ;;
-	containerd-remove) ctr --address "$socket" --namespace berth images rm "$image" ;;
-	docker-load) docker --host "unix://$socket" load --input "$home/web.tar" ;;
-	docker-remove) docker --host "unix://$socket" rmi "$image" ;;
-	esac >/dev/null
-}
-
 stop() { (($1 == 0)) || { kill "$1" 2>/dev/null && wait "$1"; } || true; }
 
 clean_up() {
@@ -75,8 +65,9 @@ clean_up() {
 	if ((${#flags[@]} > 0)); then
 		echo "Stopping the pods."
 		# A second Ctrl-C must not leave them half removed.
-		setsid --wait "$bin/berth-agent" reset "${flags[@]}"
-		images remove || true
+		setsid --wait "$bin/berth-agent" reset "${flags[@]}" >/dev/null
+		# A reset leaves Docker's images, as they are everybody's.
+		[[ $runtime != docker ]] || docker --host "unix://$socket" rmi "${images[@]}" >/dev/null || true
 	fi
 	stop "$plane_pid"
 	stop "$containerd_pid"
@@ -98,11 +89,6 @@ start_control_plane() {
 	install -m 600 -o "${SUDO_UID:-0}" "$home/controlplane/admin.kubeconfig" "$home/kubeconfig"
 }
 
-example_answers() {
-	pod_ip=$(fetch "http://$status/pods" | sed -n '/"name": "web-berth-demo"/,$ s/.*"podIP": "\(.*\)".*/\1/p' | head -n 1) &&
-		[[ -n $pod_ip ]] && fetch "http://$pod_ip:8080/" >/dev/null
-}
-
 exec 9>/run/berth-demo.lock
 flock --nonblock 9 || { echo "The demo is already running." >&2 && exit 1; }
 mkdir -p "$home"
@@ -113,24 +99,24 @@ choose_runtime
 read -ra flags <<<"${AGENT_FLAGS:-}"
 # The example should run on a nearly full disk too.
 flags+=(--config= --runtime "$runtime" --container-runtime-endpoint "$socket" --root-dir "$home/agent" --hostname-override berth-demo --eviction-hard=)
-"$bin/mkimage" "$image" "$bin/example-web" "$home/web.tar"
-images load
-start_control_plane
-"$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$manifests" --status-addr "$status" 9>&- &
+flags+=(--volumes-dir "$home/volumes")
+"$(dirname "$0")/example-images.sh" "$bin" "$home/agent/images"
+[[ -z ${CLUSTER:-} ]] || start_control_plane
+"$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$examples/visits" --status-addr "$status" 9>&- &
 agent_pid=$!
+await "the agent (if $status is taken, set STATUS_ADDR)" "$agent_pid" fetch "http://$status/healthz" >/dev/null
+"$bin/berth-agent" wait --config= --root-dir "$home/agent" --timeout 2m >/dev/null
 
-declare pod_ip=
-await "the example pod (if $status is taken, set STATUS_ADDR)" "$agent_pid" example_answers
 cat <<TEXT
 
-  The example pod, on $runtime:  http://$pod_ip:8080/
-  The status endpoint:  http://$status/pods
-  Pods, logs and exec:  sudo $bin/berth-agent pods --root-dir $home/agent
+  The application, on $runtime:  http://localhost:30080/
+  The status page:  http://$status/
+  The commands:  sudo $bin/berth-agent get --root-dir $home/agent
+TEXT
+[[ -z ${CLUSTER:-} ]] || echo "  The cluster:  kubectl --kubeconfig $home/kubeconfig get nodes,pods"
+cat <<TEXT
 
-  The cluster:  kubectl --kubeconfig $home/kubeconfig get nodes,pods
-  A two-tier application on port 30080:  kubectl --kubeconfig $home/kubeconfig apply -f $manifests/two-tier
-
-  Edit or add manifests in $manifests/. Ctrl-C stops the pods and cleans up.
+  Edit or add manifests in $examples/visits/. Ctrl-C stops the pods and cleans up, the data too.
 
 TEXT
 wait "$agent_pid"

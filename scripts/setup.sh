@@ -24,6 +24,7 @@ run)
 	need_pod_network
 	need curl curl
 	have dockerd || need containerd containerd
+	need redis-cli redis-tools
 	;;
 unit)
 	# The race detector needs a C compiler.

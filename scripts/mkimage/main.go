@@ -1,11 +1,11 @@
-// Command mkimage writes an image archive that runs one static program.
+// Command mkimage writes an image archive that has programs of this machine in /bin, with their libraries. It runs the first.
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
@@ -15,21 +15,30 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 4 {
-		log.Fatal("usage: mkimage NAME:TAG PROGRAM ARCHIVE")
+	if len(os.Args) < 4 {
+		log.Fatal("usage: mkimage NAME:TAG ARCHIVE PROGRAM...")
 	}
-	if err := write(os.Args[1], os.Args[2], os.Args[3]); err != nil {
+	if err := write(os.Args[1], os.Args[2], os.Args[3:]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func write(reference, programPath, archivePath string) error {
-	tag, tagErr := name.NewTag(reference)
-	program, readErr := os.ReadFile(programPath)
-	if err := errors.Join(tagErr, readErr); err != nil {
-		return err
+func write(reference, archivePath string, programs []string) error {
+	tag, err := name.NewTag(reference)
+	if err != nil {
+		return fmt.Errorf("reading the image's name: %w", err)
 	}
-	image, err := localimage.Build(registryv1.Config{Entrypoint: []string{"/app"}, User: "65534:65534"}, map[string][]byte{"/app": program})
+	files := map[string][]byte{}
+	for _, program := range programs {
+		files["/bin/"+filepath.Base(program)], err = os.ReadFile(program)
+		if err != nil {
+			return fmt.Errorf("reading a program: %w", err)
+		}
+		if err := localimage.AddLibraries(files, program); err != nil {
+			return err
+		}
+	}
+	image, err := localimage.Build(registryv1.Config{Entrypoint: []string{"/bin/" + filepath.Base(programs[0])}, Env: []string{"PATH=/bin"}, User: "65534:65534"}, files)
 	if err != nil {
 		return err
 	}

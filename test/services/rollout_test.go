@@ -23,7 +23,7 @@ func TestTheTwoTierExampleDropsNoRequestInTenRolloutsAndADrain(t *testing.T) {
 	onCluster(t, func(c *cluster) {
 		for _, node := range c.nodes {
 			c.h.Must(os.MkdirAll(node.Path(host.RootDir+"/images"), 0o700))
-			node.Run(host.Program("mkimage"), "localhost/berth-example-web:1", host.Program("example-web"), host.RootDir+"/images/web.tar")
+			node.Run(host.Program("mkimage"), "localhost/berth-example-web:1", host.RootDir+"/images/web.tar", host.Program("example-web"))
 		}
 	}, func(c *cluster) {
 		h := c.h

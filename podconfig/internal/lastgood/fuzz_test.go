@@ -23,7 +23,7 @@ func fuzzOptions(f *testing.F) Options {
 
 // A manifest that is accepted must give the same pods after a restart of the agent, which knows it only from its store.
 func FuzzManifest(f *testing.F) {
-	for _, path := range []string{"../../../examples/web.yaml", "../../../examples/two-tier/app.yaml"} {
+	for _, path := range []string{"../../../examples/visits/db.yaml", "../../../examples/visits/dump.yaml", "../../../examples/two-tier/app.yaml"} {
 		example, err := os.ReadFile(path)
 		if err != nil {
 			f.Fatal(err)

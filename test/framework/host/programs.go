@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"regexp"
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -19,23 +18,13 @@ func (r *Registry) BuildFromPrograms(config registryv1.Config, extra map[string]
 	for _, program := range programs {
 		path := h.findProgram(program)
 		files["/bin/"+program] = []byte(h.Read(path))
-		h.AddLibraries(files, path)
+		h.Must(localimage.AddLibraries(files, path))
 	}
 	maps.Copy(files, extra)
 	config.Env = append(config.Env, "PATH=/bin")
 	image, err := localimage.Build(config, files)
 	h.Must(err)
 	return image
-}
-
-// AddLibraries adds those that a program loads to an image's files.
-func (h *Host) AddLibraries(files map[string][]byte, program string) {
-	h.T.Helper()
-	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(h.Run("ldd", program), -1) {
-		if files[library] == nil {
-			files[library] = []byte(h.Read(library))
-		}
-	}
 }
 
 // findProgram prefers the servers that make has unpacked among the built programs.

@@ -52,7 +52,7 @@ func Image(h *host.Host) registryv1.Image {
 	add := func(path string) { files[strings.TrimPrefix(path, root)] = []byte(h.Read(path)) }
 	for _, program := range []string{"postgres", "initdb", "psql", "pg_dump", "pg_isready"} {
 		add(installs[0] + "/bin/" + program)
-		h.AddLibraries(files, installs[0]+"/bin/"+program)
+		h.Must(localimage.AddLibraries(files, installs[0]+"/bin/"+program))
 	}
 	add(installs[0] + "/lib/plpgsql.so")
 	add(installs[0] + "/lib/dict_snowball.so")
