@@ -90,10 +90,10 @@ func TestTheExampleRunsFromOneFolder(t *testing.T) {
 		save(h, "db.yaml", files["db.yaml"])
 		settle(h)
 		h.Eventually(func() error {
-			_, err := outside.Get(exampleURL + "/ready")
+			_, err := h.Get(exampleURL + "/ready")
 			return err
 		})
-		host.Equal(h, "the visit after the database's manifest was away", visit(h, outside.Get, exampleURL), visits+2)
+		host.Equal(h, "the visit after the database's manifest was away", visit(h, h.Get, exampleURL), visits+2)
 		h.Contains(berthFails(h, "volumes delete data-db-0"), "out of the manifests")
 		h.Contains(berth(h, "volumes delete dumps"), "to the trash")
 	})

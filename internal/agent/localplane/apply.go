@@ -69,9 +69,7 @@ func (c *controlPlane) settle() {
 	c.prune()
 	if c.store.State.StorageClasses.Get(cache.Key{Name: localpath.Class}) == nil {
 		// Without a creation time, it gives way to any other default class.
-		class := storage.LocalPathClass(true)
-		c.store.Rules(class).Default(class)
-		c.put(class)
+		c.put(storage.LocalPathClass(true))
 	}
 	for _, resource := range c.manifests.Resources {
 		err := c.applyResource(resource)
@@ -84,8 +82,12 @@ func (c *controlPlane) settle() {
 	}
 	c.releaseConfigs()
 	for ref, obstacle := range c.obstacles {
-		if obstacle != before[ref] && obstacle.Kind != Replacing {
-			c.Log.Warn("an object differs from the manifests", "object", ref.String(), "cause", obstacle.Message)
+		switch {
+		case obstacle == before[ref]:
+		case obstacle.Kind == Refused:
+			c.Log.Warn("an object of a manifest is refused", "object", ref.String(), "error", obstacle.Message)
+		case obstacle.Kind == Kept:
+			c.Log.Info("keeping an object that no manifest has", "object", ref.String(), "cause", obstacle.Message)
 		}
 	}
 }
@@ -170,6 +172,10 @@ func describeRefusal(err error) string {
 	}
 	var causes []string
 	for _, cause := range refusal.ErrStatus.Details.Causes {
+		// What follows is how to do it with kubectl.
+		if problem, _, _ := strings.Cut(cause.Message, "; "); strings.HasSuffix(problem, "is immutable") {
+			cause.Message = "is immutable"
+		}
 		causes = append(causes, cause.Field+": "+cause.Message)
 	}
 	return strings.Join(causes, "; ")

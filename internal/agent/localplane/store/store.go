@@ -84,7 +84,7 @@ func (s *Store) Fill(objects []cache.Object) {
 func (s *Store) Put(object cache.Object) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, err := s.commit(object, Copy(s.State.KindOf(object).Lookup(cache.KeyOf(object))))
+	_, err := s.commit(Copy(object), Copy(s.State.KindOf(object).Lookup(cache.KeyOf(object))))
 	return err
 }
 
@@ -111,8 +111,11 @@ type message interface {
 	Unmarshal([]byte) error
 }
 
-// commit passes an object through its encoding, which cuts times to seconds as the controllers expect. One that is as it was is not written.
+// commit passes an object through its encoding and its defaults, as an API server does: the controllers expect times in whole seconds.
+// One that is as it was is not written.
 func (s *Store) commit(object, old cache.Object) (cache.Object, error) {
+	rules := s.Rules(object)
+	rules.Default(object)
 	var before []byte
 	var err error
 	if old != nil {
@@ -120,10 +123,11 @@ func (s *Store) commit(object, old cache.Object) (cache.Object, error) {
 		before, err = old.(message).Marshal()
 	}
 	encoded, encodeErr := object.(message).Marshal()
-	stored := s.Rules(object).New()
+	stored := rules.New()
 	if err := errors.Join(err, encodeErr, stored.(message).Unmarshal(encoded)); err != nil {
 		return nil, apierrors.NewInternalError(fmt.Errorf("encoding %s: %w", s.RefOf(object), err))
 	}
+	rules.Default(stored)
 	if bytes.Equal(before, encoded) {
 		return stored, nil
 	}

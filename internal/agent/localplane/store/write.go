@@ -40,8 +40,6 @@ func (s *Store) Create(_ context.Context, resource cache.Resource, object cache.
 	if err := s.accept(object, rules.Validate(object)); err != nil {
 		return nil, err
 	}
-	// An API server fills in the defaults again when it reads an object.
-	rules.Default(object)
 	return s.commit(object, nil)
 }
 
