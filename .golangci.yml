@@ -76,7 +76,7 @@ linters:
           allow: [berth/internal/, berth/lifecycle/, berth/runtime$, berth/status$]
           deny: *agent-layout
         containerd-sdk:
-          files: ["$all", "!${base-path}/runtime/containerd/**", "!${base-path}/test/bench/**"]
+          files: ["$all", "!${base-path}/runtime/containerd/**", "!${base-path}/cmd/apparmor/**", "!${base-path}/test/bench/**"]
           deny: [{pkg: github.com/containerd/containerd, desc: only runtime/containerd uses this SDK}]
         docker-sdk:
           files: ["$all", "!${base-path}/runtime/docker/**"]

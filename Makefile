@@ -13,6 +13,8 @@ ARCH ?= $(shell $(GO) env GOHOSTARCH)
 ARCHES ?= amd64 arm64
 PREFIX ?= /usr/local
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# gRPC's tracing executes templates, after which the linker must keep every exported method: a fifth of the agent.
+export GOFLAGS := $(shell $(GO) env GOFLAGS) -tags=grpcnotrace
 # The compiler and the linker are quicker with fewer collections.
 QUICK := GOGC=400
 BUILD := $(QUICK) CGO_ENABLED=0 $(GO) build
@@ -27,6 +29,7 @@ TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{en
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-helper ./cmd/helper
+	$(BUILD) -ldflags -s -o bin/berth-apparmor ./cmd/apparmor
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-controlplane ./cmd/controlplane
 
 # The programs for ARCH. Those for this machine are needed anyway, to print the completions.
@@ -34,6 +37,7 @@ PROGRAMS = $(if $(filter $(ARCH),$(shell $(GO) env GOHOSTARCH)),bin,bin/$(ARCH))
 release-programs: build
 	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-agent ./cmd/agent
 	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-helper ./cmd/helper
+	GOARCH=$(ARCH) $(BUILD) -ldflags -s -o $(PROGRAMS)/berth-apparmor ./cmd/apparmor
 	GOARCH=$(ARCH) $(BUILD) -ldflags '-s $(STAMP)' -o $(PROGRAMS)/berth-controlplane ./cmd/controlplane
 
 DIST ?= dist

@@ -14,8 +14,8 @@ esac
 root=${DESTDIR:+$(realpath -m "$DESTDIR")}
 cd "${2:-$(dirname "$0")/files}"
 umask 022
-# Those that have a service. The agent starts and replaces its helper.
-programs=$(find . -path '*/bin/berth-*' ! -name berth-helper -type f -exec basename {} \;)
+# Those that have a service. The agent runs the others.
+programs=$(find . -path '*/bin/berth-*' ! -name berth-helper ! -name berth-apparmor -type f -exec basename {} \;)
 has() { echo "$programs" | grep -qx "$1"; }
 live() { [ -z "$root" ] && [ -d /run/systemd/system ]; }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Lays out one program's files as they are installed.
 # Usage: stage.sh agent|controlplane PROGRAM TREE PREFIX
-# The same program for this machine must be in bin/, to print the completions. berth-helper must lie beside the agent.
+# The same program for this machine must be in bin/, to print the completions. berth-helper and berth-apparmor must lie beside the agent.
 set -euo pipefail
 declare part=$1 program=$2 tree=$3 prefix=$4
 declare name=berth-$part here usr=$tree$prefix
@@ -20,7 +20,7 @@ put "$usr/share/doc/$name/copyright" <"$here/../LICENSE"
 "$here/../bin/$name" completion fish | put "$usr/share/fish/vendor_completions.d/$name.fish"
 put_unit "$name.service"
 if [[ $part == agent ]]; then
-	install -m 755 "$(dirname "$program")/berth-helper" "$usr/bin/"
+	install -m 755 "$(dirname "$program")"/berth-{helper,apparmor} "$usr/bin/"
 	put_unit berth-shutdown.service
 	put_unit berth-.scope.d/shutdown.conf
 	put_unit berth-.scope.d/memory.conf

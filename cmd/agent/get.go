@@ -129,7 +129,8 @@ func (g *getter) printRows(tables []control.Table) error {
 func (g *getter) cells(table control.Table, namespace string, own []string, why string) []string {
 	switch {
 	case g.format == "name":
-		return own[:1]
+		// A default class has a remark after its name.
+		return strings.Fields(own[0])[:1]
 	case table.Namespaced:
 		return slices.Concat([]string{namespace}, own, []string{why})
 	}

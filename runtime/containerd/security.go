@@ -5,19 +5,19 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/containerd/containerd/v2/contrib/apparmor"
 	"github.com/containerd/containerd/v2/contrib/seccomp"
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"berth/internal/agent/host/node"
 	"berth/runtime"
 )
 
 const defaultAppArmorProfile = "berth-default"
 
 // confinement lists its options in a fixed order: the default seccomp profile depends on the capabilities.
-func (r *Runtime) confinement(security runtime.Security) ([]oci.SpecOpts, error) {
+func (r *Runtime) confinement(ctx context.Context, security runtime.Security) ([]oci.SpecOpts, error) {
 	options := []oci.SpecOpts{oci.WithCapabilities(security.Capabilities)}
 	if !security.NoNewPrivileges {
 		options = append(options, oci.WithNewPrivileges)
@@ -29,7 +29,7 @@ func (r *Runtime) confinement(security runtime.Security) ([]oci.SpecOpts, error)
 		return append(options, oci.WithPrivileged, oci.WithHostDevices, oci.WithAllDevicesAllowed), nil
 	}
 	if security.AppArmor.RuntimeDefault {
-		if err := r.loadDefaultAppArmorProfile(); err != nil {
+		if err := r.loadDefaultAppArmorProfile(ctx); err != nil {
 			return nil, fmt.Errorf("loading the default AppArmor profile: %w", err)
 		}
 		security.AppArmor.Custom = defaultAppArmorProfile
@@ -46,11 +46,8 @@ func (r *Runtime) confinement(security runtime.Security) ([]oci.SpecOpts, error)
 	return options, nil
 }
 
-func (r *Runtime) loadDefaultAppArmorProfile() error {
+func (r *Runtime) loadDefaultAppArmorProfile(ctx context.Context) error {
 	r.loadingAppArmor.Lock()
 	defer r.loadingAppArmor.Unlock()
-	if err := apparmor.LoadDefaultProfile(defaultAppArmorProfile); err != nil {
-		return fmt.Errorf("loading the default AppArmor profile: %w", err)
-	}
-	return nil
+	return node.LoadAppArmorProfile(ctx, defaultAppArmorProfile)
 }

@@ -33,7 +33,7 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 			user.AdditionalGids = append(user.AdditionalGids, uint32(group))
 		}
 	}
-	confinement, err := r.confinement(spec.Security)
+	confinement, err := r.confinement(ctx, spec.Security)
 	if err != nil {
 		return nil, err
 	}

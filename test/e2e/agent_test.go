@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,4 +104,15 @@ func TestTheStatusEndpoint(t *testing.T) {
 		h.Must(response.Body.Close())
 		host.Equal(h, "POST", response.StatusCode, http.StatusMethodNotAllowed)
 	})
+}
+
+// One template anywhere has the linker keep every exported method, and most of the program file is resident.
+func TestTheAgentExecutesNoTemplate(t *testing.T) {
+	program, err := os.ReadFile(host.Program("berth-agent"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Contains(program, []byte("text/template.(*state).evalField")) {
+		t.Error("the agent links text/template's interpreter; go build -ldflags=-dumpdep shows what reaches it")
+	}
 }

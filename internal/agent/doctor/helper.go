@@ -13,6 +13,9 @@ func (e examination) checkHelper(ctx context.Context) []Finding {
 	if err != nil {
 		return failedWith(err, "install berth-helper beside berth-agent")
 	}
+	if _, err := node.FindProgram(node.AppArmorProgram); err != nil && node.FindPowers().AppArmor {
+		return warning("after a reboot no pod would start on containerd: "+err.Error(), "install "+node.AppArmorProgram)
+	}
 	if !isRoot() {
 		return needsRoot("whether the helper runs")
 	}

@@ -3,9 +3,9 @@ package helperclient
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 
+	"berth/internal/agent/host/node"
 	"berth/internal/helper/protocol"
 	"berth/internal/statefile"
 )
@@ -55,14 +55,4 @@ func (c *Client) createFolder() error {
 }
 
 // FindProgram returns where the helper's program must be, also with the error that it is not.
-func FindProgram() (string, error) {
-	agent, err := os.Executable()
-	if err != nil {
-		return "", fmt.Errorf("finding the agent's own program: %w", err)
-	}
-	program := filepath.Join(filepath.Dir(agent), ProgramName)
-	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
-		return program, fmt.Errorf("there is no program %s; install it beside berth-agent, from the same package or build", program)
-	}
-	return program, nil
-}
+func FindProgram() (string, error) { return node.FindProgram(ProgramName) }

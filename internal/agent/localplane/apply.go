@@ -69,7 +69,9 @@ func (c *controlPlane) settle() {
 	c.prune()
 	if c.store.State.StorageClasses.Get(cache.Key{Name: localpath.Class}) == nil {
 		// Without a creation time, it gives way to any other default class.
-		c.put(storage.LocalPathClass(true))
+		class := storage.LocalPathClass(true)
+		class.ReclaimPolicy = new(v1.PersistentVolumeReclaimRetain)
+		c.put(class)
 	}
 	for _, resource := range c.manifests.Resources {
 		err := c.applyResource(resource)

@@ -71,7 +71,7 @@ func Main(m *testing.M) int {
 	bin, err := os.MkdirTemp("", "berth-bin")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(bin) }()
-		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("berth-helper", "cmd/helper"), build("workload", "test/cmd/workload"),
+		err = errors.Join(os.Setenv(binEnv, bin), build("berth-agent", "cmd/agent"), build("berth-helper", "cmd/helper"), build("berth-apparmor", "cmd/apparmor"), build("workload", "test/cmd/workload"),
 			build("grpchealth", "test/cmd/grpchealth"), build("example-web", "examples/web"), build("mkimage", "scripts/mkimage"),
 			build("berth-controlplane", "cmd/controlplane"), build("kubectl", "test/cmd/kubectl"), build("etcd", "test/cmd/etcd"))
 	}
@@ -83,7 +83,7 @@ func Main(m *testing.M) int {
 }
 
 func build(name, folder string) error {
-	command := exec.Command("go", "build", "-o", Program(name), "berth/"+folder)
+	command := exec.Command("go", "build", "-tags=grpcnotrace", "-o", Program(name), "berth/"+folder)
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("building %s: %w", name, err)
