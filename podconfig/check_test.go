@@ -13,6 +13,11 @@ import (
 func TestCheckPutsEachFindingOnItsLine(t *testing.T) {
 	const pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\nspec:\n  containers:\n  - name: app\n    image: app\n"
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: hunter2}\n"
+	const deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  selector: {matchLabels: {app: web}}\n  template:\n" +
+		"    metadata: {labels: {app: web}}\n    spec:\n      containers:\n      - name: app\n        image: app\n"
+	const service = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec:\n  selector: {app: web}\n  ports: [{port: 80}]\n"
+	const claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec:\n  accessModes: [ReadWriteOnce]\n  resources: {requests: {storage: 1Gi}}\n"
+	const usesClaim = "      volumes:\n      - {name: v, persistentVolumeClaim: {claimName: data}}\n"
 	for name, test := range map[string]struct {
 		a, b string
 		want []string
@@ -32,6 +37,21 @@ func TestCheckPutsEachFindingOnItsLine(t *testing.T) {
 			[]string{`a.yaml:10 warning spec.containers[0].envFrom[0].secretRef: Secret default/logn is not among the valid objects of these files; did you mean "login"?`}},
 		"missing key": {pod + "  volumes:\n  - name: v\n    secret:\n      secretName: login\n      items: [{key: pasword, path: p}]\n", secret,
 			[]string{`a.yaml:13 warning spec.volumes[0].secret.items[0].key: Secret default/login has no key "pasword"; did you mean "password"?`}},
+		"application":       {deployment + usesClaim, service + "---\n" + claim, nil},
+		"misspelt workload": {strings.Replace(deployment, "Deployment", "Deploymnet", 1), secret, []string{`a.yaml:2 error kind: "Deploymnet" cannot be read here; did you mean "Deployment"?`}},
+		"old version":       {strings.Replace(deployment, "apps/v1", "extensions/v1beta1", 1), secret, []string{`a.yaml:1 error apiVersion: is "extensions/v1beta1"; write apiVersion: apps/v1`}},
+		"invalid workload":  {strings.Replace(deployment, "{labels: {app: web}}", "{labels: {app: wb}}", 1), secret, []string{"a.yaml:7 error spec.template.metadata.labels: Invalid value"}},
+		"refused template":  {deployment + "      volumes:\n      - {name: v, csi: {driver: d}}\n", secret, []string{"a.yaml:13 error spec.template.spec.volumes[0].csi is not supported"}},
+		"template's object": {deployment + "        envFrom: [{secretRef: {name: logn}}]\n", secret, []string{"a.yaml:12 warning spec.template.spec.containers[0].envFrom[0].secretRef: Secret default/logn"}},
+		"no pod selected":   {deployment, strings.Replace(service, "app: web", "app: wbe", 1), []string{"b.yaml:5 warning spec.selector: no pod of these files has the labels app=wbe"}},
+		"no such port":      {deployment, strings.Replace(service, "80", "80, targetPort: http", 1), []string{`b.yaml:6 warning spec.ports[0].targetPort: no selected pod has a port named "http"`}},
+		"missing claim": {deployment + usesClaim, strings.Replace(claim, "name: data", "name: dat", 1),
+			[]string{`a.yaml:13 warning spec.template.spec.volumes[0].persistentVolumeClaim.claimName: claim default/data is not among the valid objects of these files; did you mean "dat"?`}},
+		"missing class":      {pod, claim + "  storageClassName: gp3\n", []string{"b.yaml:7 warning spec.storageClassName: there is no StorageClass gp3"}},
+		"duplicate workload": {deployment, deployment, []string{"b.yaml:3 warning metadata.name: duplicate: Deployment default/web in b.yaml:3 is ignored"}},
+		"ignored kinds": {pod, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}\n---\n{apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor, metadata: {name: b}}\n---\n" +
+			strings.Replace(pod, "name: web", "name: test\n  annotations: {helm.sh/hook: test}", 1),
+			[]string{"b.yaml:1 note ServiceAccount a is ignored", "b.yaml:3 warning ServiceMonitor b is ignored", "b.yaml:5 note Pod test is ignored"}},
 		"bad secret": {pod, secret + "data: {token: hunter2!}\n---\n" + strings.Replace(secret, "password: ", "password:", 1),
 			[]string{"b.yaml:5 error data[token]: is not valid base64", "b.yaml:10 error stringData: Invalid value"}},
 	} {

@@ -108,6 +108,9 @@ func (m *merged) noteGaps(source snapshot.Source) (badFile string) {
 	if source.NotSynced != nil {
 		m.manifests.Incomplete[source.Report.Name] = source.NotSynced.Reason
 	}
+	if source.Report.State == desired.Unread {
+		m.manifests.Unread = source.Report.Location
+	}
 	m.manifests.Partial = m.manifests.Partial || source.Partial || source.NotSynced != nil && source.NotSynced.State == desired.SourceUnknown
 	m.manifests.BadFile = cmp.Or(m.manifests.BadFile, badFile)
 	return badFile

@@ -26,7 +26,9 @@ type Manifests struct {
 	Objects map[podspec.Ref]*Object
 	// Incomplete has an entry for each source that may define more, and says why.
 	Incomplete map[string]string
-	// Partial means that a source has a file with no good contents, or has not been read. BadFile is as in ConfigContents.
+	// Unread names a source that has yet to be tried, or is "".
+	Unread string
+	// Partial means that a source has a file with no good contents, or is wholly unknown. BadFile is as in ConfigContents.
 	Partial bool
 	BadFile string
 }

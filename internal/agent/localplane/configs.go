@@ -83,9 +83,13 @@ func (c *controlPlane) releaseConfigs() {
 func (c *controlPlane) configOf(pod *v1.Pod) *desired.Config {
 	contents := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}}
 	for _, use := range podspec.UsesOf(pod.Namespace, &pod.Spec) {
-		if object := cmp.Or(c.manifests.Objects[use.Ref], c.retained[use.Ref]); object != nil {
+		switch object := cmp.Or(c.manifests.Objects[use.Ref], c.retained[use.Ref]); {
+		case object != nil:
 			contents.Objects[use.Ref] = object
-		} else if c.manifests.Partial {
+		// A stored pod is there before its source is, and would start without an optional object.
+		case c.manifests.Unread != "":
+			contents.State, contents.PendingReason = desired.ConfigPending, "waiting for "+c.manifests.Unread+" to be read"
+		case c.manifests.Partial:
 			contents.State = desired.ConfigPartial
 		}
 	}
