@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"strings"
 
 	"berth/test/framework/host"
 )
@@ -63,10 +64,30 @@ func (b *Browser) Visit(url string) {
 	post[json.RawMessage](b, "/url", fmt.Sprintf(`{"url": %q}`, url))
 }
 
+// Reload loads the present address anew.
+func (b *Browser) Reload() { post[json.RawMessage](b, "/refresh", "{}") }
+
+// Back goes one step back in the history.
+func (b *Browser) Back() { post[json.RawMessage](b, "/back", "{}") }
+
+// Forward undoes Back.
+func (b *Browser) Forward() { post[json.RawMessage](b, "/forward", "{}") }
+
 // Eval returns the value of a JavaScript expression, as text.
 func (b *Browser) Eval(expression string) string {
 	b.host.T.Helper()
 	return post[string](b, "/execute/sync", fmt.Sprintf(`{"script": %s, "args": []}`, host.JSON(b.host, "return String("+expression+")")))
+}
+
+// Await waits until a JavaScript expression has a value.
+func (b *Browser) Await(expression, want string) {
+	b.host.T.Helper()
+	b.host.Eventually(func() error {
+		if got := b.Eval(expression); got != want {
+			return fmt.Errorf("%s is %q, not %q", expression, got, want)
+		}
+		return nil
+	})
 }
 
 // Text is what a reader sees of the first element that a selector finds, or "".
@@ -87,6 +108,28 @@ func (b *Browser) Click(selector string) {
 	for _, id := range post[map[string]string](b, "/element", fmt.Sprintf(`{"using": "css selector", "value": %q}`, selector)) {
 		post[json.RawMessage](b, "/element/"+id+"/click", "{}")
 	}
+}
+
+// Key has WebDriver's code for one.
+type Key string
+
+const (
+	Tab   Key = "\ue004"
+	Enter Key = "\ue007"
+)
+
+// Press sends a key to the element that has the focus.
+func (b *Browser) Press(key Key) {
+	b.host.T.Helper()
+	post[json.RawMessage](b, "/actions", fmt.Sprintf(`{"actions": [{"type": "key", "id": "keyboard", "actions": [
+		{"type": "keyDown", "value": %[1]q}, {"type": "keyUp", "value": %[1]q}]}]}`, key))
+}
+
+// Block makes the requests for URLs that match a pattern fail, and lets all others pass.
+func (b *Browser) Block(patterns ...string) {
+	b.host.T.Helper()
+	devTools[json.RawMessage](b, "Network.enable", "{}")
+	devTools[json.RawMessage](b, "Network.setBlockedURLs", fmt.Sprintf(`{"urls": %s}`, host.JSON(b.host, append([]string{}, patterns...))))
 }
 
 // Screen is a device.
@@ -117,7 +160,10 @@ func (b *Browser) Screenshot() []byte {
 func (b *Browser) Complaints() (messages []string) {
 	b.host.T.Helper()
 	for _, entry := range post[[]struct{ Message string }](b, "/se/log", `{"type": "browser"}`) {
-		messages = append(messages, entry.Message)
+		// Chromium drops its requests when a pod's network link appears, and a page has to ask again.
+		if !strings.Contains(entry.Message, "ERR_NETWORK_CHANGED") {
+			messages = append(messages, entry.Message)
+		}
 	}
 	return messages
 }
