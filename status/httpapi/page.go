@@ -21,10 +21,10 @@ var pageFiles embed.FS
 type overview struct {
 	Now  time.Time `json:"now"`
 	Node v1.Node   `json:"node"`
-	// Ready is what /readyz answers.
-	Ready bool `json:"ready"`
+	// Ready and Checks are what /readyz answers.
+	Ready  bool           `json:"ready"`
+	Checks []status.Check `json:"checks"`
 	workloads.Report
-	Checks    []status.Check         `json:"checks"`
 	Leftovers []string               `json:"leftovers"`
 	Sources   []desired.SourceReport `json:"sources"`
 	Pods      []status.Description   `json:"pods"`
@@ -33,7 +33,10 @@ type overview struct {
 
 func (e Endpoint) addPage(mux *http.ServeMux) {
 	files := map[string]string{"{$}": "index.html"}
-	for _, file := range []string{"style.css", "main.js", "dom.js", "pods.js", "volumes.js", "format.js"} {
+	for _, file := range []string{
+		"style.css", "start.js", "main.js", "address.js", "dom.js", "folds.js", "format.js", "groups.js", "health.js", "items.js",
+		"layout.js", "pods.js", "services.js", "sources.js", "volumes.js", "workloads.js",
+	} {
 		files["page/"+file] = file
 	}
 	for route, file := range files {
@@ -49,17 +52,17 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 	mux.HandleFunc("GET /page/overview", func(w http.ResponseWriter, r *http.Request) {
 		e.CheckRuntime(r.Context())
 		setJSONHeaders(w)
-		report := e.Workloads.Report()
+		report, checks := e.Workloads.Report(), e.readinessChecks()
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{
 			Now:       time.Now(),
 			Node:      e.Store.DescribeNode(e.Node, e.NodeIP()),
-			Checks:    e.Store.Checks(),
+			Checks:    checks,
 			Leftovers: e.Store.LeftoverProblems(),
 			Sources:   e.Sources(),
 			Pods:      report.Pods,
 			Report:    report,
-			Ready:     !slices.ContainsFunc(e.readinessChecks(), func(check status.Check) bool { return !check.Healthy }),
+			Ready:     !slices.ContainsFunc(checks, func(check status.Check) bool { return !check.Healthy }),
 			Storage:   e.volumeList(),
 		})
 	})

@@ -39,14 +39,28 @@ func look(h *host.Host, page *browser.Browser, name string, screen browser.Scree
 	}
 }
 
+func openPage(h *host.Host) *browser.Browser {
+	h.T.Helper()
+	page := browser.Open(h)
+	page.Visit(host.StatusURL)
+	return page
+}
+
+// cardAt selects the card of the object with an address.
+func cardAt(address string) string { return fmt.Sprintf("[id='#/%s']", address) }
+
+// pageTitle is what the tab says of a node without trouble.
+const pageTitle = host.NodeName + " · Berth"
+
+const pageSections = `[...document.querySelectorAll("h2")].map((heading) => heading.innerText).join(", ")`
+
 func TestThePageShowsTheNodeLive(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		web, api, worker := h.Container("web", "run", "-port=80"), h.Container("api"), withPreStop(h.Container("worker", "run", "-stubborn"), task("hook"))
 		web.ReadinessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{Port: intstr.FromInt(80), Path: "/name"}}}
 		api.Env = append(api.Env, secretEnv("PASSWORD", "db"))
 		agent := h.StartAgent()
-		page := browser.Open(h)
-		page.Visit(host.StatusURL)
+		page := openPage(h)
 		page.AwaitText("main", "Berth on "+host.NodeName, "Ready", "runtime ok", "0 pods")
 		// It would go with a reload.
 		page.Eval("window.loaded = 'once'")
@@ -69,6 +83,7 @@ func TestThePageShowsTheNodeLive(t *testing.T) {
 		if !regexp.MustCompile(`^0 .* [1-9]\d\d?\d?$`).MatchString(bars) {
 			h.T.Errorf("the bars do not advance: %s", bars)
 		}
+		host.Equal(h, "the sections for bare pods", page.Eval(pageSections), "Needs help, Sources, Pods")
 		look(h, page, "desktop", browser.Screen{Width: 1060})
 
 		// Markup arrives by a file's name, a manifest, a registry and a probe.
@@ -92,12 +107,12 @@ func TestThePageShowsTheNodeLive(t *testing.T) {
 		look(h, page, "phone", browser.Screen{Width: 360, Phone: true, Dark: true})
 		look(h, page, "dark", browser.Screen{Width: 1060, Dark: true})
 
-		page.Click(".pod.busy summary")
+		page.Click(".pod.busy .badge")
 		h.Lacks(page.Text(".pod.busy"), "preStop")
 		h.Evidence.Exit("worker", 0)
-		page.AwaitText("section:last-child", "Lately removed", "default/worker")
-		page.Click("section:last-child summary")
-		page.AwaitText("section:last-child", "finalized")
+		page.AwaitText("#removed", "Lately removed", "default/worker")
+		page.Click("#removed .badge")
+		page.AwaitText("#removed", "finalized")
 		host.Equal(h, "complaints", strings.Join(page.Complaints(), "\n"), "")
 
 		agent.Stop(syscall.SIGTERM)
@@ -110,6 +125,46 @@ func TestThePageShowsTheNodeLive(t *testing.T) {
 
 		page.Visit("http://rebound.example:10255/")
 		page.AwaitText("body", "does not answer under that host name")
+	})
+}
+
+func TestThePagesHeaderAndTitleShowTrouble(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		h.Apply(h.Pod("web"))
+		agent := h.StartAgent()
+		page := openPage(h)
+		expect := func(title, badge, readyz string, reasons ...string) {
+			h.T.Helper()
+			page.Await("document.title", title+pageTitle)
+			host.Equal(h, "the header", page.Text("header .badge"), badge)
+			h.Contains(page.Text("header"), reasons...)
+			host.Equal(h, "/readyz", h.Run("curl", "-s", "-o", "/dev/null", "-w", "%{http_code}", host.StatusURL+"/readyz"), readyz)
+		}
+		page.AwaitText(".pod.good", "default/web")
+		expect("", "Ready", "200")
+
+		h.Write(host.ManifestDir+"/bad.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: bad}\nspec:\n  containerz: []\n")
+		expect("(1) ", "Ready", "200")
+		h.Must(os.Remove(host.ManifestDir + "/bad.yaml"))
+		expect("", "Ready", "200")
+
+		h.Must(os.Rename(host.ManifestDir, host.ManifestDir+".away"))
+		expect("(1) Not ready · ", "Not ready", "503", "source-file fails", host.ManifestDir)
+		look(h, page, "no-folder", browser.Screen{Width: 1060})
+		h.Must(os.Rename(host.ManifestDir+".away", host.ManifestDir))
+		expect("", "Ready", "200")
+
+		h.SignalRuntime(syscall.SIGSTOP)
+		expect("(2) Not ready · ", "Not ready", "503", "runtime fails")
+		h.SignalRuntime(syscall.SIGCONT)
+		expect("", "Ready", "200")
+
+		// The title is all that shows of a tab out of view. Its long pauses are cut short here.
+		page.Eval(`Object.defineProperty(document, "hidden", {value: true})`)
+		page.Eval(`window.setTimeout = ((set) => (then, delay) => { window.lastPause = delay; return set(then, 100) })(setTimeout)`)
+		page.Await("window.lastPause", "30000")
+		agent.Stop(syscall.SIGTERM)
+		page.Await("document.title", "(!) No answer · "+pageTitle)
 	})
 }
 

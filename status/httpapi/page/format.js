@@ -15,6 +15,7 @@ export function duration(seconds) {
 /** @param {number} bytes */
 export function size(bytes) {
   const mebibytes = bytes / 2 ** 20;
+  if (mebibytes < 0.1) return `${Math.round(bytes / 1024)} KiB`;
   return mebibytes < 1024 ? `${mebibytes.toFixed(1)} MiB` : `${(mebibytes / 1024).toFixed(1)} GiB`;
 }
 
@@ -29,4 +30,22 @@ export function count(number, thing) {
 /** @param {string | number} time */
 export function clock(time) {
   return new Date(time).toTimeString().slice(0, 8);
+}
+
+/**
+ * A span between two moments, in whole units and at least a second.
+ * @param {number} milliseconds
+ */
+export function roughly(milliseconds) {
+  return duration(Math.max(milliseconds / 1000, 1)).replace(/\.\d/, "");
+}
+
+const calendar = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23", timeZoneName: "short" });
+
+/**
+ * Names the reader's time zone, as a schedule may have another.
+ * @param {string} time
+ */
+export function date(time) {
+  return calendar.format(new Date(time));
 }

@@ -1,15 +1,18 @@
 // @ts-check
 // Draws a pod and its timeline.
 
-import { el } from "./dom.js";
-import { clock, count, duration, size } from "./format.js";
+import { nameLink } from "./address.js";
+import { el, facts } from "./dom.js";
+import { disclosure } from "./folds.js";
+import { clock, count, duration, roughly, size } from "./format.js";
 
 /**
+ * @typedef {import("./main.js").View} View
  * @typedef {{step: string, container?: string, restarts?: number, began: string, seconds: number,
  *   outcome: string, detail?: string, retries?: number}} Step
  * @typedef {{summary: string, namespace: string, name: string, uid: string, source: string, state: string, waits: boolean, stuck: boolean,
  *   ready: number, containers: number, restarts: number, ip?: string, created: string, killAt?: string,
- *   cpuSeconds: number, memoryBytes: number, timeline: Step[], dropped?: number}} Pod
+ *   owner?: {kind: string, name: string}, cpuSeconds: number, memoryBytes: number, timeline: Step[] | null, dropped?: number}} Pod
  */
 
 /**
@@ -22,38 +25,44 @@ export function tone(pod) {
   return pod.state === "Running" ? "good" : "idle";
 }
 
-/**
- * A static pod that is put back has the UID that it had before.
- * @param {Pod} pod
- */
+/** @param {Pod} pod */
+export function isGone(pod) {
+  return pod.state === "Gone";
+}
+
+/** @param {Pod} pod */
+export function isFinished(pod) {
+  return ["Succeeded", "Failed", "Evicted", "DeadlineExceeded", "Terminated"].includes(pod.state);
+}
+
+/** @param {Pod} pod */
 export function podID(pod) {
-  return pod.state === "Gone" ? `gone-${pod.uid}-${pod.timeline.at(-1)?.began}` : `pod-${pod.uid}`;
+  return `pod-${pod.uid}`;
 }
 
 /**
  * @param {Pod} pod
- * @param {{now: number, open: boolean, cores?: number}} view now is by the node's clock
+ * @param {View} view
+ * @param {{open?: boolean, old?: boolean, said?: string}} [options] open holds until the reader chooses; said is the sentence of its workload
  */
-export function podCard(pod, { now, open, cores }) {
-  const facts = pod.state === "Gone" ? [] : [
-    `${pod.ready}/${pod.containers} ready`,
-    pod.restarts > 0 && count(pod.restarts, "restart"),
-    pod.memoryBytes > 0 && cores !== undefined && `${(cores * 100).toFixed(1)}% CPU`,
-    pod.memoryBytes > 0 && size(pod.memoryBytes),
-    pod.ip,
-    `${duration(Math.max((now - Date.parse(pod.created)) / 1000, 1)).replace(/\.\d/, "")} old`,
-  ];
-  const left = pod.killAt && Math.max(Math.ceil((Date.parse(pod.killAt) - now) / 1000), 0);
-  const card = el(`details.card.pod.${tone(pod)}`,
+export function podCard(pod, view, { open = false, old = false, said = "" } = {}) {
+  const cores = view.cores.get(pod.uid);
+  const left = pod.killAt && Math.max(Math.ceil((Date.parse(pod.killAt) - view.now) / 1000), 0);
+  // A workload quotes a pod without the capital and the full stop.
+  const unsaid = pod.summary.split(/(?<=\.) (?=[A-Z])/).filter((sentence) => !said.includes(sentence.slice(1, -1))).join(" ");
+  return disclosure(podID(pod), `details.card.pod.${tone(pod)}`, view.chosen.get(podID(pod)) ?? open,
     el("summary",
-      el("span.title", el("span.name", el("span.dim", `${pod.namespace}/`), pod.name), el("span.badge", pod.state),
-        typeof left === "number" && el("span.countdown", `killed in ${left} s`)),
-      el("span.facts", ...facts.map((fact) => fact && el("span", fact))),
-      pod.waits && el("span.sentence", pod.summary)),
-    open && timeline(pod));
-  card.id = podID(pod);
-  card.toggleAttribute("open", open);
-  return card;
+      el("span.title", nameLink({ kind: "Pod", namespace: pod.namespace, name: pod.name }), el("span.badge", pod.state),
+        old && el("span.badge.idle", "old version"), typeof left === "number" && el("span.countdown", `killed in ${left} s`)),
+      !isGone(pod) && facts(
+        `${pod.ready}/${pod.containers} ready`,
+        pod.restarts > 0 && count(pod.restarts, "restart"),
+        pod.memoryBytes > 0 && cores !== undefined && `${(cores * 100).toFixed(1)}% CPU`,
+        pod.memoryBytes > 0 && size(pod.memoryBytes),
+        pod.ip,
+        `${roughly(view.now - Date.parse(pod.created))} old`),
+      pod.waits && unsaid && el("span.sentence", unsaid)),
+    () => [timeline(pod)]);
 }
 
 /**
@@ -70,9 +79,10 @@ function scale(moments) {
 
 /** @param {Pod} pod */
 function timeline(pod) {
-  const ends = pod.timeline.map((step) => [Date.parse(step.began), Date.parse(step.began) + Math.round(step.seconds * 1000)]);
+  const steps = pod.timeline ?? [];
+  const ends = steps.map((step) => [Date.parse(step.began), Date.parse(step.began) + Math.round(step.seconds * 1000)]);
   const place = scale(ends.flat());
-  const rows = pod.timeline.map((step, i) => {
+  const rows = steps.map((step, i) => {
     const [from, to] = ends[i].map((moment) => 100 * (place.get(moment) ?? 0));
     const bar = el("span.bar");
     bar.style.left = `${from.toFixed(1)}%`;
