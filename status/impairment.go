@@ -36,7 +36,7 @@ func LocalServicesFail() Impairment {
 
 // WorkloadsUnsaved means that a reboot would lose changes to the workloads of those manifests.
 func WorkloadsUnsaved() Impairment {
-	return Impairment{part: "workloads", Condition: "WorkloadStateUnsaved", reason: "LocalStoreFails"}
+	return Impairment{part: "local store", Condition: "WorkloadStateUnsaved", reason: "LocalStoreFails"}
 }
 
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.

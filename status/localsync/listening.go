@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -75,11 +74,11 @@ func mayListen(pids []int, ports []int32) bool {
 	if len(pids) == 0 {
 		return true
 	}
-	sockets, err := listeners.ListBeside(pids[0])
+	sockets, err := listeners.ListTCPBeside(pids[0])
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
 	return slices.ContainsFunc(sockets, func(socket listeners.Socket) bool {
-		return socket.Protocol == unix.IPPROTO_TCP && !socket.Address.Addr().IsLoopback() && slices.Contains(ports, int32(socket.Address.Port()))
+		return !socket.Address.Addr().IsLoopback() && slices.Contains(ports, int32(socket.Address.Port()))
 	})
 }

@@ -47,7 +47,7 @@ func (p pass) job(w *Workload, job *batchv1.Job) {
 	case end != nil && end.Type == batchv1.JobComplete:
 		w.say(Current, timeline.Settled, "it has completed", "")
 	case end != nil:
-		w.say(Failed, timeline.Stuck, joined("it has failed, as "+quote(end.Message), p.lastFailure(w.Pods)), "")
+		w.say(Failed, timeline.Stuck, joined("it has failed ("+end.Message+")", p.lastFailure(w.Pods)), "")
 	case *job.Spec.Suspend:
 		w.say(Current, timeline.Settled, "it is suspended", "")
 	case cause.state == workload.ReasonUnsupported:

@@ -200,6 +200,8 @@ func (p pass) judge(w *Workload, r rollout) {
 	switch {
 	case !r.seen:
 		w.say(InProgress, timeline.Progressing, "its controller is taking up a change", "")
+	case done && w.Desired == 0:
+		w.say(Current, timeline.Settled, "it asks for no pods", "")
 	case done && cause.text == "":
 		w.say(Current, timeline.Settled, counts, "")
 	case done:
@@ -211,6 +213,8 @@ func (p pass) judge(w *Workload, r rollout) {
 		w.say(phase, state, joined("the new version does not come up, and the old one goes on serving with "+counted(oldReady, "pod"), cause.text), "")
 	case oldReady > 0:
 		w.say(phase, state, joined(fmt.Sprintf("rolling out, with %d of %s ready and %d old", w.Ready-oldReady, counted(w.Desired, "new pod"), oldReady), cause.text), "")
+	case w.Ready >= w.Desired:
+		w.say(phase, state, joined(counts+", and the change is not complete yet", cause.text), "")
 	default:
 		w.say(phase, state, joined(counts, cause.text), "")
 	}

@@ -175,8 +175,8 @@ func describeRefusal(err error) string {
 	var causes []string
 	for _, cause := range refusal.ErrStatus.Details.Causes {
 		// What follows is how to do it with kubectl.
-		if problem, _, _ := strings.Cut(cause.Message, "; "); strings.HasSuffix(problem, "is immutable") {
-			cause.Message = "is immutable"
+		if problem, remedy, _ := strings.Cut(cause.Message, "; "); strings.Contains(remedy, "delete the") {
+			cause.Message = problem
 		}
 		causes = append(causes, cause.Field+": "+cause.Message)
 	}

@@ -57,8 +57,11 @@ func (w Wait) Sentence(now time.Time) string {
 	if w.Help != "" {
 		text += "; " + Line(w.Help)
 	}
+	if !strings.HasSuffix(text, "?") {
+		text += "."
+	}
 	first, size := utf8.DecodeRuneInString(text)
-	return string(unicode.ToUpper(first)) + text[size:] + "."
+	return string(unicode.ToUpper(first)) + text[size:]
 }
 
 const maxLineBytes = 1000

@@ -35,11 +35,35 @@ type controller struct {
 	mu sync.Mutex
 	// told keeps each look at the clock from repeating an Event. No decision reads it.
 	told map[cache.Key]string
+	// reviews spare each look the review of the template, which would be most of an idle machine's garbage.
+	reviews map[cache.Key]review
+}
+
+type review struct {
+	version string
+	hold    workload.Hold
+}
+
+func (c *controller) unsupported(cron *batchv1.CronJob) workload.Hold {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := cache.KeyOf(cron)
+	if last, found := c.reviews[key]; !found || last.version != cron.ResourceVersion {
+		c.reviews[key] = review{cron.ResourceVersion, workload.Unsupported(&cron.Spec.JobTemplate.Spec.Template)}
+	}
+	return c.reviews[key].hold
+}
+
+func (c *controller) forget(key cache.Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.told, key)
+	delete(c.reviews, key)
 }
 
 // New returns the controller.
 func New(state *cache.State) reconcile.Controller {
-	return &controller{state: state, told: map[cache.Key]string{}}
+	return &controller{state: state, told: map[cache.Key]string{}, reviews: map[cache.Key]review{}}
 }
 
 func (c *controller) Watch(enqueue func(cache.Key)) {
@@ -70,7 +94,7 @@ type pass struct {
 func (c *controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) reconcile.Plan {
 	cron := c.state.CronJobs.Get(key)
 	if cron == nil || cron.DeletionTimestamp != nil || c.state.NamespaceTerminating(key.Namespace) {
-		c.tellOnce(key, nil, nil)
+		c.forget(key)
 		return reconcile.Plan{}
 	}
 	times, err := TimesOf(cron)
@@ -91,7 +115,7 @@ func (c *controller) Plan(key cache.Key, now time.Time, _ *reconcile.Failure) re
 	if len(plan.Stages) > 0 {
 		return plan
 	}
-	notice = cmp.Or(workload.Unsupported(&cron.Spec.JobTemplate.Spec.Template).Warning(cron), notice)
+	notice = cmp.Or(c.unsupported(cron).Warning(cron), notice)
 	return plan.Then(c.tellOnce(key, cron, notice)...).Then(prune(cron, p.jobs)...)
 }
 

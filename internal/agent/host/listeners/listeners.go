@@ -50,25 +50,32 @@ const (
 )
 
 // List is in a fixed order. It asks over netlink, as /proc would print every open connection too, and not say whether a socket is IPv6 only.
-func List() ([]Socket, error) { return list(nil) }
+func List() ([]Socket, error) { return list(nil, unix.IPPROTO_TCP, unix.IPPROTO_UDP) }
 
-// ListBeside is List for the network namespace of a process.
-func ListBeside(pid int) ([]Socket, error) {
+// ListTCP costs half as much.
+func ListTCP() ([]Socket, error) { return list(nil, unix.IPPROTO_TCP) }
+
+// ListTCPBeside is ListTCP for the network namespace of a process.
+func ListTCPBeside(pid int) ([]Socket, error) {
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
 	if err != nil {
 		return nil, fmt.Errorf("opening a network namespace: %w", err)
 	}
 	defer func() { _ = namespace.Close() }()
-	return list(&netlink.Config{NetNS: int(namespace.Fd())})
+	return list(&netlink.Config{NetNS: int(namespace.Fd())}, unix.IPPROTO_TCP)
 }
 
-func list(config *netlink.Config) (sockets []Socket, err error) {
+func list(config *netlink.Config, protocols ...byte) (sockets []Socket, err error) {
 	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, config)
 	if err != nil {
 		return nil, fmt.Errorf("listing the machine's sockets: %w", err)
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
-	for protocol, state := range map[byte]int{unix.IPPROTO_TCP: unix.BPF_TCP_LISTEN, unix.IPPROTO_UDP: unix.BPF_TCP_CLOSE} {
+	for _, protocol := range protocols {
+		state := unix.BPF_TCP_LISTEN
+		if protocol == unix.IPPROTO_UDP {
+			state = unix.BPF_TCP_CLOSE
+		}
 		for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
 			request := make([]byte, requestBytes)
 			request[0], request[1] = family, protocol

@@ -17,6 +17,9 @@ import (
 	"berth/internal/controller/cache"
 )
 
+// lookForNewListener is long, as each look leaves an idle agent garbage. The rules give a new program its connections from outside without one.
+const lookForNewListener = 10 * time.Second
+
 // followConflicts looks for programs of the machine on the ports of Services, for as long as any is published.
 func (n *Network) followConflicts(ctx context.Context) {
 	var known []listeners.Socket
@@ -31,8 +34,10 @@ func (n *Network) followConflicts(ctx context.Context) {
 			n.rules.Relisten()
 		}
 		var again <-chan time.Time
-		if len(published) > 0 {
+		if len(sockets) > 0 {
 			again = time.After(listeners.PollEvery)
+		} else if len(published) > 0 {
+			again = time.After(lookForNewListener)
 		}
 		select {
 		case <-ctx.Done():
@@ -46,9 +51,11 @@ func (n *Network) followConflicts(ctx context.Context) {
 func (n *Network) lookForConflicts(published []*v1.Service, earlier listeners.Holders) (sockets []listeners.Socket, holders listeners.Holders) {
 	own := n.Address()
 	machine := serviceproxy.Machine{Node: n.Node, Balances: true, Loopback: true, IsOwn: func(address netip.Addr) bool { return address == own }}
-	if len(published) > 0 {
-		// The rules leave a program its connections from outside all the same.
+	// After a failure, the rules leave a program its connections from outside all the same.
+	if slices.ContainsFunc(published, hasUDP) {
 		machine.Sockets, _ = listeners.List()
+	} else if len(published) > 0 {
+		machine.Sockets, _ = listeners.ListTCP()
 	}
 	holders = listeners.Holders{}
 	conflicts := map[clustercache.Key]string{}
@@ -63,6 +70,10 @@ func (n *Network) lookForConflicts(published []*v1.Service, earlier listeners.Ho
 	}
 	n.conflicts.Store(&conflicts)
 	return sockets, holders
+}
+
+func hasUDP(service *v1.Service) bool {
+	return slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return port.Protocol == v1.ProtocolUDP })
 }
 
 // Conflict says which program of the machine holds a port of a Service, or is "".
