@@ -95,7 +95,8 @@ func TestAnAssignedPodMayHaveWhatAControlPlaneAdds(t *testing.T) {
 
 func TestTheFieldTableInTheDocsIsCurrent(t *testing.T) {
 	const path, header = "../../../docs/pod-fields.md", "| Type | Fields | Support | Why |\n|---|---|---|---|\n"
-	rows := tableRows(support()) + "\n## Pods from an API server\n\nThese rows replace those above.\n\n" + header + tableRows(assignedDifferences())
+	rows := tableRows(support()) + "\n## Pods from an API server\n\nThese rows replace those above.\n\n" + header + tableRows(assignedDifferences()) +
+		"\n## Workloads in a manifest\n\nFor a [template](applications.md), these rows replace those of the first table.\n\n" + header + tableRows(localDifferences())
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"berth/test/framework/example"
 	"berth/test/framework/postgres"
 )
 
@@ -29,6 +30,14 @@ func VirtualWithStorage(t *testing.T) *Machine {
 	}
 	return virtual(t, "storage", addImage, "nfs-kernel-server", "xfsprogs", "e2fsprogs")
 }
+
+// VirtualWithExample also has the archives of the example's images in ExampleImages.
+func VirtualWithExample(t *testing.T) *Machine {
+	return virtual(t, "vm", func(m *Machine) { example.WriteImages(m.Check, filepath.Join(m.root, ExampleImages)) })
+}
+
+// ExampleImages is a folder of the machine.
+const ExampleImages = "/example-images"
 
 // containerTypes are those that Debian 12's policy names and lacks.
 const containerTypes = `(type container_t) (roletype system_r container_t)
