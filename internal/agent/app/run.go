@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"berth/internal/agent/certificate"
@@ -32,6 +33,10 @@ func Run(ctx context.Context, s settings.Settings) error {
 	if !s.Profiling {
 		// The profile's table alone takes a megabyte.
 		runtime.MemProfileRate = 0
+	}
+	// The heap is a few megabytes, so a collection is quick, and what Go would keep beside it is much of the agent's own memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
 	}
 	if _, err := helperclient.FindProgram(); err != nil {
 		return cli.Misuse(err)

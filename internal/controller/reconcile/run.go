@@ -63,18 +63,59 @@ func (w *Worker[K]) Sync(ctx context.Context, key K, now func() time.Time) (due 
 // Loop runs one controller.
 type Loop[K comparable] struct {
 	worker Worker[K]
-	queue  workqueue.TypedDelayingInterface[K]
+	queue  workqueue.TypedInterface[K]
+
+	// alarms has one for each key that is due later. A delaying queue would cost each idle controller a goroutine and a heartbeat.
+	mu     sync.Mutex
+	alarms map[K]*alarm
+}
+
+type alarm struct {
+	due   time.Time
+	timer *time.Timer
+}
+
+// wakeAt keeps the earlier of two times.
+func (l *Loop[K]) wakeAt(key K, due time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// A time of the wall clock must not outlast a step of that clock.
+	next := &alarm{due: time.Now().Add(time.Until(due))}
+	if set := l.alarms[key]; set != nil {
+		if !next.due.Before(set.due) {
+			return
+		}
+		set.timer.Stop()
+	}
+	l.alarms[key] = next
+	next.timer = time.AfterFunc(time.Until(next.due), func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.alarms[key] == next {
+			delete(l.alarms, key)
+		}
+		l.queue.Add(key)
+	})
+}
+
+func (l *Loop[K]) stopAlarms() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, set := range l.alarms {
+		set.timer.Stop()
+	}
 }
 
 // NewLoop subscribes the controller, so it must be called before the state is filled.
 func NewLoop[K comparable](controller KeyedController[K], syncer Syncer, log *slog.Logger) *Loop[K] {
-	l := &Loop[K]{worker: Worker[K]{Controller: controller, Syncer: syncer, Log: log}, queue: workqueue.NewTypedDelayingQueue[K]()}
+	l := &Loop[K]{worker: Worker[K]{Controller: controller, Syncer: syncer, Log: log}, queue: workqueue.NewTyped[K](), alarms: map[K]*alarm{}}
 	controller.Watch(l.queue.Add)
 	return l
 }
 
 // Run must be called after the state is filled, or with a ctx that has ended. It works until ctx ends.
 func (l *Loop[K]) Run(ctx context.Context) {
+	defer l.stopAlarms()
 	defer l.queue.ShutDown()
 	defer context.AfterFunc(ctx, l.queue.ShutDown)()
 	var running sync.WaitGroup
@@ -90,7 +131,7 @@ func (l *Loop[K]) Run(ctx context.Context) {
 			defer func() { <-slots }()
 			defer l.queue.Done(key)
 			if due := l.worker.Sync(ctx, key, time.Now); !due.IsZero() {
-				l.queue.AddAfter(key, time.Until(due))
+				l.wakeAt(key, due)
 			}
 		})
 	}
