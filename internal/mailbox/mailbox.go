@@ -43,3 +43,13 @@ func (s Signal) Notify() {
 	default:
 	}
 }
+
+// IsClosed is for a channel on which nothing is sent. It does not wait.
+func IsClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}

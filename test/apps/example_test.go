@@ -70,9 +70,9 @@ func TestTheExampleRunsFromOneFolder(t *testing.T) {
 		settle(h)
 		host.Equal(h, "the containers after the undo", containers(h), serving)
 
-		agent.Crash(func() { h.Must(os.RemoveAll(host.RootDir + "/sources")) })
+		agent.Crash(func() { h.Must(os.RemoveAll(host.RootDir)) })
 		settle(h)
-		host.Equal(h, "the containers after the store was lost", containers(h), serving)
+		host.Equal(h, "the containers after the root folder was lost", containers(h), serving)
 		expectNoFailure(h, "from outside", fromOutside)
 		expectNoFailure(h, "from the node", fromNode)
 

@@ -3,6 +3,8 @@ package apps
 import (
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+
 	"berth/test/framework/host"
 )
 
@@ -31,4 +33,23 @@ func TestServicesWorkOnAMachineWithANetworkOfItsOwn(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A Service on localhost opens its pods' links to loopback addresses.
+func TestAWorkloadDoesNotReachTheMachinesLoopback(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		save(h, "app.yaml", workload("StatefulSet", "web", pod("web", shellImage(h), serves("served"), "", ""), "")+service("web", 8000, ", type: LoadBalancer"))
+		h.StartAgent()
+		settle(h)
+		visit(h, h.Get, "http://localhost:8000", "served")
+
+		// A pod with NET_ADMIN could do this itself.
+		inNetwork := "nsenter --net=/run/berth/sandboxes/" + string(get[v1.Pod](h, "pod/web-0").UID) + "/net "
+		h.Shell(inNetwork + `sh -ec 'echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet; ip link set lo down; ip route flush table local dev lo || true
+			ip addr flush dev lo; ip route add 127.0.0.1 via 10.56.0.1'`)
+		ask := inNetwork + "curl --silent --noproxy '*' --max-time 1 " + host.StatusURL + "/healthz || true"
+		host.Equal(h, "the answer", h.Shell(ask), "")
+		// Without the rules it gets through, so the check above can fail.
+		h.Eventually(func() error { return host.Missing(h.Shell("nft flush ruleset; "+ask), "ok") })
+	})
 }

@@ -51,15 +51,6 @@ func New(options Options) *Plane {
 	return p
 }
 
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
-}
-
 // Apply must not be called twice at once.
 func (p *Plane) Apply(manifests desired.Manifests) {
 	defer p.markApplied()
@@ -67,7 +58,7 @@ func (p *Plane) Apply(manifests desired.Manifests) {
 		c.apply(manifests)
 		return
 	}
-	if len(manifests.Resources) == 0 && (isClosed(p.applied) || !p.options.Files.Exist()) {
+	if len(manifests.Resources) == 0 && (mailbox.IsClosed(p.applied) || !p.options.Files.Exist()) {
 		return
 	}
 	c := newControlPlane(p.options, p.changed)

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/mailbox"
 	"berth/runtime"
 	"berth/status"
 )
@@ -26,14 +27,7 @@ type Pods struct {
 }
 
 // Reachable reports whether Runtime may be used.
-func (p Pods) Reachable() bool {
-	select {
-	case <-p.Connected:
-		return true
-	default:
-		return false
-	}
-}
+func (p Pods) Reachable() bool { return mailbox.IsClosed(p.Connected) }
 
 // Inspect asks the runtime what it has of a pod now.
 func (p Pods) Inspect(ctx context.Context, uid types.UID) (runtime.Pod, error) {

@@ -78,9 +78,9 @@ func Define(flags *pflag.FlagSet) func(args []string) (Settings, error) {
 }
 
 func (s *Settings) register(flags *pflag.FlagSet) {
-	flags.StringVar(&s.ManifestPath, "pod-manifest-path", "/etc/berth/manifests", "directory of pod manifests, or one file; empty turns this source off")
+	flags.StringVar(&s.ManifestPath, "pod-manifest-path", "/etc/berth/manifests", "directory of manifests, or one file; empty turns this source off")
 	flags.DurationVar(&s.FileFrequency, "file-check-frequency", 20*time.Second, "how often the directory is rescanned, as insurance against a lost event")
-	flags.StringVar(&s.ManifestURL, "manifest-url", "", "URL of more pod manifests")
+	flags.StringVar(&s.ManifestURL, "manifest-url", "", "URL of more manifests")
 	flags.StringArrayVar(&s.headerFlags, "manifest-url-header", nil, "`Name: value` header to send to the URL; can be repeated")
 	flags.DurationVar(&s.HTTPFrequency, "http-check-frequency", 20*time.Second, "how often the URL is polled")
 	RootFlag(flags, &s.Root, "folder for the agent's state and the pods' own files")

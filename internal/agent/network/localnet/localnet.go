@@ -102,15 +102,6 @@ func (n *Network) closer(reached chan struct{}) func() {
 	})
 }
 
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
-}
-
 // Follow takes the Services and their endpoints from a state that is yet to be filled.
 func (n *Network) Follow(state *cache.State) {
 	feed(state.Services, n.cache.ServiceFeed())
@@ -154,7 +145,7 @@ func (n *Network) Start() {
 }
 
 // Started reports whether Start has been called.
-func (n *Network) Started() bool { return isClosed(n.wanted) }
+func (n *Network) Started() bool { return mailbox.IsClosed(n.wanted) }
 
 // Run works until ctx ends, and leaves the rules in force.
 func (n *Network) Run(ctx context.Context) {
@@ -211,9 +202,9 @@ func (n *Network) Awaited() (message string, waiting bool) {
 	switch {
 	case !n.Started():
 		return "", false
-	case !isClosed(n.programmed):
+	case !mailbox.IsClosed(n.programmed):
 		return "waiting for the node's rules for Services", true
-	case !isClosed(n.namesServed):
+	case !mailbox.IsClosed(n.namesServed):
 		return "waiting for the helper to answer DNS", true
 	}
 	return "", false
@@ -221,7 +212,7 @@ func (n *Network) Awaited() (message string, waiting bool) {
 
 // Surroundings are what a pod that starts now takes from the local Services. They are zero until the network works.
 func (n *Network) Surroundings() podenv.Cluster {
-	if !isClosed(n.programmed) || !isClosed(n.namesServed) {
+	if !mailbox.IsClosed(n.programmed) || !mailbox.IsClosed(n.namesServed) {
 		return podenv.Cluster{}
 	}
 	return podenv.Cluster{Domain: n.Domain, NameServers: []netip.Addr{NameServer().Addr()}, Services: n.cache.Services, Local: true}
