@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,8 +23,15 @@ type merged struct {
 	duplicates []string
 }
 
-// definitions has the file that first defines each name.
-type definitions map[string]snapshot.File
+// definitions has the first of each name.
+type definitions map[string]origin
+
+// origin is one definition of a name.
+type origin struct {
+	file snapshot.File
+	// version is equal for equal contents.
+	source, version string
+}
 
 // merge is pure. It gives each pod name to its first definition, by order of source, file and document.
 // All else goes the same way, but a static pod has the ConfigMaps and Secrets of its own source.
@@ -62,23 +70,24 @@ func (m *merged) addSource(source snapshot.Source, defined definitions) {
 	objects, report := definitions{}, source.Report
 	report.Files = []desired.FileReport{}
 	for _, file := range source.Files {
+		here := func(version string) origin { return origin{file, name, version} }
 		fileReport := file.Report
 		fileReport.Warnings = slices.Clone(fileReport.Warnings)
 		for _, pod := range file.Pods {
-			if podName := desired.FullName(pod.Pod); m.define(defined, "pod "+podName, file, &fileReport) {
+			if podName := desired.FullName(pod.Pod); m.define(defined, "pod "+podName, here(fmt.Sprint(pod.Revision())), &fileReport) {
 				m.state.Pods = append(m.state.Pods, pod)
 				fileReport.Pods = append(fileReport.Pods, podName)
 			}
 		}
 		for _, object := range file.Objects {
-			if m.define(objects, object.String(), file, &fileReport) {
+			if m.define(objects, object.String(), here(fmt.Sprint(object.Revision())), &fileReport) {
 				config.Objects[object.Ref] = object
 				m.manifests.Objects[object.Ref] = cmp.Or(m.manifests.Objects[object.Ref], object)
 				fileReport.Objects = append(fileReport.Objects, object.String())
 			}
 		}
 		for _, resource := range file.Resources {
-			if m.define(defined, resource.String(), file, &fileReport) {
+			if m.define(defined, resource.String(), here(resource.Digest), &fileReport) {
 				resource.Source, resource.File = name, file.Path
 				m.manifests.Resources = append(m.manifests.Resources, resource)
 				fileReport.Objects = append(fileReport.Objects, resource.String())
@@ -158,16 +167,23 @@ func (m *merged) reuseConfigs(previous merged) {
 }
 
 // define reports whether a file is the first to define a name, and otherwise adds a warning to its report.
-func (m *merged) define(defined definitions, name string, file snapshot.File, report *desired.FileReport) (first bool) {
+func (m *merged) define(defined definitions, name string, this origin, report *desired.FileReport) (first bool) {
 	earlier, taken := defined[name]
 	if !taken {
-		defined[name] = file
+		defined[name] = this
 		return true
 	}
-	if !earlier.Disappeared && !file.Disappeared {
-		warning := fmt.Sprintf("duplicate: %s in %s is ignored, as %s defines it first; rename or remove one", name, file.Path, earlier.Path)
+	if !earlier.file.Disappeared && !this.file.Disappeared {
+		warning := fmt.Sprintf("duplicate: %s in %s is ignored, as %s defines it first; rename or remove one", name, this.file.Path, earlier.file.Path)
 		report.Warnings = append(report.Warnings, warning)
 		m.duplicates = append(m.duplicates, warning)
+		// The directory may overrule the URL on purpose.
+		if earlier.source == this.source && earlier.version != this.version {
+			if report.Conflicts == nil {
+				report.Conflicts = map[string]string{}
+			}
+			report.Conflicts[strings.TrimPrefix(name, "pod ")] = warning
+		}
 	}
 	return false
 }

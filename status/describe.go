@@ -58,8 +58,8 @@ type Owner struct {
 	Name string `json:"name"`
 }
 
-// ownerOf goes by the pod alone. A Deployment's ReplicaSet has its name with the template's hash.
-func ownerOf(pod *v1.Pod) Owner {
+// OwnerOf goes by the pod alone. A Deployment's ReplicaSet has its name with the template's hash.
+func OwnerOf(pod *v1.Pod) Owner {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	if controller == nil {
 		return Owner{}
@@ -133,7 +133,7 @@ func (p describedPod) describe(now time.Time) Description {
 		Name:         pod.Name,
 		UID:          pod.UID,
 		Source:       desired.SourceOf(pod),
-		Owner:        ownerOf(pod),
+		Owner:        OwnerOf(pod),
 		State:        cmp.Or(pod.Status.Reason, firstWait(pod), string(pod.Status.Phase)),
 		Waits:        p.details.Wait.State != timeline.Settled,
 		Stuck:        p.details.Wait.State == timeline.Stuck,

@@ -81,14 +81,14 @@ func (c *client) printPods(ctx context.Context, args []string) error {
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	_, err = fmt.Fprintln(table, strings.Join(lines, "\n"))
-	defer warnOfBadFiles(result.BadFiles)
+	defer printWarnings(result.Warnings)
 	return errors.Join(err, table.Flush())
 }
 
-// warnOfBadFiles is for a list, from which what such a file adds is missing.
-func warnOfBadFiles(texts []string) {
+// printWarnings is for a list, which lacks what is written and not in force.
+func printWarnings(texts []string) {
 	for _, text := range texts {
-		_, _ = fmt.Fprintln(os.Stderr, "A manifest has an error, and changes nothing:", text)
+		_, _ = fmt.Fprintln(os.Stderr, text)
 	}
 }
 
@@ -211,7 +211,7 @@ func restartPod(flags *pflag.FlagSet) cli.Action {
 }
 
 const (
-	targetHelp = `NAME is a pod's or a workload's, with or without NAMESPACE/ for a pod. KIND/NAME is as for kubectl: deploy/web, sts/db, job/migrate, cronjob/dump, svc/web.`
+	targetHelp = `NAME is a pod's or a workload's, with or without NAMESPACE/. KIND/NAME is as for kubectl: deploy/web, sts/db, job/migrate, cronjob/dump, svc/web.`
 	runHelp    = `It shows the Job's output, and exits with 0 if that completes, or else with the code of its last container to fail.
 Ctrl-C leaves the Job running.`
 )

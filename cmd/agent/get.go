@@ -55,7 +55,7 @@ func getObjects(flags *pflag.FlagSet) cli.Action {
 		if *watch {
 			return g.watch(ctx, result.Tables)
 		}
-		defer warnOfBadFiles(result.BadFiles)
+		defer printWarnings(result.Warnings)
 		return g.printOnce(result.Tables)
 	}
 }

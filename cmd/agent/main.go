@@ -27,7 +27,7 @@ func main() {
 			{Name: "logs", Args: "NAME", Summary: "show a container's output, of a workload that of its newest pod", Help: targetHelp, Define: showLogs, Complete: targetNames},
 			{Name: "exec", Args: "NAME -- COMMAND...", Summary: "run a command in a container", Help: targetHelp, Define: execInPod, Complete: targetNames},
 			{Name: "restart", Args: "NAME", Summary: "restart a pod's containers now, roll a workload's pods, or run a Job again", Help: targetHelp, Define: restartPod, Complete: targetNames, Destructive: true},
-			{Name: "wait", Summary: "return once what the manifests now hold runs, or fail and say why not", Help: waitHelp, Define: waitForManifests},
+			{Name: "wait", Args: "[NAME]", Summary: "return once what the manifests now hold runs, or fail and say why not", Help: waitHelp + "\n" + targetHelp, Define: waitForManifests, Complete: targetNames},
 			{Name: "run", Args: "cronjob/NAME", Summary: "run a CronJob now, with its output and exit status", Help: runHelp, Define: runCronJob, Complete: targetNames},
 			{Name: "volumes", Summary: "list this node's volumes and its trash, with what they hold", Help: volumesHelp, Define: listVolumes},
 			{Name: "volumes export", Args: "VOLUME FILE", Summary: "write a volume's data to a tar archive", Help: exportHelp, Define: exportVolume, TakesFiles: true},

@@ -166,7 +166,8 @@ func (c *volumeCommand) announce(entry localstore.Entry, missing missingVolumes)
 	if err != nil {
 		return fmt.Errorf("encoding the claim: %w", err)
 	}
-	_, _ = fmt.Fprintf(os.Stderr, "The data waits on node %s for claim %s. Put this manifest into the manifest directory, or apply it to the cluster; kubectl replace --force -f FILE deletes a claim on another node first.\n", node, entry.ClaimName())
+	_, _ = fmt.Fprintf(os.Stderr, "The data waits on node %s for claim %s. A claim of that name in the node's manifests takes it. In a cluster, create it from this manifest; "+
+		"kubectl replace --force -f FILE deletes one on another node first.\n", node, entry.ClaimName())
 	if !missing.known {
 		_, _ = fmt.Fprintln(os.Stderr, "The agent or its API server does not answer. If the claim is bound to this node already, do not replace it: its pod gets the data.")
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,11 +25,13 @@ const askEvery = 100 * time.Millisecond
 
 func waitForManifests(flags *pflag.FlagSet) cli.Action {
 	c := newClient(flags)
+	flags.StringVarP(&c.request.Target.Namespace, "namespace", "n", "", "the namespace of NAME (default: whichever has it)")
 	timeout := flags.Duration("timeout", 5*time.Minute, "how long to wait")
 	return func(ctx context.Context, args []string) error {
-		if len(args) > 0 || *timeout <= 0 {
-			return cli.Misuse(errors.New("wait takes no arguments, and only a positive --timeout"))
+		if len(args) > 1 || *timeout <= 0 {
+			return cli.Misuse(errors.New("wait takes at most one name, and only a positive --timeout"))
 		}
+		c.request.Target.Name = cmp.Or(args...)
 		bounded, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
 		outstanding, err := c.awaitManifests(bounded)
@@ -38,19 +41,23 @@ func waitForManifests(flags *pflag.FlagSet) cli.Action {
 		for _, item := range outstanding {
 			_, _ = fmt.Fprintln(os.Stderr, describeItem(item))
 		}
-		switch {
-		case len(outstanding) > 0 && bounded.Err() != nil:
+		switch runs := !slices.ContainsFunc(outstanding, isNotCurrent); {
+		case !runs && bounded.Err() != nil:
 			return fmt.Errorf("the manifests' contents do not run after %s", *timeout)
-		case len(outstanding) > 0:
+		case !runs:
 			return errors.New("the manifests' contents cannot run as they are")
 		case errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("the manifests or the rules for their Services are not in force after %s; berth-agent doctor checks the node", *timeout)
+		case err == nil && len(args) > 0:
+			fmt.Println(args[0], "runs")
 		case err == nil:
 			fmt.Println("the manifests' contents run")
 		}
 		return err
 	}
 }
+
+func isNotCurrent(item workloads.Item) bool { return item.Phase != workloads.Current }
 
 func describeItem(item workloads.Item) string {
 	if item.Kind == "" {
@@ -59,7 +66,7 @@ func describeItem(item workloads.Item) string {
 	return item.Ref().String() + ": " + item.Summary
 }
 
-// awaitManifests returns what has failed, or when ctx ends what was last outstanding. It outlasts a restart of the agent.
+// awaitManifests returns what has failed, or what needs help though all runs, or when ctx ends what was last outstanding. It outlasts a restart of the agent.
 func (c *client) awaitManifests(ctx context.Context) (outstanding []workloads.Item, lastErr error) {
 	for request := (control.Request{Refresh: true}); ; {
 		result, err := control.Call(ctx, c.root, request, c.streams)
@@ -69,13 +76,16 @@ func (c *client) awaitManifests(ctx context.Context) (outstanding []workloads.It
 		case err != nil:
 			return outstanding, err
 		case request.Refresh:
-			request, lastErr = control.Request{Outstanding: true}, nil
+			request, lastErr = control.Request{Outstanding: true, Target: c.request.Target}, nil
 			continue
 		default:
 			outstanding = result.Outstanding
 			failed := slices.DeleteFunc(slices.Clone(outstanding), func(item workloads.Item) bool { return item.Phase != workloads.Failed })
-			if len(failed) > 0 || len(outstanding) == 0 {
+			if len(failed) > 0 {
 				return failed, nil
+			}
+			if !slices.ContainsFunc(outstanding, isNotCurrent) {
+				return outstanding, nil
 			}
 		}
 		if backoff.Wait(ctx, askEvery) != nil {

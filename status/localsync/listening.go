@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/listeners"
 	"berth/internal/agent/localplane"
@@ -18,12 +19,13 @@ import (
 )
 
 const (
-	// listenTimeout ends the wait for a pod that a Service selects, and that never listens.
+	// listenTimeout ends the wait for a pod that a Service selects and that never listens, unless it would replace one that does.
 	listenTimeout = 30 * time.Second
 	// The kernel tells nobody of a new listener. The time between two looks is a tenth of the wait so far, within these.
-	quickestLook, slowestLook = 10 * time.Millisecond, 500 * time.Millisecond
-	// ReasonNotListening is that of the Ready condition during the wait.
-	ReasonNotListening = "NotListening"
+	quickestLook, slowestLook = 10 * time.Millisecond, 2 * time.Second
+	// ReasonNotListening is that of the Ready condition during the wait, and ReasonStillNotListening past the timeout.
+	ReasonNotListening      = "NotListening"
+	ReasonStillNotListening = "StillNotListening"
 )
 
 // onceListening returns the node's pod, which does not get ready before it can take a Service's connections.
@@ -37,10 +39,20 @@ func (s *Syncer) onceListening(stored *v1.Pod, local status.Entry) *v1.Pod {
 	if len(ports) == 0 {
 		return pod
 	}
-	ready := v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now()}
-	if waited := time.Since(lastStart(pod)); waited >= 0 && waited < listenTimeout && !mayListen(local.PIDs(), ports) {
-		ready = v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionFalse, Reason: ReasonNotListening, Message: fmt.Sprintf("it does not listen on port %d yet", ports[0])}
-		time.AfterFunc(min(max(waited/10, quickestLook), slowestLook), func() { s.enqueue(stored.UID) })
+	ready := v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionFalse}
+	// A clock that was set back must not prolong the wait.
+	waited := time.Since(lastStart(pod)).Abs()
+	switch late := waited >= listenTimeout; {
+	case MayListen(local, ports), late && !s.siblingListens(stored):
+		ready.Status, ready.LastTransitionTime = v1.ConditionTrue, metav1.Now()
+	case late:
+		ready.Reason = ReasonStillNotListening
+		ready.Message = fmt.Sprintf("it does not listen on port %d, to which its Service leads; have it listen there, and not only on localhost", ports[0])
+	default:
+		ready.Reason, ready.Message = ReasonNotListening, fmt.Sprintf("it does not listen on port %d yet", ports[0])
+	}
+	if ready.Status == v1.ConditionFalse {
+		s.enqueueAfter(stored.UID, min(max(waited/10, quickestLook), slowestLook))
 	}
 	changed := *pod
 	changed.Status.Conditions = slices.Clone(pod.Status.Conditions)
@@ -48,13 +60,41 @@ func (s *Syncer) onceListening(stored *v1.Pod, local status.Entry) *v1.Pod {
 	return &changed
 }
 
-// targetPorts leaves out headless Services, which often have a port only for form's sake.
+// enqueueAfter keeps one timer for a pod, however often it is looked at meanwhile.
+func (s *Syncer) enqueueAfter(uid types.UID, delay time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.timed.Has(uid) {
+		return
+	}
+	s.timed.Insert(uid)
+	time.AfterFunc(delay, func() {
+		s.mu.Lock()
+		s.timed.Delete(uid)
+		s.mu.Unlock()
+		s.enqueue(uid)
+	})
+}
+
+// siblingListens reports whether another pod of the same workload serves.
+func (s *Syncer) siblingListens(pod *v1.Pod) bool {
+	return !localplane.IsStandIn(pod) && slices.ContainsFunc(s.objects.State.Pods.InNamespace(pod.Namespace), func(other *v1.Pod) bool {
+		return status.OwnerOf(other) == status.OwnerOf(pod) && workload.Active(other) && workload.Ready(other) && MayListen(s.status.Entry(other.UID), s.targetPorts(other))
+	})
+}
+
 func (s *Syncer) targetPorts(pod *v1.Pod) (ports []int32) {
 	for _, service := range s.objects.State.ServicesOf(pod) {
-		for _, port := range service.Spec.Ports {
-			if target := endpoints.TargetOf(port, pod); target != 0 && port.Protocol == v1.ProtocolTCP && service.Spec.ClusterIP != v1.ClusterIPNone {
-				ports = append(ports, target)
-			}
+		ports = append(ports, TargetPorts(service, pod)...)
+	}
+	return ports
+}
+
+// TargetPorts are those of TCP. A headless Service has none, as it often has a port only for form's sake.
+func TargetPorts(service *v1.Service, pod *v1.Pod) (ports []int32) {
+	for _, port := range service.Spec.Ports {
+		if target := endpoints.TargetOf(port, pod); target != 0 && port.Protocol == v1.ProtocolTCP && service.Spec.ClusterIP != v1.ClusterIPNone {
+			ports = append(ports, target)
 		}
 	}
 	return ports
@@ -69,8 +109,9 @@ func lastStart(pod *v1.Pod) (last time.Time) {
 	return last
 }
 
-// mayListen is true if it cannot tell, unless that is because the container has exited.
-func mayListen(pids []int, ports []int32) bool {
+// MayListen reports whether a pod listens on one of the ports. It is true if it cannot tell, unless that is because the container has exited.
+func MayListen(pod status.Entry, ports []int32) bool {
+	pids := pod.PIDs()
 	if len(pids) == 0 {
 		return true
 	}

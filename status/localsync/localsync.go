@@ -31,15 +31,16 @@ type Syncer struct {
 	wake         mailbox.Signal
 	desiredState atomic.Pointer[desired.State]
 
-	mu  sync.Mutex
-	due sets.Set[types.UID]
+	mu sync.Mutex
+	// timed are those that a timer will make due.
+	due, timed sets.Set[types.UID]
 	// staticDue stands for every static pod.
 	staticDue bool
 }
 
 // New starts nothing.
 func New(pods *status.Store, log *slog.Logger) *Syncer {
-	return &Syncer{status: pods, log: log, started: make(chan struct{}), wake: mailbox.NewSignal(), due: sets.New[types.UID]()}
+	return &Syncer{status: pods, log: log, started: make(chan struct{}), wake: mailbox.NewSignal(), due: sets.New[types.UID](), timed: sets.New[types.UID]()}
 }
 
 // Subscribe takes a store that is yet to be filled.

@@ -12,6 +12,7 @@ import (
 	"berth/internal/agent/timeline"
 	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/workload"
+	"berth/status"
 )
 
 // Schedule is a CronJob's.
@@ -46,6 +47,8 @@ func (p pass) job(w *Workload, job *batchv1.Job) {
 	switch {
 	case end != nil && end.Type == batchv1.JobComplete:
 		w.say(Current, timeline.Settled, "it has completed", "")
+	case end != nil && p.lastFailure(w.Pods) == "" && job.Spec.Template.Spec.RestartPolicy == v1.RestartPolicyOnFailure:
+		w.say(Failed, timeline.Stuck, joined("it has failed ("+end.Message+")", p.lastExit(job)), "with restartPolicy: Never, a failed pod and its output stay")
 	case end != nil:
 		w.say(Failed, timeline.Stuck, joined("it has failed ("+end.Message+")", p.lastFailure(w.Pods)), "")
 	case *job.Spec.Suspend:
@@ -53,7 +56,7 @@ func (p pass) job(w *Workload, job *batchv1.Job) {
 	case cause.state == workload.ReasonUnsupported:
 		w.say(Failed, timeline.Stuck, "it cannot run: "+cause.text, "")
 	case cause.stuck:
-		w.say(InProgress, timeline.Stuck, "it does not get on: "+cause.text, "")
+		w.say(InProgress, timeline.Stuck, "it is stuck: "+cause.text, "")
 	case job.Status.Failed > 0:
 		w.say(InProgress, timeline.Progressing, joined("it is tried again after "+counted(job.Status.Failed, "failure"), p.lastFailure(w.Pods)), "")
 	default:
@@ -68,6 +71,22 @@ func (p pass) lastFailure(pods []Pod) string {
 		}
 	}
 	return ""
+}
+
+// lastExit goes by the timeline of a pod that its Job has deleted. It is "" once that is forgotten.
+func (p pass) lastExit(job *batchv1.Job) (text string) {
+	var last time.Time
+	for _, pod := range p.described {
+		if pod.Namespace != job.Namespace || pod.Owner != (status.Owner{Kind: "Job", Name: job.Name}) {
+			continue
+		}
+		for _, step := range pod.Timeline {
+			if step.Step == "run" && step.Outcome == timeline.Failed && step.Began.After(last) {
+				last, text = step.Began, "container "+step.Container+" "+step.Detail
+			}
+		}
+	}
+	return text
 }
 
 // cronJob is Current whatever its runs do, as the manifest asks only for the schedule.

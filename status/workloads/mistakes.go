@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -9,18 +10,19 @@ import (
 	"berth/status"
 )
 
-// mistakes has the error of the file that defines a pod or another object, by the name that the file's report has for it.
+// mistakes says why what runs of a pod or another object is not what a file asks for, by the name that the file's report has for it.
 type mistakes map[string]string
 
 func mistakesOf(sources []desired.SourceReport) mistakes {
 	found := mistakes{}
 	for _, source := range sources {
 		for _, file := range source.Files {
+			maps.Copy(found, file.Conflicts)
 			if file.Mistake == "" {
 				continue
 			}
 			for _, name := range slices.Concat(file.Pods, file.Objects) {
-				found[name] = file.Mistake
+				found[name] = "its manifest has an error, so the last good version stays: " + file.Mistake
 			}
 		}
 	}
@@ -39,17 +41,32 @@ func BadFiles(sources []desired.SourceReport) (texts []string) {
 	return texts
 }
 
+// Warnings are sentences on all that is written and not in force.
+func Warnings(sources []desired.SourceReport) (sentences []string) {
+	for _, bad := range BadFiles(sources) {
+		sentences = append(sentences, "A manifest has an error, and changes nothing: "+bad)
+	}
+	for _, source := range sources {
+		for _, file := range source.Files {
+			for _, name := range slices.Sorted(maps.Keys(file.Conflicts)) {
+				sentences = append(sentences, timeline.Wait{What: file.Conflicts[name]}.Sentence(time.Time{}))
+			}
+		}
+	}
+	return sentences
+}
+
 // withMistake keeps what else is wrong.
 func withMistake(mistake, summary string, waits bool) string {
-	sentence := timeline.Wait{What: "its manifest has an error, so the last good version stays: " + mistake}.Sentence(time.Time{})
+	sentence := timeline.Wait{What: mistake}.Sentence(time.Time{})
 	if waits {
 		sentence += " " + summary
 	}
 	return sentence
 }
 
-func (m mistakes) addToItem(item *Item) {
-	if mistake := m[item.Ref().String()]; mistake != "" {
+func (m mistakes) addToItem(item *Item, name string) {
+	if mistake := m[name]; mistake != "" {
 		item.Summary = withMistake(mistake, item.Summary, item.Waits)
 		item.Phase, item.Waits, item.Stuck = Failed, true, true
 	}

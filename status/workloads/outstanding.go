@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,23 +14,36 @@ import (
 	"berth/status"
 )
 
-// Outstanding lists what keeps the manifests' present contents from running. It is empty once they do.
+// Outstanding lists what keeps the manifests' present contents from running, and with the phase Current what is stuck though they do.
 func (r Reporter) Outstanding() []Item {
 	if unread := unreadSources(r.Sources()); len(unread) > 0 {
 		return unread
 	}
-	report := r.Report()
+	return Noteworthy(append(r.Report().Items(), r.BarePods(func(*v1.Pod) bool { return true })...))
+}
+
+// Noteworthy drops the items that are Current and need no help.
+func Noteworthy(items []Item) []Item {
+	return slices.DeleteFunc(items, func(item Item) bool { return item.Phase == Current && !item.Stuck })
+}
+
+// BarePods has an Item for each Pod of the manifests that is wanted.
+func (r Reporter) BarePods(wanted func(*v1.Pod) bool) (items []Item) {
 	described := map[types.UID]status.Description{}
-	for _, pod := range report.Pods {
-		described[pod.UID] = pod
-	}
-	items := report.Items()
-	for _, pod := range r.Desired().Pods {
-		if desired.Static(pod.Pod) {
-			items = append(items, r.barePod(pod.Pod, described[pod.UID]))
+	for _, pod := range r.Status.DescribeAll() {
+		if pod.State != status.StateGone {
+			described[pod.UID] = pod
 		}
 	}
-	return slices.DeleteFunc(items, func(item Item) bool { return item.Phase == Current })
+	mistakes := mistakesOf(r.Sources())
+	for _, pod := range r.Desired().Pods {
+		if desired.Static(pod.Pod) && wanted(pod.Pod) {
+			item := r.barePod(pod.Pod, described[pod.UID])
+			mistakes.addToItem(&item, desired.FullName(pod.Pod))
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 // unreadSources passes over a directory that does not exist, if there is a URL.
@@ -46,6 +60,9 @@ func unreadSources(sources []desired.SourceReport) (items []Item) {
 		for _, file := range source.Files {
 			if file.Mistake != "" {
 				fail(file.Mistake)
+			}
+			for _, name := range slices.Sorted(maps.Keys(file.Conflicts)) {
+				fail(file.Conflicts[name])
 			}
 		}
 	}

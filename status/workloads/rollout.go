@@ -13,6 +13,7 @@ import (
 
 	"berth/internal/agent/localplane"
 	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 	"berth/internal/api/workloadspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/deployments"
@@ -114,7 +115,34 @@ func (p pass) workload(item Item, object cache.Object) (_ Workload, isWorkload b
 	case *batchv1.CronJob:
 		p.cronJob(&w, object)
 	}
+	if missing, found := p.missingFor(object, template); found && w.Phase == Current && !w.Stuck && w.Kind != "Job" {
+		w.say(InProgress, timeline.Stuck, missing.String()+" is missing, so no container of it can start from now on", "add it to the manifests")
+	}
 	return w, true
+}
+
+// missingFor finds what a template needs and the store lacks, of which pods that run already show nothing.
+func (p pass) missingFor(object cache.Object, template *v1.PodTemplateSpec) (_ podspec.Ref, found bool) {
+	spec := template.Spec
+	// A pull goes ahead without them.
+	spec.ImagePullSecrets = nil
+	for _, use := range podspec.UsesOf(object.GetNamespace(), &spec) {
+		if !ptr.Deref(use.Optional, false) && p.Store.Find(use.Ref) == nil {
+			return use.Ref, true
+		}
+	}
+	// A StatefulSet's own claims take the place of such volumes.
+	if _, isSet := object.(*appsv1.StatefulSet); isSet {
+		return podspec.Ref{}, false
+	}
+	for _, volume := range spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			if ref := (podspec.Ref{Kind: podspec.KindClaim, Namespace: object.GetNamespace(), Name: claim.ClaimName}); p.Store.Find(ref) == nil {
+				return ref, true
+			}
+		}
+	}
+	return podspec.Ref{}, false
 }
 
 // newestRevision is the hash that a DaemonSet's present pods have.
@@ -235,7 +263,7 @@ type podCause struct {
 	state string
 }
 
-// causeAmong prefers a pod that is stuck, then one of the present version, and then one that is to stay. With settled, the others do not count.
+// causeAmong prefers a pod of the present version, then one that is stuck, and then one that is to stay. With settled, the others do not count.
 func (p pass) causeAmong(pods []Pod, settled bool) (cause podCause) {
 	best := 0
 	for _, pod := range pods {
@@ -246,12 +274,13 @@ func (p pass) causeAmong(pods []Pod, settled bool) (cause podCause) {
 		// A pod that has failed has been replaced.
 		case workload.Finished(pod.stored), settled && !workload.Active(pod.stored):
 			continue
-		case !described.Waits && ready.Reason == localsync.ReasonNotListening:
+		case !described.Stuck && (ready.Reason == localsync.ReasonNotListening || ready.Reason == localsync.ReasonStillNotListening):
 			text = ready.Message
+			described.Stuck = ready.Reason == localsync.ReasonStillNotListening
 		case !described.Waits:
 			continue
 		}
-		rank := 1 + 4*workload.OneIf(described.Stuck) + 2*workload.OneIf(!pod.Old) + workload.OneIf(workload.Active(pod.stored))
+		rank := 1 + 4*workload.OneIf(!pod.Old) + 2*workload.OneIf(described.Stuck) + workload.OneIf(workload.Active(pod.stored))
 		if int(rank) > best {
 			best = int(rank)
 			cause = podCause{text: "pod " + pod.Name + ": " + text, stuck: described.Stuck, state: described.State}

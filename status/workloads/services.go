@@ -15,7 +15,9 @@ import (
 	"berth/internal/agent/timeline"
 	"berth/internal/api/workloadspec"
 	"berth/internal/controller/cache"
+	"berth/internal/controller/endpoints"
 	"berth/internal/controller/workload"
+	"berth/status/localsync"
 )
 
 // Service is one of the manifests'.
@@ -35,6 +37,8 @@ type Port struct {
 	Name     string      `json:"name,omitempty"`
 	Protocol v1.Protocol `json:"protocol"`
 	Port     int32       `json:"port"`
+	// Target is the pods' port, by number or name.
+	Target string `json:"target"`
 	// Published are ADDRESS:PORT at which other machines reach it.
 	Published []string `json:"published,omitempty"`
 }
@@ -43,7 +47,7 @@ func (p pass) service(item Item, stored *v1.Service) Service {
 	spec := &stored.Spec
 	s := Service{Item: item, Type: spec.Type, DNSName: item.Name + "." + item.Namespace + ".svc." + p.Domain, ClusterIP: spec.ClusterIP, Ports: []Port{}, Pods: []Pod{}}
 	for _, port := range spec.Ports {
-		s.Ports = append(s.Ports, Port{Name: port.Name, Protocol: port.Protocol, Port: port.Port, Published: p.published(stored, port)})
+		s.Ports = append(s.Ports, Port{Name: port.Name, Protocol: port.Protocol, Port: port.Port, Target: port.TargetPort.String(), Published: p.published(stored, port)})
 	}
 	ready := 0
 	for _, pod := range p.state.PodsOf(stored) {
@@ -53,6 +57,7 @@ func (p pass) service(item Item, stored *v1.Service) Service {
 		}
 	}
 	unserved := slices.IndexFunc(stored.Status.Conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionFalse })
+	deaf := p.deafPort(stored, s.Pods)
 	switch conflict := p.Conflict(cache.KeyOf(stored)); {
 	case conflict != "":
 		s.say(InProgress, timeline.Stuck, conflict, "")
@@ -71,10 +76,32 @@ func (p pass) service(item Item, stored *v1.Service) Service {
 			"copy them from the workload's spec.template.metadata.labels")
 	case ready == 0:
 		s.say(Current, timeline.Progressing, "it has no ready pod, so it refuses connections", "")
+	case deaf != "":
+		s.say(InProgress, timeline.Stuck, deaf+", so it refuses connections", "set targetPort to the port on which the program listens, and not only on localhost")
 	default:
 		s.say(Current, timeline.Settled, "it leads to "+counted(ready, "ready pod"), "")
 	}
 	return s
+}
+
+// deafPort says why no ready pod takes a Service's connections on any of its ports, or is "".
+func (p pass) deafPort(service *v1.Service, pods []Pod) (problem string) {
+	for _, pod := range pods {
+		if !pod.Ready || service.Spec.ClusterIP == v1.ClusterIPNone {
+			continue
+		}
+		named := slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return endpoints.TargetOf(port, pod.stored) != 0 })
+		switch ports := localsync.TargetPorts(service, pod.stored); {
+		case !named:
+			problem = fmt.Sprintf("no pod has a containerPort named %q", service.Spec.Ports[0].TargetPort.String())
+		// Of a Service that has UDP too, that may be all that the program serves.
+		case len(ports) < len(service.Spec.Ports) || localsync.MayListen(p.Status.Entry(pod.UID), ports):
+			return ""
+		default:
+			problem = fmt.Sprintf("no ready pod listens on port %d", ports[0])
+		}
+	}
+	return problem
 }
 
 func (p pass) published(service *v1.Service, port v1.ServicePort) (addresses []string) {

@@ -197,7 +197,7 @@ func (p pass) add(report *Report, object cache.Object, mistakes mistakes) {
 	item := p.item(object)
 	finish := func(item *Item) {
 		p.addObstacle(item)
-		mistakes.addToItem(item)
+		mistakes.addToItem(item, item.Ref().String())
 	}
 	object = store.Copy(object)
 	if workload, isWorkload := p.workload(item, object); isWorkload {
@@ -229,7 +229,7 @@ func (p pass) addObstacle(item *Item) {
 			"undo the edit, or take the object out of the manifests and put it back")
 	case obstacle.Kind == localplane.Replacing:
 		item.say(InProgress, timeline.Progressing, obstacle.Message, "")
-	case obstacle.Kind == localplane.Kept:
+	case obstacle.Kind == localplane.Kept && (item.Kind != podspec.KindClaim || item.Phase == Current):
 		item.say(Current, timeline.Progressing, "no manifest has it, but it stays, as "+obstacle.Message, "")
 	}
 }

@@ -39,7 +39,6 @@ func TestAJobRunsOncePerVersion(t *testing.T) {
 
 		save(h, "job.yaml", `{apiVersion: batch/v1, kind: CronJob, metadata: {name: broken}, spec: {schedule: "@yearly", failedJobsHistoryLimit: 0, jobTemplate: {spec: {backoffLimit: 0, template: {`+
 			pod("broken", image, "echo no disk; exit 7", "", runsOnce)+`}}}}}`)
-		settle(h)
 		run := h.Start(host.Program("berth-agent"), "run", "cronjob/broken")
 		host.Equal(h, "the exit code of a run that fails", run.Wait(), 7)
 		h.Contains(run.Output(), "has failed")

@@ -1,6 +1,9 @@
 package app
 
 import (
+	"context"
+	"errors"
+
 	"berth/internal/agent/localplane"
 	"berth/internal/agent/localplane/store"
 	"berth/internal/agent/network/localnet"
@@ -70,6 +73,11 @@ func (a *agent) localComponents() []component {
 		{name: "workloads' network", run: infallible(a.localNet.Run)},
 		{name: "workloads' volume keeper", run: infallible(a.volumes.Local.Run)},
 	}
+}
+
+func (a *agent) settleLocalParts(ctx context.Context) error {
+	a.localPlane.Settle()
+	return errors.Join(a.volumes.Local.MarkOrphans(ctx), a.localNet.AwaitRules(ctx))
 }
 
 // dismantleLocalParts leaves the kernel alone unless this agent has had workloads, as another on the machine may have.

@@ -62,7 +62,7 @@ func (a *agent) serve(ctx context.Context) error {
 		Restart:        a.manager.Restart,
 		Workloads:      reporter,
 		Refresh:        sources.Refresh,
-		AwaitRules:     a.localNet.AwaitRules,
+		Settle:         a.settleLocalParts,
 		CheckRuntime:   a.manager.CheckRuntime,
 		MissingVolumes: a.volumes.Missing,
 	}

@@ -35,7 +35,9 @@ func (s Server) resolve(target Target, report workloads.Report) (Target, *worklo
 	kind, err := findKind(first)
 	switch {
 	case err != nil:
-		return pod, nil, nil //nolint:nilerr // Then it is a namespace.
+		// Then it is a namespace.
+		item, _ := findItem(report, "", first, name)
+		return pod, item, nil //nolint:nilerr // See above.
 	case kind.Kind == "Pod":
 		target.Name = name
 		return target, nil, nil
@@ -71,8 +73,10 @@ func findItem(report workloads.Report, kind, namespace, name string) (*workloads
 	switch {
 	case len(items) == 0:
 		return nil, errNotFound
+	case len(items) > 1 && items[0].Kind == items[1].Kind:
+		return nil, fmt.Errorf("there is a %s %s in both %s and %s; add --namespace", items[0].Kind, name, items[0].Namespace, items[1].Namespace)
 	case len(items) > 1:
-		return nil, fmt.Errorf("there is both a %s and a %s; write KIND/NAME, or add --namespace", items[0].Ref(), items[1].Ref())
+		return nil, fmt.Errorf("there is both a %s and a %s; write KIND/NAME", items[0].Ref(), items[1].Ref())
 	}
 	return &items[0], nil
 }

@@ -1,9 +1,11 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -15,7 +17,7 @@ import (
 func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
 	if request.Pods || request.Describe || request.Get != nil || request.Outstanding {
 		s.CheckRuntime(ctx)
-		result.BadFiles = workloads.BadFiles(s.Workloads.Sources())
+		result.Warnings = workloads.Warnings(s.Workloads.Sources())
 	}
 	switch {
 	case request.Pods:
@@ -27,17 +29,53 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 	case request.Refresh:
 		err = s.Refresh(ctx)
 	case request.Outstanding:
-		result.Outstanding = s.Workloads.Outstanding()
-		if len(result.Outstanding) == 0 {
-			err = s.AwaitRules(ctx)
-		}
+		result.Outstanding, err = s.outstanding(ctx, request.Target)
 	default:
 		return s.performOnTarget(ctx, request, streams)
 	}
 	return result, err
 }
 
+// outstanding is for all of the manifests, unless the target has a name.
+func (s Server) outstanding(ctx context.Context, target Target) (items []workloads.Item, err error) {
+	if target.Name == "" {
+		items = s.Workloads.Outstanding()
+	} else {
+		items, err = s.outstandingOf(target)
+	}
+	if err == nil && !slices.ContainsFunc(items, func(item workloads.Item) bool { return item.Phase != workloads.Current }) {
+		err = s.Settle(ctx)
+	}
+	return items, err
+}
+
+func (s Server) outstandingOf(target Target) ([]workloads.Item, error) {
+	target, item, err := s.resolve(target, s.Workloads.Report())
+	if err != nil {
+		return nil, err
+	}
+	if item != nil {
+		return workloads.Noteworthy([]workloads.Item{*item}), nil
+	}
+	pods := s.Workloads.BarePods(func(pod *v1.Pod) bool {
+		return cmp.Or(target.Namespace, pod.Namespace) == pod.Namespace && desired.IsCalled(pod, target.Name)
+	})
+	if len(pods) == 0 {
+		return nil, s.errMissing("workload or bare Pod", target.Name, "berth-agent get")
+	}
+	return workloads.Noteworthy(pods), nil
+}
+
 func (s Server) performOnTarget(ctx context.Context, request Request, streams session) (result Result, err error) {
+	// A script has often just saved the CronJob.
+	if request.Run {
+		if err := s.Refresh(ctx); err != nil {
+			return result, err
+		}
+		for _, warning := range workloads.Warnings(s.Workloads.Sources()) {
+			_, _ = fmt.Fprintln(streams.stderr, warning)
+		}
+	}
 	report := s.Workloads.Report()
 	target, item, err := s.resolve(request.Target, report)
 	var pod *v1.Pod

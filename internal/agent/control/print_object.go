@@ -81,7 +81,7 @@ func runRows(schedule *workloads.Schedule, now time.Time) (rows []string) {
 func serviceFacts(service workloads.Service) []string {
 	facts := []string{"Type:\t" + string(service.Type), "DNS name:\t" + service.DNSName, "Cluster IP:\t" + cmp.Or(service.ClusterIP, "-")}
 	for _, port := range service.Ports {
-		fact := strings.TrimSpace(fmt.Sprintf("Port:\t%d/%s %s", port.Port, port.Protocol, port.Name))
+		fact := strings.TrimSpace(fmt.Sprintf("Port:\t%d/%s %s", port.Port, port.Protocol, port.Name)) + ", to the pods' port " + port.Target
 		if len(port.Published) > 0 {
 			fact += ", published at " + strings.Join(port.Published, " and ")
 		}

@@ -84,8 +84,8 @@ type Result struct {
 	Outstanding []workloads.Item
 	// Restarted names a workload, and is "" for a pod.
 	Restarted string
-	// BadFiles are the errors of the manifests that cannot be used.
-	BadFiles       []string
+	// Warnings tell of the manifests that are not in force.
+	Warnings       []string
 	MissingVolumes []persistent.Report
 }
 

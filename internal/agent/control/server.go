@@ -23,8 +23,8 @@ type Server struct {
 	podaccess.Pods
 	Restart   func(types.UID) bool
 	Workloads workloads.Reporter
-	// Refresh returns once the manifests have been read anew, and AwaitRules once the node's rules lead to the Services' present endpoints.
-	Refresh, AwaitRules func(context.Context) error
+	// Refresh returns once the manifests have been read anew, and Settle once the node's rules and its volumes' records follow the workloads as they are.
+	Refresh, Settle func(context.Context) error
 	// CheckRuntime brings the Store up to date on whether the runtime answers.
 	CheckRuntime   func(context.Context)
 	MissingVolumes func(context.Context) ([]persistent.Report, error)

@@ -32,6 +32,8 @@ type FileReport struct {
 	Error    string    `json:"error,omitempty"`
 	// Mistake is the error of the file itself, and "" if only its source cannot be read or it is being written.
 	Mistake string `json:"-"`
+	// Conflicts has the warning for each duplicate that differs from an earlier definition in the same source, by the name in Pods or Objects.
+	Conflicts map[string]string `json:"-"`
 	// Reason says why the file is ignored.
 	Reason string `json:"reason,omitempty"`
 	// Pods are NAMESPACE/NAME of the pods that this file contributes.

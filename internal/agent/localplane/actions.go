@@ -28,6 +28,15 @@ func (p *Plane) find(ref podspec.Ref) (*controlPlane, cache.Object, error) {
 	return nil, nil, fmt.Errorf("there is no %s", ref)
 }
 
+// Settle returns once the store is as near to the manifests as it can get now.
+func (p *Plane) Settle() {
+	if c := p.active.Load(); c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.settle()
+	}
+}
+
 // Restart replaces a workload's pods by its own strategy, as kubectl rollout restart does. It has a Job run again.
 func (p *Plane) Restart(ctx context.Context, ref podspec.Ref) error {
 	c, object, err := p.find(ref)

@@ -40,10 +40,13 @@ func authored(resource desired.Resource) cache.Object {
 		}
 		// The deadline must be the longer of the two.
 		deadline := object.Spec.ProgressDeadlineSeconds
-		if !HasReadinessProbe(&object.Spec.Template.Spec) && (deadline == nil || *deadline > unprobedMinReadySeconds) {
-			object.Spec.MinReadySeconds = cmp.Or(object.Spec.MinReadySeconds, unprobedMinReadySeconds)
+		if deadline == nil || *deadline > unprobedMinReadySeconds {
+			defaultMinReady(&object.Spec.MinReadySeconds, &object.Spec.Template)
 		}
+	case *appsv1.DaemonSet:
+		defaultMinReady(&object.Spec.MinReadySeconds, &object.Spec.Template)
 	case *appsv1.StatefulSet:
+		defaultMinReady(&object.Spec.MinReadySeconds, &object.Spec.Template)
 		object.Spec.PersistentVolumeClaimRetentionPolicy = nil
 	case *batchv1.Job:
 		object.Spec.TTLSecondsAfterFinished = nil
@@ -51,6 +54,12 @@ func authored(resource desired.Resource) cache.Object {
 		object.Spec.PersistentVolumeReclaimPolicy = v1.PersistentVolumeReclaimRetain
 	}
 	return object
+}
+
+func defaultMinReady(seconds *int32, template *v1.PodTemplateSpec) {
+	if !HasReadinessProbe(&template.Spec) {
+		*seconds = cmp.Or(*seconds, unprobedMinReadySeconds)
+	}
 }
 
 // HasReadinessProbe counts a startup probe too, which also holds back a pod's readiness.

@@ -2,12 +2,14 @@ package localplane
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/api/localpath"
 	"berth/internal/api/podspec"
@@ -61,15 +63,12 @@ func (c *controlPlane) whyKept(stored cache.Object, last record) (reason string,
 	return "", false
 }
 
-// pruneStorage forgets the claims of a StatefulSet that has gone, and the volumes of claims that have. Their folders stay.
+// pruneStorage forgets the claims of a StatefulSet's former pods, and the volumes of claims that have gone. Their folders stay.
 func (c *controlPlane) pruneStorage() {
 	state := c.store.State
 	for _, claim := range state.PersistentVolumeClaims.All() {
 		_, written := c.records[c.store.RefOf(claim)]
-		if written || claim.DeletionTimestamp != nil || isEphemeral(claim) || len(state.PodsUsing(cache.KeyOf(claim))) > 0 {
-			continue
-		}
-		if !slices.ContainsFunc(state.StatefulSets.InNamespace(claim.Namespace), func(set *appsv1.StatefulSet) bool { return makes(set, claim) }) {
+		if !written && claim.DeletionTimestamp == nil && !isMade(state, claim) && len(state.PodsUsing(cache.KeyOf(claim))) == 0 {
 			c.deleteInBackground(claim)
 		}
 	}
@@ -80,8 +79,14 @@ func (c *controlPlane) pruneStorage() {
 	}
 }
 
-func makes(set *appsv1.StatefulSet, claim *v1.PersistentVolumeClaim) bool {
-	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template v1.PersistentVolumeClaim) bool {
-		return strings.HasPrefix(claim.Name, template.Name+"-"+set.Name+"-")
+// isMade reports whether a controller wants a claim. A StatefulSet without replicas keeps all of its own, for a Job that backs them up.
+func isMade(state *cache.State, claim *v1.PersistentVolumeClaim) bool {
+	return isEphemeral(claim) || slices.ContainsFunc(state.StatefulSets.InNamespace(claim.Namespace), func(set *appsv1.StatefulSet) bool {
+		return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template v1.PersistentVolumeClaim) bool {
+			suffix, named := strings.CutPrefix(claim.Name, template.Name+"-"+set.Name+"-")
+			ordinal, err := strconv.Atoi(suffix)
+			ordinal -= int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+			return named && err == nil && (*set.Spec.Replicas == 0 || ordinal >= 0 && ordinal < int(*set.Spec.Replicas))
+		})
 	})
 }

@@ -58,6 +58,12 @@ func (v *View) Events(object cache.Object) []Event { return v.events.of(object) 
 // ClaimProblem says why a claim will not be bound without help, or is "".
 func (v *View) ClaimProblem(claim *v1.PersistentVolumeClaim) string { return v.events.problemOf(claim) }
 
+// IsUnwanted reports whether a claim goes as soon as no pod has it.
+func (v *View) IsUnwanted(claim *v1.PersistentVolumeClaim) bool {
+	_, hasFile := v.Files[v.Store.RefOf(claim)]
+	return !hasFile && !isMade(v.Store.State, claim)
+}
+
 // RolledBack reports whether a Deployment has gone back from the template of its manifest to an earlier one.
 func (v *View) RolledBack(deployment *appsv1.Deployment) bool {
 	ref := v.Store.RefOf(deployment)

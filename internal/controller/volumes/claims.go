@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
+	"berth/internal/api/localpath"
 	"berth/internal/api/podspec"
 	"berth/internal/api/storage"
 	"berth/internal/controller/cache"
@@ -38,7 +39,7 @@ func (c *claims) Watch(enqueue func(cache.Key)) {
 				enqueue(claimKey(volume.Spec.ClaimRef))
 			}
 		}
-		if now != nil && now.Spec.ClaimRef == nil {
+		if now != nil && (now.Spec.ClaimRef == nil || now.Status.Phase == v1.VolumeReleased && !localpath.IsName(now.Name)) {
 			enqueueAll(c.state.ClaimsOf(""))
 		}
 	})

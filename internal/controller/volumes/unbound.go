@@ -38,9 +38,13 @@ func (c *claims) findVolume(claim *v1.PersistentVolumeClaim) step {
 		}
 		return write(reserve)
 	}
-	switch {
-	case class != nil:
+	if class != nil {
 		return c.provision(claim, class, nil)
+	}
+	switch released := c.releasedOf(name); {
+	case released != nil && name != "":
+		return stuck("ProvisioningFailed", fmt.Sprintf("no volume fits, and volume %s is Released, as it has the data of claim %s; to use that, delete the PersistentVolume and create it again",
+			released.Name, claimKey(released.Spec.ClaimRef)))
 	case name != "":
 		return stuck("ProvisioningFailed", fmt.Sprintf("no volume fits, and StorageClass %s does not exist; create it, or create the claim again without a storageClassName", name))
 	}
@@ -50,6 +54,16 @@ func (c *claims) findVolume(claim *v1.PersistentVolumeClaim) step {
 		return write(reconcile.Write{Verb: reconcile.Update, Object: classed})
 	}
 	return waitFor("FailedBinding", "no volume fits, and the claim has no StorageClass that could make one")
+}
+
+// releasedOf returns a volume of a class whose claim has gone, or nil.
+func (c *claims) releasedOf(class string) *v1.PersistentVolume {
+	for _, volume := range c.state.PersistentVolumes.All() {
+		if volume.Status.Phase == v1.VolumeReleased && volume.Spec.ClaimRef != nil && storage.ClassOfVolume(volume) == class {
+			return volume
+		}
+	}
+	return nil
 }
 
 // findVolumeOnNode leaves the choice to the scheduler, but for a pod that names its own node.

@@ -60,11 +60,10 @@ func listFolder(path string) ([]fs.DirEntry, error) {
 }
 
 func ignoreEntry(entry fs.DirEntry) (reason string, ignored bool) {
-	reason, ignored = ignoreName(entry.Name())
-	if !ignored && entry.IsDir() {
+	if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 		return "folders are not searched", true
 	}
-	return reason, ignored
+	return ignoreName(entry.Name())
 }
 
 func ignoreName(name string) (reason string, ignored bool) {

@@ -198,6 +198,17 @@ func (k *Keeper) reconcile(ctx context.Context) (next time.Duration, err error) 
 	return next, errors.Join(errs...)
 }
 
+// MarkOrphans does now what Run would soon, for a caller that goes on to read the folders' records.
+func (k *Keeper) MarkOrphans(ctx context.Context) error {
+	entries, err := k.entries()
+	for _, entry := range entries {
+		if entry.InPlace() && entry.State != localstore.Orphaned {
+			err = errors.Join(err, k.markOrphaned(ctx, entry))
+		}
+	}
+	return err
+}
+
 // markOrphaned asks once more, as the watch may lag behind a volume that a pod has just got.
 func (k *Keeper) markOrphaned(ctx context.Context, entry localstore.Entry) error {
 	volumes, err := k.Volumes.List(ctx)
