@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,11 +33,14 @@ type reporter struct {
 	networkProblem string
 	// startMeasured is also set for a pod that started before this run of the agent.
 	startMeasured bool
+	// adopted is when this run of the agent found the pod's containers, or zero if it has started them.
+	adopted time.Time
 }
 
 func (r *reporter) noteAdoption(startTime time.Time) {
 	r.startMeasured = true
-	r.timeline.Adopt(startTime, time.Now())
+	r.adopted = time.Now()
+	r.timeline.Adopt(startTime, r.adopted)
 }
 
 // notePlan announces what a decision adds to the last one. pod is the state that it was made from.
@@ -101,7 +105,7 @@ func (r *reporter) publish(in *explain.Input, terminationMessages map[string]str
 	if !in.Removed {
 		r.timeline.Follow(in)
 	}
-	r.node.Status.SetPod(in.Pod, stageOf(in), r.details(in))
+	r.node.Status.SetPod(in.Pod, r.stageOf(in), r.details(in))
 }
 
 // withNodeMetadata fills in what an API server would have, for a pod that has none or has lost it.
@@ -170,11 +174,11 @@ func podIPs(in *explain.Input, hostIP string) []string {
 }
 
 // stageOf keeps from the API server a status that rests on too little, or a terminal phase that the pod would outlive.
-func stageOf(in *explain.Input) status.Stage {
+func (r *reporter) stageOf(in *explain.Input) status.Stage {
 	// Only a pod that is made up from labels lacks the defaults.
 	fromLabels := in.Pod.Spec.RestartPolicy == ""
 	switch {
-	case !in.Inspected, fromLabels:
+	case !in.Inspected, fromLabels, r.readinessLost(in):
 		return status.Tentative
 	case desired.Static(in.Pod):
 		return status.Observed
@@ -184,6 +188,18 @@ func stageOf(in *explain.Input) status.Stage {
 		return status.Removed
 	}
 	return status.Observed
+}
+
+// readinessLost reports whether a container may have been ready before its record was lost, and is yet to be probed again.
+// To call it unready meanwhile would take every such pod out of its Services at once.
+func (r *reporter) readinessLost(in *explain.Input) bool {
+	return slices.ContainsFunc(in.Observed.Containers, func(c runtime.Container) bool {
+		if in.Record.Runs[c.ID].Health != (plan.HealthRecord{}) || !slices.Contains(in.Plan.Steps, plan.StepFor(plan.StepReadiness, &c)) {
+			return false
+		}
+		delay := podspec.Container(&in.Desired.Pod.Spec, c.Labels.Name).ReadinessProbe.InitialDelaySeconds
+		return c.StartedAt.Add(podspec.Seconds(int64(delay))).Before(r.adopted)
+	})
 }
 
 func (r *reporter) details(in *explain.Input) timeline.Details {
