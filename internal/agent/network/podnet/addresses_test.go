@@ -19,12 +19,13 @@ func TestAddressesGoRoundAndRunOut(t *testing.T) {
 			t.Fatalf("%s got %s, %v, want %s", uid, got, err, want)
 		}
 	}
-	expect("a", "", "10.0.0.10")
+	// The round goes on after the highest address that is held in this range.
+	expect("a", "", "10.0.0.12")
 	pool.release("a")
-	expect("b", "10.0.0.11", "10.0.0.12")
+	expect("b", "10.0.0.11", "10.0.0.13")
 	expect("c", "10.0.0.14", "10.0.0.14")
-	expect("d", "10.0.0.9", "10.0.0.13")
-	expect("e", "10.0.0.15", "10.0.0.10")
+	expect("d", "10.0.0.9", "10.0.0.10")
+	expect("e", "10.0.0.15", "10.0.0.12")
 	if got, err := pool.reserve("f", types.NamespacedName{Name: "f"}, own, nil); err == nil || !strings.Contains(err.Error(), "10.0.0.8/29") {
 		t.Errorf("a full range gave %s, %v", got, err)
 	}
