@@ -195,9 +195,11 @@ func TestHelpAndVersionWorkAndNoTypoLeadsToAStop(t *testing.T) {
 			host.Equal(h, "help", h.Run(host.Program(program), "help"), h.Run(host.Program(program), "--help"))
 			host.Equal(h, "version", h.Run(host.Program(program), "version"), h.Run(host.Program(program), "--version"))
 		}
-		h.Contains(berth(h, "help", "logs"), "Usage: berth-agent logs POD")
+		h.Contains(berth(h, "help", "logs"), "Usage: berth-agent logs NAME")
+		answer, _ := h.Try(host.Program("berth-agent"), "test")
+		h.Contains(answer, `did you mean "get"?`)
 		for program, typos := range map[string][][]string{
-			"berth-agent":        {{"hal"}, {"alt"}, {"rest"}, {"test"}, {"start"}, {"reste"}},
+			"berth-agent":        {{"hal"}, {"alt"}, {"rest"}, {"start"}, {"reste"}},
 			"berth-controlplane": {{"snapshot", "store"}, {"claim", "select"}, {"token", "select"}},
 		} {
 			for _, typo := range typos {

@@ -123,12 +123,12 @@ func TestFieldsThatAreNotHonouredRefuseOrWarn(t *testing.T) {
 		h.StartAgent()
 		refused, warned := h.Pod("refused"), h.Pod("warned")
 		refused.Spec.Volumes = append(refused.Spec.Volumes, v1.Volume{Name: "data", VolumeSource: v1.VolumeSource{
-			PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"},
+			CSI: &v1.CSIVolumeSource{Driver: "csi.example.com"},
 		}})
 		warned.Spec.NodeSelector = map[string]string{"disk": "ssd"}
 		h.Apply(refused)
 		run(h, warned)
-		h.Contains(h.AwaitPod("refused", host.InPhase(v1.PodFailed)).Status.Message, "spec.volumes[1].persistentVolumeClaim is not supported")
+		h.Contains(h.AwaitPod("refused", host.InPhase(v1.PodFailed)).Status.Message, "spec.volumes[1].csi is not supported")
 		h.Contains(strings.Join(h.AwaitFile("warned.json", desired.OK).Warnings, "\n"), "spec.nodeSelector is ignored")
 		h.Evidence.Expect(0, "refused start")
 	})
