@@ -3,36 +3,22 @@ package clusternet
 import (
 	"context"
 	"net/netip"
-	"reflect"
 	"slices"
 	"time"
 
 	"berth/internal/agent/network/services"
-	"berth/internal/backoff"
 	"berth/internal/helper/names"
 	"berth/internal/resolvconf"
 )
 
 // configureNames keeps the helper's settings current. Those of a session that has ended stay in force.
 func (s *session) configureNames(ctx context.Context, address netip.AddrPort, configured func()) {
-	var last names.Settings
-	for failures := 0; backoff.Wait(ctx, services.RetryPolicy().Delay(failures)) == nil; {
+	configurer := services.NameConfigurer{Helper: s.Helper, Configured: configured, Log: s.Log, Failure: "cannot serve cluster DNS"}
+	for ctx.Err() == nil {
 		p, progressMoved := s.now()
-		settings := s.nameSettings(address, p)
 		// Without the nodes the range is not known, and the helper would turn running pods away.
-		if p.nodes && !reflect.DeepEqual(settings, last) {
-			tried, err := s.Helper.SetNames(settings)
-			if err != nil {
-				failures++
-				services.WarnNowAndThen(s.Log, failures, "cannot serve cluster DNS", err)
-				continue
-			}
-			failures, last = 0, settings
-			configured()
-			select {
-			case <-ctx.Done():
-			case <-tried:
-			}
+		if p.nodes && !configurer.Configure(ctx, s.nameSettings(address, p)) {
+			continue
 		}
 		s.advance(func(now *progress) { now.namesServed = p.nodes && now.self.Range == p.self.Range })
 		select {

@@ -3,34 +3,21 @@ package localnet
 import (
 	"context"
 	"net/netip"
-	"reflect"
 	"time"
 
 	"berth/internal/agent/network/firewall"
 	"berth/internal/agent/network/services"
-	"berth/internal/backoff"
 	"berth/internal/helper/names"
 	"berth/internal/resolvconf"
 )
 
 // configureNames keeps the helper's settings current, and the link that has its address, until ctx ends.
 func (n *Network) configureNames(ctx context.Context, configured func()) {
-	var last names.Settings
+	configurer := services.NameConfigurer{Helper: n.Helper, Configured: configured, Log: n.Log, Failure: "cannot serve the names of local Services"}
 	served := n.closer(n.namesServed)
-	for failures := 0; backoff.Wait(ctx, services.RetryPolicy().Delay(failures)) == nil; {
-		if settings := n.nameSettings(); !reflect.DeepEqual(settings, last) {
-			tried, err := n.Helper.SetNames(settings)
-			if err != nil {
-				failures++
-				services.WarnNowAndThen(n.Log, failures, "cannot serve the names of local Services", err)
-				continue
-			}
-			failures, last = 0, settings
-			configured()
-			select {
-			case <-ctx.Done():
-			case <-tried:
-			}
+	for ctx.Err() == nil {
+		if !configurer.Configure(ctx, n.nameSettings()) {
+			continue
 		}
 		served()
 		select {

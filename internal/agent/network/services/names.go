@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -19,6 +20,40 @@ type NameServer interface {
 	// SetNames returns a channel that is closed once the settings are in force, or have failed.
 	SetNames(names.Settings) (tried <-chan struct{}, err error)
 	Journal() *names.Journal
+}
+
+// NameConfigurer gives the helper its settings. One goroutine uses it.
+type NameConfigurer struct {
+	Helper NameServer
+	// Configured is called once the helper has been handed new settings.
+	Configured func()
+	Log        *slog.Logger
+	// Failure is the message for the log.
+	Failure string
+
+	last     names.Settings
+	failures int
+}
+
+// Configure returns true once the helper has tried the settings. After a failure it returns false, when it is time to try again.
+func (c *NameConfigurer) Configure(ctx context.Context, settings names.Settings) bool {
+	if reflect.DeepEqual(settings, c.last) {
+		return true
+	}
+	tried, err := c.Helper.SetNames(settings)
+	if err != nil {
+		c.failures++
+		WarnNowAndThen(c.Log, c.failures, c.Failure, err)
+		_ = backoff.Wait(ctx, RetryPolicy().Delay(c.failures))
+		return false
+	}
+	c.failures, c.last = 0, settings
+	c.Configured()
+	select {
+	case <-ctx.Done():
+	case <-tried:
+	}
+	return true
 }
 
 // KeepJournal passes each change of a cache on to the helper, until ctx ends. The channel that freshness returns is closed when that changes.
