@@ -28,6 +28,7 @@ type Manager struct {
 	workers *workers
 	watcher *runtimeWatcher
 	pinger  *runtimePinger
+	startup *startup
 
 	states       mailbox.Box[desired.State]
 	haltRequests mailbox.Box[time.Time]
@@ -52,6 +53,7 @@ func NewManager(options Options) *Manager {
 		workers:      workers,
 		watcher:      &runtimeWatcher{node: node, workers: workers, recheck: recheck, connected: make(chan struct{})},
 		pinger:       &runtimePinger{node: node, recheck: recheck, requests: make(chan chan<- struct{})},
+		startup:      &startup{done: make(chan struct{})},
 		states:       mailbox.New[desired.State](),
 		haltRequests: mailbox.New[time.Time](),
 		extended:     mailbox.New[v1.ResourceList](),
@@ -184,6 +186,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 		runtimeUp := lastListing != nil && lastListing.err == nil
 		if lastListing != nil && (state != nil || shutdown.begun()) {
 			m.distribute(ctx, m.pods.desiredStates(state, capacity), nodeState{runtimeErr: lastListing.err, shuttingDown: shutdown.begun(), shutdownDeadline: shutdown.deadline})
+			m.startup.notePass()
 			if mode == runUntilEmpty && runtimeUp && len(m.workers.all()) == 0 {
 				return
 			}
@@ -244,11 +247,13 @@ func (m *Manager) startWorker(ctx context.Context, uid types.UID, first podUpdat
 		case <-ctx.Done():
 		}
 	}
+	synced := m.startup.addWorker()
 	m.running.Go(func() {
+		defer synced()
 		loop := m.node.Loops.Add("pod "+string(uid), steps.CallTimeout)
 		defer loop.Leave()
 		worker := newWorker(m.node, uid, inbox, func(status workerStatus) { send(workerReport{uid: uid, status: status}) })
-		worker.run(ctx, loop.Pings, first)
+		worker.run(ctx, loop.Pings, first, synced)
 		send(workerReport{uid: uid, exited: true})
 	})
 }

@@ -50,7 +50,7 @@ func newWorker(node *node, uid types.UID, inbox *inbox, tellManager func(workerS
 }
 
 // run returns when the pod is gone or ctx ends. It answers the watchdog's pings while it waits.
-func (w *worker) run(ctx context.Context, pings <-chan struct{}, first podUpdate) {
+func (w *worker) run(ctx context.Context, pings <-chan struct{}, first podUpdate, synced func()) {
 	w.accept(first)
 	if err := w.checkpoint.Load(); err != nil {
 		w.spec.events.Log.Warn("cannot read the pod's state; a stop in progress starts over", "error", err)
@@ -58,6 +58,7 @@ func (w *worker) run(ctx context.Context, pings <-chan struct{}, first podUpdate
 	defer w.runner.Finish(w.complete)
 	for !w.runner.Removed() && ctx.Err() == nil {
 		wake := w.sync(ctx)
+		synced()
 		w.await(ctx, pings, wake)
 	}
 	if w.runner.Removed() {

@@ -32,6 +32,8 @@ type Endpoint struct {
 	Volumes   func() ([]persistent.Report, error)
 	// CheckRuntime brings the Store up to date on whether the runtime answers.
 	CheckRuntime func(context.Context)
+	// AwaitPods fails while the agent has not found its pods yet.
+	AwaitPods func(context.Context) error
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
 	Metrics prometheus.Gatherer
 }
@@ -43,22 +45,35 @@ func (e Endpoint) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", e.serveReadiness)
-	mux.HandleFunc("GET /pods", e.servePods)
-	mux.HandleFunc("GET /pods/{namespace}/{name}", e.serveDescription)
+	mux.HandleFunc("GET /pods", e.oncePodsAreKnown(e.servePods))
+	mux.HandleFunc("GET /pods/{namespace}/{name}", e.oncePodsAreKnown(e.serveDescription))
 	mux.HandleFunc("GET /node", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, e.Store.DescribeNode(e.Node, e.NodeIP())) })
 	mux.HandleFunc("GET /sources", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, struct {
 			Sources []desired.SourceReport `json:"sources"`
 		}{e.Sources()})
 	})
-	mux.HandleFunc("GET /workloads", func(w http.ResponseWriter, r *http.Request) {
-		e.CheckRuntime(r.Context())
-		writeJSON(w, e.Workloads.Report())
-	})
+	mux.HandleFunc("GET /workloads", e.oncePodsAreKnown(e.serveWorkloads))
 	mux.HandleFunc("GET /volumes", e.serveVolumes)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
 	e.addPage(mux)
 	return mux
+}
+
+// oncePodsAreKnown keeps an agent that has just started from answering that it has no pods.
+func (e Endpoint) oncePodsAreKnown(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := e.AwaitPods(r.Context()); err != nil {
+			writeText(w, http.StatusServiceUnavailable, err.Error())
+			return
+		}
+		serve(w, r)
+	}
+}
+
+func (e Endpoint) serveWorkloads(w http.ResponseWriter, r *http.Request) {
+	e.CheckRuntime(r.Context())
+	writeJSON(w, e.Workloads.Report())
 }
 
 func (e Endpoint) servePods(w http.ResponseWriter, _ *http.Request) {

@@ -2,6 +2,7 @@ package apps
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"berth/test/framework/host"
@@ -64,5 +65,34 @@ func TestWhatIsNotInForceSaysSo(t *testing.T) {
 		save(h, "job.yaml", job("migrate", pod("migrate", image, "exit 3", "", ", restartPolicy: OnFailure")))
 		berthFails(h, "wait")
 		awaitOutput(h, "describe migrate", "It has failed", "exited with code 3")
+	})
+}
+
+func TestAnAgentThatHasJustStartedKnowsItsPods(t *testing.T) {
+	host.OnBoth(t, func(h *host.Host) {
+		image := shellImage(h)
+		save(h, "web.yaml", workload("Deployment", "web", pod("web", image, "echo from web; "+idle, "", ""), ""))
+		h.Apply(h.Pod("bare"))
+		agent := h.StartAgent()
+		settle(h)
+		awaitOutput(h, "logs deploy/web", "from web")
+		for command, part := range map[string]string{
+			"logs deploy/web":                   "from web",
+			"exec web -- busybox echo answered": "answered",
+			"describe bare":                     "The pod is ready",
+			"pods":                              "bare",
+			"get deploy":                        "1/1",
+		} {
+			agent.Crash(func() {})
+			h.Contains(berth(h, command), part)
+		}
+		agent.Crash(func() {})
+		host.Equal(h, "the number of pods", len(h.Pods()), 2)
+
+		agent.Crash(func() { h.SignalRuntime(syscall.SIGSTOP) })
+		// It "has not answered" or "is unavailable", by which timeout comes first.
+		h.Contains(berthFails(h, "logs bare"), "the container runtime ")
+		h.SignalRuntime(syscall.SIGCONT)
+		settle(h)
 	})
 }

@@ -26,6 +26,7 @@ func (a *agent) statusRoutes(reporter workloads.Reporter) http.Handler {
 		Metrics:   a.metrics.Registry,
 
 		CheckRuntime: a.manager.CheckRuntime,
+		AwaitPods:    a.manager.AwaitPods,
 	}.Handler()
 }
 

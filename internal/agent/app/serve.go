@@ -19,7 +19,7 @@ func (a *agent) serve(ctx context.Context) error {
 	if err := node.RaiseInotifyLimit(a.MaxPods); err != nil {
 		a.log.Warn("many containers could use up root's inotify instances", "error", err)
 	}
-	pods := podaccess.Pods{Store: a.status, Runtime: a.runtime, Connected: a.manager.Connected()}
+	pods := podaccess.Pods{Store: a.status, Runtime: a.runtime, Connected: a.manager.Connected(), AwaitPods: a.manager.AwaitPods}
 	options := a.sourceOptions()
 	options.ManifestPath = a.ManifestPath
 	options.RescanInterval = a.FileFrequency

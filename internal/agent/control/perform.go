@@ -15,6 +15,25 @@ import (
 )
 
 func (s Server) perform(ctx context.Context, request Request, streams session) (result Result, err error) {
+	switch {
+	case request.MissingVolumes:
+		result.MissingVolumes, err = s.MissingVolumes(ctx)
+		return result, err
+	case request.Refresh:
+		return result, s.Refresh(ctx)
+	}
+	switch err := s.AwaitPods(ctx); {
+	case err == nil:
+		return s.performOnPods(ctx, request, streams)
+	case request.Outstanding:
+		// The command wait has a timeout of its own.
+		return Result{Outstanding: []workloads.Item{{Phase: workloads.InProgress, Waits: true, Summary: err.Error()}}}, nil
+	default:
+		return result, err
+	}
+}
+
+func (s Server) performOnPods(ctx context.Context, request Request, streams session) (result Result, err error) {
 	if request.Pods || request.Describe || request.Get != nil || request.Outstanding {
 		s.CheckRuntime(ctx)
 		result.Warnings = workloads.Warnings(s.Workloads.Sources())
@@ -22,12 +41,8 @@ func (s Server) perform(ctx context.Context, request Request, streams session) (
 	switch {
 	case request.Pods:
 		result.Pods = rowsOf(s.Workloads.Report().Pods)
-	case request.MissingVolumes:
-		result.MissingVolumes, err = s.MissingVolumes(ctx)
 	case request.Get != nil:
 		result.Tables, err = s.get(*request.Get, request.Target)
-	case request.Refresh:
-		err = s.Refresh(ctx)
 	case request.Outstanding:
 		result.Outstanding, err = s.outstanding(ctx, request.Target)
 	default:

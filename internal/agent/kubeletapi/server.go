@@ -67,6 +67,10 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 // forPod answers with 400 if the handler returns an error, which it does only before it has written anything.
 func (s Server) forPod(handle func(http.ResponseWriter, *http.Request, *v1.Pod) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if err := s.AwaitPods(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
 		pod := s.find(r.PathValue("namespace"), r.PathValue("pod"))
 		if pod == nil {
 			http.Error(w, fmt.Sprintf("node %s has no pod %s/%s", s.Node, r.PathValue("namespace"), r.PathValue("pod")), http.StatusNotFound)

@@ -24,6 +24,8 @@ type Pods struct {
 	Runtime runtime.Runtime
 	// Connected is closed once Runtime may be used.
 	Connected <-chan struct{}
+	// AwaitPods fails while the agent has not found its pods yet, so that Store may lack some.
+	AwaitPods func(context.Context) error
 }
 
 // Reachable reports whether Runtime may be used.
