@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -20,7 +21,8 @@ func TestTheListOfPodsRedactsEveryKindOfContainer(t *testing.T) {
 		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Env: env}}},
 	}}, status.Observed, timeline.Details{})
 	answer := httptest.NewRecorder()
-	Endpoint{Store: store}.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/pods", nil))
+	endpoint := Endpoint{Store: store, AwaitPods: func(context.Context) error { return nil }}
+	endpoint.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/pods", nil))
 	if body := answer.Body.String(); strings.Contains(body, "hunter2") || strings.Count(body, redacted) != 3 {
 		t.Errorf("want three redacted values, got %s", body)
 	}
