@@ -55,10 +55,11 @@ func (n *Network) needsOf(config config) needs {
 
 // Check says why a new pod could not be attached, and restores the firewall rules.
 func (n *Network) Check() error {
-	config, configErr := n.loadConfig(false)
 	n.noteAbsent()
 	n.firewall.mu.Lock()
 	defer n.firewall.mu.Unlock()
+	// The lock can take seconds, with firewalld. A configuration from before it would bring outdated rules back.
+	config, configErr := n.loadConfig(false)
 	// Asking iptables takes several processes, which would be most of what an idle agent does.
 	generation := firewallGeneration()
 	linksChanged := n.firewall.linksChanged.Swap(false)
