@@ -40,6 +40,8 @@ if [[ ! -d $bin/firewalls ]]; then
 		(cd usr/share/polkit-1/actions && ln -sf org.fedoraproject.FirewallD1.server.policy.choice org.fedoraproject.FirewallD1.policy)
 		# The tests lay only usr over the machine's.
 		if [[ -d lib ]]; then cp -a lib usr/ && rm -r lib; fi
+		# An installation does this too. Without it, each call of firewall-cmd compiles its modules again.
+		/usr/bin/python3 -m compileall -q usr/lib/python3
 	)
 	mv "$bin/firewalls.new" "$bin/firewalls"
 fi
