@@ -29,8 +29,9 @@ func (c *cluster) expectAllTraffic(addresses map[string]string, nodePort int32) 
 }
 
 // Node a has firewalld, b has ufw, and c lacks the extensions of iptables.
+// The first pod on a waits for 18 calls of firewall-cmd in a row, which take five times as long beside the tests that make load.
 func TestTheFirewallsThatMachinesComeWith(t *testing.T) {
-	host.On(t, "", func(h *host.Host) {
+	host.OnAlone(t, "", func(h *host.Host) {
 		c := &cluster{h: h, a: h.AddNode("a", ""), b: h.AddNode("b", ""), c: h.AddDistantNode("c", "")}
 		c.nodes, c.ControlPlane = []*host.Node{c.a, c.b, c.c}, h.StartControlPlane()
 		c.pods = h.PodsOf(c.Client)

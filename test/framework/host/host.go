@@ -110,9 +110,18 @@ func On(t *testing.T, runtime string, test func(*Host)) { OnFor(t, runtime, test
 
 // OnFor is On with another time limit.
 func OnFor(t *testing.T, runtime string, limit time.Duration, test func(*Host)) {
+	if !Inside() {
+		t.Parallel()
+	}
+	run(t, runtime, limit, test)
+}
+
+// OnAlone is On with no other test beside it, for one that needs the processors.
+func OnAlone(t *testing.T, runtime string, test func(*Host)) { run(t, runtime, testTimeout, test) }
+
+func run(t *testing.T, runtime string, limit time.Duration, test func(*Host)) {
 	scratch := os.Getenv(scratchEnv)
 	if scratch == "" {
-		t.Parallel()
 		runInside(t, limit)
 		return
 	}
