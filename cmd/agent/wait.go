@@ -41,7 +41,7 @@ func waitForManifests(flags *pflag.FlagSet) cli.Action {
 		for _, item := range outstanding {
 			_, _ = fmt.Fprintln(os.Stderr, describeItem(item))
 		}
-		switch runs := !slices.ContainsFunc(outstanding, isNotCurrent); {
+		switch runs := workloads.AllCurrent(outstanding); {
 		case !runs && bounded.Err() != nil:
 			return fmt.Errorf("the manifests' contents do not run after %s", *timeout)
 		case !runs:
@@ -56,8 +56,6 @@ func waitForManifests(flags *pflag.FlagSet) cli.Action {
 		return err
 	}
 }
-
-func isNotCurrent(item workloads.Item) bool { return item.Phase != workloads.Current }
 
 func describeItem(item workloads.Item) string {
 	if item.Kind == "" {
@@ -84,7 +82,7 @@ func (c *client) awaitManifests(ctx context.Context) (outstanding []workloads.It
 			if len(failed) > 0 {
 				return failed, nil
 			}
-			if !slices.ContainsFunc(outstanding, isNotCurrent) {
+			if workloads.AllCurrent(outstanding) {
 				return outstanding, nil
 			}
 		}

@@ -48,12 +48,20 @@ func Warnings(sources []desired.SourceReport) (sentences []string) {
 	}
 	for _, source := range sources {
 		for _, file := range source.Files {
-			for _, name := range slices.Sorted(maps.Keys(file.Conflicts)) {
-				sentences = append(sentences, timeline.Wait{What: file.Conflicts[name]}.Sentence(time.Time{}))
+			for _, conflict := range conflictsOf(file) {
+				sentences = append(sentences, timeline.Wait{What: conflict}.Sentence(time.Time{}))
 			}
 		}
 	}
 	return sentences
+}
+
+// conflictsOf has them in the order of the objects' names.
+func conflictsOf(file desired.FileReport) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(file.Conflicts)) {
+		warnings = append(warnings, file.Conflicts[name])
+	}
+	return warnings
 }
 
 // withMistake keeps what else is wrong.

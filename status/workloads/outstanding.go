@@ -2,7 +2,6 @@ package workloads
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -25,6 +24,11 @@ func (r Reporter) Outstanding() []Item {
 // Noteworthy drops the items that are Current and need no help.
 func Noteworthy(items []Item) []Item {
 	return slices.DeleteFunc(items, func(item Item) bool { return item.Phase == Current && !item.Stuck })
+}
+
+// AllCurrent reports whether each of the items runs as it is written.
+func AllCurrent(items []Item) bool {
+	return !slices.ContainsFunc(items, func(item Item) bool { return item.Phase != Current })
 }
 
 // BarePods has an Item for each Pod of the manifests that is wanted.
@@ -61,8 +65,8 @@ func unreadSources(sources []desired.SourceReport) (items []Item) {
 			if file.Mistake != "" {
 				fail(file.Mistake)
 			}
-			for _, name := range slices.Sorted(maps.Keys(file.Conflicts)) {
-				fail(file.Conflicts[name])
+			for _, conflict := range conflictsOf(file) {
+				fail(conflict)
 			}
 		}
 	}

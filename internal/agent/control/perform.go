@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -58,7 +57,7 @@ func (s Server) outstanding(ctx context.Context, target Target) (items []workloa
 	} else {
 		items, err = s.outstandingOf(target)
 	}
-	if err == nil && !slices.ContainsFunc(items, func(item workloads.Item) bool { return item.Phase != workloads.Current }) {
+	if err == nil && workloads.AllCurrent(items) {
 		err = s.Settle(ctx)
 	}
 	return items, err
