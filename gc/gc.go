@@ -75,8 +75,24 @@ func (c *Collector) Prune(ctx context.Context, pod runtime.Pod) error {
 	return errors.Join(errs...)
 }
 
-// RemoveSandbox frees the address, host ports and namespaces of a pod in which nothing runs.
+// RemoveSandbox frees the address, host ports, namespaces and cgroup of a pod in which nothing runs.
 func (c *Collector) RemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error {
+	if err := c.detachAndRemoveSandbox(ctx, uid, pod); err != nil {
+		return err
+	}
+	// Until then, it may be the cgroup that tells why a container has exited.
+	for _, dead := range pod.Containers {
+		if !dead.Unreleased {
+			continue
+		}
+		if err := c.Runtime.Release(ctx, dead.ID); err != nil {
+			return err
+		}
+	}
+	return c.Runtime.RemoveCgroup(ctx, uid)
+}
+
+func (c *Collector) detachAndRemoveSandbox(ctx context.Context, uid types.UID, pod runtime.Pod) error {
 	if pod.AnyRunning() {
 		return errors.New("a container is still running")
 	}
@@ -92,11 +108,14 @@ func (c *Collector) RemoveSandbox(ctx context.Context, uid types.UID, pod runtim
 
 func (c *Collector) removeFromRuntime(ctx context.Context, uid types.UID, pod runtime.Pod) error {
 	var removals errgroup.Group
-	removals.Go(func() error { return c.RemoveSandbox(ctx, uid, pod) })
+	removals.Go(func() error { return c.detachAndRemoveSandbox(ctx, uid, pod) })
 	for _, dead := range pod.Containers {
 		removals.Go(func() error { return c.Runtime.Remove(ctx, dead.ID) })
 	}
-	return removals.Wait()
+	if err := removals.Wait(); err != nil {
+		return err
+	}
+	return c.Runtime.RemoveCgroup(ctx, uid)
 }
 
 // Reclaim is RemovePod for an evicted pod. It keeps the state file, which is then all that stops the pod from running again.

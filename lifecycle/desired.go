@@ -61,6 +61,7 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 		return states
 	}
 	t.noteSources(*state)
+	pendingResizes := t.admitResizes(state.Pods, node)
 	failures := t.admit(state.Pods, node)
 	byName := map[string]*v1.Pod{}
 	for _, pod := range state.Pods {
@@ -80,6 +81,7 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 			Goal:      listedGoal(pod.Pod, failure, failed),
 			Config:    state.ConfigOf(pod.Pod),
 			Admission: failure,
+			Resize:    pendingResizes[pod.UID],
 			Deletion:  known.deletion,
 		}}
 		next.setPod(pod)
@@ -159,14 +161,37 @@ func (t *podTable) admit(pods []desired.Pod, node admission.Node) map[types.UID]
 	if len(candidates) == 0 {
 		return nil
 	}
-	var admitted []admission.Pod
+	return node.Admit(candidates, t.admittedPods())
+}
+
+// admitResizes moves the reservations that fit to what the specs ask for, and returns the failures of the others.
+func (t *podTable) admitResizes(pods []desired.Pod, node admission.Node) map[types.UID]admission.Failure {
+	var resizes []admission.Resize
+	for _, pod := range pods {
+		if known := t.known[pod.UID]; known.resizing && !known.status.finished && !desired.Ending(pod.Pod) {
+			resizes = append(resizes, admission.Resize{Held: t.forAdmission(known), Desired: pod.Pod})
+		}
+	}
+	if len(resizes) == 0 {
+		return nil
+	}
+	failures := node.AdmitResizes(resizes, t.admittedPods())
+	for _, resize := range resizes {
+		if uid := resize.Desired.UID; !failures[uid].Failed() {
+			t.known[uid].hold(admission.ReservationOf(resize.Desired))
+		}
+	}
+	return failures
+}
+
+func (t *podTable) admittedPods() (admitted []admission.Pod) {
 	// The order decides which holder of a port a message names, so it is fixed.
 	for _, uid := range slices.Sorted(maps.Keys(t.known)) {
 		if known := t.known[uid]; known.admitted {
 			admitted = append(admitted, t.forAdmission(known))
 		}
 	}
-	return node.Admit(candidates, admitted)
+	return admitted
 }
 
 func (t *podTable) forAdmission(k *knownPod) admission.Pod {

@@ -92,6 +92,15 @@ func (m *Manager) Restart(uid types.UID) bool {
 	return true
 }
 
+// Debug adds an ephemeral container to a pod until end is called, and then removes it. It reports whether the pod is known.
+func (m *Manager) Debug(uid types.UID, container v1.EphemeralContainer) (end func(), found bool) {
+	worker := m.workers.get(uid)
+	if worker == nil {
+		return nil, false
+	}
+	return worker.debug.add(container), true
+}
+
 // VolumeLost stops the running containers of a pod. They start again once its volumes can be mounted.
 func (m *Manager) VolumeLost(uid types.UID, message string) {
 	if worker := m.workers.get(uid); worker != nil {
@@ -205,7 +214,7 @@ func (m *Manager) noteReport(report workerReport) {
 		m.workers.remove(report.uid)
 		return
 	}
-	m.pods.get(report.uid).status = report.status
+	m.pods.get(report.uid).noteStatus(report.status)
 }
 
 // noteWaitingReports lets one pass over all pods serve many reports. A pass for each would cost the square of their number.

@@ -77,7 +77,7 @@ func (o *observer) lastKnown(log *slog.Logger) runtime.Pod {
 // so that its restart count holds and a finished container does not run again.
 func withVanished(observed, before runtime.Pod, now time.Time) runtime.Pod {
 	for _, old := range before.Containers {
-		if old.State == runtime.Created || before.Latest(old.Labels.Name).ID != old.ID {
+		if old.State == runtime.Created || old.Labels.Ephemeral == runtime.EphemeralForSession || before.Latest(old.Labels.Name).ID != old.ID {
 			continue
 		}
 		if current := observed.Latest(old.Labels.Name); current != nil && current.Labels.Attempt >= old.Labels.Attempt {

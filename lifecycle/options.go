@@ -60,14 +60,13 @@ type Options struct {
 
 	Owner  runtime.Owner
 	Layout volume.Layout
-	// Allocatable is what pods may reserve of the node, with the number of pods.
-	Allocatable v1.ResourceList
+	// Allocatable is what pods may reserve of the node's Capacity, with the number of pods.
+	Capacity, Allocatable v1.ResourceList
 	// NodeLabels are what the nodeSelector of a local pod must match.
 	NodeLabels map[string]string
 	Eviction   Eviction
 	Images     ImageOptions
-	// MaxPIDs limits the processes of each container. Zero means no limit.
-	MaxPIDs int64
+	Policy     Policy
 	// A container's log is at most LogMaxFiles files of LogMaxBytes.
 	LogMaxBytes int64
 	LogMaxFiles int
@@ -83,6 +82,9 @@ type Options struct {
 
 // Eviction says how the node protects itself.
 type Eviction = eviction.Config
+
+// Policy is what the agent's settings allow pods.
+type Policy = containerspec.Policy
 
 // ImageOptions say where images come from.
 type ImageOptions = images.Options
@@ -114,7 +116,7 @@ func newNode(options Options, runtimeUnreachable func()) *node {
 		RuntimeUnreachable: runtimeUnreachable,
 		Owner:              options.Owner,
 		Layout:             options.Layout,
-		Abilities:          containerspec.NewNode(options.Owner.Root, options.Allocatable.Memory().Value(), options.MaxPIDs),
+		Abilities:          containerspec.NewNode(options.Layout, options.Capacity.Memory().Value(), options.Policy),
 		Allocatable:        options.Allocatable,
 		NodeIP:             options.NodeIP,
 		Resolver:           options.Resolver,

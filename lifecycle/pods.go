@@ -3,9 +3,11 @@ package lifecycle
 import (
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/internal/api/apifield"
 	"berth/internal/api/podspec"
 	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/plan"
@@ -25,8 +27,10 @@ type knownPod struct {
 	// source and name are "" for a pod of which only a folder or an address is left. The name is that which the pod has in a cluster.
 	source, name string
 	// last is the last version that this run of the agent has had from the source. Its Pod is nil if there is none.
-	last        desired.Pod
+	last desired.Pod
+	// reservation is what the pod holds, or would. While it is resizing, its spec asks for another.
 	reservation runtime.Reservation
+	resizing    bool
 	hostNetwork bool
 	// admitted pods hold their reservation. A pod that is found on the node is admitted.
 	admitted bool
@@ -59,12 +63,12 @@ func (t *podTable) noteListing(found listing, hasWorker func(types.UID) bool) {
 		if known.name == "" {
 			known.source = labels.Source
 			known.name = t.presentName(labels)
-			known.reservation = labels.Reservation
 			known.hostNetwork = labels.HostNetwork
 		}
 		// A listing after the first may be out of date, so it admits no pod that has a worker.
 		if !t.listed || !hasWorker(labels.UID) {
 			known.admitted = true
+			known.hold(labels.Reservation)
 		}
 	}
 	for _, uid := range found.traces {
@@ -72,6 +76,21 @@ func (t *podTable) noteListing(found listing, hasWorker func(types.UID) bool) {
 	}
 	if found.err == nil {
 		t.listed = true
+	}
+}
+
+func (k *knownPod) hold(reservation runtime.Reservation) {
+	k.reservation = reservation
+	k.resizing = desired.Assigned(k.last.Pod) && !apifield.Equal(reservation.Requests, admission.ReservationOf(k.last.Pod).Requests)
+}
+
+// noteStatus takes from a worker what its pod holds while a resize waits. The labels are from before any earlier resize.
+func (k *knownPod) noteStatus(status workerStatus) {
+	k.status = status
+	if k.resizing && status.resizePending {
+		reservation := k.reservation
+		reservation.Requests = status.requests.In(v1.ResourceRequirements{Requests: reservation.Requests}).Requests
+		k.hold(reservation)
 	}
 }
 
@@ -101,8 +120,13 @@ func (t *podTable) noteSources(state desired.State) {
 		if known.last.Revision() != pod.Revision() {
 			known.source = desired.SourceOf(pod.Pod)
 			known.name = pod.Namespace + "/" + desired.ClusterName(pod.Pod)
-			known.reservation = admission.ReservationOf(pod.Pod)
 			known.hostNetwork = pod.Spec.HostNetwork
+			known.last = pod
+			if known.admitted && desired.Assigned(pod.Pod) {
+				known.hold(known.reservation)
+			} else {
+				known.hold(admission.ReservationOf(pod.Pod))
+			}
 		}
 		known.last = pod
 		if seconds := pod.DeletionGracePeriodSeconds; pod.DeletionTimestamp != nil && seconds != nil {

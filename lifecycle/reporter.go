@@ -11,6 +11,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/timeline"
 	"berth/internal/api/podspec"
+	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/explain"
 	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/steps"
@@ -31,6 +32,7 @@ type reporter struct {
 	workerStatus   workerStatus
 	podStatus      v1.PodStatus
 	networkProblem string
+	resize         admission.Failure
 	// startMeasured is also set for a pod that started before this run of the agent.
 	startMeasured bool
 	// adopted is when this run of the agent found the pod's containers, or zero if it has started them.
@@ -61,8 +63,12 @@ func (r *reporter) notePlan(pod *steps.Pod, next plan.Plan) {
 		pod.Events.Warning(failure.Reason, failure.Message)
 	}
 	if len(pod.Unsupported) > 0 && !r.plan.Ended && !desired.Ending(pod.Desired.Pod) {
-		pod.Events.Warning(explain.ReasonUnsupported, explain.UnsupportedMessage(pod.Unsupported))
+		pod.Events.Warning(pod.UnsupportedReason, explain.UnsupportedMessage(pod.Unsupported))
 	}
+	if resize := pod.Desired.Resize; resize.Failed() && resize.Cause != r.resize.Cause {
+		pod.Events.Warning("Resize"+explain.PendingResizeReason(resize), resize.Message)
+	}
+	r.resize = pod.Desired.Resize
 	r.plan = next
 }
 
@@ -129,6 +135,8 @@ func (r *reporter) facts(in *explain.Input, terminationMessages map[string]strin
 	hostIP := r.node.NodeIP()
 	facts := status.Facts{
 		Spec:         &in.Pod.Spec,
+		Resources:    map[string]podspec.Compute{},
+		Resize:       in.ResizeConditions(),
 		Observed:     runtime.Pod{Sandbox: in.Observed.Sandbox},
 		HostIP:       hostIP,
 		PodIPs:       podIPs(in, hostIP),
@@ -143,6 +151,10 @@ func (r *reporter) facts(in *explain.Input, terminationMessages map[string]strin
 		Ended:        in.Plan.Ended,
 		Failed:       in.Record.Failed(),
 	}
+	// It has the resources that the pod holds, and the containers of debug sessions.
+	if in.Desired.Pod != nil {
+		facts.Spec = &in.Desired.Pod.Spec
+	}
 	for name, waiting := range in.Plan.Waiting {
 		facts.Waiting[name] = v1.ContainerStateWaiting{Reason: waiting.Reason, Message: waiting.Message}
 	}
@@ -150,6 +162,9 @@ func (r *reporter) facts(in *explain.Input, terminationMessages map[string]strin
 		// A runtime that has shown a container has been found, and so has a name.
 		facts.RuntimeName = r.node.Runtime.Name()
 		c.Exit = in.Record.ExitOf(&c)
+		if resources, known := in.Record.ResourcesOf(&c); known {
+			facts.Resources[c.ID] = resources
+		}
 		facts.Observed.Containers = append(facts.Observed.Containers, c)
 	}
 	facts.Reason, facts.Message = in.StatusReason()

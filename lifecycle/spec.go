@@ -28,6 +28,9 @@ type specTracker struct {
 	// reviewed is the revision of that pod, which refusals and ignoredFields are about. It is zero for one from labels.
 	reviewed                desired.Revision
 	refusals, ignoredFields []string
+	refusalReason           string
+	// allocated is the last version whose resources the node has given the pod, or nil.
+	allocated *v1.Pod
 	// seen is when this run of the agent first had the pod.
 	seen time.Time
 	// startTime is when the node took the pod on. It moves with the clock while the pod is queued.
@@ -45,6 +48,9 @@ func (s *specTracker) accept(next podUpdate) (podChanged bool) {
 		s.keepSpec(&next.desiredPod)
 	}
 	s.update = next
+	if !next.Resize.Failed() {
+		s.allocated = next.Pod
+	}
 	if next.Pod == nil || next.revision == s.reviewed {
 		return false
 	}
@@ -59,6 +65,7 @@ func (s *specTracker) accept(next podUpdate) (podChanged bool) {
 	findings := review(next.Pod)
 	s.reviewed = next.revision
 	s.refusals = slices.Concat(findings.Refusals, s.node.steps.Abilities.Refusals(next.Pod))
+	s.refusalReason = s.node.steps.Abilities.RefusalReason(next.Pod)
 	s.ignoredFields = findings.Warnings
 	return true
 }
@@ -87,6 +94,25 @@ func (s *specTracker) keepSpec(next *desiredPod) {
 func (s *specTracker) setReportedPod(pod *v1.Pod) {
 	s.events.Pod = pod
 	s.events.Log = s.node.Log.With("pod", desired.FullName(pod), "uid", pod.UID)
+}
+
+// allocatedPod is the desired pod, with the resources that it holds while a resize waits.
+// After a restart of the agent, those are the ones that its containers have.
+func (s *specTracker) allocatedPod(observed runtime.Pod) *v1.Pod {
+	if !s.update.Resize.Failed() {
+		return s.update.Pod
+	}
+	pod := s.update.Pod.DeepCopy()
+	for container := range podspec.Containers(&pod.Spec) {
+		if s.allocated != nil {
+			container.Resources = podspec.Container(&s.allocated.Spec, container.Name).Resources
+		} else if latest := observed.Latest(container.Name); latest != nil {
+			if resources, known := s.checkpoint.Record.ResourcesOf(latest); known {
+				container.Resources = resources.In(container.Resources)
+			}
+		}
+	}
+	return pod
 }
 
 // unsupported applies only before the first start: an upgrade of the agent must not abandon a running pod.
@@ -142,7 +168,7 @@ func podFromLabels(labels runtime.PodLabels, observed runtime.Pod) *v1.Pod {
 		Spec: v1.PodSpec{NodeName: labels.Owner.Node, HostNetwork: labels.HostNetwork},
 	}
 	for _, c := range observed.Containers {
-		if observed.Latest(c.Labels.Name).ID != c.ID {
+		if observed.Latest(c.Labels.Name).ID != c.ID || c.Labels.Ephemeral != runtime.NotEphemeral {
 			continue
 		}
 		container := v1.Container{Name: c.Labels.Name, Image: c.Labels.Image}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/network/podnet"
 	"berth/lifecycle/internal/checkpoint"
@@ -115,26 +116,30 @@ func (w *worker) observe(ctx context.Context) {
 
 // snapshot puts together what the parts know now.
 func (w *worker) snapshot() *steps.Pod {
-	update := &w.spec.update
+	update := w.spec.update
+	var debugContainers sets.Set[string]
+	update.Pod, debugContainers = w.inbox.debug.addTo(w.spec.allocatedPod(w.observer.Observed))
 	return &steps.Pod{
 		State: plan.State{
-			Desired:       update.Desired,
-			ShuttingDown:  update.shuttingDown,
-			StopBy:        update.shutdownDeadline,
-			Unsupported:   w.spec.unsupported(w.observer.Observed),
-			Requests:      w.requests,
-			Observation:   w.observer.Observation,
-			Progress:      w.runner.Progress(update.Desired, update.revision),
-			Record:        w.checkpoint.Record,
-			BackOff:       w.node.BackOff,
-			EvictionPause: w.node.Eviction.Transition,
-			StartTime:     w.spec.startTime,
-			Now:           time.Now(),
+			Desired:           update.Desired,
+			ShuttingDown:      update.shuttingDown,
+			StopBy:            update.shutdownDeadline,
+			Unsupported:       w.spec.unsupported(w.observer.Observed),
+			UnsupportedReason: w.spec.refusalReason,
+			Requests:          w.requests,
+			Observation:       w.observer.Observation,
+			Progress:          w.runner.Progress(update.Desired, update.revision),
+			Record:            w.checkpoint.Record,
+			BackOff:           w.node.BackOff,
+			EvictionPause:     w.node.Eviction.Transition,
+			StartTime:         w.spec.startTime,
+			Now:               time.Now(),
 		},
-		Revision:      update.revision,
-		Ended:         w.reporter.plan.Ended,
-		Events:        w.spec.events,
-		IgnoredFields: w.spec.ignoredFields,
+		Revision:        update.revision,
+		Ended:           w.reporter.plan.Ended,
+		Events:          w.spec.events,
+		IgnoredFields:   w.spec.ignoredFields,
+		DebugContainers: debugContainers,
 	}
 }
 

@@ -17,26 +17,29 @@ type inbox struct {
 	updates     mailbox.Box[podUpdate]
 	evictions   mailbox.Box[plan.Eviction]
 	lostVolumes mailbox.Box[plan.VolumeLost]
+	debug       debugSessions
 	// changed has the pod observed again.
 	changed mailbox.Signal
 	// retry resets the back-off of the steps that have failed.
 	retry   mailbox.Signal
 	restart mailbox.Signal
-	// progressed comes from a step under way that has something new to show.
+	// progressed comes from a step under way that has something new to show, and from a debug session.
 	progressed mailbox.Signal
 	// freed tells the eviction manager that the pod is over, and holds nothing more that it could free.
 	freed atomic.Bool
 }
 
 func newInbox() *inbox {
+	progressed := mailbox.NewSignal()
 	return &inbox{
 		updates:     mailbox.New[podUpdate](),
 		evictions:   mailbox.New[plan.Eviction](),
 		lostVolumes: mailbox.New[plan.VolumeLost](),
+		debug:       debugSessions{changed: progressed},
 		changed:     mailbox.NewSignal(),
 		retry:       mailbox.NewSignal(),
 		restart:     mailbox.NewSignal(),
-		progressed:  mailbox.NewSignal(),
+		progressed:  progressed,
 	}
 }
 

@@ -3,9 +3,11 @@ package lifecycle
 import (
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/steps"
 )
@@ -31,6 +33,9 @@ type workerStatus struct {
 	prepared bool
 	// releasesDisk means that the pod's files are about to go, and releasesMemory that it is stopping to give back its memory.
 	releasesDisk, releasesMemory bool
+	// resizePending means that the pod runs with these requests, and not with its spec's.
+	resizePending bool
+	requests      podspec.Compute
 	// shutDown means that a shutdown need not wait for the pod: its exits are stored and its network is undone.
 	shutDown bool
 	// shutdownDeadline is when its last container is killed in a shutdown.
@@ -55,6 +60,10 @@ func statusOf(pod *steps.Pod, busy bool, missing error) workerStatus {
 		finished:       finished,
 		releasesDisk:   (pod.Record.Reclaiming() || removing) && !pod.KeepsVolumes(),
 		releasesMemory: pod.Record.Reclaiming() && pod.Record.Failure.ForMemory,
+	}
+	if pod.Desired.Resize.Failed() {
+		status.resizePending = true
+		status.requests = podspec.ComputeOf(v1.ResourceRequirements{Requests: podspec.Requests(&pod.Desired.Pod.Spec)})
 	}
 	if needsPreflight(pod) {
 		spec := &pod.Desired.Pod.Spec

@@ -38,6 +38,7 @@ const (
 	labelHostNetwork   = "io.berth.pod.hostNetwork"
 	labelHostIPC       = "io.berth.pod.hostIPC"
 	labelPIDMode       = "io.berth.pod.pidMode"
+	labelSELinuxLevel  = "io.berth.pod.seLinuxLevel"
 	labelReservation   = "io.berth.pod.claims"
 	labelInit          = "io.berth.init"
 	labelSidecar       = "io.berth.sidecar"
@@ -50,6 +51,8 @@ const (
 	labelBackOffStep   = "io.berth.backOffStep"
 	labelCrashes       = "io.berth.crashes"
 	labelPreviousRun   = "io.berth.previousRun"
+	labelEphemeral     = "io.berth.ephemeral"
+	labelResources     = "io.berth.resources"
 
 	formatVersion = "1"
 	// maxLabelValue leaves space for the key within containerd's 4096 bytes for key and value together.
@@ -83,6 +86,8 @@ type PodLabels struct {
 	HostNetwork     bool
 	HostIPC         bool
 	PIDMode         PIDMode
+	// SELinuxLevel is that of the containers which name none. It is "" on a node without SELinux, and for a pod of format 1.
+	SELinuxLevel string
 	// Reservation lets a pod whose manifest is gone keep its share of the node until it has stopped.
 	Reservation Reservation
 }
@@ -108,6 +113,7 @@ type ContainerLabels struct {
 	Pod            PodLabels
 	Name           string
 	Init           bool
+	Ephemeral      Ephemeral
 	Attempt        int32
 	Image, ImageID string
 	// ImageVolumes are the image's VOLUME folders that are kept in the pod's folder.
@@ -120,7 +126,21 @@ type ContainerLabels struct {
 	Crashes  int
 	Previous *Run
 	Stop     StopRules
+	// Resources are those that it was created with. They are nil for a container of format 1.
+	Resources *podspec.Compute
 }
+
+// Ephemeral says who has added a container to a pod that runs.
+type Ephemeral string
+
+// The origins.
+const (
+	NotEphemeral Ephemeral = ""
+	// EphemeralInSpec is one of the pod's ephemeralContainers.
+	EphemeralInSpec Ephemeral = "spec"
+	// EphemeralForSession is that of berth-agent debug, and goes when the command ends.
+	EphemeralForSession Ephemeral = "session"
+)
 
 // Run is what remains of a container once it has been removed.
 type Run struct {
@@ -154,6 +174,7 @@ func (p PodLabels) Encode() (map[string]string, error) {
 		labelHostNetwork:  strconv.FormatBool(p.HostNetwork),
 		labelHostIPC:      strconv.FormatBool(p.HostIPC),
 		labelPIDMode:      string(p.PIDMode),
+		labelSELinuxLevel: p.SELinuxLevel,
 	}
 	return labels, putJSON(labels, labelReservation, &p.Reservation)
 }
@@ -165,6 +186,7 @@ func (c ContainerLabels) Encode() (map[string]string, error) {
 		return nil, err
 	}
 	labels[labelInit] = strconv.FormatBool(c.Init)
+	labels[labelEphemeral] = string(c.Ephemeral)
 	labels[labelSidecar] = strconv.Itoa(c.Stop.Sidecar)
 	labels[labelContainerName] = c.Name
 	labels[labelRestartCount] = strconv.Itoa(int(c.Attempt))
@@ -181,6 +203,9 @@ func (c ContainerLabels) Encode() (map[string]string, error) {
 	if err := putJSON(labels, labelPreviousRun, c.Previous); err != nil {
 		return nil, err
 	}
+	if err := putJSON(labels, labelResources, c.Resources); err != nil {
+		return nil, err
+	}
 	if err := putJSON(labels, labelImageVolumes, &c.ImageVolumes); err != nil {
 		return nil, err
 	}
@@ -194,16 +219,17 @@ var safeName = regexp.MustCompile(`^[0-9a-z][-0-9a-z]{0,62}$`)
 func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
 	started, _ := time.Parse(time.RFC3339Nano, labels[labelPodStarted])
 	return PodLabels{
-		Owner:       Owner{Node: labels[labelOwnerNode], Root: labels[labelOwnerRoot]},
-		Source:      labels[labelSource],
-		Namespace:   labels[labelPodNamespace],
-		Name:        labels[labelPodName],
-		UID:         types.UID(labels[LabelPodUID]),
-		Started:     started,
-		HostNetwork: labels[labelHostNetwork] == "true",
-		HostIPC:     labels[labelHostIPC] == "true",
-		PIDMode:     PIDMode(labels[labelPIDMode]),
-		Reservation: decodeReservation(labels),
+		Owner:        Owner{Node: labels[labelOwnerNode], Root: labels[labelOwnerRoot]},
+		Source:       labels[labelSource],
+		Namespace:    labels[labelPodNamespace],
+		Name:         labels[labelPodName],
+		UID:          types.UID(labels[LabelPodUID]),
+		Started:      started,
+		HostNetwork:  labels[labelHostNetwork] == "true",
+		HostIPC:      labels[labelHostIPC] == "true",
+		PIDMode:      PIDMode(labels[labelPIDMode]),
+		SELinuxLevel: labels[labelSELinuxLevel],
+		Reservation:  decodeReservation(labels),
 	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
 }
 
@@ -215,6 +241,8 @@ func DecodeContainerLabels(labels map[string]string) (ContainerLabels, bool) {
 		Pod:         pod,
 		Name:        labels[labelContainerName],
 		Init:        labels[labelInit] == "true",
+		Ephemeral:   Ephemeral(labels[labelEphemeral]),
+		Resources:   getJSON[podspec.Compute](labels, labelResources),
 		Attempt:     number(labels[labelRestartCount], 0, 0),
 		Image:       labels[labelImage],
 		ImageID:     labels[labelImageID],

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/api/podspec"
 )
 
 // PullRequest names an image to fetch.
@@ -99,6 +102,32 @@ type SandboxSpec struct {
 	Hostname string
 	// Sysctls have dotted names, and must belong to namespaces that the pod does not share with the node.
 	Sysctls map[string]string
+	Cgroup  PodCgroup
+	// SELinux is nil unless the pod or one of its containers has seLinuxOptions.
+	SELinux *SELinux
+}
+
+// PodCgroup holds all of a pod's containers, within the cgroup of its QoS class.
+type PodCgroup struct {
+	UID   types.UID
+	Class v1.PodQOSClass
+	// Resources have no OOMScoreAdjust.
+	Resources Resources
+}
+
+// Cgroups say where a back end puts the pods.
+type Cgroups struct {
+	// Root is the cgroup that holds them all. Under systemd it is the slice of that name.
+	Root string
+	// Limits are for all pods together. One that is zero stays as it is.
+	Limits Resources
+}
+
+// ResizeRequest changes the limits of a pod and of some of its running containers.
+type ResizeRequest struct {
+	Cgroup PodCgroup
+	// Containers are by ID. They keep their OOMScoreAdjust.
+	Containers map[string]Resources
 }
 
 // Sandbox is an observed sandbox.
@@ -117,7 +146,11 @@ type Sandbox struct {
 type ContainerSpec struct {
 	Labels  ContainerLabels
 	Sandbox Sandbox
-	Image   Image
+	// Cgroup is made if it is missing, and its limits are raised to these, but not lowered.
+	Cgroup PodCgroup
+	Image  Image
+	// Target is a running container whose processes this one sees, or nil. It counts only with PIDsOfContainer.
+	Target *Container
 	// Command replaces the image's entry point and drops its arguments. Args replaces its arguments.
 	Command, Args []string
 	// Env holds NAME=value entries that are laid over the image's.
@@ -157,15 +190,29 @@ type Log struct {
 // CPUPeriod is the span within which a container may use its CPUQuota.
 const CPUPeriod = 100 * time.Millisecond
 
-// Resources are a container's limits. Zero means none.
+// Resources are the limits of a container or a pod. Zero means none.
 type Resources struct {
 	// CPUShares are in cgroup v1's unit, where 1024 is one core.
 	CPUShares int64
 	CPUQuota  time.Duration
 	// MemoryBytes includes swap.
-	MemoryBytes    int64
+	MemoryBytes int64
+	// PIDs limit only a pod.
 	PIDs           int64
 	OOMScoreAdjust int
+}
+
+// ResourcesOf converts as the kubelet does.
+func ResourcesOf(compute podspec.Compute) Resources {
+	const minShares, maxShares, maxMilliCPU = 2, 262144, 1 << 30
+	resources := Resources{
+		CPUShares:   min(max(min(compute.CPURequest, maxMilliCPU)*1024/1000, minShares), maxShares),
+		MemoryBytes: compute.MemoryLimit,
+	}
+	if limit := min(compute.CPULimit, maxMilliCPU); limit > 0 {
+		resources.CPUQuota = max(CPUPeriod/1000*time.Duration(limit), time.Millisecond)
+	}
+	return resources
 }
 
 // Security confines a container. Its zero value is the image's user with no capability and no profile.
@@ -181,6 +228,23 @@ type Security struct {
 	ReadOnlyRoot    bool
 	Seccomp         Profile
 	AppArmor        Profile
+	// SELinux is nil for the label that the runtime gives the pod's containers.
+	SELinux *SELinux
+}
+
+// SELinux is a label. A part that is "" is the policy's default.
+type SELinux struct {
+	User, Role, Type, Level string
+}
+
+// Options lists the parts as Docker and the SELinux library take them.
+func (s SELinux) Options() (options []string) {
+	for _, option := range []string{"user:" + s.User, "role:" + s.Role, "type:" + s.Type, "level:" + s.Level} {
+		if !strings.HasSuffix(option, ":") {
+			options = append(options, option)
+		}
+	}
+	return options
 }
 
 // Profile selects a seccomp or AppArmor profile. Its zero value is unconfined.

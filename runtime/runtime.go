@@ -67,6 +67,15 @@ type Runtime interface {
 	// RemoveSandbox succeeds if there is none.
 	RemoveSandbox(ctx context.Context, uid types.UID) error
 
+	// A pod's cgroup comes with its sandbox or its first container.
+
+	// Resize fails, and kills nothing, if a container uses more memory than its new limit.
+	Resize(ctx context.Context, request ResizeRequest) error
+	// RemoveCgroup is for a pod without a sandbox, whose containers are released. It succeeds if there is none.
+	RemoveCgroup(ctx context.Context, uid types.UID) error
+	// MemoryOfPods is the working set of all pods together, in bytes.
+	MemoryOfPods(ctx context.Context) (int64, error)
+
 	// Containers are single runs: a restart is a new container with the next attempt number.
 
 	// Create fails if the pod already has a container of that name and attempt.

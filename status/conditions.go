@@ -24,21 +24,33 @@ func (f Facts) conditions(status v1.PodStatus) []v1.PodCondition {
 	}
 	initialized := condition(v1.PodInitialized, true, "", "")
 	if len(f.Spec.InitContainers) > 0 && !f.Initialized && !slices.ContainsFunc(status.ContainerStatuses, func(c v1.ContainerStatus) bool { return c.ContainerID != "" }) {
-		initialized = condition(v1.PodInitialized, false, "ContainersNotInitialized", "not all init containers have had their turn")
+		initialized = condition(v1.PodInitialized, false, "ContainersNotInitialized", f.incomplete(status.InitContainerStatuses))
 	}
-	return slices.Concat(f.Gates, []v1.PodCondition{
+	return slices.Concat(f.Gates, f.Resize, []v1.PodCondition{
 		condition(v1.PodReadyToStartContainers, f.SandboxReady, "", ""), initialized, ready, containersReady, condition(v1.PodScheduled, true, "", ""),
 	})
 }
 
-// containersReady counts the regular containers and the sidecars.
+// incomplete is the kubelet's message, which clients match on.
+func (f Facts) incomplete(initContainers []v1.ContainerStatus) string {
+	var names []string
+	for i, c := range initContainers {
+		if passed := c.Ready || podspec.IsSidecar(&f.Spec.InitContainers[i]) && *c.Started; !passed {
+			names = append(names, c.Name)
+		}
+	}
+	return fmt.Sprintf("containers with incomplete status: %s", names)
+}
+
+// containersReady begins its message as the kubelet does. It counts the regular containers and the sidecars.
 func (f Facts) containersReady(status v1.PodStatus) v1.PodCondition {
-	var unready []string
+	var unready, causes []string
 	for i, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		switch why, explained := f.Unready[c.Name]; {
 		case i < len(f.Spec.InitContainers) && !podspec.IsSidecar(&f.Spec.InitContainers[i]):
 		case explained:
-			unready = append(unready, fmt.Sprintf("%s (%s)", c.Name, why))
+			unready = append(unready, c.Name)
+			causes = append(causes, fmt.Sprintf("; %s: %s", c.Name, why))
 		case !c.Ready:
 			unready = append(unready, c.Name)
 		}
@@ -49,7 +61,7 @@ func (f Facts) containersReady(status v1.PodStatus) v1.PodCondition {
 	case status.Phase == v1.PodFailed:
 		return condition(v1.ContainersReady, false, "PodFailed", "")
 	case len(unready) > 0:
-		return condition(v1.ContainersReady, false, "ContainersNotReady", "containers that are not ready: "+strings.Join(unready, ", "))
+		return condition(v1.ContainersReady, false, "ContainersNotReady", fmt.Sprintf("containers with unready status: %s%s", unready, strings.Join(causes, "")))
 	}
 	return condition(v1.ContainersReady, true, "", "")
 }

@@ -29,6 +29,10 @@ type Facts struct {
 	Unready map[string]string
 	// Starting is true for each running container whose startup probe has not passed.
 	Starting map[string]bool
+	// Resources are those that the runs have, by container ID. The Spec has those that the node has allocated.
+	Resources map[string]podspec.Compute
+	// Resize has the conditions of a resize that waits or is under way.
+	Resize []v1.PodCondition
 	// Messages are termination messages by container ID.
 	Messages map[string]string
 	// Gates are the conditions that others have set, for the readiness gates.
@@ -61,6 +65,11 @@ func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 	for _, container := range facts.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, facts.containerStatus(container))
 	}
+	for _, container := range facts.Spec.EphemeralContainers {
+		derived := facts.containerStatus(*podspec.AsContainer(&container))
+		derived.Ready, derived.Started, derived.Resources = false, nil, nil
+		status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, derived)
+	}
 	status.Phase = facts.phase(status.ContainerStatuses)
 	status.QOSClass = podspec.QOSClass(facts.Spec)
 	status.Conditions = facts.conditions(status)
@@ -71,7 +80,7 @@ func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 }
 
 func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
-	status := v1.ContainerStatus{Name: container.Name, Image: container.Image, Started: new(false)}
+	status := v1.ContainerStatus{Name: container.Name, Image: container.Image, Started: new(false), AllocatedResources: container.Resources.Requests}
 	waiting, isWaiting := f.Waiting[container.Name]
 	if !isWaiting {
 		waiting.Reason = "ContainerCreating"
@@ -84,6 +93,10 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 	status.ContainerID = f.containerID(latest.ID)
 	status.ImageID = latest.Labels.ImageID
 	status.RestartCount = latest.Labels.Attempt
+	status.Resources = new(container.Resources)
+	if resources, known := f.Resources[latest.ID]; known {
+		status.Resources = new(resources.In(container.Resources))
+	}
 	if previous := latest.Labels.Previous; previous != nil {
 		status.LastTerminationState.Terminated = f.terminated(*previous)
 	}

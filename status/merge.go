@@ -9,6 +9,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/podnet"
+	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 
@@ -34,7 +35,10 @@ func Merge(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
 	}
 	merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, local.InitContainerStatuses, local.Phase)
 	merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, local.ContainerStatuses, local.Phase)
-	merged.Conditions = mergeConditions(old, local)
+	// The API server knows nothing of a debug session's.
+	ephemeral := slices.DeleteFunc(slices.Clone(local.EphemeralContainerStatuses), func(c v1.ContainerStatus) bool { return podspec.Ephemeral(&remote.Spec, c.Name) == nil })
+	merged.EphemeralContainerStatuses = mergeContainers(old.EphemeralContainerStatuses, ephemeral, local.Phase)
+	merged.Conditions = mergeConditions(old, local, generation)
 	return merged
 }
 
@@ -84,9 +88,13 @@ func mergeContainers(old, local []v1.ContainerStatus, phase v1.PodPhase) (merged
 	return merged
 }
 
-func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
-	merged := slices.Clone(old.Conditions)
+func mergeConditions(old, local v1.PodStatus, generation int64) []v1.PodCondition {
+	merged := slices.DeleteFunc(slices.Clone(old.Conditions), func(c v1.PodCondition) bool {
+		ofResize := c.Type == v1.PodResizePending || c.Type == v1.PodResizeInProgress
+		return ofResize && !slices.ContainsFunc(local.Conditions, func(now v1.PodCondition) bool { return now.Type == c.Type })
+	})
 	set := func(c v1.PodCondition, replace bool) {
+		c.ObservedGeneration = generation
 		i := slices.IndexFunc(merged, func(o v1.PodCondition) bool { return o.Type == c.Type })
 		switch {
 		case i < 0:
@@ -97,11 +105,13 @@ func mergeConditions(old, local v1.PodStatus) []v1.PodCondition {
 				c.LastTransitionTime = merged[i].LastTransitionTime
 			}
 			merged[i] = c
+		case c.Type == v1.PodScheduled:
+			merged[i].ObservedGeneration = generation
 		}
 	}
 	for _, c := range local.Conditions {
 		switch c.Type {
-		case v1.PodReadyToStartContainers, v1.PodInitialized, v1.ContainersReady:
+		case v1.PodReadyToStartContainers, v1.PodInitialized, v1.ContainersReady, v1.PodResizePending, v1.PodResizeInProgress:
 			set(c, true)
 		case v1.PodScheduled:
 			set(c, false)

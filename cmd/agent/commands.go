@@ -6,21 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"berth/internal/agent/control"
 	"berth/internal/agent/settings"
 	"berth/internal/cli"
-	"berth/internal/mailbox"
-	"berth/runtime"
 )
 
 // client is what the commands that talk to a running agent have in common.
@@ -138,59 +133,12 @@ func showLogs(flags *pflag.FlagSet) cli.Action {
 	})
 }
 
-func execInPod(flags *pflag.FlagSet) cli.Action {
-	c, exec := newClient(flags), &control.ExecRequest{}
-	c.containerFlag()
-	c.BoolVarP(&exec.Stdin, "stdin", "i", false, "pass on standard input")
-	c.BoolVarP(&exec.TTY, "tty", "t", false, "give the command a terminal")
-	return c.forTarget(true, func(ctx context.Context, command []string) error {
-		exec.Command = command
-		return c.execute(ctx, exec)
-	})
-}
-
-func (c *client) execute(ctx context.Context, exec *control.ExecRequest) error {
-	if len(exec.Command) == 0 {
-		return cli.Misuse(errors.New("name a command after --"))
-	}
-	c.request.Exec = exec
-	if exec.Stdin {
-		c.streams.Stdin = os.Stdin
-	}
-	if terminal := int(os.Stdin.Fd()); exec.TTY && term.IsTerminal(terminal) {
-		c.streams.Resize = followSize(terminal)
-		if exec.Stdin {
-			before, err := term.MakeRaw(terminal)
-			if err != nil {
-				return fmt.Errorf("putting the terminal in raw mode: %w", err)
-			}
-			defer func() { _ = term.Restore(terminal, before) }()
-		}
-	}
-	return c.callForExitCode(ctx)
-}
-
 func (c *client) callForExitCode(ctx context.Context) error {
 	result, err := c.call(ctx)
 	if err == nil && result.ExitCode != 0 {
 		return cli.ExitCode(result.ExitCode)
 	}
 	return err
-}
-
-// followSize reports the terminal's size now and after each change, for as long as the program runs.
-func followSize(terminal int) <-chan runtime.TerminalSize {
-	sizes := mailbox.New[runtime.TerminalSize]()
-	changes := make(chan os.Signal, 1)
-	signal.Notify(changes, syscall.SIGWINCH)
-	go func() {
-		for ; ; <-changes {
-			if width, height, err := term.GetSize(terminal); err == nil {
-				sizes.Put(runtime.TerminalSize{Width: uint16(width), Height: uint16(height)})
-			}
-		}
-	}()
-	return sizes
 }
 
 func restartPod(flags *pflag.FlagSet) cli.Action {

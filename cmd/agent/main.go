@@ -26,6 +26,7 @@ func main() {
 			{Name: "describe", Args: "NAME", Summary: "say what a pod or a workload waits for, and show its timeline or its pods", Help: targetHelp, Define: describePod, Complete: targetNames},
 			{Name: "logs", Args: "NAME", Summary: "show a container's output, of a workload that of its newest pod", Help: targetHelp, Define: showLogs, Complete: targetNames},
 			{Name: "exec", Args: "NAME -- COMMAND...", Summary: "run a command in a container", Help: targetHelp, Define: execInPod, Complete: targetNames},
+			{Name: "debug", Args: "NAME [-- COMMAND...]", Summary: "run a shell or a command from another image in a pod", Help: debugHelp + "\n" + targetHelp, Define: debugPod, Complete: targetNames},
 			{Name: "restart", Args: "NAME", Summary: "restart a pod's containers now, roll a workload's pods, or run a Job again", Help: targetHelp, Define: restartPod, Complete: targetNames, Destructive: true},
 			{Name: "wait", Args: "[NAME]", Summary: "return once what the manifests now hold runs, or fail and say why not", Help: waitHelp + "\n" + targetHelp, Define: waitForManifests, Complete: targetNames},
 			{Name: "run", Args: "cronjob/NAME", Summary: "run a CronJob now, with its output and exit status", Help: runHelp, Define: runCronJob, Complete: targetNames},

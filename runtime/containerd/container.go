@@ -48,6 +48,9 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if err != nil {
 		return "", classify(err)
 	}
+	if err := r.cgroups.Raise(ctx, spec.Cgroup); err != nil {
+		return "", err
+	}
 	record := containers.Container{ID: containerID(spec.Labels), Image: spec.Image.Handle, Snapshotter: snapshotter}
 	record.SnapshotKey = record.ID
 	record.Labels, err = spec.Labels.Encode()
@@ -115,9 +118,9 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if record.Labels[labelStarted] == "" && record.Labels[labelExit] == "" {
 		r.endForgottenShim(ctx, id)
 	}
-	if record.Labels[labelStarted] == "" {
+	if group := cgroupOf(record); record.Labels[labelStarted] == "" && group != "" {
 		// A runc that was cut off while it created the container leaves its cgroup.
-		cgroup.RemoveIfEmpty(r.cgroupDir(id))
+		cgroup.RemoveIfEmpty(group)
 	}
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
 		return err

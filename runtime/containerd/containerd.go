@@ -26,6 +26,7 @@ import (
 	"berth/internal/agent/helperclient"
 	"berth/runtime"
 	"berth/runtime/containerd/internal/podindex"
+	"berth/runtime/internal/podcgroup"
 )
 
 const (
@@ -42,9 +43,8 @@ type Options struct {
 	Owner  runtime.Owner
 	// SandboxDir holds the pods' namespaces. It must not outlive a reboot, and containerd must see its mounts.
 	SandboxDir string
-	// CgroupRoot is the cgroup under which containers run.
-	CgroupRoot string
-	// SystemdCgroups has systemd make the cgroups, in a slice named after CgroupRoot.
+	Cgroups    runtime.Cgroups
+	// SystemdCgroups has systemd make the cgroups.
 	SystemdCgroups bool
 	// RegistryDirs hold a folder for each registry, with its CA certificates or a hosts.toml.
 	RegistryDirs []string
@@ -58,6 +58,7 @@ type Runtime struct {
 	options Options
 	client  *client.Client
 	index   podindex.Index
+	cgroups *podcgroup.Tree
 	// watched is set by Watch. Until then, the caller may only be looking, and a list changes nothing about the logs.
 	watched atomic.Bool
 	// loadingAppArmor keeps pods that start together from each compiling the default profile.
@@ -96,6 +97,7 @@ func New(options Options) (*Runtime, error) {
 	return &Runtime{
 		options:     options,
 		client:      c,
+		cgroups:     podcgroup.New(options.Cgroups, options.SystemdCgroups),
 		images:      map[string]*imageDetails{},
 		outOfMemory: sets.New[string](),
 		leases:      sets.New[string](),

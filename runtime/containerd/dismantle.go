@@ -9,6 +9,9 @@ import (
 
 // Dismantle implements runtime.Runtime. containerd refuses to delete a namespace that holds anything.
 func (r *Runtime) Dismantle(ctx context.Context) error {
+	if err := r.cgroups.Dismantle(ctx); err != nil {
+		return err
+	}
 	if err := r.dropAbandonedLeases(ctx); err != nil {
 		return ignoreNotFound(err)
 	}

@@ -152,7 +152,7 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 		container.StartedAt = time.Time{}
 		container.Unreleased = false
 	case process.Status == task.Status_STOPPED:
-		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record.ID, process.ExitStatus, container.StartedAt), process.ExitedAt.AsTime())
+		container.Exit = runtime.ExitWithCode(int32(process.ExitStatus), r.ranOutOfMemory(record, process.ExitStatus, container.StartedAt), process.ExitedAt.AsTime())
 	case process.Status == task.Status_UNKNOWN:
 		return runtime.Container{}, fmt.Errorf("the shim of container %s does not answer", container.Labels.Name)
 	default:
@@ -171,9 +171,13 @@ func (r *Runtime) process(ctx context.Context, id, execID string) (*task.Process
 
 // ranOutOfMemory asks the kernel as well, as the event is lost while the agent is down, can come after the exit,
 // and under systemd is sometimes never sent.
-func (r *Runtime) ranOutOfMemory(id string, code uint32, started time.Time) bool {
+func (r *Runtime) ranOutOfMemory(record containers.Container, code uint32, started time.Time) bool {
+	if code != runtime.CodeKilled {
+		return false
+	}
 	r.mu.Lock()
-	announced := r.outOfMemory.Has(id)
+	announced := r.outOfMemory.Has(record.ID)
 	r.mu.Unlock()
-	return announced || cgroup.OOMKills(r.cgroupDir(id)) > 0 || code == runtime.CodeKilled && cgroup.LoggedOOMKill(id, started)
+	group := cgroupOf(record)
+	return announced || group != "" && cgroup.OOMKills(group) > 0 || cgroup.LoggedOOMKill(record.ID, started)
 }

@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/agent/host/cgroup"
+	"berth/internal/agent/volume/safefs"
 	"berth/runtime"
 	"berth/runtime/internal/pause"
 )
@@ -24,14 +27,15 @@ import (
 
 func pidHolderID(uid types.UID) string { return string(uid) + ".pid1" }
 
-func (r *Runtime) startPIDHolder(ctx context.Context, uid types.UID, labels map[string]string) error {
+func (r *Runtime) startPIDHolder(ctx context.Context, sandbox runtime.SandboxSpec, labels map[string]string) error {
+	uid := sandbox.Labels.UID
 	dir := r.sandboxDir(uid)
 	root := dir.path("holder")
 	if err := makeHolderRoot(root); err != nil {
 		return err
 	}
 	record := containers.Container{ID: pidHolderID(uid), Labels: labels}
-	spec, err := r.baseSpec(ctx, &record, oci.WithRootFSPath(root), oci.WithRootFSReadonly(), oci.WithProcessArgs("/pause"), oci.WithCapabilities(nil))
+	spec, err := r.baseSpec(ctx, &record, sandbox.Cgroup, oci.WithRootFSPath(root), oci.WithRootFSReadonly(), oci.WithProcessArgs("/pause"), oci.WithCapabilities(nil))
 	if err != nil {
 		return err
 	}
@@ -47,6 +51,25 @@ func (r *Runtime) startPIDHolder(ctx context.Context, uid types.UID, labels map[
 		return fmt.Errorf("starting the PID namespace's task: %w", native(err))
 	}
 	return holdNamespace(fmt.Sprint(started.Pid), dir.path("pid"))
+}
+
+// holdPIDsOf gives a container the path of its target's process namespace, or "" without a target.
+// The path in /proc could be another process's by the time that the container starts.
+func (d sandboxDir) holdPIDsOf(target *runtime.Container, container string) (string, error) {
+	if target == nil {
+		return "", nil
+	}
+	path := d.path("pid." + container)
+	if err := safefs.Unmount(path); err != nil {
+		return "", err
+	}
+	if err := holdNamespace(fmt.Sprint(target.PID), path); err != nil {
+		return "", err
+	}
+	if !cgroup.Names(target.PID, target.ID) {
+		return "", errors.Join(fmt.Errorf("container %s has exited", target.Labels.Name), safefs.Unmount(path))
+	}
+	return path, nil
 }
 
 // makeHolderRoot mounts a file system of its own, as /run often forbids running programs.

@@ -12,12 +12,14 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/opencontainers/selinux/go-selinux/label"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/nsthread"
 	"berth/internal/agent/volume/safefs"
+	"berth/internal/api/podspec"
 	"berth/internal/statefile"
 	"berth/runtime"
 )
@@ -89,14 +91,14 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err := os.Symlink(record.ID, dir.idLink()); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("noting the sandbox's ID: %w", err)
 	}
-	if err := os.MkdirAll(dir.shm(), 0o700); err != nil {
-		return runtime.Sandbox{}, fmt.Errorf("making the sandbox's folder: %w", err)
+	if err := r.cgroups.Set(ctx, spec.Cgroup); err != nil {
+		return runtime.Sandbox{}, err
 	}
-	if err := unix.Mount("shm", dir.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, "mode=1777,size=64m"); err != nil {
-		return runtime.Sandbox{}, fmt.Errorf("mounting /dev/shm: %w", err)
+	if err := dir.mountShm(spec.Labels); err != nil {
+		return runtime.Sandbox{}, err
 	}
 	if spec.Labels.PIDMode == runtime.PIDsOfPod {
-		if err := r.startPIDHolder(ctx, spec.Labels.UID, labels); err != nil {
+		if err := r.startPIDHolder(ctx, spec, labels); err != nil {
 			return runtime.Sandbox{}, fmt.Errorf("creating the shared process namespace: %w", classify(err))
 		}
 	}
@@ -104,6 +106,21 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		return runtime.Sandbox{}, fmt.Errorf("creating namespaces: %w", err)
 	}
 	return dir.describe(record.ID, record.pod()), nil
+}
+
+func (d sandboxDir) mountShm(pod runtime.PodLabels) error {
+	if err := os.MkdirAll(d.shm(), 0o700); err != nil {
+		return fmt.Errorf("making the sandbox's folder: %w", err)
+	}
+	// Without categories, it serves the containers that have a level of their own too.
+	_, mountLabel, err := seLinuxLabels(pod, runtime.Security{SELinux: &runtime.SELinux{Level: "s0"}})
+	if err != nil {
+		return err
+	}
+	if err := unix.Mount("shm", d.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, label.FormatMountLabel("mode=1777,size=64m", mountLabel)); err != nil {
+		return fmt.Errorf("mounting /dev/shm: %w", err)
+	}
+	return nil
 }
 
 // holdNewNamespaces mounts them last, so that a sandbox with all its mounts is complete.
@@ -117,7 +134,7 @@ func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
 		}
 	}
 	for name, value := range spec.Sysctls {
-		if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0); err != nil {
+		if err := os.WriteFile("/proc/sys/"+podspec.SysctlPath(name), []byte(value), 0); err != nil {
 			return fmt.Errorf("sysctl %s: %w", name, err)
 		}
 	}
@@ -129,12 +146,14 @@ func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
 	return nil
 }
 
+// holdNamespace takes the kind of namespace from the file's name, up to a dot.
 func holdNamespace(process, path string) error {
+	kind, _, _ := strings.Cut(filepath.Base(path), ".")
 	if err := os.WriteFile(path, nil, 0o400); err != nil {
 		return fmt.Errorf("making the namespace's mount point: %w", err)
 	}
-	if err := unix.Mount(filepath.Join("/proc", process, "ns", filepath.Base(path)), path, "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("holding the namespace %s: %w", filepath.Base(path), err)
+	if err := unix.Mount(filepath.Join("/proc", process, "ns", kind), path, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("holding the namespace %s: %w", kind, err)
 	}
 	return nil
 }
@@ -232,9 +251,16 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 		return err
 	}
 	dir := r.sandboxDir(uid)
-	for _, name := range []string{"net", "uts", "ipc", "pid", "shm", "image", "holder"} {
-		if err := errors.Join(safefs.Unmount(dir.path(name)), safefs.RemoveAll(dir.path(name))); err != nil {
-			return err
+	entries, err := os.ReadDir(string(dir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("listing the sandbox's mounts: %w", err)
+	}
+	for _, entry := range entries {
+		// These two go last, as they lead to the rest after a crash.
+		if path := dir.path(entry.Name()); path != dir.record().Path && path != dir.idLink() {
+			if err := errors.Join(safefs.Unmount(path), safefs.RemoveAll(path)); err != nil {
+				return err
+			}
 		}
 	}
 	return safefs.RemoveAll(string(dir))

@@ -1,6 +1,7 @@
 package containerd
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/opencontainers/selinux/go-selinux"
+	"github.com/opencontainers/selinux/go-selinux/label"
 
 	"berth/internal/agent/host/node"
 	"berth/runtime"
@@ -50,4 +53,19 @@ func (r *Runtime) loadDefaultAppArmorProfile(ctx context.Context) error {
 	r.loadingAppArmor.Lock()
 	defer r.loadingAppArmor.Unlock()
 	return node.LoadAppArmorProfile(ctx, defaultAppArmorProfile)
+}
+
+// seLinuxLabels are those of a container's processes and files. As on other runtimes, one that shares the node's processes or IPC has none unless it asks.
+func seLinuxLabels(pod runtime.PodLabels, security runtime.Security) (process, files string, err error) {
+	sharesNode := pod.HostIPC || pod.PIDMode == runtime.PIDsOfNode
+	if pod.SELinuxLevel == "" || security.Privileged || sharesNode && security.SELinux == nil {
+		return "", "", nil
+	}
+	process, files, err = label.InitLabels(cmp.Or(security.SELinux, &runtime.SELinux{Level: pod.SELinuxLevel}).Options())
+	if err != nil {
+		return "", "", fmt.Errorf("making the SELinux label: %w", err)
+	}
+	// The library would otherwise remember each level for ever.
+	selinux.ReleaseLabel(process)
+	return process, files, nil
 }

@@ -44,7 +44,7 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if spec.TTY {
 		options = append(options, oci.WithTTY)
 	}
-	s, err := r.baseSpec(ctx, record, slices.Concat(options, []oci.SpecOpts{oci.WithEnv(image.config.Env), oci.WithEnv(spec.Env)}, confinement)...)
+	s, err := r.baseSpec(ctx, record, spec.Cgroup, slices.Concat(options, []oci.SpecOpts{oci.WithEnv(image.config.Env), oci.WithEnv(spec.Env)}, confinement)...)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,15 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	sandbox := r.sandboxDir(spec.Labels.Pod.UID)
 	s.Linux.Namespaces = append(sandbox.joinable(pod), specs.LinuxNamespace{Type: specs.MountNamespace})
 	if pod.PIDMode == runtime.PIDsOfContainer {
-		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace})
+		target, err := sandbox.holdPIDsOf(spec.Target, spec.Labels.Name)
+		if err != nil {
+			return nil, err
+		}
+		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: target})
+	}
+	s.Process.SelinuxLabel, s.Linux.MountLabel, err = seLinuxLabels(pod, spec.Security)
+	if err != nil {
+		return nil, err
 	}
 	if cgroup.Unified() && !spec.Security.Privileged {
 		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
@@ -73,55 +81,14 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	return s, nil
 }
 
-func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, options ...oci.SpecOpts) (*specs.Spec, error) {
+func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, pod runtime.PodCgroup, options ...oci.SpecOpts) (*specs.Spec, error) {
 	s, err := oci.GenerateSpec(namespaces.WithNamespace(ctx, namespace), nil, record, options...)
 	if err != nil {
 		return nil, fmt.Errorf("generating the OCI spec: %w", err)
 	}
 	s.Process.Rlimits = r.rlimits(ctx)
-	s.Linux.CgroupsPath = r.cgroupDir(record.ID)
-	if r.options.SystemdCgroups {
-		s.Linux.CgroupsPath = r.slice() + ":berth:" + record.ID
-	}
+	s.Linux.CgroupsPath = r.cgroupsPath(pod, record.ID)
 	return s, nil
-}
-
-// slice is the cgroup root in systemd's spelling, where a dash separates the levels.
-func (r *Runtime) slice() string {
-	root := strings.ReplaceAll(strings.TrimSuffix(strings.Trim(r.options.CgroupRoot, "/"), ".slice"), "-", "_")
-	return cmp.Or(strings.ReplaceAll(root, "/", "-"), "-") + ".slice"
-}
-
-// cgroupDir is a container's cgroup under the cgroupfs driver.
-func (r *Runtime) cgroupDir(id string) string { return path.Join("/", r.options.CgroupRoot, id) }
-
-func limit(s *specs.Spec, resources runtime.Resources) {
-	s.Process.OOMScoreAdj = &resources.OOMScoreAdjust
-	s.Linux.Resources.CPU = &specs.LinuxCPU{}
-	if resources.CPUShares > 0 {
-		s.Linux.Resources.CPU.Shares = new(uint64(resources.CPUShares))
-	}
-	if resources.CPUQuota > 0 {
-		s.Linux.Resources.CPU.Quota = new(resources.CPUQuota.Microseconds())
-		s.Linux.Resources.CPU.Period = new(uint64(runtime.CPUPeriod.Microseconds()))
-	}
-	if resources.MemoryBytes > 0 {
-		s.Linux.Resources.Memory = &specs.LinuxMemory{Limit: &resources.MemoryBytes}
-		if cgroup.LimitsSwap() {
-			s.Linux.Resources.Memory.Swap = &resources.MemoryBytes
-		}
-		// runc 1.1 does not tell systemd of a swap limit of zero, so a daemon-reload would lift it.
-		if cgroup.Unified() {
-			s.Annotations["org.systemd.property.MemorySwapMax"] = "uint64 0"
-		}
-	}
-	// As with the kubelet, a container does not go on with some of its processes killed.
-	if cgroup.Unified() && cgroup.HasMemoryController() {
-		s.Linux.Resources.Unified = map[string]string{cgroup.OOMGroupFile: "1"}
-	}
-	if resources.PIDs > 0 {
-		s.Linux.Resources.Pids = &specs.LinuxPids{Limit: &resources.PIDs}
-	}
 }
 
 func commandLine(spec runtime.ContainerSpec, image *imageDetails) []string {

@@ -87,6 +87,9 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) (
 	if err != nil {
 		return 0, fmt.Errorf("preparing the root file system: %w", err)
 	}
+	if mountLabel := placementOf(record).MountLabel; mountLabel != "" {
+		mounts[0].Options = append(mounts[0].Options, fmt.Sprintf("context=%q", mountLabel))
+	}
 	log, stdin := logOf(record), record.Labels[labelStdin]
 	stdout, stderr, done, err := r.prepareOutput(log)
 	if err != nil {

@@ -35,6 +35,9 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 	if err := r.dropAbandonedLeases(ctx); err != nil {
 		r.options.Log.Warn("the layers of an interrupted pull may stay for a day", "error", err)
 	}
+	if err := r.cgroups.LimitRoot(ctx); err != nil {
+		r.options.Log.Warn("no pod starts until this can be done", "error", err)
+	}
 	ended := make(chan error, 1)
 	stopFollowing := r.index.Follow()
 	go func() {

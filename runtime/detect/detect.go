@@ -24,11 +24,11 @@ const probeTimeout = 10 * time.Second
 // Finder looks for the node's runtime. It stores nothing.
 type Finder struct {
 	// Wanted is what the flags say. Its Runtime may be Auto, and its Socket empty.
-	Wanted Endpoint
-	Owner  runtime.Owner
-	// SandboxDir, CgroupRoot and CgroupDriver are for containerd.
+	Wanted  Endpoint
+	Owner   runtime.Owner
+	Cgroups runtime.Cgroups
+	// SandboxDir and CgroupDriver are for containerd.
 	SandboxDir   string
-	CgroupRoot   string
 	CgroupDriver string
 	// Helper is needed only by a runtime that is then watched, or starts containers.
 	Helper *helperclient.Client
@@ -122,13 +122,13 @@ func (f Finder) connect(ctx context.Context, endpoint Endpoint) (Connection, err
 
 func (f Finder) newBackend(endpoint Endpoint) (runtime.Runtime, error) {
 	if endpoint.Runtime == Docker {
-		return docker.New(docker.Options{Socket: endpoint.Socket, Owner: f.Owner, SnapshotDir: containerd.SnapshotDir})
+		return docker.New(docker.Options{Socket: endpoint.Socket, Owner: f.Owner, Cgroups: f.Cgroups, SnapshotDir: containerd.SnapshotDir})
 	}
 	return containerd.New(containerd.Options{
 		Socket:         endpoint.Socket,
 		Owner:          f.Owner,
 		SandboxDir:     f.SandboxDir,
-		CgroupRoot:     f.CgroupRoot,
+		Cgroups:        f.Cgroups,
 		SystemdCgroups: f.CgroupDriver == "systemd" || f.CgroupDriver == "auto" && node.UsesSystemd(),
 		// Docker's folder comes along, so that one CA file serves both runtimes.
 		RegistryDirs: []string{"/etc/containerd/certs.d", "/etc/docker/certs.d"},

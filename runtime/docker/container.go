@@ -50,9 +50,21 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 		config.WorkingDir = path.Join("/", spec.WorkingDir)
 	}
 	// This call comes first, as the client knows the daemon's version only after one.
-	ulimits := r.ulimits(ctx, spec.Sandbox.ID)
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return "", err
+	}
+	labelOptions, err := daemon.labelOptions(spec.Security.SELinux)
+	if err != nil {
+		return "", err
+	}
+	if err := daemon.cgroups.Raise(ctx, spec.Cgroup); err != nil {
+		return "", err
+	}
 	host := hostConfig(spec, r.client().ClientVersion())
-	host.Ulimits = ulimits
+	host.Ulimits = r.ulimits(ctx, spec.Sandbox.ID)
+	host.CgroupParent = daemon.cgroups.Parent(spec.Cgroup)
+	host.SecurityOpt = append(host.SecurityOpt, labelOptions...)
 	created, err := r.client().ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
 	return created.ID, classify(err)
 }

@@ -19,8 +19,9 @@ import (
 // Options configure the back end.
 type Options struct {
 	// Socket is the path of Docker's socket.
-	Socket string
-	Owner  runtime.Owner
+	Socket  string
+	Owner   runtime.Owner
+	Cgroups runtime.Cgroups
 	// SnapshotDir asks the containerd at a socket for a snapshotter's folder, which Docker does not tell.
 	SnapshotDir func(ctx context.Context, socket, snapshotter string) (string, error)
 }
@@ -30,6 +31,8 @@ type Runtime struct {
 	options Options
 	// current is replaced at each Watch, as a client agrees on the version of the API only once.
 	current atomic.Pointer[client.Client]
+	// known is nil until a call needs it, and again after each Watch.
+	known atomic.Pointer[daemon]
 	// importing keeps pods that start together from each importing the sandbox image.
 	importing sync.Mutex
 }
@@ -70,6 +73,7 @@ func (r *Runtime) negotiate(ctx context.Context) error {
 	next.NegotiateAPIVersionPing(ping)
 	// This closes only its idle connections, so calls that are under way go on.
 	_ = r.current.Swap(next).Close()
+	r.known.Store(nil)
 	return nil
 }
 

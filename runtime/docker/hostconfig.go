@@ -33,11 +33,13 @@ func hostConfig(spec runtime.ContainerSpec, apiVersion string) *container.HostCo
 	if pod.HostIPC {
 		host.IpcMode = container.IPCModeHost
 	}
-	switch pod.PIDMode {
-	case runtime.PIDsOfPod:
+	switch {
+	case pod.PIDMode == runtime.PIDsOfPod:
 		host.PidMode = container.PidMode(sandbox)
-	case runtime.PIDsOfNode:
+	case pod.PIDMode == runtime.PIDsOfNode:
 		host.PidMode = "host"
+	case spec.Target != nil:
+		host.PidMode = container.PidMode("container:" + spec.Target.ID)
 	}
 	for _, m := range spec.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{
@@ -57,9 +59,6 @@ func resources(limits runtime.Resources) container.Resources {
 	if limits.CPUQuota > 0 {
 		converted.CPUQuota = limits.CPUQuota.Microseconds()
 		converted.CPUPeriod = runtime.CPUPeriod.Microseconds()
-	}
-	if limits.PIDs > 0 {
-		converted.PidsLimit = &limits.PIDs
 	}
 	return converted
 }

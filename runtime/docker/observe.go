@@ -26,6 +26,10 @@ func (r *Runtime) Watch(ctx context.Context, changed func(types.UID)) (<-chan er
 		return nil, err
 	}
 	r.endAllStrays(pingCtx)
+	// The next pod's start tries again, and says why it fails.
+	if daemon, err := r.daemon(pingCtx); err == nil {
+		_ = daemon.cgroups.LimitRoot(pingCtx)
+	}
 	messages, errs := r.subscribe(ctx, filters.Arg("label", runtime.LabelFormat), filters.Arg("event", "die"), filters.Arg("event", "destroy"))
 	ended := make(chan error, 1)
 	go func() {

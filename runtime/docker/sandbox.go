@@ -29,6 +29,17 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err != nil {
 		return runtime.Sandbox{}, err
 	}
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return runtime.Sandbox{}, err
+	}
+	labelOptions, err := daemon.labelOptions(spec.SELinux)
+	if err != nil {
+		return runtime.Sandbox{}, err
+	}
+	if err := daemon.cgroups.Set(ctx, spec.Cgroup); err != nil {
+		return runtime.Sandbox{}, err
+	}
 	config := &container.Config{
 		Image:      sandboxImage,
 		Entrypoint: []string{"/pause"},
@@ -49,7 +60,8 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		// Killing it would free nothing and restart the whole pod, so it goes after even a Guaranteed container.
 		OomScoreAdj: max(-998, node.FindPowers().MinOOMScoreAdjust),
 		// Loading a filter takes time, and the program makes two system calls.
-		SecurityOpt: []string{"no-new-privileges", "seccomp=unconfined"},
+		SecurityOpt: append(labelOptions, "no-new-privileges", "seccomp=unconfined"),
+		Resources:   container.Resources{CgroupParent: daemon.cgroups.Parent(spec.Cgroup)},
 	}
 	created, err := r.client().ContainerCreate(ctx, config, host, nil, nil, sandboxName(spec.Labels.UID))
 	if errdefs.IsNotFound(err) {
@@ -118,7 +130,14 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 
 // Dismantle implements runtime.Runtime.
 func (r *Runtime) Dismantle(ctx context.Context) error {
-	_, err := r.client().ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return err
+	}
+	if err := daemon.cgroups.Dismantle(ctx); err != nil {
+		return err
+	}
+	_, err = r.client().ImageRemove(ctx, sandboxImage, image.RemoveOptions{PruneChildren: true})
 	if errdefs.IsConflict(err) {
 		return nil
 	}

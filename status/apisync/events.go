@@ -16,6 +16,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/desired"
+	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
 	"berth/status"
 )
@@ -72,6 +73,8 @@ func (r *recorder) add(event status.Event) {
 		about.FieldPath = "spec.containers{" + event.Container + "}"
 		if slices.ContainsFunc(event.Pod.Spec.InitContainers, func(c v1.Container) bool { return c.Name == event.Container }) {
 			about.FieldPath = "spec.initContainers{" + event.Container + "}"
+		} else if podspec.Ephemeral(&event.Pod.Spec, event.Container) != nil {
+			about.FieldPath = "spec.ephemeralContainers{" + event.Container + "}"
 		}
 	}
 	r.note(about, event.Type, event.Reason, event.Message)

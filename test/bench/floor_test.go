@@ -33,7 +33,7 @@ type bare struct {
 }
 
 func newBare(h *host.Host) *bare {
-	b := &bare{machine: newMachine(h, "floor"), cni: libcni.NewCNIConfig([]string{cniPlugins(h)}, nil), pace: newPacer()}
+	b := &bare{machine: newMachine(h, "floor"), cni: libcni.NewCNIConfig([]string{h.CNIPlugins()}, nil), pace: newPacer()}
 	var err error
 	b.client, err = client.New(host.ContainerdSocket, client.WithDefaultNamespace("floor"))
 	h.Must(err)

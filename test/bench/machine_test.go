@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 
@@ -40,14 +39,7 @@ func newMachine(h *host.Host, namespace string) *machine {
 	h.Write(cniFile, `{"cniVersion": "0.4.0", "name": "bench", "plugins": [
 		{"type": "bridge", "bridge": "bench0", "isGateway": true, "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.88.0.0/16"}]], "routes": [{"dst": "0.0.0.0/0"}]}},
 		{"type": "portmap", "capabilities": {"portMappings": true}}]}`)
-	h.Write("/etc/containerd/config.toml", fmt.Sprintf(`version = 2
-		disabled_plugins = ["io.containerd.internal.v1.opt"]
-		[plugins."io.containerd.grpc.v1.cri"]
-		sandbox_image = %q
-		restrict_oom_score_adj = true
-		cni = {bin_dir = %q, conf_dir = %q}`, m.pause, cniPlugins(h), cniDir))
-	m.containerd = h.Start("containerd", "--log-level=warn")
-	h.Eventually(func() error { _, err := h.Try("ctr", "version"); return err })
+	m.containerd = h.StartCRI(m.pause, cniDir)
 	for _, image := range []string{m.image, m.pause} {
 		h.Run("ctr", "-n", namespace, "images", "pull", "--plain-http", image)
 	}
@@ -60,14 +52,4 @@ func pushBusybox(h *host.Host, name string, args ...string) string {
 	busybox, err := os.ReadFile(path)
 	h.Must(err)
 	return h.Registry.Push(name, registryv1.Config{Entrypoint: append([]string{"/busybox"}, args...)}, map[string][]byte{"/busybox": busybox})
-}
-
-func cniPlugins(h *host.Host) string {
-	for _, folder := range []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"} {
-		if _, err := os.Stat(folder + "/bridge"); err == nil {
-			return folder
-		}
-	}
-	h.T.Fatal("the CNI plugins are missing")
-	return ""
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -45,30 +44,13 @@ func startBerth(h *host.Host, agentFlags ...string) *cluster {
 // startKubernetes lifts the rate limits, and runs no kube-proxy and no DNS, which Berth's agent has within it.
 func startKubernetes(h *host.Host) *cluster {
 	c := &cluster{machine: newMachine(h, "k8s.io")}
-	prepareForKubelet(h)
+	h.PrepareForKubelet()
 	began := time.Now()
 	k := h.StartDurableKubernetes()
-	h.Write("/etc/kubernetes/kubelet.yaml", fmt.Sprintf(`# Read as JSON without this line.
-{
-		apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
-		cgroupDriver: cgroupfs, cgroupRoot: %q, failSwapOn: false, oomScoreAdj: 0, maxOpenFiles: 20000, volumePluginDir: /etc/kubernetes/plugins,
-		kubeAPIQPS: 1000, kubeAPIBurst: 1000, eventRecordQPS: 0, authentication: {x509: {clientCAFile: %q}}}`, h.Cgroup, k.CAFile))
-	c.agent = h.Start(host.KubernetesProgram("kubelet"), "--config=/etc/kubernetes/kubelet.yaml", "--node-ip="+host.NodeIP, "--kubeconfig="+k.NodeKubeconfig(host.NodeName))
+	c.agent = h.StartKubelet(k.NodeKubeconfig(host.NodeName), k.CAFile, host.NodeIP)
 	controllers := k.LaunchControllers()
 	c.client, c.plane = k.Client, append(controllers, k.Process, k.Etcd)
 	c.coldStart = awaitReadyNode(h, c.client).Sub(began).Seconds()
 	k.AwaitControllers()
 	return c
-}
-
-// prepareForKubelet keeps it from the real machine: it would set kernel parameters for all of that, and write to its /var/log.
-func prepareForKubelet(h *host.Host) {
-	h.Shell(`cd "$1"
-		mkdir log && mount --bind log /var/log
-		for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-			file=$(mktemp -p .) && echo "${setting#*=}" >"$file" && mount --bind "$file" "/proc/sys/${setting%=*}"
-		done
-		if [ -e /sys/fs/cgroup/cgroup.controllers ]; then mkdir "/sys/fs/cgroup$2"; exit; fi
-		for hierarchy in /sys/fs/cgroup/*/; do mkdir -p "$hierarchy$2"; done
-		for file in cpus mems; do cat "/sys/fs/cgroup/cpuset/cpuset.$file" >"/sys/fs/cgroup/cpuset$2/cpuset.$file"; done`, h.Dir, h.Cgroup)
 }

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"net"
 
@@ -21,6 +22,9 @@ const (
 	kubernetesControlPlane = "kubernetes"
 )
 
+// kubeletNodes is the value of NODES for the peer, which shows what fails on these hosts whatever the agent.
+const kubeletNodes = "kubelet"
+
 // compactSoon is a flag of both API servers. One test waits for a compaction, which by default takes up to 10 minutes.
 const compactSoon = "--etcd-compaction-interval=1m"
 
@@ -30,11 +34,19 @@ type cluster struct {
 	hasServiceAccounts bool
 }
 
-// startCluster starts a control plane on the host, and a node on each runtime.
-func startCluster(h *host.Host, controlPlane string) cluster {
+// startCluster starts a control plane on the host, and two nodes of one kind, or with "" a node on each runtime.
+func startCluster(h *host.Host, controlPlane, kind string) cluster {
 	// The programs' output is kept in files.
 	h.Terse = true
-	nodes := []*host.Node{h.AddNode("node-containerd", host.Containerd), h.AddNode("node-docker", host.Docker)}
+	var nodes []*host.Node
+	switch kind {
+	case "":
+		nodes = []*host.Node{h.AddNode("node-containerd", host.Containerd), h.AddNode("node-docker", host.Docker)}
+	case kubeletNodes:
+		nodes = []*host.Node{h.AddNode("node-1", ""), h.AddNode("node-2", "")}
+	default:
+		nodes = []*host.Node{h.AddNode("node-1", kind), h.AddNode("node-2", kind)}
+	}
 	serveEmptyDNS(h)
 	for _, node := range nodes {
 		node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\n")
@@ -94,14 +106,42 @@ func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
 		const kubeconfig, ca = "/etc/berth/node.kubeconfig", "/etc/berth/ca.crt"
 		node.Write(kubeconfig, kubeconfigOnLAN(h, k.NodeKubeconfig(node.Name)))
 		node.Write(ca, h.Read(k.CAFile))
+		if node.Runtime == "" {
+			startKubelet(h, k, node, kubeconfig, ca)
+			continue
+		}
 		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
 	}
 	// The API server calls pods, for webhooks and proxying, and its host is not a node.
 	for _, node := range nodes {
 		podCIDR := awaitNode(h, k.Client, node.Name).Spec.PodCIDR
 		h.Run("ip", "route", "add", podCIDR, "via", node.IP)
+		for _, other := range nodes {
+			if other != node && other.Runtime == "" {
+				other.Run("ip", "route", "add", podCIDR, "via", node.IP)
+			}
+		}
 	}
 	return cluster{kubeconfig: k.Kubeconfig, hasServiceAccounts: true}
+}
+
+// startKubelet gives its pods a routed bridge, and no Services.
+func startKubelet(h *host.Host, k *host.Kubernetes, node *host.Node, kubeconfig, ca string) {
+	const cniDir = "/etc/cni/net.d"
+	node.Run("mkdir", "-p", cniDir)
+	node.PrepareForKubelet()
+	node.StartCRI(h.Registry.Address+"/pause:3.10.1", cniDir)
+	node.StartKubelet(kubeconfig, ca, node.IP)
+	h.Eventually(func() error {
+		registered, err := k.Client.CoreV1().Nodes().Get(h.T.Context(), node.Name, metav1.GetOptions{})
+		if err != nil || registered.Spec.PodCIDR == "" {
+			return errors.Join(errors.New("the node has no range"), err)
+		}
+		node.Write(cniDir+"/10-pods.conflist", fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "pods", "plugins": [
+			{"type": "bridge", "isGateway": true, "ipam": {"type": "host-local", "ranges": [[{"subnet": %q}]], "routes": [{"dst": "0.0.0.0/0"}]}},
+			{"type": "portmap", "capabilities": {"portMappings": true}}]}`, registered.Spec.PodCIDR))
+		return nil
+	})
 }
 
 // kubeconfigOnLAN returns the text of a kubeconfig as another machine needs it.

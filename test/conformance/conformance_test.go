@@ -25,6 +25,7 @@ const (
 	focusEnv        = "CONFORMANCE_FOCUS"
 	controlPlaneEnv = "CONFORMANCE_CONTROL_PLANE"
 	processesEnv    = "CONFORMANCE_PROCESSES"
+	nodesEnv        = "CONFORMANCE_NODES"
 )
 
 const (
@@ -48,14 +49,18 @@ func upstreamProgram(name string) string { return filepath.Join(os.Getenv(upstre
 // run is one use of make conformance.
 type run struct {
 	controlPlane string
-	logs         string
-	processes    int
+	// nodes is what both nodes run in make node-conformance, and otherwise "".
+	nodes string
+	// list names the known failures and the folder of the logs.
+	list      string
+	logs      string
+	processes int
 }
 
 func TestConformance(t *testing.T) {
 	r := newRun(t)
 	listPath, known := r.readKnownFailures(t)
-	suite := listTests(t)
+	suite := r.listTests(t)
 	picked := pick(t, suite)
 	if !host.Inside() {
 		if err := os.RemoveAll(r.logs); err != nil {
@@ -88,11 +93,20 @@ func newRun(t *testing.T) run {
 	if err != nil || processes < 1 {
 		t.Fatalf("PROCESSES is %q, want a positive number", os.Getenv(processesEnv))
 	}
-	return run{controlPlane: controlPlane, logs: filepath.Join(os.Getenv(logsEnv), controlPlane), processes: processes}
+	r := run{controlPlane: controlPlane, nodes: os.Getenv(nodesEnv), list: controlPlane, processes: processes}
+	switch r.nodes {
+	case "":
+	case host.Containerd, host.Docker, kubeletNodes:
+		r.list = "node-" + r.nodes
+	default:
+		t.Fatalf("NODES is %q, want %s, %s or %s", r.nodes, host.Containerd, host.Docker, kubeletNodes)
+	}
+	r.logs = filepath.Join(os.Getenv(logsEnv), r.list)
+	return r
 }
 
 func (r run) readKnownFailures(t *testing.T) (path string, known results.KnownFailures) {
-	path = filepath.Join("known-failures", r.controlPlane+".txt")
+	path = filepath.Join("known-failures", r.list+".txt")
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -104,10 +118,13 @@ func (r run) readKnownFailures(t *testing.T) (path string, known results.KnownFa
 	return path, known
 }
 
-func listTests(t *testing.T) []string {
+func (r run) listTests(t *testing.T) []string {
 	listing, err := exec.CommandContext(t.Context(), upstreamProgram("e2e.test"), "--list-tests").CombinedOutput()
 	if err != nil {
 		t.Fatalf("listing the tests: %v\n%s", err, listing)
+	}
+	if r.nodes != "" {
+		return results.NodeTests(string(listing))
 	}
 	return results.ConformanceTests(string(listing))
 }
@@ -156,8 +173,8 @@ func (r run) onClusters(t *testing.T, part string, shares [][]string, processes 
 				logs := filepath.Join(r.logs, fmt.Sprint(part, "-", i+1))
 				h.Must(os.MkdirAll(logs, 0o755))
 				defer keepProgramLogs(h, logs)
-				c := startCluster(h, r.controlPlane)
 				repoList := pushImages(h)
+				c := startCluster(h, r.controlPlane, r.nodes)
 				h.RequireIsolation()
 				ginkgo{h: h, cluster: c, repoList: repoList, logs: logs}.runTests(tests, processes)
 			})

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/helperclient"
@@ -23,6 +24,8 @@ import (
 func TestMain(m *testing.M) { os.Exit(host.Main(m)) }
 
 const podUID = types.UID("11111111-2222-3333-4444-555555555555")
+
+func podCgroup() runtime.PodCgroup { return runtime.PodCgroup{UID: podUID, Class: v1.PodQOSBurstable} }
 
 // subject is a back end with one pod's sandbox.
 type subject struct {
@@ -41,9 +44,9 @@ func (s *subject) connect(owner runtime.Owner) (backend runtime.Runtime) {
 	var err error
 	switch s.Host.Runtime {
 	case host.Docker:
-		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner, SnapshotDir: containerd.SnapshotDir})
+		backend, err = docker.New(docker.Options{Socket: host.DockerSocket, Owner: owner, Cgroups: runtime.Cgroups{Root: s.Cgroup}, SnapshotDir: containerd.SnapshotDir})
 	case host.Containerd:
-		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", CgroupRoot: s.Cgroup, Helper: s.helper})
+		backend, err = containerd.New(containerd.Options{Socket: host.ContainerdSocket, Owner: owner, SandboxDir: "/run/berth/sandboxes", Cgroups: runtime.Cgroups{Root: s.Cgroup}, Helper: s.helper})
 	default:
 		backend = s.memory.Connect(owner)
 	}
@@ -84,7 +87,7 @@ func newSubject(h *host.Host) *subject {
 	var err error
 	s.image, err = s.Pull(s.ctx, runtime.PullRequest{Reference: h.Registry.Workload()})
 	h.Must(err)
-	s.sandbox, err = s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod, Hostname: "the-pod"})
+	s.sandbox, err = s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod, Hostname: "the-pod", Cgroup: podCgroup()})
 	h.Must(err)
 	return s
 }
@@ -94,7 +97,7 @@ func (s *subject) spec(name string, args ...string) runtime.ContainerSpec {
 		Labels: runtime.ContainerLabels{
 			Pod: s.pod, Name: name, SandboxID: s.sandbox.ID, Stop: runtime.StopRules{GracePeriod: 7 * time.Second, Signal: syscall.SIGTERM},
 		},
-		Sandbox: s.sandbox, Image: s.image, Args: args, Env: []string{"WORKLOAD=" + name},
+		Sandbox: s.sandbox, Cgroup: podCgroup(), Image: s.image, Args: args, Env: []string{"WORKLOAD=" + name},
 		Mounts: []runtime.Mount{{Source: s.Evidence.Dir, Target: "/evidence"}},
 		Log:    runtime.Log{Path: filepath.Join(s.Dir, name+".log"), MaxBytes: 1 << 20, MaxFiles: 2},
 	}

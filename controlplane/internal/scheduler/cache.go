@@ -64,7 +64,7 @@ type podInfo struct {
 }
 
 func podInfoOf(pod *v1.Pod) podInfo {
-	f := podInfo{pod: pod, requests: resourcesOf(podspec.Requests(&pod.Spec)), ports: podspec.HostPorts(&pod.Spec), owner: ownerOf(pod)}
+	f := podInfo{pod: pod, requests: resourcesOf(podspec.Held(pod)), ports: podspec.HostPorts(&pod.Spec), owner: ownerOf(pod)}
 	f.requests.pods = 1
 	for _, name := range podspec.ClaimNames(pod) {
 		f.claims = append(f.claims, cache.Key{Namespace: pod.Namespace, Name: name})

@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth/internal/api/apifield"
+	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/workload"
 )
@@ -124,6 +126,10 @@ func (q *queue) podChanged(old, now *v1.Pod) {
 }
 
 func samePodInfo(a, b *v1.Pod) bool {
+	// The end of a resize changes only the status.
+	if b.Generation > 1 && !apifield.Equal(podspec.Held(a), podspec.Held(b)) {
+		return false
+	}
 	return a.Generation == b.Generation && (a.DeletionTimestamp == nil) == (b.DeletionTimestamp == nil) && ownerOf(a) == ownerOf(b) && maps.Equal(a.Labels, b.Labels)
 }
 

@@ -13,6 +13,7 @@ import (
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/helperclient"
 	"berth/internal/agent/host/node"
+	"berth/internal/agent/host/pressure"
 	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/localplane"
@@ -23,6 +24,7 @@ import (
 	"berth/internal/agent/settings"
 	"berth/internal/agent/volume/persistent"
 	"berth/internal/agent/watchdog"
+	"berth/internal/api/podspec"
 	"berth/internal/mailbox"
 	"berth/lifecycle"
 	"berth/podconfig"
@@ -94,14 +96,14 @@ func withAgent(s settings.Settings, stop context.CancelCauseFunc, use func(*agen
 
 // newAgent makes each part after those that it uses, and starts none.
 func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error) {
-	self, err := describeNode(s)
+	resources, err := s.Eviction.Thresholds.Resources(s.Root, s.MaxPods, s.Reserved)
 	if err != nil {
 		return nil, err
 	}
 	a := &agent{
 		Settings:     s,
 		log:          s.Logger(),
-		node:         self,
+		node:         describeNode(s, resources),
 		address:      node.NewAddress(s.NodeIP),
 		status:       &status.Store{},
 		metrics:      metrics.New(),
@@ -116,6 +118,8 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	a.helper = newHelperClient(s, a.log, func(problem error) bool { return a.status.SetHealth("helper", problem) })
 	a.finder = newFinder(s, a.log)
 	a.finder.Helper = a.helper
+	a.finder.Cgroups.Limits = limitsOfPods(resources.Limits)
+	a.Eviction.PodsMemoryLimit = a.finder.Cgroups.Limits.MemoryBytes
 	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
 	a.network = newPodNetwork(s, a.log)
 	a.addLocalParts()
@@ -129,17 +133,22 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	return a, nil
 }
 
-func describeNode(s settings.Settings) (v1.Node, error) {
-	var self v1.Node
-	capacity, allocatable, err := s.Eviction.Thresholds.Resources(s.Root, s.MaxPods)
-	if err != nil {
-		return self, err
+// limitsOfPods gives them a CPU weight, and no quota, so that they may use what the machine leaves idle.
+func limitsOfPods(limits v1.ResourceList) runtime.Resources {
+	pids := limits[pressure.ResourcePIDs]
+	resources := runtime.Resources{MemoryBytes: limits.Memory().Value(), PIDs: pids.Value()}
+	if cpu := limits.Cpu(); !cpu.IsZero() {
+		resources.CPUShares = runtime.ResourcesOf(podspec.Compute{CPURequest: cpu.MilliValue()}).CPUShares
 	}
+	return resources
+}
+
+func describeNode(s settings.Settings, resources pressure.Resources) (self v1.Node) {
 	self.Name = s.NodeName
 	self.Labels = node.Labels(s.NodeName, s.NodeLabels)
 	self.Spec.Taints = s.Taints
-	self.Status = v1.NodeStatus{NodeInfo: node.Info(), Capacity: capacity, Allocatable: allocatable}
-	return self, nil
+	self.Status = v1.NodeStatus{NodeInfo: node.Info(), Capacity: resources.Capacity, Allocatable: resources.Allocatable}
+	return self
 }
 
 func newFinder(s settings.Settings, log *slog.Logger) detect.Finder {
@@ -147,7 +156,7 @@ func newFinder(s settings.Settings, log *slog.Logger) detect.Finder {
 		Wanted:       s.Runtime,
 		Owner:        runtime.Owner{Node: s.NodeName, Root: s.Root},
 		SandboxDir:   sandboxDir,
-		CgroupRoot:   s.CgroupRoot,
+		Cgroups:      runtime.Cgroups{Root: s.CgroupRoot},
 		CgroupDriver: s.CgroupDriver,
 		Log:          log,
 	}
@@ -188,10 +197,11 @@ func (a *agent) newManager() *lifecycle.Manager {
 		Resolver:    a.resolver,
 		BackOff:     a.BackOff,
 		Resync:      a.Resync,
+		Capacity:    a.node.Status.Capacity,
 		Allocatable: a.node.Status.Allocatable,
 		Eviction:    a.Eviction,
 		Images:      pulls,
-		MaxPIDs:     max(a.MaxPIDs, 0),
+		Policy:      a.Policy,
 		LogMaxBytes: a.LogMaxSize.Value(),
 		LogMaxFiles: a.LogMaxFiles,
 	})

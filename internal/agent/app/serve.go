@@ -60,6 +60,7 @@ func (a *agent) serve(ctx context.Context) error {
 	commands := control.Server{
 		Pods:           pods,
 		Restart:        a.manager.Restart,
+		Debug:          a.manager.Debug,
 		Workloads:      reporter,
 		Refresh:        sources.Refresh,
 		Settle:         a.settleLocalParts,

@@ -112,7 +112,7 @@ func (s Server) performOnTarget(ctx context.Context, request Request, streams se
 		pod, err = s.findPod(target)
 	default:
 		var among int
-		pod, among, err = s.choosePod(report, *item, request.Exec != nil)
+		pod, among, err = s.choosePod(report, *item, request.Exec != nil || request.Debug != nil)
 		if among > 1 {
 			_, _ = fmt.Fprintf(streams.stderr, "using pod %s, one of %d\n", pod.Name, among)
 		}
@@ -122,6 +122,9 @@ func (s Server) performOnTarget(ctx context.Context, request Request, streams se
 		return result, err
 	case request.Restart:
 		return result, s.restartPod(pod)
+	case request.Debug != nil:
+		result.ExitCode, err = s.debug(ctx, pod, request, streams)
+		return result, err
 	}
 	result.ExitCode, err = s.performOnContainer(ctx, pod, request, streams)
 	return result, err
@@ -158,14 +161,18 @@ func (s Server) performOnContainer(ctx context.Context, pod *v1.Pod, request Req
 	if err != nil {
 		return 0, err
 	}
+	return s.exec(ctx, id, *request.Exec, streams)
+}
+
+func (s Server) exec(ctx context.Context, id string, request ExecRequest, streams session) (exitCode int32, err error) {
 	exec := runtime.ExecRequest{
-		Command: request.Exec.Command,
+		Command: request.Command,
 		Stdout:  streams.stdout,
 		Stderr:  streams.stderr,
-		TTY:     request.Exec.TTY,
+		TTY:     request.TTY,
 		Resize:  streams.resize,
 	}
-	if request.Exec.Stdin {
+	if request.Stdin {
 		exec.Stdin = streams.stdin
 	}
 	return s.Runtime.Exec(ctx, id, exec)

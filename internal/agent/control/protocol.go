@@ -26,6 +26,7 @@ type Request struct {
 	Restart  bool
 	Logs     *LogsRequest
 	Exec     *ExecRequest
+	Debug    *DebugRequest
 	Get      *GetRequest
 	// Run makes a Job of a CronJob, and follows it.
 	Run bool
@@ -45,6 +46,12 @@ type LogsRequest struct {
 type ExecRequest struct {
 	Command    []string
 	Stdin, TTY bool
+}
+
+// DebugRequest describes a command to run beside the target's container.
+type DebugRequest struct {
+	ExecRequest
+	Image string
 }
 
 // PodRow is one line of the list of pods.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/podaccess"
@@ -21,7 +22,9 @@ import (
 // Server answers the commands.
 type Server struct {
 	podaccess.Pods
-	Restart   func(types.UID) bool
+	Restart func(types.UID) bool
+	// Debug adds a container to a pod until end is called.
+	Debug     func(types.UID, v1.EphemeralContainer) (end func(), found bool)
 	Workloads workloads.Reporter
 	// Refresh returns once the manifests have been read anew, and Settle once the node's rules and its volumes' records follow the workloads as they are.
 	Refresh, Settle func(context.Context) error

@@ -169,7 +169,7 @@ func (s Sources) resource(containerName string, ref *v1.ResourceFieldSelector) (
 	name := v1.ResourceName(resourceName)
 	quantity := container.Resources.Requests[name]
 	if side == "limits" {
-		quantity = container.Resources.Limits[name]
+		quantity = podspec.LimitOf(&s.Pod.Spec, container, name)
 		if quantity.IsZero() {
 			quantity = s.Allocatable[name]
 		}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
 	flags.StringVar(&s.Runtime.Runtime, "runtime", detect.Auto, "auto, containerd or docker")
 	flags.StringVar(&s.Runtime.Socket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
-	flags.StringVar(&s.CgroupRoot, "cgroup-root", "/berth", "cgroup under which containers run on containerd")
+	flags.StringVar(&s.CgroupRoot, "cgroup-root", "/berth", "cgroup under which pods run")
 	flags.StringVar(&s.CgroupDriver, "cgroup-driver", "auto", "auto, cgroupfs or systemd, on containerd; Docker uses its daemon's")
 	flags.StringVar(&s.CNIConfDir, "cni-conf-dir", podnet.SharedConfDir, "folder of CNI configurations; if it has none for pods, the built-in network is used")
 	flags.StringSliceVar(&s.CNIBinDirs, "cni-bin-dir", []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}, "folders of CNI plugins")
@@ -158,6 +159,8 @@ func (s *Settings) complete() (err error) {
 		return errors.New("--backoff-max must not be shorter than --backoff-start")
 	case s.logFormat != "text" && s.logFormat != "json":
 		return fmt.Errorf("--logging-format is %q; use text or json", s.logFormat)
+	case len(s.systemReserved)+len(s.kubeReserved) > 0 && path.Clean("/"+s.CgroupRoot) == "/":
+		return errors.New("reserving resources needs a --cgroup-root that can be limited, such as /berth")
 	case s.Root == "":
 		return errors.New("--root-dir must name a folder")
 	}

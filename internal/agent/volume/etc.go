@@ -24,6 +24,7 @@ func (f Folder) prepareEtc(run Run) ([]Mount, error) {
 			return nil, fmt.Errorf("reading the host name: %w", err)
 		}
 		hosts, err = readIfPresent("/etc/hosts")
+		hosts = "# Kubernetes-managed hosts file (host network).\n" + hosts
 	} else {
 		hosts = podHosts(strings.TrimLeft(run.FQDN()+"\t"+podspec.Hostname(run.Pod), "\t"), run.PodIPs)
 	}
@@ -73,8 +74,9 @@ func readIfPresent(path string) (string, error) {
 	return string(content), err
 }
 
+// podHosts begins with the kubelet's line, by which programs know a file that they need not write.
 func podHosts(names string, ips []string) string {
-	hosts := "# Written by Berth.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+	hosts := "# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 	for _, ip := range ips {
 		hosts += ip + "\t" + names + "\n"
 	}

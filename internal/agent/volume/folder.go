@@ -118,6 +118,11 @@ func (f Folder) RemoveRun(container string, attempt int32) error {
 	return safefs.RemoveAll(f.runDir(container, attempt))
 }
 
+// RemoveContainer removes those of all its runs, and its image's volumes.
+func (f Folder) RemoveContainer(container string) error {
+	return errors.Join(safefs.RemoveAll(f.ContainerDir(container)), safefs.RemoveAll(f.ImageVolumesDir(container)))
+}
+
 // RemoveVolumes removes the pod's own volumes, and lets go of those that outlive it.
 func (f Folder) RemoveVolumes() error {
 	return errors.Join(f.removeMounts(), safefs.RemoveAll(f.path(volumesName)), safefs.RemoveAll(f.path(imageVolumesName)))

@@ -41,9 +41,7 @@ func projection(volume v1.Volume) *v1.ProjectedVolumeSource {
 // mountedProjections lists the projected volumes that a container mounts.
 func mountedProjections(pod *v1.Pod) []v1.Volume {
 	return slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(volume v1.Volume) bool {
-		return projection(volume) == nil || !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c v1.Container) bool {
-			return slices.ContainsFunc(c.VolumeMounts, func(m v1.VolumeMount) bool { return m.Name == volume.Name })
-		})
+		return projection(volume) == nil || !isMounted(&pod.Spec, volume.Name)
 	})
 }
 

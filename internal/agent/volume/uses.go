@@ -67,7 +67,7 @@ func PersistentVolumes(pod *v1.Pod) (volumes []*v1.Volume) {
 }
 
 func isMounted(spec *v1.PodSpec, volume string) bool {
-	for container := range podspec.Containers(spec) {
+	for container := range podspec.AllContainers(spec) {
 		for _, mount := range container.VolumeMounts {
 			if mount.Name == volume {
 				return true

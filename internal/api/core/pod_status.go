@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -64,6 +65,7 @@ func validatePodStatus(c *apifield.Checker, pod, old *v1.Pod) {
 	}
 	validateContainerStateTransition(c, at.Child("containerStatuses"), &old.Spec, status.ContainerStatuses, old.Status.ContainerStatuses)
 	validateContainerStateTransition(c, at.Child("initContainerStatuses"), &old.Spec, status.InitContainerStatuses, old.Status.InitContainerStatuses)
+	validateContainerStateTransition(c, at.Child("ephemeralContainerStatuses"), &old.Spec, status.EphemeralContainerStatuses, old.Status.EphemeralContainerStatuses)
 }
 
 // validateContainerStateTransition refuses a status in which a container runs again against the restart policy.
@@ -73,11 +75,8 @@ func validateContainerStateTransition(c *apifield.Checker, at *field.Path, spec 
 		if before < 0 || old[before].State.Terminated == nil || status.State.Terminated != nil {
 			continue
 		}
-		policy := spec.RestartPolicy
-		if container := podspec.Container(spec, status.Name); container != nil && container.RestartPolicy != nil {
-			policy = v1.RestartPolicy(*container.RestartPolicy)
-		}
-		restarts := policy == v1.RestartPolicyAlways || policy == v1.RestartPolicyOnFailure && old[before].State.Terminated.ExitCode != 0
-		c.ForbidIf(!restarts, at.Index(i).Child("state"), "must stay terminated, as restartPolicy is "+string(policy))
+		container := cmp.Or(podspec.Container(spec, status.Name), &v1.Container{})
+		code := old[before].State.Terminated.ExitCode
+		c.ForbidIf(!podspec.Restarts(spec, container, code, code != 0), at.Index(i).Child("state"), "must stay terminated, as its restartPolicy says")
 	}
 }

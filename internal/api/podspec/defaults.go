@@ -35,7 +35,7 @@ func SetSpecDefaults(spec *v1.PodSpec) {
 		}
 	}
 	if whole := spec.Resources; whole != nil && len(whole.Limits) > 0 {
-		needed := containerRequests(spec)
+		needed := ContainerRequests(spec)
 		maps.DeleteFunc(needed, func(name v1.ResourceName, _ resource.Quantity) bool {
 			return name != v1.ResourceCPU && name != v1.ResourceMemory
 		})
@@ -62,7 +62,7 @@ func SetTemplateDefaults(spec *v1.PodSpec) {
 		defaultVolume(&spec.Volumes[i].VolumeSource)
 		defaultStorage(&spec.Volumes[i].VolumeSource)
 	}
-	for container := range Containers(spec) {
+	for container := range AllContainers(spec) {
 		defaultContainer(container)
 	}
 }

@@ -26,9 +26,40 @@ func Containers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
 	}
 }
 
-// Container finds a container by name, or returns nil.
+// AllContainers yields those, and then the ephemeral ones.
+func AllContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
+	return func(yield func(*v1.Container) bool) {
+		for container := range Containers(spec) {
+			if !yield(container) {
+				return
+			}
+		}
+		for i := range spec.EphemeralContainers {
+			if !yield(AsContainer(&spec.EphemeralContainers[i])) {
+				return
+			}
+		}
+	}
+}
+
+// AsContainer gives the same memory the type of a container, which has the same fields.
+func AsContainer(ephemeral *v1.EphemeralContainer) *v1.Container {
+	return (*v1.Container)(&ephemeral.EphemeralContainerCommon)
+}
+
+// Ephemeral finds an ephemeral container by name, or returns nil.
+func Ephemeral(spec *v1.PodSpec, name string) *v1.EphemeralContainer {
+	for i := range spec.EphemeralContainers {
+		if spec.EphemeralContainers[i].Name == name {
+			return &spec.EphemeralContainers[i]
+		}
+	}
+	return nil
+}
+
+// Container finds a container of any kind by name, or returns nil.
 func Container(spec *v1.PodSpec, name string) *v1.Container {
-	for container := range Containers(spec) {
+	for container := range AllContainers(spec) {
 		if container.Name == name {
 			return container
 		}

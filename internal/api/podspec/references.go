@@ -81,11 +81,8 @@ func UsesOf(namespace string, spec *v1.PodSpec) []Use {
 	for i, secret := range spec.ImagePullSecrets {
 		u.add(KindSecret, secret.Name, Use{At: at.Child("imagePullSecrets").Index(i)})
 	}
-	for i := range spec.InitContainers {
-		u.variables(at.Child("initContainers").Index(i), &spec.InitContainers[i])
-	}
-	for i := range spec.Containers {
-		u.variables(at.Child("containers").Index(i), &spec.Containers[i])
+	for at, container := range containersAt(at, spec) {
+		u.variables(at, container)
 	}
 	for i := range spec.Volumes {
 		u.volume(at.Child("volumes").Index(i), &spec.Volumes[i])

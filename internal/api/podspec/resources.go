@@ -29,18 +29,24 @@ func Priority(spec *v1.PodSpec) int32 {
 	return ptr.Deref(spec.Priority, 0)
 }
 
-// Requests is the most that the pod's containers ask for at any one time, with its overhead.
+// Requests is what the pod asks for as a whole, or else the most that its containers ask for at any one time, with its overhead.
 func Requests(spec *v1.PodSpec) v1.ResourceList {
-	return requests(spec, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true})
+	return requests(&v1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{})
 }
 
-func containerRequests(spec *v1.PodSpec) v1.ResourceList {
-	return requests(spec, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true, ExcludeOverhead: true})
+// Held is Requests for a scheduler. While a resize is under way, it counts the larger of the old and the new amounts.
+func Held(pod *v1.Pod) v1.ResourceList {
+	return requests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+}
+
+// ContainerRequests leaves out the pod's own requests and its overhead.
+func ContainerRequests(spec *v1.PodSpec) v1.ResourceList {
+	return requests(&v1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true, ExcludeOverhead: true})
 }
 
 // requests leaves out those of zero, which fit on a node that lacks the resource.
-func requests(spec *v1.PodSpec, options resourcehelper.PodResourcesOptions) v1.ResourceList {
-	list := resourcehelper.PodRequests(&v1.Pod{Spec: *spec}, options)
+func requests(pod *v1.Pod, options resourcehelper.PodResourcesOptions) v1.ResourceList {
+	list := resourcehelper.PodRequests(pod, options)
 	maps.DeleteFunc(list, func(_ v1.ResourceName, quantity resource.Quantity) bool { return quantity.Sign() <= 0 })
 	return list
 }
@@ -56,11 +62,11 @@ func MemoryVolumeLimit(spec *v1.PodSpec) int64 {
 	}
 	writes := func(mount v1.VolumeMount) bool { return !mount.ReadOnly && inMemory.Has(mount.Name) }
 	for container := range Containers(spec) {
-		if container.Resources.Limits.Memory().IsZero() && slices.ContainsFunc(container.VolumeMounts, writes) {
+		if limit := LimitOf(spec, container, v1.ResourceMemory); limit.IsZero() && slices.ContainsFunc(container.VolumeMounts, writes) {
 			return 0
 		}
 	}
-	limits := resourcehelper.PodLimits(&v1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true})
+	limits := resourcehelper.PodLimits(&v1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{})
 	return limits.Memory().Value()
 }
 

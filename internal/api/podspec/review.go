@@ -18,7 +18,7 @@ type Findings struct {
 }
 
 // Review finds the fields that a static pod sets and Berth does not honour.
-func Review(pod *v1.Pod) Findings { return review(support(), pod) }
+func Review(pod *v1.Pod) Findings { return review(support(), &pod.Spec) }
 
 // ReviewAssigned is Review for a pod of an API server. It also refuses the values that an API accepts and no node can run.
 // It leaves all other rules to that server, which may be newer.
@@ -27,10 +27,17 @@ func ReviewAssigned(pod *v1.Pod) Findings { return reviewStored(assignedSupport(
 // ReviewLocal is ReviewAssigned for a pod of a workload in the node's manifests.
 func ReviewLocal(pod *v1.Pod) Findings { return reviewStored(supportWith(localDifferences()), pod) }
 
+// ReviewEphemeral finds the fields that an ephemeral container sets and Berth does not honour.
+func ReviewEphemeral(container *v1.EphemeralContainer) (findings Findings) {
+	findings.walk(assignedSupport(), field.NewPath("spec", "ephemeralContainers").Key(container.Name), reflect.ValueOf(AsContainer(container)))
+	return findings
+}
+
 func reviewStored(table supportTable, pod *v1.Pod) Findings {
-	findings := review(table, pod)
+	// What one of these asks for must not refuse the pod.
 	spec := pod.Spec
 	spec.EphemeralContainers = nil
+	findings := review(table, &spec)
 	onNode := &checker{onNode: true}
 	inAPI := &checker{}
 	onNode.spec(field.NewPath("spec"), &spec)
@@ -44,16 +51,10 @@ func reviewStored(table supportTable, pod *v1.Pod) Findings {
 	return findings
 }
 
-func review(table supportTable, pod *v1.Pod) Findings {
+func review(table supportTable, spec *v1.PodSpec) Findings {
 	var findings Findings
-	findings.walk(table, field.NewPath("spec"), reflect.ValueOf(pod.Spec))
-	findings.checkSizes(field.NewPath("spec"), &pod.Spec)
-	for i, container := range pod.Spec.Containers {
-		// The table goes by type, and on an init container this value makes a sidecar.
-		if IsSidecar(&container) && pod.Spec.RestartPolicy != v1.RestartPolicyAlways {
-			findings.Refusals = append(findings.Refusals, fmt.Sprintf("spec.containers[%d].restartPolicy is not supported: %s", i, ownRestartPolicy))
-		}
-	}
+	findings.walk(table, field.NewPath("spec"), reflect.ValueOf(spec))
+	findings.checkSizes(field.NewPath("spec"), spec)
 	return findings
 }
 

@@ -10,10 +10,7 @@ func refuse(fields, reason string, except ...string) rule {
 	return rule{level: refused, fields: fields, reason: reason, except: except}
 }
 
-const (
-	ownRestartPolicy = "the pod's restartPolicy applies to every container but a sidecar"
-	noOwner          = "projected files belong to root; use fsGroup"
-)
+const noOwner = "projected files belong to root; use fsGroup"
 
 // assignedDifferences go before the rules of support for a pod of an API server.
 func assignedDifferences() supportTable {
@@ -21,9 +18,10 @@ func assignedDifferences() supportTable {
 		"PodSpec": {
 			{level: delegated, fields: "nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup schedulerName " +
 				"preemptionPolicy priorityClassName serviceAccountName serviceAccount automountServiceAccountToken evictionResponders"},
-			honour("subdomain setHostnameAsFQDN"),
-			warn("ephemeralContainers", "Berth does not start them"),
+			honour("subdomain setHostnameAsFQDN ephemeralContainers"),
 		},
+		"EphemeralContainer":            {honour("targetContainerName")},
+		"EphemeralContainerCommon":      support()["Container"],
 		"VolumeSource":                  {honour("ephemeral")},
 		"EphemeralVolumeSource":         {{level: delegated, fields: "volumeClaimTemplate"}},
 		"VolumeProjection":              {honour("serviceAccountToken"), refuse("clusterTrustBundle podCertificate", "use a ConfigMap or a Secret")},
@@ -67,14 +65,13 @@ func support() supportTable {
 		noAPI       = "it needs an API server"
 		noDomain    = "it has no effect without cluster DNS"
 		noDevices   = "Berth does not allocate devices"
-		noSELinux   = "Berth does not label containers for SELinux"
 	)
 	windows := warn("windowsOptions", "it has no meaning on Linux")
 	return supportTable{
 		"PodSpec": {
 			honour("containers initContainers volumes restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds readinessGates " +
 				"nodeName hostNetwork hostPID hostIPC shareProcessNamespace hostname hostnameOverride hostAliases dnsPolicy dnsConfig " +
-				"securityContext imagePullSecrets priority overhead os enableServiceLinks"),
+				"securityContext imagePullSecrets priority overhead resources os enableServiceLinks"),
 			warn("nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup", noScheduler),
 			warn("schedulerName", noScheduler, "default-scheduler"),
 			warn("preemptionPolicy", "no pod is stopped to free capacity for another", "Never"),
@@ -83,9 +80,8 @@ func support() supportTable {
 			warn("automountServiceAccountToken", noAPI, "false"),
 			warn("subdomain", noDomain),
 			warn("setHostnameAsFQDN", noDomain, "false"),
-			refuse("ephemeralContainers", "they are added through an API server"),
+			refuse("ephemeralContainers", "berth-agent debug adds one to a pod that runs"),
 			refuse("runtimeClassName", "containers run under runc"),
-			refuse("resources", "set requests and limits on the containers"),
 			refuse("hostUsers", "Berth does not make user namespaces", "true"),
 			refuse("resourceClaims", noDevices),
 		},
@@ -96,49 +92,51 @@ func support() supportTable {
 		"PodDNSConfigOption":   {honour("name value")},
 		"LocalObjectReference": {honour("name")},
 		"PodSecurityContext": {
-			honour("runAsUser runAsGroup runAsNonRoot supplementalGroups fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile"),
+			honour("runAsUser runAsGroup runAsNonRoot supplementalGroups fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxOptions"),
 			refuse("supplementalGroupsPolicy", "Docker cannot leave out the image's groups", "Merge"),
-			refuse("seLinuxOptions", noSELinux), warn("seLinuxChangePolicy", noSELinux), windows,
+			warn("seLinuxChangePolicy", "volumes are labelled file by file", "Recursive"), windows,
 		},
 		"SecurityContext": {
-			honour("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation seccompProfile appArmorProfile"),
+			honour("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation seccompProfile appArmorProfile seLinuxOptions"),
 			refuse("procMount", "it needs a user namespace", "Default"),
-			refuse("seLinuxOptions", noSELinux), windows,
+			windows,
 		},
+		"SELinuxOptions":  {honour("user role type level")},
 		"Capabilities":    {honour("add drop")},
 		"Sysctl":          {honour("name value")},
 		"SeccompProfile":  {honour("type localhostProfile")},
 		"AppArmorProfile": {honour("type localhostProfile")},
 		"Container": {
 			honour("name image imagePullPolicy command args workingDir env envFrom ports volumeMounts lifecycle resources securityContext " +
-				"startupProbe livenessProbe readinessProbe terminationMessagePath terminationMessagePolicy stdin stdinOnce tty"),
-			warn("resizePolicy", "a running container keeps its resources"),
-			refuse("restartPolicy", ownRestartPolicy, "Always"),
-			refuse("restartPolicyRules", ownRestartPolicy),
+				"startupProbe livenessProbe readinessProbe terminationMessagePath terminationMessagePolicy stdin stdinOnce tty " +
+				"resizePolicy restartPolicy restartPolicyRules"),
 			refuse("volumeDevices", "Berth has no block volumes"),
 		},
-		"ContainerPort":         {honour("name containerPort hostPort hostIP protocol")},
-		"ResourceRequirements":  {honour("requests limits"), refuse("claims", noDevices)},
-		"EnvVar":                {honour("name value valueFrom")},
-		"EnvVarSource":          {honour("fieldRef resourceFieldRef configMapKeyRef secretKeyRef"), refuse("fileKeyRef", "use a ConfigMap or a Secret")},
-		"EnvFromSource":         {honour("prefix configMapRef secretRef")},
-		"ConfigMapEnvSource":    {honour("optional")},
-		"SecretEnvSource":       {honour("optional")},
-		"ConfigMapKeySelector":  {honour("key optional")},
-		"SecretKeySelector":     {honour("key optional")},
-		"ObjectFieldSelector":   {honour("apiVersion fieldPath")},
-		"ResourceFieldSelector": {honour("containerName resource divisor")},
-		"Probe":                 {honour("initialDelaySeconds timeoutSeconds periodSeconds successThreshold failureThreshold terminationGracePeriodSeconds")},
-		"ProbeHandler":          {honour("exec httpGet tcpSocket grpc")},
-		"Lifecycle":             {honour("postStart preStop stopSignal")},
-		"LifecycleHandler":      {honour("exec httpGet sleep"), warn("tcpSocket", "as in Kubernetes, such a hook always fails")},
-		"ExecAction":            {honour("command")},
-		"SleepAction":           {honour("seconds")},
-		"TCPSocketAction":       {honour("host port")},
-		"GRPCAction":            {honour("port service"), warn("mode", "probes use plain text", "Plaintext")},
-		"HTTPGetAction":         {honour("scheme host port path httpHeaders"), warn("protocol", "requests use HTTP/1.1", "HTTP1")},
-		"HTTPHeader":            {honour("name value")},
-		"Volume":                {honour("name")},
+		"ContainerResizePolicy":           {honour("resourceName restartPolicy")},
+		"ContainerRestartRule":            {honour("exitCodes"), refuse("action", "a rule restarts only its own container", "Restart")},
+		"ContainerRestartRuleOnExitCodes": {honour("operator values")},
+		"ContainerPort":                   {honour("name containerPort hostPort hostIP protocol")},
+		"ResourceRequirements":            {honour("requests limits"), refuse("claims", noDevices)},
+		"EnvVar":                          {honour("name value valueFrom")},
+		"EnvVarSource":                    {honour("fieldRef resourceFieldRef configMapKeyRef secretKeyRef"), refuse("fileKeyRef", "use a ConfigMap or a Secret")},
+		"EnvFromSource":                   {honour("prefix configMapRef secretRef")},
+		"ConfigMapEnvSource":              {honour("optional")},
+		"SecretEnvSource":                 {honour("optional")},
+		"ConfigMapKeySelector":            {honour("key optional")},
+		"SecretKeySelector":               {honour("key optional")},
+		"ObjectFieldSelector":             {honour("apiVersion fieldPath")},
+		"ResourceFieldSelector":           {honour("containerName resource divisor")},
+		"Probe":                           {honour("initialDelaySeconds timeoutSeconds periodSeconds successThreshold failureThreshold terminationGracePeriodSeconds")},
+		"ProbeHandler":                    {honour("exec httpGet tcpSocket grpc")},
+		"Lifecycle":                       {honour("postStart preStop stopSignal")},
+		"LifecycleHandler":                {honour("exec httpGet sleep"), warn("tcpSocket", "as in Kubernetes, such a hook always fails")},
+		"ExecAction":                      {honour("command")},
+		"SleepAction":                     {honour("seconds")},
+		"TCPSocketAction":                 {honour("host port")},
+		"GRPCAction":                      {honour("port service"), warn("mode", "probes use plain text", "Plaintext")},
+		"HTTPGetAction":                   {honour("scheme host port path httpHeaders"), warn("protocol", "requests use HTTP/1.1", "HTTP1")},
+		"HTTPHeader":                      {honour("name value")},
+		"Volume":                          {honour("name")},
 		"VolumeSource": {
 			honour("hostPath emptyDir configMap secret downwardAPI projected nfs persistentVolumeClaim"),
 			refuse("ephemeral", "a static pod cannot own a claim; use a Deployment, or a persistentVolumeClaim"),

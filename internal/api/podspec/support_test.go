@@ -126,7 +126,7 @@ func TestReview(t *testing.T) {
 		}
 		return paths
 	}
-	if got, want := fmt.Sprint(paths(findings.Refusals), paths(findings.Warnings)), "[spec.volumes[1].iscsi spec.containers[0].restartPolicy] [spec.schedulerName]"; got != want {
+	if got, want := fmt.Sprint(paths(findings.Refusals), paths(findings.Warnings)), "[spec.volumes[1].iscsi] [spec.schedulerName]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -54,7 +54,7 @@ func ValidateUpdate(pod, old *v1.Pod) field.ErrorList {
 	}
 	for member, value := range reflect.ValueOf(*rest).Fields() {
 		c.ForbidIf(!equality.Semantic.DeepEqual(value.Interface(), reflect.ValueOf(*was).FieldByIndex(member.Index).Interface()), at,
-			"this change to "+jsonName(member)+" needs a new pod; an update can change only images, activeDeadlineSeconds, tolerations and schedulingGates")
+			"this change to "+jsonName(member)+" needs a new pod; an update can change only images, activeDeadlineSeconds, tolerations and schedulingGates, and --subresource=resize CPU and memory")
 	}
 	return c.Errors
 }

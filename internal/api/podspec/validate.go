@@ -29,6 +29,7 @@ const (
 func Validate(pod *v1.Pod) field.ErrorList {
 	c := &checker{onNode: true}
 	c.pod(pod)
+	c.noEphemeralContainers(field.NewPath("spec"), &pod.Spec)
 	return c.Errors
 }
 
@@ -36,6 +37,7 @@ func Validate(pod *v1.Pod) field.ErrorList {
 func ValidateCreate(pod *v1.Pod) field.ErrorList {
 	c := &checker{}
 	c.pod(pod)
+	c.noEphemeralContainers(field.NewPath("spec"), &pod.Spec)
 	c.ForbidIf(pod.Spec.NodeName != "" && len(pod.Spec.SchedulingGates) > 0, field.NewPath("spec", "nodeName"), "may not be set while the pod has schedulingGates")
 	return c.Errors
 }
@@ -47,6 +49,7 @@ func ValidateTemplate(at *field.Path, template *v1.PodTemplateSpec) field.ErrorL
 	c.Add(apivalidation.ValidateAnnotations(template.Annotations, at.Child("annotations"))...)
 	c.annotations(at.Child("annotations"), template.Annotations, &template.Spec)
 	c.spec(at.Child("spec"), &template.Spec)
+	c.noEphemeralContainers(at.Child("spec"), &template.Spec)
 	return c.Errors
 }
 
@@ -70,7 +73,9 @@ func (c *checker) pod(pod *v1.Pod) {
 }
 
 func (c *checker) spec(at *field.Path, spec *v1.PodSpec) {
-	c.containers(at, spec, c.volumes(at.Child("volumes"), spec.Volumes))
+	volumes := c.volumes(at.Child("volumes"), spec.Volumes)
+	c.containers(at, spec, volumes)
+	c.ephemeralContainers(at.Child("ephemeralContainers"), spec, volumes)
 	c.podSecurity(at, spec)
 	c.naming(at, spec)
 	c.dns(at, spec)
@@ -85,7 +90,9 @@ func (c *checker) spec(at *field.Path, spec *v1.PodSpec) {
 		apifield.OneOf(c, at.Child("os", "name"), spec.OS.Name, v1.Linux, v1.Windows)
 	}
 	c.Add(metavalidation.ValidateLabels(spec.NodeSelector, at.Child("nodeSelector"))...)
-	c.ForbidIf(len(spec.EphemeralContainers) > 0, at.Child("ephemeralContainers"), "cannot be set when a pod is created")
+	if spec.Resources != nil {
+		c.podResources(at, spec)
+	}
 	if !c.onNode {
 		c.scheduling(at, spec)
 		c.allocation(at, spec)
@@ -193,6 +200,11 @@ func containersAt(at *field.Path, spec *v1.PodSpec) iter.Seq2[*field.Path, *v1.C
 		}
 		for i := range spec.Containers {
 			if !yield(at.Child("containers").Index(i), &spec.Containers[i]) {
+				return
+			}
+		}
+		for i := range spec.EphemeralContainers {
+			if !yield(at.Child("ephemeralContainers").Index(i), AsContainer(&spec.EphemeralContainers[i])) {
 				return
 			}
 		}

@@ -39,9 +39,6 @@ func (c *checker) allocation(at *field.Path, spec *v1.PodSpec) {
 				at.Child("restartPolicy"), "must be NotRequired in a pod that never restarts")
 		}
 	}
-	if spec.Resources != nil {
-		c.podResources(at, spec)
-	}
 }
 
 // podResources checks the requests and limits of the pod as a whole against its containers'.
@@ -49,7 +46,7 @@ func (c *checker) podResources(specAt *field.Path, spec *v1.PodSpec) {
 	const misplaced = "belongs in a container's resources"
 	whole := spec.Resources
 	at := specAt.Child("resources")
-	needed := containerRequests(spec)
+	needed := ContainerRequests(spec)
 	c.resources(at, *whole)
 	c.ForbidIf(len(whole.Claims) > 0, at.Child("claims"), misplaced)
 	for _, name := range slices.Sorted(maps.Keys(whole.Requests)) {

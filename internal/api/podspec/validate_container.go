@@ -23,8 +23,7 @@ func (c *checker) container(at *field.Path, spec *v1.PodSpec, container *v1.Cont
 	apifield.OneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
 	apifield.OneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy,
 		v1.TerminationMessageReadFile, v1.TerminationMessageFallbackToLogsOnError)
-	apifield.OneOfIfSet(c, at.Child("restartPolicy"), container.RestartPolicy,
-		v1.ContainerRestartPolicyAlways, v1.ContainerRestartPolicyOnFailure, v1.ContainerRestartPolicyNever)
+	c.restartRules(at, container)
 	c.env(at, container)
 	c.resources(at.Child("resources"), container.Resources)
 	c.mounts(at.Child("volumeMounts"), container, volumes)

@@ -29,17 +29,15 @@ func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
 		v1.SELinuxChangePolicyRecursive, v1.SELinuxChangePolicyMountOption)
 	for i, sysctl := range spec.SecurityContext.Sysctls {
 		at := at.Child("securityContext", "sysctls").Index(i).Child("name")
-		name := strings.ReplaceAll(sysctl.Name, "/", ".")
-		isIPC := slices.ContainsFunc([]string{"kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue."}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		apifield.InvalidIf(c, spec.HostNetwork && strings.HasPrefix(name, "net."), at, sysctl.Name, "would change the node, as hostNetwork is true")
-		apifield.InvalidIf(c, spec.HostIPC && isIPC, at, sysctl.Name, "would change the node, as hostIPC is true")
+		namespace := NamespaceOfSysctl(DottedSysctl(sysctl.Name))
+		apifield.InvalidIf(c, spec.HostNetwork && namespace == SysctlOfNetwork, at, sysctl.Name, "would change the node, as hostNetwork is true")
+		apifield.InvalidIf(c, spec.HostIPC && namespace == SysctlOfIPC, at, sysctl.Name, "would change the node, as hostIPC is true")
 	}
 	system := ptr.Deref(spec.OS, v1.PodOS{}).Name
 	fitsSystem(c, at.Child("securityContext"), spec.SecurityContext, system)
 	c.ForbidIf(system == v1.Windows && spec.HostPID, at.Child("hostPID"), "is for Linux only")
 	c.ForbidIf(system == v1.Windows && spec.HostIPC, at.Child("hostIPC"), "is for Linux only")
 	for at, container := range containersAt(at, spec) {
-		c.RequireIf(len(container.RestartPolicyRules) > 0 && container.RestartPolicy == nil, at.Child("restartPolicy"), "restartPolicyRules need it")
 		security := container.SecurityContext
 		at := at.Child("securityContext")
 		if security == nil {

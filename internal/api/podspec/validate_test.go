@@ -35,7 +35,7 @@ func TestValidatePodFields(t *testing.T) {
 		{`dnsConfig: {options: [{name: ndots, value: "1\nsearch x"}]}`, "dnsConfig.options[0].value"},
 		{"hostPID: true, shareProcessNamespace: true", "shareProcessNamespace"},
 		{"securityContext: {runAsUser: -1, sysctls: [{name: ../x, value: a}]}", "securityContext.runAsUser securityContext.sysctls[0].name"},
-		{"ephemeralContainers: [{name: e}]", "ephemeralContainers"},
+		{"ephemeralContainers: [{name: e, image: a}]", "ephemeralContainers"},
 		{"initContainers: [{name: app, image: a}]", "initContainers[0].name"},
 		{"initContainers: [{name: i, image: a, lifecycle: {}}]", "initContainers[0].lifecycle"},
 		{"initContainers: [{name: i, image: a, lifecycle: {}, restartPolicy: Always}]", ""},

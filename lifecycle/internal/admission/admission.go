@@ -74,6 +74,9 @@ type Failure struct {
 	Final bool
 }
 
+// Failed is false for the zero value.
+func (f Failure) Failed() bool { return f != Failure{} }
+
 // NameTaken is the failure of a pod that has the name of one from the node's manifests.
 func NameTaken(pod *v1.Pod) Failure {
 	return Failure{Cause: NameConflict, Reason: "NameTaken", Message: "a static pod of this node has the same name; rename one of them", Final: desired.Assigned(pod)}

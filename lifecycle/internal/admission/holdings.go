@@ -31,6 +31,14 @@ func (h *holdings) add(pod Pod) {
 	h.byName[pod.Name] = append(h.byName[pod.Name], pod)
 }
 
+func (h *holdings) release(requests v1.ResourceList) {
+	for name, quantity := range requests {
+		rest := h.total[name].DeepCopy()
+		rest.Sub(quantity)
+		h.total[name] = rest
+	}
+}
+
 // usedBeside leaves out what the candidate's predecessors hold.
 func (h *holdings) usedBeside(candidate Pod, name v1.ResourceName) resource.Quantity {
 	used := h.total[name].DeepCopy()

@@ -79,15 +79,17 @@ func (s *Store) SaveLastRuns(state *plan.State, planned []plan.Step) error {
 
 // alwaysRestarts holds for a pod whose containers all run again whatever has happened, so that it needs no last runs.
 func alwaysRestarts(pod *v1.Pod) bool {
-	return pod.Spec.RestartPolicy == v1.RestartPolicyAlways && len(pod.Spec.InitContainers) == 0
+	hasOwnPolicy := func(c v1.Container) bool { return c.RestartPolicy != nil }
+	spec := &pod.Spec
+	return spec.RestartPolicy == v1.RestartPolicyAlways && len(spec.InitContainers)+len(spec.EphemeralContainers) == 0 && !slices.ContainsFunc(spec.Containers, hasOwnPolicy)
 }
 
 // begunRuns lists each container's latest run, unless that has not started and is not about to.
 func begunRuns(state *plan.State, planned []plan.Step) []runtime.Container {
 	var runs []runtime.Container
-	for container := range podspec.Containers(&state.Desired.Pod.Spec) {
+	for container := range podspec.AllContainers(&state.Desired.Pod.Spec) {
 		latest := state.Observed.Latest(container.Name)
-		if latest != nil && (latest.State != runtime.Created || slices.Contains(planned, plan.StepFor(plan.StepStart, latest))) {
+		if latest != nil && latest.Labels.Ephemeral != runtime.EphemeralForSession && (latest.State != runtime.Created || slices.Contains(planned, plan.StepFor(plan.StepStart, latest))) {
 			runs = append(runs, *latest)
 		}
 	}

@@ -70,7 +70,7 @@ func (m *Manager) collectImages(ctx context.Context, inventory Inventory) {
 		if pod.Desired == nil {
 			continue
 		}
-		for container := range podspec.Containers(&pod.Desired.Spec) {
+		for container := range podspec.AllContainers(&pod.Desired.Spec) {
 			wanted.Insert(m.options.ImageNames(container.Image)...)
 		}
 	}

@@ -26,6 +26,8 @@ type Config struct {
 	Interval time.Duration
 	// Transition is how long a pressure condition outlasts its cause, and how long an evicted pod stays down.
 	Transition time.Duration
+	// PodsMemoryLimit is that of all pods together, or zero if no memory is reserved.
+	PodsMemoryLimit int64
 }
 
 // Options are the Manager's collaborators and settings.
@@ -61,6 +63,8 @@ type Manager struct {
 	options Options
 	began   time.Time
 	disks   disks
+	// connected means that the runtime may be called.
+	connected bool
 	// pressure is the last that was measured, and lastShort when each condition's shortage was last seen.
 	pressure  Pressure
 	lastShort map[v1.NodeConditionType]time.Time
@@ -87,6 +91,7 @@ func NewManager(options Options) *Manager {
 
 // Run works until ctx ends. It calls changed, which must not block, whenever the pressure differs from the last UpdatePressure.
 func (m *Manager) Run(ctx context.Context, changed func(Pressure)) {
+	m.connected = true
 	m.loadBaselines()
 	loop := m.options.Loops.Add("eviction", watchdogTimeout)
 	defer loop.Leave()
@@ -143,7 +148,23 @@ func (m *Manager) measureLevels() map[pressure.Signal]pressure.Level {
 	if err != nil {
 		m.options.Log.Debug("cannot measure all of the node", "error", err)
 	}
+	if m.options.PodsMemoryLimit > 0 && m.connected {
+		levels[pressure.Memory] = m.withinPodsLimit(levels[pressure.Memory])
+	}
 	return levels
+}
+
+// withinPodsLimit has a pod evicted before the kernel kills one at that limit.
+func (m *Manager) withinPodsLimit(memory pressure.Level) pressure.Level {
+	ctx, cancel := context.WithTimeout(context.Background(), inspectTimeout)
+	defer cancel()
+	used, err := m.options.Runtime.MemoryOfPods(ctx)
+	if err != nil {
+		m.options.Log.Debug("cannot measure the pods' memory", "error", err)
+		return memory
+	}
+	memory.Available = min(memory.Available, m.options.PodsMemoryLimit-used)
+	return memory
 }
 
 func (m *Manager) measureShortages() []pressure.Shortage {

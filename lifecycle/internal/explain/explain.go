@@ -83,7 +83,7 @@ func (in *Input) Wait() timeline.Wait {
 	checks := []func() *timeline.Wait{
 		in.nodeWait, in.stopWait, in.endWait, in.shutdownWait, in.admissionWait,
 		in.failedStep, in.crashLoop, in.failedProbe, in.repeatedCrashes,
-		in.probeWait, in.startWait, in.networkWait, in.readinessWait, in.recentCrash,
+		in.probeWait, in.startWait, in.networkWait, in.readinessWait, in.resizeWait, in.recentCrash,
 	}
 	for _, check := range checks {
 		if wait := check(); wait != nil {

@@ -9,10 +9,7 @@ import (
 	"berth/status"
 )
 
-// ReasonUnsupported is that of a pod which asks for what this node cannot give.
-const ReasonUnsupported = "Unsupported"
-
-// UnsupportedMessage goes with ReasonUnsupported.
+// UnsupportedMessage is that of a pod which asks for what this node cannot give.
 func UnsupportedMessage(refusals []string) string { return strings.Join(refusals, "; ") }
 
 // StatusReason is pure. It gives the reason and message of the pod's status, so it does not read Input.Pod.
@@ -30,7 +27,7 @@ func (in *Input) StatusReason() (reason, message string) {
 	case in.Desired.Goal.Keeps():
 		return status.ReasonKept, "no source lists this pod, but it is kept because " + in.Desired.KeepReason
 	case len(in.Unsupported) > 0:
-		return ReasonUnsupported, UnsupportedMessage(in.Unsupported)
+		return in.UnsupportedReason, UnsupportedMessage(in.Unsupported)
 	case in.Missing != nil:
 		if problem, portHeld := errors.AsType[podnet.Problem](in.Missing); portHeld {
 			return problem.Reason, problem.Message

@@ -45,7 +45,9 @@ type Desired struct {
 	// KeepReason tells users why, if the goal Keeps the pod.
 	KeepReason string
 	// Admission is the failure, if the goal is NotAdmitted.
-	Admission   admission.Failure
+	Admission admission.Failure
+	// Resize is why the node cannot give the pod the resources that its spec now asks for, or zero. Pod then has those that it holds.
+	Resize      admission.Failure
 	Predecessor Predecessor
 	Deletion    Deletion
 }

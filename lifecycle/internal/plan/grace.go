@@ -69,7 +69,7 @@ func (p *planner) stop(c *runtime.Container, cause StopRecord, failedProbe *v1.P
 	if !stop.Begun() {
 		stop = cause
 		stop.PreStop.Due = c.Labels.Stop.PreStop != nil
-		if p.DrainLimit > 0 {
+		if p.DrainLimit > 0 && c.Labels.Ephemeral == runtime.NotEphemeral {
 			stop.Drained = stop.Began.Add(min(p.DrainLimit, gracePeriod/2))
 		}
 	}

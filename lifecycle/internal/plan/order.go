@@ -37,6 +37,7 @@ func (p *planner) startContainers() {
 			orderBlocker = WaitingFor("waiting for container " + container.Name + " to start")
 		}
 	}
+	p.startEphemeralContainers(podBlocker)
 }
 
 // startInitContainers returns what the regular containers must wait for.
@@ -117,18 +118,18 @@ func (s *State) Succeeded(c *runtime.Container) bool {
 	return c.State == runtime.Exited && c.Exit.Code == 0 && !s.Record.Runs[c.ID].Stop.Begun()
 }
 
-// shouldStart applies the pod's restart policy.
+// shouldStart applies the restart policy and rules.
 func (s *State) shouldStart(latest *runtime.Container) bool {
 	switch {
 	case latest == nil || latest.State == runtime.Created:
 		return true
 	case latest.State == runtime.Running:
 		return false
-	case s.Record.Runs[latest.ID].Superseded, s.Record.Runs[latest.ID].Stop.Cause == CauseImageChanged:
+	case s.Record.Runs[latest.ID].Superseded, s.Record.Runs[latest.ID].Stop.Cause == CauseImageChanged, s.Record.Runs[latest.ID].Stop.Cause == CauseResize:
 		return true
 	}
-	policy := s.Desired.Pod.Spec.RestartPolicy
-	return policy == v1.RestartPolicyAlways || (policy == v1.RestartPolicyOnFailure && !s.Succeeded(latest))
+	spec := &s.Desired.Pod.Spec
+	return podspec.Restarts(spec, podspec.Container(spec, latest.Labels.Name), latest.Exit.Code, !s.Succeeded(latest))
 }
 
 // completed reports whether nothing but sidecars will ever run again.

@@ -89,7 +89,11 @@ func Decide(state State) Plan {
 	case p.ShuttingDown:
 		p.shutDown()
 	case !p.plan.Ended && p.Desired.Pod != nil && !p.Desired.Goal.NotAdmitted():
+		p.resize()
 		p.startContainers()
+	}
+	if !p.Terminating() {
+		p.discardDebugContainers()
 	}
 	if p.VolumesStale && anyRunning {
 		p.add(Step{Kind: StepVolumes})
@@ -127,6 +131,8 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 	case run.Stop.Begun():
 	case p.ShuttingDown:
 		p.stopNow(c, CauseShutdown, ShutdownDetail)
+	case p.debugEnded(c):
+		p.stopNow(c, CauseDebugEnded, "its debug session has ended")
 	case spec == nil:
 		// A held pod has no spec to restart from, so nothing new may stop it. Its last probe results stand.
 		if run.Health.Starting || (!run.Health.Ready && run.Health.hasLastError()) {
@@ -138,6 +144,8 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 		p.stopNow(c, CauseRestart, "a restart was asked for")
 	case p.imageChanged(c):
 		p.stopNow(c, CauseImageChanged, "its image was changed to "+spec.Image)
+	case p.resizeRestarts(c, spec):
+		p.stopNow(c, CauseResize, "its resizePolicy has it restart with its new resources")
 	case run.PostStart.State() == HookFailed:
 		p.stopNow(c, CausePostStart, "its postStart hook failed: "+run.PostStart.Failure)
 	case !p.inLiveSandbox(c):

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"berth/internal/api/podspec"
 	"berth/status"
 )
 
@@ -74,6 +75,13 @@ type RunRecord struct {
 	Health     HealthRecord `json:"health,omitzero"`
 	PostStart  HookRecord   `json:"postStart,omitzero"`
 	Stop       StopRecord   `json:"stop,omitzero"`
+	Resize     ResizeRecord `json:"resize,omitzero"`
+}
+
+// ResizeRecord has a run's resources, once they are no longer those on its labels.
+type ResizeRecord struct {
+	Done bool `json:"done"`
+	podspec.Compute
 }
 
 // HealthRecord holds the probes' results, so that a restart of the agent changes none.
@@ -154,6 +162,8 @@ const (
 	CauseUnhealthy    StopCause = "Unhealthy"
 	CauseRestart      StopCause = "Restart"
 	CauseImageChanged StopCause = "ImageChanged"
+	CauseResize       StopCause = "Resize"
+	CauseDebugEnded   StopCause = "DebugEnded"
 	CausePodFailed    StopCause = "PodFailed"
 	CausePodFinished  StopCause = "PodFinished"
 	CauseShutdown     StopCause = "NodeShutdown"
@@ -161,5 +171,5 @@ const (
 
 // wholePod reports whether all of the pod's containers stop for this cause.
 func (c StopCause) wholePod() bool {
-	return c != CausePostStart && c != CauseUnhealthy && c != CauseImageChanged
+	return c != CausePostStart && c != CauseUnhealthy && c != CauseImageChanged && c != CauseResize && c != CauseDebugEnded
 }

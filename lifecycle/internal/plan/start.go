@@ -112,7 +112,7 @@ func (s *State) RestartDelay(exited *runtime.Container) time.Duration {
 func (s *State) BackOffStep(exited *runtime.Container) int {
 	run := s.Record.Runs[exited.ID]
 	initCompleted := exited.Labels.Init && exited.Labels.Stop.Sidecar == 0 && s.Succeeded(exited)
-	stoppedOnPurpose := run.Superseded || run.Stop.Cause == CauseShutdown || s.imageChanged(exited)
+	stoppedOnPurpose := run.Superseded || run.Stop.Cause == CauseShutdown || run.Stop.Cause == CauseResize || s.imageChanged(exited)
 	ranLong := exited.Exit.Time.Sub(exited.StartedAt) >= 2*s.BackOff.Max
 	if initCompleted || stoppedOnPurpose || ranLong {
 		return 0

@@ -21,7 +21,9 @@ type State struct {
 	StopBy time.Time
 	// Unsupported lists why the pod can never start on this node.
 	Unsupported []string
-	Requests    Requests
+	// UnsupportedReason is that for the pod's status.
+	UnsupportedReason string
+	Requests          Requests
 	Observation
 	Progress
 	Record Record

@@ -24,6 +24,7 @@ const (
 	StepStartup       StepKind = "startup"
 	StepLiveness      StepKind = "liveness"
 	StepReadiness     StepKind = "readiness"
+	StepResize        StepKind = "resize"
 	StepVolumes       StepKind = "volumes"
 	StepResolver      StepKind = "resolver"
 	StepReclaim       StepKind = "reclaim"

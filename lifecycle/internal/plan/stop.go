@@ -52,7 +52,7 @@ func (s *State) SidecarWaits(c *runtime.Container) bool {
 		return false
 	}
 	return slices.ContainsFunc(s.Observed.Containers, func(other runtime.Container) bool {
-		return Running(&other) && (other.Labels.Stop.Sidecar == 0 || other.Labels.Stop.Sidecar > position)
+		return Running(&other) && other.Labels.Ephemeral == runtime.NotEphemeral && (other.Labels.Stop.Sidecar == 0 || other.Labels.Stop.Sidecar > position)
 	})
 }
 

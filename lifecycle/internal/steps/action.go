@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/volume"
@@ -25,6 +26,8 @@ type Pod struct {
 	Events events.Recorder
 	// IgnoredFields are those of the spec that have no effect, or not the one that was meant.
 	IgnoredFields []string
+	// DebugContainers name the ephemeral containers in Desired.Pod that berth-agent debug has added.
+	DebugContainers sets.Set[string]
 }
 
 // job is a step that is about to begin. Its action may keep what it takes from here, but must not read the maps of

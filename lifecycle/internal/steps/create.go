@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -105,6 +106,7 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 	sandbox := *j.pod.Observed.Sandbox
 	spec := runtime.ContainerSpec{
 		Sandbox:    sandbox,
+		Cgroup:     j.Abilities.Cgroup(pod),
 		Image:      image,
 		WorkingDir: container.WorkingDir,
 		Stdin:      container.Stdin,
@@ -113,7 +115,7 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 		Log:        runtime.Log{Path: j.folder.LogPath(container.Name, j.step.Attempt), MaxBytes: j.LogMaxBytes, MaxFiles: j.LogMaxFiles},
 		Resources:  j.Abilities.Resources(pod, container),
 		Labels: runtime.ContainerLabels{
-			Pod:       containerspec.PodLabels(pod, j.Owner, j.pod.StartTime),
+			Pod:       j.Abilities.PodLabels(pod, j.Owner, j.pod.StartTime),
 			Name:      container.Name,
 			Init:      containerspec.InitPosition(pod, container) > 0,
 			Attempt:   j.step.Attempt,
@@ -121,7 +123,17 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 			ImageID:   image.ID,
 			SandboxID: sandbox.ID,
 			PodIPs:    sources.PodIPs,
+			Resources: new(podspec.ComputeOf(container.Resources)),
 		},
+	}
+	// What the sandbox was made with holds for as long as it lasts.
+	spec.Labels.Pod.SELinuxLevel = sandbox.Labels.SELinuxLevel
+	if ephemeral := podspec.Ephemeral(&pod.Spec, container.Name); ephemeral != nil {
+		spec.Target = j.pod.Observed.Latest(ephemeral.TargetContainerName)
+		spec.Labels.Ephemeral = runtime.EphemeralInSpec
+		if j.pod.DebugContainers.Has(container.Name) {
+			spec.Labels.Ephemeral = runtime.EphemeralForSession
+		}
 	}
 	if previous := j.pod.Observed.Latest(container.Name); previous != nil {
 		spec.Labels.BackOffStep = j.pod.BackOffStep(previous) + 1
@@ -133,12 +145,17 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 
 // configure fills in the part of a container's spec that can fail. Its errors are written for the pod's status.
 func (j *job) configure(spec *runtime.ContainerSpec, sources podenv.Sources, container *v1.Container) (*podenv.Env, error) {
+	if ephemeral := podspec.Ephemeral(&sources.Pod.Spec, container.Name); ephemeral != nil {
+		if refusals := podspec.ReviewEphemeral(ephemeral).Refusals; len(refusals) > 0 {
+			return nil, errors.New(explain.UnsupportedMessage(refusals))
+		}
+	}
 	stopRules, err := containerspec.StopRules(sources.Pod, container, spec.Image)
 	if err != nil {
 		return nil, err
 	}
 	// The machine may have booted without a controller since the pod's first start.
-	if err := j.Abilities.CheckLimits(container); err != nil {
+	if err := j.Abilities.CheckLimits(sources.Pod, container); err != nil {
 		return nil, err
 	}
 	security, err := j.Abilities.Security(sources.Pod, container, spec.Image)
@@ -152,6 +169,10 @@ func (j *job) configure(spec *runtime.ContainerSpec, sources podenv.Sources, con
 	env, err := sources.Resolve(container, hostname)
 	if err != nil {
 		return nil, err
+	}
+	// It only holds a place for the session's command, which has ended by the time that it is stopped.
+	if spec.Labels.Ephemeral == runtime.EphemeralForSession {
+		stopRules.Signal = syscall.SIGKILL
 	}
 	spec.Labels.Stop = stopRules
 	spec.Security = security
@@ -212,7 +233,7 @@ func startContainer(j *job) action {
 
 func refreshVolumes(j *job) action {
 	sources := j.sources(j.pod)
-	projected := projection{pod: j.pod.Revision, config: sources.Config.Revision()}
+	projected := projectionOf(j.pod.Desired, j.pod.Revision)
 	return callThen(
 		func(context.Context) error { return j.folder.Refresh(sources) },
 		func(done *completion) { done.progress.projected = projected },

@@ -90,9 +90,10 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: cancellable, action: awaitStartSlot, shown: explain.StepInfo{NoSpan: true}}
 	case plan.StepSandbox:
 		return Kind{
-			mode:    exclusive,
-			timeout: CallTimeout,
-			action:  createSandbox,
+			mode:          exclusive,
+			timeout:       CallTimeout,
+			action:        createSandbox,
+			failureReason: "FailedCreatePodSandBox",
 			announce: func(events events.Recorder, _ plan.Step, pod *Pod) {
 				if len(pod.IgnoredFields) > 0 {
 					events.Warning("FieldIgnored", strings.Join(pod.IgnoredFields, "; "))
@@ -138,6 +139,17 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{mode: cancellable, action: runPostStart, shown: explain.StepInfo{EndSpan: explain.PostStartSpanEnd}}
 	case plan.StepStartup, plan.StepLiveness, plan.StepReadiness:
 		return Kind{mode: cancellable, action: runProbe, untimed: true, shown: explain.StepInfo{NoSpan: true}}
+	case plan.StepResize:
+		return Kind{
+			mode:    exclusive,
+			timeout: CallTimeout,
+			action:  resize,
+			announce: func(events events.Recorder, _ plan.Step, _ *Pod) {
+				events.Normal("ResizeCompleted", "the containers have the resources of the pod's spec")
+			},
+			failureReason: "ResizeError",
+			shown:         explain.StepInfo{Failure: explain.ResizeFailure},
+		}
 	case plan.StepVolumes:
 		return Kind{mode: exclusive, timeout: CallTimeout, action: refreshVolumes, shown: explain.StepInfo{Failure: explain.VolumesFailure}}
 	case plan.StepResolver:

@@ -32,7 +32,15 @@ type progress struct {
 	removed  bool
 }
 
-type projection struct{ pod, config desired.Revision }
+type projection struct {
+	pod, config desired.Revision
+	// resizePending means that the pod's resources are not yet those of that revision.
+	resizePending bool
+}
+
+func projectionOf(want plan.Desired, revision desired.Revision) projection {
+	return projection{pod: revision, config: want.Config.Revision(), resizePending: want.Resize.Failed()}
+}
 
 // live is what actions under way share with the worker.
 type live struct {
@@ -60,7 +68,7 @@ func (r *Runner) Progress(want plan.Desired, revision desired.Revision) plan.Pro
 	result.ResolverStale = r.progress.resolver != r.node.Resolver.Revision()
 	// The objects of a finished pod are no longer fetched.
 	complete := want.Config.State() != desired.ConfigPending && !desired.Terminal(pod.Status.Phase)
-	if complete && r.progress.projected != (projection{revision, want.Config.Revision()}) {
+	if complete && r.progress.projected != projectionOf(want, revision) {
 		result.VolumesStale = volume.HasProjections(pod)
 	}
 	return result
@@ -87,7 +95,7 @@ func (r *Runner) ProbeFailures(state *plan.State) map[plan.Step]probe.Failure {
 func (r *Runner) ForgetChangedImages(previous, next *v1.Pod) {
 	changed := func(container string) bool { return plan.ImageOf(previous, container) != plan.ImageOf(next, container) }
 	maps.DeleteFunc(r.progress.images, func(container string, _ runtime.Image) bool { return changed(container) })
-	for container := range podspec.Containers(&next.Spec) {
+	for container := range podspec.AllContainers(&next.Spec) {
 		if changed(container.Name) {
 			r.ResetBackOff()
 		}

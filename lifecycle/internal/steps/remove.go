@@ -5,12 +5,20 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/lifecycle/internal/checkpoint"
+	"berth/runtime"
 )
 
-// discardContainer removes a container that was created and must not start.
+// discardContainer removes a container that was created and must not start, or that of a debug session.
 func discardContainer(j *job) action {
 	run := j.run()
-	return call(func(ctx context.Context) error { return j.Runtime.Remove(ctx, run.ID) })
+	return call(func(ctx context.Context) error {
+		if run.Labels.Ephemeral == runtime.EphemeralForSession {
+			if err := j.folder.RemoveContainer(run.Labels.Name); err != nil {
+				return err
+			}
+		}
+		return j.Runtime.Remove(ctx, run.ID)
+	})
 }
 
 func prune(j *job) action {

@@ -15,9 +15,11 @@ func createSandbox(j *job) action {
 	pod := j.pod.Desired.Pod
 	hostname, hostnameErr := j.sources(j.pod).Hostname()
 	spec := runtime.SandboxSpec{
-		Labels:   containerspec.PodLabels(pod, j.Owner, j.pod.StartTime),
+		Labels:   j.Abilities.PodLabels(pod, j.Owner, j.pod.StartTime),
 		Hostname: hostname,
 		Sysctls:  containerspec.Sysctls(pod),
+		Cgroup:   j.Abilities.Cgroup(pod),
+		SELinux:  j.Abilities.SandboxSELinux(pod),
 	}
 	earlier := sets.New[string]()
 	for _, c := range j.pod.Observed.Containers {

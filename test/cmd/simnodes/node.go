@@ -48,10 +48,11 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	}
 	var self v1.Node
 	self.Name, self.Labels, self.Status.NodeInfo = name, node.Labels(name, nil), node.Info()
-	self.Status.Capacity, self.Status.Allocatable, err = pressure.Thresholds{}.Resources(root, settings.maxPods)
+	resources, err := pressure.Thresholds{}.Resources(root, settings.maxPods, nil)
 	if err != nil {
 		return nil, err
 	}
+	self.Status.Capacity, self.Status.Allocatable = resources.Capacity, resources.Allocatable
 	// Nothing is ever sent to these addresses.
 	high, low := byte(number>>8), byte(number)
 	nodeIP := netip.AddrFrom4([4]byte{198, 18, high, low}).String
@@ -62,7 +63,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	manager := lifecycle.NewManager(lifecycle.Options{
 		Runtime: backend, Network: addresses, Status: store, Metrics: metrics.New(), Log: log, Loops: loops,
 		Collector: &gc.Collector{Runtime: backend, Network: addresses, Layout: layout, Images: gc.ImagePolicy{Pulled: pulledImages, HighPercent: 100}, Log: log},
-		Owner:     owner, Layout: layout, NodeIP: nodeIP, Resolver: &resolver.File{Path: "/etc/resolv.conf"}, Allocatable: self.Status.Allocatable,
+		Owner:     owner, Layout: layout, NodeIP: nodeIP, Resolver: &resolver.File{Path: "/etc/resolv.conf"}, Capacity: self.Status.Capacity, Allocatable: self.Status.Allocatable,
 		BackOff: backoff.Policy{Start: 10 * time.Second, Max: 5 * time.Minute}, Resync: time.Minute,
 		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
 		Images:   lifecycle.ImageOptions{MaxParallel: 3, Pulled: pulledImages, ArchivesRead: noArchives},

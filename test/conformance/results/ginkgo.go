@@ -22,7 +22,7 @@ const (
 const AloneHeader = "Running alone: "
 
 var (
-	listedTest = regexp.MustCompile(`(?m)^ +\S+\.go:\d+: (.*\[Conformance\].*)$`)
+	listedTest = regexp.MustCompile(`(?m)^ +\S+\.go:\d+: (.*)$`)
 	// A report starts with the state and the duration. Its next line has the test's name and then its labels.
 	// What a test prints is indented, so it cannot pass for a report.
 	reportHeader = regexp.MustCompile(`(?m)^(?:•|S)(?: \[([A-Z]+)\])? \[[0-9.]+ seconds\]\n(.*) \[[^\[\]]*\]$`)
@@ -34,12 +34,29 @@ var (
 
 // ConformanceTests returns the sorted names of the conformance tests in the output of e2e.test --list-tests.
 func ConformanceTests(listing string) []string {
+	return slices.DeleteFunc(allTests(listing), func(name string) bool { return !strings.Contains(name, "[Conformance]") })
+}
+
+// NodeTests returns those of node conformance, and the other tests of a node that need no more than a plain cluster has.
+func NodeTests(listing string) []string {
+	ofNode := regexp.MustCompile(`\[NodeConformance\]|^\[sig-node\]`)
+	// Some name no tag for what they need: SSH, a cloud, or AppArmor. The rest are tests of the control plane.
+	needsMore := regexp.MustCompile(`\[(Slow|Disruptive|Flaky|Alpha|DRA|sig-windows)\]|^\[sig-node\] (SSH|crictl|AppArmor|Mount propagation|NoExecuteTaintManager|PodTemplates) `)
+	feature := regexp.MustCompile(`\[Feature:(\w+)\]`)
+	usual := []string{"HostAccess", "PodLevelResources", "PodObservedGenerationTracking", "RuntimeHandler", "SidecarContainers", "SupplementalGroupsPolicy", "UserNamespacesSupport"}
+	return slices.DeleteFunc(allTests(listing), func(name string) bool {
+		unusual := func(match []string) bool { return !slices.Contains(usual, match[1]) }
+		return !ofNode.MatchString(name) || needsMore.MatchString(name) || slices.ContainsFunc(feature.FindAllStringSubmatch(name, -1), unusual)
+	})
+}
+
+func allTests(listing string) []string {
 	var names []string
 	for _, match := range listedTest.FindAllStringSubmatch(listing, -1) {
 		names = append(names, collapseSpaces(match[1]))
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 // Focus returns the value of Ginkgo's --focus that picks exactly the named tests.

@@ -105,6 +105,20 @@ func TestConformanceTests(t *testing.T) {
 	}
 }
 
+func TestNodeTests(t *testing.T) {
+	got := NodeTests(`
+    a.go:1: [sig-storage] EmptyDir should mount [NodeConformance]
+    a.go:2: [sig-node] Probing [Feature:SidecarContainers] should restart
+    a.go:3: [sig-node] GPUs [Feature:GPUDevicePlugin] should count
+    a.go:4: [sig-node] Pods should back off [Slow] [NodeConformance]
+    a.go:5: [sig-apps] Job should end [Conformance]
+`)
+	want := []string{"[sig-node] Probing [Feature:SidecarContainers] should restart", "[sig-storage] EmptyDir should mount [NodeConformance]"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestFocusPicksExactlyTheNamedTests(t *testing.T) {
 	focus := regexp.MustCompile(Focus([]string{"[sig-a] one (root,0644)", "[sig-b] two"}))
 	for name, want := range map[string]bool{

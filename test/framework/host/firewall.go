@@ -29,7 +29,7 @@ func (h *Host) UseLegacyIPTables() {
 
 // installFirewalls gives the machine the files of firewalld and ufw. It must come before any other mount below /usr.
 func (h *Host) installFirewalls() {
-	h.Shell(`mount -t overlay -o "lowerdir=$1/usr:/usr" overlay /usr; mount -t tmpfs tmpfs /var/log
+	h.Shell(`mount -t overlay -o "lowerdir=$1/usr:/usr" overlay /usr
 		cp -a "$1/etc/." /etc/`, Program("firewalls"))
 }
 

@@ -192,12 +192,13 @@ func RemoveCgroups(name string) error {
 	return nil
 }
 
-// furnish gives the host its own /run, /var/lib and /etc.
+// furnish gives the host its own /run, /var/lib, /var/log and /etc.
 func (h *Host) furnish() {
 	h.Shell(`cd "$1"
-		mkdir lib etc etc-work
+		mkdir lib log etc etc-work
 		mount -t tmpfs -o mode=755 tmpfs /run
 		mount --bind lib /var/lib
+		mount --bind log /var/log
 		mount -t overlay -o "lowerdir=/etc,upperdir=$1/etc,workdir=$1/etc-work" overlay /etc
 		mount --make-rshared /
 		rm -rf /etc/berth /etc/cni /etc/containerd /etc/docker /etc/resolv.conf /etc/hosts

@@ -58,10 +58,11 @@ func (h *Host) addNode(name, runtime, bridge, subnet string) *Node {
 	h.Shell(`ip link add "$1" type veth peer name eth0 netns "$2"; ip link set "$1" master "$3" up`, n.port, strconv.Itoa(n.holder), bridge)
 	// /etc is copied, as overlays cannot be stacked at will.
 	n.Shell(`cd "$1"
-		mkdir lib
+		mkdir lib log
 		cp -a /etc etc
 		mount -t tmpfs -o mode=755 tmpfs /run
 		mount --bind lib /var/lib
+		mount --bind log /var/log
 		mount --bind etc /etc
 		mount --make-rshared /
 		rm -rf /etc/berth

@@ -200,3 +200,23 @@ func (c client) ResolvePaths(_ context.Context, _ types.UID, _ runtime.Image, pa
 func (c client) CopyVolume(_ context.Context, request runtime.VolumeRequest) error {
 	return fmt.Errorf("volume %s: %w", request.Path, runtime.ErrNotFound)
 }
+
+// Resize only checks that the containers exist, as nothing here has limits.
+func (c client) Resize(ctx context.Context, request runtime.ResizeRequest) error {
+	for id := range request.Containers {
+		if err := c.with(ctx, id, func(*container) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RemoveCgroup finds none.
+func (c client) RemoveCgroup(ctx context.Context, _ types.UID) error {
+	return c.call(ctx, func() error { return nil })
+}
+
+// MemoryOfPods is zero, as a container has no memory of its own.
+func (c client) MemoryOfPods(ctx context.Context) (int64, error) {
+	return 0, c.call(ctx, func() error { return nil })
+}

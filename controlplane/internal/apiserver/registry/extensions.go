@@ -10,6 +10,7 @@ import (
 
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/noderules"
+	"berth/internal/api/core"
 )
 
 // extensions are for the few resources that need more of the server than an entry of the catalogue can say:
@@ -30,6 +31,8 @@ func (r *Registry) extendPods(pods *store) {
 	pods.nodeStatusLimit = newConcurrencyLimit(maxConcurrentPodStatuses)
 	pods.subresources["binding"] = binding{pods}
 	pods.subresources["eviction"] = eviction{r, pods}
+	pods.subresources["ephemeralcontainers"] = newPartialWriter(pods, core.PodEphemeralContainers(), "status")
+	pods.subresources["resize"] = newPartialWriter(pods, core.PodResize(), "status")
 }
 
 // mayReadPod refuses a node a pod that is not its own. The authorizer may have seen an earlier pod of that name.

@@ -33,7 +33,7 @@ func OOMKills(group string) int64 {
 	if Unified() {
 		file = filepath.Join(root, group, "memory.events")
 	}
-	kills, _ := readNumber(file, "oom_kill")
+	kills, _ := ReadNumber(file, "oom_kill")
 	return kills
 }
 
@@ -45,10 +45,13 @@ type Usage struct {
 	Memory int64
 }
 
-// Names reports whether the path of a process's cgroup holds a container's ID.
+// NameOf is that of a container's cgroup on containerd. Without the dashes, a search for a pod's UID finds only the pod's own cgroup.
+func NameOf(containerID string) string { return strings.ReplaceAll(containerID, "-", "") }
+
+// Names reports whether the path of a process's cgroup holds a container's ID, or the NameOf that.
 func Names(pid int, containerID string) bool {
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	return err == nil && strings.Contains(string(membership), containerID)
+	return err == nil && strings.Contains(NameOf(string(membership)), NameOf(containerID))
 }
 
 // UsageOf reads the cgroup that a process is in.
@@ -68,7 +71,7 @@ func UsageOf(pid int) (Usage, error) {
 	}
 	var errs []error
 	read := func(controller, file, key string) int64 {
-		value, err := readNumber(filepath.Join(groups[controller], file), key)
+		value, err := ReadNumber(filepath.Join(groups[controller], file), key)
 		errs = append(errs, err)
 		return value
 	}
@@ -105,8 +108,8 @@ func memoryOfProcesses(group string) (bytes int64) {
 	return bytes
 }
 
-// readNumber reads the number after a key, or with no key the file's only number.
-func readNumber(path, key string) (int64, error) {
+// ReadNumber reads the number after a key, or with no key the file's only number.
+func ReadNumber(path, key string) (int64, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return 0, fmt.Errorf("reading the cgroup: %w", err)

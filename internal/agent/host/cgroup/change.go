@@ -30,8 +30,16 @@ func KillTogether(pid int, containerID string) error {
 	return nil
 }
 
-// places lists a cgroup in each hierarchy that has it.
-func places(name string) []string {
+// Dir is the folder of a cgroup in a controller's hierarchy.
+func Dir(controller, name string) string {
+	if Unified() {
+		return filepath.Join(root, name)
+	}
+	return filepath.Join(root, controller, name)
+}
+
+// Places lists a cgroup in each hierarchy that has it.
+func Places(name string) []string {
 	pattern := filepath.Join(root, "*", name)
 	if Unified() {
 		pattern = filepath.Join(root, name)
@@ -40,9 +48,9 @@ func places(name string) []string {
 	return found
 }
 
-// IsEmpty reports whether a top-level cgroup exists, and has no cgroups below it.
+// IsEmpty reports whether a cgroup exists, and has no cgroups below it.
 func IsEmpty(name string) bool {
-	found := places(name)
+	found := Places(name)
 	return len(found) > 0 && !slices.ContainsFunc(found, func(path string) bool {
 		entries, err := os.ReadDir(path)
 		return err != nil || slices.ContainsFunc(entries, fs.DirEntry.IsDir)
@@ -51,7 +59,7 @@ func IsEmpty(name string) bool {
 
 // RemoveIfEmpty removes a cgroup, given by its path from the top. The kernel refuses that for one with processes or children.
 func RemoveIfEmpty(name string) {
-	for _, path := range places(name) {
+	for _, path := range Places(name) {
 		_ = unix.Rmdir(path)
 	}
 }

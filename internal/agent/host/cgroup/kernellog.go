@@ -27,7 +27,10 @@ func LoggedOOMKill(containerID string, started time.Time) bool {
 // as a pod that is removed and added again has the same container IDs on containerd.
 func mentionsKill(log, containerID string, since time.Duration) bool {
 	for line := range strings.Lines(log) {
-		if !strings.Contains(line, "/"+containerID+",task=") && !strings.Contains(line, "-"+containerID+".scope,task=") {
+		mentions := func(name string) bool {
+			return strings.Contains(line, "/"+name+",task=") || strings.Contains(line, "-"+name+".scope,task=")
+		}
+		if !mentions(containerID) && !mentions(NameOf(containerID)) {
 			continue
 		}
 		_, stamp, _ := strings.Cut(line, "[")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -156,20 +155,4 @@ func measureMemory() (Level, error) {
 		return Level{}, errors.New("/proc/meminfo has no MemAvailable")
 	}
 	return Level{kibibytes["MemAvailable:"] << 10, kibibytes["MemTotal:"] << 10}, nil
-}
-
-// Resources returns what the node has, and what of that is allocatable: all but the thresholds.
-func (t Thresholds) Resources(root string, maxPods int64) (capacity, allocatable v1.ResourceList, err error) {
-	levels, err := Measure(root, "")
-	list := func(memory, disk int64) v1.ResourceList {
-		return v1.ResourceList{
-			v1.ResourceCPU:              *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
-			v1.ResourcePods:             *resource.NewQuantity(maxPods, resource.DecimalSI),
-			v1.ResourceMemory:           *resource.NewQuantity(max(memory, 0), resource.BinarySI),
-			v1.ResourceEphemeralStorage: *resource.NewQuantity(max(disk, 0), resource.BinarySI),
-		}
-	}
-	memory := levels[Memory].Capacity
-	disk := levels[NodeBytes].Capacity
-	return list(memory, disk), list(memory-t[Memory].Of(memory), disk-t[NodeBytes].Of(disk)), err
 }
