@@ -73,7 +73,8 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 			failure, failed = admission.NameTaken(pod.Pod), true
 		default:
 			byName[known.name] = pod.Pod
-			if !failed && t.listed {
+			if !failed && t.listed && !known.admitted {
+				known.devices = node.AssignDevices(t.forAdmission(known), t.admittedPods)
 				known.admitted = true
 			}
 		}
@@ -81,6 +82,7 @@ func (t *podTable) desiredStates(state *desired.State, node admission.Node) map[
 			Goal:      listedGoal(pod.Pod, failure, failed),
 			Config:    state.ConfigOf(pod.Pod),
 			Admission: failure,
+			Devices:   known.devices,
 			Resize:    pendingResizes[pod.UID],
 			Deletion:  known.deletion,
 		}}
@@ -130,6 +132,7 @@ func (t *podTable) unlistedState(state *desired.State, uid types.UID, successor 
 		kept := desiredPod{Desired: plan.Desired{
 			Goal:       plan.GoalRunUntilReplaced,
 			Config:     keptConfig(state, known),
+			Devices:    known.devices,
 			KeepReason: "its edited version cannot start yet",
 		}}
 		kept.setPod(known.last)
@@ -203,6 +206,7 @@ func (t *podTable) forAdmission(k *knownPod) admission.Pod {
 		Shown:       shown,
 		Name:        k.name,
 		Reservation: k.reservation,
+		Devices:     k.devices,
 		Listed:      k.inSource,
 		Staying:     k.status.staying && k.inSource && !desired.Ending(k.last.Pod),
 		Finished:    k.status.finished,

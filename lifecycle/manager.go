@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/internal/agent/host/cdi"
 	"berth/internal/mailbox"
 	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/eviction"
@@ -33,6 +34,7 @@ type Manager struct {
 	states       mailbox.Box[desired.State]
 	haltRequests mailbox.Box[time.Time]
 	extended     mailbox.Box[v1.ResourceList]
+	devices      mailbox.Box[cdi.Inventory]
 	reports      chan workerReport
 	inventories  chan chan<- eviction.Inventory
 
@@ -57,6 +59,7 @@ func NewManager(options Options) *Manager {
 		states:       mailbox.New[desired.State](),
 		haltRequests: mailbox.New[time.Time](),
 		extended:     mailbox.New[v1.ResourceList](),
+		devices:      mailbox.New[cdi.Inventory](),
 		reports:      make(chan workerReport),
 		inventories:  make(chan chan<- eviction.Inventory),
 		pods:         newPodTable(options.Owner.Node),
@@ -81,6 +84,9 @@ func (m *Manager) Update(state desired.State) { m.states.Put(state) }
 
 // SetExtendedResources replaces those that pods may reserve besides Options.Allocatable. It never blocks.
 func (m *Manager) SetExtendedResources(resources v1.ResourceList) { m.extended.Put(resources) }
+
+// SetDevices replaces the node's CDI devices. It never blocks.
+func (m *Manager) SetDevices(devices cdi.Inventory) { m.devices.Put(devices) }
 
 // Restart stops a pod's containers gracefully and starts them again without back-off. It reports whether the pod is known.
 func (m *Manager) Restart(uid types.UID) bool {
@@ -153,6 +159,11 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 	m.running.Go(func() { m.pinger.run(ctx) })
 	evictions := m.newEvictionManager()
 	capacity := admission.Node{Name: m.node.Owner.Node, Labels: m.node.NodeLabels, Allocatable: m.node.Allocatable, Pressure: evictions.UpdatePressure()}
+	// Without them, a pod could be admitted by the count that the Node shows, and get no device.
+	select {
+	case capacity.Devices = <-m.devices:
+	default:
+	}
 	if mode == runForever {
 		m.running.Go(func() { m.runEvictionManager(ctx, evictions, pressures.Put) })
 	}
@@ -183,6 +194,7 @@ func (m *Manager) run(ctx context.Context, mode runMode) {
 			m.Reconsider()
 		case capacity.Pressure = <-pressures:
 		case capacity.Extended = <-m.extended:
+		case capacity.Devices = <-m.devices:
 		case report := <-m.reports:
 			m.noteReport(report)
 			m.noteWaitingReports()

@@ -52,7 +52,7 @@ func (o *observer) observe(ctx context.Context, events events.Recorder) bool {
 	}
 	hasGarbage := o.node.Collector.HasGarbage(observed)
 	observed = withVanished(observed, o.lastKnown(events.Log), time.Now())
-	o.logExits(observed, events.Log)
+	o.announceChanges(observed, events)
 	o.readMessages(bounded, observed, events.Pod)
 	o.Observation = plan.Observation{Observed: observed, Attachment: o.node.Network.Lookup(o.uid), HasGarbage: hasGarbage}
 	o.inspected = true
@@ -98,11 +98,22 @@ func withVanished(observed, before runtime.Pod, now time.Time) runtime.Pod {
 	return observed
 }
 
-func (o *observer) logExits(observed runtime.Pod, log *slog.Logger) {
+// announceChanges goes by the observation, as a start also succeeds for a program that cannot be run.
+func (o *observer) announceChanges(observed runtime.Pod, events events.Recorder) {
 	for _, c := range observed.Containers {
-		before := o.Observed.Latest(c.Labels.Name)
-		if c.State == runtime.Exited && before != nil && before.ID == c.ID && before.State != runtime.Exited {
-			log.Info("container exited", "container", c.Labels.Name, "code", c.Exit.Code, "reason", c.Exit.Reason)
+		name := c.Labels.Name
+		before := o.Observed.Latest(name)
+		if before == nil || before.ID != c.ID || before.State == c.State {
+			continue
+		}
+		switch {
+		case c.Exit.Reason == runtime.ReasonStartError:
+			events.ForContainer(name).Warning("Failed", "container "+name+" could not be started: "+c.Exit.Message)
+		case before.State == runtime.Created:
+			events.ForContainer(name).Normal("Started", "started container "+name)
+		}
+		if c.State == runtime.Exited {
+			events.Log.Info("container exited", "container", name, "code", c.Exit.Code, "reason", c.Exit.Reason)
 		}
 	}
 }

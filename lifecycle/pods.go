@@ -31,6 +31,7 @@ type knownPod struct {
 	// reservation is what the pod holds, or would. While it is resizing, its spec asks for another.
 	reservation runtime.Reservation
 	resizing    bool
+	devices     runtime.DeviceNames
 	hostNetwork bool
 	// admitted pods hold their reservation. A pod that is found on the node is admitted.
 	admitted bool
@@ -68,6 +69,7 @@ func (t *podTable) noteListing(found listing, hasWorker func(types.UID) bool) {
 		// A listing after the first may be out of date, so it admits no pod that has a worker.
 		if !t.listed || !hasWorker(labels.UID) {
 			known.admitted = true
+			known.devices = labels.Devices
 			known.hold(labels.Reservation)
 		}
 	}

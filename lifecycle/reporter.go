@@ -188,12 +188,12 @@ func podIPs(in *explain.Input, hostIP string) []string {
 	return newest.Labels.PodIPs
 }
 
-// stageOf keeps from the API server a status that rests on too little, or a terminal phase that the pod would outlive.
+// stageOf keeps from the API server a status that rests on too little or is about to pass, or a terminal phase that the pod would outlive.
 func (r *reporter) stageOf(in *explain.Input) status.Stage {
 	// Only a pod that is made up from labels lacks the defaults.
 	fromLabels := in.Pod.Spec.RestartPolicy == ""
 	switch {
-	case !in.Inspected, fromLabels, r.readinessLost(in):
+	case !in.Inspected, fromLabels, r.readinessLost(in), in.Plan.Swapping:
 		return status.Tentative
 	case desired.Static(in.Pod):
 		return status.Observed

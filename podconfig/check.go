@@ -156,6 +156,9 @@ func (c Checker) checkFile(r lastgood.Reading, load *manifest.Load, result *Resu
 	for _, written := range contents.Secrets {
 		definitions = append(definitions, definition{path: r.Path, contents: contents, written: written, object: desired.FromSecret(written)})
 	}
+	for _, written := range contents.RuntimeClasses {
+		definitions = append(definitions, definition{path: r.Path, contents: contents, written: written, object: desired.FromRuntimeClass(written)})
+	}
 	return definitions
 }
 

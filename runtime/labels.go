@@ -39,6 +39,9 @@ const (
 	labelHostIPC       = "io.berth.pod.hostIPC"
 	labelPIDMode       = "io.berth.pod.pidMode"
 	labelSELinuxLevel  = "io.berth.pod.seLinuxLevel"
+	labelHandler       = "io.berth.pod.runtimeHandler"
+	labelOwnUsers      = "io.berth.pod.userNamespace"
+	labelDevices       = "io.berth.pod.devices"
 	labelReservation   = "io.berth.pod.claims"
 	labelInit          = "io.berth.init"
 	labelSidecar       = "io.berth.sidecar"
@@ -86,6 +89,10 @@ type PodLabels struct {
 	HostNetwork     bool
 	HostIPC         bool
 	PIDMode         PIDMode
+	UserNamespace   bool
+	// RuntimeHandler is that of the pod's RuntimeClass, or "" for the runtime's default.
+	RuntimeHandler string
+	Devices        DeviceNames
 	// SELinuxLevel is that of the containers which name none. It is "" on a node without SELinux, and for a pod of format 1.
 	SELinuxLevel string
 	// Reservation lets a pod whose manifest is gone keep its share of the node until it has stopped.
@@ -175,6 +182,9 @@ func (p PodLabels) Encode() (map[string]string, error) {
 		labelHostIPC:      strconv.FormatBool(p.HostIPC),
 		labelPIDMode:      string(p.PIDMode),
 		labelSELinuxLevel: p.SELinuxLevel,
+		labelHandler:      p.RuntimeHandler,
+		labelOwnUsers:     strconv.FormatBool(p.UserNamespace),
+		labelDevices:      string(p.Devices),
 	}
 	return labels, putJSON(labels, labelReservation, &p.Reservation)
 }
@@ -219,17 +229,20 @@ var safeName = regexp.MustCompile(`^[0-9a-z][-0-9a-z]{0,62}$`)
 func DecodePodLabels(labels map[string]string) (PodLabels, bool) {
 	started, _ := time.Parse(time.RFC3339Nano, labels[labelPodStarted])
 	return PodLabels{
-		Owner:        Owner{Node: labels[labelOwnerNode], Root: labels[labelOwnerRoot]},
-		Source:       labels[labelSource],
-		Namespace:    labels[labelPodNamespace],
-		Name:         labels[labelPodName],
-		UID:          types.UID(labels[LabelPodUID]),
-		Started:      started,
-		HostNetwork:  labels[labelHostNetwork] == "true",
-		HostIPC:      labels[labelHostIPC] == "true",
-		PIDMode:      PIDMode(labels[labelPIDMode]),
-		SELinuxLevel: labels[labelSELinuxLevel],
-		Reservation:  decodeReservation(labels),
+		Owner:          Owner{Node: labels[labelOwnerNode], Root: labels[labelOwnerRoot]},
+		Source:         labels[labelSource],
+		Namespace:      labels[labelPodNamespace],
+		Name:           labels[labelPodName],
+		UID:            types.UID(labels[LabelPodUID]),
+		Started:        started,
+		HostNetwork:    labels[labelHostNetwork] == "true",
+		HostIPC:        labels[labelHostIPC] == "true",
+		PIDMode:        PIDMode(labels[labelPIDMode]),
+		SELinuxLevel:   labels[labelSELinuxLevel],
+		RuntimeHandler: labels[labelHandler],
+		UserNamespace:  labels[labelOwnUsers] == "true",
+		Devices:        DeviceNames(labels[labelDevices]),
+		Reservation:    decodeReservation(labels),
 	}, labels[LabelFormat] != "" && safeName.MatchString(labels[LabelPodUID])
 }
 

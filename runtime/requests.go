@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"io"
 	"path"
 	"slices"
@@ -87,6 +88,17 @@ type VolumeRequest struct {
 	To string
 }
 
+// ImageMountRequest asks for an image's files as a volume.
+type ImageMountRequest struct {
+	Pod PodLabels
+	// Volume is its name within the pod.
+	Volume string
+	// Find is called only if the pod does not have the files yet.
+	Find func(context.Context) (Image, error)
+	// CopyTo is a folder of the node that does not exist yet, for a runtime that can only copy. The caller removes it.
+	CopyTo string
+}
+
 // StoredImage is an entry in the list of the node's images.
 type StoredImage struct {
 	// Names are full references, by tag and by digest, in no particular order. One may come twice.
@@ -159,9 +171,12 @@ type ContainerSpec struct {
 	// Stdin keeps the container's input open, with StdinOnce only until the first attached input ends. TTY gives it a terminal.
 	Stdin, StdinOnce, TTY bool
 	Mounts                []Mount
-	Log                   Log
-	Resources             Resources
-	Security              Security
+	// Devices may be opened, besides the usual ones.
+	Devices   []Device
+	CDI       CDI
+	Log       Log
+	Resources Resources
+	Security  Security
 }
 
 // Mount binds a path of the node into a container.
@@ -180,8 +195,10 @@ const (
 
 // Log says how a container's output is kept.
 type Log struct {
-	// Path is the newest file, on a runtime that has no place of its own. Its other files start with this name.
+	// Path is the newest file, with which the names of the rotated ones begin. A runtime with a place of its own makes it a link.
 	Path string
+	// WorkPath begins the names of any other files, in the same folder.
+	WorkPath string
 	// MaxBytes is the size of each of at most MaxFiles files.
 	MaxBytes int64
 	MaxFiles int
@@ -220,6 +237,10 @@ type Security struct {
 	// User is USER or USER:GROUP, by name or number, in place of the image's.
 	User   string
 	Groups []int64
+	// OnlyGroups leaves out those that the image gives the user.
+	OnlyGroups bool
+	// UnmaskedProc is for a pod with a UserNamespace.
+	UnmaskedProc bool
 	// Capabilities is the whole set, named as in CAP_CHOWN.
 	Capabilities []string
 	// Privileged gives all devices and overrides the profiles. Capabilities must then be all that the node has.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/diskusage"
@@ -93,6 +94,8 @@ type Runtime interface {
 	ResolvePaths(ctx context.Context, pod types.UID, image Image, paths []string) ([]ImagePath, error)
 	// CopyVolume copies the contents, owner and mode of one of an image's Volumes.
 	CopyVolume(ctx context.Context, request VolumeRequest) error
+	// MountImage returns a folder of the node with an image's files, which must not be changed. It lasts as long as the pod's sandbox.
+	MountImage(ctx context.Context, request ImageMountRequest) (path string, err error)
 
 	// Hooks run commands in a container so that they outlive the agent. Their output is discarded.
 
@@ -152,6 +155,8 @@ type Container struct {
 	StartedAt time.Time
 	// Exit is set when it has Exited.
 	Exit Exit
+	// User is whom it starts as. It is nil if the runtime does not tell.
+	User *v1.LinuxContainerUser
 	// Unreleased marks an Exited container that needs Release.
 	Unreleased bool
 }

@@ -53,6 +53,7 @@ e2e)
 	# PostgreSQL loads these, and what they depend on.
 	for library in libpq5 libxml2; do ldconfig -p | grep -F "${library%[0-9]}.so" >/dev/null || missing+=("$library"); done
 	# It goes into images that have no libraries.
+	need crun crun
 	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)
 	# Newer releases of Debian ship the client apart from the daemon.
 	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi

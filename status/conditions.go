@@ -23,7 +23,7 @@ func (f Facts) conditions(status v1.PodStatus) []v1.PodCondition {
 		}
 	}
 	initialized := condition(v1.PodInitialized, true, "", "")
-	if len(f.Spec.InitContainers) > 0 && !f.Initialized && !slices.ContainsFunc(status.ContainerStatuses, func(c v1.ContainerStatus) bool { return c.ContainerID != "" }) {
+	if f.initializing() {
 		initialized = condition(v1.PodInitialized, false, "ContainersNotInitialized", f.incomplete(status.InitContainerStatuses))
 	}
 	return slices.Concat(f.Gates, f.Resize, []v1.PodCondition{

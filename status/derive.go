@@ -3,6 +3,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -45,6 +46,12 @@ type Facts struct {
 	Reason, Message string
 }
 
+// The kubelet's reasons for a container that waits for no failure.
+const (
+	reasonCreating     = "ContainerCreating"
+	reasonInitializing = "PodInitializing"
+)
+
 // Derive is a pure function. It keeps the transition times of the conditions that have not changed since previous.
 func Derive(facts Facts, previous v1.PodStatus, now time.Time) v1.PodStatus {
 	status := v1.PodStatus{Reason: facts.Reason, Message: facts.Message, HostIP: facts.HostIP, HostIPs: []v1.HostIP{{IP: facts.HostIP}}}
@@ -83,9 +90,12 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 	status := v1.ContainerStatus{Name: container.Name, Image: container.Image, Started: new(false), AllocatedResources: container.Resources.Requests}
 	waiting, isWaiting := f.Waiting[container.Name]
 	if !isWaiting {
-		waiting.Reason = "ContainerCreating"
+		waiting.Reason = reasonCreating
 	}
 	latest := f.Observed.Latest(container.Name)
+	if waiting.Reason == reasonCreating && f.initializing() && podspec.Ephemeral(f.Spec, container.Name) == nil {
+		waiting.Reason = reasonInitializing
+	}
 	if latest == nil {
 		status.State.Waiting = &waiting
 		return status
@@ -93,6 +103,9 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 	status.ContainerID = f.containerID(latest.ID)
 	status.ImageID = latest.Labels.ImageID
 	status.RestartCount = latest.Labels.Attempt
+	if latest.User != nil {
+		status.User = &v1.ContainerUser{Linux: latest.User}
+	}
 	status.Resources = new(container.Resources)
 	if resources, known := f.Resources[latest.ID]; known {
 		status.Resources = new(resources.In(container.Resources))
@@ -116,6 +129,12 @@ func (f Facts) containerStatus(container v1.Container) v1.ContainerStatus {
 		status.Ready = !unready
 	}
 	return status
+}
+
+// initializing holds until the init containers have had their turn. A container that exists proves that they have.
+func (f Facts) initializing() bool {
+	exists := func(container v1.Container) bool { return f.Observed.Latest(container.Name) != nil }
+	return len(f.Spec.InitContainers) > 0 && !f.Initialized && !slices.ContainsFunc(f.Spec.Containers, exists)
 }
 
 func (f Facts) containerID(id string) string { return f.RuntimeName + "://" + id }

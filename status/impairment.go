@@ -39,9 +39,14 @@ func WorkloadsUnsaved() Impairment {
 	return Impairment{part: "local store", Condition: "WorkloadStateUnsaved", reason: "LocalStoreFails"}
 }
 
+// BadDeviceFiles means that pods cannot have the devices of some CDI files.
+func BadDeviceFiles() Impairment {
+	return Impairment{part: "devices", Condition: "DevicesUnavailable", reason: "BadCDIFile"}
+}
+
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
 func IsImpairment(condition v1.NodeCondition) bool {
-	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved()}
+	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved(), BadDeviceFiles()}
 	return slices.ContainsFunc(all, func(impairment Impairment) bool { return impairment.reason == condition.Reason })
 }
 

@@ -33,8 +33,10 @@ func Merge(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
 		merged.Phase = local.Phase
 		merged.Reason, merged.Message = apiReason(local)
 	}
-	merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, local.InitContainerStatuses, local.Phase)
-	merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, local.ContainerStatuses, local.Phase)
+	if !desired.Terminal(local.Phase) || len(old.ContainerStatuses) > 0 || anyCreated(local) {
+		merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, local.InitContainerStatuses, local.Phase)
+		merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, local.ContainerStatuses, local.Phase)
+	}
 	// The API server knows nothing of a debug session's.
 	ephemeral := slices.DeleteFunc(slices.Clone(local.EphemeralContainerStatuses), func(c v1.ContainerStatus) bool { return podspec.Ephemeral(&remote.Spec, c.Name) == nil })
 	merged.EphemeralContainerStatuses = mergeContainers(old.EphemeralContainerStatuses, ephemeral, local.Phase)
@@ -55,7 +57,12 @@ func apiReason(local v1.PodStatus) (reason, message string) {
 	return local.Reason, local.Message
 }
 
-// mergeContainers keeps the exits that the node has forgotten. A finished pod has nothing that waits.
+// anyCreated is false for a pod that the node has rejected, whose reason no container's state may hide.
+func anyCreated(status v1.PodStatus) bool {
+	return slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(c v1.ContainerStatus) bool { return c.ContainerID != "" || c.State.Waiting == nil })
+}
+
+// mergeContainers keeps the exits that the node has forgotten. As with the kubelet, in a finished pod only what an init container has held up still waits.
 func mergeContainers(old, local []v1.ContainerStatus, phase v1.PodPhase) (merged []v1.ContainerStatus) {
 	for _, c := range local {
 		var before v1.ContainerStatus
@@ -83,6 +90,13 @@ func mergeContainers(old, local []v1.ContainerStatus, phase v1.PodPhase) (merged
 				Message:     "the node no longer has the container",
 			}}
 			merged = append(merged, before)
+		case c.State.Waiting != nil && c.State.Waiting.Reason == reasonInitializing:
+			merged = append(merged, c)
+		default:
+			c.State = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
+				ExitCode: runtime.CodeKilled, Reason: "ContainerStatusUnknown", Message: "the pod ended before the container had run",
+			}}
+			merged = append(merged, c)
 		}
 	}
 	return merged

@@ -8,6 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/api/podspec"
 )
 
 // SetPressure records whether a node condition holds, and the shortage behind it.
@@ -28,6 +30,14 @@ func (s *Store) SetPressure(kind v1.NodeConditionType, short bool, shortage stri
 		s.announceNode()
 	}
 	s.pressure[kind] = condition
+}
+
+// SetDevices records how many the node has of each kind, and how many of those pods can have.
+func (s *Store) SetDevices(capacity, allocatable v1.ResourceList) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deviceCapacity, s.deviceAllocatable = capacity, allocatable
+	s.announceNode()
 }
 
 // NodeChanged tells the subscribers of a change that the Store does not hold, such as a new address.
@@ -59,10 +69,14 @@ func (s *Store) ReadyCondition() v1.NodeCondition {
 	return ready
 }
 
-// DescribeNode adds to a node what changes: its conditions and addresses.
+// DescribeNode adds to a node what changes: its conditions, addresses and devices.
 func (s *Store) DescribeNode(node v1.Node, ip string) v1.Node {
 	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
 	node.Status.Conditions = append(slices.Concat(s.PressureConditions(), s.impairmentConditions()), s.ReadyCondition())
 	node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}, {Type: v1.NodeHostName, Address: node.Name}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node.Status.Capacity = podspec.Sum(node.Status.Capacity, s.deviceCapacity)
+	node.Status.Allocatable = podspec.Sum(node.Status.Allocatable, s.deviceAllocatable)
 	return node
 }

@@ -72,8 +72,9 @@ type Store struct {
 	// checks has an entry for each part that has reported.
 	checks map[string]Check
 	// runtimeStall is nil while the runtime answers in time.
-	runtimeStall error
-	pressure     map[v1.NodeConditionType]v1.NodeCondition
+	runtimeStall                      error
+	pressure                          map[v1.NodeConditionType]v1.NodeCondition
+	deviceCapacity, deviceAllocatable v1.ResourceList
 }
 
 // NameOf is the key of a pod among those of its source.

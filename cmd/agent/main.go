@@ -15,6 +15,7 @@ func main() {
 	cli.Program{
 		Name:       "berth-agent",
 		ConfigFile: "/etc/berth/agent.yaml",
+		Translate:  settings.FromKubelet,
 		Summary:    "runs Kubernetes pods and workloads from a manifest directory, a URL and an API server, on containerd or Docker.",
 		Commands: []cli.Command{
 			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(app.Run)},

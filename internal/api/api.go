@@ -8,6 +8,7 @@ import (
 	"berth/internal/api/coordination"
 	"berth/internal/api/core"
 	"berth/internal/api/discovery"
+	"berth/internal/api/node"
 	"berth/internal/api/policy"
 	"berth/internal/api/scheduling"
 	"berth/internal/api/storage"
@@ -39,5 +40,6 @@ func NewCatalog() *catalog.Catalog {
 		policy.PodDisruptionBudgets(),
 		storage.StorageClasses(),
 		scheduling.PriorityClasses(),
+		node.RuntimeClasses(),
 	)
 }

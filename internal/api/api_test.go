@@ -35,7 +35,7 @@ func validFields() map[string]string {
 		"Job":         "spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}",
 		"CronJob":     "spec: {schedule: '@daily', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}}}",
 		"StatefulSet": selected, "ControllerRevision": "data: {a: b}", "PodDisruptionBudget": "spec: {minAvailable: 1}",
-		"StorageClass": "provisioner: example.test/disks", "PriorityClass": "value: 5", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
+		"StorageClass": "provisioner: example.test/disks", "PriorityClass": "value: 5", "RuntimeClass": "handler: crun", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
 		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 	}
 }
@@ -171,6 +171,7 @@ func TestUpdatesKeepImmutableFieldsAndCountGenerations(t *testing.T) {
 		{"Job", "spec: {suspend: true}", "spec: {template: {spec: {nodeSelector: {a: b}}}}", "", 2},
 		{"StatefulSet", "", "spec: {serviceName: other}", "spec.serviceName", 2},
 		{"ControllerRevision", "", "data: {a: c}", "data", 0},
+		{"RuntimeClass", "", "handler: runc", "handler", 0},
 		{"PriorityClass", "", "value: 6", "value", 1},
 		{"PersistentVolume", "", "spec: {hostPath: {path: /other}}", "spec.persistentvolumesource", 0},
 		{"PersistentVolumeClaim", "", "spec: {volumeName: a, storageClassName: b}", "", 0},

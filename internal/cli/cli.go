@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 
 	"berth/internal/spelling"
 )
@@ -22,6 +23,8 @@ type Program struct {
 	Name, Summary string
 	// ConfigFile is the default of --config.
 	ConfigFile string
+	// Translate, if set, turns a document of that file in another program's format into keys. It names those that it leaves out.
+	Translate func(document *yaml.Node) (keys *yaml.Node, ignored []string, err error)
 	// The first command has no name, and is the program itself. Its flags are the keys of the configuration file.
 	// A flag of another command takes its default from the key of the same name.
 	Commands []Command
@@ -126,6 +129,9 @@ func (p Program) dispatch(ctx context.Context, args []string, stdout, stderr io.
 	}
 	if err := file.fill(flags); err != nil {
 		return Misuse(err)
+	}
+	if len(file.ignored) > 0 && command.Name == "" {
+		_, _ = fmt.Fprintf(stderr, "%s: %s: ignoring these keys: %s\n", p.Name, file.path, strings.Join(file.ignored, ", "))
 	}
 	return file.cite(flags, act(ctx, flags.Args()))
 }

@@ -31,6 +31,8 @@ const (
 type configFile struct {
 	path     string
 	settings []setting
+	// ignored are the keys of another program's format that have no effect.
+	ignored []string
 }
 
 // readConfig reads the file that --config names, if the command has that flag.
@@ -58,6 +60,14 @@ func (p Program) readConfig(flags *pflag.FlagSet) (configFile, error) {
 	}
 	r := configReader{configFile: configFile{path: path}, folder: folder, keys: p.keys(), firstLine: map[string]int{}}
 	for _, document := range text.Documents {
+		if p.Translate != nil {
+			keys, ignored, err := p.Translate(document)
+			if err != nil {
+				r.fail(document.Line, err.Error())
+				continue
+			}
+			document, r.ignored = keys, append(r.ignored, ignored...)
+		}
 		r.document(document)
 	}
 	return r.configFile, errors.Join(r.problems...)

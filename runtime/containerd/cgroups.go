@@ -2,7 +2,6 @@ package containerd
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"path"
 
@@ -31,16 +30,6 @@ func cgroupOf(record containers.Container) string {
 		return name
 	}
 	return ""
-}
-
-// placement is the part of a stored spec that says where a container runs.
-type placement struct{ CgroupsPath, MountLabel string }
-
-// placementOf is zero for a damaged record, which runc refuses.
-func placementOf(record containers.Container) placement {
-	var spec struct{ Linux placement }
-	_ = json.Unmarshal(record.Spec.GetValue(), &spec)
-	return spec.Linux
 }
 
 func limit(s *specs.Spec, resources runtime.Resources) {

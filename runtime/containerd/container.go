@@ -23,6 +23,7 @@ const (
 	labelLayers = "io.berth.run.layers"
 	labelLog    = "io.berth.run.log"
 	labelStdin  = "io.berth.run.stdin"
+	labelUser   = "io.berth.run.user"
 	// labelStdinOnce is there if the input closes after the first attach.
 	labelStdinOnce = "io.berth.run.stdinOnce"
 	// labelKeepLayers makes containerd's collector keep the image's layers, even if the image is removed.
@@ -44,6 +45,7 @@ func podOf(containerID string) types.UID {
 // Create implements runtime.Runtime. It stores the record before any snapshot exists:
 // the record then protects the snapshot from collection, which saves a lease and leaks nothing in a crash.
 func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
+	spec = spec.WithCDI()
 	image, err := r.imageDetails(ctx, spec.Image.Handle)
 	if err != nil {
 		return "", classify(err)
@@ -57,7 +59,7 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if err != nil {
 		return "", err
 	}
-	log, err := json.Marshal(logs.Log{Path: spec.Log.Path, MaxBytes: spec.Log.MaxBytes, MaxFiles: spec.Log.MaxFiles, Terminal: spec.TTY})
+	log, err := json.Marshal(logs.Log{Path: spec.Log.Path, WorkPath: spec.Log.WorkPath, MaxBytes: spec.Log.MaxBytes, MaxFiles: spec.Log.MaxFiles, Terminal: spec.TTY})
 	if err != nil {
 		return "", fmt.Errorf("encoding the log's settings: %w", err)
 	}
@@ -72,12 +74,19 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if err != nil {
 		return "", classify(err)
 	}
+	record.Labels[labelUser] = encodeUser(oci.Process.User)
 	return record.ID, r.store(ctx, record, oci)
 }
 
 func (r *Runtime) store(ctx context.Context, record containers.Container, spec *specs.Spec) (err error) {
+	pod, _ := runtime.DecodePodLabels(record.Labels)
+	program, err := r.programOf(pod.RuntimeHandler)
+	if err != nil {
+		return err
+	}
+	root := placement{UIDMappings: spec.Linux.UIDMappings}.root()
 	record.Runtime.Name = shim
-	record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups})
+	record.Runtime.Options, err = typeurl.MarshalAny(&options.Options{SystemdCgroup: r.options.SystemdCgroups, BinaryName: program, IoUid: root, IoGid: root})
 	if err != nil {
 		return fmt.Errorf("encoding the shim's options: %w", err)
 	}
@@ -103,6 +112,27 @@ func (r *Runtime) storedSpec(ctx context.Context, id string) (*specs.Spec, error
 	return spec, nil
 }
 
+// placement is the part of a stored spec that the back end itself acts on.
+type placement struct {
+	CgroupsPath, MountLabel string
+	UIDMappings             []specs.LinuxIDMapping
+}
+
+// placementOf is zero for a damaged record, which runc refuses.
+func placementOf(record containers.Container) placement {
+	var spec struct{ Linux placement }
+	_ = json.Unmarshal(record.Spec.GetValue(), &spec)
+	return spec.Linux
+}
+
+// root is the node's user and group that is root in the container.
+func (p placement) root() uint32 {
+	if len(p.UIDMappings) == 0 {
+		return 0
+	}
+	return p.UIDMappings[0].HostID
+}
+
 // Remove implements runtime.Runtime.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	record, err := r.client.ContainerService().Get(ctx, id)
@@ -121,6 +151,9 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if group := cgroupOf(record); record.Labels[labelStarted] == "" && group != "" {
 		// A runc that was cut off while it created the container leaves its cgroup.
 		cgroup.RemoveIfEmpty(group)
+	}
+	if err := r.sandboxDir(podOf(id)).unmap(id); err != nil {
+		return err
 	}
 	if err := ignoreNotFound(r.client.SnapshotService(snapshotter).Remove(ctx, id)); err != nil {
 		return err

@@ -46,6 +46,8 @@ type Options struct {
 	Cgroups    runtime.Cgroups
 	// SystemdCgroups has systemd make the cgroups.
 	SystemdCgroups bool
+	// Handlers add to the usual OCI runtimes, by the name that a RuntimeClass has for each.
+	Handlers map[string]string
 	// RegistryDirs hold a folder for each registry, with its CA certificates or a hosts.toml.
 	RegistryDirs []string
 	// Helper keeps the containers' output.

@@ -138,6 +138,7 @@ func (r *Runtime) inspectContainer(ctx context.Context, record containers.Contai
 	}
 	container := runtime.Container{ID: record.ID, State: runtime.Exited, StartedAt: record.CreatedAt, Unreleased: true}
 	container.Labels, _ = r.decode(record)
+	container.User = decodeUser(record.Labels[labelUser])
 	started, unstarted := time.Parse(time.RFC3339Nano, record.Labels[labelStarted])
 	if unstarted == nil {
 		container.StartedAt = started

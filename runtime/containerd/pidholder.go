@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/task"
 	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/core/mount"
 	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -27,23 +28,30 @@ import (
 
 func pidHolderID(uid types.UID) string { return string(uid) + ".pid1" }
 
-func (r *Runtime) startPIDHolder(ctx context.Context, sandbox runtime.SandboxSpec, labels map[string]string) error {
+func (r *Runtime) startPIDHolder(ctx context.Context, sandbox runtime.SandboxSpec, labels map[string]string, rootID uint32) error {
 	uid := sandbox.Labels.UID
 	dir := r.sandboxDir(uid)
 	root := dir.path("holder")
-	if err := makeHolderRoot(root); err != nil {
+	if err := makeHolderRoot(root, rootID); err != nil {
 		return err
 	}
 	record := containers.Container{ID: pidHolderID(uid), Labels: labels}
-	spec, err := r.baseSpec(ctx, &record, sandbox.Cgroup, oci.WithRootFSPath(root), oci.WithRootFSReadonly(), oci.WithProcessArgs("/pause"), oci.WithCapabilities(nil))
+	spec, err := r.baseSpec(ctx, &record, sandbox.Cgroup, oci.WithRootFSPath("rootfs"), oci.WithRootFSReadonly(), oci.WithProcessArgs("/pause"), oci.WithCapabilities(nil))
 	if err != nil {
 		return err
 	}
 	spec.Process.User = specs.User{UID: 65535, GID: 65535}
+	if sandbox.Labels.UserNamespace {
+		if err := dir.joinUsers(spec); err != nil {
+			return err
+		}
+	}
 	if err := r.store(ctx, record, spec); err != nil {
 		return err
 	}
-	if _, err := r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{ContainerID: record.ID}); err != nil {
+	// The shim binds it where the root of a user namespace can reach it.
+	rootFS := mount.ToProto([]mount.Mount{{Type: "bind", Source: root, Options: []string{"bind"}}})
+	if _, err := r.client.TaskService().Create(ctx, &tasks.CreateTaskRequest{ContainerID: record.ID, Rootfs: rootFS}); err != nil {
 		return fmt.Errorf("creating the PID namespace's task: %w", native(err))
 	}
 	started, err := r.client.TaskService().Start(ctx, &tasks.StartRequest{ContainerID: record.ID})
@@ -73,7 +81,7 @@ func (d sandboxDir) holdPIDsOf(target *runtime.Container, container string) (str
 }
 
 // makeHolderRoot mounts a file system of its own, as /run often forbids running programs.
-func makeHolderRoot(root string) error {
+func makeHolderRoot(root string, owner uint32) error {
 	program, err := pause.Executable(goruntime.GOARCH)
 	if err != nil {
 		return err
@@ -81,7 +89,7 @@ func makeHolderRoot(root string) error {
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return fmt.Errorf("making the pause program's folder: %w", err)
 	}
-	if err := unix.Mount("holder", root, "tmpfs", 0, "mode=755,size=64k"); err != nil {
+	if err := unix.Mount("holder", root, "tmpfs", 0, fmt.Sprintf("mode=755,size=64k,uid=%d,gid=%[1]d", owner)); err != nil {
 		return fmt.Errorf("mounting the pause program's folder: %w", err)
 	}
 	path := filepath.Join(root, "pause")

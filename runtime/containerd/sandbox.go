@@ -13,13 +13,11 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/opencontainers/selinux/go-selinux/label"
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/nsthread"
 	"berth/internal/agent/volume/safefs"
-	"berth/internal/api/podspec"
 	"berth/internal/statefile"
 	"berth/runtime"
 )
@@ -76,6 +74,9 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if _, exists, _ := dir.record().Load(); exists {
 		return runtime.Sandbox{}, errors.New("the pod already has a sandbox")
 	}
+	if _, err := r.programOf(spec.Labels.RuntimeHandler); err != nil {
+		return runtime.Sandbox{}, err
+	}
 	if err := r.RemoveSandbox(ctx, spec.Labels.UID); err != nil {
 		return runtime.Sandbox{}, err
 	}
@@ -94,21 +95,28 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err := r.cgroups.Set(ctx, spec.Cgroup); err != nil {
 		return runtime.Sandbox{}, err
 	}
-	if err := dir.mountShm(spec.Labels); err != nil {
-		return runtime.Sandbox{}, err
-	}
-	if spec.Labels.PIDMode == runtime.PIDsOfPod {
-		if err := r.startPIDHolder(ctx, spec, labels); err != nil {
-			return runtime.Sandbox{}, fmt.Errorf("creating the shared process namespace: %w", classify(err))
+	var root uint32
+	if spec.Labels.UserNamespace {
+		root, err = dir.claimIDs()
+		if err != nil {
+			return runtime.Sandbox{}, err
 		}
 	}
-	if err := nsthread.Run(func() error { return dir.holdNewNamespaces(spec) }); err != nil {
+	if err := dir.mountShm(spec.Labels, root); err != nil {
+		return runtime.Sandbox{}, err
+	}
+	if err := nsthread.Run(func() error { return dir.makeNamespaces(spec, root) }); err != nil {
 		return runtime.Sandbox{}, fmt.Errorf("creating namespaces: %w", err)
+	}
+	if spec.Labels.PIDMode == runtime.PIDsOfPod {
+		if err := r.startPIDHolder(ctx, spec, labels, root); err != nil {
+			return runtime.Sandbox{}, fmt.Errorf("creating the shared process namespace: %w", classify(err))
+		}
 	}
 	return dir.describe(record.ID, record.pod()), nil
 }
 
-func (d sandboxDir) mountShm(pod runtime.PodLabels) error {
+func (d sandboxDir) mountShm(pod runtime.PodLabels, root uint32) error {
 	if err := os.MkdirAll(d.shm(), 0o700); err != nil {
 		return fmt.Errorf("making the sandbox's folder: %w", err)
 	}
@@ -117,63 +125,20 @@ func (d sandboxDir) mountShm(pod runtime.PodLabels) error {
 	if err != nil {
 		return err
 	}
-	if err := unix.Mount("shm", d.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, label.FormatMountLabel("mode=1777,size=64m", mountLabel)); err != nil {
+	options := label.FormatMountLabel(fmt.Sprintf("mode=1777,size=64m,uid=%d,gid=%[1]d", root), mountLabel)
+	if err := unix.Mount("shm", d.shm(), "tmpfs", unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("mounting /dev/shm: %w", err)
-	}
-	return nil
-}
-
-// holdNewNamespaces mounts them last, so that a sandbox with all its mounts is complete.
-func (d sandboxDir) holdNewNamespaces(spec runtime.SandboxSpec) error {
-	if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
-		return fmt.Errorf("making the IPC namespace: %w", err)
-	}
-	if !spec.Labels.HostNetwork {
-		if err := enterNewNetwork(spec.Hostname); err != nil {
-			return err
-		}
-	}
-	for name, value := range spec.Sysctls {
-		if err := os.WriteFile("/proc/sys/"+podspec.SysctlPath(name), []byte(value), 0); err != nil {
-			return fmt.Errorf("sysctl %s: %w", name, err)
-		}
-	}
-	for _, ns := range d.namespaces(spec.Labels) {
-		if err := holdNamespace("thread-self", ns.Path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// holdNamespace takes the kind of namespace from the file's name, up to a dot.
-func holdNamespace(process, path string) error {
-	kind, _, _ := strings.Cut(filepath.Base(path), ".")
-	if err := os.WriteFile(path, nil, 0o400); err != nil {
-		return fmt.Errorf("making the namespace's mount point: %w", err)
-	}
-	if err := unix.Mount(filepath.Join("/proc", process, "ns", kind), path, "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("holding the namespace %s: %w", kind, err)
-	}
-	return nil
-}
-
-func enterNewNetwork(hostname string) error {
-	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWUTS); err != nil {
-		return fmt.Errorf("making the network and UTS namespaces: %w", err)
-	}
-	if err := unix.Sethostname([]byte(hostname)); err != nil {
-		return fmt.Errorf("setting the host name: %w", err)
-	}
-	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo", Index: 1}}); err != nil {
-		return fmt.Errorf("bringing up the loopback link: %w", err)
 	}
 	return nil
 }
 
 func (d sandboxDir) describe(id string, labels runtime.PodLabels) runtime.Sandbox {
 	sandbox := runtime.Sandbox{ID: id, Labels: labels, Ready: true}
-	for _, ns := range d.namespaces(sandbox.Labels) {
+	held := d.namespaces(labels)
+	if labels.PIDMode == runtime.PIDsOfPod {
+		held = append(held, specs.LinuxNamespace{Path: d.path("pid")})
+	}
+	for _, ns := range held {
 		var filesystem unix.Statfs_t
 		if unix.Statfs(ns.Path, &filesystem) != nil || filesystem.Type != unix.NSFS_MAGIC {
 			sandbox.Ready = false
@@ -251,17 +216,34 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, uid types.UID) error {
 		return err
 	}
 	dir := r.sandboxDir(uid)
-	entries, err := os.ReadDir(string(dir))
+	// These go last, as they lead to the rest after a crash.
+	records := []string{dir.record().Path, dir.idLink(), dir.idsLink()}
+	if err := dir.removeMounts(func(name string) bool { return !slices.Contains(records, dir.path(name)) }); err != nil {
+		return err
+	}
+	if err := r.releaseMountedImages(ctx, uid); err != nil {
+		return err
+	}
+	return safefs.RemoveAll(string(dir))
+}
+
+// removeMounts removes some of the folder's entries, and what is mounted on them.
+func (d sandboxDir) removeMounts(picked func(name string) bool) error {
+	entries, err := os.ReadDir(string(d))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("listing the sandbox's mounts: %w", err)
 	}
 	for _, entry := range entries {
-		// These two go last, as they lead to the rest after a crash.
-		if path := dir.path(entry.Name()); path != dir.record().Path && path != dir.idLink() {
-			if err := errors.Join(safefs.Unmount(path), safefs.RemoveAll(path)); err != nil {
-				return err
-			}
+		if !picked(entry.Name()) {
+			continue
+		}
+		path := d.path(entry.Name())
+		if err := safefs.Unmount(path); err != nil {
+			return err
+		}
+		if err := safefs.RemoveAll(path); err != nil {
+			return err
 		}
 	}
-	return safefs.RemoveAll(string(dir))
+	return nil
 }

@@ -28,6 +28,9 @@ func (r *Runtime) confinement(ctx context.Context, security runtime.Security) ([
 	if security.ReadOnlyRoot {
 		options = append(options, oci.WithRootFSReadonly())
 	}
+	if security.UnmaskedProc {
+		options = append(options, oci.WithMaskedPaths(nil), oci.WithReadonlyPaths(nil))
+	}
 	if security.Privileged {
 		return append(options, oci.WithPrivileged, oci.WithHostDevices, oci.WithAllDevicesAllowed), nil
 	}

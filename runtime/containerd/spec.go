@@ -28,6 +28,9 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if err != nil {
 		return nil, err
 	}
+	if spec.Security.OnlyGroups {
+		user.AdditionalGids = []uint32{user.GID}
+	}
 	for _, group := range spec.Security.Groups {
 		if !slices.Contains(user.AdditionalGids, uint32(group)) {
 			user.AdditionalGids = append(user.AdditionalGids, uint32(group))
@@ -77,8 +80,18 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 	if pod.HostIPC {
 		shm.Source = "/dev/shm"
 	}
+	if pod.UserNamespace {
+		if err := sandbox.joinUsers(s); err != nil {
+			return nil, err
+		}
+		spec.Mounts, err = sandbox.mapMounts(record.ID, spec.Mounts)
+		if err != nil {
+			return nil, err
+		}
+	}
 	bind(s, append([]runtime.Mount{shm}, spec.Mounts...))
-	return s, nil
+	addHooks(s, spec.CDI.Hooks)
+	return s, addDevices(s, spec.Devices)
 }
 
 func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, pod runtime.PodCgroup, options ...oci.SpecOpts) (*specs.Spec, error) {
@@ -86,6 +99,8 @@ func (r *Runtime) baseSpec(ctx context.Context, record *containers.Container, po
 	if err != nil {
 		return nil, fmt.Errorf("generating the OCI spec: %w", err)
 	}
+	// Debian 12's crun refuses any later version, though it knows the fields.
+	s.Version = "1.0.2"
 	s.Process.Rlimits = r.rlimits(ctx)
 	s.Linux.CgroupsPath = r.cgroupsPath(pod, record.ID)
 	return s, nil

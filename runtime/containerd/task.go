@@ -35,7 +35,13 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 	if err != nil {
 		return classify(err)
 	}
-	return r.setLabel(ctx, id, labelStarted, started.UTC().Format(time.RFC3339Nano))
+	if err := r.setLabel(ctx, id, labelStarted, started.UTC().Format(time.RFC3339Nano)); err != nil {
+		return err
+	}
+	if pod, _ := runtime.DecodePodLabels(record.Labels); pod.UserNamespace {
+		return r.sandboxDir(pod.UID).unmap(id)
+	}
+	return nil
 }
 
 // noteMissedStart writes the label that an agent killed within Start has not. After a reboot, the run would pass for one that never began.
@@ -87,8 +93,14 @@ func (r *Runtime) createTask(ctx context.Context, record containers.Container) (
 	if err != nil {
 		return 0, fmt.Errorf("preparing the root file system: %w", err)
 	}
-	if mountLabel := placementOf(record).MountLabel; mountLabel != "" {
-		mounts[0].Options = append(mounts[0].Options, fmt.Sprintf("context=%q", mountLabel))
+	placed := placementOf(record)
+	if placed.MountLabel != "" {
+		mounts[0].Options = append(mounts[0].Options, fmt.Sprintf("context=%q", placed.MountLabel))
+	}
+	if placed.root() != 0 {
+		if err := r.sandboxDir(podOf(record.ID)).mapLayers(record.ID, &mounts[0], placed.root()); err != nil {
+			return 0, err
+		}
 	}
 	log, stdin := logOf(record), record.Labels[labelStdin]
 	stdout, stderr, done, err := r.prepareOutput(log)

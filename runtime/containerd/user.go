@@ -8,10 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
+	"strings"
 
 	continuity "github.com/containerd/continuity/fs"
 	"github.com/moby/sys/user"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -38,12 +41,42 @@ func (r *Runtime) resolveUser(ctx context.Context, pod types.UID, image *imageDe
 		return specs.User{}, fmt.Errorf("the image's user %q: %w", name, err)
 	}
 	resolved := specs.User{UID: uint32(found.Uid), GID: uint32(found.Gid), AdditionalGids: []uint32{uint32(found.Gid)}}
+	// The library leaves out the user's other groups if a group is named. Kubernetes does not.
+	if account, _, hasGroup := strings.Cut(name, ":"); hasGroup {
+		if alone, err := user.GetExecUser(account, nil, bytes.NewReader(image.accounts.passwd), bytes.NewReader(image.accounts.group)); err == nil {
+			found.Sgids = alone.Sgids
+		}
+	}
 	for _, gid := range found.Sgids {
 		if gid != found.Gid {
 			resolved.AdditionalGids = append(resolved.AdditionalGids, uint32(gid))
 		}
 	}
 	return resolved, nil
+}
+
+// encodeUser gives the user, the group and the other groups, or "" if they are too many for a label.
+func encodeUser(u specs.User) string {
+	const maxGroups = 256
+	if len(u.AdditionalGids) > maxGroups {
+		return ""
+	}
+	return strings.Trim(fmt.Sprint(append([]uint32{u.UID, u.GID}, u.AdditionalGids...)), "[]")
+}
+
+func decodeUser(label string) *v1.LinuxContainerUser {
+	var ids []int64
+	for word := range strings.FieldsSeq(label) {
+		id, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return nil
+		}
+		ids = append(ids, id)
+	}
+	if len(ids) < 2 {
+		return nil
+	}
+	return &v1.LinuxContainerUser{UID: ids[0], GID: ids[1], SupplementalGroups: ids[2:]}
 }
 
 // readAccounts mounts the image once, where containerd's helpers would mount every container.

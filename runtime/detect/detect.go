@@ -27,7 +27,8 @@ type Finder struct {
 	Wanted  Endpoint
 	Owner   runtime.Owner
 	Cgroups runtime.Cgroups
-	// SandboxDir and CgroupDriver are for containerd.
+	// Handlers, SandboxDir and CgroupDriver are for containerd.
+	Handlers     map[string]string
 	SandboxDir   string
 	CgroupDriver string
 	// Helper is needed only by a runtime that is then watched, or starts containers.
@@ -127,6 +128,7 @@ func (f Finder) newBackend(endpoint Endpoint) (runtime.Runtime, error) {
 	return containerd.New(containerd.Options{
 		Socket:         endpoint.Socket,
 		Owner:          f.Owner,
+		Handlers:       f.Handlers,
 		SandboxDir:     f.SandboxDir,
 		Cgroups:        f.Cgroups,
 		SystemdCgroups: f.CgroupDriver == "systemd" || f.CgroupDriver == "auto" && node.UsesSystemd(),

@@ -1,11 +1,14 @@
 package docker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,10 +26,24 @@ func containerName(labels runtime.ContainerLabels) string {
 
 // Create implements runtime.Runtime.
 func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
+	// This call comes first, as the client knows the daemon's version only after one.
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return "", err
+	}
+	spec, deviceRequests, err := daemon.withCDI(spec)
+	if err != nil {
+		return "", err
+	}
+	// It leaves out the image's groups exactly if it is given a group.
+	if spec.Security.OnlyGroups && !strings.Contains(cmp.Or(spec.Security.User, spec.Image.User), ":") {
+		return "", errors.New("on Docker, supplementalGroupsPolicy: Strict needs runAsGroup; set it")
+	}
 	labels, err := spec.Labels.Encode()
 	if err != nil {
 		return "", err
 	}
+	labels[labelLogLink] = spec.Log.Path
 	config := &container.Config{
 		Image:      spec.Image.Handle,
 		Entrypoint: spec.Command,
@@ -49,11 +66,6 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	if spec.WorkingDir != "" {
 		config.WorkingDir = path.Join("/", spec.WorkingDir)
 	}
-	// This call comes first, as the client knows the daemon's version only after one.
-	daemon, err := r.daemon(ctx)
-	if err != nil {
-		return "", err
-	}
 	labelOptions, err := daemon.labelOptions(spec.Security.SELinux)
 	if err != nil {
 		return "", err
@@ -65,6 +77,10 @@ func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (strin
 	host.Ulimits = r.ulimits(ctx, spec.Sandbox.ID)
 	host.CgroupParent = daemon.cgroups.Parent(spec.Cgroup)
 	host.SecurityOpt = append(host.SecurityOpt, labelOptions...)
+	host.DeviceRequests = deviceRequests
+	if err := addDevices(host, spec.Devices); err != nil {
+		return "", err
+	}
 	created, err := r.client().ContainerCreate(ctx, config, host, nil, nil, containerName(spec.Labels))
 	return created.ID, classify(err)
 }
@@ -85,11 +101,15 @@ func (r *Runtime) ulimits(ctx context.Context, sandboxID string) []*container.Ul
 
 // Start implements runtime.Runtime.
 func (r *Runtime) Start(ctx context.Context, id string) error {
+	details, err := r.client().ContainerInspect(ctx, id)
 	// Docker would run an exited container again.
-	if state, err := r.state(ctx, id); err != nil || state != runtime.Created {
+	if err != nil || describeContainer(details, runtime.ContainerLabels{}).State != runtime.Created {
 		return classify(err)
 	}
-	err := r.start(ctx, id)
+	if err := r.linkLog(ctx, details); err != nil {
+		return err
+	}
+	err = r.start(ctx, id)
 	if err != nil {
 		if state, _ := r.state(ctx, id); state == runtime.Exited {
 			return nil

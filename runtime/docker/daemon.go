@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"berth/runtime"
@@ -14,6 +16,10 @@ import (
 type daemon struct {
 	cgroups *podcgroup.Tree
 	seLinux bool
+	// cdi means that Docker reads CDI files itself.
+	cdi      bool
+	root     string
+	runtimes []string
 }
 
 func (r *Runtime) daemon(ctx context.Context) (*daemon, error) {
@@ -25,12 +31,26 @@ func (r *Runtime) daemon(ctx context.Context) (*daemon, error) {
 		return nil, classify(err)
 	}
 	found := &daemon{
-		cgroups: podcgroup.New(r.options.Cgroups, info.CgroupDriver == "systemd"),
-		seLinux: slices.Contains(info.SecurityOptions, "name=selinux"),
+		cgroups:  podcgroup.New(r.options.Cgroups, info.CgroupDriver == "systemd"),
+		seLinux:  slices.Contains(info.SecurityOptions, "name=selinux"),
+		cdi:      len(info.CDISpecDirs) > 0,
+		root:     info.DockerRootDir,
+		runtimes: slices.Collect(maps.Keys(info.Runtimes)),
 	}
 	// Pods that start together must share one tree.
 	r.known.CompareAndSwap(nil, found)
 	return cmp.Or(r.known.Load(), found), nil
+}
+
+// check fails for a pod that this daemon cannot run as it asks.
+func (d *daemon) check(pod runtime.PodLabels) error {
+	if pod.UserNamespace {
+		return errors.New("hostUsers is false, and Docker cannot give one pod a user namespace; run the agent with --runtime=containerd")
+	}
+	if handler := pod.RuntimeHandler; handler != "" && !slices.Contains(d.runtimes, handler) {
+		return fmt.Errorf(`the node has no runtime handler %q; add it to "runtimes" in /etc/docker/daemon.json`, handler)
+	}
+	return nil
 }
 
 // labelOptions leaves the label to Docker unless the pod has asked for one.

@@ -25,7 +25,8 @@ func hostConfig(spec runtime.ContainerSpec, apiVersion string) *container.HostCo
 		OomScoreAdj: spec.Resources.OOMScoreAdjust,
 		Resources:   resources(spec.Resources),
 		// A daemon may be set to add an init process to every container.
-		Init: new(false),
+		Init:    new(false),
+		Runtime: pod.RuntimeHandler,
 	}
 	if pod.HostNetwork {
 		host.NetworkMode, host.UTSMode = "host", "host"

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -16,6 +19,29 @@ import (
 	"berth/runtime"
 	"berth/runtime/internal/logview"
 )
+
+// labelLogLink holds the Path of the container's Log, so that another run of the agent can start it.
+const labelLogLink = "io.berth.run.logLink"
+
+// linkLog comes before the start, so that no crash loses the link. Docker tells the file's path only afterwards.
+func (r *Runtime) linkLog(ctx context.Context, details container.InspectResponse) error {
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return err
+	}
+	// A container of format 1 has no such label, and so its image could have set one.
+	link := details.Config.Labels[labelLogLink]
+	if pod, _ := runtime.DecodePodLabels(details.Config.Labels); !strings.Contains(link, string(pod.UID)) {
+		return nil
+	}
+	file := filepath.Join(daemon.root, "containers", details.ID, details.ID+"-json.log")
+	// An earlier container of the same run may have left one.
+	_ = os.Remove(link)
+	if err := os.Symlink(file, link); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("linking to the container's log: %w", err)
+	}
+	return nil
+}
 
 // Logs implements runtime.Runtime. It reads Docker's files. The daemon itself treats each 16 KiB of a long line
 // as a line, with a timestamp of its own, and in version 20.10 its follower repeats lines when they are rotated.

@@ -33,6 +33,9 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 	if err != nil {
 		return runtime.Sandbox{}, err
 	}
+	if err := daemon.check(spec.Labels); err != nil {
+		return runtime.Sandbox{}, err
+	}
 	labelOptions, err := daemon.labelOptions(spec.SELinux)
 	if err != nil {
 		return runtime.Sandbox{}, err

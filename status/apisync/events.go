@@ -32,7 +32,9 @@ const (
 	// eventTTL is how long an event that has been written can still be counted up.
 	eventTTL        = 10 * time.Minute
 	maxEventMessage = 1024
-	eventSource     = "berth-agent"
+	// Clients select a node's Events by the kubelet's name.
+	eventSource         = "kubelet"
+	reportingController = "berth-agent"
 )
 
 // series is an event with its repeats.
@@ -176,7 +178,7 @@ func (r *recorder) write(ctx context.Context, s series) error {
 		FirstTimestamp:      metav1.NewTime(s.first),
 		LastTimestamp:       metav1.NewTime(s.last),
 		Source:              v1.EventSource{Component: eventSource, Host: r.node},
-		ReportingController: eventSource,
+		ReportingController: reportingController,
 		ReportingInstance:   r.node,
 	}
 	events := r.client.Events(namespace)

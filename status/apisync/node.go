@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -166,6 +167,8 @@ func mergeNodeStatus(old, local v1.NodeStatus, now time.Time) v1.NodeStatus {
 	merged.DaemonEndpoints = local.DaemonEndpoints
 	merged.NodeInfo = local.NodeInfo
 	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(local.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
+	// Docker neither tells whom a container runs as, nor always leaves out the image's groups.
+	merged.Features = &v1.NodeFeatures{SupplementalGroupsPolicy: new(strings.HasPrefix(merged.NodeInfo.ContainerRuntimeVersion, "containerd://"))}
 	merged.Capacity = overlay(old.Capacity, local.Capacity)
 	// Of an extended resource, the whole capacity is allocatable.
 	merged.Allocatable = overlay(extendedIn(merged.Capacity), local.Allocatable)

@@ -110,7 +110,7 @@ func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
 			startKubelet(h, k, node, kubeconfig, ca)
 			continue
 		}
-		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
+		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, "--runtime-handler=test-handler=runc", "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
 	}
 	// The API server calls pods, for webhooks and proxying, and its host is not a node.
 	for _, node := range nodes {

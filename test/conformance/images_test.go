@@ -18,11 +18,12 @@ import (
 // standIn replaces one of the suite's images, as no public registry is in reach.
 type standIn struct {
 	entrypoint, command []string
+	user                string
 	// layers name functions of layers.sh. They lie on its base.
 	layers []string
 }
 
-// standIns are keyed by the image's name without registry and tag. The conformance tests run no other image.
+// standIns are keyed by the image's name without registry and tag. The picked tests run no other image.
 func standIns() map[string]standIn {
 	agnhost := []string{"/agnhost"}
 	webServer := standIn{command: []string{"nginx"}, layers: []string{"nginx"}}
@@ -35,6 +36,7 @@ func standIns() map[string]standIn {
 		"nautilus":         {entrypoint: agnhost, command: []string{"test-webserver"}, layers: []string{"network_tools", "agnhost", "nautilus"}},
 		"nginx":            webServer,
 		"nonewprivs":       {command: []string{"nnp"}, layers: []string{"nonewprivs"}},
+		"nonroot":          {user: "1234"},
 		"pause":            {entrypoint: []string{"/pause"}},
 		"sample-apiserver": {entrypoint: []string{"/sample-apiserver"}, layers: []string{"sample_apiserver"}},
 	}
@@ -86,7 +88,7 @@ func newImageBuilder(h *host.Host) imageBuilder {
 
 func (b imageBuilder) build(nameAndTag string, image standIn) registryv1.Image {
 	built, err := localimage.Build(registryv1.Config{
-		Entrypoint: image.entrypoint, Cmd: image.command, Env: []string{"PATH=/usr/local/bin:/bin"},
+		Entrypoint: image.entrypoint, Cmd: image.command, User: image.user, Env: []string{"PATH=/usr/local/bin:/bin"},
 		// The label gives each tag an image ID of its own.
 		Labels: map[string]string{"stands-in-for": nameAndTag},
 	}, nil)

@@ -49,7 +49,9 @@ layer_agnhost() {
 	install "$upstream/agnhost" agnhost
 	ln -s agnhost agnhost-2
 	install -m 644 "$dir/localhost.crt" "$dir/localhost.key" .
-	mkdir uploads
+	mkdir uploads etc
+	printf '%s\n' root:x:0:0::/root:/bin/sh user-defined-in-image:x:1000:1000::/:/bin/sh nobody:x:65534:65534::/:/bin/false >etc/passwd
+	printf '%s\n' root:x:0: user-defined-in-image:x:1000: group-defined-in-image:x:50000:user-defined-in-image nogroup:x:65534: >etc/group
 }
 
 layer_nautilus() {

@@ -79,7 +79,7 @@ func helper(m *machine.Machine) {
 	m.Check.Contains(m.Shell("cat /proc/"+first+"/status"), "Uid:\t65529\t65529", "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
 	m.Shell("berth-agent exec app -- sh -c '(until [ -e /evidence/print ]; do busybox sleep 0.1; done; echo later) >/proc/1/fd/2 2>&1 </dev/null &'")
 	m.Shell("systemctl stop berth-agent; kill -9 " + first + "; touch /evidence/print")
-	m.Await("cat /var/lib/berth/pods/*/containers/main/0/output.log", " stderr F later")
+	m.Await("cat /var/log/pods/*/main/0.log", " stderr F later")
 	second := m.Await(helperPID)
 	// The folder, both spools, the position, the log, and the container's two pipes.
 	m.Expect("ls -l /proc/"+second+"/fd | grep -c -e /containers/main/0 -e pipe:", "7")

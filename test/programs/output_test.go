@@ -163,7 +163,7 @@ func TestOutputIsKeptWhileTheAgentAndTheHelperComeAndGo(t *testing.T) {
 		h.Must(checkJSON(berth(h, "logs", "app"), printed))
 
 		// With only the agent away, each line is stored at once, and so gets its own time.
-		logPath := h.Shell("ls " + host.RootDir + "/pods/*/containers/shell/0/output.log")
+		logPath := h.Shell("ls /var/log/pods/*/shell/0.log")
 		var between time.Time
 		agent.Crash(func() {
 			s.do("echo before")

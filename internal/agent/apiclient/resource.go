@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -71,6 +72,11 @@ func (c *Client) PersistentVolumeClaims(namespace string) Resource[*v1.Persisten
 // PersistentVolumes are the cluster's.
 func (c *Client) PersistentVolumes() Resource[*v1.PersistentVolume] {
 	return Resource[*v1.PersistentVolume]{c, corePrefix, "", "persistentvolumes"}
+}
+
+// RuntimeClasses have no namespace.
+func (c *Client) RuntimeClasses() Resource[*nodev1.RuntimeClass] {
+	return Resource[*nodev1.RuntimeClass]{c, "/apis/node.k8s.io/v1", "", "runtimeclasses"}
 }
 
 // Events are those of a namespace.

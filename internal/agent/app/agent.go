@@ -65,6 +65,7 @@ type agent struct {
 	clusterNet *clusternet.Member
 
 	volumes *persistent.Mounter
+	devices *deviceWatcher
 	manager *lifecycle.Manager
 	// extendedResources are those in the root folder. Once the status publisher runs, they are its alone.
 	extendedResources v1.ResourceList
@@ -130,6 +131,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	a.volumes = a.newMounter()
 	a.manager = a.newManager()
 	a.loadExtendedResources()
+	a.devices = a.newDeviceWatcher()
 	return a, nil
 }
 
@@ -155,6 +157,7 @@ func newFinder(s settings.Settings, log *slog.Logger) detect.Finder {
 	return detect.Finder{
 		Wanted:       s.Runtime,
 		Owner:        runtime.Owner{Node: s.NodeName, Root: s.Root},
+		Handlers:     s.RuntimeHandlers,
 		SandboxDir:   sandboxDir,
 		Cgroups:      runtime.Cgroups{Root: s.CgroupRoot},
 		CgroupDriver: s.CgroupDriver,
@@ -180,6 +183,8 @@ func (a *agent) newManager() *lifecycle.Manager {
 	pulls.Docker = docker.UsualLocalImages()
 	pulls.ArchivesRead = a.archivesRead
 	layout := podLayout(a.Root)
+	layout.PodLogsDir = a.PodLogsDir
+	layout.LogLinksDir = logLinksDir
 	return lifecycle.NewManager(lifecycle.Options{
 		Runtime:     a.runtime,
 		Network:     a.network,

@@ -13,6 +13,8 @@ const (
 	// runDir holds what must not outlive a reboot.
 	runDir     = "/run/berth"
 	sandboxDir = runDir + "/sandboxes"
+	// logLinksDir is where log shippers look.
+	logLinksDir = "/var/log/containers"
 	// cniStateDir is where CNI plugins keep their own state.
 	cniStateDir = "/var/lib/cni"
 )

@@ -162,7 +162,7 @@ func (a *agent) removeCgroup(ctx context.Context) error {
 func (a *agent) removeFiles() error {
 	var errs []error
 	for _, file := range []string{
-		detect.ChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root), extendedResourcesFile(a.Root).Path,
+		detect.ChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root), extendedResourcesFile(a.Root).Path, deviceKindsFile(a.Root).Path,
 		pulledImagesPath(a.Root), importedImagesPath(a.Root), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
 	} {
 		errs = append(errs, statefile.Remove(file))

@@ -83,6 +83,7 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "helper's supervisor", run: infallible(a.helper.Run)},
 			{name: "address watcher", run: infallible(a.followAddress)},
 			{name: "resolver watcher", run: infallible(a.followResolver)},
+			{name: "device watcher", run: infallible(a.devices.run)},
 			{name: "pod network", run: infallible(a.checkNetwork)},
 			{name: "volume monitor", run: infallible(a.volumes.Monitor.Run)},
 		},

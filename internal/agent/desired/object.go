@@ -5,11 +5,12 @@ import (
 	"maps"
 
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 
 	"berth/internal/api/podspec"
 )
 
-// Object is a ConfigMap or a Secret, as pods use it. It never changes once it is made.
+// Object is a ConfigMap, a Secret or a RuntimeClass, as pods use it. It never changes once it is made.
 type Object struct {
 	podspec.Ref
 	Data map[string][]byte
@@ -37,6 +38,28 @@ func FromConfigMap(source *v1.ConfigMap) *Object {
 func FromSecret(source *v1.Secret) *Object {
 	ref := podspec.Ref{Kind: podspec.KindSecret, Namespace: source.Namespace, Name: source.Name}
 	return NewObject(ref, withText(source.Data, source.StringData), nil)
+}
+
+// handlerKey holds all that a node needs of a RuntimeClass.
+const handlerKey = "handler"
+
+// FromRuntimeClass converts one.
+func FromRuntimeClass(source *nodev1.RuntimeClass) *Object {
+	return NewObject(podspec.Ref{Kind: podspec.KindRuntimeClass, Name: source.Name}, map[string][]byte{handlerKey: []byte(source.Handler)}, nil)
+}
+
+// RuntimeHandler is that of a pod's class, or "" for a pod without one. In manifests, a class that is not written is the handler of its name.
+func (c *Config) RuntimeHandler(pod *v1.Pod) (string, error) {
+	class, named := podspec.RuntimeClassOf(&pod.Spec)
+	switch object := c.Object(class); {
+	case !named:
+		return "", nil
+	case object != nil:
+		return string(object.Data[handlerKey]), nil
+	case Assigned(pod) || c.State() != ConfigComplete:
+		return "", c.Missing(class)
+	}
+	return class.Name, nil
 }
 
 func withText(data map[string][]byte, text map[string]string) map[string][]byte {

@@ -18,12 +18,12 @@ import (
 // kustomize gives one a new name with each change, and the old pods must be able to restart until the new ones serve.
 func (c *controlPlane) applyConfigs(before map[podspec.Ref]*desired.Object) {
 	for ref, object := range c.manifests.Objects {
-		if object.Revision() != before[ref].Revision() {
+		if ref.Kind != podspec.KindRuntimeClass && object.Revision() != before[ref].Revision() {
 			c.put(forControllers(object))
 		}
 	}
 	for ref, object := range before {
-		if c.manifests.Objects[ref] != nil {
+		if ref.Kind == podspec.KindRuntimeClass || c.manifests.Objects[ref] != nil {
 			continue
 		}
 		c.retained[ref] = object
@@ -82,7 +82,11 @@ func (c *controlPlane) releaseConfigs() {
 // configOf has the objects that a pod refers to.
 func (c *controlPlane) configOf(pod *v1.Pod) *desired.Config {
 	contents := desired.ConfigContents{Objects: map[podspec.Ref]*desired.Object{}}
-	for _, use := range podspec.UsesOf(pod.Namespace, &pod.Spec) {
+	uses := podspec.UsesOf(pod.Namespace, &pod.Spec)
+	if class, named := podspec.RuntimeClassOf(&pod.Spec); named {
+		uses = append(uses, podspec.Use{Ref: class})
+	}
+	for _, use := range uses {
 		switch object := cmp.Or(c.manifests.Objects[use.Ref], c.retained[use.Ref]); {
 		case object != nil:
 			contents.Objects[use.Ref] = object

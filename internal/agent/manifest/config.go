@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -14,6 +15,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/image/credentials"
+	"berth/internal/api/node"
 )
 
 func (r *reader) configMap(node *yaml.Node) {
@@ -45,6 +47,23 @@ func (r *reader) secret(node *yaml.Node) {
 	}
 	if r.accept(secret, errs) {
 		r.objects.Secrets = append(r.objects.Secrets, secret)
+	}
+}
+
+func (r *reader) runtimeClass(written *yaml.Node) {
+	class := &nodev1.RuntimeClass{}
+	if !r.decode(written, class) {
+		return
+	}
+	class.ObjectMeta = metav1.ObjectMeta{Name: class.Name}
+	if !r.accept(class, node.RuntimeClasses().Validate(class)) {
+		return
+	}
+	r.objects.RuntimeClasses = append(r.objects.RuntimeClasses, class)
+	if class.Overhead != nil {
+		r.objects.Ignored = append(r.objects.Ignored, Ignored{
+			Kind: "The overhead of RuntimeClass", Name: class.Name, Reason: "set spec.overhead in its pods", Missed: true, Line: written.Line,
+		})
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // kind is one that a manifest can hold.
 type kind struct {
 	name, apiVersion string
-	// define is nil for the three that need no controller.
+	// define is nil for those that need no controller.
 	define func() catalog.Resource
 }
 
@@ -28,6 +28,7 @@ func kinds() []kind {
 		{"Pod", "v1", nil},
 		{"ConfigMap", "v1", nil},
 		{"Secret", "v1", nil},
+		{"RuntimeClass", "node.k8s.io/v1", nil},
 		{"Namespace", "v1", core.Namespaces},
 		{"StorageClass", "storage.k8s.io/v1", storage.StorageClasses},
 		{"PersistentVolume", "v1", core.PersistentVolumes},

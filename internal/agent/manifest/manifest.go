@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -26,11 +27,12 @@ const (
 
 // Objects are the contents of a manifest, as written: valid, but without defaults.
 type Objects struct {
-	Pods       []*v1.Pod       `json:"pods"`
-	ConfigMaps []*v1.ConfigMap `json:"configMaps,omitempty"`
-	Secrets    []*v1.Secret    `json:"secrets,omitempty"`
-	Resources  []Resource      `json:"resources,omitempty"`
-	Ignored    []Ignored       `json:"ignored,omitempty"`
+	Pods           []*v1.Pod              `json:"pods"`
+	ConfigMaps     []*v1.ConfigMap        `json:"configMaps,omitempty"`
+	RuntimeClasses []*nodev1.RuntimeClass `json:"runtimeClasses,omitempty"`
+	Secrets        []*v1.Secret           `json:"secrets,omitempty"`
+	Resources      []Resource             `json:"resources,omitempty"`
+	Ignored        []Ignored              `json:"ignored,omitempty"`
 	// Size is that of the whole manifest.
 	Size yamltree.Size `json:"size"`
 }
@@ -162,6 +164,8 @@ func (r *reader) object(node *yaml.Node, inList string) {
 		r.resource(node, known.define())
 	case header.Kind == "ConfigMap":
 		r.configMap(node)
+	case header.Kind == "RuntimeClass":
+		r.runtimeClass(node)
 	case header.Kind == "Secret":
 		r.secret(node)
 	default:

@@ -34,6 +34,7 @@ func (s *limitSettings) register(flags *pflag.FlagSet) {
 	flags.Int64Var(&s.MaxPods, "max-pods", 110, "how many pods the node admits")
 	flags.Int64Var(&s.Policy.MaxPIDs, "pod-max-pids", -1, "how many processes and threads each pod may have; -1 is no limit")
 	flags.StringSliceVar(&s.Policy.UnsafeSysctls, "allowed-unsafe-sysctls", nil, "`names` of more sysctls that pods may set, which can end in *")
+	flags.BoolVar(&s.Policy.SeccompDefault, "seccomp-default", false, "give the seccomp profile RuntimeDefault to the containers that name none")
 	flags.StringToStringVar(&s.systemReserved, "system-reserved", nil, "cpu, memory, ephemeral-storage and pid that pods leave to the machine, as `NAME=AMOUNT,...`")
 	flags.StringToStringVar(&s.kubeReserved, "kube-reserved", nil, "the same for the agent and the runtime, as `NAME=AMOUNT,...`; the two add up")
 	flags.Var(&s.LogMaxSize, "container-log-max-size", "size at which a container's log file is rotated")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/netip"
 	"os"
@@ -48,13 +49,16 @@ type Settings struct {
 	NameFromHost bool
 	NodeIP       netip.Addr
 	Runtime      detect.Endpoint
-	CgroupRoot   string
-	CNIConfDir   string
-	CNIBinDirs   []string
-	PodCIDR      netip.Prefix
-	ResolvConf   string
-	BackOff      backoff.Policy
-	Resync       time.Duration
+	// RuntimeHandlers are programs by name.
+	RuntimeHandlers map[string]string
+	PodLogsDir      string
+	CgroupRoot      string
+	CNIConfDir      string
+	CNIBinDirs      []string
+	PodCIDR         netip.Prefix
+	ResolvConf      string
+	BackOff         backoff.Policy
+	Resync          time.Duration
 	// VolumeStatsPeriod is how often a volume in use is measured.
 	VolumeStatsPeriod time.Duration
 	headerFlags       []string
@@ -91,6 +95,9 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.TextVar(&s.NodeIP, "node-ip", netip.Addr{}, "the node's `address` (default: that of the link with the default route)")
 	flags.StringVar(&s.Runtime.Runtime, "runtime", detect.Auto, "auto, containerd or docker")
 	flags.StringVar(&s.Runtime.Socket, "container-runtime-endpoint", "", "the runtime's socket, as unix:///PATH or /PATH (default: the usual places)")
+	flags.StringToStringVar(&s.RuntimeHandlers, "runtime-handler", nil, "OCI runtimes for a RuntimeClass on containerd, besides runc, crun, youki and nvidia, as `NAME=PROGRAM,...`")
+	flags.StringSliceVar(&s.Policy.Devices.Dirs, "cdi-spec-dir", []string{"/etc/cdi", "/var/run/cdi"}, "folders of the CDI files that describe devices; a later one wins")
+	flags.StringVar(&s.PodLogsDir, "pod-logs-dir", "/var/log/pods", "folder for the containers' logs")
 	flags.StringVar(&s.CgroupRoot, "cgroup-root", "/berth", "cgroup under which pods run")
 	flags.StringVar(&s.CgroupDriver, "cgroup-driver", "auto", "auto, cgroupfs or systemd, on containerd; Docker uses its daemon's")
 	flags.StringVar(&s.CNIConfDir, "cni-conf-dir", podnet.SharedConfDir, "folder of CNI configurations; if it has none for pods, the built-in network is used")
@@ -109,7 +116,8 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.logFormat, "logging-format", "text", "text or json")
 
 	cli.MarkFiles(flags, "pod-manifest-path", "resolv-conf")
-	cli.MarkFolders(flags, "cni-conf-dir", "cni-bin-dir")
+	cli.MarkFolders(flags, "cni-conf-dir", "cni-bin-dir", "cdi-spec-dir", "pod-logs-dir")
+	cli.MarkPairs(flags, "runtime-handler", "=")
 	cli.MarkChoices(flags, "runtime", detect.Auto, detect.Containerd, detect.Docker)
 	cli.MarkChoices(flags, "cgroup-driver", "auto", "cgroupfs", "systemd")
 	cli.MarkChoices(flags, "log-level", "debug", "info", "warn", "error")
@@ -161,6 +169,10 @@ func (s *Settings) complete() (err error) {
 		return fmt.Errorf("--logging-format is %q; use text or json", s.logFormat)
 	case len(s.systemReserved)+len(s.kubeReserved) > 0 && path.Clean("/"+s.CgroupRoot) == "/":
 		return errors.New("reserving resources needs a --cgroup-root that can be limited, such as /berth")
+	case slices.ContainsFunc(append([]string{s.PodLogsDir}, s.Policy.Devices.Dirs...), func(dir string) bool { return !filepath.IsAbs(dir) }):
+		return errors.New("--pod-logs-dir and --cdi-spec-dir must be absolute paths")
+	case slices.Contains(slices.Collect(maps.Values(s.RuntimeHandlers)), ""):
+		return errors.New("--runtime-handler needs a program for each name, as in fast=/usr/local/bin/crun")
 	case s.Root == "":
 		return errors.New("--root-dir must name a folder")
 	}

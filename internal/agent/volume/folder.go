@@ -28,19 +28,26 @@ type Layout struct {
 	// RunDir holds the mounts that Berth makes. They are kept out of Root, so that
 	// a person who deletes that folder cannot delete through them.
 	RunDir string
+	// PodLogsDir and LogLinksDir are the kubelet's /var/log/pods and /var/log/containers. Without them, no log has a place.
+	PodLogsDir, LogLinksDir string
 	// SELinuxLabel is for the files that Berth makes for containers: ContainerFileLabel, or "" for none.
 	SELinuxLabel string
 }
 
 // Folder is the place of one pod's files. They may not exist.
 type Folder struct {
-	dir, mounts  string
-	seLinuxLabel string
+	uid               types.UID
+	dir, mounts       string
+	podLogs, logLinks string
+	seLinuxLabel      string
 }
 
 // Of returns a pod's folder.
 func (l Layout) Of(uid types.UID) Folder {
 	return Folder{
+		uid:          uid,
+		podLogs:      l.PodLogsDir,
+		logLinks:     l.LogLinksDir,
 		dir:          filepath.Join(l.Root, "pods", folderPrefix+string(uid)),
 		mounts:       filepath.Join(l.RunDir, "mounts", string(uid)),
 		seLinuxLabel: l.SELinuxLabel,
@@ -70,7 +77,7 @@ func (f Folder) path(elements ...string) string {
 	return filepath.Join(f.dir, filepath.Join(elements...))
 }
 
-// Dir holds all of the pod's files that are on disk.
+// Dir holds all of the pod's files that are on disk, but its logs.
 func (f Folder) Dir() string { return f.dir }
 
 // Create makes the folder, by which Layout.Pods finds the pod.
@@ -103,11 +110,6 @@ func (f Folder) runDir(container string, attempt int32) string {
 	return filepath.Join(f.ContainerDir(container), strconv.Itoa(int(attempt)))
 }
 
-// LogPath is the file for the output of one run of a container.
-func (f Folder) LogPath(container string, attempt int32) string {
-	return filepath.Join(f.runDir(container, attempt), "output.log")
-}
-
 // MessagePath is the file for the termination message of one run of a container.
 func (f Folder) MessagePath(container string, attempt int32) string {
 	return filepath.Join(f.runDir(container, attempt), "termination-message")
@@ -115,12 +117,12 @@ func (f Folder) MessagePath(container string, attempt int32) string {
 
 // RemoveRun removes the files of one run of a container.
 func (f Folder) RemoveRun(container string, attempt int32) error {
-	return safefs.RemoveAll(f.runDir(container, attempt))
+	return errors.Join(f.removeLogs(container, strconv.Itoa(int(attempt))), safefs.RemoveAll(f.runDir(container, attempt)))
 }
 
 // RemoveContainer removes those of all its runs, and its image's volumes.
 func (f Folder) RemoveContainer(container string) error {
-	return errors.Join(safefs.RemoveAll(f.ContainerDir(container)), safefs.RemoveAll(f.ImageVolumesDir(container)))
+	return errors.Join(f.removeLogs(container, ""), safefs.RemoveAll(f.ContainerDir(container)), safefs.RemoveAll(f.ImageVolumesDir(container)))
 }
 
 // RemoveVolumes removes the pod's own volumes, and lets go of those that outlive it.
@@ -146,7 +148,7 @@ func (f Folder) Empty(keepVolumes bool) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	errs := []error{err, safefs.RemoveAll(f.mounts)}
+	errs := []error{err, safefs.RemoveAll(f.mounts), f.removeLogs("", "")}
 	for _, entry := range entries {
 		if keepVolumes && (entry.Name() == volumesName || entry.Name() == imageVolumesName) {
 			continue

@@ -11,17 +11,20 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/host/resolver"
 	"berth/internal/agent/podenv"
 )
 
-// Mount converts to runtime.Mount, which this package may not import.
+// Mount becomes a runtime.Mount, which this package may not import.
 type Mount struct {
 	Source, Target string
 	ReadOnly       bool
 	Propagation    string
+	// Device means that the container may open the source, which is one.
+	Device bool
 }
 
 // Run is one run of a container that is about to be created.
@@ -33,6 +36,8 @@ type Run struct {
 	Env          *podenv.Env
 	Resolver     *resolver.File
 	ImageVolumes ImageVolumes
+	// MountedImages are the paths of the pod's volumes of the type image, by name.
+	MountedImages map[string]string
 }
 
 // Prepare makes all that a run mounts or writes to. It can be repeated, and repairs a lost folder.
@@ -57,6 +62,9 @@ func (f Folder) Prepare(run Run) ([]Mount, error) {
 		return nil, fmt.Errorf("making the folder for the termination message: %w", err)
 	}
 	if err := createEmpty(message, 0o666); err != nil {
+		return nil, err
+	}
+	if err := f.Log(types.NamespacedName{Namespace: run.Pod.Namespace, Name: run.Pod.Name}, run.Container.Name, run.Attempt).prepare(); err != nil {
 		return nil, err
 	}
 	files, err := f.prepareEtc(run)
@@ -91,13 +99,20 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 	case v1.MountPropagationBidirectional:
 		mount.Propagation = bidirectional
 	}
-	if Persistent(&volume) {
+	switch {
+	case volume.Image != nil:
+		mount.Source, mount.ReadOnly = run.MountedImages[volume.Name], true
+		if _, gone := os.Stat(mount.Source); gone != nil {
+			err = ErrNotMounted
+		}
+	case Persistent(&volume):
 		var use Use
 		use, err = f.mountedUse(volume.Name)
 		mount.Source = use.Path
 		mount.ReadOnly = mount.ReadOnly || use.ReadOnly
-	} else {
+	default:
 		mount.Source, err = f.prepareVolume(run.Sources, volume)
+		mount.Device = volume.HostPath != nil && isDevice(ptr.Deref(volume.HostPath.Type, v1.HostPathUnset))
 	}
 	if err != nil || wanted.SubPath+wanted.SubPathExpr == "" {
 		return mount, err
@@ -127,7 +142,9 @@ func (f Folder) prepareMount(run Run, index int, wanted v1.VolumeMount) (mount M
 func makeMountPoints(run Run, mounts []Mount) error {
 	for i, outer := range mounts {
 		name := run.Container.VolumeMounts[i].Name
-		if !outer.ReadOnly || slices.ContainsFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == name && (v.HostPath != nil || Persistent(&v)) }) {
+		if !outer.ReadOnly || slices.ContainsFunc(run.Pod.Spec.Volumes, func(v v1.Volume) bool {
+			return v.Name == name && (v.HostPath != nil || v.Image != nil || Persistent(&v))
+		}) {
 			continue
 		}
 		for _, inner := range mounts {

@@ -66,6 +66,16 @@ func PersistentVolumes(pod *v1.Pod) (volumes []*v1.Volume) {
 	return volumes
 }
 
+// MountedImages are the volumes of the type image that a container mounts.
+func MountedImages(pod *v1.Pod) (volumes []*v1.Volume) {
+	for i := range pod.Spec.Volumes {
+		if volume := &pod.Spec.Volumes[i]; volume.Image != nil && isMounted(&pod.Spec, volume.Name) {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes
+}
+
 func isMounted(spec *v1.PodSpec, volume string) bool {
 	for container := range podspec.AllContainers(spec) {
 		for _, mount := range container.VolumeMounts {

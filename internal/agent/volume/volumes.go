@@ -82,6 +82,8 @@ func (f Folder) PrepareHostPath(source *v1.HostPathVolumeSource) (string, error)
 			err = os.MkdirAll(source.Path, 0o755)
 		case v1.HostPathFileOrCreate:
 			err = createEmpty(source.Path, 0o644)
+		case v1.HostPathCharDev, v1.HostPathBlockDev:
+			return "", fmt.Errorf("the device %s is missing; attach it, or load its driver", source.Path)
 		default:
 			return "", fmt.Errorf("hostPath %s of type %s does not exist; create it", source.Path, kind)
 		}
@@ -108,6 +110,10 @@ func createEmpty(path string, mode fs.FileMode) error {
 		return fmt.Errorf("creating an empty file: %w", err)
 	}
 	return errors.Join(file.Chmod(mode), file.Close())
+}
+
+func isDevice(kind v1.HostPathType) bool {
+	return kind == v1.HostPathCharDev || kind == v1.HostPathBlockDev
 }
 
 func hasType(mode fs.FileMode, kind v1.HostPathType) bool {

@@ -33,7 +33,7 @@ func TestTheAPIAndTheNodeEachCheckTheirOwnPart(t *testing.T) {
 		{app + "tolerations: [{key: a, operator: Near}]", "tolerations[0].operator", ""},
 		{app + "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}", "affinity.podAntiAffinity." + requiredTerms + "[0].topologyKey", ""},
 		{app + "volumes: [{name: v, persistentVolumeClaim: {}}]", "volumes[0].persistentVolumeClaim.claimName", ""},
-		{app + "hostUsers: false, hostPID: true", "hostPID", ""},
+		{app + "hostUsers: false, hostPID: true", "hostPID", "hostPID"},
 		{"containers: [{name: app, image: a, resources: {requests: {a.b/gpu: 1}}}]", "containers[0].resources.limits[a.b/gpu]", ""},
 		{"containers: [{name: app, image: a, resources: {limits: {cpu: 1, hugepages-0: 0}}}]",
 			"containers[0].resources.limits[hugepages-0] containers[0].resources.requests[hugepages-0]", ""},

@@ -158,6 +158,9 @@ func defaultVolume(source *v1.VolumeSource) {
 	if source.HostPath != nil {
 		apifield.Fill(&source.HostPath.Type, new(v1.HostPathUnset))
 	}
+	if image := source.Image; image != nil {
+		apifield.Fill(&image.PullPolicy, defaultPullPolicy(image.Reference))
+	}
 	if source.Secret != nil {
 		apifield.Fill(&source.Secret.DefaultMode, new(v1.SecretVolumeSourceDefaultMode))
 	}
@@ -189,9 +192,6 @@ func defaultDownwardItems(items []v1.DownwardAPIVolumeFile) {
 
 // defaultStorage covers the kinds of volume that the API accepts and Berth's agent refuses.
 func defaultStorage(source *v1.VolumeSource) {
-	if image := source.Image; image != nil {
-		apifield.Fill(&image.PullPolicy, defaultPullPolicy(image.Reference))
-	}
 	if source.Ephemeral != nil && source.Ephemeral.VolumeClaimTemplate != nil {
 		claim := &source.Ephemeral.VolumeClaimTemplate.Spec
 		apifield.Fill(&claim.VolumeMode, new(v1.PersistentVolumeFilesystem))

@@ -11,9 +11,10 @@ import (
 
 // The kinds that a Ref names.
 const (
-	KindConfigMap = "ConfigMap"
-	KindSecret    = "Secret"
-	KindClaim     = "PersistentVolumeClaim"
+	KindConfigMap    = "ConfigMap"
+	KindSecret       = "Secret"
+	KindRuntimeClass = "RuntimeClass"
+	KindClaim        = "PersistentVolumeClaim"
 )
 
 // Ref names an object. One without a namespace is of a kind that has none.
@@ -26,6 +27,12 @@ func (r Ref) String() string {
 		return r.Kind + " " + r.Name
 	}
 	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// RuntimeClassOf names the pod's class, if it has one.
+func RuntimeClassOf(spec *v1.PodSpec) (class Ref, named bool) {
+	name := ptr.Deref(spec.RuntimeClassName, "")
+	return Ref{Kind: KindRuntimeClass, Name: name}, name != ""
 }
 
 // TokenKind tells a pod's service account tokens apart.

@@ -121,6 +121,13 @@ func ValidateQuantity(at *field.Path, name v1.ResourceName, quantity resource.Qu
 	return c.Errors
 }
 
+// ValidateResources checks the names and amounts in a list.
+func ValidateResources(at *field.Path, list v1.ResourceList) field.ErrorList {
+	c := &checker{}
+	c.resourceList(at, list)
+	return c.Errors
+}
+
 // IsExtended reports whether a resource is a vendor's, such as example.com/gpu.
 func IsExtended(name v1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)

@@ -64,14 +64,14 @@ func support() supportTable {
 		noScheduler = "a static pod is not scheduled"
 		noAPI       = "it needs an API server"
 		noDomain    = "it has no effect without cluster DNS"
-		noDevices   = "Berth does not allocate devices"
+		noDevices   = "Berth has no dynamic resource allocation; request a CDI device in resources.limits"
 	)
 	windows := warn("windowsOptions", "it has no meaning on Linux")
 	return supportTable{
 		"PodSpec": {
 			honour("containers initContainers volumes restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds readinessGates " +
 				"nodeName hostNetwork hostPID hostIPC shareProcessNamespace hostname hostnameOverride hostAliases dnsPolicy dnsConfig " +
-				"securityContext imagePullSecrets priority overhead resources os enableServiceLinks"),
+				"securityContext imagePullSecrets priority overhead resources runtimeClassName hostUsers os enableServiceLinks"),
 			warn("nodeSelector affinity tolerations topologySpreadConstraints schedulingGates schedulingGroup", noScheduler),
 			warn("schedulerName", noScheduler, "default-scheduler"),
 			warn("preemptionPolicy", "no pod is stopped to free capacity for another", "Never"),
@@ -81,8 +81,6 @@ func support() supportTable {
 			warn("subdomain", noDomain),
 			warn("setHostnameAsFQDN", noDomain, "false"),
 			refuse("ephemeralContainers", "berth-agent debug adds one to a pod that runs"),
-			refuse("runtimeClassName", "containers run under runc"),
-			refuse("hostUsers", "Berth does not make user namespaces", "true"),
 			refuse("resourceClaims", noDevices),
 		},
 		"PodOS":                {refuse("name", "Berth runs Linux containers", "linux")},
@@ -92,13 +90,11 @@ func support() supportTable {
 		"PodDNSConfigOption":   {honour("name value")},
 		"LocalObjectReference": {honour("name")},
 		"PodSecurityContext": {
-			honour("runAsUser runAsGroup runAsNonRoot supplementalGroups fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxOptions"),
-			refuse("supplementalGroupsPolicy", "Docker cannot leave out the image's groups", "Merge"),
+			honour("runAsUser runAsGroup runAsNonRoot supplementalGroups fsGroup fsGroupChangePolicy sysctls seccompProfile appArmorProfile seLinuxOptions supplementalGroupsPolicy"),
 			warn("seLinuxChangePolicy", "volumes are labelled file by file", "Recursive"), windows,
 		},
 		"SecurityContext": {
-			honour("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation seccompProfile appArmorProfile seLinuxOptions"),
-			refuse("procMount", "it needs a user namespace", "Default"),
+			honour("capabilities privileged runAsUser runAsGroup runAsNonRoot readOnlyRootFilesystem allowPrivilegeEscalation seccompProfile appArmorProfile seLinuxOptions procMount"),
 			windows,
 		},
 		"SELinuxOptions":  {honour("user role type level")},
@@ -138,13 +134,14 @@ func support() supportTable {
 		"HTTPHeader":                      {honour("name value")},
 		"Volume":                          {honour("name")},
 		"VolumeSource": {
-			honour("hostPath emptyDir configMap secret downwardAPI projected nfs persistentVolumeClaim"),
+			honour("hostPath emptyDir configMap secret downwardAPI projected nfs persistentVolumeClaim image"),
 			refuse("ephemeral", "a static pod cannot own a claim; use a Deployment, or a persistentVolumeClaim"),
-			refuse("csi image iscsi fc rbd cephfs glusterfs "+
+			refuse("csi iscsi fc rbd cephfs glusterfs "+
 				"flexVolume gitRepo awsElasticBlockStore azureDisk azureFile cinder flocker gcePersistentDisk photonPersistentDisk "+
 				"portworxVolume quobyte scaleIO storageos vsphereVolume", "mount the storage on the node and use a hostPath volume"),
 		},
 		"PersistentVolumeClaimVolumeSource": {honour("claimName readOnly")},
+		"ImageVolumeSource":                 {honour("reference pullPolicy")},
 		"NFSVolumeSource":                   {honour("server path readOnly")},
 		"HostPathVolumeSource":              {honour("path type")},
 		"EmptyDirVolumeSource": {

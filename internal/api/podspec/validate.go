@@ -77,6 +77,7 @@ func (c *checker) spec(at *field.Path, spec *v1.PodSpec) {
 	c.containers(at, spec, volumes)
 	c.ephemeralContainers(at.Child("ephemeralContainers"), spec, volumes)
 	c.podSecurity(at, spec)
+	c.userNamespace(at, spec)
 	c.naming(at, spec)
 	c.dns(at, spec)
 	apifield.OneOf(c, at.Child("restartPolicy"), spec.RestartPolicy, v1.RestartPolicyAlways, v1.RestartPolicyOnFailure, v1.RestartPolicyNever)
@@ -107,6 +108,9 @@ func (c *checker) naming(at *field.Path, spec *v1.PodSpec) {
 	c.Optional(at.Child("nodeName"), spec.NodeName, validation.IsDNS1123Subdomain)
 	c.Optional(at.Child("serviceAccountName"), spec.ServiceAccountName, validation.IsDNS1123Subdomain)
 	c.Optional(at.Child("priorityClassName"), spec.PriorityClassName, validation.IsDNS1123Subdomain)
+	if spec.RuntimeClassName != nil {
+		c.Named(at.Child("runtimeClassName"), *spec.RuntimeClassName, validation.IsDNS1123Subdomain)
+	}
 	if spec.HostnameOverride != nil {
 		at := at.Child("hostnameOverride")
 		c.Named(at, *spec.HostnameOverride, validation.IsDNS1123Subdomain)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -17,14 +16,6 @@ import (
 
 // platform checks the combinations of operating system, namespaces and security settings that cannot work.
 func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
-	if spec.RuntimeClassName != nil {
-		c.Named(at.Child("runtimeClassName"), *spec.RuntimeClassName, validation.IsDNS1123Subdomain)
-	}
-	ownUsers := !ptr.Deref(spec.HostUsers, true)
-	const needsHostUsers = "may not be set when hostUsers is false"
-	c.ForbidIf(ownUsers && spec.HostNetwork, at.Child("hostNetwork"), needsHostUsers)
-	c.ForbidIf(ownUsers && spec.HostPID, at.Child("hostPID"), needsHostUsers)
-	c.ForbidIf(ownUsers && spec.HostIPC, at.Child("hostIPC"), needsHostUsers)
 	apifield.OneOfIfSet(c, at.Child("securityContext", "seLinuxChangePolicy"), spec.SecurityContext.SELinuxChangePolicy,
 		v1.SELinuxChangePolicyRecursive, v1.SELinuxChangePolicyMountOption)
 	for i, sysctl := range spec.SecurityContext.Sysctls {
@@ -44,7 +35,6 @@ func (c *checker) platform(at *field.Path, spec *v1.PodSpec) {
 			continue
 		}
 		fitsSystem(c, at, security, system)
-		c.ForbidIf(!ownUsers && ptr.Deref(security.ProcMount, "") == v1.UnmaskedProcMount, at.Child("procMount"), "Unmasked needs hostUsers: false")
 		c.ForbidIf(security.Capabilities != nil && slices.Contains(security.Capabilities.Add, "CAP_SYS_ADMIN") && !ptr.Deref(security.AllowPrivilegeEscalation, true),
 			at.Child("allowPrivilegeEscalation"), "may not be false when CAP_SYS_ADMIN is added")
 	}

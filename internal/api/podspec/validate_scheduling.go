@@ -146,6 +146,15 @@ func mentions(selector *metav1.LabelSelector, key string) (count int) {
 	return count
 }
 
+// ValidateTolerations checks those that are not a pod's.
+func ValidateTolerations(at *field.Path, tolerations []v1.Toleration) field.ErrorList {
+	c := &checker{}
+	for i, toleration := range tolerations {
+		c.toleration(at.Index(i), toleration)
+	}
+	return c.Errors
+}
+
 func (c *checker) toleration(at *field.Path, toleration v1.Toleration) {
 	c.Optional(at.Child("key"), toleration.Key, content.IsLabelKey)
 	switch toleration.Operator {

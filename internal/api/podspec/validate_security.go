@@ -42,6 +42,18 @@ func (c *checker) podSecurity(at *field.Path, spec *v1.PodSpec) {
 	}
 }
 
+func (c *checker) userNamespace(at *field.Path, spec *v1.PodSpec) {
+	ownUsers := !ptr.Deref(spec.HostUsers, true)
+	const needsHostUsers = "may not be set when hostUsers is false"
+	c.ForbidIf(ownUsers && spec.HostNetwork, at.Child("hostNetwork"), needsHostUsers)
+	c.ForbidIf(ownUsers && spec.HostPID, at.Child("hostPID"), needsHostUsers)
+	c.ForbidIf(ownUsers && spec.HostIPC, at.Child("hostIPC"), needsHostUsers)
+	for at, container := range containersAt(at, spec) {
+		unmasked := container.SecurityContext != nil && ptr.Deref(container.SecurityContext.ProcMount, "") == v1.UnmaskedProcMount
+		c.ForbidIf(unmasked && !ownUsers, at.Child("securityContext", "procMount"), "Unmasked needs hostUsers: false")
+	}
+}
+
 func (c *checker) containerSecurity(at *field.Path, security *v1.SecurityContext) {
 	if security == nil {
 		return

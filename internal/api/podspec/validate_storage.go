@@ -60,9 +60,6 @@ func (c *checker) clusterVolume(at *field.Path, source *v1.VolumeSource) {
 	if csi := source.CSI; csi != nil {
 		c.Require(at.Child("csi", "driver"), csi.Driver)
 	}
-	if image := source.Image; image != nil {
-		apifield.OneOf(c, at.Child("image", "pullPolicy"), image.PullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
-	}
 	if ephemeral := source.Ephemeral; ephemeral != nil {
 		c.claimTemplate(at.Child("ephemeral", "volumeClaimTemplate"), ephemeral.VolumeClaimTemplate)
 	}

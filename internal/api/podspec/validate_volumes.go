@@ -35,6 +35,12 @@ func (c *checker) volumeSource(at *field.Path, source *v1.VolumeSource) {
 	if dir := source.EmptyDir; dir != nil && dir.SizeLimit != nil && dir.SizeLimit.Sign() < 0 {
 		apifield.Invalid(c, at.Child("emptyDir", "sizeLimit"), dir.SizeLimit.String(), "must be greater than or equal to 0")
 	}
+	if image := source.Image; image != nil {
+		if c.onNode {
+			c.Named(at.Child("image", "reference"), image.Reference, isImageReference)
+		}
+		apifield.OneOf(c, at.Child("image", "pullPolicy"), image.PullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
+	}
 	if secret := source.Secret; secret != nil {
 		c.Require(at.Child("secret", "secretName"), secret.SecretName)
 		c.fileMode(at.Child("secret", "defaultMode"), secret.DefaultMode)

@@ -5,6 +5,7 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,9 @@ import (
 
 // Log is the place and size of one container's log. It is stored in a label.
 type Log struct {
-	Path     string `json:"path"`
+	Path string `json:"path"`
+	// WorkPath begins the names of the spools and the position, in the same folder. In format 1, Path does.
+	WorkPath string `json:"workPath,omitempty"`
 	MaxBytes int64  `json:"maxBytes"`
 	MaxFiles int    `json:"maxFiles"`
 	// Terminal marks a spool that the shim writes by position and not by appending.
@@ -33,12 +36,14 @@ type Log struct {
 // one started at format version 1, has all its output in that of Stdout.
 func (l Log) Spool(stream Stream) string {
 	if stream == Stderr {
-		return l.Path + ".stderr.spool"
+		return l.workPath() + ".stderr.spool"
 	}
-	return l.Path + ".spool"
+	return l.workPath() + ".spool"
 }
 
-func (l Log) markPath() string { return l.Path + ".position" }
+func (l Log) workPath() string { return cmp.Or(l.WorkPath, l.Path) }
+
+func (l Log) markPath() string { return l.workPath() + ".position" }
 
 // Finished reports whether all output has been moved, and no more will come.
 func (l Log) Finished() bool {
@@ -110,10 +115,14 @@ func (f Folder) remove(path string) error {
 	return nil
 }
 
-// CreateSpools must come before the shim starts.
+// CreateSpools must come before the shim starts. They are new files, as the helper may have had the folder for an earlier run,
+// and could swap one of its own for a symlink before the shim opens it.
 func (f Folder) CreateSpools() error {
 	for _, stream := range streams() {
-		file, err := f.openOrCreate(f.Spool(stream), os.O_WRONLY)
+		if err := f.remove(f.Spool(stream)); err != nil {
+			return err
+		}
+		file, err := f.open(f.Spool(stream), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 		if err != nil {
 			return err
 		}
@@ -122,6 +131,18 @@ func (f Folder) CreateSpools() error {
 		}
 	}
 	return nil
+}
+
+// openCurrent lets all read it who may enter the folder above, which is what keeps others out.
+func (f Folder) openCurrent() (*os.File, error) {
+	file, err := f.openOrCreate(f.Path, os.O_WRONLY|os.O_APPEND)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Chmod(0o644); err != nil {
+		return nil, errors.Join(fmt.Errorf("setting the log's mode: %w", err), file.Close())
+	}
+	return file, nil
 }
 
 // RemoveSpools makes the log a finished one.
@@ -144,7 +165,7 @@ func (f Folder) Grant(user int) error {
 		}
 		errs = append(errs, err)
 	}
-	errs = append(errs, f.root.Chown(".", -1, user), f.root.Chmod(".", 0o770|fs.ModeSticky))
+	errs = append(errs, f.root.Chown(".", -1, user), f.root.Chmod(".", 0o775|fs.ModeSticky))
 	errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("giving the helper the log's files: %w", err)

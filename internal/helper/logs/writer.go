@@ -44,7 +44,7 @@ func newWriter(folder Folder) writer {
 // write stores all of the records or none.
 func (w *writer) write(records []byte) (err error) {
 	if w.current == nil {
-		w.current, err = w.folder.openOrCreate(w.folder.Path, os.O_WRONLY|os.O_APPEND)
+		w.current, err = w.folder.openCurrent()
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,8 @@ func (w *writer) rotate() error {
 		w.sequence++
 	}
 	w.size = 0
-	return errors.Join(w.close(), w.shrink(0))
+	// A reader that follows the name finds the next file at once.
+	return errors.Join(w.close(), w.shrink(0), w.write(nil))
 }
 
 // shrink removes the oldest files until there are few enough, and until they fit the cap together with the spools.

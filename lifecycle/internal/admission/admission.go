@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"berth/internal/agent/desired"
+	"berth/internal/agent/host/cdi"
 	"berth/internal/api/podspec"
 	"berth/runtime"
 )
@@ -25,6 +26,8 @@ type Node struct {
 	Allocatable v1.ResourceList
 	// Extended are the extended resources that the Node had when it was last read.
 	Extended v1.ResourceList
+	// Devices go before an extended resource of their kind.
+	Devices cdi.Inventory
 	// Pressure has an entry for each pressure condition that holds, and describes the shortage.
 	Pressure map[v1.NodeConditionType]string
 }
@@ -34,6 +37,7 @@ type Pod struct {
 	// Name is NAMESPACE/NAME as in a cluster, and Shown is that for people.
 	Name, Shown string
 	Reservation runtime.Reservation
+	Devices     runtime.DeviceNames
 	// Listed means that a source has the pod now.
 	Listed bool
 	// Staying means that the pod is known not to be on its way out.
@@ -62,6 +66,7 @@ const (
 	TooManyPods
 	InsufficientResource
 	InsufficientExtendedResource
+	DeviceMissing
 )
 
 // Failure is why a pod is not admitted. Reason is the kubelet's.
@@ -115,7 +120,7 @@ func (n Node) Admit(candidates []Candidate, admitted []Pod) map[types.UID]Failur
 		// A scheduler counts on the resources of the pods that are on their way out, so an assigned pod waits for those.
 		// It also waits for an extended resource, of which the scheduler may know before the node does.
 		lasting := n.check(candidate, staying)
-		failure.Final = desired.Assigned(candidate.Desired) && lasting != nil && lasting.Cause != InsufficientExtendedResource
+		failure.Final = desired.Assigned(candidate.Desired) && lasting != nil && lasting.Cause != InsufficientExtendedResource && lasting.Cause != DeviceMissing
 		failures[candidate.Desired.UID] = *failure
 	}
 	return failures
@@ -187,6 +192,9 @@ func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 		if podspec.IsExtended(name) {
 			allocatable, cause = n.Extended[name], InsufficientExtendedResource
 		}
+		if _, isDevice := n.Devices[name]; isDevice {
+			allocatable = *resource.NewQuantity(int64(len(n.Devices.Present(name))), resource.DecimalSI)
+		}
 		used := held.usedBeside(candidate, name)
 		needed := used.DeepCopy()
 		needed.Add(requested)
@@ -198,6 +206,9 @@ func (n Node) checkResources(candidate Pod, held *holdings) *Failure {
 		}
 		unit := unitFor(name, requested, allocatable)
 		message := fmt.Sprintf("the node lacks %s: the pod needs %s, and other pods hold %s of %s", name, unit.atLeast(requested), unit.atLeast(used), unit.atMost(allocatable))
+		if missing := n.missingDevice(name); missing != "" {
+			return &Failure{Cause: DeviceMissing, Reason: "OutOf" + string(name), Message: message + "; " + missing}
+		}
 		return &Failure{Cause: cause, Reason: "OutOf" + string(name), Message: message, OthersHold: !used.IsZero() && requested.Cmp(allocatable) <= 0}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/agent/host/cdi"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/volume"
 	"berth/internal/api/podspec"
@@ -29,6 +30,9 @@ type Policy struct {
 	MaxPIDs int64
 	// UnsafeSysctls are names, or prefixes that end in *.
 	UnsafeSysctls []string
+	// SeccompDefault confines the containers that name no profile.
+	SeccompDefault bool
+	Devices        cdi.Specs
 }
 
 // NewNode looks at this machine.

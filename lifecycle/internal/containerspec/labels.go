@@ -20,16 +20,17 @@ import (
 // PodLabels are those of a pod's sandbox and containers.
 func (n Node) PodLabels(pod *v1.Pod, owner runtime.Owner, started time.Time) runtime.PodLabels {
 	labels := runtime.PodLabels{
-		Owner:        owner,
-		Source:       desired.SourceOf(pod),
-		Namespace:    pod.Namespace,
-		Name:         pod.Name,
-		UID:          pod.UID,
-		Started:      started,
-		HostNetwork:  pod.Spec.HostNetwork,
-		HostIPC:      pod.Spec.HostIPC,
-		SELinuxLevel: n.seLinuxLevel(pod),
-		Reservation:  admission.ReservationOf(pod),
+		Owner:         owner,
+		Source:        desired.SourceOf(pod),
+		Namespace:     pod.Namespace,
+		Name:          pod.Name,
+		UID:           pod.UID,
+		Started:       started,
+		HostNetwork:   pod.Spec.HostNetwork,
+		HostIPC:       pod.Spec.HostIPC,
+		UserNamespace: !ptr.Deref(pod.Spec.HostUsers, true),
+		SELinuxLevel:  n.seLinuxLevel(pod),
+		Reservation:   admission.ReservationOf(pod),
 	}
 	switch {
 	case pod.Spec.HostPID:

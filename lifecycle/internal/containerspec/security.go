@@ -30,6 +30,8 @@ func (n Node) Security(pod *v1.Pod, container *v1.Container, image runtime.Image
 		Privileged:      podspec.IsPrivileged(container),
 		NoNewPrivileges: !ptr.Deref(own.AllowPrivilegeEscalation, true),
 		SELinux:         n.seLinux(pod, cmp.Or(own.SELinuxOptions, shared.SELinuxOptions)),
+		OnlyGroups:      ptr.Deref(shared.SupplementalGroupsPolicy, "") == v1.SupplementalGroupsPolicyStrict,
+		UnmaskedProc:    ptr.Deref(own.ProcMount, "") == v1.UnmaskedProcMount,
 		ReadOnlyRoot:    ptr.Deref(own.ReadOnlyRootFilesystem, false),
 	}
 	if shared.FSGroup != nil {
@@ -130,8 +132,11 @@ func appArmorProfile(pod *v1.Pod, container *v1.Container) *v1.AppArmorProfile {
 }
 
 func (n Node) seccomp(profile *v1.SeccompProfile) (runtime.Profile, error) {
-	if profile == nil || profile.LocalhostProfile == nil {
-		return runtime.Profile{RuntimeDefault: profile != nil && profile.Type == v1.SeccompProfileTypeRuntimeDefault}, nil
+	if profile == nil {
+		return runtime.Profile{RuntimeDefault: n.SeccompDefault}, nil
+	}
+	if profile.LocalhostProfile == nil {
+		return runtime.Profile{RuntimeDefault: profile.Type == v1.SeccompProfileTypeRuntimeDefault}, nil
 	}
 	path := filepath.Join(n.SeccompDir, *profile.LocalhostProfile)
 	content, err := os.ReadFile(path)

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/host/pressure"
+	"berth/internal/agent/volume"
 	"berth/internal/api/podspec"
 )
 
@@ -72,6 +73,9 @@ func (m *Manager) collectImages(ctx context.Context, inventory Inventory) {
 		}
 		for container := range podspec.AllContainers(&pod.Desired.Spec) {
 			wanted.Insert(m.options.ImageNames(container.Image)...)
+		}
+		for _, mounted := range volume.MountedImages(pod.Desired) {
+			wanted.Insert(m.options.ImageNames(mounted.Image.Reference)...)
 		}
 	}
 	m.options.Images.CollectImages(ctx, m.disks.imageDir, short, wanted.Has)

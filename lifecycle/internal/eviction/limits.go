@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -41,8 +42,12 @@ func (m *meter) diskUsage(ctx context.Context, pod *v1.Pod, withContainers bool)
 	if !withContainers {
 		return usage
 	}
+	logs := folder.LogsDir()
 	for container := range podspec.Containers(&pod.Spec) {
 		usage.containers[container.Name] = counter.Measure(folder.ContainerDir(container.Name)).Bytes + counter.Measure(folder.ImageVolumesDir(container.Name)).Bytes
+		if logs != "" {
+			usage.containers[container.Name] += counter.Measure(filepath.Join(logs, container.Name)).Bytes
+		}
 	}
 	for _, c := range m.containers(ctx, pod.UID) {
 		if c.State != runtime.Running {

@@ -62,7 +62,15 @@ func (m *meter) memory(ctx context.Context, uid types.UID) (bytes int64) {
 
 func (m *meter) folder(uid types.UID) diskusage.Usage {
 	if _, measured := m.folders[uid]; !measured {
-		m.folders[uid] = new(diskusage.Counter).Measure(m.layout.Of(uid).Dir())
+		var counter diskusage.Counter
+		folder := m.layout.Of(uid)
+		m.folders[uid] = counter.Measure(folder.Dir())
+		// Logs on another disk would free nothing on this one.
+		if logs := folder.LogsDir(); logs != "" {
+			if same, _ := pressure.SameFileSystem(logs, m.layout.Root); same {
+				m.folders[uid] = m.folders[uid].Plus(counter.Measure(logs))
+			}
+		}
 	}
 	return m.folders[uid]
 }

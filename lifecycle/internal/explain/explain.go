@@ -186,11 +186,13 @@ func notAdmitted(failure admission.Failure) *timeline.Wait {
 	case admission.InsufficientResource:
 		return stuck(waiting+failure.Message, "remove another pod, or lower this one's requests")
 	case admission.InsufficientExtendedResource:
-		help := "add the resource to the Node's status.capacity"
+		help := "describe the device in /etc/cdi, or add the resource to the Node's status.capacity"
 		if failure.OthersHold {
 			help = "remove another pod, or " + help
 		}
 		return stuck(waiting+failure.Message, help)
+	case admission.DeviceMissing:
+		return stuck("waiting for a device, as "+failure.Message, "attach it, or load its driver")
 	case admission.MemoryPressure:
 		return stuck(waiting+failure.Message, "free some, or give the pod a memory request")
 	}

@@ -31,7 +31,7 @@ func TestDecideForAnAssignedPod(t *testing.T) {
 		"unless it has pull secrets": {assignedOnNode(), func(s *plan.State) {
 			s.Desired.Config, s.Images, s.Desired.Pod.Spec.ImagePullSecrets = pending, nil, []v1.LocalObjectReference{{Name: "login"}}
 		}, ""},
-		"a new image stops the container": {assignedOnNode(plantest.Runs("a")), func(s *plan.State) { s.Desired.Pod.Spec.Containers[0].Image = "image:2" }, "signal:a"},
+		"a new image stops the container": {assignedOnNode(plantest.Runs("a")), func(s *plan.State) { s.Desired.Pod.Spec.Containers[0].Image = "image:2" }, "signal:a wake@101"},
 		"and ends its back-off":           {assignedOnNode(plantest.Exited("a", 1, 9)), func(s *plan.State) { s.Desired.Pod.Spec.Containers[0].Image = "image:2" }, "create:a"},
 		"and starts it under Never": {assignedOnNode(plantest.Exited("a", 0, 0)), func(s *plan.State) {
 			s.Desired.Pod.Spec.RestartPolicy, s.Record.Runs = v1.RestartPolicyNever, map[string]plan.RunRecord{"a": {Stop: plan.StopRecord{Cause: plan.CauseImageChanged}}}

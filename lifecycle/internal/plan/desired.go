@@ -5,6 +5,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/lifecycle/internal/admission"
+	"berth/runtime"
 )
 
 // Goal is what is to become of a pod.
@@ -47,7 +48,9 @@ type Desired struct {
 	// Admission is the failure, if the goal is NotAdmitted.
 	Admission admission.Failure
 	// Resize is why the node cannot give the pod the resources that its spec now asks for, or zero. Pod then has those that it holds.
-	Resize      admission.Failure
+	Resize admission.Failure
+	// Devices are those that admission has given the pod.
+	Devices     runtime.DeviceNames
 	Predecessor Predecessor
 	Deletion    Deletion
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -105,6 +106,18 @@ func (s *State) imageChanged(c *runtime.Container) bool {
 	}
 	spec := podspec.Container(&s.Desired.Pod.Spec, c.Labels.Name)
 	return spec != nil && spec.Image != c.Labels.Image
+}
+
+// swapTimeout is how long the API server need not hear that a container is down for its new image. Most are back sooner.
+const swapTimeout = time.Second
+
+func (p *planner) swapping() bool {
+	return slices.ContainsFunc(p.Observed.Containers, func(c runtime.Container) bool {
+		stop := p.Record.Runs[c.ID].Stop
+		_, waits := p.plan.Waiting[c.Labels.Name]
+		down := waits || Running(&c)
+		return down && stop.Cause == CauseImageChanged && stop.Drained.IsZero() && !p.reached(stop.Began.Add(swapTimeout))
+	})
 }
 
 // started reports whether a container runs and is past its postStart hook and its startup probe.

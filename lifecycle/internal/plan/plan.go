@@ -28,6 +28,8 @@ type Plan struct {
 	Initialized bool
 	// Ended means that no container will start again.
 	Ended bool
+	// Swapping means that a container has only just stopped for its new image, and no Service waits to hear of that.
+	Swapping bool
 	// Wake is when the decision, or its explanation, changes by the clock alone, or zero.
 	Wake time.Time
 }
@@ -107,6 +109,7 @@ func Decide(state State) Plan {
 	if p.HasGarbage {
 		p.add(Step{Kind: StepPrune})
 	}
+	p.plan.Swapping = !p.plan.Ended && p.swapping()
 	p.plan.Record = p.Record
 	return p.plan
 }

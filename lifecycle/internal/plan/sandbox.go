@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"berth/internal/agent/desired"
 	"berth/runtime"
 )
 
@@ -22,6 +23,8 @@ func (p *planner) ensureSandbox() Blocker {
 		return p.addSandboxStep(StepNetwork, workingOn("setting up the pod's network"))
 	case p.HasSandboxOrAddress():
 		return p.addSandboxStep(StepRemoveSandbox, workingOn("removing the pod's old sandbox"))
+	case p.Desired.Pod.Spec.RuntimeClassName != nil && p.Desired.Config.State() == desired.ConfigPending:
+		return WaitingFor(p.Desired.Config.PendingReason())
 	case p.NeedsStartSlot:
 		return p.addSandboxStep(StepStartSlot, WaitingFor("waiting for its turn, as many pods are starting"))
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/podenv"
 	"berth/internal/agent/timeline"
@@ -18,6 +19,7 @@ import (
 	"berth/lifecycle/internal/explain"
 	"berth/lifecycle/internal/plan"
 	"berth/runtime"
+	"berth/status"
 )
 
 // configError means that the container cannot be created as the manifest describes it.
@@ -60,6 +62,7 @@ func stepsBeforeCreate(create plan.Step) []plan.Step {
 func createContainer(j *job) action {
 	container, sources := j.container(), j.sources(j.pod)
 	spec := j.baseSpec(container, sources)
+	mountedImages := j.progress.mountedImages
 	previousID := ""
 	if spec.Labels.Previous != nil {
 		previousID = spec.Labels.Previous.ID
@@ -79,7 +82,7 @@ func createContainer(j *job) action {
 			return nil, err
 		}
 		spec.Labels.ImageVolumes = volumes.InPodFolder(container)
-		run := volume.Run{Sources: sources, Container: container, Attempt: j.step.Attempt, Env: env, Resolver: j.Resolver, ImageVolumes: volumes}
+		run := volume.Run{Sources: sources, Container: container, Attempt: j.step.Attempt, Env: env, Resolver: j.Resolver, ImageVolumes: volumes, MountedImages: mountedImages}
 		addSpan, err := j.prepareMounts(&spec, run)
 		if errors.Is(err, runtime.ErrUnavailable) {
 			return addSpan, err
@@ -104,6 +107,7 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 	pod := sources.Pod
 	image := j.pod.Images[container.Name]
 	sandbox := *j.pod.Observed.Sandbox
+	log := j.folder.Log(status.NameOf(pod), container.Name, j.step.Attempt)
 	spec := runtime.ContainerSpec{
 		Sandbox:    sandbox,
 		Cgroup:     j.Abilities.Cgroup(pod),
@@ -112,7 +116,7 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 		Stdin:      container.Stdin,
 		StdinOnce:  container.StdinOnce,
 		TTY:        container.TTY,
-		Log:        runtime.Log{Path: j.folder.LogPath(container.Name, j.step.Attempt), MaxBytes: j.LogMaxBytes, MaxFiles: j.LogMaxFiles},
+		Log:        runtime.Log{Path: log.Path(), WorkPath: log.WorkPath(), MaxBytes: j.LogMaxBytes, MaxFiles: j.LogMaxFiles},
 		Resources:  j.Abilities.Resources(pod, container),
 		Labels: runtime.ContainerLabels{
 			Pod:       j.Abilities.PodLabels(pod, j.Owner, j.pod.StartTime),
@@ -128,6 +132,8 @@ func (j *job) baseSpec(container *v1.Container, sources podenv.Sources) runtime.
 	}
 	// What the sandbox was made with holds for as long as it lasts.
 	spec.Labels.Pod.SELinuxLevel = sandbox.Labels.SELinuxLevel
+	spec.Labels.Pod.RuntimeHandler = sandbox.Labels.RuntimeHandler
+	spec.Labels.Pod.Devices = sandbox.Labels.Devices
 	if ephemeral := podspec.Ephemeral(&pod.Spec, container.Name); ephemeral != nil {
 		spec.Target = j.pod.Observed.Latest(ephemeral.TargetContainerName)
 		spec.Labels.Ephemeral = runtime.EphemeralInSpec
@@ -162,6 +168,10 @@ func (j *job) configure(spec *runtime.ContainerSpec, sources podenv.Sources, con
 	if err != nil {
 		return nil, err
 	}
+	devices, err := j.Abilities.CDI(containerspec.DevicesOf(sources.Pod, container, spec.Labels.Pod.Devices))
+	if err != nil {
+		return nil, err
+	}
 	hostname, err := hostnameOf(sources)
 	if err != nil {
 		return nil, err
@@ -176,6 +186,7 @@ func (j *job) configure(spec *runtime.ContainerSpec, sources podenv.Sources, con
 	}
 	spec.Labels.Stop = stopRules
 	spec.Security = security
+	spec.CDI = devices
 	spec.Env = env.List()
 	spec.Command = env.ExpandAll(container.Command)
 	spec.Args = env.ExpandAll(container.Args)
@@ -199,7 +210,10 @@ func (j *job) prepareMounts(spec *runtime.ContainerSpec, run volume.Run) (commit
 	mounts, err := j.folder.Prepare(run)
 	ended := time.Now()
 	for _, mount := range mounts {
-		spec.Mounts = append(spec.Mounts, runtime.Mount(mount))
+		spec.Mounts = append(spec.Mounts, runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Propagation: mount.Propagation})
+		if mount.Device {
+			spec.Devices = append(spec.Devices, runtime.Device{Source: mount.Source, Access: runtime.DeviceAccess(mount.ReadOnly)})
+		}
 	}
 	end := explain.SpanEnd{Outcome: timeline.Done}
 	if err != nil {
@@ -223,8 +237,14 @@ func (j *job) prepareMounts(spec *runtime.ContainerSpec, run volume.Run) (commit
 
 func startContainer(j *job) action {
 	run := j.run()
+	log := j.folder.Log(types.NamespacedName{Namespace: run.Labels.Pod.Namespace, Name: run.Labels.Pod.Name}, run.Labels.Name, run.Labels.Attempt)
 	return callThen(
-		func(ctx context.Context) error { return j.Runtime.Start(ctx, run.ID) },
+		func(ctx context.Context) error {
+			if err := log.Link(run.ID); err != nil {
+				j.pod.Events.Log.Warn("log shippers may miss a container", "container", run.Labels.Name, "error", err)
+			}
+			return j.Runtime.Start(ctx, run.ID)
+		},
 		func(done *completion) {
 			done.pod.Events.Log.Info("started container", "container", run.Labels.Name, "restarts", run.Labels.Attempt)
 		},

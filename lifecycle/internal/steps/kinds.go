@@ -108,7 +108,8 @@ func Describe(kind plan.StepKind) Kind {
 		return Kind{
 			mode:          interruptible,
 			action:        mountVolumes,
-			waitingReason: func(error, int) string { return plan.ReasonCreating },
+			retryPolicy:   mountRetryPolicy,
+			waitingReason: mountFailureReason,
 			failureReason: "FailedMount",
 			shown:         explain.StepInfo{Failure: explain.MountFailure},
 		}
@@ -131,9 +132,6 @@ func Describe(kind plan.StepKind) Kind {
 			action:            startContainer,
 			releasesStartSlot: true,
 			waitingReason:     func(error, int) string { return plan.ReasonRunError },
-			announce: func(events events.Recorder, step plan.Step, _ *Pod) {
-				events.Normal("Started", "started container "+step.Container)
-			},
 		}
 	case plan.StepPostStart:
 		return Kind{mode: cancellable, action: runPostStart, shown: explain.StepInfo{EndSpan: explain.PostStartSpanEnd}}

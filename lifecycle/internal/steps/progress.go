@@ -25,6 +25,8 @@ type progress struct {
 	portsOpened      bool
 	// mounted holds from a look at the volumes that outlive the pod until the next container's creation.
 	mounted bool
+	// mountedImages are the paths of the image volumes at that look. It is replaced and never changed.
+	mountedImages map[string]string
 	// projected is what the projected volumes were last brought up to.
 	projected projection
 	// resolver is the revision of the node's resolver file that the pod's has followed.
@@ -64,7 +66,7 @@ func (r *Runner) Progress(want plan.Desired, revision desired.Revision) plan.Pro
 		return result
 	}
 	result.PortsUnchecked = !r.progress.portsOpened && !pod.Spec.HostNetwork && len(podspec.HostPorts(&pod.Spec)) > 0
-	result.NeedsMount = !r.progress.mounted && len(volume.PersistentVolumes(pod)) > 0
+	result.NeedsMount = !r.progress.mounted && len(volume.PersistentVolumes(pod))+len(volume.MountedImages(pod)) > 0
 	result.ResolverStale = r.progress.resolver != r.node.Resolver.Revision()
 	// The objects of a finished pod are no longer fetched.
 	complete := want.Config.State() != desired.ConfigPending && !desired.Terminal(pod.Status.Phase)

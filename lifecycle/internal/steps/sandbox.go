@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,13 +22,16 @@ func createSandbox(j *job) action {
 		Cgroup:   j.Abilities.Cgroup(pod),
 		SELinux:  j.Abilities.SandboxSELinux(pod),
 	}
+	var handlerErr error
+	spec.Labels.RuntimeHandler, handlerErr = j.pod.Desired.Config.RuntimeHandler(pod)
+	spec.Labels.Devices = j.pod.Desired.Devices
 	earlier := sets.New[string]()
 	for _, c := range j.pod.Observed.Containers {
 		earlier.Insert(c.Labels.SandboxID)
 	}
 	return call(func(ctx context.Context) error {
-		if hostnameErr != nil {
-			return hostnameErr
+		if err := cmp.Or(hostnameErr, handlerErr); err != nil {
+			return err
 		}
 		// If a sandbox is lost together with its network record, only its containers lead to its address.
 		for id := range earlier {

@@ -197,6 +197,9 @@ func (s *Source) put(stored *v1.Pod) (changed bool) {
 	}
 	if !desired.Terminal(stored.Status.Phase) {
 		next.needs = podspec.NeedsOf(stored.Namespace, &stored.Spec)
+		if class, named := podspec.RuntimeClassOf(&stored.Spec); named {
+			next.needs.Objects.Insert(class)
+		}
 		next.claims = podspec.ClaimNames(stored)
 	}
 	s.pods[stored.UID] = next

@@ -8,6 +8,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -131,9 +132,12 @@ func (s *Source) watchObject(ctx context.Context, ref podspec.Ref, _ *v1.Pod, ta
 			target.err = nil
 		})
 	}
-	if ref.Kind == podspec.KindSecret {
+	switch ref.Kind {
+	case podspec.KindRuntimeClass:
+		s.Client.RuntimeClasses().Follow(ctx, "metadata.name", ref.Name, objectObserver[*nodev1.RuntimeClass]{desired.FromRuntimeClass, set}, failed)
+	case podspec.KindSecret:
 		s.Client.Secrets(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.Secret]{desired.FromSecret, set}, failed)
-	} else {
+	default:
 		s.Client.ConfigMaps(ref.Namespace).Follow(ctx, "metadata.name", ref.Name, objectObserver[*v1.ConfigMap]{desired.FromConfigMap, set}, failed)
 	}
 }

@@ -27,7 +27,7 @@ type contents struct {
 // apply puts a good copy in force for an entry.
 func (s *Store) apply(e *entry, good goodCopy) error {
 	written := good.Objects.Value
-	if slices.Contains(written.Pods, nil) || slices.Contains(written.ConfigMaps, nil) || slices.Contains(written.Secrets, nil) {
+	if slices.Contains(written.Pods, nil) || slices.Contains(written.ConfigMaps, nil) || slices.Contains(written.Secrets, nil) || slices.Contains(written.RuntimeClasses, nil) {
 		return errors.New("a stored object is null")
 	}
 	var next contents
@@ -39,6 +39,9 @@ func (s *Store) apply(e *entry, good goodCopy) error {
 	}
 	for _, secret := range written.Secrets {
 		next.objects = append(next.objects, desired.FromSecret(secret))
+	}
+	for _, class := range written.RuntimeClasses {
+		next.objects = append(next.objects, desired.FromRuntimeClass(class))
 	}
 	for _, object := range written.Ignored {
 		if object.Missed {

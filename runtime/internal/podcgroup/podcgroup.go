@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/host/cgroup"
@@ -79,7 +78,8 @@ func (t *Tree) Raise(ctx context.Context, pod runtime.PodCgroup) error {
 		return t.set(ctx, pod, wanted)
 	}
 	wanted.pids = 0
-	if wanted = wanted.atLeast(present); wanted == present {
+	wanted = wanted.atLeast(present)
+	if wanted == present {
 		return nil
 	}
 	return t.set(ctx, pod, wanted)
@@ -149,8 +149,8 @@ func CheckMemory(pid int, limit int64) error {
 
 func checkFits(subject string, used, limit int64) error {
 	if limit > 0 && used > limit {
-		// The amount in use would make each retry's message differ.
-		return fmt.Errorf("%s uses more memory than its new limit of %s, which waits until it uses less", subject, resource.NewQuantity(limit, resource.BinarySI))
+		// Clients match on the kubelet's words. The amount in use would make each retry's message differ.
+		return fmt.Errorf("%s would have a memory limit (%d) below current usage, so the limit waits until it uses less", subject, limit)
 	}
 	return nil
 }

@@ -55,6 +55,7 @@ items:
 - {apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: one}, revision: 1, data: {key: value}}
 - {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one}, spec: {minAvailable: 1}}
 - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: one}, value: 1}
+- {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: one}, handler: crun}
 - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: one}, provisioner: example.test/disks}
 - {apiVersion: v1, kind: PersistentVolume, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /one}}}
 - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}

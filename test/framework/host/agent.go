@@ -231,9 +231,14 @@ func (h *Host) AwaitClean() {
 		if containers := h.Containers(); len(containers) > 0 {
 			errs = append(errs, fmt.Errorf("containers are left: %v", containers))
 		}
-		for _, pattern := range []string{RootDir + "/pods/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/run/berth/ports/*", "/run/berth/helper-*/logs/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*", "/var/lib/docker/volumes/*/_data"} {
+		for _, pattern := range []string{RootDir + "/pods/*", "/var/log/pods/*", "/var/log/containers/*", "/run/berth/sandboxes/*", "/run/berth/mounts/*", "/run/berth/ports/*", "/run/berth/helper-*/logs/*", "/var/lib/cni/berth/*", "/var/lib/cni/results/*", "/var/lib/cni/networks/*/10.*", "/var/lib/docker/volumes/*/_data"} {
 			if left, _ := filepath.Glob(h.Path(pattern)); len(left) > 0 {
 				errs = append(errs, fmt.Errorf("files are left: %v", left))
+			}
+		}
+		for _, group := range Cgroups(h.Cgroup) {
+			if strings.HasPrefix(filepath.Base(group), "pod") {
+				errs = append(errs, fmt.Errorf("a cgroup is left: %s", group))
 			}
 		}
 		for line := range strings.Lines(h.Shell("ip -o link; iptables -t nat -S; nft list chain ip berth-ports ports 2>/dev/null || true; cat /proc/self/mounts; cat /proc/[0-9]*/comm 2>/dev/null || true")) {

@@ -170,8 +170,8 @@ func runInside(t *testing.T, limit time.Duration) {
 
 // Cgroups lists a cgroup of the top level in each hierarchy, with its children.
 func Cgroups(name string) (groups []string) {
-	roots, _ := filepath.Glob("/sys/fs/cgroup/*/" + name)
-	for _, root := range append(roots, "/sys/fs/cgroup/"+name) {
+	roots, _ := filepath.Glob(filepath.Join("/sys/fs/cgroup/*", name))
+	for _, root := range append(roots, filepath.Join("/sys/fs/cgroup", name)) {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
 				groups = append(groups, path)

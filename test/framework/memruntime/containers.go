@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -219,4 +220,15 @@ func (c client) RemoveCgroup(ctx context.Context, _ types.UID) error {
 // MemoryOfPods is zero, as a container has no memory of its own.
 func (c client) MemoryOfPods(ctx context.Context) (int64, error) {
 	return 0, c.call(ctx, func() error { return nil })
+}
+
+// MountImage gives an empty folder, as an image in memory has no files.
+func (c client) MountImage(ctx context.Context, request runtime.ImageMountRequest) (string, error) {
+	if _, err := request.Find(ctx); err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(request.CopyTo, 0o755); err != nil {
+		return "", fmt.Errorf("making the image's folder: %w", err)
+	}
+	return request.CopyTo, nil
 }

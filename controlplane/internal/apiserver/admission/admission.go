@@ -4,6 +4,7 @@ package admission
 import (
 	"context"
 
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -24,13 +25,14 @@ type Chain struct {
 type Classes interface {
 	PriorityClass(ctx context.Context, name string) (*schedulingv1.PriorityClass, error)
 	PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error)
+	RuntimeClass(ctx context.Context, name string) (*nodev1.RuntimeClass, error)
 	StorageClass(ctx context.Context, name string) (*storagev1.StorageClass, error)
 	CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error)
 }
 
 // NewChain returns the built-in plugins, with others among them. classes is a function, as the stores are made after the chain.
 func NewChain(bindings NameBindings, classes func() Classes, others ...admission.Interface) Chain {
-	plugins := []admission.Interface{nodeRestriction{}, priority{classes}, storageRules{classes}}
+	plugins := []admission.Interface{nodeRestriction{}, priority{classes}, runtimeClass{classes}, storageRules{classes}}
 	plugins = append(plugins, others...)
 	// It writes, so it comes after all that could refuse.
 	plugins = append(plugins, nameRelease{bindings: bindings})

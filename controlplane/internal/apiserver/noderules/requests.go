@@ -70,6 +70,8 @@ func Decide(r Request) (when Condition, rule string) {
 		return only(Always, verb("list", "watch") && r.SelectedNodeLabel == localpath.LabelValue(r.Node)), rule
 	case "services", "endpointslices.discovery.k8s.io":
 		return only(Always, reads), "a node can only read Services and their endpoints"
+	case "runtimeclasses.node.k8s.io":
+		return only(Always, reads), "a node can only read RuntimeClasses"
 	case "nodes", "nodes/status":
 		// It needs the others' ranges and addresses to reach their pods.
 		return only(Always, verb("create") || reads || own && verb("update", "patch")), "a node can only write its own Node"

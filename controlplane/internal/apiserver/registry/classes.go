@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +44,11 @@ func (r *Registry) PriorityClass(ctx context.Context, name string) (*schedulingv
 // PriorityClasses come from the cache, which with current first catches up with etcd. The caller must not change them.
 func (r *Registry) PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error) {
 	return listAt[*schedulingv1.PriorityClass](ctx, r.builtin(priorityClasses()), metav1.NamespaceAll, current)
+}
+
+// RuntimeClass reads one from etcd.
+func (r *Registry) RuntimeClass(ctx context.Context, name string) (*nodev1.RuntimeClass, error) {
+	return get[*nodev1.RuntimeClass](ctx, r.builtin(nodev1.Resource("runtimeclasses")), "", name)
 }
 
 // PersistentVolume reads one from etcd.
