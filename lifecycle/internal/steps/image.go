@@ -46,7 +46,7 @@ func findImage(j *job) action {
 		return func(done *completion) {
 			done.timeline.End(j.step, time.Now(), explain.SpanEnd{Outcome: timeline.Done, Detail: detail})
 			// The pod may name another image by now.
-			if plan.ImageOf(done.pod.Events.Pod, container.Name) == container.Image {
+			if plan.ImageOf(done.pod.Desired.Pod, container.Name) == container.Image {
 				done.progress.images[container.Name] = image
 			}
 		}, nil
