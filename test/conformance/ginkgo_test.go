@@ -46,7 +46,7 @@ func (g ginkgo) run(logName, header string, tests []string, processes int, flags
 	processes = max(2, min(processes, len(tests)))
 	// The suite's many processes must not starve the cluster that they wait for.
 	command := exec.CommandContext(h.T.Context(), "nice", slices.Concat([]string{"-n", "5", upstreamProgram("ginkgo")}, flags, []string{
-		"-v", "--no-color", "--silence-skips", "--seed=1", fmt.Sprint("--procs=", processes), fmt.Sprint("--timeout=", suiteTimeout),
+		"-v", "--no-color", "--seed=1", fmt.Sprint("--procs=", processes), fmt.Sprint("--timeout=", suiteTimeout),
 		"--focus=" + results.Focus(tests), upstreamProgram("e2e.test"), "--",
 		"--provider=skeleton", "--kubeconfig=" + g.cluster.kubeconfig, "--kubectl-path=" + upstreamProgram("kubectl"), "--e2e-output-dir=" + h.Dir,
 		fmt.Sprint("--e2e-verify-service-account=", g.cluster.hasServiceAccounts),

@@ -37,6 +37,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	mux.Handle("/", fallback)
 	mux.HandleFunc("POST "+trust.RecallPath, s.serveRecall)
 	mux.HandleFunc("GET /stats/summary", s.serveStats)
+	mux.HandleFunc("GET /runningpods/", s.serveRunningPods)
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", s.forPod(s.serveLogs))
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", s.forPod(s.serveExec))
 	mux.HandleFunc("/attach/{namespace}/{pod}/{container}", s.forPod(s.serveAttach))

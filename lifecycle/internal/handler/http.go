@@ -22,14 +22,20 @@ const (
 	maxRedirects = 10
 )
 
-// HTTPProbe succeeds on a status from 200 to 399, and passes on the start of the body. Its errors hold no header, query or body.
+// ErrRedirected is a success that is worth a warning: the answer has a status from 300 to 399, and leads nowhere that Berth follows.
+var ErrRedirected = errors.New("redirected")
+
+// HTTPProbe succeeds on a status from 200 to 299, and passes on the start of the body. Its errors hold no header, query or body.
 func HTTPProbe(ctx context.Context, action *v1.HTTPGetAction, podIP string, body io.Writer) error {
 	return httpGet(ctx, action, podIP, body, maxProbeBody)
 }
 
 // HTTPHook is HTTPProbe for a hook. A handler may report while it works, so the hook ends only with the body, however long.
 func HTTPHook(ctx context.Context, action *v1.HTTPGetAction, podIP string) error {
-	return httpGet(ctx, action, podIP, io.Discard, math.MaxInt64)
+	if err := httpGet(ctx, action, podIP, io.Discard, math.MaxInt64); !errors.Is(err, ErrRedirected) {
+		return err
+	}
+	return nil
 }
 
 func httpGet(ctx context.Context, action *v1.HTTPGetAction, podIP string, body io.Writer, maxBody int64) error {
@@ -65,6 +71,9 @@ func httpGet(ctx context.Context, action *v1.HTTPGetAction, podIP string, body i
 	}
 	if err != nil {
 		return fmt.Errorf("reading the response: %w", err)
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return ErrRedirected
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func aim(t *testing.T, server *httptest.Server, path string) (*v1.HTTPGetAction,
 }
 
 func TestStatusDecidesAndErrorsHoldNoSecret(t *testing.T) {
-	for code, ok := range map[int]bool{200: true, 204: true, 399: true, 400: false, 503: false} {
+	for code, ok := range map[int]bool{200: true, 204: true, 299: true, 400: false, 503: false} {
 		action, ip := aim(t, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "s3cret", code)
 		})), "/stop?token=s3cret")
@@ -54,7 +54,7 @@ func TestTheRequestIsTheOneDescribed(t *testing.T) {
 }
 
 func TestRedirectsStayOnTheHost(t *testing.T) {
-	for path, want := range map[string]string{"/here": "status 404", "/loop": "more than 10 redirects", "/away": ""} {
+	for path, want := range map[string]string{"/here": "status 404", "/loop": "more than 10 redirects", "/away": "redirected"} {
 		action, ip := aim(t, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			// The same server under another name: following it would end in a 404.
 			away := "http://localhost" + r.Host[strings.LastIndex(r.Host, ":"):] + "/missing"
@@ -64,8 +64,11 @@ func TestRedirectsStayOnTheHost(t *testing.T) {
 				http.NotFound(w, r)
 			}
 		})), path)
-		if err := HTTPProbe(t.Context(), action, ip, io.Discard); (err == nil) != (want == "") || err != nil && !strings.HasSuffix(err.Error(), want) {
+		if err := HTTPProbe(t.Context(), action, ip, io.Discard); err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", path, err, want)
+		}
+		if err := HTTPHook(t.Context(), action, ip); (err == nil) != (path == "/away") {
+			t.Errorf("%s: the hook's error = %v", path, err)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (t Target) checkInTime(ctx context.Context, probe *v1.Probe, output io.Writ
 	defer cancel()
 	err := t.check(bounded, probe.ProbeHandler.DeepCopy(), output)
 	switch {
-	case err == nil || bounded.Err() == nil:
+	case err == nil || errors.Is(err, handler.ErrRedirected) || bounded.Err() == nil:
 		return err
 	case probe.Exec != nil && !t.runtimeAnswers(ctx, timeout):
 		return ErrInconclusive

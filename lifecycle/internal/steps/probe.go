@@ -12,6 +12,7 @@ import (
 	"berth/internal/api/podspec"
 	"berth/internal/backoff"
 	"berth/lifecycle/internal/events"
+	"berth/lifecycle/internal/handler"
 	"berth/lifecycle/internal/plan"
 	"berth/lifecycle/internal/probe"
 )
@@ -23,6 +24,7 @@ type prober struct {
 	target   probe.Target
 	tally    probe.Tally
 	health   plan.HealthRecord
+	warned   bool
 	started  time.Time
 	events   events.Recorder
 	failures *notes[plan.Step, probe.Failure]
@@ -78,7 +80,7 @@ func (p *prober) run(ctx context.Context) (commit, error) {
 			return nil, err
 		}
 		began := time.Now()
-		output, result := p.target.Check(ctx, p.spec)
+		output, result := p.check(ctx)
 		if ctx.Err() != nil || errors.Is(result, probe.ErrInconclusive) {
 			p.tally = p.tally.Skip(began)
 			continue
@@ -90,6 +92,20 @@ func (p *prober) run(ctx context.Context) (commit, error) {
 			return p.commit(result, decisive), nil
 		}
 	}
+}
+
+// check lets a redirect to another host pass, and says so once: such a probe does not test what it was meant to.
+func (p *prober) check(ctx context.Context) (output string, err error) {
+	output, err = p.target.Check(ctx, p.spec)
+	if !errors.Is(err, handler.ErrRedirected) {
+		return output, err
+	}
+	if !p.warned {
+		p.warned = true
+		// Clients match on these words.
+		p.events.Warning("ProbeWarning", fmt.Sprintf("the %s probe has passed with a warning: Probe terminated redirects, Response body: %s", p.step.Kind, timeline.Line(output)))
+	}
+	return "", nil
 }
 
 // report comes after the tally has taken the result.
