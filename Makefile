@@ -24,7 +24,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop conformance node-conformance bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-metrics-server conformance node-conformance bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -92,7 +92,7 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS) $(HOST_ENV)'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|conformance|bench|packages|vm)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|metricsserver|conformance|bench|packages|vm)$$')
 
 # SOAK is the least time under faults. SEED replays an earlier run's. SERVERS is 3 or 1.
 SOAK ?= 30m
@@ -141,6 +141,11 @@ kubernetes-programs:
 
 test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
+
+# Building metrics-server takes minutes, so CI leaves this out.
+test-metrics-server: kubernetes-programs test-programs
+	$(BUILD) -C test/metricsserver/upstream -gcflags='all=-dwarf=false -l' -ldflags=-s -o $(CURDIR)/bin/metrics-server sigs.k8s.io/metrics-server/cmd/metrics-server
+	$(HOST_TEST) ./test/metricsserver
 
 # Kubernetes' own conformance tests. FOCUS=regexp picks some. CONTROL_PLANE=kubernetes needs KUBERNETES_BIN.
 CONTROL_PLANE ?= berth

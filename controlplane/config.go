@@ -52,6 +52,8 @@ type Config struct {
 	ForceDeleteLostPods bool
 	// FinishedPods is how many of them are kept, or 0 for all.
 	FinishedPods int
+	// AutoscalerPeriod is the time between two checks of each HorizontalPodAutoscaler.
+	AutoscalerPeriod time.Duration
 	// Profiling serves Go's profiles to administrators.
 	Profiling bool
 
@@ -120,6 +122,8 @@ func (c Config) checkEtcd() error {
 		return errors.New("--etcd-compaction-interval must be positive; only with --etcd-servers may it be 0")
 	case c.EtcdQuota < 4<<20 || c.EtcdQuota > 100<<30:
 		return errors.New("--etcd-quota must be from 4Mi to 100Gi")
+	case c.AutoscalerPeriod < time.Second:
+		return errors.New("--horizontal-pod-autoscaler-sync-period must be at least 1s")
 	case c.EventTTL < time.Second:
 		return errors.New("--event-ttl must be at least 1s")
 	}

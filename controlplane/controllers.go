@@ -7,17 +7,17 @@ import (
 	"path/filepath"
 	"time"
 
-	"k8s.io/client-go/rest"
-
+	"berth/controlplane/internal/apiserver"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/controllers/leader"
 	"berth/controlplane/internal/controllers/nodelifecycle"
 	"berth/controlplane/internal/storage/etcd"
+	"berth/internal/controller/autoscalers"
 )
 
-func (p process) leaderConfig(api *rest.Config, direct registry.Direct, client *etcd.Client) leader.Config {
+func (p process) leaderConfig(api *apiserver.Server, direct registry.Direct, client *etcd.Client) leader.Config {
 	return leader.Config{
-		API:      api,
+		API:      api.LocalClient(),
 		Direct:   direct,
 		Catalog:  p.Catalog,
 		Etcd:     client,
@@ -26,6 +26,7 @@ func (p process) leaderConfig(api *rest.Config, direct registry.Direct, client *
 		Settings: leader.Settings{
 			FinishedPods: p.FinishedPods,
 			APIPort:      int32(p.addresses.Listening.Port),
+			Autoscaler:   autoscalers.Config{Source: api.Agents().Usage, Period: p.AutoscalerPeriod},
 			Nodes: nodelifecycle.Policy{
 				GracePeriod:      p.NodeGracePeriod,
 				EvictionTimeout:  p.PodEvictionTimeout,

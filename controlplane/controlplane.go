@@ -218,7 +218,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 			<-ctx.Done()
 			return nil
 		}
-		return leader.Run(ctx, p.leaderConfig(api.LocalClient(), stores.Direct(), client))
+		return leader.Run(ctx, p.leaderConfig(api, stores.Direct(), client))
 	})
 	return tasks.Wait()
 }

@@ -273,4 +273,5 @@ func (w *worker) finalize(ctx context.Context, pings <-chan struct{}) {
 	w.reporter.timeline.Finalize(removed, time.Now())
 	w.publish(w.snapshot())
 	w.node.Status.DeletePod(w.uid)
+	w.node.Metrics.Probes.Forget(w.uid)
 }

@@ -13,6 +13,7 @@ import (
 
 	"berth/controlplane"
 	"berth/internal/cli"
+	"berth/internal/controller/autoscalers"
 )
 
 func dataDirFlag(flags *pflag.FlagSet, dataDir *string) {
@@ -49,6 +50,7 @@ func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config,
 	flags.Float64Var(&c.NodeEvictionRate, "node-eviction-rate", 0.1, "from how many such nodes a second pods are evicted, at most")
 	flags.BoolVar(&c.ForceDeleteLostPods, "force-delete-lost-pods", true, "remove a silent node's evicted pods after their grace period, or 5m if that is less; those of a Recreate Deployment or a Job that waits for failure stay")
 	flags.IntVar(&c.FinishedPods, "terminated-pod-gc-threshold", 1000, "how many finished pods are kept; 0 keeps all")
+	flags.DurationVar(&c.AutoscalerPeriod, "horizontal-pod-autoscaler-sync-period", autoscalers.DefaultPeriod, "how often the pods of each HorizontalPodAutoscaler are measured")
 	flags.BoolVar(&c.Profiling, "profiling", false, "serve Go's profiles to administrators, under /debug/pprof/")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")

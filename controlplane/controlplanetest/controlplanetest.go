@@ -63,6 +63,7 @@ func Start(t testing.TB, options Options) *Server {
 		NodePorts:           utilnet.PortRange{Base: 30000, Size: 2768},
 		NodePrefixLength:    24,
 		// No agent reports, and that must not count against a test's Nodes.
+		AutoscalerPeriod:   time.Hour,
 		NodeGracePeriod:    time.Hour,
 		PodEvictionTimeout: time.Hour,
 		NodeEvictionRate:   1,

@@ -3,6 +3,7 @@ package api
 
 import (
 	"berth/internal/api/apps"
+	"berth/internal/api/autoscaling"
 	"berth/internal/api/batch"
 	"berth/internal/api/catalog"
 	"berth/internal/api/coordination"
@@ -35,6 +36,7 @@ func NewCatalog() *catalog.Catalog {
 		apps.DaemonSets(),
 		apps.StatefulSets(),
 		apps.ControllerRevisions(),
+		autoscaling.HorizontalPodAutoscalers(),
 		batch.Jobs(),
 		batch.CronJobs(),
 		policy.PodDisruptionBudgets(),

@@ -35,7 +35,8 @@ func validFields() map[string]string {
 		"Job":         "spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}",
 		"CronJob":     "spec: {schedule: '@daily', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, " + podSpec + "}}}}}",
 		"StatefulSet": selected, "ControllerRevision": "data: {a: b}", "PodDisruptionBudget": "spec: {minAvailable: 1}",
-		"StorageClass": "provisioner: example.test/disks", "PriorityClass": "value: 5", "RuntimeClass": "handler: crun", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
+		"HorizontalPodAutoscaler": "spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}",
+		"StorageClass":            "provisioner: example.test/disks", "PriorityClass": "value: 5", "RuntimeClass": "handler: crun", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
 		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/volume/persistent"
 	"berth/status"
+	"berth/status/stats"
 	"berth/status/workloads"
 )
 
@@ -36,6 +37,7 @@ type Endpoint struct {
 	AwaitPods func(context.Context) error
 	// Metrics is served beside the gauges that the endpoint reads from Store and Sources.
 	Metrics prometheus.Gatherer
+	Stats   *stats.Collector
 }
 
 // Handler returns the endpoint's routes.
@@ -56,6 +58,7 @@ func (e Endpoint) Handler() http.Handler {
 	mux.HandleFunc("GET /workloads", e.oncePodsAreKnown(e.serveWorkloads))
 	mux.HandleFunc("GET /volumes", e.serveVolumes)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{e.Metrics, gauges}, promhttp.HandlerOpts{}))
+	e.addStats(mux)
 	e.addPage(mux)
 	return mux
 }

@@ -1,13 +1,18 @@
 package httpapi
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/desired"
 )
+
+// podsTimeout is well within a scrape's own, as the other gauges must show a runtime that does not answer.
+const podsTimeout = 2 * time.Second
 
 // gauges reads its values at each scrape, so that an idle agent spends nothing on them.
 type gauges struct {
@@ -37,18 +42,11 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 	send := func(description *prometheus.Desc, value int, labels ...string) {
 		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
 	}
-	phases := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}
-	restarts := 0
-	for _, pod := range g.endpoint.Store.Pods() {
-		phases[pod.Status.Phase]++
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			restarts += int(container.RestartCount)
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), podsTimeout)
+	defer cancel()
+	if g.endpoint.AwaitPods(ctx) == nil {
+		g.collectPods(send)
 	}
-	for phase, count := range phases {
-		send(g.pods, count, string(phase))
-	}
-	send(g.restarts, restarts)
 	for _, check := range g.endpoint.Store.Checks() {
 		send(g.healthy, oneIf(check.Healthy), check.Name)
 	}
@@ -63,6 +61,21 @@ func (g gauges) Collect(samples chan<- prometheus.Metric) {
 		send(g.sourceUp, oneIf(source.State == desired.OK), source.Name)
 		send(g.badFiles, bad, source.Name)
 	}
+}
+
+func (g gauges) collectPods(send func(*prometheus.Desc, int, ...string)) {
+	phases := map[v1.PodPhase]int{v1.PodPending: 0, v1.PodRunning: 0, v1.PodSucceeded: 0, v1.PodFailed: 0}
+	restarts := 0
+	for _, pod := range g.endpoint.Store.Pods() {
+		phases[pod.Status.Phase]++
+		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			restarts += int(container.RestartCount)
+		}
+	}
+	for phase, count := range phases {
+		send(g.pods, count, string(phase))
+	}
+	send(g.restarts, restarts)
 }
 
 func oneIf(condition bool) int {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -215,6 +216,9 @@ func (p pass) add(report *Report, object cache.Object, mistakes mistakes) {
 		finish(&claim.Item)
 		report.Claims = append(report.Claims, claim)
 	default:
+		if autoscaler, isAutoscaler := object.(*autoscalingv2.HorizontalPodAutoscaler); isAutoscaler {
+			describeAutoscaler(&item, autoscaler)
+		}
 		finish(&item)
 		report.Others = append(report.Others, item)
 	}

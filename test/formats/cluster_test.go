@@ -18,7 +18,7 @@ import (
 	"berth/test/framework/host"
 )
 
-// allObjects has each object of each kind that can be listed, by RESOURCE/NAMESPACE/NAME.
+// allObjects has each object of each kind that is stored, by RESOURCE/NAMESPACE/NAME.
 func allObjects(h *host.Host, plane *host.ControlPlane) map[string]json.RawMessage {
 	groups, err := plane.Client.Discovery().ServerPreferredResources()
 	h.Must(err)
@@ -29,7 +29,8 @@ func allObjects(h *host.Host, plane *host.ControlPlane) map[string]json.RawMessa
 			prefix = "/api"
 		}
 		for _, kind := range group.APIResources {
-			if !slices.Contains(kind.Verbs, "list") {
+			// The metrics can be listed too, but are not stored.
+			if !slices.Contains(kind.Verbs, "watch") {
 				continue
 			}
 			list, err := plane.Client.RESTClient().Get().AbsPath(prefix, group.GroupVersion, kind.Name).SetHeader("Accept", "application/json").DoRaw(h.T.Context())

@@ -36,6 +36,7 @@ func TestTheAgentIsANodeOfKubernetes(t *testing.T) {
 		h.Lacks(h.Shell("nft list tables; ip -o link"), "table ip berth\n", "berth-guard-cluster", "berth-dns")
 		m.projectsAndRefreshesTokens()
 		m.servesOnlyTheAPIServer()
+		m.takesBearerTokens(agent)
 		m.mirrorsAStaticPod()
 		m.finalizesADeletion()
 		h.Lacks(agent.Output(), "cannot report")
@@ -136,6 +137,26 @@ func (m member) servesOnlyTheAPIServer() {
 	for _, kubeconfig := range []string{monitor, m.NodeKubeconfig("neighbour"), m.KubeconfigFor("berth:controlplane")} {
 		h.Contains(status(kubeconfig, "/containerLogs/default/app/app"), "403")
 	}
+}
+
+func (m member) takesBearerTokens(agent *host.Agent) {
+	h := m.h
+	m.Kubectl("create", "serviceaccount", "scraper")
+	token := strings.TrimSpace(m.Kubectl("create", "token", "scraper"))
+	get := func(token, route string) string {
+		return h.Run("curl", "--silent", "--insecure", "--include", "--oauth2-bearer", token, "https://127.0.0.1:10250"+route)
+	}
+	h.Contains(get("made-up", "/metrics/resource"), "401 Unauthorized")
+	h.Contains(get(token, "/metrics/resource"), "403 Forbidden", `"system:serviceaccount:default:scraper" may not get nodes/metrics`)
+	m.Kubectl("create", "clusterrole", "metrics", "--verb=get", "--resource=nodes/metrics")
+	m.Kubectl("create", "clusterrolebinding", "metrics", "--clusterrole=metrics", "--serviceaccount=default:scraper")
+	h.Eventually(func() error {
+		return host.Missing(get(token, "/metrics/resource"), "200 OK", `{container="app",namespace="default",pod="app"}`)
+	})
+	for _, route := range []string{"/stats/summary", "/pods", "/containerLogs/default/app/app"} {
+		h.Contains(get(token, route), "403 Forbidden")
+	}
+	h.Lacks(agent.Output(), token)
 }
 
 func (m member) mirrorsAStaticPod() {

@@ -24,6 +24,7 @@ import (
 	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/authz"
+	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/bootstrap/admin"
@@ -87,6 +88,7 @@ func New(config Config) (*Server, error) {
 		authorization:    c.Authorization,
 		admission:        config.Admission,
 		agents:           agents,
+		metrics:          metricsapi.API{Cluster: config.Registry, Source: agents.Usage},
 		limits:           newBodyLimits(),
 	}
 	front, err := c.Complete(nil).New("berth", resources)

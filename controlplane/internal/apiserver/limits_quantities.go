@@ -16,6 +16,8 @@ func holdsQuantities(field string) bool {
 	switch field {
 	case "limits", "requests", "overhead", "capacity", "allocatable", "allocatedResources", "sizeLimit", "divisor", "nodeAllocatableResourceClaimStatuses":
 		return true
+	case "metrics", "currentMetrics", "tolerance", "usage":
+		return true
 	}
 	return false
 }

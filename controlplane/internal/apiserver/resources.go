@@ -9,12 +9,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/rest"
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/routes"
 	restclient "k8s.io/client-go/rest"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/registry"
 )
@@ -32,8 +35,9 @@ type resourceRoutes struct {
 	authorization   generic.AuthorizationInfo
 	admission       admission.Chain
 
-	agents nodeproxy.Agents
-	limits *bodyLimits
+	agents  nodeproxy.Agents
+	metrics metricsapi.API
+	limits  *bodyLimits
 	// index lists the paths of the whole server, in the answer to an unknown one.
 	index   routes.ListedPathProvider
 	current atomic.Pointer[generic.APIServerHandler]
@@ -97,7 +101,10 @@ func (r *resourceRoutes) installGroups(server *generic.GenericAPIServer, stores 
 			return fmt.Errorf("installing the core API group: %w", err)
 		}
 	}
-	if err := server.InstallAPIGroups(named...); err != nil {
+	metrics := generic.NewDefaultAPIGroupInfo(metricsv1beta1.GroupName, stores.Scheme, runtime.NewParameterCodec(stores.Scheme), stores.Codecs)
+	metrics.PrioritizedVersions = []schema.GroupVersion{metricsv1beta1.SchemeGroupVersion}
+	metrics.VersionedResourcesStorageMap[metricsv1beta1.SchemeGroupVersion.Version] = r.metrics.Resources()
+	if err := server.InstallAPIGroups(append(named, &metrics)...); err != nil {
 		return fmt.Errorf("installing the API groups: %w", err)
 	}
 	return nil

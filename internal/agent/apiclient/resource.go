@@ -89,6 +89,11 @@ func (c *Client) NodeLeases() Resource[*coordinationv1.Lease] {
 	return Resource[*coordinationv1.Lease]{c, "/apis/coordination.k8s.io/v1", v1.NamespaceNodeLease, "leases"}
 }
 
+// TokenReviews ask Kubernetes whose a bearer token is.
+func (c *Client) TokenReviews() Resource[*authenticationv1.TokenReview] {
+	return Resource[*authenticationv1.TokenReview]{c, "/apis/authentication.k8s.io/v1", "", "tokenreviews"}
+}
+
 // AccessReviews ask Kubernetes what a caller may do.
 func (c *Client) AccessReviews() Resource[*authorizationv1.SubjectAccessReview] {
 	return Resource[*authorizationv1.SubjectAccessReview]{c, "/apis/authorization.k8s.io/v1", "", "subjectaccessreviews"}

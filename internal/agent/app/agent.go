@@ -33,6 +33,7 @@ import (
 	"berth/runtime/docker"
 	"berth/status"
 	"berth/status/localsync"
+	"berth/status/stats"
 )
 
 // agent holds the parts that running, halting and resetting share.
@@ -67,6 +68,7 @@ type agent struct {
 	volumes *persistent.Mounter
 	devices *deviceWatcher
 	manager *lifecycle.Manager
+	stats   *stats.Collector
 	// extendedResources are those in the root folder. Once the status publisher runs, they are its alone.
 	extendedResources v1.ResourceList
 }
@@ -130,6 +132,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	}
 	a.volumes = a.newMounter()
 	a.manager = a.newManager()
+	a.stats = a.newCollector()
 	a.loadExtendedResources()
 	a.devices = a.newDeviceWatcher()
 	return a, nil

@@ -11,8 +11,22 @@ import (
 	"time"
 
 	"berth/status/httpapi"
+	"berth/status/stats"
 	"berth/status/workloads"
 )
+
+func (a *agent) newCollector() *stats.Collector {
+	return stats.New(stats.Options{
+		Node:      a.NodeName,
+		InCluster: a.client != nil,
+		Layout:    podLayout(a.Root),
+		Store:     a.status,
+		Runtime:   a.runtime,
+		AwaitPods: a.manager.AwaitPods,
+		Volumes:   a.volumes.Monitor.Reports,
+		Probes:    &a.metrics.Probes,
+	})
+}
 
 // statusRoutes are served on the status endpoint, and to the control plane on the TLS port.
 func (a *agent) statusRoutes(reporter workloads.Reporter) http.Handler {
@@ -24,6 +38,7 @@ func (a *agent) statusRoutes(reporter workloads.Reporter) http.Handler {
 		Workloads: reporter,
 		Volumes:   a.volumes.Monitor.Reports,
 		Metrics:   a.metrics.Registry,
+		Stats:     a.stats,
 
 		CheckRuntime: a.manager.CheckRuntime,
 		AwaitPods:    a.manager.AwaitPods,

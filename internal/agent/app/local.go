@@ -8,6 +8,7 @@ import (
 	"berth/internal/agent/localplane/store"
 	"berth/internal/agent/network/localnet"
 	"berth/internal/helper/names"
+	"berth/internal/usage"
 	"berth/podconfig"
 	"berth/status"
 	"berth/status/localsync"
@@ -40,6 +41,7 @@ func (a *agent) addLocalParts() {
 		Address:    a.localNet.Address,
 		ServiceIPs: a.LocalNetwork.Services,
 		Files:      workloadFiles(a.Root, a.NodeName),
+		Usage:      func(ctx context.Context, _ string) (usage.Report, error) { return a.stats.Usage(ctx) },
 		Subscribe: func(objects *store.Store) {
 			a.localNet.Follow(objects.State)
 			a.localStatus.Subscribe(objects)

@@ -59,8 +59,6 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
 		Certificate: serving.Certificate,
 		Node:        a.NodeName,
-		Root:        a.Root,
-		Volumes:     a.volumes.Monitor.Reports,
 		Log:         a.log,
 	}
 	a.node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(a.Port)

@@ -8,15 +8,15 @@ import (
 	"net/http"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/cert"
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/trust"
 )
 
-// Auth admits only the control plane.
+// Auth admits Berth's control plane, and the callers whom a Kubernetes API server allows.
 type Auth struct {
 	Client *apiclient.Client
 	Node   string
@@ -24,28 +24,57 @@ type Auth struct {
 	ClientCAFile string
 }
 
+// caller is who has sent a request.
+type caller struct {
+	authenticationv1.UserInfo
+	hasCertificate bool
+}
+
 func (a Auth) protect(next http.Handler) http.Handler {
+	reviews := &reviewer{reviewToken: a.Client.TokenReviews().Create, reviewAccess: a.Client.AccessReviews().Create}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := a.authenticate(r.TLS.PeerCertificates)
-		if err != nil {
+		who, err := a.authenticate(r, reviews)
+		if err != nil && !errors.Is(err, errCannotAsk) {
 			http.Error(w, "Unauthorized: "+err.Error(), http.StatusUnauthorized)
 			return
 		}
-		switch allowed, err := a.authorize(r.Context(), caller, attributesOf(r, a.Node)); {
+		asked := attributesOf(r, a.Node)
+		allowed := false
+		if err == nil {
+			allowed, err = a.authorize(r.Context(), reviews, who, asked)
+		}
+		switch {
 		case err != nil:
-			http.Error(w, "cannot ask the API server about the caller: "+err.Error(), http.StatusServiceUnavailable)
-		case !allowed:
-			http.Error(w, fmt.Sprintf("Forbidden: %q is not the control plane; go through kubectl, and with Kubernetes give the agent --client-ca-file",
-				caller.Subject.CommonName), http.StatusForbidden)
-		default:
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case allowed:
 			next.ServeHTTP(w, r)
+		case who.hasCertificate && a.ClientCAFile == "":
+			http.Error(w, fmt.Sprintf("Forbidden: %q is not the control plane; go through kubectl, and with Kubernetes give the agent --client-ca-file",
+				who.Username), http.StatusForbidden)
+		default:
+			http.Error(w, fmt.Sprintf("Forbidden: %q may not %s nodes/%s", who.Username, asked[0].Verb, asked[0].Subresource), http.StatusForbidden)
 		}
 	})
 }
 
-func (a Auth) authenticate(chain []*x509.Certificate) (_ *x509.Certificate, err error) {
+// authenticate goes by the token only if there is no good certificate.
+func (a Auth) authenticate(r *http.Request, reviews *reviewer) (caller, error) {
+	certificate, err := a.verify(r.TLS.PeerCertificates)
+	if err == nil {
+		groups := append([]string{"system:authenticated"}, certificate.Subject.Organization...)
+		return caller{UserInfo: authenticationv1.UserInfo{Username: certificate.Subject.CommonName, Groups: groups}, hasCertificate: true}, nil
+	}
+	words := strings.Fields(r.Header.Get("Authorization"))
+	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
+		return caller{}, err
+	}
+	user, err := reviews.userOf(r.Context(), words[1])
+	return caller{UserInfo: user}, err
+}
+
+func (a Auth) verify(chain []*x509.Certificate) (_ *x509.Certificate, err error) {
 	if len(chain) == 0 {
-		return nil, errors.New("this port needs the control plane's client certificate")
+		return nil, errors.New("this port needs the control plane's client certificate, or with Kubernetes a bearer token")
 	}
 	options := x509.VerifyOptions{Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	// The file is read each time, so that a new CA needs no restart.
@@ -66,32 +95,42 @@ func (a Auth) authenticate(chain []*x509.Certificate) (_ *x509.Certificate, err 
 	return chain[0], nil
 }
 
-func (a Auth) authorize(ctx context.Context, caller *x509.Certificate, attributes *authorizationv1.ResourceAttributes) (bool, error) {
-	isBerth := caller.Subject.CommonName == trust.ControlPlaneUser
-	if a.ClientCAFile == "" {
+// authorize allows a caller who has any of the permissions.
+func (a Auth) authorize(ctx context.Context, reviews *reviewer, who caller, permissions []authorizationv1.ResourceAttributes) (bool, error) {
+	isBerth := who.hasCertificate && who.Username == trust.ControlPlaneUser
+	if who.hasCertificate && a.ClientCAFile == "" {
 		return isBerth, nil
 	}
-	review, err := a.Client.AccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User:               caller.Subject.CommonName,
-		Groups:             append([]string{"system:authenticated"}, caller.Subject.Organization...),
-		ResourceAttributes: attributes,
-	}})
-	// Berth's control plane has no such reviews.
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return isBerth, nil
-	}
-	return err == nil && review.Status.Allowed, err
-}
-
-// attributesOf names a request as the kubelet does, except that a stream always takes "create", even as a websocket's GET.
-func attributesOf(r *http.Request, node string) *authorizationv1.ResourceAttributes {
-	attributes := &authorizationv1.ResourceAttributes{Verb: "create", Version: "v1", Resource: "nodes", Subresource: "proxy", Name: node}
-	if r.Method == http.MethodGet && r.Header.Get("Upgrade") == "" {
-		attributes.Verb = "get"
-		switch route, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); route {
-		case "stats", "metrics":
-			attributes.Subresource = route
+	for _, permission := range permissions {
+		allowed, err := reviews.allows(ctx, who.UserInfo, permission)
+		if errors.Is(err, errNoReviews) {
+			return isBerth, nil
+		}
+		if allowed || err != nil {
+			return allowed, err
 		}
 	}
-	return attributes
+	return false, nil
+}
+
+// attributesOf names a request as the kubelet does, the narrowest first, except that a stream always takes "create", even as a websocket's GET.
+func attributesOf(r *http.Request, node string) []authorizationv1.ResourceAttributes {
+	named := func(verb string, subresources ...string) (all []authorizationv1.ResourceAttributes) {
+		for _, subresource := range subresources {
+			all = append(all, authorizationv1.ResourceAttributes{Verb: verb, Version: "v1", Resource: "nodes", Subresource: subresource, Name: node})
+		}
+		return all
+	}
+	if r.Method != http.MethodGet || r.Header.Get("Upgrade") != "" {
+		return named("create", "proxy")
+	}
+	switch route, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); route {
+	case "stats", "metrics":
+		return named("get", route)
+	case "runningpods":
+		return named("get", "pods", "proxy")
+	case "pods", "healthz":
+		return named("get", route, "proxy")
+	}
+	return named("get", "proxy")
 }

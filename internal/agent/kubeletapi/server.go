@@ -1,4 +1,4 @@
-// Package kubeletapi serves the kubelet's routes to the control plane: logs, exec, attach, port-forward and stats.
+// Package kubeletapi serves the kubelet's routes to the control plane: logs, exec, attach and port-forward. It guards the status routes on the same port.
 package kubeletapi
 
 import (
@@ -15,7 +15,6 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/podaccess"
-	"berth/internal/agent/volume/persistent"
 	"berth/internal/api/podspec"
 	"berth/internal/trust"
 )
@@ -25,10 +24,9 @@ type Server struct {
 	podaccess.Pods
 	Auth        Auth
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	// Node is the node's name, and Root the agent's folder.
-	Node, Root string
-	Volumes    func() ([]persistent.Report, error)
-	Log        *slog.Logger
+	// Node is the node's name.
+	Node string
+	Log  *slog.Logger
 }
 
 // Serve answers until ctx ends. Other routes than its own go to fallback.
@@ -36,7 +34,6 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	mux := http.NewServeMux()
 	mux.Handle("/", fallback)
 	mux.HandleFunc("POST "+trust.RecallPath, s.serveRecall)
-	mux.HandleFunc("GET /stats/summary", s.serveStats)
 	mux.HandleFunc("GET /runningpods/", s.serveRunningPods)
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", s.forPod(s.serveLogs))
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", s.forPod(s.serveExec))

@@ -112,7 +112,9 @@ func (c *controlPlane) applyResource(resource desired.Resource) error {
 	case changesHeadless(resource.Object, stored):
 		return c.replace(resource, stored)
 	default:
-		_, err = c.store.Update(ctx, table, carryOver(authored(resource), stored, last))
+		edited := carryOver(authored(resource), stored, last)
+		c.carryReplicas(edited, stored)
+		_, err = c.store.Update(ctx, table, edited)
 		if apierrors.IsInvalid(err) && isReplaceable(stored) {
 			return c.replace(resource, stored)
 		}

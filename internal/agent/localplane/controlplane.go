@@ -18,6 +18,7 @@ import (
 	"berth/internal/api"
 	"berth/internal/api/allocator"
 	"berth/internal/api/podspec"
+	"berth/internal/controller/autoscalers"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
@@ -93,10 +94,14 @@ func newControlPlane(options Options, stateChanged mailbox.Signal) *controlPlane
 	state := c.controllers.State
 	c.store.State = state
 	c.controllers.AddWorkloadControllers()
+	c.controllers.AddAutoscaler(autoscalers.Config{Source: options.Usage, Period: autoscalers.DefaultPeriod})
 	c.controllers.Add("service-controller", loadbalancer.New(state, 0))
 	c.controllers.Add("pod-garbage-collector", podgc.ForFinished(state, c.maxPods()))
 	state.Jobs.Subscribe(c.noteJob)
 	state.ObserveObjects(func(_ cache.Kind, old, now cache.Object) {
+		if isMeasurement(old, now) {
+			return
+		}
 		if object := cache.Either(old, now); isSaved(object) {
 			c.unsaved.Insert(c.store.RefOf(object))
 		}

@@ -15,6 +15,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/localplane/store"
 	"berth/internal/mailbox"
+	"berth/internal/usage"
 )
 
 // Options are a Plane's settings and collaborators.
@@ -25,6 +26,8 @@ type Options struct {
 	Address    func() netip.Addr
 	ServiceIPs netip.Prefix
 	Files      Files
+	// Usage measures the node's pods, for their autoscalers.
+	Usage usage.Source
 	// Subscribe is called once with the empty store, and Started when it holds what is stored and what the manifests say.
 	Subscribe func(*store.Store)
 	Started   func()

@@ -5,8 +5,10 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/api/apps"
+	"berth/internal/api/autoscaling"
 	"berth/internal/api/batch"
 	"berth/internal/api/catalog"
 	"berth/internal/api/core"
@@ -42,7 +44,17 @@ func kinds() []kind {
 		{"DaemonSet", "apps/v1", apps.DaemonSets},
 		{"Job", "batch/v1", batch.Jobs},
 		{"CronJob", "batch/v1", batch.CronJobs},
+		{autoscaling.Kind, "autoscaling/v2", autoscaling.HorizontalPodAutoscalers},
 	}
+}
+
+// isServedAs reports whether a manifest may have the kind in a version, which need not be the one that is stored.
+func (k kind) isServedAs(apiVersion string) bool {
+	if apiVersion == k.apiVersion || k.define == nil {
+		return apiVersion == k.apiVersion
+	}
+	rules := k.define()
+	return slices.ContainsFunc(rules.GroupVersions(), func(served schema.GroupVersion) bool { return served.String() == apiVersion })
 }
 
 // Rank orders kinds so that an object comes after those that it may use. It is -1 for a kind that no manifest holds.
@@ -64,7 +76,6 @@ func ignoredKinds() []ignoredKind {
 			"ValidatingWebhookConfiguration MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding " +
 			"FlowSchema PriorityLevelConfiguration Lease", "it needs an API server", false},
 		{"PodDisruptionBudget", "nothing drains a lone machine", false},
-		{"HorizontalPodAutoscaler", "the workload keeps the replicas of its manifest", false},
 		{"PriorityClass", "no pod is stopped to free capacity for another", false},
 		{"ResourceQuota LimitRange", "each pod has only its own requests and limits", true},
 		{"Ingress IngressClass", "Berth serves no Ingress; publish the Service with type: LoadBalancer", true},

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"berth/internal/api/autoscaling"
 	"berth/internal/api/podspec"
 	"berth/internal/spelling"
 	"berth/internal/yamltree"
@@ -154,14 +155,17 @@ func (r *reader) object(node *yaml.Node, inList string) {
 		r.ignore(node, header.Kind, metadata, why)
 	case rank < 0 && !isList:
 		r.fail(kindAt, field.NewPath("kind"), fmt.Sprintf("%q cannot be read here; %s", header.Kind, suggestKind(header.Kind)))
-	case header.APIVersion != known.apiVersion:
+	case header.Kind == autoscaling.Kind && strings.HasPrefix(header.APIVersion, "autoscaling/v2beta"):
+		// Older charts have these, and an error would take the whole application with it.
+		r.ignore(node, header.Kind, metadata, ignoredKind{reason: "Kubernetes has dropped its version; write apiVersion: autoscaling/v2", missed: true})
+	case !known.isServedAs(header.APIVersion):
 		r.fail(versionAt, field.NewPath("apiVersion"), fmt.Sprintf("is %q; write apiVersion: %s", header.APIVersion, known.apiVersion))
 	case isList:
 		r.list(node, header.Kind)
 	case isForOtherHooks(hooks):
 		r.ignore(node, header.Kind, metadata, ignoredKind{reason: "Helm would create it only for a test, a rollback or a deletion"})
 	case known.define != nil:
-		r.resource(node, known.define())
+		r.resource(node, known.define(), header.GroupVersionKind().Version)
 	case header.Kind == "ConfigMap":
 		r.configMap(node)
 	case header.Kind == "RuntimeClass":

@@ -50,13 +50,13 @@ func (r *Resource) UnmarshalJSON(data []byte) error {
 }
 
 // resource validates an object as an API server would on its creation.
-func (r *reader) resource(node *yaml.Node, rules catalog.Resource) {
+func (r *reader) resource(node *yaml.Node, rules catalog.Resource, version string) {
 	if len(r.objects.Resources) == MaxResources {
 		r.abort(node, fmt.Sprintf("more than the limit of %d workloads, Services and claims; split the manifest", MaxResources))
 		return
 	}
-	object := rules.New()
-	if !r.decode(node, object) {
+	object, decoded := r.decodeAs(node, rules, version)
+	if !decoded {
 		return
 	}
 	meta := object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
@@ -79,6 +79,21 @@ func (r *reader) resource(node *yaml.Node, rules catalog.Resource) {
 	if r.accept(object, errs) {
 		r.objects.Resources = append(r.objects.Resources, Resource{object})
 	}
+}
+
+// decodeAs returns an object in its storage version.
+func (r *reader) decodeAs(node *yaml.Node, rules catalog.Resource, version string) (_ catalog.Object, decoded bool) {
+	object := rules.New()
+	for _, other := range rules.OtherVersions {
+		if other.Name == version {
+			written := other.New()
+			decoded = r.decode(node, written)
+			other.ToStorage(written, object)
+			object.GetObjectKind().SetGroupVersionKind(rules.GroupVersion().WithKind(rules.Kind))
+			return object, decoded
+		}
+	}
+	return object, r.decode(node, object)
 }
 
 // TemplatePod returns a pod as the resource would make it, and the place of its template. It is nil for a kind that makes none.

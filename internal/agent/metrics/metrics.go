@@ -16,6 +16,8 @@ type Metrics struct {
 	Steps *prometheus.CounterVec
 	// StepSeconds is their duration by step.
 	StepSeconds *prometheus.HistogramVec
+	// Probes are served apart from the Registry.
+	Probes Probes
 }
 
 // New registers the metrics in a registry of their own.

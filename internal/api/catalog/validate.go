@@ -67,6 +67,8 @@ func isReserved(group, kind string) bool {
 		return group == "autoscaling"
 	case "Eviction":
 		return group == "policy"
+	case "NodeMetrics", "NodeMetricsList", "PodMetrics", "PodMetricsList":
+		return group == "metrics.k8s.io"
 	}
 	return false
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
@@ -51,6 +52,8 @@ type State struct {
 	PersistentVolumeClaims *Table[*v1.PersistentVolumeClaim]
 	StorageClasses         *Table[*storagev1.StorageClass]
 
+	HorizontalPodAutoscalers *Table[*autoscalingv2.HorizontalPodAutoscaler]
+
 	typed   []Kind
 	current atomic.Pointer[tables]
 	// The observers are added before any table is filled.
@@ -88,6 +91,7 @@ func NewState(snapshot *catalog.Snapshot) *State {
 	addTyped(s, snapshot, &s.PersistentVolumes)
 	addTyped(s, snapshot, &s.PersistentVolumeClaims)
 	addTyped(s, snapshot, &s.StorageClasses)
+	addTyped(s, snapshot, &s.HorizontalPodAutoscalers)
 	s.ConfigMaps.trim = trimConfigMap
 	s.Secrets.trim = trimSecret
 	s.current.Store(newTables(s.typed))

@@ -12,6 +12,7 @@ import (
 	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
+	"berth/internal/mailbox"
 )
 
 // The concurrency limits are for all controllers together, so that under load they delay no other request for long.
@@ -42,6 +43,9 @@ type Manager struct {
 	snapshot        *catalog.Snapshot
 	creates, writes *semaphore.Weighted
 	runnables       []Runnable
+	// waiting are those that start with the first object of their kind. used says that one may have come.
+	waiting map[cache.Kind]Runnable
+	used    mailbox.Signal
 }
 
 // New returns a Manager without controllers.
@@ -53,6 +57,8 @@ func New(config Config) *Manager {
 		snapshot: snapshot,
 		creates:  semaphore.NewWeighted(maxConcurrentCreates),
 		writes:   semaphore.NewWeighted(maxConcurrentWrites),
+		waiting:  map[cache.Kind]Runnable{},
+		used:     mailbox.NewSignal(),
 	}
 }
 
@@ -72,12 +78,31 @@ func (m *Manager) Add(name string, controller reconcile.Controller) {
 // AddRunnable is Add for a controller that has loops of its own.
 func (m *Manager) AddRunnable(runnable Runnable) { m.runnables = append(m.runnables, runnable) }
 
+// addOnFirstUse is AddRunnable for one that need not run until a table has had an object.
+func (m *Manager) addOnFirstUse(kind cache.Kind, runnable Runnable) {
+	m.waiting[kind] = runnable
+	kind.Observe(func(_, _ cache.Object) { m.used.Notify() })
+}
+
 // RunControllers works until ctx ends. It is for a caller that has filled the state, and keeps it current.
 func (m *Manager) RunControllers(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, runnable := range m.runnables {
 		running.Go(func() { runnable.Run(ctx) })
+	}
+	for len(m.waiting) > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.used:
+		}
+		for kind, runnable := range m.waiting {
+			if len(kind.Objects()) > 0 {
+				delete(m.waiting, kind)
+				running.Go(func() { runnable.Run(ctx) })
+			}
+		}
 	}
 }
 

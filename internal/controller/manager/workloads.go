@@ -3,6 +3,7 @@ package manager
 import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"berth/internal/controller/autoscalers"
 	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/daemonsets"
 	"berth/internal/controller/deployments"
@@ -34,6 +35,12 @@ func (m *Manager) AddWorkloadControllers() {
 	m.Add("ephemeral-volume-controller", volumes.ForEphemeralVolumes(state))
 	const collector = "garbage-collector-controller"
 	m.AddRunnable(reconcile.NewLoop(garbagecollector.New(state), m.Syncer(collector), m.Log(collector)))
+}
+
+// AddAutoscaler adds the controller of HorizontalPodAutoscalers.
+func (m *Manager) AddAutoscaler(config autoscalers.Config) {
+	const name = "horizontal-pod-autoscaler"
+	m.addOnFirstUse(m.State.HorizontalPodAutoscalers, autoscalers.NewPoller(config, m.config.Catalog, m.Syncer(name), m.Log(name)))
 }
 
 func randomSuffix() string { return rand.String(5) }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"berth/internal/agent/desired"
+	"berth/internal/agent/metrics"
 	"berth/internal/agent/podenv"
 	"berth/internal/api/podspec"
 	"berth/internal/backoff"
@@ -51,6 +52,17 @@ func (t Target) Check(ctx context.Context, probe *v1.Probe) (output string, err 
 	}
 	// Output that ends with the probe's time may end anywhere.
 	return t.secrets(probe).Apply(output, cut || errors.Is(err, errTimeout)), err
+}
+
+// ResultOf names what Check has returned.
+func ResultOf(err error) metrics.ProbeResult {
+	switch {
+	case err == nil:
+		return metrics.ProbeSuccessful
+	case errors.Is(err, ErrInconclusive):
+		return metrics.ProbeUnknown
+	}
+	return metrics.ProbeFailed
 }
 
 func (t Target) checkInTime(ctx context.Context, probe *v1.Probe, output io.Writer) error {

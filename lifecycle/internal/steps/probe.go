@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/agent/metrics"
 	"berth/internal/agent/timeline"
 	"berth/internal/api/podspec"
 	"berth/internal/backoff"
@@ -28,6 +29,7 @@ type prober struct {
 	started  time.Time
 	events   events.Recorder
 	failures *notes[plan.Step, probe.Failure]
+	counts   *metrics.Probes
 }
 
 func runProbe(j *job) action {
@@ -50,6 +52,7 @@ func runProbe(j *job) action {
 		started:  run.StartedAt,
 		events:   j.events(),
 		failures: &j.live.probeFailures,
+		counts:   &j.Metrics.Probes,
 	}
 	p.tally = probe.Tally{Eager: kind != plan.StepLiveness && !p.health.Ready, Kills: kind != plan.StepReadiness}
 	if tally, resumed := j.progress.tallies[j.step]; resumed {
@@ -81,6 +84,9 @@ func (p *prober) run(ctx context.Context) (commit, error) {
 		}
 		began := time.Now()
 		output, result := p.check(ctx)
+		if ctx.Err() == nil {
+			p.counts.Count(p.target.Pod, metrics.Probe{Container: p.step.Container, Kind: string(p.step.Kind)}, probe.ResultOf(result), time.Since(began))
+		}
 		if ctx.Err() != nil || errors.Is(result, probe.ErrInconclusive) {
 			p.tally = p.tally.Skip(began)
 			continue

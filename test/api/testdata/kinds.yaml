@@ -53,6 +53,7 @@ items:
           spec: {<<: *pod, restartPolicy: Never}
 - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: one}, spec: *workload}
 - {apiVersion: apps/v1, kind: ControllerRevision, metadata: {name: one}, revision: 1, data: {key: value}}
+- {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: one}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}}}
 - {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one}, spec: {minAvailable: 1}}
 - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: one}, value: 1}
 - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: one}, handler: crun}

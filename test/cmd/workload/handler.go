@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +32,7 @@ func newHandler(w witness, health *health) http.Handler {
 		})
 	}
 	addTraffic(route)
+	var burning atomic.Bool
 	route("/name", func(*http.Request, string) (string, error) { return w.name, nil })
 	route("/peer", func(r *http.Request, _ string) (string, error) {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
@@ -80,6 +83,16 @@ func newHandler(w witness, health *health) http.Handler {
 		_, err = unix.Mmap(-1, 0, mebibytes<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
 		if err != nil {
 			return "", fmt.Errorf("allocating memory: %w", err)
+		}
+		return "", nil
+	})
+	route("/burn", func(_ *http.Request, on string) (string, error) {
+		if wanted := on != ""; burning.Swap(wanted) != wanted && wanted {
+			go func() {
+				for burning.Load() {
+					runtime.Gosched()
+				}
+			}()
 		}
 		return "", nil
 	})

@@ -75,6 +75,11 @@ func (a Agents) on(ctx context.Context, name, path, query string) (target, error
 	if err != nil {
 		return target{}, err
 	}
+	return a.onNode(ctx, node, path, query)
+}
+
+func (a Agents) onNode(ctx context.Context, node *v1.Node, path, query string) (target, error) {
+	name := node.Name
 	internal := slices.IndexFunc(node.Status.Addresses, func(address v1.NodeAddress) bool { return address.Type == v1.NodeInternalIP })
 	if internal < 0 {
 		return target{}, apierrors.NewServiceUnavailable(fmt.Sprintf("node %s has reported no InternalIP; check that its agent runs", name))

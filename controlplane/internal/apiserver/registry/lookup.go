@@ -29,6 +29,16 @@ func (r *Registry) Node(ctx context.Context, name string) (*v1.Node, error) {
 	return get[*v1.Node](ctx, r.builtin(v1.Resource("nodes")), "", name)
 }
 
+// CachedPods returns those of a namespace, or with "" of all. They may be out of date, and the caller must not change them.
+func (r *Registry) CachedPods(ctx context.Context, namespace string) ([]*v1.Pod, error) {
+	return listAt[*v1.Pod](ctx, r.builtin(v1.Resource("pods")), namespace, false)
+}
+
+// CachedNodes is CachedPods for Nodes.
+func (r *Registry) CachedNodes(ctx context.Context) ([]*v1.Node, error) {
+	return listAt[*v1.Node](ctx, r.builtin(v1.Resource("nodes")), "", false)
+}
+
 // PodsOn returns a node's pods in a namespace, which the caller must not change. They come from the
 // cache, which with current first catches up with etcd.
 func (r *Registry) PodsOn(ctx context.Context, node, namespace string, current bool) ([]v1.Pod, error) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"berth/internal/api/catalog"
 )
@@ -24,7 +25,7 @@ func Published(snapshot *catalog.Snapshot) *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	// It comes first, as every other group adds a few types to v1, after which addType would take that as registered.
 	metav1.AddToGroupVersion(scheme, v1.SchemeGroupVersion)
-	for kind, object := range subresourceTypes() {
+	for kind, object := range unstoredTypes() {
 		addType(scheme, kind, object)
 	}
 	for _, resource := range snapshot.Resources() {
@@ -40,7 +41,7 @@ func Published(snapshot *catalog.Snapshot) *runtime.Scheme {
 // The storage version's type stands for that too, so that only the other versions cost a conversion.
 func New(snapshot *catalog.Snapshot) (*runtime.Scheme, error) {
 	scheme := Published(snapshot)
-	for kind, object := range subresourceTypes() {
+	for kind, object := range unstoredTypes() {
 		scheme.AddKnownTypeWithName(kind.GroupKind().WithVersion(runtime.APIVersionInternal), object)
 	}
 	errs := []error{addQueries(scheme)}
@@ -58,9 +59,9 @@ func New(snapshot *catalog.Snapshot) (*runtime.Scheme, error) {
 	return scheme, nil
 }
 
-// subresourceTypes are served but never stored, so the catalogue does not have them.
-func subresourceTypes() map[schema.GroupVersionKind]runtime.Object {
-	core := v1.SchemeGroupVersion
+// unstoredTypes are served but never stored, so the catalogue does not have them.
+func unstoredTypes() map[schema.GroupVersionKind]runtime.Object {
+	core, metrics := v1.SchemeGroupVersion, metricsv1beta1.SchemeGroupVersion
 	return map[schema.GroupVersionKind]runtime.Object{
 		core.WithKind("Binding"):                           &v1.Binding{},
 		core.WithKind("PodLogOptions"):                     &v1.PodLogOptions{},
@@ -70,6 +71,10 @@ func subresourceTypes() map[schema.GroupVersionKind]runtime.Object {
 		core.WithKind("NodeProxyOptions"):                  &v1.NodeProxyOptions{},
 		autoscalingv1.SchemeGroupVersion.WithKind("Scale"): &autoscalingv1.Scale{},
 		policyv1.SchemeGroupVersion.WithKind("Eviction"):   &policyv1.Eviction{},
+		metrics.WithKind("NodeMetrics"):                    &metricsv1beta1.NodeMetrics{},
+		metrics.WithKind("NodeMetricsList"):                &metricsv1beta1.NodeMetricsList{},
+		metrics.WithKind("PodMetrics"):                     &metricsv1beta1.PodMetrics{},
+		metrics.WithKind("PodMetricsList"):                 &metricsv1beta1.PodMetricsList{},
 	}
 }
 

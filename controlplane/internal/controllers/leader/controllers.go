@@ -7,6 +7,7 @@ import (
 
 	"berth/controlplane/internal/controllers/nodelifecycle"
 	"berth/controlplane/internal/scheduler"
+	"berth/internal/controller/autoscalers"
 	"berth/internal/controller/disruption"
 	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
@@ -19,6 +20,7 @@ type Settings struct {
 	// FinishedPods is how many of them are kept, or 0 for all.
 	FinishedPods int
 	APIPort      int32
+	Autoscaler   autoscalers.Config
 }
 
 // addClusterControllers adds the scheduler, and the controllers that only a cluster needs.

@@ -43,6 +43,7 @@ func lead(ctx context.Context, config Config) error {
 	}
 	m := manager.New(manager.Config{Catalog: config.Catalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
 	m.AddWorkloadControllers()
+	m.AddAutoscaler(config.Autoscaler)
 	addClusterControllers(m, config.Settings)
 	m.Run(ctx, client)
 	return nil

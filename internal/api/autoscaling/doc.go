@@ -1,0 +1,2 @@
+// Package autoscaling has the defaults, validation, columns and versions of the API group autoscaling.
+package autoscaling
