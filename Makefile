@@ -139,6 +139,7 @@ kubernetes-programs:
 			exit 1; }; \
 	done
 
+test-interop: KUBERNETES_NODE = kubeadm
 test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
 

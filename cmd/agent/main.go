@@ -21,7 +21,7 @@ func main() {
 			{Args: "[flags]", Summary: "run the agent; stopping it leaves the pods running", Define: withSettings(app.Run)},
 			{Name: "reset", Args: "[flags]", Summary: "stop every pod gracefully, and remove all that Berth made on this machine but its volumes", Define: reset, Destructive: true},
 			{Name: "halt", Args: "[flags]", Summary: "stop every pod gracefully, and the agent, until its next start; for a shutdown", Define: withSettings(app.Halt), Destructive: true},
-			{Name: "join", Args: "URL... [flags]", Summary: "get this node's credentials from Berth's control plane", Help: joinHelp, Define: join},
+			{Name: "join", Args: "URL... [flags]", Summary: "get this node's credentials from Berth's control plane or from Kubernetes", Help: joinHelp, Define: join},
 			{Name: "pods", Summary: "list the pods, with what they use and wait for", Define: listPods},
 			{Name: "get", Args: "[KIND [NAME]]", Summary: "list the workloads, Services, claims and pods, or print them as JSON or YAML", Help: getHelp, Define: getObjects, Complete: kindNames},
 			{Name: "describe", Args: "NAME", Summary: "say what a pod or a workload waits for, and show its timeline or its pods", Help: targetHelp, Define: describePod, Complete: targetNames},

@@ -33,7 +33,9 @@ const idleTimeout = 5 * time.Second
 // Client is safe for concurrent use.
 type Client struct {
 	kubeconfig string
-	servers    servers
+	// fixed, if it is set, takes the place of that file.
+	fixed   *rest.Config
+	servers servers
 
 	mu      sync.Mutex
 	current *connection
@@ -111,7 +113,7 @@ func (c *Client) checked(err error) error {
 	if err != nil && c.outdated() {
 		c.Reload()
 	}
-	if apierrors.IsUnauthorized(err) {
+	if apierrors.IsUnauthorized(err) && c.fixed == nil {
 		c.Reload()
 		return fmt.Errorf("the API server does not accept the credentials of %s (%w); renew them, or run berth-agent join again", c.kubeconfig, err)
 	}
@@ -133,17 +135,27 @@ func load(path string) (*rest.Config, error) {
 	return config, nil
 }
 
-func (c *Client) open() (*connection, error) {
+// configuration also says when it was written.
+func (c *Client) configuration() (*rest.Config, time.Time, error) {
+	if c.fixed != nil {
+		return rest.CopyConfig(c.fixed), time.Time{}, nil
+	}
 	info, err := os.Stat(c.kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("looking for it: %w", err)
+		return nil, time.Time{}, fmt.Errorf("looking for it: %w", err)
 	}
 	config, err := load(c.kubeconfig)
+	return config, info.ModTime(), err
+}
+
+func (c *Client) open() (*connection, error) {
+	config, written, err := c.configuration()
 	if err != nil {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(v1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, nodev1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(v1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, nodev1.AddToScheme,
+		authenticationv1.AddToScheme, authorizationv1.AddToScheme, addSigningRequests)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, fmt.Errorf("registering the kinds: %w", err)
 	}
@@ -187,7 +199,7 @@ func (c *Client) open() (*connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the client: %w", err)
 	}
-	return &connection{config: config, failover: routed, rest: client, written: info.ModTime()}, nil
+	return &connection{config: config, failover: routed, rest: client, written: written}, nil
 }
 
 // Unreachable tells a failure that says nothing about the request from the API server's answer to it.

@@ -38,6 +38,14 @@ func (a *agent) newClient() *apiclient.Client {
 	return client
 }
 
+// clientCAFile is by default the cluster's CA, on a node that has joined Kubernetes.
+func (a *agent) clientCAFile() string {
+	if a.ClientCAFile == "" && a.Kubeconfig == certificate.Kubeconfig(a.Root) {
+		return certificate.ClientCAFile(a.Root)
+	}
+	return a.ClientCAFile
+}
+
 func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, error) {
 	// Kubernetes' libraries repeat in their own log the errors that they return.
 	klog.SetLogger(logr.Discard())
@@ -56,7 +64,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 	serving := &certificate.Serving{Client: a.client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
 	m.kubeletAPI = kubeletapi.Server{
 		Pods:        pods,
-		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.ClientCAFile},
+		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.clientCAFile()},
 		Certificate: serving.Certificate,
 		Node:        a.NodeName,
 		Log:         a.log,

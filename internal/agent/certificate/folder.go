@@ -1,10 +1,11 @@
-// Package certificate gets a node's certificates from Berth's control plane, and renews them.
+// Package certificate gets a node's certificates from Berth's control plane or from Kubernetes, and renews them.
 package certificate
 
 import (
 	"crypto"
 	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ const (
 	certificateFile = "pki/node.crt"
 	authorityFile   = "pki/ca.crt"
 	serversFile     = "servers.json"
+	// Only a node that has joined Kubernetes has this one.
+	clientCAFile = "pki/client-ca.crt"
 )
 
 // Kubeconfig is the path of the file that Join writes.
@@ -47,16 +50,25 @@ func Servers(root string) statefile.File[[]string] {
 }
 
 func newRequest(node string, usage trust.Usage, keyPEM []byte) (trust.Request, error) {
+	encoded, _, err := encodeRequest(pkix.Name{}, keyPEM)
+	return trust.Request{Node: node, Usage: usage, CSR: string(encoded)}, err
+}
+
+// encodeRequest returns a certificate request as PEM, and the public key that it is for.
+func encodeRequest(subject pkix.Name, keyPEM []byte) (request, public []byte, err error) {
 	parsed, err := keyutil.ParsePrivateKeyPEM(keyPEM)
 	key, signs := parsed.(crypto.Signer)
 	if err != nil || !signs {
-		return trust.Request{}, fmt.Errorf("the node's key is damaged; remove %s and the Node, and join again", keyFile)
+		return nil, nil, fmt.Errorf("the node's key is damaged; remove %s and the Node, and join again", keyFile)
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: subject}, key)
+	if err == nil {
+		public, err = x509.MarshalPKIXPublicKey(key.Public())
+	}
 	if err != nil {
-		return trust.Request{}, fmt.Errorf("making a certificate request: %w", err)
+		return nil, nil, fmt.Errorf("making a certificate request: %w", err)
 	}
-	return trust.Request{Node: node, Usage: usage, CSR: string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))}, nil
+	return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}), public, nil
 }
 
 // renewalTime leaves a third of a certificate's life for retries. It counts from the receipt, as NotBefore is set back.
@@ -68,7 +80,7 @@ func renewalTime(certificate *x509.Certificate, received time.Time) time.Time {
 // Remove deletes what Join wrote.
 func Remove(root string) error {
 	var errs []error
-	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile, serversFile} {
+	for _, name := range []string{kubeconfigFile, keyFile, certificateFile, authorityFile, clientCAFile, serversFile} {
 		errs = append(errs, statefile.Remove(filepath.Join(root, name)))
 	}
 	// The folder stays if it holds anything else.

@@ -88,9 +88,17 @@ func (invitation Invitation) joinAt(ctx context.Context, server *url.URL, root, 
 	if _, err := tls.X509KeyPair(certificate, key); err != nil {
 		return fmt.Errorf("the control plane gave no usable certificate: %w", err)
 	}
+	if err := errors.Join(invitation.storeServers(root), statefile.Remove(filepath.Join(root, clientCAFile))); err != nil {
+		return err
+	}
+	return storeCredentials(root, server, authority, certificate)
+}
+
+// storeCredentials writes the kubeconfig last, as that is what an agent looks for.
+func storeCredentials(root string, server *url.URL, authority, certificate []byte) error {
 	config, err := kubeconfigFor(server)
 	if err == nil {
-		err = errors.Join(statefile.Write(filepath.Join(root, authorityFile), authority), statefile.Write(filepath.Join(root, certificateFile), certificate), invitation.storeServers(root))
+		err = errors.Join(statefile.Write(filepath.Join(root, authorityFile), authority), statefile.Write(filepath.Join(root, certificateFile), certificate))
 	}
 	if err != nil {
 		return err

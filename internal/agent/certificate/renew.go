@@ -21,7 +21,7 @@ import (
 // recheckEvery bounds a wait, as the machine may sleep, its clock may be set, and a join may replace the files.
 const recheckEvery = 10 * time.Minute
 
-// KeepRenewed renews a client certificate that Join has written, until ctx ends. It leaves other credentials alone.
+// KeepRenewed renews a client certificate that a join has written, until ctx ends. It leaves other credentials alone.
 func KeepRenewed(ctx context.Context, client *apiclient.Client, log *slog.Logger) {
 	failures := 0
 	for {
@@ -62,7 +62,16 @@ func renewIfDue(ctx context.Context, client *apiclient.Client, log *slog.Logger)
 	if err != nil {
 		return 0, fmt.Errorf("reading the node's key: %w", err)
 	}
-	renewed, pair, err := obtain(ctx, client, strings.TrimPrefix(current[0].Subject.CommonName, trust.NodeUserPrefix), trust.Client, key)
+	node := strings.TrimPrefix(current[0].Subject.CommonName, trust.NodeUserPrefix)
+	var renewed []byte
+	var pair tls.Certificate
+	if ClientCAFile(root) == "" {
+		renewed, pair, err = obtain(ctx, client, node, trust.Client, key)
+	} else {
+		renewed, pair, err = signingRequest{node: node, key: key, replaces: current[0].Raw}.obtain(ctx, client, func(request string) {
+			log.Warn("the node's next certificate waits for kubectl certificate approve", "request", request, "expires", current[0].NotAfter)
+		})
+	}
 	if err == nil {
 		err = statefile.Write(path, renewed)
 	}

@@ -65,12 +65,12 @@ func (m Machine) askServer(ctx context.Context) (s server) {
 	return s
 }
 
-// underBerth goes by the server's answer, or else by whether the credentials came from join.
+// underBerth goes by the server's answer, or else by whether the credentials came from a join to Berth.
 func (e examination) underBerth() bool {
 	if s := e.server(); s.Version != "" {
 		return s.IsBerth()
 	}
-	return e.Kubeconfig == certificate.Kubeconfig(e.Root)
+	return e.Kubeconfig == certificate.Kubeconfig(e.Root) && certificate.ClientCAFile(e.Root) == ""
 }
 
 func (e examination) servesCluster() bool {
