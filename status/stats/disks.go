@@ -2,6 +2,7 @@ package stats
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -72,9 +73,14 @@ func (c *Collector) walk(ctx context.Context, pod podSample) podFiles {
 			files.total = files.total.Plus(files.emptyDirs[volume.Name])
 		}
 	}
+	logs := folder.LogsDir()
 	for _, container := range pod.containers {
 		name := container.Labels.Name
+		// A container that an earlier release has started has its log in the pod's folder.
 		files.logs[name] = counter.Measure(folder.ContainerDir(name))
+		if logs != "" {
+			files.logs[name] = files.logs[name].Plus(counter.Measure(filepath.Join(logs, name)))
+		}
 		if written, err := c.options.Runtime.Written(ctx, container.ID); err == nil {
 			files.layers[container.ID] = written.Plus(counter.Measure(folder.ImageVolumesDir(name)))
 		}
