@@ -16,10 +16,12 @@ import (
 )
 
 func (a *agent) newCollector() *stats.Collector {
+	layout := podLayout(a.Root)
+	layout.PodLogsDir = a.PodLogsDir
 	return stats.New(stats.Options{
 		Node:      a.NodeName,
 		InCluster: a.client != nil,
-		Layout:    podLayout(a.Root),
+		Layout:    layout,
 		Store:     a.status,
 		Runtime:   a.runtime,
 		AwaitPods: a.manager.AwaitPods,
