@@ -51,6 +51,10 @@ func (o *observer) terminationMessage(ctx context.Context, c runtime.Container, 
 	if spec == nil || spec.TerminationMessagePolicy != v1.TerminationMessageFallbackToLogsOnError {
 		return ""
 	}
+	// The log lacks its last line until then, and clients read the message along with the exit. A failure is made up for later.
+	if c.Unreleased {
+		_ = o.node.Runtime.Release(ctx, c.ID)
+	}
 	var end lastBytes
 	_ = o.node.Runtime.Logs(ctx, c.ID, runtime.LogRequest{Tail: new(maxMessageLogLines)}, &end)
 	return string(end)

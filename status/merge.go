@@ -33,7 +33,8 @@ func Merge(remote, localPod *v1.Pod, generation int64) v1.PodStatus {
 		merged.Phase = local.Phase
 		merged.Reason, merged.Message = apiReason(local)
 	}
-	if !desired.Terminal(local.Phase) || len(old.ContainerStatuses) > 0 || anyCreated(local) {
+	rejected := desired.Terminal(local.Phase) && len(old.ContainerStatuses) == 0 && !anyCreated(local) && remote.DeletionTimestamp == nil
+	if !rejected {
 		merged.InitContainerStatuses = mergeContainers(old.InitContainerStatuses, local.InitContainerStatuses, local.Phase)
 		merged.ContainerStatuses = mergeContainers(old.ContainerStatuses, local.ContainerStatuses, local.Phase)
 	}

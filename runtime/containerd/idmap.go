@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/containerd/containerd/v2/core/mount"
+	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"berth/internal/agent/volume/safefs"
@@ -100,4 +101,19 @@ func (d sandboxDir) mountMapped(source, target string, isDir bool, recursion uin
 // unmap is for a container that has its own copies of those mounts by now, or never will.
 func (d sandboxDir) unmap(containerID string) error {
 	return d.removeMounts(func(name string) bool { return strings.HasPrefix(name, mappedPrefix(containerID)) })
+}
+
+// repeatLockedFlags names the flags of each bind mount's source. In a user namespace they cannot be dropped, as runc 1.1 would to make it read-only.
+func repeatLockedFlags(mounts []specs.Mount) {
+	for i, m := range mounts {
+		var filesystem unix.Statfs_t
+		if m.Type != "bind" || unix.Statfs(m.Source, &filesystem) != nil {
+			continue
+		}
+		for flag, option := range map[int64]string{unix.ST_NOSUID: "nosuid", unix.ST_NODEV: "nodev", unix.ST_NOEXEC: "noexec"} {
+			if filesystem.Flags&flag != 0 {
+				mounts[i].Options = append(mounts[i].Options, option)
+			}
+		}
+	}
 }

@@ -90,6 +90,9 @@ func (r *Runtime) ociSpec(ctx context.Context, record *containers.Container, spe
 		}
 	}
 	bind(s, append([]runtime.Mount{shm}, spec.Mounts...))
+	if pod.UserNamespace {
+		repeatLockedFlags(s.Mounts)
+	}
 	addHooks(s, spec.CDI.Hooks)
 	return s, addDevices(s, spec.Devices)
 }

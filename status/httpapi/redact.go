@@ -15,12 +15,8 @@ func redact(pod *v1.Pod) v1.Pod {
 	if _, present := clean.Annotations[v1.LastAppliedConfigAnnotation]; present {
 		clean.Annotations[v1.LastAppliedConfigAnnotation] = redacted
 	}
-	for container := range podspec.Containers(&clean.Spec) {
+	for container := range podspec.AllContainers(&clean.Spec) {
 		redactContainer(container)
-	}
-	// Berth does not start these, but a pod of Kubernetes has them after kubectl debug.
-	for i := range clean.Spec.EphemeralContainers {
-		redactContainer((*v1.Container)(&clean.Spec.EphemeralContainers[i].EphemeralContainerCommon))
 	}
 	return *clean
 }

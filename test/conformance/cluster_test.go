@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 
 	"github.com/miekg/dns"
 	v1 "k8s.io/api/core/v1"
@@ -57,6 +58,18 @@ func startCluster(h *host.Host, controlPlane, kind string) cluster {
 	return startBerth(h, nodes)
 }
 
+// addTestHandler gives a node the runtime handler that the suite uses, and returns the agent's flag for it.
+func addTestHandler(node *host.Node) string {
+	// The suite skips its tests unless it finds these words in that file.
+	node.Shell("echo '# runtimes.test-handler' >>/etc/containerd/config.toml")
+	if node.Runtime == host.Docker {
+		node.Write("/etc/docker/daemon.json", `{"runtimes": {"test-handler": {"path": "runc"}}}`)
+		node.Daemon(host.Docker).Stop(syscall.SIGTERM)
+		node.StartRuntime()
+	}
+	return "--runtime-handler=test-handler=runc"
+}
+
 // serveEmptyDNS is the nodes' name server. It knows no name, and says so at once.
 func serveEmptyDNS(h *host.Host) {
 	address := net.JoinHostPort(host.LANAddress, "53")
@@ -88,7 +101,7 @@ func startBerth(h *host.Host, nodes []*host.Node) cluster {
 	}, metav1.CreateOptions{})
 	h.Must(err)
 	for _, node := range nodes {
-		node.Join(controlPlane)
+		node.Join(controlPlane, addTestHandler(node))
 	}
 	for _, node := range nodes {
 		awaitNode(h, controlPlane.Client, node.Name)
@@ -110,7 +123,7 @@ func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
 			startKubelet(h, k, node, kubeconfig, ca)
 			continue
 		}
-		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, "--runtime-handler=test-handler=runc", "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
+		node.StartAgent("--kubeconfig="+kubeconfig, "--client-ca-file="+ca, addTestHandler(node), "--cluster-network=on", "--pod-access-from="+host.LANAddress+"/32")
 	}
 	// The API server calls pods, for webhooks and proxying, and its host is not a node.
 	for _, node := range nodes {

@@ -23,11 +23,14 @@ func TestAPodCanHaveUsersOfItsOwn(t *testing.T) {
 				{Name: "kernel.shm_rmid_forced", Value: "1"}, {Name: "net.ipv4.ping_group_range", Value: "5 10"},
 			}}
 			pod.Spec.Volumes = append(pod.Spec.Volumes, host.HostPath("data", h.Dir+"/data"),
-				v1.Volume{Name: "memory", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory}}})
+				v1.Volume{Name: "memory", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory}}},
+				v1.Volume{Name: "login", VolumeSource: v1.VolumeSource{Secret: &v1.SecretVolumeSource{SecretName: "login"}}})
 			main := &pod.Spec.Containers[0]
-			main.VolumeMounts = append(main.VolumeMounts, v1.VolumeMount{Name: "data", MountPath: "/data"}, v1.VolumeMount{Name: "memory", MountPath: "/memory"})
+			main.VolumeMounts = append(main.VolumeMounts, v1.VolumeMount{Name: "data", MountPath: "/data"}, v1.VolumeMount{Name: "memory", MountPath: "/memory"},
+				v1.VolumeMount{Name: "login", MountPath: "/login"})
 			return pod
 		}
+		h.Write(host.ManifestDir+"/login.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: open-sesame}}")
 		first, second := ownUsers("first"), ownUsers("second")
 		second.Spec.ShareProcessNamespace = new(true)
 		second.Spec.Containers[0].SecurityContext = &v1.SecurityContext{ProcMount: new(v1.UnmaskedProcMount)}
@@ -49,6 +52,7 @@ func TestAPodCanHaveUsersOfItsOwn(t *testing.T) {
 			h.Contains(h.Evidence.Ask("first", "stat", path), "0:0 ")
 		}
 		h.Contains(h.Evidence.Ask("first", "stat", "/workload"), "0:0 ")
+		host.Equal(h, "the Secret", h.Evidence.Ask("first", "read", "/login/password"), "open-sesame")
 		host.Equal(h, "the file's owner on the node", h.Run("stat", "-c", "%u", h.Dir+"/data/file"), "0")
 		host.Equal(h, "the other pod's view", h.Evidence.Ask("second", "read", "/data/file"), "text")
 		host.Equal(h, "the sysctls", h.Evidence.Ask("first", "read", "/proc/sys/kernel/shm_rmid_forced")+h.Evidence.Ask("first", "read", "/proc/sys/net/ipv4/ping_group_range"), "1\n5\t10\n")

@@ -47,7 +47,7 @@ func TestWithoutTheMemoryController(t *testing.T) {
 const volumesScript = `echo >/scratch/a && echo >/memory/a && echo >/part/a && echo >/made/a && echo >/dev/termination-log &&
 	busybox cat /login/password /etc/hosts /etc/resolv.conf && echo "usable by $(busybox cat /proc/self/attr/current)"; trap 'exit 0' TERM; busybox sleep 86400 & wait`
 
-func TestDockerWithSELinux(t *testing.T) {
+func TestWithSELinux(t *testing.T) {
 	m := machine.VirtualWithSELinux(t)
 	install(m)
 	m.Write("/etc/docker/daemon.json", `{"selinux-enabled": true}`)
@@ -78,6 +78,18 @@ func TestDockerWithSELinux(t *testing.T) {
 		m.Await(labels+"scratch/new", "container_file_t")
 		m.Check.Lacks(m.Shell("stat -c %C /srv/node /srv/node/file; umount $(find /var/lib/berth/pods -path '*scratch/node')"), "container_file_t")
 	})
+	for _, runtime := range []string{host.Docker, host.Containerd} {
+		m.Step("labels on "+runtime, func(m *machine.Machine) {
+			useRuntime(m, runtime)
+			m.Await("berth-agent logs confined", "usable by system_u:system_r:container_t:s0:c")
+			chosen := machine.Pod("chosen", 0)
+			chosen.Spec.SecurityContext = &v1.PodSecurityContext{SELinuxOptions: &v1.SELinuxOptions{Level: "s0:c12,c34"}}
+			m.Apply(chosen)
+			m.Await("berth-agent exec chosen -- busybox cat /proc/1/attr/current", "system_u:system_r:container_t:s0:c12,c34")
+			m.Await(`stat -L -c %C /proc/$(grep -laz NAME=chosen /proc/[0-9]*/environ | head -n 1 | cut -d/ -f3)/root/bin/busybox`, "container_file_t:s0:c12,c34")
+			m.Shell("rm /etc/berth/manifests/chosen.json")
+		})
+	}
 	m.Step("a policy without the type keeps no pod from starting", func(m *machine.Machine) {
 		m.Shell("sed -i s/container_file_t/absent_t/ /etc/selinux/default/contexts/lxc_contexts")
 		useRuntime(m, host.Containerd)

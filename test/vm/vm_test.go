@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"berth/internal/agent/host/cgroup"
 	"berth/test/framework/host"
 	"berth/test/framework/machine"
 )
@@ -27,6 +28,11 @@ func TestVirtualMachine(t *testing.T) {
 			}
 			m.Shell("berth-agent reset --keep-credentials; echo 'runtime: " + runtime + "' >/etc/berth/agent.yaml; systemctl start berth-agent")
 			m.Step("limits", func(m *machine.Machine) { limits(m, runtime) })
+			m.Step("pod cgroups", podCgroups)
+			m.Step("devices", devices)
+			if runtime == host.Containerd {
+				m.Step("user namespaces", userNamespaces)
+			}
 			m.Step("secrets", secrets)
 			m.Step("leftovers", leftovers)
 			m.Step("out of memory", outOfMemory)
@@ -50,7 +56,7 @@ func limits(m *machine.Machine, runtime string) {
 	m.AwaitHeadline("Pods: 1 ready")
 	scheme, id, _ := strings.Cut(m.Status("limited").ContainerStatuses[0].ContainerID, "://")
 	host.Equal(m.Check, "the runtime", scheme, runtime)
-	inCgroup := fmt.Sprintf("cd /sys/fs/cgroup/*.slice/*-%s.scope; ", id)
+	inCgroup := fmt.Sprintf("cd /sys/fs/cgroup/berth.slice/berth-pod*.slice/*-%s.scope; ", cgroup.NameOf(id))
 	m.Expect(inCgroup+"cat memory.max cpu.max memory.swap.max memory.oom.group", "33554432\n25000 100000\n0\n1")
 	// systemd writes its own idea of the limits at a reload, as in every upgrade. Docker tells it only the first two.
 	m.Expect("systemctl daemon-reload; "+inCgroup+"cat memory.max cpu.max", "33554432\n25000 100000")

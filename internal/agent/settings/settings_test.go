@@ -39,6 +39,11 @@ func TestBadFlagsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"--registry-mirror=docker.io=mirror":            "--registry-mirror number 1",
 		"--eviction-hard=memory<1Gi":                    "memory.available",
 		"--image-gc-high-threshold=50":                  "must not be above",
+		"--system-reserved=memory=lots":                 "use an amount such as",
+		"--kube-reserved=cpu=1 --cgroup-root=/":         "needs a --cgroup-root that can be limited",
+		"--allowed-unsafe-sysctls=vm.*":                 "which a pod has no copy of",
+		"--runtime-handler=fast=":                       "needs a program for each name",
+		"--pod-logs-dir=logs":                           "must be absolute paths",
 		"--container-log-max-files=1":                   "from 2 to",
 	} {
 		_, err := parse(strings.Fields("--hostname-override=node " + args))

@@ -25,6 +25,8 @@ func (h *Host) StartCRI(pauseImage, cniDir string) *Process {
 		[plugins."io.containerd.grpc.v1.cri"]
 		sandbox_image = %q
 		restrict_oom_score_adj = true
+		containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+		containerd.runtimes.test-handler.runtime_type = "io.containerd.runc.v2"
 		cni = {bin_dir = %q, conf_dir = %q}`, pauseImage, h.CNIPlugins(), cniDir))
 	containerd := h.Start("containerd", "--log-level=warn")
 	h.Eventually(func() error { _, err := h.Try("ctr", "version"); return err })
