@@ -41,7 +41,7 @@ func (d sandboxDir) mapMounts(containerID string, mounts []runtime.Mount) ([]run
 		}
 		mounts[i].Source = d.path(mappedPrefix(containerID) + strconv.Itoa(i))
 		if err := d.mountMapped(m.Source, mounts[i].Source, info.IsDir(), unix.AT_RECURSIVE); err != nil {
-			return nil, fmt.Errorf("mounting %s with hostUsers: false, which needs Linux 6.3 and a local file system: %w", m.Target, err)
+			return nil, fmt.Errorf("mounting %s with hostUsers: false, which needs Linux 6.4 and a local file system: %w", m.Target, err)
 		}
 	}
 	return mounts, nil

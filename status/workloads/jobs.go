@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 	"berth/internal/controller/cronjobs"
 	"berth/internal/controller/workload"
 	"berth/status"
@@ -53,7 +54,7 @@ func (p pass) job(w *Workload, job *batchv1.Job) {
 		w.say(Failed, timeline.Stuck, joined("it has failed ("+end.Message+")", p.lastFailure(w.Pods)), "")
 	case *job.Spec.Suspend:
 		w.say(Current, timeline.Settled, "it is suspended", "")
-	case cause.state == workload.ReasonUnsupported:
+	case podspec.IsRefusal(cause.state):
 		w.say(Failed, timeline.Stuck, "it cannot run: "+cause.text, "")
 	case cause.stuck:
 		w.say(InProgress, timeline.Stuck, "it is stuck: "+cause.text, "")

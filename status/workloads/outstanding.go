@@ -9,6 +9,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/timeline"
+	"berth/internal/api/podspec"
 	"berth/internal/controller/workload"
 	"berth/status"
 )
@@ -81,7 +82,7 @@ func (r Reporter) barePod(pod *v1.Pod, described status.Description) Item {
 	case workload.Ready(now.Pod), now.Pod.Status.Phase == v1.PodSucceeded:
 		item.Phase = Current
 	// An evicted one runs again by itself.
-	case now.Pod.Status.Phase == v1.PodFailed && described.State != status.ReasonEvicted, described.State == workload.ReasonUnsupported:
+	case now.Pod.Status.Phase == v1.PodFailed && described.State != status.ReasonEvicted, podspec.IsRefusal(described.State):
 		item.Phase = Failed
 	}
 	return item

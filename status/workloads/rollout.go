@@ -221,7 +221,7 @@ func (p pass) judge(w *Workload, r rollout) {
 	if cause.stuck {
 		state = timeline.Stuck
 	}
-	if r.late || cause.state == workload.ReasonUnsupported {
+	if r.late || podspec.IsRefusal(cause.state) {
 		phase, state = Failed, timeline.Stuck
 	}
 	counts := fmt.Sprintf("%d of %s ready", w.Ready, counted(w.Desired, "pod"))

@@ -138,7 +138,7 @@ func TestAppArmorIsAppliedOrRefused(t *testing.T) {
 			h.Contains(h.Evidence.Ask("confined", "read", "/proc/self/attr/current"), "-default (enforce)")
 			h.Contains(h.Evidence.Ask("free", "read", "/proc/self/attr/current"), "unconfined")
 		} else {
-			h.Contains(h.AwaitPod("confined", hasReason("Unsupported")).Status.Message, "AppArmor is not enabled")
+			h.Contains(h.AwaitPod("confined", hasReason("AppArmor")).Status.Message, "AppArmor is not enabled")
 		}
 	})
 }

@@ -43,7 +43,7 @@ func userNamespaces(m *machine.Machine) {
 	pod.Name = "in-memory"
 	pod.Spec.Volumes[1].EmptyDir.Medium = v1.StorageMediumMemory
 	m.Apply(pod)
-	m.Await("berth-agent pods", "needs Linux 6.3")
+	m.Await("berth-agent pods", "needs Linux 6.4")
 	m.Shell("rm /etc/berth/manifests/*")
 	m.AwaitHeadline("No pods")
 	m.Shell("rm /evidence/log")

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/api/podspec"
 	"berth/internal/backoff"
 	"berth/internal/controller/workload"
 )
@@ -23,7 +24,7 @@ func afterFailures(finished []*v1.Pod, hash string, now time.Time) (failures int
 		if pod.Labels[hashLabel] == hash && now.Sub(pod.CreationTimestamp.Time) < 2*maxBackOff && earlier >= failures {
 			failures = earlier + 1
 			due = pod.CreationTimestamp.Add(backoff.Policy{Start: time.Second, Max: maxBackOff}.Delay(earlier))
-			if pod.Status.Reason == workload.ReasonUnsupported {
+			if podspec.IsRefusal(pod.Status.Reason) {
 				due = pod.CreationTimestamp.Add(workload.UnsupportedRetry)
 			}
 		}

@@ -145,15 +145,15 @@ func TestAPodThatItsNodeRefusesIsMadeAgainLessAndLessOften(t *testing.T) {
 func TestUnderATemplateThatCannotRunAPodComesBackAsItWas(t *testing.T) {
 	f := newFixture(t, "")
 	f.expect("+db-0", "")
-	f.edit("template: {spec: {hostUsers: false}}")
+	f.edit("template: {spec: {resourceClaims: [{name: a, resourceClaimName: a}]}}")
 	f.expect("", workload.ReasonUnsupported)
 	f.Write(reconcile.Delete, f.pod("db-0"))
 	f.expect("+db-0", workload.ReasonUnsupported)
-	if f.pod("db-0").Spec.HostUsers != nil {
+	if f.pod("db-0").Spec.ResourceClaims != nil {
 		t.Error("the pod has the new template")
 	}
 	f.report("db-0", "phase: Running")
-	f.edit("template: {spec: {hostUsers: null}}")
+	f.edit("template: {spec: {resourceClaims: null}}")
 	f.expect("", "")
 }
 

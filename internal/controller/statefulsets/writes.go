@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/history"
 	"berth/internal/controller/reconcile"
@@ -108,7 +109,7 @@ func (w *writes) deleteFinished(r replica) {
 
 // rejectionDelay is as long as pods had been refused when this one was made, so it doubles without a count to keep.
 func (w *writes) rejectionDelay(pod *v1.Pod) time.Duration {
-	if pod.Status.Reason == workload.ReasonUnsupported {
+	if podspec.IsRefusal(pod.Status.Reason) {
 		return workload.UnsupportedRetry
 	}
 	reported := workload.ReplicaFailureIn(w.set.Status.Conditions)

@@ -36,7 +36,7 @@ func TestAllowance(t *testing.T) {
 		"the limit, for a moment":      {"{}", pods(500, time.Second, pending), "0 until 4s"},
 		"the limit, for long":          {"{}", pods(500, time.Minute, pending), "0 TooManyPendingPods"},
 		"a large template":             {"hostname: " + strings.Repeat("x", 1_000_000), nil, "8"},
-		"a field that no node honours": {"hostUsers: false", nil, "0 Unsupported"},
+		"a field that no node honours": {"resourceClaims: [{name: a, resourceClaimName: a}]", nil, "0 Unsupported"},
 		"a tainted node":               {"nodeName: tainted", nil, "0 NodeTainted"},
 		"tolerated":                    {"{nodeName: tainted, tolerations: [{key: k, operator: Exists}]}", nil, "500"},
 		"tolerated for a while":        {"{nodeName: tainted, tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]}", nil, "500"},

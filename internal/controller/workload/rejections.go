@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// ReasonUnsupported is that of a pod which asks for what its node cannot give, and so that of its owner.
-	ReasonUnsupported = "Unsupported"
+	// ReasonUnsupported is that of an owner whose pods ask for what their node cannot give.
+	ReasonUnsupported = podspec.ReasonUnsupported
 	// ReasonRejected is that of an owner whose pods their node refuses for another cause, such as its capacity.
 	ReasonRejected = "PodsRejected"
 	// UnsupportedRetry is the wait after a node has found a pod unsupported. Only a change to the node can alter that.
@@ -46,12 +46,12 @@ func Rejected(pod *v1.Pod) bool {
 	if pod.Status.Phase != v1.PodFailed || pod.DeletionTimestamp != nil {
 		return false
 	}
-	return pod.Status.Reason == ReasonUnsupported || len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0
+	return podspec.IsRefusal(pod.Status.Reason) || len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0
 }
 
 // RejectionOf is the hold that a rejected pod stands for. It names no pod, so that it stays the same from one try to the next.
 func RejectionOf(pod *v1.Pod) Hold {
-	if pod.Status.Reason == ReasonUnsupported {
+	if podspec.IsRefusal(pod.Status.Reason) {
 		return Hold{ReasonUnsupported, fmt.Sprintf("node %s cannot run the template: %s", pod.Spec.NodeName, pod.Status.Message)}
 	}
 	return Hold{ReasonRejected, fmt.Sprintf("node %s refuses the pods: %s", pod.Spec.NodeName, strings.TrimSpace(pod.Status.Reason+" "+pod.Status.Message))}
@@ -59,7 +59,7 @@ func RejectionOf(pod *v1.Pod) Hold {
 
 // StillUnsupported reports whether a node has found a pod unsupported, and the template asks for the same.
 func StillUnsupported(pod *v1.Pod, template *v1.PodTemplateSpec) bool {
-	if pod.Status.Reason != ReasonUnsupported {
+	if !podspec.IsRefusal(pod.Status.Reason) {
 		return false
 	}
 	// Admission and the scheduler fill in other fields.

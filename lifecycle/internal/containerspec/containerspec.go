@@ -66,17 +66,17 @@ func (n Node) Refusals(pod *v1.Pod) []string {
 // RefusalReason is the one in the status of a pod that is refused: the kubelet's, where that has one.
 func (n Node) RefusalReason(pod *v1.Pod) string {
 	if pod.Spec.OS != nil && pod.Spec.OS.Name != v1.Linux {
-		return "PodOSNotSupported"
+		return podspec.ReasonOSNotSupported
 	}
 	if len(n.sysctlRefusals(pod)) > 0 {
-		return "SysctlForbidden"
+		return podspec.ReasonSysctlForbidden
 	}
 	for container := range podspec.Containers(&pod.Spec) {
 		if n.lacksAppArmor(pod, container) {
-			return "AppArmor"
+			return podspec.ReasonAppArmor
 		}
 	}
-	return "Unsupported"
+	return podspec.ReasonUnsupported
 }
 
 func (n Node) lacksAppArmor(pod *v1.Pod, container *v1.Container) bool {
