@@ -11,7 +11,7 @@ import (
 	"berth/internal/controller/autoscalers"
 )
 
-// describeAutoscaler has one that only waits for a measurement as current, so that nothing waits for it in turn.
+// describeAutoscaler always has it as current. Its conditions are up to a period old, so a wait would fail for what an edit has just fixed.
 func describeAutoscaler(item *Item, autoscaler *v2.HorizontalPodAutoscaler) {
 	problem, failing := autoscalers.Problem(autoscaler)
 	active := autoscalers.Condition(autoscaler, v2.ScalingActive)
@@ -20,7 +20,7 @@ func describeAutoscaler(item *Item, autoscaler *v2.HorizontalPodAutoscaler) {
 	case failing && problem.Reason == autoscalers.ReasonNodeSilent:
 		item.say(Current, timeline.Progressing, "it cannot scale now: "+problem.Message, "")
 	case failing:
-		item.say(Failed, timeline.Stuck, "it cannot scale: "+problem.Message, "")
+		item.say(Current, timeline.Stuck, "it cannot scale: "+problem.Message, "")
 	case active.Status == v1.ConditionTrue:
 		item.say(Current, timeline.Settled, fmt.Sprintf("it has %s %s at %s (%s); %s",
 			target.Kind, target.Name, counted(autoscaler.Status.DesiredReplicas, "replica"), autoscaling.Targets(autoscaler), active.Message), "")

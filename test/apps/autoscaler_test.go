@@ -28,7 +28,8 @@ func TestAnAutoscalerInTheManifestsHasTheReplicas(t *testing.T) {
 
 		save(h, "hpa.yaml", head+", targetCPUUtilizationPercentage: 50}, apiVersion: autoscaling/v1}")
 		awaitOutput(h, "get hpa", "cpu: <unknown>/50%", "has no request for cpu")
-		h.Contains(berthFails(h, "wait"), "HorizontalPodAutoscaler default/web", "has no request for cpu")
+		h.Contains(berth(h, "describe hpa/web"), "It cannot scale")
+		settle(h)
 
 		save(h, "hpa.yaml", byMemory("2Mi"))
 		awaitOutput(h, "get deploy", "3/3")
