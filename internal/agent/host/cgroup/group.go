@@ -45,7 +45,7 @@ func parseMembership(mount string, unified bool, membership, id string) Group {
 // cutBelow ends a path at the container's own cgroup, as a program such as systemd moves itself into one below that.
 func cutBelow(path, id string) string {
 	elements := strings.Split(path, "/")
-	if i := slices.IndexFunc(elements, func(element string) bool { return strings.Contains(element, id) }); i >= 0 {
+	if i := slices.IndexFunc(elements, func(element string) bool { return strings.Contains(NameOf(element), NameOf(id)) }); i >= 0 {
 		return strings.Join(elements[:i+1], "/")
 	}
 	return path

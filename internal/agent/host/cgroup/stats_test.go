@@ -73,6 +73,14 @@ func TestBothVersionsGiveTheSameStats(t *testing.T) {
 	}
 }
 
+func TestAContainerIsMeasuredWholeWhereverItsProcessHasMoved(t *testing.T) {
+	for _, want := range []string{"/berth/1-2.a", "/berth/pod1-2/12.a", "/system.slice/docker-1-2.a.scope"} {
+		if got := parseMembership(root, true, "0::"+want+"/init.scope", "1-2.a").Path(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestOnlyAPodsOwnCgroupIsTakenForIt(t *testing.T) {
 	for path, want := range map[string]string{
 		"/berth/burstable/pod1-2/id":                           "/berth/burstable/pod1-2",
