@@ -64,8 +64,11 @@ func (s *specTracker) accept(next podUpdate) (podChanged bool) {
 	}
 	findings := review(next.Pod)
 	s.reviewed = next.revision
-	s.refusals = slices.Concat(findings.Refusals, s.node.steps.Abilities.Refusals(next.Pod))
-	s.refusalReason = s.node.steps.Abilities.RefusalReason(next.Pod)
+	abilities := s.node.steps.Abilities
+	// While the runtime is not known, what it cannot do shows only when a container is made.
+	abilities.Docker = next.runtimeErr == nil && s.node.Runtime.Name() == "docker"
+	s.refusals = slices.Concat(findings.Refusals, abilities.Refusals(next.Pod))
+	s.refusalReason = abilities.RefusalReason(next.Pod)
 	s.ignoredFields = findings.Warnings
 	return true
 }

@@ -51,7 +51,7 @@ e2e)
 	need pkcheck polkitd
 	/usr/bin/python3 -c 'import dbus, gi, nftables' 2>/dev/null || missing+=(python3-dbus python3-gi python3-nftables)
 	# PostgreSQL loads these, and what they depend on.
-	for library in libpq5 libxml2; do ldconfig -p | grep -F "${library%[0-9]}.so" >/dev/null || missing+=("$library"); done
+	for library in libpq5=libpq.so libxml2=libxml2.so; do ldconfig -p | grep -F "${library#*=}" >/dev/null || missing+=("${library%=*}"); done
 	# It goes into images that have no libraries.
 	need crun crun
 	dpkg -s busybox-static >/dev/null 2>&1 || { ! have dpkg && have busybox; } || missing+=(busybox-static)

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/containerd/containerd/v2/pkg/archive"
-
+	"berth/internal/agent/volume/gnutar"
 	"berth/internal/agent/volume/safefs"
 	"berth/runtime"
 )
@@ -41,7 +40,7 @@ func (r *Runtime) export(ctx context.Context, container, to string) error {
 		return fmt.Errorf("asking Docker for the image's files: %w", err)
 	}
 	defer func() { _ = files.Close() }()
-	if _, err := archive.Apply(ctx, to, files); err != nil {
+	if err := gnutar.Run(ctx, files, nil, "--extract", "--same-owner", "--same-permissions", "--directory="+to); err != nil {
 		return fmt.Errorf("copying the image's files: %w", err)
 	}
 	root, err := os.OpenRoot(to)

@@ -49,6 +49,8 @@ func startCluster(h *host.Host, controlPlane, kind string) cluster {
 		nodes = []*host.Node{h.AddNode("node-1", kind), h.AddNode("node-2", kind)}
 	}
 	serveEmptyDNS(h)
+	// The suite skips its tests of a handler unless process 1 has these words in that file. The nodes share that process with the host.
+	h.Write("/etc/containerd/config.toml", "# runtimes.test-handler\n")
 	for _, node := range nodes {
 		node.Write("/etc/resolv.conf", "nameserver "+host.LANAddress+"\n")
 	}
@@ -60,8 +62,6 @@ func startCluster(h *host.Host, controlPlane, kind string) cluster {
 
 // addTestHandler gives a node the runtime handler that the suite uses, and returns the agent's flag for it.
 func addTestHandler(node *host.Node) string {
-	// The suite skips its tests unless it finds these words in that file.
-	node.Shell("echo '# runtimes.test-handler' >>/etc/containerd/config.toml")
 	if node.Runtime == host.Docker {
 		node.Write("/etc/docker/daemon.json", `{"runtimes": {"test-handler": {"path": "runc"}}}`)
 		node.Daemon(host.Docker).Stop(syscall.SIGTERM)

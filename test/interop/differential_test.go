@@ -113,7 +113,7 @@ func (p pair) compareDiscovery() {
 		}
 	}
 	host.Equal(p.host, "differences in discovery", strings.Join(names, ", "),
-		"namespaces/finalize verbs, nodes/proxy verbs, pods/ephemeralcontainers, pods/proxy, pods/resize, services/proxy")
+		"namespaces/finalize verbs, nodes/proxy verbs, pods/proxy, services/proxy")
 }
 
 func (p pair) documented(text string) {

@@ -8,9 +8,10 @@ const (
 	ReasonOSNotSupported  = "PodOSNotSupported"
 	ReasonSysctlForbidden = "SysctlForbidden"
 	ReasonAppArmor        = "AppArmor"
+	ReasonGroupsPolicy    = "SupplementalGroupsPolicyNotSupported"
 )
 
 // IsRefusal reports whether a reason is one of those.
 func IsRefusal(reason string) bool {
-	return slices.Contains([]string{ReasonUnsupported, ReasonOSNotSupported, ReasonSysctlForbidden, ReasonAppArmor}, reason)
+	return slices.Contains([]string{ReasonUnsupported, ReasonOSNotSupported, ReasonSysctlForbidden, ReasonAppArmor, ReasonGroupsPolicy}, reason)
 }

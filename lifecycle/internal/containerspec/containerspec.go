@@ -2,10 +2,12 @@
 package containerspec
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/agent/host/cdi"
 	"berth/internal/agent/host/node"
@@ -17,7 +19,7 @@ import (
 type Node struct {
 	node.Powers
 	Policy
-	SELinux bool
+	SELinux, Docker bool
 	// SeccompDir holds the profiles that pods name.
 	SeccompDir string
 	// MemoryBytes is the machine's capacity.
@@ -56,6 +58,9 @@ func (n Node) Refusals(pod *v1.Pod) []string {
 		if err := n.CheckLimits(pod, container); err != nil {
 			refusals = append(refusals, fmt.Sprintf("container %s: %v", container.Name, err))
 		}
+		if n.addsImagesGroups(pod, container) {
+			refusals = append(refusals, fmt.Sprintf("container %s: on Docker, supplementalGroupsPolicy: Strict needs runAsGroup; set it", container.Name))
+		}
 		if n.lacksAppArmor(pod, container) {
 			refusals = append(refusals, fmt.Sprintf("container %s asks for an AppArmor profile, and AppArmor is not enabled on this node", container.Name))
 		}
@@ -75,8 +80,17 @@ func (n Node) RefusalReason(pod *v1.Pod) string {
 		if n.lacksAppArmor(pod, container) {
 			return podspec.ReasonAppArmor
 		}
+		if n.addsImagesGroups(pod, container) {
+			return podspec.ReasonGroupsPolicy
+		}
 	}
 	return podspec.ReasonUnsupported
+}
+
+// addsImagesGroups holds for a container that must not have them, and would.
+func (n Node) addsImagesGroups(pod *v1.Pod, container *v1.Container) bool {
+	shared, own := pod.Spec.SecurityContext, ptr.Deref(container.SecurityContext, v1.SecurityContext{})
+	return n.Docker && ptr.Deref(shared.SupplementalGroupsPolicy, "") == v1.SupplementalGroupsPolicyStrict && cmp.Or(own.RunAsGroup, shared.RunAsGroup) == nil
 }
 
 func (n Node) lacksAppArmor(pod *v1.Pod, container *v1.Container) bool {

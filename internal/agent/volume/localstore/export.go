@@ -2,37 +2,18 @@ package localstore
 
 import (
 	"archive/tar"
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"os/exec"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"berth/internal/agent/volume/gnutar"
 )
 
 // recordKey holds the Record in an archive's first header. Every tar passes over a comment.
 const recordKey = "comment"
-
-// runTar uses GNU tar, as Go's cannot write sparse files.
-func runTar(ctx context.Context, input io.Reader, output io.Writer, args ...string) error {
-	// SELinux labels belong to one node.
-	common := []string{"--file=-", "--numeric-owner", "--acls", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=security.selinux"}
-	command := exec.CommandContext(ctx, "tar", append(common, args...)...)
-	var complaints bytes.Buffer
-	command.Env = []string{"LC_ALL=C"}
-	command.Stdin = input
-	command.Stdout = output
-	command.Stderr = &complaints
-	// It must not write on in a draft whose lock has gone with this process.
-	command.SysProcAttr = &unix.SysProcAttr{Pdeathsig: unix.SIGKILL}
-	if err := command.Run(); err != nil {
-		return fmt.Errorf("running GNU tar: %w: %.1000s", err, strings.TrimSpace(complaints.String()))
-	}
-	return nil
-}
 
 // Export writes an entry that is not in use as a tar archive. No pod gets the volume meanwhile.
 func (s Store) Export(ctx context.Context, entry Entry, to io.Writer) error {
@@ -52,7 +33,7 @@ func (s Store) Export(ctx context.Context, entry Entry, to io.Writer) error {
 	if err := writeRecord(archive, entry.Record); err != nil {
 		return err
 	}
-	err = runTar(ctx, nil, archive, "--create", "--format=posix", "--sparse", "--one-file-system", "--directory="+entry.Data(), ".")
+	err = gnutar.Run(ctx, nil, archive, "--create", "--format=posix", "--sparse", "--one-file-system", "--directory="+entry.Data(), ".")
 	if err != nil {
 		return err
 	}

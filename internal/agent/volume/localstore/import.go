@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/internal/agent/volume/gnutar"
 )
 
 const (
@@ -71,7 +73,7 @@ func unpack(ctx context.Context, from io.Reader, dir string) (Record, error) {
 	}
 	var end archiveEnd
 	archive := io.TeeReader(buffered, &end)
-	err = runTar(ctx, archive, nil, "--extract", "--same-owner", "--same-permissions", "--ignore-zeros", "--directory="+dir)
+	err = gnutar.Run(ctx, archive, nil, "--extract", "--same-owner", "--same-permissions", "--ignore-zeros", "--directory="+dir)
 	if err != nil {
 		return Record{}, err
 	}
