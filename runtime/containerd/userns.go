@@ -3,6 +3,7 @@ package containerd
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,6 +19,8 @@ const (
 	// firstMappedID is above the ranges that useradd gives out, and within those that systemd leaves to containers.
 	firstMappedID = 1 << 30
 	idsPerPod     = 1 << 16
+	// idRanges end where systemd's range for containers does, at 0x6fffffff.
+	idRanges = 3 << 12
 )
 
 // idsLink points at the first of the node's user and group IDs that the pod has.
@@ -61,8 +64,9 @@ func (d sandboxDir) claimIDs() (root uint32, err error) {
 		}
 		taken.Insert(other)
 	}
-	for root = firstMappedID; taken.Has(root); {
-		root += idsPerPod
+	// Starting from the pod's UID keeps a pod from getting the IDs of the one that has just gone.
+	for place := crc32.ChecksumIEEE([]byte(filepath.Base(string(d)))); root == 0 || taken.Has(root); place++ {
+		root = firstMappedID + place%idRanges*idsPerPod
 	}
 	if err := os.Symlink(fmt.Sprint(root), d.idsLink()); err != nil {
 		return 0, fmt.Errorf("noting the pod's range of IDs: %w", err)

@@ -1,9 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -43,10 +43,13 @@ func TestAPodCanHaveUsersOfItsOwn(t *testing.T) {
 		run(h, first)
 		agent.Crash(func() {})
 		run(h, second)
-		ranges := func(name string) string {
-			return strings.Join(strings.Fields(h.Evidence.Ask(name, "read", "/proc/self/uid_map")), " ")
+		rootOf := func(name string) (id int) {
+			_, err := fmt.Sscanf(h.Evidence.Ask(name, "read", "/proc/self/uid_map"), " 0 %d 65536", &id)
+			h.Must(err)
+			host.Equal(h, fmt.Sprint("whether a range starts at ", id), id >= 1<<30 && id%65536 == 0, true)
+			return id
 		}
-		host.Equal(h, "the pods' IDs", ranges("first")+", "+ranges("second"), "0 1073741824 65536, 0 1073807360 65536")
+		host.Equal(h, "whether the pods share their IDs", rootOf("first") == rootOf("second"), false)
 		for _, path := range []string{"/in-the-root", "/data/file", "/memory/file", "/dev/shm/file"} {
 			h.Evidence.Ask("first", "write", path+"=text")
 			h.Contains(h.Evidence.Ask("first", "stat", path), "0:0 ")

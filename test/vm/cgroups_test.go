@@ -39,7 +39,7 @@ func userNamespaces(m *machine.Machine) {
 	pod.Spec.HostUsers = new(false)
 	m.Apply(pod)
 	m.AwaitSaid("own-users", "start")
-	m.Expect("berth-agent exec own-users -- busybox cat /proc/self/uid_map | xargs", "0 1073741824 65536")
+	m.Shell("berth-agent exec own-users -- busybox cat /proc/self/uid_map | grep -E '^ *0 +1[0-9]{9} +65536$'")
 	pod.Name = "in-memory"
 	pod.Spec.Volumes[1].EmptyDir.Medium = v1.StorageMediumMemory
 	m.Apply(pod)
