@@ -60,7 +60,7 @@ func TestAnAssignedPodGetsItsConfigurationAndIsReported(t *testing.T) {
 		c.Kubectl("patch", "pod", "app", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"example.com/open","status":"True"}]}}`)
 		c.Kubectl("wait", "--for=condition=Ready", "pod/app")
 		ready := c.pods.Await("app", host.IsReady)
-		c.AwaitKubectl("describe pod app", ready.Status.PodIP, "Pulled", "Created", "Started", "berth-agent", "FieldIgnored")
+		c.AwaitKubectl("describe pod app", ready.Status.PodIP, "Pulled", "Created", "Started", "kubelet", "FieldIgnored")
 		c.settle()
 		host.Equal(h, "the version of a pod that has not changed", c.pods.Await("app", host.IsReady).ResourceVersion, ready.ResourceVersion)
 		c.agent.Crash(func() {})

@@ -64,6 +64,10 @@ func limits(m *machine.Machine, runtime string) {
 		m.Expect(inCgroup+"cat memory.swap.max memory.oom.group", "0\n1")
 	}
 	m.Await(inCgroup + "grep 'nr_throttled [1-9]' cpu.stat")
+	const series = `kubectl get --raw /api/v1/nodes/machine/proxy/metrics/cadvisor | awk '/container="main"/ && $NF > 0 {sub(/{.*/, ""); print}'`
+	m.Await(series, "container_cpu_usage_seconds_total", "container_cpu_cfs_throttled_periods_total", "container_spec_cpu_quota",
+		"container_memory_working_set_bytes", "container_memory_rss", "container_spec_memory_limit_bytes", "container_processes")
+	m.Await(`kubectl top pods --no-headers | grep -E '^limited-machine +[1-9][0-9]*m'`)
 	m.Await(`berth-agent pods | grep -E 'limited.* [0-9.]+ ?[KM]i'`)
 	m.Shell("rm /etc/berth/manifests/*")
 	m.AwaitHeadline("No pods")
