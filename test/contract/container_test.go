@@ -23,7 +23,7 @@ func TestAContainerGoesFromCreatedToGone(t *testing.T) {
 		if _, err := s.Create(s.ctx, spec); err == nil {
 			h.T.Error("the same run was created twice")
 		}
-		if _, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod}); err == nil {
+		if _, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: s.pod, Cgroup: podCgroup()}); err == nil {
 			h.T.Error("a pod got a second sandbox")
 		}
 
@@ -65,6 +65,7 @@ func TestAContainerGoesFromCreatedToGone(t *testing.T) {
 		h.Must(err)
 		host.Equal(h, "pods left", len(pods), 0)
 		if s.memory == nil {
+			h.Must(s.RemoveCgroup(s.ctx, podUID))
 			h.AwaitClean()
 		}
 	})

@@ -92,6 +92,7 @@ func TestAVolumeIsCopiedFromTheImageOrFromAnEarlierRun(t *testing.T) {
 		host.Equal(h, "after a removal", copyOf("/data", plainID), "seed:from the image")
 		h.Must(s.Remove(s.ctx, mountedID))
 		h.Must(s.RemoveSandbox(s.ctx, podUID))
+		h.Must(s.RemoveCgroup(s.ctx, podUID))
 		h.AwaitClean()
 	})
 }

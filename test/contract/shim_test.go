@@ -21,7 +21,7 @@ func TestAShimThatContainerdHasForgottenEndsWithItsContainers(t *testing.T) {
 		awaitExit("sharing")
 		other := s.pod
 		other.UID, other.PIDMode = "99999999-2222-3333-4444-555555555555", runtime.PIDsOfPod
-		_, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: other})
+		_, err := s.CreateSandbox(s.ctx, runtime.SandboxSpec{Labels: other, Cgroup: runtime.PodCgroup{UID: other.UID, Class: podCgroup().Class}})
 		h.Must(err)
 		for _, id := range []string{alone, sharing} {
 			h.Run("ctr", "-n", "berth", "containers", "label", id, "io.berth.run.started=")
@@ -41,6 +41,8 @@ func TestAShimThatContainerdHasForgottenEndsWithItsContainers(t *testing.T) {
 		h.Eventually(func() error { return s.Remove(s.ctx, neighbor) })
 		h.Must(s.RemoveSandbox(s.ctx, podUID))
 		h.Must(s.RemoveSandbox(s.ctx, other.UID))
+		h.Must(s.RemoveCgroup(s.ctx, podUID))
+		h.Must(s.RemoveCgroup(s.ctx, other.UID))
 		h.AwaitClean()
 	})
 }
