@@ -92,8 +92,10 @@ type ImageOptions = images.Options
 // BaselinesPath is the eviction manager's file in a root folder.
 func BaselinesPath(root string) string { return eviction.BaselinesPath(root) }
 
-// RefusalsOnAnyNode lists what a pod with its defaults asks for and no node gives, each beginning with its field.
-func RefusalsOnAnyNode(pod *v1.Pod) []string { return containerspec.RefusalsOnAnyNode(pod) }
+// RefusalsOnAnyNode lists what a pod with its defaults asks for and no node gives that allows only these unsafe sysctls, each beginning with its field.
+func RefusalsOnAnyNode(pod *v1.Pod, unsafeSysctls []string) []string {
+	return containerspec.RefusalsOnAnyNode(pod, unsafeSysctls)
+}
 
 // node is what the Manager and all workers share. It does not change.
 type node struct {

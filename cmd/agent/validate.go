@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	v1 "k8s.io/api/core/v1"
 
 	"berth/internal/agent/host/node"
 	"berth/internal/cli"
@@ -20,6 +21,7 @@ const validateHelp = "A FILE may be a folder, or - for standard input. All are t
 
 func validate(flags *pflag.FlagSet) cli.Action {
 	override := flags.String("hostname-override", "", "the node's name, which becomes part of each pod's (default: the host name)")
+	sysctls := flags.StringSlice("allowed-unsafe-sysctls", nil, "`names` of more sysctls that the node lets pods set, which can end in *")
 	strict := flags.Bool("strict", false, "fail on warnings too")
 	return func(ctx context.Context, paths []string) error {
 		if len(paths) == 0 {
@@ -30,7 +32,8 @@ func validate(flags *pflag.FlagSet) cli.Action {
 		if err != nil && *override != "" {
 			return cli.Misuse(err)
 		}
-		checker := podconfig.Checker{NodeName: cmp.Or(name, "node"), Stdin: os.Stdin, Refusals: lifecycle.RefusalsOnAnyNode}
+		refusals := func(pod *v1.Pod) []string { return lifecycle.RefusalsOnAnyNode(pod, *sysctls) }
+		checker := podconfig.Checker{NodeName: cmp.Or(name, "node"), Stdin: os.Stdin, Refusals: refusals}
 		// Reading a terminal cannot be cancelled.
 		done := make(chan podconfig.Result, 1)
 		go func() { done <- checker.Check(paths) }()

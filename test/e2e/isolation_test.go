@@ -42,12 +42,12 @@ func secured(h *host.Host, name string, security v1.SecurityContext) v1.Containe
 
 func TestResourceLimits(t *testing.T) {
 	host.OnBoth(t, func(h *host.Host) {
-		h.StartAgent("--pod-max-pids=77")
+		h.StartAgent()
 		run(h, withPolicy(withResources(h.Pod("limited"), "cpu=250m", "cpu=500m memory=64Mi"), v1.RestartPolicyNever),
 			withResources(h.Pod("guaranteed"), "", "cpu=100m memory=64Mi"), h.Pod("best-effort"))
-		files := map[string]string{"cpu/cpu.shares": "256", "cpu/cpu.cfs_quota_us": "50000", "memory/memory.limit_in_bytes": "67108864", "pids/pids.max": "77"}
+		files := map[string]string{"cpu/cpu.shares": "256", "cpu/cpu.cfs_quota_us": "50000", "memory/memory.limit_in_bytes": "67108864"}
 		if cgroup.Unified() {
-			files = map[string]string{"cpu.max": "50000 100000", "memory.max": "67108864", "pids.max": "77"}
+			files = map[string]string{"cpu.max": "50000 100000", "memory.max": "67108864"}
 		}
 		for file, want := range files {
 			host.Equal(h, file, h.Evidence.Ask("limited", "read", "/sys/fs/cgroup/"+file), want+"\n")

@@ -37,7 +37,10 @@ func TestInitContainersRunInOrderAndOnce(t *testing.T) {
 			withInit(h.Pod("app"), h.Container("first"), h.Container("second", "init", "--gated")),
 			withPolicy(withInit(h.Pod("doomed"), sidecar(h.Container("proxy")), h.Container("bad", "init", "--gated", "--code=2")), v1.RestartPolicyNever),
 		)
-		h.Contains(h.AwaitWaiting("app", "PodInitializing"), "waiting for init container first")
+		// The reason is the same while the image is pulled.
+		h.Eventually(func() error {
+			return host.Missing(h.AwaitWaiting("app", "PodInitializing"), "waiting for init container first")
+		})
 		h.Evidence.Exit("first", 1)
 		h.Evidence.AwaitNth("first start", 2)
 		h.Evidence.Expect(0, "second.init start")

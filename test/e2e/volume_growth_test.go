@@ -17,7 +17,8 @@ func TestVolumesInMemoryStayWithinThePodsLimit(t *testing.T) {
 		app := h.Container("app")
 		app.Resources.Limits = v1.ResourceList{v1.ResourceMemory: resource.MustParse("32Mi")}
 		mount(&app, v1.VolumeMount{Name: "one", MountPath: "/one"}, v1.VolumeMount{Name: "two", MountPath: "/two"})
-		pod := h.Pod("app", app)
+		// With a container that has no limit, the pod's cgroup has none that would hold the volumes.
+		pod := h.Pod("app", app, h.Container("unlimited"))
 		pod.Spec.Volumes = append(pod.Spec.Volumes, emptyDir("one", v1.StorageMediumMemory, "0"), emptyDir("two", v1.StorageMediumMemory, "0"))
 		run(h, pod)
 		restart := func(times int) {

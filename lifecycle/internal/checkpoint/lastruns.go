@@ -21,7 +21,8 @@ type lastRun struct {
 	Labels    map[string]string `json:"labels"`
 	StartedAt time.Time         `json:"startedAt"`
 	// Exit is zero for a run whose end nobody has seen.
-	Exit runtime.Exit `json:"exit,omitzero"`
+	Exit runtime.Exit           `json:"exit,omitzero"`
+	User *v1.LinuxContainerUser `json:"user,omitempty"`
 }
 
 func (s *Store) lastRunsFile() statefile.File[[]lastRun] {
@@ -43,7 +44,7 @@ func (s *Store) LoadLastRuns() (runtime.Pod, error) {
 		if !valid {
 			continue
 		}
-		c := runtime.Container{ID: run.ID, Labels: labels, State: runtime.Exited, StartedAt: run.StartedAt, Exit: run.Exit}
+		c := runtime.Container{ID: run.ID, Labels: labels, State: runtime.Exited, StartedAt: run.StartedAt, Exit: run.Exit, User: run.User}
 		if run.Exit == (runtime.Exit{}) {
 			c.State = runtime.Running
 		}
@@ -68,7 +69,7 @@ func (s *Store) SaveLastRuns(state *plan.State, planned []plan.Step) error {
 		if err != nil {
 			return fmt.Errorf("encoding the labels of container %s: %w", c.Labels.Name, err)
 		}
-		runs = append(runs, lastRun{ID: c.ID, Labels: labels, StartedAt: cmp.Or(c.StartedAt, state.Now), Exit: c.Exit})
+		runs = append(runs, lastRun{ID: c.ID, Labels: labels, StartedAt: cmp.Or(c.StartedAt, state.Now), Exit: c.Exit, User: c.User})
 	}
 	if err := s.lastRunsFile().Save(runs); err != nil {
 		return fmt.Errorf("writing the last runs: %w", err)

@@ -9,9 +9,9 @@ import (
 	"berth/internal/agent/host/node"
 )
 
-// RefusalsOnAnyNode are the Refusals of a node that has every capability and AppArmor, and allows every sysctl, each beginning with its field.
-func RefusalsOnAnyNode(pod *v1.Pod) (refusals []string) {
-	capable := Node{Powers: node.Powers{AppArmor: true}, Policy: Policy{UnsafeSysctls: []string{"*"}}}
+// RefusalsOnAnyNode are the Refusals of a node that has every capability and AppArmor, and allows some unsafe sysctls, each beginning with its field.
+func RefusalsOnAnyNode(pod *v1.Pod, unsafeSysctls []string) (refusals []string) {
+	capable := Node{Powers: node.Powers{AppArmor: true}, Policy: Policy{UnsafeSysctls: unsafeSysctls}}
 	for _, known := range capability.ListKnown() {
 		capable.Capabilities = append(capable.Capabilities, capabilityNames([]v1.Capability{v1.Capability(known.String())})...)
 	}
