@@ -23,7 +23,7 @@ func TestDebugBringsAShellToAnImageThatHasNone(t *testing.T) {
 		before := len(h.Containers())
 
 		h.Contains(berth(h, "debug", "app", tools, "--", "cat", "/proc/1/cmdline", "/proc/1/root/etc/hostname"), "/workload", "app-test-host")
-		host.Equal(h, "the shell's answer", h.Shell(`echo 'echo $((6*7)); exit 3' | "$1" debug app "$2" || echo "code $?"`, host.Program("berth-agent"), tools), "42\ncode 3")
+		host.Equal(h, "the shell's answer", h.Shell(`echo 'echo $((6*7)); exit 3' | "$1" debug app "$2" 2>/dev/null || echo "code $?"`, host.Program("berth-agent"), tools), "42\ncode 3")
 		for image, want := range map[string]string{h.Registry.Workload(): "needs a shell named sh", h.Registry.Address + "/absent:1": "absent:1", "Not An Image": "--image"} {
 			output, err := h.Try(host.Program("berth-agent"), "debug", "app", "--image="+image)
 			host.Equal(h, "whether it fails", err != nil, true)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -129,7 +128,7 @@ func TestOutputIsKeptWhileTheAgentAndTheHelperComeAndGo(t *testing.T) {
 
 		// Each helper has rotated the log once when it is killed.
 		awaitRotation := func() {
-			count := func() string { return h.Shell("ls " + host.RootDir + "/pods/*/containers/shell/0 | wc -l") }
+			count := func() string { return h.Shell("ls /var/log/pods/*/shell | wc -l") }
 			before := count()
 			h.Eventually(func() error { return host.Missing(fmt.Sprint(count() != before), "true") })
 		}
@@ -192,7 +191,7 @@ func TestAFloodIsCappedWhileTheAgentIsStopped(t *testing.T) {
 	host.On(t, host.Containerd, func(h *host.Host) {
 		agent := h.StartAgent()
 		s := startShell(h)
-		folder := filepath.Join(h.Shell("ls -d "+host.RootDir+"/pods/*"), "containers")
+		folder := h.Shell("ls -d /var/log/pods/*")
 		const logCap = 50 << 20
 		used := func() int64 { return new(diskusage.Counter).Measure(folder).Bytes }
 		h.AwaitHelper(0)

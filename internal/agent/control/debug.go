@@ -94,7 +94,7 @@ func (s Server) awaitDebugContainer(ctx context.Context, uid types.UID, name str
 		case <-ctx.Done():
 			return "", fmt.Errorf("waiting for the container: %w", ctx.Err())
 		case <-announce:
-			_, _ = fmt.Fprintf(streams.stderr, "%s\r\n", cmp.Or(waiting.Message, s.Why(pod)))
+			_, _ = fmt.Fprintf(streams.stderr, "%s\r\n", cmp.Or(waiting.Message, "starting the container"))
 		case <-time.After(lookEvery):
 		}
 	}
