@@ -82,7 +82,7 @@ func helper(m *machine.Machine) {
 	m.Await("cat /var/log/pods/*/main/0.log", " stderr F later")
 	second := m.Await(helperPID)
 	// The folder, both spools, the position, the log, and the container's two pipes.
-	m.Expect("ls -l /proc/"+second+"/fd | grep -c -e /containers/main/0 -e pipe:", "7")
+	m.Expect("ls -l /proc/"+second+"/fd | grep -c -e /var/log/pods/ -e pipe:", "7")
 	m.Shell("systemctl start berth-agent")
 	undisturbed(m)
 	m.Check.Contains(m.Shell("berth-agent doctor || true"), "process "+second+", keeps 1 of")
