@@ -86,7 +86,7 @@ func TestWithSELinux(t *testing.T) {
 			chosen.Spec.SecurityContext = &v1.PodSecurityContext{SELinuxOptions: &v1.SELinuxOptions{Level: "s0:c12,c34"}}
 			m.Apply(chosen)
 			m.Await("berth-agent exec chosen -- busybox cat /proc/1/attr/current", "system_u:system_r:container_t:s0:c12,c34")
-			m.Await(`stat -L -c %C /proc/$(grep -laz NAME=chosen /proc/[0-9]*/environ | head -n 1 | cut -d/ -f3)/root/bin/busybox`, "container_file_t:s0:c12,c34")
+			m.Await(`stat -L -c %C /proc/$(grep -lazx NAME=chosen /proc/[0-9]*/environ | head -n 1 | cut -d/ -f3)/root/bin/busybox`, "container_file_t:s0:c12,c34")
 			m.Shell("rm /etc/berth/manifests/chosen.json")
 		})
 	}
