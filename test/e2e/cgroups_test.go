@@ -69,8 +69,9 @@ func TestAPodIsEvictedBeforePodsReachTheReservedMemory(t *testing.T) {
 		h.StartAgent(fmt.Sprint("--system-reserved=memory=", uint64(machine.Totalram)*uint64(machine.Unit)-200<<20),
 			"--eviction-hard=memory.available<100Mi", "--eviction-check-frequency=100ms")
 		run(h, h.Pod("hungry"), h.Pod("modest"))
-		h.Evidence.Ask("hungry", "allocate", "120")
-		h.AwaitPod("hungry", hasReason("Evicted"))
+		// The eviction may cut the answer off.
+		_, _ = h.Evidence.Try("hungry", "allocate", "120")
+		h.Contains(h.AwaitPod("hungry", hasReason("Evicted")).Status.Message, "memory.available is below 100Mi")
 		h.Evidence.Undisturbed("modest")
 	})
 }
