@@ -32,7 +32,7 @@ func (o *observer) readMessages(ctx context.Context, observed runtime.Pod, pod *
 	})
 	for _, c := range observed.Containers {
 		_, read := o.messages[c.ID]
-		// Until it is released, the last of a container's output may still be on its way.
+		// If its release has failed, the last of a container's output may still have been on its way.
 		before := o.Observed.Latest(c.Labels.Name)
 		readTooEarly := before != nil && before.ID == c.ID && before.Unreleased
 		if c.State == runtime.Exited && (!read || readTooEarly) {
@@ -51,7 +51,7 @@ func (o *observer) terminationMessage(ctx context.Context, c runtime.Container, 
 	if spec == nil || spec.TerminationMessagePolicy != v1.TerminationMessageFallbackToLogsOnError {
 		return ""
 	}
-	// The log lacks its last line until then, and clients read the message along with the exit. A failure is made up for later.
+	// The log lacks its last line until then, and clients read the message along with the exit.
 	if c.Unreleased {
 		_ = o.node.Runtime.Release(ctx, c.ID)
 	}

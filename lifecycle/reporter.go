@@ -221,7 +221,7 @@ func (r *reporter) details(in *explain.Input) timeline.Details {
 	details := timeline.Details{Timeline: r.timeline.Snapshot(), Wait: in.Wait(), KillAt: in.KillAt()}
 	for _, c := range in.Observed.Containers {
 		if plan.Running(&c) {
-			details.PIDs = append(details.PIDs, c.PID)
+			details.Processes = append(details.Processes, timeline.Process{PID: c.PID, ContainerID: c.ID})
 		}
 	}
 	if in.Record.Failure.Reclaimed && !in.KeepsVolumes() {

@@ -66,7 +66,7 @@ func (s *specTracker) accept(next podUpdate) (podChanged bool) {
 	s.reviewed = next.revision
 	abilities := s.node.steps.Abilities
 	// While the runtime is not known, what it cannot do shows only when a container is made.
-	abilities.Docker = next.runtimeErr == nil && s.node.Runtime.Name() == "docker"
+	abilities.Docker = next.runtimeErr == nil && s.node.Runtime.Name() == runtime.Docker
 	s.refusals = slices.Concat(findings.Refusals, abilities.Refusals(next.Pod))
 	s.refusalReason = abilities.RefusalReason(next.Pod)
 	s.ignoredFields = findings.Warnings

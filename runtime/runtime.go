@@ -27,6 +27,12 @@ var (
 	ErrInUse = errors.New("in use")
 )
 
+// The names of the back ends.
+const (
+	Containerd = "containerd"
+	Docker     = "docker"
+)
+
 // Runtime is the whole contract, and has no optional part. A new ability is a field of a request or a method here,
 // with a clause in test/contract, which every back end must pass.
 type Runtime interface {

@@ -167,10 +167,10 @@ func (p describedPod) describe(now time.Time) Description {
 			}
 		}
 	}
-	for _, pid := range p.details.PIDs {
-		if usage, err := cgroup.UsageOf(pid); err == nil {
-			d.CPUSeconds += usage.CPU.Seconds()
-			d.MemoryBytes += usage.Memory
+	for _, process := range p.details.Processes {
+		if group, err := cgroup.OfContainer(process.PID, process.ContainerID); err == nil {
+			d.CPUSeconds += group.CPUTime().Seconds()
+			d.MemoryBytes += group.Memory().WorkingSet
 		}
 	}
 	spans, dropped := p.details.Timeline.Spans()

@@ -50,8 +50,8 @@ type Entry struct {
 	details timeline.Details
 }
 
-// PIDs are those of the pod's running containers.
-func (e Entry) PIDs() []int { return e.details.PIDs }
+// Processes are the main ones of the pod's running containers.
+func (e Entry) Processes() []timeline.Process { return e.details.Processes }
 
 // Listener hears of changes after they are made. It must neither block nor call the Store.
 type Listener interface {

@@ -74,7 +74,7 @@ func (r *Runtime) resizeContainer(ctx context.Context, id string, resources runt
 	if err != nil {
 		return fmt.Errorf("finding the container's process: %w", native(err))
 	}
-	if err := podcgroup.CheckMemory(int(process.Pid), resources.MemoryBytes); err != nil {
+	if err := podcgroup.CheckMemory(int(process.Pid), id, resources.MemoryBytes); err != nil {
 		return err
 	}
 	encoded, err := typeurl.MarshalAnyToProto(linuxResources(resources))
@@ -93,4 +93,4 @@ func (r *Runtime) RemoveCgroup(ctx context.Context, uid types.UID) error {
 }
 
 // MemoryOfPods implements runtime.Runtime.
-func (r *Runtime) MemoryOfPods(context.Context) (int64, error) { return r.cgroups.Memory() }
+func (r *Runtime) MemoryOfPods(context.Context) (int64, error) { return r.cgroups.Memory(), nil }

@@ -107,7 +107,7 @@ func New(options Options) (*Runtime, error) {
 }
 
 // Name implements runtime.Runtime.
-func (r *Runtime) Name() string { return "containerd" }
+func (r *Runtime) Name() string { return runtime.Containerd }
 
 // Version implements runtime.Runtime.
 func (r *Runtime) Version(ctx context.Context) (string, error) {

@@ -180,5 +180,5 @@ func (r *Runtime) ranOutOfMemory(record containers.Container, code uint32, start
 	announced := r.outOfMemory.Has(record.ID)
 	r.mu.Unlock()
 	group := cgroupOf(record)
-	return announced || group != "" && cgroup.OOMKills(group) > 0 || cgroup.LoggedOOMKill(record.ID, started)
+	return announced || cgroup.At(group).OOMKills() > 0 || cgroup.LoggedOOMKill(record.ID, started)
 }

@@ -57,7 +57,7 @@ func (f Finder) Candidates() []Endpoint {
 	}
 	all := usualEndpoints()
 	if f.Wanted.Socket != "" {
-		all = []Endpoint{{Containerd, f.Wanted.Socket}, {Docker, f.Wanted.Socket}}
+		all = []Endpoint{{runtime.Containerd, f.Wanted.Socket}, {runtime.Docker, f.Wanted.Socket}}
 	}
 	return slices.DeleteFunc(all, func(candidate Endpoint) bool {
 		return f.Wanted.Runtime != Auto && candidate.Runtime != f.Wanted.Runtime
@@ -122,7 +122,7 @@ func (f Finder) connect(ctx context.Context, endpoint Endpoint) (Connection, err
 }
 
 func (f Finder) newBackend(endpoint Endpoint) (runtime.Runtime, error) {
-	if endpoint.Runtime == Docker {
+	if endpoint.Runtime == runtime.Docker {
 		return docker.New(docker.Options{Socket: endpoint.Socket, Owner: f.Owner, Cgroups: f.Cgroups, SnapshotDir: containerd.SnapshotDir})
 	}
 	return containerd.New(containerd.Options{

@@ -12,7 +12,7 @@ import (
 
 func TestCandidates(t *testing.T) {
 	usual := usualEndpoints()
-	last := Endpoint{Docker, "/last.sock"}
+	last := Endpoint{runtime.Docker, "/last.sock"}
 	for name, test := range map[string]struct {
 		wanted Endpoint
 		stored bool
@@ -20,9 +20,9 @@ func TestCandidates(t *testing.T) {
 	}{
 		"a new node":               {Endpoint{Runtime: Auto}, false, usual},
 		"the last choice stays":    {Endpoint{Runtime: Auto}, true, []Endpoint{last}},
-		"a runtime overrules it":   {Endpoint{Runtime: Containerd}, true, usual[:1]},
-		"a socket may be either":   {Endpoint{Auto, "/a.sock"}, true, []Endpoint{{Containerd, "/a.sock"}, {Docker, "/a.sock"}}},
-		"a runtime and its socket": {Endpoint{Docker, "/a.sock"}, false, []Endpoint{{Docker, "/a.sock"}}},
+		"a runtime overrules it":   {Endpoint{Runtime: runtime.Containerd}, true, usual[:1]},
+		"a socket may be either":   {Endpoint{Auto, "/a.sock"}, true, []Endpoint{{runtime.Containerd, "/a.sock"}, {runtime.Docker, "/a.sock"}}},
+		"a runtime and its socket": {Endpoint{runtime.Docker, "/a.sock"}, false, []Endpoint{{runtime.Docker, "/a.sock"}}},
 	} {
 		finder := Finder{Wanted: test.wanted, Owner: runtime.Owner{Root: t.TempDir()}}
 		if test.stored {

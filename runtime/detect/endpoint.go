@@ -4,14 +4,11 @@ import (
 	"path/filepath"
 
 	"berth/internal/statefile"
+	"berth/runtime"
 )
 
-// The values of --runtime.
-const (
-	Auto       = "auto"
-	Containerd = "containerd"
-	Docker     = "docker"
-)
+// Auto is the value of --runtime that names none.
+const Auto = "auto"
 
 // Endpoint is a place where a runtime may be. It is a stored format.
 type Endpoint struct {
@@ -23,9 +20,9 @@ func (e Endpoint) String() string { return e.Runtime + " at " + e.Socket }
 
 func usualEndpoints() []Endpoint {
 	return []Endpoint{
-		{Containerd, "/run/containerd/containerd.sock"},
-		{Docker, "/run/docker.sock"},
-		{Docker, "/var/run/docker.sock"},
+		{runtime.Containerd, "/run/containerd/containerd.sock"},
+		{runtime.Docker, "/run/docker.sock"},
+		{runtime.Docker, "/var/run/docker.sock"},
 	}
 }
 

@@ -25,7 +25,7 @@ func (r *Runtime) resizeContainer(ctx context.Context, id string, limits runtime
 	if err != nil {
 		return fmt.Errorf("finding the container's process: %w", err)
 	}
-	if err := podcgroup.CheckMemory(details.State.Pid, limits.MemoryBytes); err != nil {
+	if err := podcgroup.CheckMemory(details.State.Pid, details.ID, limits.MemoryBytes); err != nil {
 		return err
 	}
 	if _, err := r.client().ContainerUpdate(ctx, id, container.UpdateConfig{Resources: resources(limits)}); err != nil {
@@ -49,5 +49,5 @@ func (r *Runtime) MemoryOfPods(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return daemon.cgroups.Memory()
+	return daemon.cgroups.Memory(), nil
 }

@@ -78,7 +78,7 @@ func (r *Runtime) negotiate(ctx context.Context) error {
 }
 
 // Name implements runtime.Runtime.
-func (r *Runtime) Name() string { return "docker" }
+func (r *Runtime) Name() string { return runtime.Docker }
 
 // Version implements runtime.Runtime.
 func (r *Runtime) Version(ctx context.Context) (string, error) {

@@ -111,11 +111,11 @@ func lastStart(pod *v1.Pod) (last time.Time) {
 
 // MayListen reports whether a pod listens on one of the ports. It is true if it cannot tell, unless that is because the container has exited.
 func MayListen(pod status.Entry, ports []int32) bool {
-	pids := pod.PIDs()
-	if len(pids) == 0 {
+	processes := pod.Processes()
+	if len(processes) == 0 {
 		return true
 	}
-	sockets, err := listeners.ListTCPBeside(pids[0])
+	sockets, err := listeners.ListTCPBeside(processes[0].PID)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}

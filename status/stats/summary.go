@@ -8,6 +8,7 @@ import (
 	statsapi "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
 	"berth/internal/agent/host/cgroup"
+	"berth/runtime"
 )
 
 // podLink is the interface that a pod's network gives it.
@@ -123,7 +124,7 @@ func (c *Collector) addFiles(ctx context.Context, measured sample, summary *stat
 		stats.VolumeStats = slices.Concat(c.emptyDirStats(pod.Pod, files, nodeDisk), persistent[pod.UID])
 		for j, container := range pod.containers {
 			// Docker keeps the logs in a folder of its own.
-			if c.options.Runtime.Name() != "docker" {
+			if c.options.Runtime.Name() != runtime.Docker {
 				stats.Containers[j].Logs = partOf(nodeDisk, files.logs[container.Labels.Name], files.time)
 			}
 			if layer, counted := files.layers[container.ID]; counted {

@@ -44,7 +44,7 @@ func TestNoSandboxIsMadeUntilTheRuntimeAndTheNameAreStored(t *testing.T) {
 	root := t.TempDir()
 	backend := &sandboxCounter{}
 	finder := detect.Finder{Owner: runtime.Owner{Node: "here", Root: root}, Log: slog.New(slog.DiscardHandler)}
-	keeper := &identityKeeper{Runtime: backend, finder: finder, chosen: detect.Endpoint{Runtime: detect.Docker, Socket: "/a.sock"}}
+	keeper := &identityKeeper{Runtime: backend, finder: finder, chosen: detect.Endpoint{Runtime: runtime.Docker, Socket: "/a.sock"}}
 	obstacle := detect.ChoiceFile(root).Path
 	if err := os.Mkdir(obstacle, 0o700); err != nil {
 		t.Fatal(err)

@@ -126,7 +126,7 @@ func (a *agent) dismantleRuntime(ctx context.Context) error {
 		remove(image.Reference, image.ID)
 	}
 	// Docker's images are everybody's, and an archive is often saved from the very same daemon.
-	if a.runtime.Name() != detect.Docker {
+	if a.runtime.Name() != runtime.Docker {
 		for _, reference := range imagearchive.Imported(importedImagesPath(a.Root)) {
 			if image, err := a.runtime.Image(ctx, reference); err == nil {
 				remove(reference, image.ID)

@@ -11,7 +11,7 @@ import (
 
 	"berth/internal/agent/host/cgroup"
 	"berth/internal/agent/host/node"
-	"berth/runtime/detect"
+	"berth/runtime"
 )
 
 func (e examination) checkRuntime() []Finding {
@@ -23,7 +23,7 @@ func (e examination) checkRuntime() []Finding {
 		return failedWith(err, "see the runtime's own log, as with journalctl -u containerd -u docker")
 	}
 	findings := fine(fmt.Sprintf("%s %s at %s", found.Name, found.Version, found.Socket))
-	if found.Name == detect.Containerd && !isInstalled("runc") {
+	if found.Name == runtime.Containerd && !isInstalled("runc") {
 		// The daemon may have another PATH.
 		findings = append(findings, warning("runc, with which containerd starts containers, is not in the PATH", "install the package runc")...)
 	}
@@ -50,7 +50,7 @@ func (e examination) checkCgroups() (problems []Finding) {
 		problems = append(problems, failed("the cgroups for "+strings.Join(readOnly, ", ")+" are read-only",
 			"mount /sys/fs/cgroup for writing; in a container, make that privileged")...)
 	}
-	if e.CgroupDriver == "systemd" && e.Runtime.Runtime != detect.Docker && !node.UsesSystemd() {
+	if e.CgroupDriver == "systemd" && e.Runtime.Runtime != runtime.Docker && !node.UsesSystemd() {
 		problems = append(problems, failed("--cgroup-driver is systemd, and systemd does not run this machine", "set --cgroup-driver to auto")...)
 	}
 	// The agent raises the limit where it can. Only root can tell whether it could.

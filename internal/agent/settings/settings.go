@@ -22,6 +22,7 @@ import (
 	"berth/internal/backoff"
 	"berth/internal/cli"
 	"berth/internal/cli/journal"
+	"berth/runtime"
 	"berth/runtime/detect"
 )
 
@@ -118,7 +119,7 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	cli.MarkFiles(flags, "pod-manifest-path", "resolv-conf")
 	cli.MarkFolders(flags, "cni-conf-dir", "cni-bin-dir", "cdi-spec-dir", "pod-logs-dir")
 	cli.MarkPairs(flags, "runtime-handler", "=")
-	cli.MarkChoices(flags, "runtime", detect.Auto, detect.Containerd, detect.Docker)
+	cli.MarkChoices(flags, "runtime", detect.Auto, runtime.Containerd, runtime.Docker)
 	cli.MarkChoices(flags, "cgroup-driver", "auto", "cgroupfs", "systemd")
 	cli.MarkChoices(flags, "log-level", "debug", "info", "warn", "error")
 	cli.MarkChoices(flags, "logging-format", "text", "json")
@@ -153,7 +154,7 @@ func (s *Settings) complete() (err error) {
 	s.Runtime.Socket = strings.TrimPrefix(s.Runtime.Socket, "unix://")
 	s.PodCIDR = s.PodCIDR.Masked()
 	switch {
-	case !slices.Contains([]string{detect.Auto, detect.Containerd, detect.Docker}, s.Runtime.Runtime):
+	case !slices.Contains([]string{detect.Auto, runtime.Containerd, runtime.Docker}, s.Runtime.Runtime):
 		return fmt.Errorf("--runtime is %q; use auto, containerd or docker", s.Runtime.Runtime)
 	case !slices.Contains([]string{"auto", "cgroupfs", "systemd"}, s.CgroupDriver):
 		return fmt.Errorf("--cgroup-driver is %q; use auto, cgroupfs or systemd", s.CgroupDriver)

@@ -14,9 +14,15 @@ type Details struct {
 	Wait     Wait
 	// KillAt is when the last of the containers that are stopping will be killed, or zero.
 	KillAt time.Time
-	// PIDs are the main processes of the containers that run.
-	PIDs         []int
+	// Processes are the main ones of the containers that run.
+	Processes    []Process
 	ImageVolumes []ImageVolume
+}
+
+// Process is a container's main process on the node.
+type Process struct {
+	PID         int
+	ContainerID string
 }
 
 // ImageVolume is a folder that a container's image declares with VOLUME, and whose data goes with the pod.

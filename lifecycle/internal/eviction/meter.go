@@ -53,9 +53,7 @@ func (m *meter) usage(ctx context.Context, signal pressure.Signal, uid types.UID
 
 func (m *meter) memory(ctx context.Context, uid types.UID) (bytes int64) {
 	for _, c := range m.containers(ctx, uid) {
-		if usage, err := cgroup.UsageOf(c.PID); err == nil {
-			bytes += usage.Memory
-		}
+		bytes += cgroup.WorkingSetOf(c.PID, c.ID)
 	}
 	return bytes
 }

@@ -3,9 +3,8 @@ package explain
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"berth/lifecycle/internal/admission"
-
 	"berth/internal/agent/timeline"
+	"berth/lifecycle/internal/admission"
 	"berth/lifecycle/internal/plan"
 )
 

@@ -53,7 +53,7 @@ func dockerTurn(name reference.Named, policy v1.PullPolicy, origin pulled.Docker
 	return turnBeforePull
 }
 
-func (f *Finder) runsOnDocker() bool { return f.runtime.Name() == "docker" }
+func (f *Finder) runsOnDocker() bool { return f.runtime.Name() == runtime.Docker }
 
 // lookInDocker returns what Docker has under a name, or else what the node's copy was made from, or zero.
 func (f *Finder) lookInDocker(ctx context.Context, name reference.Named, policy v1.PullPolicy) pulled.DockerOrigin {

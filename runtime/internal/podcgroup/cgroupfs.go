@@ -15,16 +15,16 @@ import (
 
 // files names what differs between v1 and v2.
 type files struct {
-	weight, quota, memory, memoryInUse, inactiveKey string
+	weight, quota, memory string
 	// noLimit is the word for that in quota and memory.
 	noLimit string
 }
 
 func fileNames() files {
 	if cgroup.Unified() {
-		return files{"cpu.weight", "cpu.max", "memory.max", "memory.current", "inactive_file", "max"}
+		return files{"cpu.weight", "cpu.max", "memory.max", "max"}
 	}
-	return files{"cpu.shares", "cpu.cfs_quota_us", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file", "-1"}
+	return files{"cpu.shares", "cpu.cfs_quota_us", "memory.limit_in_bytes", "-1"}
 }
 
 // file goes by the name's first part, which is its controller.
@@ -70,15 +70,7 @@ func (g group) weightOfChildren() (sum int64) {
 	return sum
 }
 
-func (g group) workingSet() (int64, error) {
-	names := fileNames()
-	used, err := cgroup.ReadNumber(g.file(names.memoryInUse), "")
-	if err != nil {
-		return 0, err
-	}
-	inactive, err := cgroup.ReadNumber(g.file("memory.stat"), names.inactiveKey)
-	return max(used-inactive, 0), err
-}
+func (g group) workingSet() int64 { return cgroup.At(g.path()).Memory().WorkingSet }
 
 // write passes over the controllers that the machine lacks. A pod that needs one has been refused.
 func (g group) write(wanted limits) error {

@@ -153,18 +153,16 @@ func (t *Tree) Resize(ctx context.Context, request runtime.ResizeRequest, update
 		}
 	}
 	// A pod also holds what its earlier runs have left in memory.
-	used, _ := t.groupOf(request.Cgroup.UID, request.Cgroup.Class).workingSet()
+	used := t.groupOf(request.Cgroup.UID, request.Cgroup.Class).workingSet()
 	if err := checkFits("the pod", used, request.Cgroup.Resources.MemoryBytes); err != nil {
 		return err
 	}
 	return t.Set(ctx, request.Cgroup)
 }
 
-// CheckMemory fails for a limit below what a process's cgroup uses, for which the kernel would kill it.
-func CheckMemory(pid int, limit int64) error {
-	// One that has just exited uses nothing.
-	usage, _ := cgroup.UsageOf(pid)
-	return checkFits("a container", usage.Memory, limit)
+// CheckMemory fails for a limit below what a container uses, for which the kernel would kill it.
+func CheckMemory(pid int, id string, limit int64) error {
+	return checkFits("a container", cgroup.WorkingSetOf(pid, id), limit)
 }
 
 func checkFits(subject string, used, limit int64) error {
@@ -205,9 +203,4 @@ func (t *Tree) Dismantle(ctx context.Context) error {
 }
 
 // Memory is the working set of all pods together.
-func (t *Tree) Memory() (int64, error) {
-	if !t.root.exists() {
-		return 0, nil
-	}
-	return t.root.workingSet()
-}
+func (t *Tree) Memory() int64 { return t.root.workingSet() }

@@ -16,26 +16,17 @@ const OOMGroupFile = "memory.oom.group"
 
 // KillTogether sets OOMGroupFile for a process's cgroup, which must be named after the container, on v2.
 func KillTogether(pid int, containerID string) error {
-	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	group, err := OfContainer(pid, containerID)
 	if err != nil {
-		return fmt.Errorf("finding the process's cgroup: %w", err)
+		return err
 	}
-	group, unified := strings.CutPrefix(strings.TrimSpace(string(membership)), "0::")
-	if !unified || !strings.Contains(group, containerID) {
+	if !group.unified || !strings.Contains(group.Path(), containerID) {
 		return fmt.Errorf("process %d is not in a cgroup of container %s", pid, containerID)
 	}
-	if err := os.WriteFile(filepath.Join(root, group, OOMGroupFile), []byte("1"), 0); err != nil {
+	if err := os.WriteFile(filepath.Join(group.folder("memory", group.memory), OOMGroupFile), []byte("1"), 0); err != nil {
 		return fmt.Errorf("having the cgroup's processes killed together: %w", err)
 	}
 	return nil
-}
-
-// Dir is the folder of a cgroup in a controller's hierarchy.
-func Dir(controller, name string) string {
-	if Unified() {
-		return filepath.Join(root, name)
-	}
-	return filepath.Join(root, controller, name)
 }
 
 // Places lists a cgroup in each hierarchy that has it.

@@ -1,8 +1,6 @@
 package cgroup
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,12 +17,22 @@ type Group struct {
 
 // OfContainer finds a container's cgroup by one of its processes.
 func OfContainer(pid int, id string) (Group, error) {
-	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	membership, err := membershipOf(pid)
 	if err != nil {
-		return Group{}, fmt.Errorf("finding the process's cgroup: %w", err)
+		return Group{}, err
 	}
-	return parseMembership(root, Unified(), string(membership), id), nil
+	return parseMembership(root, Unified(), membership, id), nil
 }
+
+// At is the cgroup that has the same path in each hierarchy.
+func At(path string) Group { return at(root, Unified(), path) }
+
+func at(mount string, unified bool, path string) Group {
+	return Group{mount: mount, unified: unified, cpu: path, cpuacct: path, memory: path, pids: path, blkio: path}
+}
+
+// Dir is the folder of a cgroup in a controller's hierarchy.
+func Dir(controller, path string) string { return At(path).folder(controller, path) }
 
 // parseMembership reads lines of ID:CONTROLLERS:PATH. The one for v2 names no controller.
 func parseMembership(mount string, unified bool, membership, id string) Group {
@@ -36,8 +44,8 @@ func parseMembership(mount string, unified bool, membership, id string) Group {
 			}
 		}
 	}
-	if path := paths[""]; unified {
-		return Group{mount: mount, unified: true, cpu: path, cpuacct: path, memory: path, pids: path, blkio: path}
+	if unified {
+		return at(mount, true, paths[""])
 	}
 	return Group{mount: mount, cpu: paths["cpu"], cpuacct: paths["cpuacct"], memory: paths["memory"], pids: paths["pids"], blkio: paths["blkio"]}
 }

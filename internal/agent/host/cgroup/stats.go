@@ -50,17 +50,11 @@ type DiskStats struct {
 
 // Stats fails for a cgroup that has gone.
 func (g Group) Stats() (Stats, error) {
-	cpuFolder := g.folder("cpuacct", g.cpuacct)
 	stats := Stats{
-		Memory:    g.memoryStats(),
-		Processes: int64(strings.Count(readText(cpuFolder, "cgroup.procs"), "\n")),
+		Memory:    g.Memory(),
+		Processes: int64(len(g.processes())),
 		Threads:   parseNumber(readText(g.folder("pids", g.pids), "pids.current")),
 		Disks:     g.diskStats(),
-	}
-	if stats.Memory.Usage == 0 {
-		// The kernel has no memory controller.
-		held := memoryOfProcesses(cpuFolder)
-		stats.Memory = MemoryStats{Usage: held, WorkingSet: held, RSS: held}
 	}
 	// It comes last, so that a cgroup which goes meanwhile gives an error and not zeros.
 	cpu, found := g.cpuStats()
@@ -69,6 +63,49 @@ func (g Group) Stats() (Stats, error) {
 	}
 	stats.CPU = cpu
 	return stats, nil
+}
+
+// CPUTime is the total since the cgroup was made, or zero if it has gone.
+func (g Group) CPUTime() time.Duration {
+	stats, _ := g.cpuStats()
+	return stats.Total
+}
+
+// Memory is all zero for a cgroup that has gone.
+func (g Group) Memory() MemoryStats {
+	if stats := g.memoryStats(); stats.Usage > 0 {
+		return stats
+	}
+	// The kernel has no memory controller. This is what the processes hold besides files, and a page that they share counts for each.
+	var held int64
+	for _, pid := range g.processes() {
+		var size, resident, ofFiles int64
+		_, _ = fmt.Sscan(readText("/proc/"+pid, "statm"), &size, &resident, &ofFiles)
+		held += (resident - ofFiles) * int64(os.Getpagesize())
+	}
+	return MemoryStats{Usage: held, WorkingSet: held, RSS: held}
+}
+
+// OOMKills counts the processes that the kernel has killed. A cgroup that has gone has none.
+func (g Group) OOMKills() int64 {
+	file := "memory.oom_control"
+	if g.unified {
+		file = "memory.events"
+	}
+	return readKeys(g.folder("memory", g.memory), file)["oom_kill"]
+}
+
+// WorkingSetOf measures a container by one of its processes. One that has exited uses nothing.
+func WorkingSetOf(pid int, containerID string) int64 {
+	group, err := OfContainer(pid, containerID)
+	if err != nil {
+		return 0
+	}
+	return group.Memory().WorkingSet
+}
+
+func (g Group) processes() []string {
+	return strings.Fields(readText(g.folder("cpuacct", g.cpuacct), "cgroup.procs"))
 }
 
 func (g Group) cpuStats() (stats CPUStats, found bool) {
@@ -112,7 +149,7 @@ func (g Group) memoryStats() MemoryStats {
 			Limit:       number("memory.max"),
 			PageFaults:  counts["pgfault"],
 			MajorFaults: counts["pgmajfault"],
-			OOMKills:    readKeys(folder, "memory.events")["oom_kill"],
+			OOMKills:    g.OOMKills(),
 		}
 	}
 	used, limit := number("memory.usage_in_bytes"), number("memory.limit_in_bytes")
@@ -129,7 +166,7 @@ func (g Group) memoryStats() MemoryStats {
 		Limit:       limit,
 		PageFaults:  counts["total_pgfault"],
 		MajorFaults: counts["total_pgmajfault"],
-		OOMKills:    readKeys(folder, "memory.oom_control")["oom_kill"],
+		OOMKills:    g.OOMKills(),
 	}
 }
 
