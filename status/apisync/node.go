@@ -20,6 +20,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/api/podspec"
+	"berth/runtime"
 	"berth/status"
 )
 
@@ -168,7 +169,7 @@ func mergeNodeStatus(old, local v1.NodeStatus, now time.Time) v1.NodeStatus {
 	merged.NodeInfo = local.NodeInfo
 	merged.NodeInfo.ContainerRuntimeVersion = cmp.Or(local.NodeInfo.ContainerRuntimeVersion, old.NodeInfo.ContainerRuntimeVersion)
 	// Docker neither tells whom a container runs as, nor always leaves out the image's groups.
-	merged.Features = &v1.NodeFeatures{SupplementalGroupsPolicy: new(strings.HasPrefix(merged.NodeInfo.ContainerRuntimeVersion, "containerd://"))}
+	merged.Features = &v1.NodeFeatures{SupplementalGroupsPolicy: new(strings.HasPrefix(merged.NodeInfo.ContainerRuntimeVersion, runtime.Containerd+"://"))}
 	merged.Capacity = overlay(old.Capacity, local.Capacity)
 	// Of an extended resource, the whole capacity is allocatable.
 	merged.Allocatable = overlay(extendedIn(merged.Capacity), local.Allocatable)

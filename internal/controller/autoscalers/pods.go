@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth/internal/api/podspec"
 	"berth/internal/controller/workload"
 	"berth/internal/usage"
 )
@@ -118,7 +119,7 @@ func (m resourceMetric) requestOf(pod *v1.Pod) (requested float64, err error) {
 // lastingContainers are the sidecars and the ordinary containers.
 func lastingContainers(spec *v1.PodSpec) (containers []v1.Container) {
 	for _, container := range spec.InitContainers {
-		if policy := container.RestartPolicy; policy != nil && *policy == v1.ContainerRestartPolicyAlways {
+		if podspec.IsSidecar(&container) {
 			containers = append(containers, container)
 		}
 	}

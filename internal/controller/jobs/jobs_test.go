@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"berth/internal/controller/reconcile"
-
 	"berth/internal/controller/workload"
 )
 

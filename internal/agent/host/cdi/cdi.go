@@ -61,16 +61,20 @@ func KindOf(name string) v1.ResourceName {
 // NVIDIA's toolkit lists each GPU under several names, and all of them together as "all". Each counts once.
 func (s Specs) Inventory() (Inventory, error) {
 	described, err := s.read()
-	inventory := Inventory{}
+	listedSingly := sets.New[v1.ResourceName]()
+	for _, each := range described {
+		if !each.isAll() {
+			listedSingly.Insert(KindOf(each.name))
+		}
+	}
+	inventory, counted := Inventory{}, sets.New[string]()
 	for _, each := range described {
 		kind, own := KindOf(each.name), hostPaths(each.own)
-		sameNodes := func(other description) bool {
-			return len(own) > 0 && KindOf(other.name) == kind && other.order < each.order && !other.isAll() && slices.Equal(hostPaths(other.own), own)
-		}
-		single := func(other description) bool { return KindOf(other.name) == kind && !other.isAll() }
-		if slices.ContainsFunc(described, sameNodes) || each.isAll() && slices.ContainsFunc(described, single) {
+		identity := fmt.Sprintf("%s %q", kind, own)
+		if len(own) > 0 && counted.Has(identity) || each.isAll() && listedSingly.Has(kind) {
 			continue
 		}
+		counted.Insert(identity)
 		nodes := slices.Concat(own, hostPaths(*each.shared))
 		inventory[kind] = append(inventory[kind], Device{Name: each.name, Nodes: nodes, Missing: firstMissing(nodes)})
 	}

@@ -30,9 +30,8 @@ var deviceName = regexp.MustCompile(`^[0-9A-Za-z][-_.:0-9A-Za-z]*$`)
 
 // description is a device as one file has it.
 type description struct {
-	name  string
-	order int
-	own   specs.ContainerEdits
+	name string
+	own  specs.ContainerEdits
 	// shared is the same for all devices of the file.
 	shared *specs.ContainerEdits
 }
@@ -69,7 +68,7 @@ func (s Specs) read() (described []description, err error) {
 					places[name] = len(described)
 					described = append(described, description{})
 				}
-				described[places[name]] = description{name: name, order: places[name], own: device.ContainerEdits, shared: &spec.ContainerEdits}
+				described[places[name]] = description{name: name, own: device.ContainerEdits, shared: &spec.ContainerEdits}
 			}
 		}
 	}
