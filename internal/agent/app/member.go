@@ -64,7 +64,7 @@ func (a *agent) newMember(ctx context.Context, pods podaccess.Pods) (*member, er
 	serving := &certificate.Serving{Client: a.client, Node: a.NodeName, CertFile: a.CertFile, KeyFile: a.KeyFile, Log: a.log}
 	m.kubeletAPI = kubeletapi.Server{
 		Pods:        pods,
-		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.clientCAFile()},
+		Auth:        kubeletapi.Auth{Client: a.client, Node: a.NodeName, ClientCAFile: a.clientCAFile(), BearerTokens: a.BearerTokens},
 		Certificate: serving.Certificate,
 		Node:        a.NodeName,
 		Log:         a.log,

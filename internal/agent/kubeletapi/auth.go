@@ -22,6 +22,7 @@ type Auth struct {
 	Node   string
 	// ClientCAFile, if set, holds the CAs of callers that a Kubernetes API server may vouch for.
 	ClientCAFile string
+	BearerTokens bool
 }
 
 // caller is who has sent a request.
@@ -67,6 +68,9 @@ func (a Auth) authenticate(r *http.Request, reviews *reviewer) (caller, error) {
 	words := strings.Fields(r.Header.Get("Authorization"))
 	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
 		return caller{}, err
+	}
+	if !a.BearerTokens {
+		return caller{}, errors.New("this port takes no bearer tokens, as the agent's --authentication-token-webhook is off")
 	}
 	user, err := reviews.userOf(r.Context(), words[1])
 	return caller{UserInfo: user}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -95,6 +96,17 @@ func TestATokenNeverPassesForTheControlPlane(t *testing.T) {
 			if allowed, err := auth.authorize(t.Context(), &k.reviewer, who, []authorizationv1.ResourceAttributes{{}}); allowed != hasCertificate || err != nil {
 				t.Errorf("%+v with a certificate: %t: got %t (%v)", auth, hasCertificate, allowed, err)
 			}
+		}
+	}
+}
+
+func TestTokensCanBeTurnedOff(t *testing.T) {
+	k := newKubernetes()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "https://node/pods", nil)
+	request.Header.Set("Authorization", "Bearer good")
+	for _, on := range []bool{true, false} {
+		if _, err := (Auth{BearerTokens: on}).authenticate(request, &k.reviewer); (err == nil) != on {
+			t.Errorf("with tokens on: %t: got the error %v", on, err)
 		}
 	}
 }

@@ -18,6 +18,7 @@ func kubeletKeys() map[string]string {
 	return map[string]string{
 		"address":                                    "address",
 		"allowedUnsafeSysctls":                       "allowed-unsafe-sysctls",
+		"authentication.webhook.enabled":             "authentication-token-webhook",
 		"authentication.x509.clientCAFile":           "client-ca-file",
 		"cgroupDriver":                               "cgroup-driver",
 		"clusterDNS":                                 "cluster-dns",

@@ -19,7 +19,7 @@ const kubeletHeader = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletC
 // fromKubeadm is shaped as the file that kubeadm writes, with a zero for each default.
 const fromKubeadm = kubeletHeader + `authentication:
   anonymous: {enabled: false}
-  webhook: {cacheTTL: 0s, enabled: true}
+  webhook: {cacheTTL: 0s, enabled: false}
 cgroupDriver: systemd
 clusterDNS: [10.96.0.10]
 containerRuntimeEndpoint: ""
@@ -62,11 +62,11 @@ kubeReserved: {cpu: "1"}
 evictionHard: {memory.available: 200Mi, pid.available: 5%}
 registerWithTaints: [{key: edge, effect: NoSchedule}]
 `, "\n", "\r\n"), "--max-pods=50")
-	got := fmt.Sprintln(s.ManifestPath, s.CgroupDriver, s.MaxPods, s.Policy.MaxPIDs, s.Reserved.Cpu(), s.Reserved.Memory(), s.thresholdsFlag, s.FileFrequency > 0)
-	if want := "/etc/kubernetes/manifests systemd 50 300 1100m 1Gi memory.available<200Mi true\n"; got != want {
+	got := fmt.Sprintln(s.ManifestPath, s.CgroupDriver, s.MaxPods, s.Policy.MaxPIDs, s.Reserved.Cpu(), s.Reserved.Memory(), s.thresholdsFlag, s.FileFrequency > 0, s.BearerTokens)
+	if want := "/etc/kubernetes/manifests systemd 50 300 1100m 1Gi memory.available<200Mi true false\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
-	const ignored = "authentication.anonymous, authentication.webhook, logging.flushFrequency, logging.verbosity, rotateCertificates, evictionHard.pid.available"
+	const ignored = "authentication.anonymous, authentication.webhook.cacheTTL, logging.flushFrequency, logging.verbosity, rotateCertificates, evictionHard.pid.available"
 	if want := "agent: FILE: ignoring these keys: " + ignored + "\n"; printed != want {
 		t.Errorf("printed %q, want %q", printed, want)
 	}
