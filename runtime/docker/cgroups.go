@@ -40,6 +40,9 @@ func (r *Runtime) RemoveCgroup(ctx context.Context, uid types.UID) error {
 	if err != nil {
 		return err
 	}
+	if err := daemon.shutdown.removePod(uid); err != nil {
+		return err
+	}
 	return daemon.cgroups.Remove(ctx, uid)
 }
 

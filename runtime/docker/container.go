@@ -106,7 +106,12 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 	if err != nil || describeContainer(details, runtime.ContainerLabels{}).State != runtime.Created {
 		return classify(err)
 	}
-	if err := r.linkLog(ctx, details); err != nil {
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return err
+	}
+	pod, _ := runtime.DecodePodLabels(details.Config.Labels)
+	if err := errors.Join(daemon.linkLog(pod.UID, details), daemon.shutdown.add(pod.UID, details.ID)); err != nil {
 		return err
 	}
 	err = r.start(ctx, id)
@@ -151,5 +156,12 @@ func (r *Runtime) Release(context.Context, string) error { return nil }
 
 // Remove implements runtime.Runtime. The volumes that go with it are those that Docker made for the image's VOLUME folders.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
-	return ignoreNotFound(r.client().ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true}))
+	if err := ignoreNotFound(r.client().ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: true})); err != nil {
+		return err
+	}
+	daemon, err := r.daemon(ctx)
+	if err != nil {
+		return err
+	}
+	return daemon.shutdown.removeContainer(id)
 }

@@ -14,8 +14,9 @@ import (
 
 // daemon is what follows from Docker's settings, which change only when it restarts.
 type daemon struct {
-	cgroups *podcgroup.Tree
-	seLinux bool
+	cgroups  *podcgroup.Tree
+	shutdown shutdownOrder
+	seLinux  bool
 	// cdi means that Docker reads CDI files itself.
 	cdi      bool
 	root     string
@@ -30,12 +31,16 @@ func (r *Runtime) daemon(ctx context.Context) (*daemon, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
+	systemd := info.CgroupDriver == "systemd"
 	found := &daemon{
-		cgroups:  podcgroup.New(r.options.Cgroups, info.CgroupDriver == "systemd"),
+		cgroups:  podcgroup.New(r.options.Cgroups, systemd),
 		seLinux:  slices.Contains(info.SecurityOptions, "name=selinux"),
 		cdi:      len(info.CDISpecDirs) > 0,
 		root:     info.DockerRootDir,
 		runtimes: slices.Collect(maps.Keys(info.Runtimes)),
+	}
+	if systemd {
+		found.shutdown.unitsDir = runtimeUnitsDir
 	}
 	// Pods that start together must share one tree.
 	r.known.CompareAndSwap(nil, found)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/fsnotify/fsnotify"
+	"k8s.io/apimachinery/pkg/types"
 
 	"berth/runtime"
 	"berth/runtime/internal/logview"
@@ -24,17 +25,13 @@ import (
 const labelLogLink = "io.berth.run.logLink"
 
 // linkLog comes before the start, so that no crash loses the link. Docker tells the file's path only afterwards.
-func (r *Runtime) linkLog(ctx context.Context, details container.InspectResponse) error {
-	daemon, err := r.daemon(ctx)
-	if err != nil {
-		return err
-	}
+func (d *daemon) linkLog(uid types.UID, details container.InspectResponse) error {
 	// A container of format 1 has no such label, and so its image could have set one.
 	link := details.Config.Labels[labelLogLink]
-	if pod, _ := runtime.DecodePodLabels(details.Config.Labels); !strings.Contains(link, string(pod.UID)) {
+	if !strings.Contains(link, string(uid)) {
 		return nil
 	}
-	file := filepath.Join(daemon.root, "containers", details.ID, details.ID+"-json.log")
+	file := filepath.Join(d.root, "containers", details.ID, details.ID+"-json.log")
 	// An earlier container of the same run may have left one.
 	_ = os.Remove(link)
 	if err := os.Symlink(file, link); err != nil && !errors.Is(err, fs.ErrNotExist) {

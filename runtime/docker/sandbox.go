@@ -74,6 +74,9 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		}
 	}
 	if err == nil {
+		err = daemon.shutdown.add(spec.Labels.UID, created.ID)
+	}
+	if err == nil {
 		err = r.start(ctx, created.ID)
 	}
 	if err != nil {

@@ -183,8 +183,6 @@ const leftovers = `nft list ruleset; ip -o link | grep -v -e ' lo:' -e ' uplink:
 func reset(m *machine.Machine) {
 	m.Create(machine.Pod("assigned", 0))
 	m.AwaitSaid("assigned", "start")
-	// A shutdown must stop none of the slices, as Docker's containers would be signalled with them.
-	m.Expect("systemctl show --value -p DefaultDependencies 'berth*.slice' | sort -u | xargs", "no")
 	m.Check.Contains(m.Shell(leftovers), "table ip nat", "table ip berth-ports", "berth0", "/run/berth", "/var/lib/cni", "node.key", "berth.slice")
 	// An interrupted pull leaves such a lease.
 	m.Shell("ctr -n berth leases create")

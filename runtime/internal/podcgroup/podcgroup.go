@@ -86,9 +86,6 @@ func (t *Tree) Raise(ctx context.Context, pod runtime.PodCgroup) error {
 }
 
 func (t *Tree) set(ctx context.Context, pod runtime.PodCgroup, wanted limits) error {
-	if err := t.makeRootSlices(ctx); err != nil {
-		return err
-	}
 	if err := t.LimitRoot(ctx); err != nil {
 		return err
 	}
@@ -102,23 +99,6 @@ func (t *Tree) set(ctx context.Context, pod runtime.PodCgroup, wanted limits) er
 		return fmt.Errorf("setting up the pod's cgroup: %w", err)
 	}
 	return t.weigh(ctx, pod.Class)
-}
-
-// makeRootSlices forestalls systemd. A slice of its own making is stopped at shutdown, which signals Docker's containers before their hooks.
-func (t *Tree) makeRootSlices(ctx context.Context) error {
-	if !t.root.systemd {
-		return nil
-	}
-	for i := range t.root.names {
-		level := group{names: t.root.names[:i+1], systemd: true}
-		if level.exists() {
-			continue
-		}
-		if err := level.apply(ctx, limits{}); err != nil {
-			return fmt.Errorf("making the cgroup of all pods: %w", err)
-		}
-	}
-	return nil
 }
 
 // weigh gives the Burstable pods together the CPU weight of their sum. The BestEffort ones get the least.

@@ -29,10 +29,7 @@ func applyToSlice(ctx context.Context, slice string, wanted limits) error {
 	properties := propertiesOf(wanted)
 	return withSystemd(ctx, func(connection *systemd.Conn) error {
 		ended := make(chan string, 1)
-		// Without default dependencies, a shutdown does not stop it before the agent has stopped the pods.
-		accounting := []systemd.Property{
-			property("MemoryAccounting", true), property("TasksAccounting", true), property("DefaultDependencies", false),
-		}
+		accounting := []systemd.Property{property("MemoryAccounting", true), property("TasksAccounting", true)}
 		_, err := connection.StartTransientUnitContext(ctx, slice, "replace", append(accounting, properties...), ended)
 		if isError(err, "UnitExists") {
 			err = connection.SetUnitPropertiesContext(ctx, slice, true, properties...)

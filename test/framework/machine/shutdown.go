@@ -47,6 +47,7 @@ func CheckShutdown(m *Machine) {
 
 	m.Shell("rm /etc/berth/manifests/*; kubectl delete pod once retried --wait=false")
 	m.AwaitHeadline("No pods")
+	m.Expect("find /run/systemd/system -name 'docker-*.scope.d'", "")
 }
 
 // CheckShutdownWithoutAgent reboots a machine whose agent is stopped, and has a mistake in its configuration.
