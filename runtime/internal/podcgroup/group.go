@@ -60,6 +60,14 @@ func (g group) apply(ctx context.Context, wanted limits) error {
 	return g.write(wanted)
 }
 
+// change is for a group that exists. During a shutdown, systemd refuses to start even a slice that is active.
+func (g group) change(ctx context.Context, wanted limits) error {
+	if g.systemd {
+		return changeSlice(ctx, g.slice(), wanted)
+	}
+	return g.write(wanted)
+}
+
 func (g group) remove(ctx context.Context) error {
 	if g.systemd {
 		if err := stopSlice(ctx, g.slice()); err != nil {

@@ -112,10 +112,10 @@ func (t *Tree) weigh(ctx context.Context, class v1.PodQOSClass) error {
 	if class == v1.PodQOSBurstable {
 		weight = min(max(group.weightOfChildren(), weight), weightOf(maxShares))
 	}
-	if present, _ := group.read(); present.weight == weight {
+	if present, exists := group.read(); !exists || present.weight == weight {
 		return nil
 	}
-	if err := group.apply(ctx, limits{weight: weight}); err != nil {
+	if err := group.change(ctx, limits{weight: weight}); err != nil {
 		return fmt.Errorf("setting the CPU weight of the class %s: %w", class, err)
 	}
 	return nil

@@ -41,6 +41,15 @@ func applyToSlice(ctx context.Context, slice string, wanted limits) error {
 	})
 }
 
+func changeSlice(ctx context.Context, slice string, wanted limits) error {
+	return withSystemd(ctx, func(connection *systemd.Conn) error {
+		if err := connection.SetUnitPropertiesContext(ctx, slice, true, propertiesOf(wanted)...); err != nil {
+			return fmt.Errorf("changing %s: %w", slice, err)
+		}
+		return nil
+	})
+}
+
 func stopSlice(ctx context.Context, slice string) error {
 	return withSystemd(ctx, func(connection *systemd.Conn) error {
 		ended := make(chan string, 1)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"berth/test/framework/host"
 )
@@ -19,6 +20,10 @@ func CheckShutdown(m *Machine) {
 	stubborn.Spec.Containers[0].Command = Script(`trap 'say term' TERM; say start; busybox sleep 86400 & wait; busybox sleep 1; say lingered; wait`)
 	once, retried := Pod("once", 0), Pod("retried", 0)
 	once.Spec.RestartPolicy, retried.Spec.RestartPolicy = v1.RestartPolicyNever, v1.RestartPolicyOnFailure
+	// The end of each changes the weight of their class, whose slice systemd is about to stop.
+	for _, pod := range []*v1.Pod{slow, once} {
+		pod.Spec.Containers[0].Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m")}
+	}
 	m.Shell(": >/evidence/log")
 	m.Apply(slow)
 	m.Apply(stubborn)
@@ -42,6 +47,7 @@ func CheckShutdown(m *Machine) {
 	m.Await("kubectl get pod once -o jsonpath='{.status.phase} {.status.reason}'", "Failed Terminated")
 	host.Equal(m.Check, "the exit of a pod that ignores its signal", m.Status("stubborn").ContainerStatuses[0].LastTerminationState.Terminated.ExitCode, 137)
 	m.Check.Contains(m.Shell("journalctl -b -1 -u berth-shutdown -o cat"), "every pod has stopped")
+	m.Check.Lacks(m.Shell("journalctl -b -1 -u berth-agent -u berth-shutdown -o cat"), ".slice")
 	_, afterThePods, _ := strings.Cut(m.Shell("journalctl -b -1 -u berth-shutdown -u 'berth-helper-*' -o cat"), "every pod has stopped")
 	m.Check.Contains(afterThePods, "Stopping berth-helper-")
 
