@@ -111,7 +111,7 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 		return err
 	}
 	pod, _ := runtime.DecodePodLabels(details.Config.Labels)
-	if err := errors.Join(daemon.linkLog(pod.UID, details), daemon.shutdown.add(pod.UID, details.ID)); err != nil {
+	if err := errors.Join(daemon.linkLog(pod.UID, details), daemon.shutdown.add(ctx, pod.UID, details.ID)); err != nil {
 		return err
 	}
 	err = r.start(ctx, id)

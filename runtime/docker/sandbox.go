@@ -74,7 +74,7 @@ func (r *Runtime) CreateSandbox(ctx context.Context, spec runtime.SandboxSpec) (
 		}
 	}
 	if err == nil {
-		err = daemon.shutdown.add(spec.Labels.UID, created.ID)
+		err = daemon.shutdown.add(ctx, spec.Labels.UID, created.ID)
 	}
 	if err == nil {
 		err = r.start(ctx, created.ID)

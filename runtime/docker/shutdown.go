@@ -1,12 +1,17 @@
 package docker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"berth/runtime/internal/podcgroup"
 )
 
 // runtimeUnitsDir holds systemd's configuration until the next boot.
@@ -19,33 +24,53 @@ const runtimeUnitsDir = "/run/systemd/system"
 type shutdownOrder struct {
 	// unitsDir is "" unless Docker uses systemd's driver.
 	unitsDir string
+	// changing keeps one change of the folder from resetting the time that another has just given it.
+	changing sync.Mutex
 }
 
-func (o shutdownOrder) dropIn(uid, id string) string {
+func (o *shutdownOrder) dropIn(uid, id string) string {
 	return filepath.Join(o.unitsDir, "docker-"+id+".scope.d", "berth-"+uid+".conf")
 }
 
-// add must come before the container's start. systemd then needs no reload.
-func (o shutdownOrder) add(uid types.UID, id string) error {
+// add must come before the container's start.
+func (o *shutdownOrder) add(ctx context.Context, uid types.UID, id string) error {
 	if o.unitsDir == "" {
 		return nil
 	}
-	path := o.dropIn(string(uid), id)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte("[Unit]\nBefore=berth-shutdown.service\n"), 0o644)); err != nil {
+	o.changing.Lock()
+	defer o.changing.Unlock()
+	err := o.write(uid, id)
+	if err == nil {
+		// systemd looks for drop-ins in a cached listing. Making a scope does not renew that, but looking up an unknown service does.
+		err = podcgroup.LookUpUnit(ctx, "berth-"+id+".service")
+	}
+	if err != nil {
 		return fmt.Errorf("ordering the container's stop at shutdown: %w", err)
 	}
 	return nil
 }
 
-func (o shutdownOrder) removeContainer(id string) error { return o.remove(o.dropIn("*", id)) }
+func (o *shutdownOrder) write(uid types.UID, id string) error {
+	path := o.dropIn(string(uid), id)
+	return errors.Join(
+		os.MkdirAll(filepath.Dir(path), 0o755),
+		os.WriteFile(path, []byte("[Unit]\nBefore=berth-shutdown.service\n"), 0o644),
+		// systemd goes by the folder's time, which the kernel would leave the same for two changes within a tick.
+		os.Chtimes(o.unitsDir, time.Time{}, time.Now()),
+	)
+}
+
+func (o *shutdownOrder) removeContainer(id string) error { return o.remove(o.dropIn("*", id)) }
 
 // removePod also finds those of its sandbox, and of containers that someone else has removed.
-func (o shutdownOrder) removePod(uid types.UID) error { return o.remove(o.dropIn(string(uid), "*")) }
+func (o *shutdownOrder) removePod(uid types.UID) error { return o.remove(o.dropIn(string(uid), "*")) }
 
-func (o shutdownOrder) remove(pattern string) error {
+func (o *shutdownOrder) remove(pattern string) error {
 	if o.unitsDir == "" {
 		return nil
 	}
+	o.changing.Lock()
+	defer o.changing.Unlock()
 	paths, err := filepath.Glob(pattern)
 	for _, path := range paths {
 		err = errors.Join(err, os.RemoveAll(filepath.Dir(path)))

@@ -19,7 +19,7 @@ func TestOnlyAPodsOwnDropInsAreRemoved(t *testing.T) {
 		}
 	}
 	theirs := os.MkdirAll(filepath.Join(order.unitsDir, "docker-theirs.scope.d", "own.conf"), 0o700)
-	expect(errors.Join(theirs, order.add("one", "a"), order.add("one", "b"), order.add("two", "c"), order.removeContainer("a")),
+	expect(errors.Join(theirs, order.write("one", "a"), order.write("one", "b"), order.write("two", "c"), order.removeContainer("a")),
 		"docker-b.scope.d", "docker-c.scope.d", "docker-theirs.scope.d")
 	expect(errors.Join(order.removePod("one"), order.removePod("one"), order.removeContainer("theirs")), "docker-c.scope.d", "docker-theirs.scope.d")
 }

@@ -61,6 +61,16 @@ func stopSlice(ctx context.Context, slice string) error {
 	})
 }
 
+// LookUpUnit has systemd search its folders for a unit, which need not exist. It starts nothing.
+func LookUpUnit(ctx context.Context, unit string) error {
+	return withSystemd(ctx, func(connection *systemd.Conn) error {
+		if _, err := connection.ListUnitsByNamesContext(ctx, []string{unit}); err != nil {
+			return fmt.Errorf("looking up %s: %w", unit, err)
+		}
+		return nil
+	})
+}
+
 func awaitJob(ctx context.Context, doing string, ended <-chan string, err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", doing, err)
