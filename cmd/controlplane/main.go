@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth/controlplane"
-	"berth/internal/api"
+	"berth/internal/api/cluster"
 	"berth/internal/cli"
 	"berth/internal/heaptrim"
 )
@@ -39,7 +39,7 @@ func serve(flags *pflag.FlagSet) cli.Action {
 		if err != nil {
 			return cli.Misuse(err)
 		}
-		config.Catalog = api.NewCatalog()
+		config.Catalog = cluster.NewCatalog()
 		if !config.Profiling {
 			runtime.MemProfileRate = 0
 		}

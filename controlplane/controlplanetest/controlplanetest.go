@@ -19,8 +19,8 @@ import (
 
 	"berth/controlplane"
 	"berth/controlplane/internal/storage/datadir"
-	"berth/internal/api"
 	"berth/internal/api/catalog"
+	"berth/internal/api/cluster"
 )
 
 // Options are what a test can add to a server.
@@ -43,7 +43,7 @@ type Server struct {
 // Start returns a server that answers, and stops it at the end of the test.
 func Start(t testing.TB, options Options) *Server {
 	t.Helper()
-	server := &Server{Catalog: api.NewCatalog(), DataDir: filepath.Join(t.TempDir(), "data")}
+	server := &Server{Catalog: cluster.NewCatalog(), DataDir: filepath.Join(t.TempDir(), "data")}
 	serving := make(chan struct{})
 	config := controlplane.Config{
 		Catalog:          server.Catalog,

@@ -15,9 +15,12 @@ import (
 	"berth/internal/api/storage"
 )
 
-// NewCatalog returns a catalogue of the built-in resources. Discovery lists their groups in this order.
-func NewCatalog() *catalog.Catalog {
-	return catalog.MustNew(
+// NewCatalog returns a catalogue of Resources. Package cluster has the control plane's.
+func NewCatalog() *catalog.Catalog { return catalog.MustNew(Resources()...) }
+
+// Resources are those that a lone machine has too. Discovery lists their groups in this order.
+func Resources() []catalog.Resource {
+	return []catalog.Resource{
 		core.Pods(),
 		core.Nodes(),
 		core.Namespaces(),
@@ -43,5 +46,5 @@ func NewCatalog() *catalog.Catalog {
 		storage.StorageClasses(),
 		scheduling.PriorityClasses(),
 		node.RuntimeClasses(),
-	)
+	}
 }

@@ -18,7 +18,7 @@ func TestAnEntryThatCouldNotBeServedIsRefused(t *testing.T) {
 		"no Go types":               func(r *catalog.Resource) { r.Strategy = catalog.Strategy{} },
 		"resource: Invalid":         func(r *catalog.Resource) { r.Resource = "a/b" },
 		"versions[1]: Duplicate":    func(r *catalog.Resource) { r.Version = "v2" },
-		"the core group has only":   func(r *catalog.Resource) { r.Group = "" },
+		"the core group has only":   func(r *catalog.Resource) { r.OtherVersions[0].Group = "" },
 		"is not one of its fields":  func(r *catalog.Resource) { r.Index = &catalog.Index{Field: "size"} },
 		"needs a Go type of its":    func(r *catalog.Resource) { r.OtherVersions[0].New = r.New },
 		"pods has the same Go type": func(r *catalog.Resource) { r.Strategy = kindNamed("Pod").Strategy },

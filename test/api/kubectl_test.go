@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
-	"berth/internal/api"
+	clusterapi "berth/internal/api/cluster"
 	"berth/test/framework/host"
 )
 
@@ -45,7 +45,7 @@ func (c *cluster) field(object, path string) string {
 func TestEveryKindIsStoredAndShown(t *testing.T) {
 	onBoth(t, func(c *cluster) {
 		manifest := "testdata/kinds.yaml"
-		kinds := len(api.NewCatalog().Snapshot().Resources())
+		kinds := len(clusterapi.NewCatalog().Snapshot().Resources())
 		host.Equal(c.h, "objects created", strings.Count(c.Kubectl("apply", "-f", manifest), " created"), kinds)
 		c.Restart(func() {})
 		host.Equal(c.h, "objects unchanged", strings.Count(c.Kubectl("apply", "-f", manifest), " unchanged"), kinds)

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"berth/internal/api"
+	"berth/internal/api/cluster"
 	"berth/test/framework/host"
 )
 
@@ -79,7 +79,7 @@ func TestBothServersGiveTheSameAnswers(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
 		files, err := filepath.Glob("testdata/kinds/*.script")
 		h.Must(err)
-		host.Equal(h, "kinds with a script", len(files), len(api.NewCatalog().Snapshot().Resources()))
+		host.Equal(h, "kinds with a script", len(files), len(cluster.NewCatalog().Snapshot().Resources()))
 		p := newPair(h, h.StartKubernetes(withoutAdmission))
 		p.compare(files...)
 		p.compareDiscovery()
@@ -90,7 +90,7 @@ func TestBothServersGiveTheSameAnswers(t *testing.T) {
 func (p pair) compareDiscovery() {
 	kubernetes, berth := answer{}, answer{}
 	paths := sets.New("/api/v1")
-	for _, resource := range api.NewCatalog().Snapshot().Resources() {
+	for _, resource := range cluster.NewCatalog().Snapshot().Resources() {
 		if resource.Group != "" {
 			paths.Insert("/apis/" + resource.GroupVersion().String())
 		}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"berth/controlplane/internal/apiserver/scheme"
-	"berth/internal/api"
+	"berth/internal/api/cluster"
 )
 
 func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
@@ -32,7 +32,7 @@ func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
 			}
 		}
 	}
-	for kind, served := range scheme.Published(api.NewCatalog().Snapshot()).AllKnownTypes() {
+	for kind, served := range scheme.Published(cluster.NewCatalog().Snapshot()).AllKnownTypes() {
 		walk(served, kind.Kind, false)
 	}
 	if found == 0 {

@@ -85,7 +85,7 @@ func (r *reader) resource(node *yaml.Node, rules catalog.Resource, version strin
 func (r *reader) decodeAs(node *yaml.Node, rules catalog.Resource, version string) (_ catalog.Object, decoded bool) {
 	object := rules.New()
 	for _, other := range rules.OtherVersions {
-		if other.Name == version {
+		if other.Version == version {
 			written := other.New()
 			decoded = r.decode(node, written)
 			other.ToStorage(written, object)

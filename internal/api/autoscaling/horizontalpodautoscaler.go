@@ -26,7 +26,7 @@ func HorizontalPodAutoscalers() catalog.Resource {
 	return catalog.Define(catalog.Resource{
 		GroupVersionResource: v2.SchemeGroupVersion.WithResource("horizontalpodautoscalers"),
 		OtherVersions: []catalog.Version{
-			catalog.DefineVersion("v1", &autoscalingv1.HorizontalPodAutoscaler{}, &autoscalingv1.HorizontalPodAutoscalerList{}, fromV1, toV1),
+			catalog.DefineVersion(autoscalingv1.SchemeGroupVersion, &autoscalingv1.HorizontalPodAutoscaler{}, &autoscalingv1.HorizontalPodAutoscalerList{}, fromV1, toV1),
 		},
 		Kind:                Kind,
 		ShortNames:          []string{"hpa"},

@@ -111,16 +111,18 @@ func (s *Snapshot) Lookup(name schema.GroupResource) *Resource {
 func (s *Snapshot) Groups() []Group {
 	var groups []Group
 	for _, resource := range s.resources {
-		i := slices.IndexFunc(groups, func(group Group) bool { return group.Name == resource.Group })
-		if i < 0 {
-			i = len(groups)
-			groups = append(groups, Group{Name: resource.Group})
+		for _, served := range resource.GroupVersions() {
+			i := slices.IndexFunc(groups, func(group Group) bool { return group.Name == served.Group })
+			if i < 0 {
+				i = len(groups)
+				groups = append(groups, Group{Name: served.Group})
+			}
+			versions := append(groups[i].Versions, served)
+			slices.SortFunc(versions, func(a, b schema.GroupVersion) int {
+				return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
+			})
+			groups[i].Versions = slices.Compact(versions)
 		}
-		versions := append(groups[i].Versions, resource.GroupVersions()...)
-		slices.SortFunc(versions, func(a, b schema.GroupVersion) int {
-			return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
-		})
-		groups[i].Versions = slices.Compact(versions)
 	}
 	return groups
 }

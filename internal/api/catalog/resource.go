@@ -41,6 +41,8 @@ type Resource struct {
 	Ephemeral bool
 	// Heartbeat objects can be created in a full store, as their writers would otherwise count as lost.
 	Heartbeat bool
+	// Policy objects decide about other requests. A write returns only when the server's cache shows it.
+	Policy bool
 	// Index is nil for a resource that needs none.
 	Index *Index
 
@@ -102,12 +104,17 @@ type Scale struct {
 
 // Version is a version of a resource that is served but not stored. DefineVersion makes one.
 type Version struct {
-	Name    string
+	// GroupVersion may be of another group than the storage version.
+	schema.GroupVersion
 	New     func() Object
 	NewList func() runtime.Object
 	// ToStorage and FromStorage set every field of out, which may share memory with in.
 	ToStorage   func(in, out Object)
 	FromStorage func(in, out Object)
+	// Fields, if set, has the storage version's name of each field that a selector may name.
+	Fields map[string]string
+	// Validate, if set, adds rules for writes to this version. It sees them converted. On a create, old is nil.
+	Validate func(object, old Object) field.ErrorList
 }
 
 // GroupKind returns the name by which owner references know the resource.
@@ -119,7 +126,7 @@ func (r *Resource) GroupKind() schema.GroupKind {
 func (r *Resource) GroupVersions() []schema.GroupVersion {
 	versions := []schema.GroupVersion{r.GroupVersion()}
 	for _, other := range r.OtherVersions {
-		versions = append(versions, schema.GroupVersion{Group: r.Group, Version: other.Name})
+		versions = append(versions, other.GroupVersion)
 	}
 	return versions
 }

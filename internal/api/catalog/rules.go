@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"berth/internal/api/apifield"
@@ -81,14 +82,14 @@ func Define[T Object](resource Resource, empty T, emptyList runtime.Object, rule
 }
 
 // DefineVersion describes a version with a Go type of its own. The storage version's rules apply to it, after conversion.
-func DefineVersion[Served, Stored Object](name string, empty Served, emptyList runtime.Object,
+func DefineVersion[Served, Stored Object](version schema.GroupVersion, empty Served, emptyList runtime.Object,
 	toStorage func(in Served, out Stored), fromStorage func(in Stored, out Served)) Version {
 	return Version{
-		Name:        name,
-		New:         func() Object { return empty.DeepCopyObject().(Served) },
-		NewList:     emptyList.DeepCopyObject,
-		ToStorage:   func(in, out Object) { toStorage(in.(Served), out.(Stored)) },
-		FromStorage: func(in, out Object) { fromStorage(in.(Stored), out.(Served)) },
+		GroupVersion: version,
+		New:          func() Object { return empty.DeepCopyObject().(Served) },
+		NewList:      emptyList.DeepCopyObject,
+		ToStorage:    func(in, out Object) { toStorage(in.(Served), out.(Stored)) },
+		FromStorage:  func(in, out Object) { fromStorage(in.(Stored), out.(Served)) },
 	}
 }
 

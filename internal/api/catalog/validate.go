@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -42,7 +43,7 @@ func validate(resource *Resource, others []*Resource) error {
 	}
 	for _, other := range others {
 		switch {
-		case other.GroupKind() == resource.GroupKind():
+		case other.Kind == resource.Kind && slices.ContainsFunc(other.GroupVersions(), func(served schema.GroupVersion) bool { return served.Group == resource.Group }):
 			return fmt.Errorf("%s has the same kind", other.GroupResource())
 		case other.Group == resource.Group && (other.Kind+"List" == resource.Kind || other.Kind == resource.Kind+"List"):
 			return fmt.Errorf("its kind and that of %s differ only by List", other.GroupResource())
@@ -61,8 +62,12 @@ func isReserved(group, kind string) bool {
 	case "WatchEvent", "ListOptions", "GetOptions", "CreateOptions", "UpdateOptions", "PatchOptions", "DeleteOptions":
 		return true
 	case "Status", "APIVersions", "APIGroup", "APIGroupList", "APIResourceList",
-		"Binding", "PodLogOptions", "PodExecOptions", "PodAttachOptions", "PodPortForwardOptions", "NodeProxyOptions":
+		"Binding", "PodLogOptions", "PodExecOptions", "PodAttachOptions", "PodPortForwardOptions", "NodeProxyOptions", "PodProxyOptions", "ServiceProxyOptions":
 		return group == ""
+	case "TokenRequest", "TokenReview", "SelfSubjectReview":
+		return group == "authentication.k8s.io"
+	case "SubjectAccessReview", "LocalSubjectAccessReview", "SelfSubjectAccessReview", "SelfSubjectRulesReview":
+		return group == "authorization.k8s.io"
 	case "Scale":
 		return group == "autoscaling"
 	case "Eviction":
@@ -82,7 +87,7 @@ func validateNames(resource *Resource) error {
 	for i, served := range resource.GroupVersions() {
 		at := field.NewPath("versions").Index(i)
 		c.Named(at, served.Version, validation.IsDNS1035Label)
-		c.Unique(at, served.Version, seen)
+		c.Unique(at, served.String(), seen)
 		c.ForbidIf(served.Group == "" && served.Version != "v1", at, "the core group has only v1")
 	}
 	return c.Errors.ToAggregate()

@@ -124,3 +124,10 @@ func Selector(selector *metav1.LabelSelector) string {
 	}
 	return parsed.String()
 }
+
+// CreatedAt is the column that Kubernetes gives a kind with none of its own.
+func CreatedAt[T metav1.Object]() Column[T] {
+	created := Text("Created At", "When the object was created.", func(object T) string { return object.GetCreationTimestamp().UTC().Format(time.RFC3339) })
+	created.Type = "date"
+	return created
+}

@@ -23,6 +23,7 @@ func Namespaces() catalog.Resource {
 		ShortNames:           []string{"ns"},
 		UnconditionalUpdate:  true,
 		ReturnDeletedObject:  true,
+		Policy:               true,
 	}, &v1.Namespace{}, &v1.NamespaceList{}, catalog.Rules[*v1.Namespace]{
 		ValidateName: apivalidation.ValidateNamespaceName,
 		Default:      defaultNamespace,

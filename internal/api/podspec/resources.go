@@ -132,3 +132,17 @@ func ValidateResources(at *field.Path, list v1.ResourceList) field.ErrorList {
 func IsExtended(name v1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix)
 }
+
+// Filled returns the list with the amounts that only defaults has. It may change the list.
+func Filled(list, defaults v1.ResourceList) v1.ResourceList {
+	for name, amount := range defaults {
+		if _, set := list[name]; set {
+			continue
+		}
+		if list == nil {
+			list = v1.ResourceList{}
+		}
+		list[name] = amount.DeepCopy()
+	}
+	return list
+}

@@ -6,13 +6,13 @@ import (
 	"k8s.io/kube-openapi/pkg/util"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
-	"berth/internal/api"
 	"berth/internal/api/catalog"
+	"berth/internal/api/cluster"
 )
 
 func TestEveryBuiltInResourceHasAGeneratedSchema(t *testing.T) {
 	generated := GetOpenAPIDefinitions(func(string) spec.Ref { return spec.Ref{} })
-	for _, resource := range api.NewCatalog().Snapshot().Resources() {
+	for _, resource := range cluster.NewCatalog().Snapshot().Resources() {
 		objects := []catalog.Object{resource.New()}
 		for _, version := range resource.OtherVersions {
 			objects = append(objects, version.New())

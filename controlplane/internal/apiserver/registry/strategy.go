@@ -6,10 +6,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"berth/internal/api/catalog"
+	"berth/internal/api/warnings"
 )
 
 // strategy hands a resource's rules to the library.
@@ -28,16 +30,35 @@ func (s strategy) AllowUnconditionalUpdate(context.Context) bool {
 }
 func (strategy) Canonicalize(runtime.Object) {}
 
-func (strategy) WarningsOnCreate(context.Context, runtime.Object) []string { return nil }
+func (s strategy) WarningsOnCreate(ctx context.Context, object runtime.Object) []string {
+	return s.WarningsOnUpdate(ctx, object, nil)
+}
 
-func (strategy) WarningsOnUpdate(_ context.Context, _, _ runtime.Object) []string { return nil }
+func (s strategy) WarningsOnUpdate(ctx context.Context, object, old runtime.Object) []string {
+	// Nobody would read those of a controller's write, or of a status.
+	if info, isRequest := request.RequestInfoFrom(ctx); !isRequest || info.Subresource != "" {
+		return nil
+	}
+	return warnings.For(object, old)
+}
 
 func (s strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
 	s.resource.PrepareCreate(object.(catalog.Object))
 }
 
-func (s strategy) Validate(_ context.Context, object runtime.Object) field.ErrorList {
-	return firstErrors(s.resource.Validate(object.(catalog.Object)))
+func (s strategy) Validate(ctx context.Context, object runtime.Object) field.ErrorList {
+	return firstErrors(append(s.resource.Validate(object.(catalog.Object)), s.validateVersion(ctx, object.(catalog.Object), nil)...))
+}
+
+// validateVersion applies the rules of the version that the request names.
+func (s strategy) validateVersion(ctx context.Context, object, old catalog.Object) field.ErrorList {
+	info, isRequest := request.RequestInfoFrom(ctx)
+	for _, version := range s.resource.OtherVersions {
+		if isRequest && version.Validate != nil && version.Group == info.APIGroup && version.Version == info.APIVersion {
+			return version.Validate(object, old)
+		}
+	}
+	return nil
 }
 
 func (s strategy) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
@@ -47,8 +68,9 @@ func (s strategy) PrepareForUpdate(_ context.Context, object, old runtime.Object
 	s.resource.PrepareUpdate(object.(catalog.Object), old.(catalog.Object))
 }
 
-func (s strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) field.ErrorList {
-	return firstErrors(s.resource.ValidateUpdate(object.(catalog.Object), old.(catalog.Object)))
+func (s strategy) ValidateUpdate(ctx context.Context, object, old runtime.Object) field.ErrorList {
+	next, stored := object.(catalog.Object), old.(catalog.Object)
+	return firstErrors(append(s.resource.ValidateUpdate(next, stored), s.validateVersion(ctx, next, stored)...))
 }
 
 func (s strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

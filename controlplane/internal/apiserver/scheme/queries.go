@@ -26,6 +26,8 @@ func addQueries(scheme *runtime.Scheme) error {
 		}),
 		addQuery(scheme, func(o *v1.PodPortForwardOptions) parameters { return parameters{"ports": &o.Ports} }),
 		addQuery(scheme, func(o *v1.NodeProxyOptions) parameters { return parameters{"path": &o.Path} }),
+		addQuery(scheme, func(o *v1.PodProxyOptions) parameters { return parameters{"path": &o.Path} }),
+		addQuery(scheme, func(o *v1.ServiceProxyOptions) parameters { return parameters{"path": &o.Path} }),
 	)
 }
 

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,7 +33,7 @@ func Published(snapshot *catalog.Snapshot) *runtime.Scheme {
 	for _, resource := range snapshot.Resources() {
 		addKind(scheme, resource.GroupVersion().WithKind(resource.Kind), resource.New(), resource.NewList())
 		for _, version := range resource.OtherVersions {
-			addKind(scheme, resource.GroupKind().WithVersion(version.Name), version.New(), version.NewList())
+			addKind(scheme, version.WithKind(resource.Kind), version.New(), version.NewList())
 		}
 	}
 	return scheme
@@ -46,7 +48,9 @@ func New(snapshot *catalog.Snapshot) (*runtime.Scheme, error) {
 	}
 	errs := []error{addQueries(scheme)}
 	for _, resource := range snapshot.Resources() {
-		addKind(scheme, resource.GroupKind().WithVersion(runtime.APIVersionInternal), resource.New(), resource.NewList())
+		for _, served := range resource.GroupVersions() {
+			addKind(scheme, schema.GroupVersionKind{Group: served.Group, Version: runtime.APIVersionInternal, Kind: resource.Kind}, resource.New(), resource.NewList())
+		}
 		scheme.AddTypeDefaultingFunc(resource.New(), func(object any) { resource.Default(object.(catalog.Object)) })
 		errs = append(errs, addFieldSelectors(scheme, resource))
 		for _, version := range resource.OtherVersions {
@@ -62,7 +66,17 @@ func New(snapshot *catalog.Snapshot) (*runtime.Scheme, error) {
 // unstoredTypes are served but never stored, so the catalogue does not have them.
 func unstoredTypes() map[schema.GroupVersionKind]runtime.Object {
 	core, metrics := v1.SchemeGroupVersion, metricsv1beta1.SchemeGroupVersion
+	authentication, authorization := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return map[schema.GroupVersionKind]runtime.Object{
+		authentication.WithKind("TokenRequest"):            &authenticationv1.TokenRequest{},
+		authentication.WithKind("TokenReview"):             &authenticationv1.TokenReview{},
+		authentication.WithKind("SelfSubjectReview"):       &authenticationv1.SelfSubjectReview{},
+		authorization.WithKind("SubjectAccessReview"):      &authorizationv1.SubjectAccessReview{},
+		authorization.WithKind("LocalSubjectAccessReview"): &authorizationv1.LocalSubjectAccessReview{},
+		authorization.WithKind("SelfSubjectAccessReview"):  &authorizationv1.SelfSubjectAccessReview{},
+		authorization.WithKind("SelfSubjectRulesReview"):   &authorizationv1.SelfSubjectRulesReview{},
+		core.WithKind("PodProxyOptions"):                   &v1.PodProxyOptions{},
+		core.WithKind("ServiceProxyOptions"):               &v1.ServiceProxyOptions{},
 		core.WithKind("Binding"):                           &v1.Binding{},
 		core.WithKind("PodLogOptions"):                     &v1.PodLogOptions{},
 		core.WithKind("PodExecOptions"):                    &v1.PodExecOptions{},
@@ -91,18 +105,28 @@ func addType(scheme *runtime.Scheme, kind schema.GroupVersionKind, object runtim
 }
 
 func addFieldSelectors(scheme *runtime.Scheme, resource *catalog.Resource) error {
-	known := resource.Fields(resource.New())
-	check := func(label, value string) (string, string, error) {
-		if !known.Has(label) {
-			return "", "", fmt.Errorf("field label not supported: %s", label)
-		}
-		return label, value, nil
+	stored := map[string]string{}
+	for name := range resource.Fields(resource.New()) {
+		stored[name] = name
 	}
-	var errs []error
-	for _, version := range resource.GroupVersions() {
-		errs = append(errs, scheme.AddFieldLabelConversionFunc(version.WithKind(resource.Kind), check))
+	errs := []error{scheme.AddFieldLabelConversionFunc(resource.GroupVersion().WithKind(resource.Kind), renameField(stored))}
+	for _, version := range resource.OtherVersions {
+		names := version.Fields
+		if names == nil {
+			names = stored
+		}
+		errs = append(errs, scheme.AddFieldLabelConversionFunc(version.WithKind(resource.Kind), renameField(names)))
 	}
 	return errors.Join(errs...)
+}
+
+func renameField(names map[string]string) runtime.FieldLabelConversionFunc {
+	return func(label, value string) (string, string, error) {
+		if names[label] == "" {
+			return "", "", fmt.Errorf("field label not supported: %s", label)
+		}
+		return names[label], value, nil
+	}
 }
 
 // addConversions also gives the version the defaults of the storage version, which that one's rules rely on.

@@ -42,6 +42,6 @@ func WidgetsWithV2() catalog.Resource {
 	toStorage := func(in *WidgetV2, out *Widget) { *out = Widget{ObjectMeta: in.ObjectMeta, Size: in.Length} }
 	fromStorage := func(in *Widget, out *WidgetV2) { *out = WidgetV2{ObjectMeta: in.ObjectMeta, Length: in.Size} }
 	widgets := Widgets()
-	widgets.OtherVersions = []catalog.Version{catalog.DefineVersion("v2", &WidgetV2{}, &WidgetV2List{}, toStorage, fromStorage)}
+	widgets.OtherVersions = []catalog.Version{catalog.DefineVersion(schema.GroupVersion{Group: widgets.Group, Version: "v2"}, &WidgetV2{}, &WidgetV2List{}, toStorage, fromStorage)}
 	return widgets
 }

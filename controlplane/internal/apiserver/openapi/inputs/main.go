@@ -10,14 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"berth/controlplane/internal/apiserver/scheme"
-	"berth/internal/api"
+	"berth/internal/api/cluster"
 )
 
 func main() {
 	seen := sets.New[reflect.Type]()
 	// It is the answer of /version.
 	visit(reflect.TypeFor[version.Info](), seen)
-	for _, served := range scheme.Published(api.NewCatalog().Snapshot()).AllKnownTypes() {
+	for _, served := range scheme.Published(cluster.NewCatalog().Snapshot()).AllKnownTypes() {
 		visit(served, seen)
 	}
 	packages := sets.New[string]()

@@ -1,0 +1,32 @@
+// Package cluster lists the resources of the control plane. It is apart from package api, so that the agent links no kind that it has no use for.
+package cluster
+
+import (
+	"berth/internal/api"
+	"berth/internal/api/catalog"
+	"berth/internal/api/certificates"
+	"berth/internal/api/core"
+	"berth/internal/api/events"
+	"berth/internal/api/rbac"
+)
+
+// NewCatalog returns a catalogue of all built-in resources.
+func NewCatalog() *catalog.Catalog {
+	resources := api.Resources()
+	for i := range resources {
+		if resources[i].Kind == "Event" {
+			resources[i].OtherVersions = []catalog.Version{events.Version()}
+		}
+	}
+	return catalog.MustNew(append(resources,
+		core.ServiceAccounts(),
+		core.PodTemplates(),
+		core.ResourceQuotas(),
+		core.LimitRanges(),
+		rbac.Roles(),
+		rbac.RoleBindings(),
+		rbac.ClusterRoles(),
+		rbac.ClusterRoleBindings(),
+		certificates.SigningRequests(),
+	)...)
+}
