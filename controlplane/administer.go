@@ -6,13 +6,22 @@ import (
 
 	"berth/controlplane/internal/bootstrap/admin"
 	"berth/controlplane/internal/bootstrap/restore"
+	"berth/controlplane/internal/bootstrap/rotation"
 	"berth/controlplane/internal/bootstrap/settings"
+	"berth/controlplane/internal/bootstrap/users"
 	"berth/controlplane/internal/storage/backup"
 	"berth/controlplane/internal/storage/datadir"
 )
 
-// Admin manages the tokens and name bindings of a running server.
+// Admin manages the tokens, name bindings, users and keys of a running server.
 type Admin = admin.Client
+
+// These are the arguments of its methods.
+type (
+	User           = users.User
+	Rotation       = rotation.Request
+	RotationTarget = rotation.Target
+)
 
 // NewAdmin finds the server by its data folder.
 func NewAdmin(dataDir string) (Admin, error) {

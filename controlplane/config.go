@@ -14,13 +14,20 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/admission"
+	podsecurity "k8s.io/pod-security-admission/api"
 
+	"berth/controlplane/internal/apiserver/accounts"
+	"berth/controlplane/internal/apiserver/audit"
+	"berth/controlplane/internal/apiserver/oidc"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/internal/api/catalog"
 )
 
 // NewPodRange is that of a new cluster, unless Config names another.
 const NewPodRange = registry.NewPodRange
+
+// DefaultIssuer is that of ServiceAccounts' tokens, unless Config names another.
+const DefaultIssuer = accounts.DefaultIssuer
 
 // Config holds the settings of a server.
 type Config struct {
@@ -36,6 +43,16 @@ type Config struct {
 
 	CertificateLifetime, AdminLifetime time.Duration
 	CompactionInterval, EventTTL       time.Duration
+
+	ServiceAccountIssuer string
+	// ExtendTokens has a pod's mounted token last a year.
+	ExtendTokens bool
+	// AuthenticationConfig is a file, or empty for no OIDC logins.
+	AuthenticationConfig string
+	// PodSecurity is the level of a namespace whose labels name none.
+	PodSecurity string
+	// Audit has no Path for a log in the data folder.
+	Audit audit.Config
 
 	// PodRange is zero to keep the cluster's own.
 	ServiceRange, PodRange netip.Prefix
@@ -71,7 +88,7 @@ const minLifetime = 3 * time.Second
 
 // Validate reports what is wrong with the settings, by the names of their flags.
 func (c Config) Validate() error {
-	return errors.Join(c.checkServing(), c.checkEtcd(), c.checkRanges(), c.checkEviction())
+	return errors.Join(c.checkServing(), c.checkAccess(), c.checkEtcd(), c.checkRanges(), c.checkEviction())
 }
 
 func (c Config) checkServing() error {
@@ -91,6 +108,32 @@ func (c Config) checkServing() error {
 	}
 	if min(c.CertificateLifetime, c.AdminLifetime) < minLifetime {
 		return fmt.Errorf("--certificate-lifetime and --admin-certificate-lifetime must be at least %s", minLifetime)
+	}
+	return nil
+}
+
+func (c Config) checkAccess() error {
+	if issuer, err := url.Parse(c.ServiceAccountIssuer); err != nil || issuer.Scheme != "https" || issuer.Host == "" || issuer.RawQuery+issuer.Fragment != "" {
+		return fmt.Errorf("--service-account-issuer must be an https URL without a query, not %q", c.ServiceAccountIssuer)
+	}
+	if _, err := podsecurity.ParseLevel(c.PodSecurity); err != nil {
+		return fmt.Errorf("--pod-security-default must be privileged, baseline or restricted, not %q", c.PodSecurity)
+	}
+	if c.AuthenticationConfig != "" {
+		if err := oidc.Check(c.AuthenticationConfig, c.ServiceAccountIssuer); err != nil {
+			return fmt.Errorf("--authentication-config: %w", err)
+		}
+	}
+	switch {
+	case c.Audit.PolicyFile == "" && c.Audit.Path != "":
+		return errors.New("--audit-log-path needs --audit-policy-file, which says what to log")
+	case c.Audit.PolicyFile == "":
+		return nil
+	case c.Audit.MaxSize < 1 || c.Audit.MaxBackups < 0 || c.Audit.MaxAge < 0:
+		return errors.New("--audit-log-maxsize must be at least 1, and --audit-log-maxbackup and --audit-log-maxage at least 0")
+	}
+	if err := audit.CheckPolicy(c.Audit.PolicyFile); err != nil {
+		return fmt.Errorf("--audit-policy-file: %w", err)
 	}
 	return nil
 }

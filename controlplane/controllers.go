@@ -8,24 +8,26 @@ import (
 	"time"
 
 	"berth/controlplane/internal/apiserver"
-	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/controllers/apiservice"
 	"berth/controlplane/internal/controllers/leader"
 	"berth/controlplane/internal/controllers/nodelifecycle"
-	"berth/controlplane/internal/storage/etcd"
+	"berth/controlplane/internal/storage/peers"
 	"berth/internal/controller/autoscalers"
 )
 
-func (p process) leaderConfig(api *apiserver.Server, direct registry.Direct, client *etcd.Client) leader.Config {
+func (p process) leaderConfig(api *apiserver.Server, config apiserver.Config) leader.Config {
 	return leader.Config{
 		API:      api.LocalClient(),
-		Direct:   direct,
+		Direct:   config.Registry.Direct(config.Admission),
 		Catalog:  p.Catalog,
-		Etcd:     client,
+		Etcd:     config.Etcd,
 		Identity: p.identity(),
 		Log:      p.Log,
 		Settings: leader.Settings{
 			FinishedPods: p.FinishedPods,
-			APIPort:      int32(p.addresses.Listening.Port),
+			APIService:   p.serviceConfig(config.Peers),
+			Authority:    p.keys.Keys().Authority,
+			Tokens:       config.Accounts,
 			Autoscaler:   autoscalers.Config{Source: api.Agents().Usage, Period: p.AutoscalerPeriod},
 			Nodes: nodelifecycle.Policy{
 				GracePeriod:      p.NodeGracePeriod,
@@ -35,6 +37,10 @@ func (p process) leaderConfig(api *apiserver.Server, direct registry.Direct, cli
 			},
 		},
 	}
+}
+
+func (p process) serviceConfig(others *peers.Peers) apiservice.Config {
+	return apiservice.Config{Range: p.ServiceRange, Port: int32(p.addresses.Listening.Port), Servers: others.Endpoints()}
 }
 
 // identity is unique while the server runs, as the data folder has a lock. What cannot be read counts as empty.

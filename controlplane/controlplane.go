@@ -2,6 +2,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,9 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"berth/controlplane/internal/apiserver"
-	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/audit"
+	"berth/controlplane/internal/apiserver/oidc"
 	"berth/controlplane/internal/apiserver/registry"
-	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/apiserver/sessions"
 	"berth/controlplane/internal/bootstrap/pki"
 	"berth/controlplane/internal/controllers/leader"
 	"berth/controlplane/internal/controllers/namespaces"
@@ -27,7 +29,11 @@ import (
 // process is what lasts from start to stop.
 type process struct {
 	Config
-	keys      pki.Keys
+	keys  *pki.Keyring
+	admin *adminKubeconfig
+	audit audit.Log
+	// providers is nil without OIDC logins.
+	providers *oidc.Providers
 	addresses apiserver.Addresses
 	endpoints etcd.Endpoints
 	history   *etcd.History
@@ -67,12 +73,28 @@ func run(ctx context.Context, config Config) (err error) {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	p.addresses = apiserver.Addresses{Listening: listener.Addr().(*net.TCPAddr), Advertise: config.Advertise, ExtraNames: config.ExtraNames}
-	admin := adminKubeconfig{path: dir.Kubeconfig(), server: p.addresses.Local(), authority: p.keys.Authority, lifetime: config.AdminLifetime}
-	if err := admin.write(); err != nil {
+	p.admin = &adminKubeconfig{path: dir.Kubeconfig(), server: p.addresses.Local(), keys: p.keys, lifetime: config.AdminLifetime}
+	if err := p.admin.write(); err != nil {
 		return err
 	}
+	config.Audit.Path = cmp.Or(config.Audit.Path, dir.AuditLog())
+	p.audit, err = audit.Open(config.Audit)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.audit.Close()) }()
 
 	tasks, ctx := errgroup.WithContext(ctx)
+	if config.AuthenticationConfig != "" {
+		p.providers, err = oidc.Load(ctx, config.AuthenticationConfig, config.ServiceAccountIssuer)
+		if err != nil {
+			return err
+		}
+		tasks.Go(func() error {
+			p.providers.Follow(ctx, config.Log)
+			return nil
+		})
+	}
 	p.endpoints = etcd.Endpoints{URLs: config.EtcdServers, CAFile: config.EtcdCAFile, CertFile: config.EtcdCertFile, KeyFile: config.EtcdKeyFile}
 	if store == datadir.Embedded {
 		if err := dir.CheckEtcd(); err != nil {
@@ -88,23 +110,23 @@ func run(ctx context.Context, config Config) (err error) {
 		tasks.Go(func() error { return embedded.Wait(ctx) })
 	}
 	tasks.Go(func() error {
-		admin.keepFresh(ctx, config.Log)
+		p.admin.keepFresh(ctx, config.Log)
 		return nil
 	})
 	tasks.Go(func() error { return p.serveAcrossRestores(ctx, listener) })
 	return tasks.Wait()
 }
 
-func loadOrCreateKeys(dir datadir.Dir) (pki.Keys, error) {
+func loadOrCreateKeys(dir datadir.Dir) (*pki.Keyring, error) {
 	_, noKeys := os.Stat(dir.Keys())
 	_, neverServed := os.Stat(dir.Kubeconfig())
 	// New keys in a used folder would lock out every node and lose every Secret.
 	if errors.Is(noKeys, fs.ErrNotExist) && errors.Is(neverServed, fs.ErrNotExist) {
 		if err := pki.Create(dir.Keys()); err != nil {
-			return pki.Keys{}, err
+			return nil, err
 		}
 	}
-	keys, err := pki.Load(dir.Keys())
+	keys, err := pki.OpenKeyring(dir.Keys())
 	if err != nil {
 		return keys, err
 	}
@@ -149,7 +171,7 @@ func (p process) serveUntilRestore(ctx context.Context, listener net.Listener) e
 func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Listener) error {
 	// Each write of a start sets a fixed value, or creates what is missing.
 	starting := etcd.Repeatable(ctx)
-	if err := p.checkAuthority(starting, client); err != nil {
+	if err := p.checkKeys(starting, client); err != nil {
 		return err
 	}
 	pods, err := registry.SettlePodRange(starting, client.KV, p.PodRange, p.checkPodRange)
@@ -161,41 +183,21 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	if err != nil {
 		return err
 	}
-	bindings := join.NewNameBindings(client.KV, registry.NodeKey, client.Embedded)
-	var stores *registry.Registry
-	chain := admission.NewChain(bindings, func() admission.Classes { return stores }, p.AdmissionPlugins...)
-	stores, err = registry.New(starting, registry.Config{
-		Catalog:            p.Catalog,
-		Admission:          chain,
-		Etcd:               client,
-		SecretsKey:         p.keys.Secrets,
-		CompactionInterval: p.CompactionInterval,
-		EventTTL:           p.EventTTL,
-		Ranges:             registry.Ranges{Services: p.ServiceRange, NodePorts: p.NodePorts, Pods: pods, NodePrefixLength: p.NodePrefixLength},
-	})
+	open := sessions.New()
+	stores, err := p.openStores(starting, client, pods, open)
 	if err != nil {
 		return err
 	}
 	defer stores.Close()
-	if err := stores.CreateBuiltInClasses(starting); err != nil {
+	if err := createBuiltIns(starting, stores, client, p.serviceConfig(others)); err != nil {
 		// A full store must still be served, so that something can be deleted.
-		p.Log.Warn("a built-in class is missing until the next start", "error", err)
+		p.Log.Warn("a built-in object is missing until the next start", "error", err)
 	}
-	api, err := apiserver.New(apiserver.Config{
-		Catalog:             p.Catalog,
-		Admission:           chain,
-		NameBindings:        bindings,
-		Etcd:                client,
-		Registry:            stores,
-		Authority:           p.keys.Authority,
-		Addresses:           p.addresses,
-		Peers:               others,
-		Ranges:              ranges,
-		CertificateLifetime: p.CertificateLifetime,
-		Profiling:           p.Profiling,
-		OnServing:           p.OnServing,
-		Log:                 p.Log,
-	})
+	config, err := p.apiConfig(client, stores, others, ranges, open)
+	if err != nil {
+		return err
+	}
+	api, err := apiserver.New(config)
 	if err != nil {
 		return err
 	}
@@ -205,6 +207,10 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	tasks.Go(func() error { return api.Serve(serving, listener) })
 	tasks.Go(func() error {
 		others.Follow(ctx)
+		return nil
+	})
+	tasks.Go(func() error {
+		others.Endpoints().Follow(ctx)
 		return nil
 	})
 	tasks.Go(func() error {
@@ -218,16 +224,20 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 			<-ctx.Done()
 			return nil
 		}
-		return leader.Run(ctx, p.leaderConfig(api, stores.Direct(), client))
+		return leader.Run(ctx, p.leaderConfig(api, config))
 	})
 	return tasks.Wait()
 }
 
-func (p process) checkAuthority(ctx context.Context, client *etcd.Client) error {
+func (p process) checkKeys(ctx context.Context, client *etcd.Client) error {
 	if client.Embedded {
 		return nil
 	}
-	return peers.CheckAuthority(ctx, client.KV, trust.Hash(p.keys.Authority.Certificate), KeysFolder(p.DataDir))
+	keys := p.keys.Keys()
+	if err := peers.CheckAuthority(ctx, client.KV, trust.Hash(keys.Authority.Certificate), KeysFolder(p.DataDir)); err != nil {
+		return err
+	}
+	return peers.CheckRotations(ctx, client.KV, keys.Rotations.Count(), KeysFolder(p.DataDir))
 }
 
 func (p process) registerWithPeers(ctx context.Context, client *etcd.Client, ranges trust.Ranges) (*peers.Peers, error) {

@@ -52,7 +52,7 @@ func rotateSnapshots(flags *pflag.FlagSet) cli.Action {
 func printSaved(path string, source controlplane.BackupSource, r request) error {
 	advice := "It holds the cluster's keys, so whoever can read it controls the cluster."
 	if source.WithoutKeys {
-		advice = "A restore also needs " + controlplane.KeysFolder(r.dataDir) + ", which never changes: keep one copy, apart from the snapshots."
+		advice = "A restore also needs " + controlplane.KeysFolder(r.dataDir) + ", which changes only with key rotate: keep a copy, apart from the snapshots."
 	}
 	return printLine("Saved " + path + ". " + advice)
 }

@@ -29,6 +29,8 @@ type Options struct {
 	Controllers bool
 	// AdmissionPlugins join the admission chain.
 	AdmissionPlugins []admission.Interface
+	// Configure, if set, changes the settings.
+	Configure func(*controlplane.Config)
 }
 
 // Server is a running control plane.
@@ -62,11 +64,18 @@ func Start(t testing.TB, options Options) *Server {
 		ServiceRange:        netip.MustParsePrefix("10.96.0.0/16"),
 		NodePorts:           utilnet.PortRange{Base: 30000, Size: 2768},
 		NodePrefixLength:    24,
+
+		ServiceAccountIssuer: controlplane.DefaultIssuer,
+		ExtendTokens:         true,
+		PodSecurity:          "privileged",
 		// No agent reports, and that must not count against a test's Nodes.
 		AutoscalerPeriod:   time.Hour,
 		NodeGracePeriod:    time.Hour,
 		PodEvictionTimeout: time.Hour,
 		NodeEvictionRate:   1,
+	}
+	if options.Configure != nil {
+		options.Configure(&config)
 	}
 	stopped := make(chan struct{})
 	go func() {

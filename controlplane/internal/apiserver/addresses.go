@@ -1,11 +1,14 @@
 package apiserver
 
 import (
+	"context"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -55,6 +58,40 @@ func (a Addresses) advertisedHost() string {
 	return "127.0.0.1"
 }
 
+// ForPods is the IPv4 address at which pods reach the server. It is not valid if they cannot.
+func (a Addresses) ForPods(ctx context.Context) netip.AddrPort {
+	usable := func(ip net.IP) bool { return ip.To4() != nil && ip.IsGlobalUnicast() }
+	var own []net.IP
+	for _, ip := range machineAddresses() {
+		if usable(ip) && (a.Listening.IP.IsUnspecified() || a.Listening.IP.Equal(ip)) {
+			own = append(own, ip)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	// Without an answer, an address of the machine has to do.
+	advertised, _ := net.DefaultResolver.LookupIP(ctx, "ip4", a.advertisedHost())
+	// A name may stand for all servers, so this one's own address comes first.
+	both := slices.DeleteFunc(slices.Clone(advertised), func(ip net.IP) bool { return !slices.ContainsFunc(own, ip.Equal) })
+	for _, ip := range slices.Concat(both, advertised, own) {
+		if address, _ := netip.AddrFromSlice(ip.To4()); usable(ip) {
+			return netip.AddrPortFrom(address, uint16(a.Listening.Port))
+		}
+	}
+	return netip.AddrPort{}
+}
+
+// machineAddresses are those that can be read.
+func machineAddresses() (ips []net.IP) {
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			ips = append(ips, network.IP)
+		}
+	}
+	return ips
+}
+
 // hosts are the names in the server's certificate. The machine's own are included as far as they can be read.
 func (a Addresses) hosts() []string {
 	hosts := append([]string{"localhost", "127.0.0.1", "::1", a.advertisedHost()}, a.ExtraNames...)
@@ -64,11 +101,8 @@ func (a Addresses) hosts() []string {
 	if name, _ := os.Hostname(); len(validation.IsDNS1123Subdomain(strings.ToLower(name))) == 0 {
 		hosts = append(hosts, strings.ToLower(name))
 	}
-	addresses, _ := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
-			hosts = append(hosts, network.IP.String())
-		}
+	for _, ip := range machineAddresses() {
+		hosts = append(hosts, ip.String())
 	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)

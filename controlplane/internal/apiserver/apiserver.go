@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
@@ -21,15 +23,23 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 	restclient "k8s.io/client-go/rest"
 
+	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/authz"
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
+	"berth/controlplane/internal/apiserver/oidc"
+	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/apiserver/reviews"
+	"berth/controlplane/internal/apiserver/sessions"
 	"berth/controlplane/internal/bootstrap/admin"
 	"berth/controlplane/internal/bootstrap/join"
 	"berth/controlplane/internal/bootstrap/pki"
+	"berth/controlplane/internal/bootstrap/rotation"
+	"berth/controlplane/internal/bootstrap/users"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/controlplane/internal/storage/peers"
 	"berth/internal/api/catalog"
@@ -40,12 +50,20 @@ const healthTimeout = 2 * time.Second
 
 // Config is what a server needs.
 type Config struct {
-	Catalog             *catalog.Catalog
-	Admission           admission.Chain
-	NameBindings        join.NameBindings
-	Etcd                *etcd.Client
-	Registry            *registry.Registry
-	Authority           *pki.Authority
+	Catalog      *catalog.Catalog
+	Admission    admission.Chain
+	NameBindings join.NameBindings
+	Etcd         *etcd.Client
+	Registry     *registry.Registry
+	Keys         *pki.Keyring
+	Authorizer   authorizer.Authorizer
+	Accounts     *accounts.Issuer
+	Users        users.Users
+	// Providers is nil without OIDC logins.
+	Providers           *oidc.Providers
+	Sessions            *sessions.Sessions
+	Audit               audit.Log
+	Rotator             *rotation.Rotator
 	Addresses           Addresses
 	Peers               *peers.Peers
 	Ranges              trust.Ranges
@@ -70,15 +88,14 @@ type Server struct {
 func New(config Config) (*Server, error) {
 	stopping := make(stopSignal)
 	tokens := join.NewTokens(config.Etcd.KV)
-	c, err := frontConfig(config, tokens, stopping)
-	if err != nil {
-		return nil, err
-	}
+	bearers := bearerTokens(config, tokens)
+	c := frontConfig(config, bearers, stopping)
+	authority := config.Keys.Keys().Authority
 	agents := nodeproxy.Agents{
 		Cluster:          config.Registry,
-		CA:               config.Authority.Pool(),
+		CA:               authority.Pool(),
 		CheckCertificate: config.NameBindings.CheckServing,
-		ClientCertificate: config.Authority.Renewing(func() pki.Identity {
+		ClientCertificate: authority.Renewing(func() pki.Identity {
 			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
 		}).Certificate,
 	}
@@ -89,6 +106,8 @@ func New(config Config) (*Server, error) {
 		admission:        config.Admission,
 		agents:           agents,
 		metrics:          metricsapi.API{Cluster: config.Registry, Source: agents.Usage},
+		reviews:          reviews.API{Tokens: bearers, Authorizer: config.Authorizer, Policy: rbac.Policy{Stored: config.Registry}, Audience: config.Accounts.URL},
+		tokenRequests:    accounts.Requests{Issuer: config.Accounts},
 		limits:           newBodyLimits(),
 	}
 	front, err := c.Complete(nil).New("berth", resources)
@@ -99,9 +118,14 @@ func New(config Config) (*Server, error) {
 	if err := resources.serve(config.Registry.Current()); err != nil {
 		return nil, err
 	}
-	issuer := join.Issuer{Authority: config.Authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
-	adminRoutes := admin.Routes{Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance}
+	issuer := join.Issuer{Authority: authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
+	adminRoutes := admin.Routes{
+		Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance,
+		Users: config.Users, Rotator: config.Rotator, UserDeleted: config.Sessions.Recheck,
+	}
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", adminRoutes.Handler())
+	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
+	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
 	local, err := withOneTransport(front.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
@@ -129,7 +153,7 @@ func withOneTransport(config *restclient.Config) (*restclient.Config, error) {
 	return shared, nil
 }
 
-func frontConfig(config Config, tokens join.Tokens, stopping stopSignal) (*generic.Config, error) {
+func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal) *generic.Config {
 	c := generic.NewConfig(config.Registry.Current().Codecs)
 	c.ExternalAddress = config.Addresses.advertisedHostPort()
 	c.EffectiveVersion = newVersion()
@@ -143,33 +167,29 @@ func frontConfig(config Config, tokens join.Tokens, stopping stopSignal) (*gener
 		BearerToken:        rand.Text(),
 		QPS:                -1,
 		DisableCompression: true,
-		TLSClientConfig:    restclient.TLSClientConfig{CAData: pki.PEM(config.Authority.Certificate.Raw)},
+		TLSClientConfig:    restclient.TLSClientConfig{CAData: pki.PEM(config.Keys.Keys().Authority.Certificate.Raw)},
 		ContentConfig:      restclient.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
 		Proxy:              func(*http.Request) (*url.URL, error) { return nil, nil },
 	}
 
-	authorizers, err := authz.New(authz.Nodes{Pods: config.Registry, Volumes: config.Registry, NameBindings: config.NameBindings})
-	if err != nil {
-		return nil, err
-	}
-	c.Authentication.Authenticator = authn.New(config.Authority.Pool(), authn.JoinTokens(tokens))
-	c.Authorization.Authorizer = authorizers
+	c.Authentication.Authenticator = authn.New(config.Keys, bearers)
+	c.Authorization.Authorizer = config.Authorizer
 	c.AdmissionControl = config.Admission
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
-		api = authz.RecheckNodeWatches(api, authorizers)
+		api = authz.RecheckNodeWatches(api, config.Authorizer)
 		api = withPeers(api, config.Peers)
-		return withFilters(api, c)
+		return withFilters(api, c, config.Sessions, config.Audit)
 	}
 	addHealthChecks(c, config.Etcd)
-	return c, nil
+	return c
 }
 
 // isLongRunning picks the requests that have no timeout, and that a stop does not wait for.
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == admin.SnapshotPath || strings.HasPrefix(info.Path, "/debug/pprof/")
+		return info.Path == admin.SnapshotPath || info.Path == admin.RotationsPath || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	return info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward", "proxy"}, info.Subresource)
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,10 +18,12 @@ import (
 	restclient "k8s.io/client-go/rest"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/registry"
+	"berth/controlplane/internal/apiserver/reviews"
 )
 
 // resourceRoutes serves the resources, their discovery and their OpenAPI documents, behind the server's filters.
@@ -35,9 +39,11 @@ type resourceRoutes struct {
 	authorization   generic.AuthorizationInfo
 	admission       admission.Chain
 
-	agents  nodeproxy.Agents
-	metrics metricsapi.API
-	limits  *bodyLimits
+	agents        nodeproxy.Agents
+	metrics       metricsapi.API
+	reviews       reviews.API
+	tokenRequests accounts.Requests
+	limits        *bodyLimits
 	// index lists the paths of the whole server, in the answer to an unknown one.
 	index   routes.ListedPathProvider
 	current atomic.Pointer[generic.APIServerHandler]
@@ -96,15 +102,23 @@ func (r *resourceRoutes) installGroups(server *generic.GenericAPIServer, stores 
 			named = append(named, &info)
 			continue
 		}
-		maps.Copy(info.VersionedResourcesStorageMap[v1.SchemeGroupVersion.Version], r.agents.Subresources())
+		core := info.VersionedResourcesStorageMap[v1.SchemeGroupVersion.Version]
+		maps.Copy(core, r.agents.Subresources())
+		core["serviceaccounts/token"] = r.tokenRequests
 		if err := server.InstallLegacyAPIGroup(generic.DefaultLegacyAPIPrefix, &info); err != nil {
 			return fmt.Errorf("installing the core API group: %w", err)
 		}
 	}
-	metrics := generic.NewDefaultAPIGroupInfo(metricsv1beta1.GroupName, stores.Scheme, runtime.NewParameterCodec(stores.Scheme), stores.Codecs)
-	metrics.PrioritizedVersions = []schema.GroupVersion{metricsv1beta1.SchemeGroupVersion}
-	metrics.VersionedResourcesStorageMap[metricsv1beta1.SchemeGroupVersion.Version] = r.metrics.Resources()
-	if err := server.InstallAPIGroups(append(named, &metrics)...); err != nil {
+	unstored := func(version schema.GroupVersion, resources map[string]rest.Storage) {
+		info := generic.NewDefaultAPIGroupInfo(version.Group, stores.Scheme, runtime.NewParameterCodec(stores.Scheme), stores.Codecs)
+		info.PrioritizedVersions = []schema.GroupVersion{version}
+		info.VersionedResourcesStorageMap[version.Version] = resources
+		named = append(named, &info)
+	}
+	unstored(authenticationv1.SchemeGroupVersion, r.reviews.Authentication())
+	unstored(authorizationv1.SchemeGroupVersion, r.reviews.Authorization())
+	unstored(metricsv1beta1.SchemeGroupVersion, r.metrics.Resources())
+	if err := server.InstallAPIGroups(named...); err != nil {
 		return fmt.Errorf("installing the API groups: %w", err)
 	}
 	return nil

@@ -8,12 +8,17 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/controlplane/internal/apiserver/authn"
+	"berth/controlplane/internal/apiserver/lookup"
+	"berth/controlplane/internal/apiserver/sessions"
 	"berth/controlplane/internal/bootstrap/pki"
 )
 
@@ -75,20 +80,41 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
+func serviceNames() []string {
+	return []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"}
+}
+
+// serviceAddress is that of the Service kubernetes, if there is one.
+func (s *Server) serviceAddress() []string {
+	service, err := lookup.Get[*v1.Service](context.Background(), s.config.Registry, metav1.NamespaceDefault, "kubernetes", false)
+	if err != nil || net.ParseIP(service.Spec.ClusterIP) == nil {
+		return nil
+	}
+	return []string{service.Spec.ClusterIP}
+}
+
 func (s *Server) httpServer() *http.Server {
-	certificates := s.config.Authority.Renewing(func() pki.Identity {
+	certificates := s.config.Keys.Keys().Authority.Renewing(func() pki.Identity {
 		return pki.Identity{
-			Subject:  pkix.Name{CommonName: "berth-controlplane"},
-			Hosts:    s.config.Addresses.hosts(),
+			Subject:  pkix.Name{CommonName: pki.ServerName},
+			Hosts:    slices.Concat(s.config.Addresses.hosts(), serviceNames(), s.serviceAddress()),
 			Lifetime: s.config.CertificateLifetime,
 		}
 	})
 	return &http.Server{
-		Handler:     s.front.Handler,
-		ConnContext: authn.CacheVerification,
+		Handler: s.front.Handler,
+		ConnContext: func(ctx context.Context, connection net.Conn) context.Context {
+			return sessions.WithConnection(authn.CacheVerification(ctx, connection), connection)
+		},
 		TLSConfig: &tls.Config{
 			MinVersion: tls.VersionTLS12,
 			GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+				// A pod calls the Service's address, which the server never sees.
+				for _, address := range s.serviceAddress() {
+					if _, err := certificates.CertificateFor(address); err != nil {
+						return nil, err
+					}
+				}
 				// Without a host, any current certificate will do.
 				called, _, _ := net.SplitHostPort(hello.Conn.LocalAddr().String())
 				return certificates.CertificateFor(called)

@@ -16,7 +16,7 @@ import (
 	"berth/internal/trust"
 )
 
-// Auth admits Berth's control plane, and the callers whom a Kubernetes API server allows.
+// Auth admits Berth's control plane, and the callers whom the API server allows.
 type Auth struct {
 	Client *apiclient.Client
 	Node   string
@@ -78,7 +78,7 @@ func (a Auth) authenticate(r *http.Request, reviews *reviewer) (caller, error) {
 
 func (a Auth) verify(chain []*x509.Certificate) (_ *x509.Certificate, err error) {
 	if len(chain) == 0 {
-		return nil, errors.New("this port needs the control plane's client certificate, or with Kubernetes a bearer token")
+		return nil, errors.New("this port needs the control plane's client certificate, or a bearer token")
 	}
 	options := x509.VerifyOptions{Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	// The file is read each time, so that a new CA needs no restart.
@@ -101,15 +101,11 @@ func (a Auth) verify(chain []*x509.Certificate) (_ *x509.Certificate, err error)
 
 // authorize allows a caller who has any of the permissions.
 func (a Auth) authorize(ctx context.Context, reviews *reviewer, who caller, permissions []authorizationv1.ResourceAttributes) (bool, error) {
-	isBerth := who.hasCertificate && who.Username == trust.ControlPlaneUser
 	if who.hasCertificate && a.ClientCAFile == "" {
-		return isBerth, nil
+		return who.Username == trust.ControlPlaneUser, nil
 	}
 	for _, permission := range permissions {
 		allowed, err := reviews.allows(ctx, who.UserInfo, permission)
-		if errors.Is(err, errNoReviews) {
-			return isBerth, nil
-		}
 		if allowed || err != nil {
 			return allowed, err
 		}

@@ -11,7 +11,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -23,12 +22,10 @@ const (
 
 var (
 	errCannotAsk = errors.New("cannot ask the API server about the caller")
-	// errNoReviews is how Berth's control plane answers.
-	errNoReviews = errors.New("the node's API server reviews no tokens or callers")
 	errBadToken  = errors.New("the API server does not accept the bearer token")
 )
 
-// reviewer asks Kubernetes about callers, and remembers its answers for a while.
+// reviewer asks the API server about callers, and remembers its answers for a while.
 type reviewer struct {
 	reviewToken  func(context.Context, *authenticationv1.TokenReview) (*authenticationv1.TokenReview, error)
 	reviewAccess func(context.Context, *authorizationv1.SubjectAccessReview) (*authorizationv1.SubjectAccessReview, error)
@@ -41,7 +38,7 @@ func (r *reviewer) userOf(ctx context.Context, token string) (authenticationv1.U
 	if !found {
 		review, err := r.reviewToken(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}})
 		if err != nil {
-			return known.user, classifyReview(err)
+			return known.user, cannotAsk(err)
 		}
 		known = answer{granted: review.Status.Authenticated, user: review.Status.User}
 		r.tokens.put(token, known)
@@ -63,14 +60,14 @@ func (r *reviewer) allows(ctx context.Context, user authenticationv1.UserInfo, p
 	// Its encoding has the keys in order.
 	question, err := spec.Marshal()
 	if err != nil {
-		return false, classifyReview(err)
+		return false, cannotAsk(err)
 	}
 	if known, found := r.permissions.get(string(question)); found {
 		return known.granted, nil
 	}
 	review, err := r.reviewAccess(ctx, &authorizationv1.SubjectAccessReview{Spec: spec})
 	if err != nil {
-		return false, classifyReview(err)
+		return false, cannotAsk(err)
 	}
 	if permission.Verb == "get" {
 		r.permissions.put(string(question), answer{granted: review.Status.Allowed})
@@ -78,10 +75,7 @@ func (r *reviewer) allows(ctx context.Context, user authenticationv1.UserInfo, p
 	return review.Status.Allowed, nil
 }
 
-func classifyReview(err error) error {
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return errNoReviews
-	}
+func cannotAsk(err error) error {
 	return fmt.Errorf("%w: %w", errCannotAsk, err)
 }
 

@@ -46,7 +46,7 @@ func (s *clusterSettings) register(flags *pflag.FlagSet) {
 	flags.TextVar(&s.Address, "address", netip.Addr{}, "`address` of the TLS port for the control plane (default: all)")
 	flags.Uint16Var(&s.Port, "port", 10250, "that port, which is open only with a kubeconfig; 0 turns it off")
 	flags.StringVar(&s.ClientCAFile, "client-ca-file", "", "CA of the client certificate with which a Kubernetes API server calls that port")
-	flags.BoolVar(&s.BearerTokens, "authentication-token-webhook", true, "let that port take the bearer tokens that a Kubernetes API server accepts")
+	flags.BoolVar(&s.BearerTokens, "authentication-token-webhook", true, "let that port take the bearer tokens that the API server accepts")
 	flags.StringVar(&s.CertFile, "tls-cert-file", "", "that port's certificate for a Kubernetes API server (default: self-signed)")
 	flags.StringVar(&s.KeyFile, "tls-private-key-file", "", "its key")
 	flags.DurationVar(&s.TokenMaxAge, "service-account-token-max-age", 24*time.Hour, "age at which a pod's token is replaced, if 80% of its life has not passed by then")

@@ -43,6 +43,7 @@ type Kind interface {
 	// Lookup returns nil for an absent object.
 	Lookup(key Key) Object
 	Objects() []Object
+	ObjectsIn(namespace string) []Object
 	Dependents(owner types.UID) []Object
 	// Named returns an empty object with that identity, to ask the store about.
 	Named(key Key, uid types.UID) Object
@@ -76,6 +77,9 @@ func (t *Table[T]) Lookup(key Key) Object { return untyped(t.Get(key)) }
 
 // Objects implements Kind.
 func (t *Table[T]) Objects() []Object { return untypedList(t.All()) }
+
+// ObjectsIn implements Kind.
+func (t *Table[T]) ObjectsIn(namespace string) []Object { return untypedList(t.InNamespace(namespace)) }
 
 // Dependents implements Kind.
 func (t *Table[T]) Dependents(owner types.UID) []Object { return untypedList(t.OwnedBy(owner)) }

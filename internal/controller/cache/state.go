@@ -110,6 +110,15 @@ func addTyped[T Typed](s *State, snapshot *catalog.Snapshot, table **Table[T]) {
 	panic(fmt.Sprintf("the catalogue has no resource of type %s", reflect.TypeFor[T]()))
 }
 
+// AddTable has the state hold whole objects of one more type, in place of their metadata. It must come before any controller subscribes.
+func AddTable[T Typed](s *State, snapshot *catalog.Snapshot) (table *Table[T]) {
+	addTyped(s, snapshot, &table)
+	ordered := slices.Clone(s.Kinds())
+	ordered[slices.Index(ordered, s.KindNamed(table.resource.GroupKind()))] = table
+	s.current.Store(newTables(ordered))
+	return table
+}
+
 func newTables(ordered []Kind) *tables {
 	t := &tables{ordered: ordered, byGroupKind: map[schema.GroupKind]Kind{}}
 	for _, kind := range ordered {
@@ -128,14 +137,31 @@ func newMetadataTable(resource Resource) *Table[*metav1.PartialObjectMetadata] {
 	return table
 }
 
-// trimConfigMap also drops the annotations, in which kubectl keeps a copy of the data. fmt prints a map in the order of its keys.
+// ConfigMapDigest returns what the State holds of a ConfigMap with that data. fmt prints a map in the order of its keys.
+func ConfigMapDigest(configMap *v1.ConfigMap) string {
+	return digest(fmt.Appendf(nil, "%q%q", configMap.Data, configMap.BinaryData))
+}
+
+// SecretDigest returns the hash of the real data of one of the State's Secrets.
+func SecretDigest(secret *v1.Secret) string {
+	if secret.Type == v1.SecretTypeServiceAccountToken {
+		return digest(fmt.Appendf(nil, "%q", secret.Data))
+	}
+	return string(secret.Data[DigestKey])
+}
+
+// trimConfigMap also drops the annotations, in which kubectl keeps a copy of the data.
 func trimConfigMap(configMap *v1.ConfigMap) {
-	configMap.Data = map[string]string{DigestKey: digest(fmt.Appendf(nil, "%q%q", configMap.Data, configMap.BinaryData))}
+	configMap.Data = map[string]string{DigestKey: ConfigMapDigest(configMap)}
 	configMap.BinaryData = nil
 	configMap.Annotations = nil
 }
 
+// trimSecret leaves the Secret of an account's token whole, as a controller fills it in.
 func trimSecret(secret *v1.Secret) {
+	if secret.Type == v1.SecretTypeServiceAccountToken {
+		return
+	}
 	secret.Data = map[string][]byte{DigestKey: []byte(digest(fmt.Appendf(nil, "%q", secret.Data)))}
 	secret.Annotations = nil
 }

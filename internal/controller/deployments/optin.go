@@ -125,7 +125,7 @@ func (c controller) digestOf(ref podspec.Ref) string {
 	case *v1.ConfigMap:
 		return object.Data[cache.DigestKey]
 	case *v1.Secret:
-		return string(object.Data[cache.DigestKey])
+		return cache.SecretDigest(object)
 	}
 	return ""
 }

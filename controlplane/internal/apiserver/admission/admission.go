@@ -8,7 +8,12 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"berth/controlplane/internal/apiserver/lookup"
+	"berth/controlplane/internal/apiserver/rbac"
+	"berth/controlplane/internal/storage/etcd"
+	"berth/internal/api/catalog"
 	"berth/internal/api/refusal"
 )
 
@@ -30,13 +35,48 @@ type Classes interface {
 	CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error)
 }
 
-// NewChain returns the built-in plugins, with others among them. classes is a function, as the stores are made after the chain.
-func NewChain(bindings NameBindings, classes func() Classes, others ...admission.Interface) Chain {
-	plugins := []admission.Interface{nodeRestriction{}, priority{classes}, runtimeClass{classes}, storageRules{classes}}
-	plugins = append(plugins, others...)
-	// It writes, so it comes after all that could refuse.
-	plugins = append(plugins, nameRelease{bindings: bindings})
-	return Chain{plugins: admission.NewChainHandler(plugins...)}
+// Stores are the registry.
+type Stores interface {
+	Classes
+	lookup.Reader
+	CreateIfMissing(ctx context.Context, object catalog.Object) error
+}
+
+// Config is what the built-in plugins need.
+type Config struct {
+	Stores       Stores
+	Etcd         *etcd.Client
+	NameBindings NameBindings
+	Authorizer   authorizer.UnconditionalAuthorizer
+	CAPEM        []byte
+	// PodSecurity is the level of a namespace whose labels name none.
+	PodSecurity string
+	// Others join the built-in plugins.
+	Others []admission.Interface
+}
+
+// NewChain returns the plugins in their order.
+func NewChain(config Config) (Chain, error) {
+	stores := config.Stores
+	security, err := newPodSecurity(stores, config.PodSecurity)
+	if err != nil {
+		return Chain{}, err
+	}
+	plugins := []admission.Interface{
+		nodeRestriction{},
+		limitRange{stores},
+		serviceAccount{stores, config.CAPEM},
+		priority{stores},
+		runtimeClass{stores},
+		storageRules{stores},
+		security,
+		rbac.NoEscalation{Policy: rbac.Policy{Stored: stores}, Authorizer: config.Authorizer},
+		signingRequests{config.Authorizer},
+	}
+	plugins = append(plugins, config.Others...)
+	// The one holds a lock and the other writes, so they come after all that could refuse.
+	plugins = append(plugins, resourceQuota{stores, &ledgers{etcd: config.Etcd}}, nameRelease{bindings: config.NameBindings})
+	return Chain{plugins: admission.NewChainHandler(plugins...)}, nil
 }
 
 // Handles implements admission.Interface.

@@ -15,7 +15,7 @@ import (
 )
 
 // priority gives each pod that of its class, and keeps the classes in order.
-type priority struct{ classes func() Classes }
+type priority struct{ classes Classes }
 
 func (priority) Handles(operation admission.Operation) bool { return operation != admission.Connect }
 
@@ -57,9 +57,9 @@ func (p priority) Admit(ctx context.Context, write admission.Attributes, _ admis
 // classOf gives a class without a name to a pod that names none, where none is the default.
 func (p priority) classOf(ctx context.Context, name string) (*schedulingv1.PriorityClass, error) {
 	if name != "" {
-		return p.classes().PriorityClass(ctx, name)
+		return p.classes.PriorityClass(ctx, name)
 	}
-	classes, err := p.classes().PriorityClasses(ctx, false)
+	classes, err := p.classes.PriorityClasses(ctx, false)
 	chosen := &schedulingv1.PriorityClass{PreemptionPolicy: new(v1.PreemptLowerPriority)}
 	for _, class := range classes {
 		// Two servers can each have let one in.
@@ -80,7 +80,7 @@ func (p priority) Validate(ctx context.Context, write admission.Attributes, _ ad
 	if !isClass || !class.GlobalDefault {
 		return nil
 	}
-	classes, err := p.classes().PriorityClasses(ctx, true)
+	classes, err := p.classes.PriorityClasses(ctx, true)
 	for _, other := range classes {
 		if other.GlobalDefault && other.Name != class.Name {
 			return forbid(write, fmt.Errorf("PriorityClass %s is the global default; change that first", other.Name))

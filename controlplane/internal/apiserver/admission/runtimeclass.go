@@ -12,7 +12,7 @@ import (
 )
 
 // runtimeClass gives each new pod what its class prescribes.
-type runtimeClass struct{ classes func() Classes }
+type runtimeClass struct{ classes Classes }
 
 func (runtimeClass) Handles(operation admission.Operation) bool { return operation == admission.Create }
 
@@ -22,7 +22,7 @@ func (r runtimeClass) Admit(ctx context.Context, write admission.Attributes, _ a
 		return nil
 	}
 	name := *pod.Spec.RuntimeClassName
-	class, err := r.classes().RuntimeClass(ctx, name)
+	class, err := r.classes.RuntimeClass(ctx, name)
 	if apierrors.IsNotFound(err) {
 		return forbid(write, fmt.Errorf("RuntimeClass %q does not exist; create it, or remove runtimeClassName", name))
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // storageRules protects new claims and volumes, gives a claim the default class, and lets it grow only where its class does.
-type storageRules struct{ classes func() Classes }
+type storageRules struct{ classes Classes }
 
 func (storageRules) Handles(operation admission.Operation) bool {
 	return operation == admission.Create || operation == admission.Update
@@ -34,7 +34,7 @@ func (s storageRules) Admit(ctx context.Context, write admission.Attributes, _ a
 		if storage.NamesClass(object) {
 			return nil
 		}
-		classes, err := s.classes().CachedStorageClasses(ctx)
+		classes, err := s.classes.CachedStorageClasses(ctx)
 		if class := storage.DefaultClass(classes); class != nil {
 			object.Spec.StorageClassName = new(class.Name)
 		}
@@ -59,7 +59,7 @@ func (s storageRules) Validate(ctx context.Context, write admission.Attributes, 
 	if name == "" {
 		return forbid(write, errors.New("a claim without a StorageClass cannot grow; raise its volume's capacity instead"))
 	}
-	class, err := s.classes().StorageClass(ctx, name)
+	class, err := s.classes.StorageClass(ctx, name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}

@@ -2,7 +2,6 @@
 package authn
 
 import (
-	"crypto/x509"
 	"errors"
 	"net/http"
 
@@ -10,16 +9,24 @@ import (
 	"k8s.io/apiserver/pkg/authentication/request/anonymous"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	requestunion "k8s.io/apiserver/pkg/authentication/request/union"
-	tokenunion "k8s.io/apiserver/pkg/authentication/token/union"
+	"k8s.io/apiserver/pkg/authentication/request/websocket"
+
+	"berth/controlplane/internal/bootstrap/pki"
 )
+
+// ErrRevoked is in the error for a credential that was taken away, as opposed to one that has expired or cannot be checked.
+// It also ends the watches and shells that were opened with it.
+var ErrRevoked = errors.New("the credential has been revoked")
 
 // New returns the union of the authenticators. A bearer token comes before a client certificate, and a caller with neither
 // is anonymous. A credential that is not good fails the request, and never leaves it to the next authenticator.
-func New(ca *x509.CertPool, tokens ...authenticator.Token) authenticator.Request {
+func New(keys *pki.Keyring, tokens authenticator.Token) authenticator.Request {
 	return requestunion.NewFailOnError(
-		bearertoken.New(tokenunion.New(tokens...)),
+		bearertoken.New(tokens),
 		authenticator.RequestFunc(refuseOtherSchemes),
-		clientCertificates{ca: ca},
+		// A browser cannot give a websocket a header.
+		websocket.NewProtocolAuthenticator(tokens),
+		clientCertificates{ca: keys.Keys().Authority.Pool(), keys: keys},
 		anonymous.NewAuthenticator(nil),
 	)
 }

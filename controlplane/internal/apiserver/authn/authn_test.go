@@ -2,7 +2,6 @@ package authn
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +10,8 @@ import (
 	"testing"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
+	"k8s.io/apiserver/pkg/authentication/token/union"
 	"k8s.io/apiserver/pkg/authentication/user"
 )
 
@@ -30,11 +31,11 @@ func TestOnlyAJoinTokenIsLookedUpAsOne(t *testing.T) {
 		return &authenticator.Response{User: &user.DefaultInfo{Name: "other"}}, strings.Count(token, ".") == 2, nil
 	})
 	tokens := &checkedTokens{}
-	union := New(x509.NewCertPool(), JoinTokens(tokens), other)
+	all := bearertoken.New(union.New(JoinTokens(tokens), other))
 	for token, want := range map[string]string{"abcdefgh.secret": "berth:token:abcdefgh", "abcdefgh.payload.signature": "other", "plain": ""} {
 		request := httptest.NewRequest(http.MethodGet, "/", nil)
 		request.Header.Set("Authorization", "Bearer "+token)
-		response, known, err := union.AuthenticateRequest(request)
+		response, known, err := all.AuthenticateRequest(request)
 		if known != (want != "") || (err == nil) != known || known && response.User.GetName() != want {
 			t.Errorf("%s: got %+v, %v, want the user %q", token, response, err, want)
 		}

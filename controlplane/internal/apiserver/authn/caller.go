@@ -31,6 +31,11 @@ func CallerOf(u user.Info) join.Caller {
 	return caller
 }
 
+// IsReserved reports whether a user name is of the sort that only the cluster gives out.
+func IsReserved(name string) bool {
+	return strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "berth:")
+}
+
 // NodeOf returns the node that a user is, if it is one.
 func NodeOf(u user.Info) (node string, isNode bool) {
 	return noderules.NodeOf(u.GetName(), u.GetGroups())

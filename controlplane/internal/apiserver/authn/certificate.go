@@ -12,12 +12,16 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/bootstrap/pki"
 	"berth/internal/trust"
 )
 
 // clientCertificates authenticates a caller by a certificate of the cluster's CA.
 // Unlike the library's, it checks a connection's signatures once, and lets a node renew a certificate that has expired.
-type clientCertificates struct{ ca *x509.CertPool }
+type clientCertificates struct {
+	ca   *x509.CertPool
+	keys *pki.Keyring
+}
 
 func (c clientCertificates) AuthenticateRequest(r *http.Request) (*authenticator.Response, bool, error) {
 	if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
@@ -26,6 +30,9 @@ func (c clientCertificates) AuthenticateRequest(r *http.Request) (*authenticator
 	caller, err := c.verify(r.Context(), r.TLS.PeerCertificates[0], r.URL.Path == trust.CertificatesPath)
 	if err != nil {
 		return nil, false, err
+	}
+	if slices.Contains(caller.Groups, user.SystemPrivilegedGroup) && c.keys.AdminReplaced(r.TLS.PeerCertificates[0].Subject) {
+		return nil, false, fmt.Errorf("the administrator's certificate has been replaced: %w", ErrRevoked)
 	}
 	return &authenticator.Response{User: caller}, true, nil
 }

@@ -28,6 +28,11 @@ func CacheVerification(ctx context.Context, _ net.Conn) context.Context {
 	return context.WithValue(ctx, cacheKey{}, &atomic.Pointer[verified]{})
 }
 
+// ShareVerification gives another context the cache of a request's connection.
+func ShareVerification(ctx, request context.Context) context.Context {
+	return context.WithValue(ctx, cacheKey{}, cacheOf(request))
+}
+
 func cacheOf(ctx context.Context) *atomic.Pointer[verified] {
 	if cached, found := ctx.Value(cacheKey{}).(*atomic.Pointer[verified]); found {
 		return cached

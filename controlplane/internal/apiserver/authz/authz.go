@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -17,14 +18,15 @@ import (
 	"berth/internal/trust"
 )
 
-// New returns the union of the authorizers. The first that allows or denies decides, and the last denies everything.
-func New(nodes Nodes) (authorizer.Authorizer, error) {
+// New returns the union of the authorizers. The first that allows or denies decides, and a request that none allows is refused.
+func New(nodes Nodes, roles authorizer.AuthorizerFunc) (authorizer.Authorizer, error) {
 	all, err := union.New(
 		union.NamedAuthorizer{AuthorizerName: "administrators", Authorizer: authorizerfactory.NewPrivilegedGroups(user.SystemPrivilegedGroup)},
 		union.NamedAuthorizer{AuthorizerName: "health-checks", Authorizer: authorizer.AuthorizerFunc(authorizeHealthCheck)},
 		union.NamedAuthorizer{AuthorizerName: "join-tokens", Authorizer: authorizer.AuthorizerFunc(authorizeJoinToken)},
 		union.NamedAuthorizer{AuthorizerName: "nodes", Authorizer: authorizer.AuthorizerFunc(nodes.Authorize)},
-		union.NamedAuthorizer{AuthorizerName: "default", Authorizer: authorizer.AuthorizerFunc(deny)},
+		union.NamedAuthorizer{AuthorizerName: "own-routes", Authorizer: authorizer.AuthorizerFunc(guardOwnRoutes)},
+		union.NamedAuthorizer{AuthorizerName: "rbac", Authorizer: roles},
 	)
 	if err != nil {
 		return nil, fmt.Errorf("joining the authorizers: %w", err)
@@ -49,8 +51,12 @@ func authorizeJoinToken(_ context.Context, attributes authorizer.Attributes) (au
 	return authorizer.DecisionDeny, "a join token is only good for joining", nil
 }
 
-func deny(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
-	return authorizer.DecisionDeny, "without an administrator's or a node's certificate, only the health checks are open", nil
+// guardOwnRoutes keeps keys, users and snapshots from a role that allows every path, as those for monitoring often do.
+func guardOwnRoutes(_ context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	if !attributes.IsResourceRequest() && strings.HasPrefix(path.Clean(attributes.GetPath()), "/berth/") {
+		return authorizer.DecisionDeny, "this path takes the administrator's own credential", nil
+	}
+	return authorizer.DecisionNoOpinion, "", nil
 }
 
 // asksFor matches a request that is not for a resource.

@@ -46,7 +46,9 @@ func (unreachableBindings) Holds(context.Context, string, string) (bool, error) 
 
 // An agent must be able to tell an outage, which is a 500, from the loss of its name.
 func TestAnOutageIsReportedAsAnErrorAndAllowsNothing(t *testing.T) {
-	union, err := New(Nodes{NameBindings: unreachableBindings{}})
+	union, err := New(Nodes{NameBindings: unreachableBindings{}}, func(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
+		return authorizer.DecisionAllow, "", nil
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -78,6 +78,11 @@ func Decide(r Request) (when Condition, rule string) {
 	case "leases.coordination.k8s.io":
 		allowed := r.Namespace == v1.NamespaceNodeLease && (verb("create") || own && verb("get", "update", "patch"))
 		return only(Always, allowed), "a node can only read and write its own Lease in " + v1.NamespaceNodeLease
+	case "serviceaccounts/token":
+		return only(Always, verb("create")), "a node can only ask for the tokens of its pods"
+	case "tokenreviews.authentication.k8s.io", "subjectaccessreviews.authorization.k8s.io":
+		// It asks about those who call its port.
+		return only(Always, verb("create")), "a review can only be created"
 	case "events":
 		return only(Always, verb("create", "update", "patch")), "a node can only record Events"
 	}

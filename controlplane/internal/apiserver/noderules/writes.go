@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/api/localpath"
 	"berth/internal/api/podspec"
@@ -67,6 +68,32 @@ func CheckOwnPod(node string, pod *v1.Pod) error {
 	return nil
 }
 
+// CheckTokenRequest returns why a node may not have a token that is bound to a pod. It gets only those that the pod's volumes hold.
+func CheckTokenRequest(node string, pod *v1.Pod, audiences []string) error {
+	if err := CheckOwnPod(node, pod); err != nil {
+		return err
+	}
+	for _, volume := range pod.Spec.Volumes {
+		for _, source := range ptr.Deref(volume.Projected, v1.ProjectedVolumeSource{}).Sources {
+			if token := source.ServiceAccountToken; token != nil && len(audiences) <= 1 && token.Audience == strings.Join(audiences, "") {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("the pod has no volume with a token for the audiences %q", audiences)
+}
+
+// CheckMirrorReferences returns why a pod cannot be a mirror pod. With such a reference, a node could grant itself any Secret or account.
+func CheckMirrorReferences(pod *v1.Pod) error {
+	if references := References(pod); len(references) > 0 {
+		return fmt.Errorf("a mirror pod cannot refer to %s/%s", references[0].Resource, references[0].Name)
+	}
+	if usesServiceAccount(&pod.Spec) {
+		return errors.New("a mirror pod cannot refer to a service account")
+	}
+	return nil
+}
+
 func checkMirrorPod(node string, pod *v1.Pod) error {
 	if _, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]; !mirror {
 		return errors.New("a node can only create mirror pods, which have the annotation " + v1.MirrorPodAnnotationKey)
@@ -74,12 +101,8 @@ func checkMirrorPod(node string, pod *v1.Pod) error {
 	if err := CheckOwnPod(node, pod); err != nil {
 		return err
 	}
-	// Otherwise a node could grant itself any Secret.
-	if references := References(pod); len(references) > 0 {
-		return fmt.Errorf("a mirror pod cannot refer to %s/%s", references[0].Resource, references[0].Name)
-	}
-	if usesServiceAccount(&pod.Spec) {
-		return errors.New("a mirror pod cannot refer to a service account")
+	if err := CheckMirrorReferences(pod); err != nil {
+		return err
 	}
 	for _, owner := range pod.OwnerReferences {
 		if owner.APIVersion != "v1" || owner.Kind != "Node" || owner.Name != node {

@@ -56,7 +56,7 @@ func (r *Registry) allocateNode(ctx context.Context, object, old runtime.Object)
 func allocateAmong[T catalog.Object, Ranges any](ctx context.Context, client *etcd.Client, from *store, object T, ranges Ranges,
 	choose func(T, Ranges, []T) field.ErrorList) error {
 	resource := from.resource.StoragePath()
-	if err := etcd.GuardOf(ctx).Exclusive(ctx, client, resource); err != nil {
+	if _, err := etcd.GuardOf(ctx).Exclusive(ctx, client, resource); err != nil {
 		return err
 	}
 	list := from.NewList()

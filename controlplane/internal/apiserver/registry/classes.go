@@ -2,19 +2,14 @@ package registry
 
 import (
 	"context"
-	"fmt"
 
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"berth/internal/api/catalog"
 	"berth/internal/api/scheduling"
 	"berth/internal/api/storage"
 )
@@ -62,29 +57,15 @@ func (r *Registry) CreateBuiltInClasses(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.createIfMissing(ctx, storageClasses(), storage.LocalPathClass(storage.DefaultClass(existing) == nil)); err != nil {
+	if err := r.CreateIfMissing(ctx, storage.LocalPathClass(storage.DefaultClass(existing) == nil)); err != nil {
 		return err
 	}
 	for _, name := range []string{scheduling.SystemClusterCritical, scheduling.SystemNodeCritical} {
 		class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Description: "For pods that a cluster or a node cannot do without."}
 		class.Value, _ = scheduling.SystemPriority(name)
-		if err := r.createIfMissing(ctx, priorityClasses(), class); err != nil {
+		if err := r.CreateIfMissing(ctx, class); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// createIfMissing passes no admission, as it comes before the server answers.
-func (r *Registry) createIfMissing(ctx context.Context, resource schema.GroupResource, object catalog.Object) error {
-	store := r.builtin(resource)
-	// A full store would refuse the create before it finds the name taken.
-	if _, err := cached[runtime.Object](ctx, store, "", object.GetName()); err == nil {
-		return nil
-	}
-	store.resource.Default(object)
-	if _, err := store.Create(request.WithNamespace(ctx, ""), object, nil, &metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("creating %s %s: %w", store.resource.Kind, object.GetName(), err)
 	}
 	return nil
 }

@@ -29,13 +29,14 @@ var ErrManagedFields = errors.New("the object has managed fields")
 // Each write takes its object over.
 type Direct struct {
 	registry *Registry
+	chain    admission.MutationInterface
 	// user is whom admission sees: the same as for the controllers' requests.
 	user user.Info
 }
 
-// Direct returns that way in.
-func (r *Registry) Direct() Direct {
-	return Direct{registry: r, user: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.AllAuthenticated, user.SystemPrivilegedGroup}}}
+// Direct returns that way in. It takes the chain that the library applies to requests.
+func (r *Registry) Direct(chain admission.MutationInterface) Direct {
+	return Direct{registry: r, chain: chain, user: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.AllAuthenticated, user.SystemPrivilegedGroup}}}
 }
 
 // List returns the newest objects of all namespaces. They are the cache's own, and must not be changed.
@@ -136,7 +137,7 @@ type directWrite struct {
 
 func (d Direct) newWrite(resource schema.GroupResource, key types.NamespacedName) directWrite {
 	s := d.registry.builtin(resource)
-	return directWrite{chain: d.registry.config.Admission, user: d.user, store: s, kind: s.resource.GroupVersion().WithKind(s.resource.Kind), key: key}
+	return directWrite{chain: d.chain, user: d.user, store: s, kind: s.resource.GroupVersion().WithKind(s.resource.Kind), key: key}
 }
 
 func (w directWrite) attributes(operation admission.Operation, object, old, options runtime.Object) admission.Attributes {

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -10,6 +11,7 @@ import (
 
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/noderules"
+	"berth/internal/api/certificates"
 	"berth/internal/api/core"
 )
 
@@ -22,6 +24,9 @@ func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
 		v1.Resource("services"):   func(services *store) { services.allocate = r.allocateService },
 		v1.Resource("nodes"):      func(nodes *store) { nodes.allocate = r.allocateNode },
 		v1.Resource("events"):     func(events *store) { events.nodeCreateLimit = newConcurrencyLimit(maxConcurrentEvents) },
+		certificatesv1.Resource("certificatesigningrequests"): func(requests *store) {
+			requests.subresources["approval"] = newPartialWriter(requests, certificates.Approval(), "spec")
+		},
 	}
 }
 

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -95,4 +96,21 @@ func getAt[T runtime.Object](ctx context.Context, from *store, namespace, name, 
 		return found, err //nolint:wrapcheck // The library reads the error by its type.
 	}
 	return object.(T), nil
+}
+
+// Get implements lookup.Reader.
+func (r *Registry) Get(ctx context.Context, like runtime.Object, namespace, name string, current bool) (runtime.Object, error) {
+	if current {
+		return get[runtime.Object](ctx, r.storeOf(like), namespace, name)
+	}
+	return cached[runtime.Object](ctx, r.storeOf(like), namespace, name)
+}
+
+// List implements lookup.Reader.
+func (r *Registry) List(ctx context.Context, like runtime.Object, namespace string, current bool) ([]runtime.Object, error) {
+	return listAt[runtime.Object](ctx, r.storeOf(like), namespace, current)
+}
+
+func (r *Registry) storeOf(like runtime.Object) *store {
+	return r.Current().byType[reflect.TypeOf(like)]
 }

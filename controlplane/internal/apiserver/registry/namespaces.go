@@ -25,18 +25,10 @@ func systemNamespaces() []string {
 	return []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, v1.NamespaceNodeLease}
 }
 
-// createSystemNamespaces comes before the server answers. It is the one write that passes no admission, whose plugins may need the API.
 func (r *Registry) createSystemNamespaces(ctx context.Context) error {
-	store := r.builtin(v1.Resource("namespaces"))
 	for _, name := range systemNamespaces() {
-		// A full store would refuse the create before it finds the name taken.
-		if _, err := cached[*v1.Namespace](ctx, store, "", name); err == nil {
-			continue
-		}
-		namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		store.resource.Default(namespace)
-		if _, err := store.Create(request.WithNamespace(ctx, ""), namespace, nil, &metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("creating namespace %s: %w", name, err)
+		if err := r.CreateIfMissing(ctx, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ package registry
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,8 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/utils/clock"
 
-	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/scheme"
+	"berth/controlplane/internal/bootstrap/pki"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/internal/api/catalog"
 )
@@ -32,13 +33,13 @@ const (
 
 // Config is what a registry needs.
 type Config struct {
-	Catalog *catalog.Catalog
-	// Admission is for the writes of Direct. The library applies the same chain to requests.
-	Admission                    admission.Chain
+	Catalog                      *catalog.Catalog
 	Etcd                         *etcd.Client
-	SecretsKey                   []byte
+	Keys                         *pki.Keyring
 	CompactionInterval, EventTTL time.Duration
 	Ranges                       Ranges
+	// OnPolicyChange is called after each write of a policy object through this server. It must not block.
+	OnPolicyChange func()
 }
 
 // Registry holds the stores.
@@ -56,6 +57,7 @@ type Stores struct {
 	Codecs   serializer.CodecFactory
 
 	byResource map[schema.GroupResource]*store
+	byType     map[reflect.Type]*store
 }
 
 // New returns once every cache is filled.
@@ -118,7 +120,7 @@ func (r *Registry) newStores(snapshot *catalog.Snapshot) (*Stores, error) {
 		return nil, err
 	}
 	before := r.Current()
-	stores := &Stores{Snapshot: snapshot, Scheme: types, Codecs: serializer.NewCodecFactory(types), byResource: map[schema.GroupResource]*store{}}
+	stores := &Stores{Snapshot: snapshot, Scheme: types, Codecs: serializer.NewCodecFactory(types), byResource: map[schema.GroupResource]*store{}, byType: map[reflect.Type]*store{}}
 	for _, resource := range snapshot.Resources() {
 		name := resource.GroupResource()
 		s := before.byResource[name]
@@ -130,6 +132,7 @@ func (r *Registry) newStores(snapshot *catalog.Snapshot) (*Stores, error) {
 			}
 		}
 		stores.byResource[name] = s
+		stores.byType[reflect.TypeOf(resource.New())] = s
 	}
 	return stores, nil
 }

@@ -36,14 +36,11 @@ func dropCacheSnapshots() error {
 }
 
 // storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
-func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (generic.RESTOptions, error) {
+func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) generic.RESTOptions {
 	resource := s.resource.GroupResource()
 	version := s.resource.GroupVersion()
 	codec := storageCodec(s.resource, codecs)
-	transformer, err := r.transformer(s.resource)
-	if err != nil {
-		return generic.RESTOptions{}, err
-	}
+	transformer := r.transformer(s.resource)
 	decorate := func(_ *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error), newObject, newList func() runtime.Object,
 		attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers) (storage.Interface, factory.DestroyFunc, error) {
 		versioner := storage.APIObjectVersioner{}
@@ -76,7 +73,11 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 			return nil, nil, err
 		}
 		s.awaitCache = cached.awaitFilled
-		return noFutureWatches{cached}, sync.OnceFunc(func() {
+		var served storage.Interface = noFutureWatches{cached}
+		if s.resource.Policy {
+			served = policyStorage{Interface: served, newObject: newObject, changed: r.config.OnPolicyChange}
+		}
+		return served, sync.OnceFunc(func() {
 			cached.stop()
 			uncached.Close()
 		}), nil
@@ -88,7 +89,7 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) (gen
 		ResourcePrefix:          s.resource.StoragePath(),
 		DeleteCollectionWorkers: 8,
 		EnableGarbageCollection: true,
-	}, nil
+	}
 }
 
 // protobufMessage is a type with a generated protobuf encoding, as all of Kubernetes' have.

@@ -83,11 +83,7 @@ func (r *Registry) newStore(resource *catalog.Resource, stores *Stores) (*store,
 	if resource.Ephemeral {
 		s.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
 	}
-	var err error
-	options.RESTOptions, err = r.storageOptions(s, stores.Codecs)
-	if err != nil {
-		return nil, err
-	}
+	options.RESTOptions = r.storageOptions(s, stores.Codecs)
 	if err := s.CompleteWithOptions(options); err != nil {
 		return nil, fmt.Errorf("opening its storage: %w", err)
 	}

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/bootstrap/rotation"
+	"berth/controlplane/internal/bootstrap/users"
 )
 
 // Client calls a running server as its administrator.
@@ -43,11 +45,7 @@ func NewClient(kubeconfig string) (Client, error) {
 
 // CreateToken makes a join token.
 func (c Client) CreateToken(ctx context.Context, lifetime time.Duration) (Invitation, error) {
-	body, err := json.Marshal(tokenRequest{lifetime})
-	if err != nil {
-		return Invitation{}, fmt.Errorf("encoding the request: %w", err)
-	}
-	return call[Invitation](ctx, c.rest.Post().AbsPath(tokensPath).Body(body))
+	return post[Invitation](ctx, c, tokensPath, tokenRequest{lifetime})
 }
 
 // Tokens lists the join tokens that are still good.
@@ -72,10 +70,39 @@ func (c Client) DeleteNameBinding(ctx context.Context, node string) error {
 	return err
 }
 
+// CreateUser makes a user and binds it to its role.
+func (c Client) CreateUser(ctx context.Context, user users.User) (Login, error) {
+	return post[Login](ctx, c, usersPath, user)
+}
+
+// Users lists them all.
+func (c Client) Users(ctx context.Context) ([]users.User, error) {
+	return call[[]users.User](ctx, c.rest.Get().AbsPath(usersPath))
+}
+
+// DeleteUser shuts one out.
+func (c Client) DeleteUser(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, c.rest.Delete().AbsPath(usersPath).Name(name))
+	return err
+}
+
+// Rotate replaces a key on all servers.
+func (c Client) Rotate(ctx context.Context, request rotation.Request) (rotation.Result, error) {
+	return post[rotation.Result](ctx, c, RotationsPath, request)
+}
+
 // Snapshot streams a snapshot of etcd. One that is cut short lacks its checksum.
 func (c Client) Snapshot(ctx context.Context) (io.ReadCloser, error) {
 	snapshot, err := c.rest.Get().AbsPath(SnapshotPath).Stream(ctx)
 	return snapshot, explain(err)
+}
+
+func post[Answer, Body any](ctx context.Context, c Client, path string, body Body) (answer Answer, err error) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return answer, fmt.Errorf("encoding the request: %w", err)
+	}
+	return call[Answer](ctx, c.rest.Post().AbsPath(path).Body(encoded))
 }
 
 func call[T any](ctx context.Context, request *rest.Request) (answer T, err error) {

@@ -1,31 +1,44 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/bootstrap/join"
+	"berth/controlplane/internal/bootstrap/pki"
+	"berth/controlplane/internal/bootstrap/rotation"
+	"berth/controlplane/internal/bootstrap/users"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/controlplane/internal/storage/peers"
 	"berth/internal/trust"
 )
 
-const maxRequestSize = 64 << 10
+const (
+	maxRequestSize  = 1 << 20
+	rotationTimeout = 30 * time.Minute
+)
 
 // Routes answers callers that have been authorized.
 type Routes struct {
-	Peers  *peers.Peers
-	Ranges trust.Ranges
-	Issuer join.Issuer
-	Tokens join.Tokens
-	Etcd   clientv3.Maintenance
+	Peers   *peers.Peers
+	Ranges  trust.Ranges
+	Issuer  join.Issuer
+	Tokens  join.Tokens
+	Etcd    clientv3.Maintenance
+	Users   users.Users
+	Rotator *rotation.Rotator
+	// UserDeleted has the open sessions checked.
+	UserDeleted func()
 }
 
 // Handler serves all below /berth/.
@@ -43,6 +56,14 @@ func (routes Routes) Handler() http.Handler {
 	mux.Handle("DELETE "+bindingsPath+"/{node}", answer(func(r *http.Request) (struct{}, error) {
 		return struct{}{}, bindings.Delete(r.Context(), r.PathValue("node"))
 	}))
+	mux.Handle("POST "+usersPath, answer(routes.createUser))
+	mux.Handle("GET "+usersPath, answer(func(r *http.Request) ([]users.User, error) { return routes.Users.List(r.Context()) }))
+	mux.Handle("DELETE "+usersPath+"/{name}", answer(func(r *http.Request) (struct{}, error) {
+		defer routes.UserDeleted()
+		return struct{}{}, routes.Users.Delete(r.Context(), r.PathValue("name"))
+	}))
+	mux.Handle("POST "+RotationsPath, answer(routes.rotate))
+	mux.Handle("PUT "+keysPath, answer(routes.receiveKeys))
 	mux.HandleFunc("GET "+SnapshotPath, routes.snapshot)
 	return mux
 }
@@ -70,6 +91,42 @@ func (routes Routes) invite(r *http.Request) (Invitation, error) {
 	}
 	token, err := routes.Tokens.Create(r.Context(), wanted.Lifetime)
 	return Invitation{URLs: urls, Token: token, CAHash: trust.Hash(routes.Issuer.Authority.Certificate)}, err
+}
+
+func (routes Routes) createUser(r *http.Request) (Login, error) {
+	wanted, err := decode[users.User](r)
+	if err != nil {
+		return Login{}, err
+	}
+	urls, err := routes.Peers.URLs(r.Context())
+	if err != nil {
+		return Login{}, err
+	}
+	token, warnings, err := routes.Users.Create(r.Context(), wanted)
+	if err != nil {
+		return Login{}, err
+	}
+	kubeconfig, err := routes.Issuer.Authority.Kubeconfig(urls[0], wanted.Name, wanted.Namespace, &api.AuthInfo{Token: token})
+	return Login{Kubeconfig: string(kubeconfig), Warnings: warnings}, err
+}
+
+func (routes Routes) rotate(r *http.Request) (rotation.Result, error) {
+	wanted, err := decode[rotation.Request](r)
+	if err != nil {
+		return rotation.Result{}, err
+	}
+	// It must outlast its caller, whose own credential may be the one that is replaced.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rotationTimeout)
+	defer cancel()
+	return routes.Rotator.Rotate(ctx, wanted)
+}
+
+func (routes Routes) receiveKeys(r *http.Request) (struct{}, error) {
+	rotations, err := decode[pki.Rotations](r)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, routes.Rotator.Receive(rotations)
 }
 
 func (routes Routes) snapshot(w http.ResponseWriter, r *http.Request) {

@@ -28,14 +28,14 @@ type NameBinding struct {
 
 // NameBindings keeps the name bindings.
 type NameBindings struct {
-	records records[NameBinding]
+	records etcd.Records[NameBinding]
 	nodeKey func(node string) string
 	holders *holders
 }
 
 // NewNameBindings returns those in a store, in which nodeKey is the key of a Node. exclusive means that nothing else writes to the store.
 func NewNameBindings(kv clientv3.KV, nodeKey func(node string) string, exclusive bool) NameBindings {
-	b := NameBindings{records: records[NameBinding]{kv, "/berth/claims/"}, nodeKey: nodeKey}
+	b := NameBindings{records: etcd.Records[NameBinding]{KV: kv, Prefix: "/berth/claims/"}, nodeKey: nodeKey}
 	if exclusive {
 		b.holders = newHolders()
 	}
@@ -51,19 +51,19 @@ func KeyID(key crypto.PublicKey) (string, error) {
 // Holds reports whether the name is that key's now.
 func (b NameBindings) Holds(ctx context.Context, node, key string) (bool, error) {
 	holder, err := b.holders.lookUp(node, func() (string, error) {
-		binding, _, err := b.records.get(ctx, node)
+		binding, _, err := b.records.Get(ctx, node)
 		return binding.Key, err
 	})
 	return key != "" && holder == key, err
 }
 
 func (b NameBindings) put(ctx context.Context, node string, binding NameBinding, revision int64, conditions ...clientv3.Cmp) (saved bool, err error) {
-	return b.holders.change(node, func() (bool, error) { return b.records.put(ctx, node, binding, revision, conditions...) })
+	return b.holders.change(node, func() (bool, error) { return b.records.Put(ctx, node, binding, revision, conditions...) })
 }
 
 func (b NameBindings) take(ctx context.Context, node, key string) (taken bool, err error) {
 	for {
-		binding, revision, err := b.records.get(ctx, node)
+		binding, revision, err := b.records.Get(ctx, node)
 		if err != nil {
 			return false, err
 		}
@@ -73,7 +73,7 @@ func (b NameBindings) take(ctx context.Context, node, key string) (taken bool, e
 			return true, nil
 		case binding.Key == key || deleted:
 		case revision == 0 || binding.NodeDeleted:
-			registered, err := b.records.kv.Get(ctx, b.nodeKey(node), clientv3.WithCountOnly())
+			registered, err := b.records.KV.Get(ctx, b.nodeKey(node), clientv3.WithCountOnly())
 			if err != nil {
 				return false, fmt.Errorf("looking for the Node %s: %w", node, err)
 			}
@@ -107,7 +107,7 @@ func (b NameBindings) Delete(ctx context.Context, node string) error {
 
 func (b NameBindings) change(ctx context.Context, node string, edit func(*NameBinding)) (found bool, err error) {
 	for {
-		binding, revision, err := b.records.get(ctx, node)
+		binding, revision, err := b.records.Get(ctx, node)
 		if err != nil || binding.Key == "" {
 			return false, err
 		}
@@ -120,6 +120,6 @@ func (b NameBindings) change(ctx context.Context, node string, edit func(*NameBi
 
 // List returns the name bindings that have a holder.
 func (b NameBindings) List(ctx context.Context) ([]NameBinding, error) {
-	bindings, err := b.records.list(ctx)
+	bindings, err := b.records.List(ctx)
 	return slices.DeleteFunc(bindings, func(binding NameBinding) bool { return binding.Key == "" }), err
 }

@@ -3,8 +3,6 @@ package join
 import (
 	"context"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -107,10 +105,8 @@ func requestedKey(csr string) (crypto.PublicKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("parsing it: %w", err)
 	}
-	rsaKey, isRSA := request.PublicKey.(*rsa.PublicKey)
-	curveKey, isCurve := request.PublicKey.(*ecdsa.PublicKey)
-	if isRSA && rsaKey.N.BitLen() < 2048 || isCurve && curveKey.Params().BitSize < 256 {
-		return nil, errors.New("its key is too weak; use P-256")
+	if err := pki.CheckStrength(request.PublicKey); err != nil {
+		return nil, err
 	}
 	if err := request.CheckSignature(); err != nil {
 		return nil, fmt.Errorf("checking its signature: %w", err)

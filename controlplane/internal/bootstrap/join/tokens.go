@@ -14,6 +14,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"berth/controlplane/internal/storage/etcd"
 )
 
 const tokenIDLength = 8
@@ -31,10 +33,12 @@ type storedToken struct {
 }
 
 // Tokens keeps the join tokens.
-type Tokens struct{ records records[storedToken] }
+type Tokens struct{ records etcd.Records[storedToken] }
 
 // NewTokens returns those in a store.
-func NewTokens(kv clientv3.KV) Tokens { return Tokens{records[storedToken]{kv, "/berth/tokens/"}} }
+func NewTokens(kv clientv3.KV) Tokens {
+	return Tokens{etcd.Records[storedToken]{KV: kv, Prefix: "/berth/tokens/"}}
+}
 
 // Create returns a new token. It cannot be shown again.
 func (t Tokens) Create(ctx context.Context, lifetime time.Duration) (string, error) {
@@ -46,7 +50,7 @@ func (t Tokens) Create(ctx context.Context, lifetime time.Duration) (string, err
 		id := strings.ToLower(rand.Text()[:tokenIDLength])
 		token := id + "." + strings.ToLower(rand.Text())
 		hash := sha256.Sum256([]byte(token))
-		saved, err := t.records.put(ctx, id, storedToken{Token{id, time.Now().Add(lifetime)}, hash[:]}, 0)
+		saved, err := t.records.Put(ctx, id, storedToken{Token{id, time.Now().Add(lifetime)}, hash[:]}, 0)
 		if err != nil || saved {
 			return token, err
 		}
@@ -55,12 +59,12 @@ func (t Tokens) Create(ctx context.Context, lifetime time.Duration) (string, err
 
 // List returns the tokens that are still good, and deletes the others.
 func (t Tokens) List(ctx context.Context) ([]Token, error) {
-	stored, err := t.records.list(ctx)
+	stored, err := t.records.List(ctx)
 	var tokens []Token
 	for _, token := range stored {
 		if time.Now().Before(token.Expires) {
 			tokens = append(tokens, token.Token)
-		} else if _, err := t.records.delete(ctx, token.ID); err != nil {
+		} else if _, err := t.records.Delete(ctx, token.ID); err != nil {
 			return nil, err
 		}
 	}
@@ -69,7 +73,7 @@ func (t Tokens) List(ctx context.Context) ([]Token, error) {
 
 // Delete ends a token. Nodes that joined with it stay.
 func (t Tokens) Delete(ctx context.Context, id string) error {
-	found, err := t.records.delete(ctx, id)
+	found, err := t.records.Delete(ctx, id)
 	if err == nil && !found {
 		return apierrors.NewNotFound(schema.GroupResource{Resource: "token"}, id)
 	}
@@ -85,7 +89,7 @@ func IsToken(token string) bool {
 // Check returns the ID of a token that is good.
 func (t Tokens) Check(ctx context.Context, token string) (id string, err error) {
 	id, _, _ = strings.Cut(token, ".")
-	stored, _, err := t.records.get(ctx, id)
+	stored, _, err := t.records.Get(ctx, id)
 	if err != nil {
 		return "", err
 	}

@@ -2,15 +2,21 @@ package pki
 
 import (
 	"crypto"
+	"crypto/ecdsa"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
 )
 
 // maxClockSkew is how far behind a peer's clock may be.
@@ -75,6 +81,31 @@ func (a *Authority) Issue(identity Identity) (chainPEM, keyPEM []byte, err error
 		return nil, nil, err
 	}
 	return append(PEM(der), PEM(a.Certificate.Raw)...), keyPEM, nil
+}
+
+// Kubeconfig returns a file for one user of the cluster. It holds all that it needs, so a copy works elsewhere.
+func (a *Authority) Kubeconfig(server, user, namespace string, credential *api.AuthInfo) ([]byte, error) {
+	const name = "berth"
+	content, err := clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{name: {Server: server, CertificateAuthorityData: PEM(a.Certificate.Raw)}},
+		AuthInfos:      map[string]*api.AuthInfo{user: credential},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: user, Namespace: namespace}},
+		CurrentContext: name,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("encoding the kubeconfig of %s: %w", user, err)
+	}
+	return content, nil
+}
+
+// CheckStrength refuses a key that is too weak to be given a certificate.
+func CheckStrength(key crypto.PublicKey) error {
+	rsaKey, isRSA := key.(*rsa.PublicKey)
+	curveKey, isCurve := key.(*ecdsa.PublicKey)
+	if isRSA && rsaKey.N.BitLen() < 2048 || isCurve && curveKey.Params().BitSize < 256 {
+		return errors.New("its key is too weak; use P-256")
+	}
+	return nil
 }
 
 // Renewing returns a source of certificates that have at least about half of their life left.

@@ -2,11 +2,16 @@ package pki
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/moby/sys/atomicwriter"
 )
@@ -14,6 +19,7 @@ import (
 // Files are the contents of a folder of keys, by name.
 type Files map[string][]byte
 
+// fileNames are those that every folder has, and that never change.
 func fileNames() []string { return []string{caFile, caKeyFile, secretsKeyFile} }
 
 // Read returns a folder's keys as they are stored.
@@ -25,6 +31,12 @@ func Read(dir string) (Files, error) {
 			return nil, fmt.Errorf("reading the keys: %w", err)
 		}
 		files[name] = content
+	}
+	switch content, err := os.ReadFile(filepath.Join(dir, rotationsFile)); {
+	case err == nil:
+		files[rotationsFile] = content
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("reading the keys: %w", err)
 	}
 	return files, nil
 }
@@ -38,11 +50,22 @@ func (f Files) Parse() (Keys, error) {
 	if len(f[secretsKeyFile]) != secretsKeySize {
 		return Keys{}, fmt.Errorf("reading the key of the Secrets: %s is damaged", secretsKeyFile)
 	}
-	return Keys{Authority: &Authority{Certificate: pair.Leaf, key: pair.PrivateKey}, Secrets: f[secretsKeyFile]}, nil
+	keys := Keys{Authority: &Authority{Certificate: pair.Leaf, key: pair.PrivateKey}, Secrets: f[secretsKeyFile]}
+	authority, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	if err != nil {
+		return Keys{}, fmt.Errorf("deriving the key for tokens: %w", err)
+	}
+	keys.tokens = sha256.Sum256(append([]byte("berth service account tokens\x00"), authority...))
+	if content, rotated := f[rotationsFile]; rotated && (json.Unmarshal(content, &keys.Rotations) != nil || !keys.Rotations.isWhole()) {
+		return Keys{}, fmt.Errorf("reading the rotated keys: %s is damaged", rotationsFile)
+	}
+	return keys, nil
 }
 
-// Equal reports whether both are the same keys.
-func (f Files) Equal(other Files) bool { return maps.EqualFunc(f, other, bytes.Equal) }
+// SameCluster reports whether both are the same keys, but for rotations.
+func (f Files) SameCluster(other Files) bool {
+	return !slices.ContainsFunc(fileNames(), func(name string) bool { return !bytes.Equal(f[name], other[name]) })
+}
 
 // Write makes the folder. It appears whole or not at all.
 func (f Files) Write(dir string) error {
@@ -50,7 +73,10 @@ func (f Files) Write(dir string) error {
 	if err := os.MkdirAll(draft, 0o700); err != nil {
 		return fmt.Errorf("making the folder of the keys: %w", err)
 	}
-	for _, name := range fileNames() {
+	for _, name := range append(fileNames(), rotationsFile) {
+		if f[name] == nil {
+			continue
+		}
 		if err := atomicwriter.WriteFile(filepath.Join(draft, name), f[name], 0o600); err != nil {
 			return fmt.Errorf("writing %s: %w", name, err)
 		}

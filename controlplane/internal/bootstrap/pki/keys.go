@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -18,6 +19,7 @@ const (
 	caFile         = "ca.crt"
 	caKeyFile      = "ca.key"
 	secretsKeyFile = "secrets.key"
+	rotationsFile  = "rotations.json"
 
 	caLifetime     = 30 * 365 * 24 * time.Hour
 	secretsKeySize = 32
@@ -26,8 +28,12 @@ const (
 // Keys are all that a cluster cannot make again.
 type Keys struct {
 	Authority *Authority
-	// Secrets encrypts Secrets in the store.
+	// Secrets is the first key that encrypts Secrets in the store.
 	Secrets []byte
+	// tokens is the first key that signs tokens. It follows from the CA's, so servers that share only that agree on it.
+	tokens [sha256.Size]byte
+	// Rotations have all later keys.
+	Rotations Rotations
 }
 
 // Load reads the keys in a folder.

@@ -3,11 +3,22 @@ package leader
 import (
 	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
+	"berth/controlplane/internal/apiserver/accounts"
+	"berth/controlplane/internal/bootstrap/pki"
+	"berth/controlplane/internal/controllers/aggregation"
+	"berth/controlplane/internal/controllers/apiservice"
 	"berth/controlplane/internal/controllers/nodelifecycle"
+	"berth/controlplane/internal/controllers/quotas"
+	"berth/controlplane/internal/controllers/serviceaccounts"
+	"berth/controlplane/internal/controllers/signer"
 	"berth/controlplane/internal/scheduler"
+	"berth/internal/api/catalog"
 	"berth/internal/controller/autoscalers"
+	"berth/internal/controller/cache"
 	"berth/internal/controller/disruption"
 	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
@@ -19,8 +30,26 @@ type Settings struct {
 	Nodes nodelifecycle.Policy
 	// FinishedPods is how many of them are kept, or 0 for all.
 	FinishedPods int
-	APIPort      int32
+	APIService   apiservice.Config
+	Authority    *pki.Authority
+	Tokens       *accounts.Issuer
 	Autoscaler   autoscalers.Config
+}
+
+// addAccessControllers adds those of accounts, roles, certificates and quotas. It comes first, as it adds tables to the state.
+func addAccessControllers(m *manager.Manager, snapshot *catalog.Snapshot, settings Settings) {
+	serviceAccounts := cache.AddTable[*v1.ServiceAccount](m.State, snapshot)
+	clusterRoles := cache.AddTable[*rbacv1.ClusterRole](m.State, snapshot)
+	signingRequests := cache.AddTable[*certificatesv1.CertificateSigningRequest](m.State, snapshot)
+	resourceQuotas := cache.AddTable[*v1.ResourceQuota](m.State, snapshot)
+	caPEM := pki.PEM(settings.Authority.Certificate.Raw)
+	const tokens = "serviceaccount-token-controller"
+	m.Add("serviceaccount-controller", serviceaccounts.ForDefaults(m.State, serviceAccounts, caPEM))
+	m.Add(tokens, serviceaccounts.ForSecrets(m.State, serviceAccounts, settings.Tokens, caPEM, m.Log(tokens)))
+	m.Add("kubernetes-service-controller", apiservice.New(m.State, settings.APIService))
+	m.Add("clusterrole-aggregation-controller", aggregation.New(clusterRoles))
+	m.Add("certificatesigningrequest-signing-controller", signer.New(signingRequests, settings.Authority))
+	m.Add("resourcequota-controller", quotas.New(m.State, resourceQuotas))
 }
 
 // addClusterControllers adds the scheduler, and the controllers that only a cluster needs.
@@ -33,6 +62,6 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("pod-garbage-collector", podgc.ForUnscheduled(m.State))
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
 	m.Add("disruption-controller", disruption.New(m.State))
-	m.Add("service-controller", loadbalancer.New(m.State, settings.APIPort))
+	m.Add("service-controller", loadbalancer.New(m.State, settings.APIService.Port))
 	m.AddRunnable(scheduler.New(m.Syncer(v1.DefaultSchedulerName), m.Log(v1.DefaultSchedulerName)))
 }

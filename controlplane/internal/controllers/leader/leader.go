@@ -42,6 +42,7 @@ func lead(ctx context.Context, config Config) error {
 		return err
 	}
 	m := manager.New(manager.Config{Catalog: config.Catalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
+	addAccessControllers(m, config.Catalog.Snapshot(), config.Settings)
 	m.AddWorkloadControllers()
 	m.AddAutoscaler(config.Autoscaler)
 	addClusterControllers(m, config.Settings)

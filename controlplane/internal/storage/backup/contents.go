@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"go.etcd.io/bbolt"
@@ -12,9 +13,12 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"berth/controlplane/internal/apiserver/accounts"
+	"berth/controlplane/internal/apiserver/rbac"
 	"berth/internal/api/localpath"
 )
 
@@ -53,6 +57,21 @@ func inspect(file *os.File, size int64) (found contents, err error) {
 	return found, err
 }
 
+// isBuiltIn picks what a server makes for its accounts, its roles and its own Service.
+func isBuiltIn(resource, name string) bool {
+	switch resource {
+	case "serviceaccounts":
+		return strings.HasSuffix(name, "/"+accounts.DefaultName)
+	case "configmaps":
+		return strings.HasSuffix(name, "/"+accounts.RootCAName)
+	case "services", "endpoints", "endpointslices":
+		return name == "default/kubernetes"
+	case "clusterroles", "clusterrolebindings":
+		return slices.ContainsFunc(rbac.BuiltInRoles(), func(role *rbacv1.ClusterRole) bool { return role.Name == name })
+	}
+	return false
+}
+
 // scanRevisions goes through the revisions from the oldest on.
 func scanRevisions(revisions *bbolt.Bucket) (found contents, err error) {
 	objects := map[string]bool{}
@@ -79,6 +98,7 @@ func scanRevisions(revisions *bbolt.Bucket) (found contents, err error) {
 			found.cluster = namespace.UID
 		case resource == "namespaces" && (name == "default" || name == "kube-public" || name == v1.NamespaceNodeLease):
 		case resource == "storageclasses" && name == localpath.Class, resource == "priorityclasses" && strings.HasPrefix(name, "system-"):
+		case isBuiltIn(resource, name):
 		default:
 			objects[path] = true
 			if resource == "secrets" {

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	attachmentVersion = 1
+	attachmentVersion = 2
 	// blockSize is what etcd's tools expect the length before the checksum to be a multiple of.
 	blockSize = 512
 	// A database's first page has this number at this offset.

@@ -50,8 +50,8 @@ func (f *File) Check(ctx context.Context, to Target) error {
 		return fmt.Errorf("%s holds no keys, and is of no use without its cluster's: %w", f.file.Name(), err)
 	}
 	otherCA := f.attachment.CAHash != "" && f.attachment.CAHash != trust.Hash(keys.Authority.Certificate)
-	if otherCA || f.secret != nil && !registry.OpensSecret(ctx, keys.Secrets, f.secret.Key, f.secret.Value) {
-		return fmt.Errorf("%s holds no keys, and those in %s are another cluster's; replace them with the copy from your backup", f.file.Name(), to.Dir.Keys())
+	if otherCA || f.secret != nil && !registry.OpensSecret(ctx, keys, f.secret.Key, f.secret.Value) {
+		return fmt.Errorf("%s holds no keys, and those in %s are another cluster's, or older than its last rotation; replace them with the copy from your backup", f.file.Name(), to.Dir.Keys())
 	}
 	return nil
 }
@@ -82,9 +82,12 @@ func (f *File) Restore(ctx context.Context, to Target) (done Restored, err error
 	defer func() { err = errors.Join(err, os.RemoveAll(string(drafts))) }()
 	// Keys that cannot be read are set aside like any others.
 	present, _ := pki.Read(dir.Keys())
-	done.NewKeys = f.HasKeys() && !present.Equal(f.attachment.Keys)
+	_, damaged := present.Parse()
+	done.NewKeys = f.HasKeys() && (damaged != nil || !present.SameCluster(f.attachment.Keys))
 	if done.NewKeys {
 		err = f.attachment.Keys.Write(drafts.Keys())
+	} else if f.HasKeys() {
+		err = f.addRotations(dir)
 	}
 	if err == nil && to.Store == datadir.Embedded {
 		err = f.unpack(dir, drafts)
@@ -97,6 +100,19 @@ func (f *File) Restore(ctx context.Context, to Target) (done Restored, err error
 		err = dir.ChangeToExternal()
 	}
 	return done, err
+}
+
+// addRotations takes none back, so later backups still open and what was revoked stays so.
+func (f *File) addRotations(dir datadir.Dir) error {
+	saved, err := f.attachment.Keys.Parse()
+	if err != nil {
+		return err
+	}
+	ring, err := pki.OpenKeyring(dir.Keys())
+	if err != nil {
+		return err
+	}
+	return ring.Add(saved.Rotations)
 }
 
 // unpack makes the new store among the drafts.

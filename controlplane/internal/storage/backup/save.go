@@ -41,10 +41,6 @@ func (s Source) save(ctx context.Context, path string, limit int64) (err error) 
 	if err != nil {
 		return err
 	}
-	extra, err := s.attachment()
-	if err != nil {
-		return err
-	}
 	draft, err := os.CreateTemp(filepath.Dir(path), draftPattern(path))
 	if err != nil {
 		return fmt.Errorf("cannot write to the folder of %s: %w", path, errors.Unwrap(err))
@@ -66,6 +62,11 @@ func (s Source) save(ctx context.Context, path string, limit int64) (err error) 
 	}
 	if size == limit {
 		return errTooLarge
+	}
+	// Read after the snapshot, the keys include any that was rotated in meanwhile.
+	extra, err := s.attachment()
+	if err != nil {
+		return err
 	}
 	if err := errors.Join(attach(draft, size, extra), draft.Sync()); err != nil {
 		return err

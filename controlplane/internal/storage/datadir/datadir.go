@@ -45,6 +45,9 @@ func (d Dir) Etcd() string { return d.path("etcd") }
 // Kubeconfig is the administrator's.
 func (d Dir) Kubeconfig() string { return d.path("admin.kubeconfig") }
 
+// AuditLog is the file of one for which no other is named.
+func (d Dir) AuditLog() string { return d.path("audit.log") }
+
 // Revision holds the highest revision of etcd that the server has seen.
 func (d Dir) Revision() statefile.File[int64] {
 	return statefile.File[int64]{Path: d.path("revision.json")}

@@ -20,17 +20,32 @@ type Guard struct {
 
 	unchanged map[string]int64
 	touched   map[string]bool
+	// written is the revision of the write, once it has landed.
+	written int64
+	finally []func(written int64)
 }
 
 // Guarded runs a write again and again until the keys that it put under guard held still.
 func Guarded(ctx context.Context, write func(context.Context) error) error {
 	for repeated := false; ; repeated = true {
 		guard := &Guard{Repeated: repeated, unchanged: map[string]int64{}, touched: map[string]bool{}}
-		if err := write(context.WithValue(ctx, guardKey{}, guard)); !errors.Is(err, errGuardFailed) {
+		if err := guard.attempt(ctx, write); !errors.Is(err, errGuardFailed) {
 			return err
 		}
 	}
 }
+
+func (g *Guard) attempt(ctx context.Context, write func(context.Context) error) error {
+	defer func() {
+		for _, call := range g.finally {
+			call(g.written)
+		}
+	}()
+	return write(context.WithValue(ctx, guardKey{}, g))
+}
+
+// Finally has a function called at the end of this attempt, with the revision of the write, or with 0 if none is known to have landed.
+func (g *Guard) Finally(call func(written int64)) { g.finally = append(g.finally, call) }
 
 // GuardOf returns the guard of a write inside Guarded, or nil.
 func GuardOf(ctx context.Context) *Guard {
@@ -42,18 +57,19 @@ func GuardOf(ctx context.Context) *Guard {
 func (g *Guard) Unchanged(key string, revision int64) { g.unchanged[key] = revision }
 
 // Exclusive requires that no other write with a guard of that name lands between now and this one.
-func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) error {
+// It returns the revision of the last such write.
+func (g *Guard) Exclusive(ctx context.Context, client *Client, name string) (int64, error) {
 	key := "/berth/exclusive/" + name
 	response, err := client.KV.Get(ctx, key)
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", key, err)
+		return 0, fmt.Errorf("reading %s: %w", key, err)
 	}
 	g.unchanged[key] = 0
 	g.touched[key] = true
 	for _, stored := range response.Kvs {
 		g.unchanged[key] = stored.ModRevision
 	}
-	return nil
+	return g.unchanged[key], nil
 }
 
 // guardedWriter adds the context's guard and term to the API server library's writes.
@@ -105,6 +121,9 @@ func (w guardedWriter) commit(ctx context.Context, key string, expected int64, g
 	response := kubernetes.PutResponse{Succeeded: swapped.Succeeded, Revision: fenced.Header.Revision}
 	if current := swapped.Responses[0].GetResponseRange().GetKvs(); len(current) > 0 {
 		response.KV = current[0]
+	}
+	if guard := GuardOf(ctx); guard != nil && response.Succeeded {
+		guard.written = response.Revision
 	}
 	return response, nil
 }

@@ -42,13 +42,15 @@ type Peers struct {
 	moved  mailbox.Signal
 	log    *slog.Logger
 	header atomic.Pointer[string]
+
+	endpoints *Endpoints
 }
 
 // Alone is for a server whose store no other can reach.
 func Alone(url string) *Peers { return newPeers(nil, server{URL: url}, nil) }
 
 func newPeers(etcd *clientv3.Client, self server, log *slog.Logger) *Peers {
-	p := &Peers{etcd: etcd, listed: self.URL, moved: mailbox.NewSignal(), log: log}
+	p := &Peers{etcd: etcd, listed: self.URL, moved: mailbox.NewSignal(), log: log, endpoints: &Endpoints{etcd: etcd, moved: mailbox.NewSignal()}}
 	p.self.Store(&self)
 	return p
 }
@@ -62,7 +64,8 @@ func (p *Peers) SetURL(url string) {
 	}
 }
 
-func keyOf(url string) string { return prefix + strings.TrimPrefix(url, "https://") }
+// KeyOf returns a server's key in etcd.
+func KeyOf(url string) string { return prefix + strings.TrimPrefix(url, "https://") }
 
 // Register lists this server among those of an etcd.
 func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, log *slog.Logger) (*Peers, error) {
@@ -89,11 +92,11 @@ func (p *Peers) refresh(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("encoding its entry: %w", err)
 	}
-	if _, err := p.etcd.Put(ctx, keyOf(self.URL), string(record)); err != nil {
+	if _, err := p.etcd.Put(ctx, KeyOf(self.URL), string(record)); err != nil {
 		return fmt.Errorf("writing its entry: %w", err)
 	}
 	if p.listed != self.URL {
-		if _, err := p.etcd.Delete(ctx, keyOf(p.listed)); err != nil {
+		if _, err := p.etcd.Delete(ctx, KeyOf(p.listed)); err != nil {
 			return fmt.Errorf("deleting the entry of its old address: %w", err)
 		}
 		p.listed = self.URL
