@@ -39,6 +39,8 @@ type Image struct {
 	Handle string
 	// ID names the contents, for a pod's status.
 	ID string
+	// Digest is the runtime's own for the contents. Unlike ID, it is the same under each of the image's names.
+	Digest string
 	// User and StopSignal are the image's USER and STOPSIGNAL, or "".
 	User, StopSignal string
 	// Volumes are its VOLUME folders, as VolumePaths gives them.
@@ -101,6 +103,8 @@ type ImageMountRequest struct {
 
 // StoredImage is an entry in the list of the node's images.
 type StoredImage struct {
+	// Digest is that of its Image.
+	Digest string
 	// Names are full references, by tag and by digest, in no particular order. One may come twice.
 	Names []string
 	// Bytes is the runtime's own measure, which may be of the packed or of the unpacked layers.

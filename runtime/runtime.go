@@ -57,7 +57,8 @@ type Runtime interface {
 	Image(ctx context.Context, reference string) (Image, error)
 	// ListImages lists the images that have a name, whoever put them there.
 	ListImages(ctx context.Context) ([]StoredImage, error)
-	// Pull fetches an image. A registry on localhost may use plain HTTP.
+	// Pull fetches an image, and fails if the registry refuses the login even for one that the node has.
+	// A registry on localhost may use plain HTTP.
 	Pull(ctx context.Context, request PullRequest) (Image, error)
 	// Import loads a Docker or OCI archive, which may be compressed, and returns the names of its images.
 	Import(ctx context.Context, archive io.Reader) (references []string, err error)

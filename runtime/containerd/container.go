@@ -46,9 +46,9 @@ func podOf(containerID string) types.UID {
 // the record then protects the snapshot from collection, which saves a lease and leaks nothing in a crash.
 func (r *Runtime) Create(ctx context.Context, spec runtime.ContainerSpec) (string, error) {
 	spec = spec.WithCDI()
-	image, err := r.imageDetails(ctx, spec.Image.Handle)
+	image, err := r.detailsOf(ctx, spec.Image)
 	if err != nil {
-		return "", classify(err)
+		return "", err
 	}
 	if err := r.cgroups.Raise(ctx, spec.Cgroup); err != nil {
 		return "", err

@@ -48,6 +48,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 	return runtime.Image{
 		Handle:     named.String(),
 		ID:         named.Name() + "@" + details.digest,
+		Digest:     details.digest,
 		User:       details.config.User,
 		StopSignal: details.config.StopSignal,
 		Volumes:    runtime.VolumePaths(details.config.Volumes),
@@ -79,6 +80,18 @@ func (r *Runtime) imageDetails(ctx context.Context, name string) (*imageDetails,
 		r.images[digest] = &imageDetails{digest: digest, config: spec.Config, layers: identity.ChainID(spec.RootFS.DiffIDs).String()}
 	}
 	return r.images[digest], nil
+}
+
+// detailsOf returns runtime.ErrNotFound if the name has moved on since the image was found, as the pod may have no access to the new one.
+func (r *Runtime) detailsOf(ctx context.Context, image runtime.Image) (*imageDetails, error) {
+	details, err := r.imageDetails(ctx, image.Handle)
+	if err != nil {
+		return nil, classify(err)
+	}
+	if details.digest != image.Digest {
+		return nil, fmt.Errorf("%s has become another image since it was looked up: %w", image.Handle, runtime.ErrNotFound)
+	}
+	return details, nil
 }
 
 // ensureUnpacked serves images that were imported without unpacking.
@@ -120,7 +133,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 				continue
 			}
 			places[digest] = len(stored)
-			stored = append(stored, runtime.StoredImage{Bytes: size})
+			stored = append(stored, runtime.StoredImage{Digest: digest, Bytes: size})
 		}
 		image := &stored[places[digest]]
 		image.Names = append(image.Names, named.String(), named.Name()+"@"+digest)

@@ -32,9 +32,9 @@ func (r *Runtime) MountImage(ctx context.Context, request runtime.ImageMountRequ
 	if err != nil {
 		return "", err
 	}
-	image, err := r.imageDetails(ctx, found.Handle)
+	image, err := r.detailsOf(ctx, found)
 	if err != nil {
-		return "", classify(err)
+		return "", err
 	}
 	record := containers.Container{ID: fmt.Sprintf("%s%.6x", imageHolderPrefix(request.Pod.UID), sha256.Sum256([]byte(request.Volume))), Image: found.Handle}
 	record.Labels, err = request.Pod.Encode()

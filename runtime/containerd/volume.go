@@ -18,9 +18,9 @@ import (
 
 // ResolvePaths implements runtime.Runtime.
 func (r *Runtime) ResolvePaths(ctx context.Context, pod types.UID, image runtime.Image, paths []string) ([]runtime.ImagePath, error) {
-	details, err := r.imageDetails(ctx, image.Handle)
+	details, err := r.detailsOf(ctx, image)
 	if err != nil {
-		return nil, classify(err)
+		return nil, err
 	}
 	var found []runtime.ImagePath
 	err = r.withImageFiles(ctx, pod, details, func(root string) error {
@@ -45,9 +45,9 @@ func (r *Runtime) CopyVolume(ctx context.Context, request runtime.VolumeRequest)
 			return classify(err)
 		}
 	}
-	image, err := r.imageDetails(ctx, request.Image.Handle)
+	image, err := r.detailsOf(ctx, request.Image)
 	if err != nil {
-		return classify(err)
+		return err
 	}
 	return classify(r.withImageFiles(ctx, request.Pod, image, func(root string) error {
 		_, err := copyFolder(root, request.Path, request.To)

@@ -32,7 +32,7 @@ func (r *Runtime) Image(ctx context.Context, ref string) (runtime.Image, error) 
 	if err != nil {
 		return runtime.Image{}, classify(err)
 	}
-	found := runtime.Image{Handle: details.ID, ID: details.ID, RuntimeMountsVolumes: true}
+	found := runtime.Image{Handle: details.ID, ID: details.ID, Digest: details.ID, RuntimeMountsVolumes: true}
 	for _, repoDigest := range details.RepoDigests {
 		if digest, ok := strings.CutPrefix(repoDigest, reference.FamiliarName(named)+"@"); ok {
 			found.ID = named.Name() + "@" + digest
@@ -58,7 +58,7 @@ func (r *Runtime) ListImages(ctx context.Context) (stored []runtime.StoredImage,
 			}
 		}
 		if len(names) > 0 {
-			stored = append(stored, runtime.StoredImage{Names: names, Bytes: summary.Size})
+			stored = append(stored, runtime.StoredImage{Digest: summary.ID, Names: names, Bytes: summary.Size})
 		}
 	}
 	return stored, classify(err)
@@ -82,9 +82,17 @@ func (r *Runtime) Pull(ctx context.Context, request runtime.PullRequest) (runtim
 			return runtime.Image{}, fmt.Errorf("encoding the login: %w", err)
 		}
 	}
+	downloaded, addUp := false, sumLayers(request.Progress)
 	stream, err := r.client().ImagePull(ctx, named.String(), options)
 	if err == nil {
-		err = readMessages(stream, sumLayers(request.Progress))
+		err = readMessages(stream, func(m message) {
+			downloaded = downloaded || m.Status == "Download complete"
+			addUp(m)
+		})
+	}
+	if _, byDigest := named.(reference.Digested); err == nil && byDigest && !downloaded {
+		// Docker takes a manifest that it knows by digest from its cache, so the registry has not checked the login yet.
+		_, err = r.client().DistributionInspect(ctx, named.String(), options.RegistryAuth)
 	}
 	if err != nil {
 		return runtime.Image{}, fmt.Errorf("pulling %s: %w", request.Reference, classify(err))

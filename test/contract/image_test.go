@@ -56,10 +56,12 @@ func TestTheListOfImagesFollowsPullsAndRemovals(t *testing.T) {
 		host.Equal(h, "entries before the pull", len(listed(reference)), 0)
 		pulled, err := s.Pull(s.ctx, runtime.PullRequest{Reference: reference})
 		h.Must(err)
-		_, err = s.Pull(s.ctx, runtime.PullRequest{Reference: pulled.ID})
+		byDigest, err := s.Pull(s.ctx, runtime.PullRequest{Reference: pulled.ID})
 		h.Must(err)
+		h.Contains(pulled.Digest, "sha256:")
+		host.Equal(h, "the digest under another name", byDigest.Digest, pulled.Digest)
 		found := listed(pulled.ID)
-		if len(found) != 1 || !slices.Contains(found[0].Names, reference) || found[0].Bytes < 100_000 {
+		if len(found) != 1 || found[0].Digest != pulled.Digest || !slices.Contains(found[0].Names, reference) || found[0].Bytes < 100_000 {
 			h.T.Errorf("got %+v, want one entry with the tag, the digest and the workload's size", found)
 		}
 		h.Must(s.RemoveImage(s.ctx, reference, pulled.ID))
@@ -86,6 +88,16 @@ func TestAnImageWhoseTagHasMovedOnCanBeRemoved(t *testing.T) {
 		h.Must(err)
 		_, current := pull("new-version")
 		host.Equal(h, "the files in the images' folder", unpacked(), "new-version old-version")
+		// What was found before is never swapped for what the name leads to now.
+		late := s.spec("late")
+		late.Image = old
+		if id, err := s.Create(s.ctx, late); !errors.Is(err, runtime.ErrNotFound) {
+			h.Must(err)
+			h.Must(s.Runtime.Start(s.ctx, id))
+			host.Equal(h, "the image of a late container", h.Evidence.Ask("late", "read", "/old-version"), "old-version")
+			h.Evidence.Exit("late", 0)
+			h.Eventually(func() error { return s.Remove(s.ctx, id) })
+		}
 		// The collector asks again only after an error.
 		err = s.RemoveImage(s.ctx, reference, old.ID)
 		h.Must(s.Remove(s.ctx, user))

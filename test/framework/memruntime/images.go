@@ -35,7 +35,7 @@ func (i ImageContents) commandFor(spec runtime.ContainerSpec) []string {
 
 func (i ImageContents) as(name reference.Named) runtime.Image {
 	id := name.Name() + "@" + i.Digest
-	return runtime.Image{Handle: id, ID: id, User: i.User, StopSignal: i.StopSignal}
+	return runtime.Image{Handle: id, ID: id, Digest: i.Digest, User: i.User, StopSignal: i.StopSignal}
 }
 
 func (c client) Image(ctx context.Context, text string) (image runtime.Image, err error) {
@@ -74,7 +74,7 @@ func (c client) ListImages(ctx context.Context) (images []runtime.StoredImage, e
 	err = c.call(ctx, func() error {
 		byDigest := map[string]runtime.StoredImage{}
 		for name, contents := range c.images {
-			byDigest[contents.Digest] = runtime.StoredImage{Names: append(byDigest[contents.Digest].Names, name), Bytes: contents.Bytes}
+			byDigest[contents.Digest] = runtime.StoredImage{Digest: contents.Digest, Names: append(byDigest[contents.Digest].Names, name), Bytes: contents.Bytes}
 		}
 		images = slices.Collect(maps.Values(byDigest))
 		return nil
