@@ -11,7 +11,7 @@ if [ "$package" = berth-agent ]; then
 	# The rest is the user's, or belongs to pods that could not be stopped.
 	state=/var/lib/berth
 	rm -rf --one-file-system "$state/kubeconfig" "$state/pki" "$state/sources"
-	rm -f "$state/runtime.json" "$state/node.json" "$state/disk-usage.json" "$state/pulled-images.json" "$state/imported-images.json" "$state/agent.lock" "$state/agent.sock"
+	rm -f "$state/runtime.json" "$state/node.json" "$state/disk-usage.json" "$state/pulled-images.json" "$state/imported-images.json" "$state/image-grants.json" "$state/agent.lock" "$state/agent.sock"
 	rmdir "$state/pods" "$state/images" "$state" 2>/dev/null || true
 else
 	rm -rf --one-file-system /var/lib/berth-controlplane

@@ -13,7 +13,6 @@ import (
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/agent/desired"
 	"berth/internal/mailbox"
@@ -44,10 +43,7 @@ func TestPrivateRegistries(t *testing.T) {
 			return true
 		})
 		secret := func(name, login string) string {
-			return host.JSON(h, v1.Secret{
-				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: name}, Type: v1.SecretTypeDockerConfigJson,
-				StringData: map[string]string{v1.DockerConfigJsonKey: dockerConfig(h.Registry.Address+"/team", login)},
-			})
+			return pullSecret(h, name, dockerConfig(h.Registry.Address+"/team", login))
 		}
 		h.Write(dir+"wrong.json", secret("wrong", "robot:hunter2-not"))
 		h.Apply(bySecret, byFile)

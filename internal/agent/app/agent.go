@@ -15,6 +15,7 @@ import (
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/host/pressure"
 	"berth/internal/agent/host/resolver"
+	"berth/internal/agent/image/grants"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/localplane"
 	"berth/internal/agent/metrics"
@@ -52,6 +53,7 @@ type agent struct {
 	finder       detect.Finder
 	runtime      imageTracker
 	pulledImages *pulled.Store
+	imageGrants  *grants.Store
 	// archivesRead is closed once the folder of image archives has been looked at.
 	archivesRead chan struct{}
 
@@ -124,6 +126,10 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 	a.finder.Cgroups.Limits = limitsOfPods(resources.Limits)
 	a.Eviction.PodsMemoryLimit = a.finder.Cgroups.Limits.MemoryBytes
 	a.runtime = imageTracker{Runtime: a.newRuntime(stop), changed: mailbox.NewSignal(), log: a.log}
+	a.imageGrants, err = grants.Open(imageGrantsPath(s.Root), a.runtime.listForGrants)
+	if err != nil {
+		a.log.Warn("cannot tell which images needed a login, so any pod may use those on the node", "error", err)
+	}
 	a.network = newPodNetwork(s, a.log)
 	a.addLocalParts()
 	if s.Kubeconfig != "" {
@@ -183,6 +189,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 	imagePolicy.Pulled = a.pulledImages
 	pulls := a.Pulls
 	pulls.Pulled = a.pulledImages
+	pulls.Grants = a.imageGrants
 	pulls.Docker = docker.UsualLocalImages()
 	pulls.ArchivesRead = a.archivesRead
 	layout := podLayout(a.Root)

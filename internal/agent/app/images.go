@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/distribution/reference"
+
+	"berth/internal/agent/image/grants"
 	"berth/internal/agent/image/imagearchive"
 	"berth/internal/backoff"
 	"berth/internal/mailbox"
@@ -50,20 +53,24 @@ func (t imageTracker) RemoveImage(ctx context.Context, reference, id string) err
 	return err
 }
 
-// followImages reports the node's images now and after each change, until ctx ends.
-func (t imageTracker) followImages(ctx context.Context, report func([]runtime.StoredImage)) {
+func (t imageTracker) listForGrants(ctx context.Context) (images []grants.StoredImage, err error) {
+	stored, err := t.ListImages(ctx)
+	for _, image := range stored {
+		images = append(images, grants.StoredImage{Digest: image.Digest, Names: image.Names})
+	}
+	return images, err
+}
+
+// followImages calls refresh now and after each change, until ctx ends.
+func (t imageTracker) followImages(ctx context.Context, refresh func(context.Context) error) {
 	retry := backoff.Policy{Start: time.Second, Max: imageRelistInterval}
 	failures := 0
 	for backoff.Wait(ctx, imageListDelay) == nil {
-		listing, cancel := context.WithTimeout(ctx, imageCallTimeout)
-		images, err := t.ListImages(listing)
-		cancel()
 		wait := imageRelistInterval
-		if err == nil {
+		if err := refresh(ctx); err == nil {
 			failures = 0
-			report(images)
 		} else {
-			t.log.Debug("cannot list the images", "error", err)
+			t.log.Debug("cannot follow the images", "error", err)
 			failures++
 			wait = retry.Delay(failures)
 		}
@@ -75,6 +82,35 @@ func (t imageTracker) followImages(ctx context.Context, report func([]runtime.St
 	}
 }
 
+// trackImages keeps the grants, and the Node of a member, in step with the node's images. With neither, it lists nothing.
+func (a *agent) trackImages(ctx context.Context, cluster *member) {
+	a.runtime.followImages(ctx, func(ctx context.Context) error {
+		return errors.Join(a.imageGrants.Sync(ctx), cluster.reportImages(ctx))
+	})
+}
+
+// importForAll imports an archive, whose images are every pod's even if one has pulled them with its login before.
+func (a *agent) importForAll(ctx context.Context, archive io.Reader) ([]string, error) {
+	names, err := a.runtime.Import(ctx, archive)
+	if err != nil || a.imageGrants.Empty() {
+		return names, err
+	}
+	for _, name := range names {
+		named, err := reference.ParseDockerRef(name)
+		if err != nil {
+			continue
+		}
+		image, err := a.runtime.Image(ctx, named.String())
+		if err == nil {
+			err = a.imageGrants.GrantToAll(grants.Image{Digest: image.Digest, Repository: named.Name()})
+		}
+		if err != nil {
+			a.log.Warn("an imported image may still need a login", "image", name, "error", err)
+		}
+	}
+	return names, nil
+}
+
 func (a *agent) importArchives(ctx context.Context) {
 	imagearchive.Folder{
 		Path:      a.ArchiveDir,
@@ -82,7 +118,7 @@ func (a *agent) importArchives(ctx context.Context) {
 		Rescan:    a.Resync,
 		Log:       a.log,
 		Pulled:    a.pulledImages,
-		Import:    a.runtime.Import,
+		Import:    a.importForAll,
 		Imported:  a.manager.Retry,
 		Scanned:   sync.OnceFunc(func() { close(a.archivesRead) }),
 		Absent: func(ctx context.Context, reference string) bool {

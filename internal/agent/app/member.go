@@ -104,13 +104,18 @@ func (m *member) components(statusRoutes http.Handler) []component {
 	return components
 }
 
-// runtimeComponents are those that use the runtime. A nil member has none.
-func (m *member) runtimeComponents() []component {
+// reportImages does nothing for a nil member.
+func (m *member) reportImages(ctx context.Context) error {
 	if m == nil {
 		return nil
 	}
-	report := func(ctx context.Context) { m.agent.runtime.followImages(ctx, m.publisher.SetImages) }
-	return []component{{name: "image reporter", run: infallible(report)}}
+	ctx, cancel := context.WithTimeout(ctx, imageCallTimeout)
+	defer cancel()
+	images, err := m.agent.runtime.ListImages(ctx)
+	if err == nil {
+		m.publisher.SetImages(images)
+	}
+	return err
 }
 
 // runtimeVersion gives up soon, as the Lease waits for it.

@@ -42,4 +42,6 @@ func clusterNetPath(root string) string { return filepath.Join(sourcesDir(root),
 
 func pulledImagesPath(root string) string { return filepath.Join(root, "pulled-images.json") }
 
+func imageGrantsPath(root string) string { return filepath.Join(root, "image-grants.json") }
+
 func importedImagesPath(root string) string { return filepath.Join(root, "imported-images.json") }

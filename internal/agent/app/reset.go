@@ -163,7 +163,7 @@ func (a *agent) removeFiles() error {
 	var errs []error
 	for _, file := range []string{
 		detect.ChoiceFile(a.Root).Path, node.NamePath(a.Root), lifecycle.BaselinesPath(a.Root), extendedResourcesFile(a.Root).Path, deviceKindsFile(a.Root).Path,
-		pulledImagesPath(a.Root), importedImagesPath(a.Root), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
+		pulledImagesPath(a.Root), importedImagesPath(a.Root), imageGrantsPath(a.Root), control.SocketPath(a.Root), nameLock(a.NodeName), rootLock(a.Root),
 	} {
 		errs = append(errs, statefile.Remove(file))
 	}

@@ -98,8 +98,8 @@ func (a *agent) serve(ctx context.Context) error {
 				stop()
 			})},
 			{name: "image archive importer", run: infallible(a.importArchives)},
+			{name: "image tracker", run: infallible(func(ctx context.Context) { a.trackImages(ctx, cluster) })},
 		},
-		cluster.runtimeComponents(),
 	)
 
 	a.log.Info("agent started", "node", a.NodeName, "status", "http://"+statusListener.Addr().String())

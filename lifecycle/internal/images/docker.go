@@ -87,15 +87,19 @@ func (f *Finder) lookInDocker(ctx context.Context, name reference.Named, policy 
 }
 
 // fromDocker copies the image unless the runtime has it already.
-func (f *Finder) fromDocker(ctx context.Context, name reference.Named, origin pulled.DockerOrigin, progress func(string)) (runtime.Image, error) {
+func (f *Finder) fromDocker(ctx context.Context, name reference.Named, origin pulled.DockerOrigin, allowed accessCheck, progress func(string)) (runtime.Image, error) {
 	if f.runsOnDocker() {
-		return f.runtime.Image(ctx, name.String())
+		image, err := f.runtime.Image(ctx, name.String())
+		if err == nil && !allowed(name, image) {
+			return runtime.Image{}, errNoGrant
+		}
+		return image, err
 	}
 	copied, _ := copyName(name)
 	if image, has, found := f.findCopy(ctx, copied); found && has.ID == origin.ID {
 		return image, nil
 	}
-	image, err := f.copies.join(ctx, runtime.PullRequest{Reference: copied.String() + "@" + origin.ID}, func(string) { progress(CopyingFromDocker) })
+	image, err := f.copies.join(ctx, pullKey{reference: copied.String() + "@" + origin.ID}, func(string) { progress(CopyingFromDocker) })
 	if err == nil {
 		f.updateOrigin(copied, origin)
 	}

@@ -52,9 +52,9 @@ func (f *Finder) updateOrigin(copied reference.Named, present pulled.DockerOrigi
 }
 
 // copyAndRecord takes a reference of the form COPY@ID, with the image's ID in Docker.
-func (f *Finder) copyAndRecord(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
-	copied, id, _ := strings.Cut(request.Reference, "@")
-	if err := f.transfer(ctx, id, copied, request.Progress); err != nil {
+func (f *Finder) copyAndRecord(ctx context.Context, key pullKey, progress func(runtime.Progress)) (runtime.Image, error) {
+	copied, id, _ := strings.Cut(key.reference, "@")
+	if err := f.transfer(ctx, id, copied, progress); err != nil {
 		return runtime.Image{}, fmt.Errorf("copying the image from Docker: %w", err)
 	}
 	image, err := f.runtime.Image(ctx, copied)

@@ -12,10 +12,9 @@ import (
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
 
-	"berth/internal/agent/image/credentials"
+	"berth/internal/agent/image/grants"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/podenv"
-	"berth/internal/api/podspec"
 	"berth/runtime"
 )
 
@@ -25,6 +24,7 @@ var ErrNeverPull = errors.New("the image is not on the node and imagePullPolicy 
 // Options configure a Finder.
 type Options struct {
 	Pulled *pulled.Store
+	Grants *grants.Store
 	// Mirrors are HOST[/PATH] prefixes by registry. They are tried in order, before the registry.
 	Mirrors map[string][]string
 	// DockerConfigs are the paths of the node's config.json files.
@@ -61,22 +61,31 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 		return runtime.Image{}, err
 	}
 	policy, name := container.ImagePullPolicy, names[len(names)-1]
+	allowed := f.accessOf(ctx, sources)
 	origin := f.lookInDocker(ctx, name, policy)
 	turn := dockerTurn(name, policy, origin)
 	if turn == turnFirst {
-		return f.fromDocker(ctx, name, origin, progress)
+		if image, err := f.fromDocker(ctx, name, origin, allowed, progress); !errors.Is(err, errNoGrant) {
+			return image, err
+		}
 	}
+	withheld := false
 	if policy != v1.PullAlways {
-		if image, err := f.onNode(ctx, names, progress); !errors.Is(err, runtime.ErrNotFound) {
+		image, err := f.onNode(ctx, names, allowed, progress)
+		withheld = errors.Is(err, errNoGrant)
+		if !withheld && !errors.Is(err, runtime.ErrNotFound) {
 			return image, err
 		}
 	}
 	if turn == turnBeforePull {
-		image, err := f.fromDocker(ctx, name, origin, progress)
+		image, err := f.fromDocker(ctx, name, origin, allowed, progress)
 		if err == nil || ctx.Err() != nil || policy == v1.PullNever {
 			return image, err
 		}
 		f.log.Warn("pulling an image that Docker has", "error", err)
+	}
+	if policy == v1.PullNever && withheld {
+		return runtime.Image{}, ErrNeverVerify
 	}
 	if policy == v1.PullNever {
 		return runtime.Image{}, ErrNeverPull
@@ -84,20 +93,27 @@ func (f *Finder) Find(ctx context.Context, sources podenv.Sources, container *v1
 	image, err := f.pull(ctx, sources, names, progress)
 	if turn == turnAfterFailedPull && err != nil && ctx.Err() == nil && !errors.Is(err, runtime.ErrUnavailable) {
 		f.log.Info("using an image that was built with Docker, as its pull has failed", "image", name.String(), "error", err)
-		return f.fromDocker(ctx, name, origin, progress)
+		return f.fromDocker(ctx, name, origin, allowed, progress)
+	}
+	if err != nil && withheld {
+		return image, fmt.Errorf("%w; %w", errNoGrant, err)
 	}
 	return image, err
 }
 
 // pull tries each name with each of its logins.
 func (f *Finder) pull(ctx context.Context, sources podenv.Sources, names []reference.Named, progress func(string)) (runtime.Image, error) {
-	keyrings, problems := f.keyrings(sources)
-	var failures []string
+	var problems, failures []string
 	for _, name := range names {
-		logins, loginProblems := loginsFor(ctx, keyrings, name)
-		problems = append(problems, loginProblems...)
-		for _, login := range logins {
-			image, err := f.pulls.join(ctx, runtime.PullRequest{Reference: name.String(), Login: runtime.Login(login)}, progress)
+		ofPod, podProblems := podCredentials(ctx, sources, name)
+		ofNode, nodeProblems := f.nodeLogins(ctx, name)
+		for _, problem := range slices.Concat(podProblems, nodeProblems) {
+			if !slices.Contains(problems, problem.Error()) {
+				problems = append(problems, problem.Error())
+			}
+		}
+		for _, with := range candidates(ofPod, ofNode) {
+			image, err := f.pullWith(ctx, name, with, progress)
 			if err == nil || ctx.Err() != nil || errors.Is(err, runtime.ErrUnavailable) {
 				return image, err
 			}
@@ -107,31 +123,37 @@ func (f *Finder) pull(ctx context.Context, sources podenv.Sources, names []refer
 	return runtime.Image{}, errors.New(strings.Join(slices.Concat(problems, slices.Compact(failures)), "; "))
 }
 
-// OnNode returns an image without pulling it, or runtime.ErrNotFound.
+// OnNode returns the image of a container that has run already, or runtime.ErrNotFound. It neither pulls nor checks access.
 func (f *Finder) OnNode(ctx context.Context, image string) (runtime.Image, error) {
 	names, err := f.namesOnNode(image)
 	if err != nil {
 		return runtime.Image{}, err
 	}
-	return f.onNode(ctx, names, func(string) {})
+	return f.onNode(ctx, names, func(reference.Named, runtime.Image) bool { return true }, func(string) {})
 }
 
 // onNode lets a pending archive go before a registry, which may hold another image of that name.
-func (f *Finder) onNode(ctx context.Context, names []reference.Named, progress func(string)) (runtime.Image, error) {
+// It returns errNoGrant if the node has only images that are not allowed.
+func (f *Finder) onNode(ctx context.Context, names []reference.Named, allowed accessCheck, progress func(string)) (runtime.Image, error) {
 	for pending := f.options.ArchivesRead; ; pending = nil {
 		select {
 		case <-pending:
 			pending = nil
 		default:
 		}
+		missing := runtime.ErrNotFound
 		for _, name := range names {
-			if image, err := f.runtime.Image(ctx, name.String()); !errors.Is(err, runtime.ErrNotFound) {
+			switch image, err := f.runtime.Image(ctx, name.String()); {
+			case errors.Is(err, runtime.ErrNotFound):
+			case err == nil && !allowed(name, image):
+				missing = errNoGrant
+			default:
 				f.options.Pulled.Touch(name.String(), image.ID)
 				return image, err
 			}
 		}
 		if pending == nil {
-			return runtime.Image{}, runtime.ErrNotFound
+			return runtime.Image{}, missing
 		}
 		progress("waiting for the image archives to be imported")
 		select {
@@ -182,50 +204,14 @@ func (f *Finder) Names(image string) (references []string) {
 	return references
 }
 
-// keyrings goes on past one that is missing or broken, as the image may not need it. A failed pull names them.
-func (f *Finder) keyrings(sources podenv.Sources) (keyrings []credentials.Keyring, problems []string) {
-	add := func(keyring credentials.Keyring, err error) {
-		keyrings = append(keyrings, keyring)
-		if err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
-	for _, ref := range sources.Pod.Spec.ImagePullSecrets {
-		if secret, err := sources.Object(podspec.KindSecret, ref.Name, nil); err != nil {
-			problems = append(problems, err.Error())
-		} else {
-			add(credentials.FromSecret(secret.Data))
-		}
-	}
-	for _, path := range f.options.DockerConfigs {
-		add(credentials.FromFile(path))
-	}
-	return keyrings, problems
-}
-
-// loginsFor gives the anonymous login if there is no other.
-func loginsFor(ctx context.Context, keyrings []credentials.Keyring, name reference.Named) (logins []credentials.Login, problems []string) {
-	for _, keyring := range keyrings {
-		found, err := keyring.Logins(ctx, name)
-		logins = append(logins, found...)
-		if err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
-	if len(logins) == 0 {
-		logins = []credentials.Login{{}}
-	}
-	return slices.Compact(logins), problems
-}
-
 // pullAndRecord records an image for collection only if its name was not on the node already, by somebody else's doing.
-func (f *Finder) pullAndRecord(ctx context.Context, request runtime.PullRequest) (runtime.Image, error) {
-	before, err := f.runtime.Image(ctx, request.Reference)
-	ours := errors.Is(err, runtime.ErrNotFound) || (err == nil && f.options.Pulled.Touch(request.Reference, before.ID))
-	image, err := f.runtime.Pull(ctx, request)
+func (f *Finder) pullAndRecord(ctx context.Context, key pullKey, progress func(runtime.Progress)) (runtime.Image, error) {
+	before, err := f.runtime.Image(ctx, key.reference)
+	ours := errors.Is(err, runtime.ErrNotFound) || (err == nil && f.options.Pulled.Touch(key.reference, before.ID))
+	image, err := f.pullUnderIntent(ctx, key, before, progress)
 	if err == nil && ours {
-		if err := f.options.Pulled.Add(request.Reference, image.ID); err != nil {
-			f.log.Warn("cannot record a pulled image, so it may never be collected", "image", request.Reference, "error", err)
+		if err := f.options.Pulled.Add(key.reference, image.ID); err != nil {
+			f.log.Warn("cannot record a pulled image, so it may never be collected", "image", key.reference, "error", err)
 		}
 	}
 	return image, err

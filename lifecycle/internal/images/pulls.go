@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"berth/internal/agent/image/credentials"
 	"berth/runtime"
 )
 
@@ -17,9 +18,12 @@ const (
 	reportEvery = 250 * time.Millisecond
 )
 
+// fetchFunc does the work of a pull. progress must be called as data arrives.
+type fetchFunc func(ctx context.Context, key pullKey, progress func(runtime.Progress)) (runtime.Image, error)
+
 // pulls shares each pull among the containers that want it, and runs a few at a time.
 type pulls struct {
-	fetch func(context.Context, runtime.PullRequest) (runtime.Image, error)
+	fetch fetchFunc
 	slots chan struct{}
 
 	mu     sync.Mutex
@@ -29,7 +33,9 @@ type pulls struct {
 // pullKey includes the login, so that no pod gets an image on another's account.
 type pullKey struct {
 	reference string
-	login     runtime.Login
+	login     credentials.Login
+	// privateRepository is the reference's repository if the login is a pod's, and otherwise empty.
+	privateRepository string
 }
 
 type pull struct {
@@ -43,13 +49,12 @@ type pull struct {
 	message  string
 }
 
-func newPulls(parallel int, fetch func(context.Context, runtime.PullRequest) (runtime.Image, error)) *pulls {
+func newPulls(parallel int, fetch fetchFunc) *pulls {
 	return &pulls{fetch: fetch, slots: make(chan struct{}, parallel), active: map[pullKey]*pull{}}
 }
 
 // join waits for the pull, starting it if need be. The last caller to leave cancels it.
-func (p *pulls) join(ctx context.Context, request runtime.PullRequest, progress func(string)) (runtime.Image, error) {
-	key := pullKey{request.Reference, request.Login}
+func (p *pulls) join(ctx context.Context, key pullKey, progress func(string)) (runtime.Image, error) {
 	p.mu.Lock()
 	shared := p.active[key]
 	if shared == nil {
@@ -57,7 +62,7 @@ func (p *pulls) join(ctx context.Context, request runtime.PullRequest, progress 
 		var own context.Context
 		own, shared.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 		p.active[key] = shared
-		go p.run(own, key, shared, request)
+		go p.run(own, key, shared)
 	}
 	shared.watchers[&progress] = struct{}{}
 	progress(shared.message)
@@ -87,7 +92,7 @@ func (p *pulls) retire(key pullKey, ended *pull) {
 	}
 }
 
-func (p *pulls) run(ctx context.Context, key pullKey, shared *pull, request runtime.PullRequest) {
+func (p *pulls) run(ctx context.Context, key pullKey, shared *pull) {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -101,11 +106,11 @@ func (p *pulls) run(ctx context.Context, key pullKey, shared *pull, request runt
 		shared.err = ctx.Err()
 		return
 	}
-	errStalled := fmt.Errorf("pulling %s: no data for %s", request.Reference, stallTimeout)
+	errStalled := fmt.Errorf("pulling %s: no data for %s", key.reference, stallTimeout)
 	stall := time.AfterFunc(stallTimeout, func() { shared.cancel(errStalled) })
 	defer stall.Stop()
 	var reported time.Time
-	request.Progress = func(progress runtime.Progress) {
+	report := func(progress runtime.Progress) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if time.Since(reported) < reportEvery {
@@ -121,8 +126,8 @@ func (p *pulls) run(ctx context.Context, key pullKey, shared *pull, request runt
 			(*watcher)(shared.message)
 		}
 	}
-	request.Progress(runtime.Progress{})
-	shared.image, shared.err = p.fetch(ctx, request)
+	report(runtime.Progress{})
+	shared.image, shared.err = p.fetch(ctx, key, report)
 	if errors.Is(context.Cause(ctx), errStalled) {
 		shared.err = errStalled
 	}

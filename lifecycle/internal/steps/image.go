@@ -53,9 +53,14 @@ func findImage(j *job) action {
 	}
 }
 
+// forbiddenByPolicy holds if a pull is needed and imagePullPolicy is Never.
+func forbiddenByPolicy(err error) bool {
+	return errors.Is(err, images.ErrNeverPull) || errors.Is(err, images.ErrNeverVerify)
+}
+
 // pullRetryPolicy spares registries, and retries sooner what has not reached one.
 func pullRetryPolicy(node *Node, err error) backoff.Policy {
-	if errors.Is(err, images.ErrNeverPull) || errors.Is(err, runtime.ErrUnavailable) {
+	if forbiddenByPolicy(err) || errors.Is(err, runtime.ErrUnavailable) {
 		return QuickRetry()
 	}
 	return node.PullBackOff
@@ -63,7 +68,7 @@ func pullRetryPolicy(node *Node, err error) backoff.Policy {
 
 func pullFailureReason(err error, failures int) string {
 	switch {
-	case errors.Is(err, images.ErrNeverPull):
+	case forbiddenByPolicy(err):
 		return plan.ReasonNeverPull
 	case failures == 1:
 		return plan.ReasonPullFailed

@@ -16,6 +16,7 @@ func TestAFailedPullHasTheKubeletsReason(t *testing.T) {
 	}{
 		{fmt.Errorf("finding the image: %w", images.ErrNeverPull), 1, "ErrImageNeverPull"},
 		{images.ErrNeverPull, 2, "ErrImageNeverPull"},
+		{images.ErrNeverVerify, 1, "ErrImageNeverPull"},
 		{io.ErrUnexpectedEOF, 1, "ErrImagePull"},
 		{io.ErrUnexpectedEOF, 2, "ImagePullBackOff"},
 	} {

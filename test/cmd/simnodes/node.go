@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/host/pressure"
 	"berth/internal/agent/host/resolver"
+	"berth/internal/agent/image/grants"
 	"berth/internal/agent/image/pulled"
 	"berth/internal/agent/metrics"
 	"berth/internal/agent/network/clustercache"
@@ -46,6 +48,12 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	if err != nil {
 		return nil, err
 	}
+	imageGrants, err := grants.Open(filepath.Join(root, "image-grants.json"), func(context.Context) ([]grants.StoredImage, error) {
+		return nil, errors.New("a simulated node takes no image pull Secrets")
+	})
+	if err != nil {
+		return nil, err
+	}
 	var self v1.Node
 	self.Name, self.Labels, self.Status.NodeInfo = name, node.Labels(name, nil), node.Info()
 	resources, err := pressure.Thresholds{}.Resources(root, settings.maxPods, nil)
@@ -66,7 +74,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 		Owner:     owner, Layout: layout, NodeIP: nodeIP, Resolver: &resolver.File{Path: "/etc/resolv.conf"}, Capacity: self.Status.Capacity, Allocatable: self.Status.Allocatable,
 		BackOff: backoff.Policy{Start: 10 * time.Second, Max: 5 * time.Minute}, Resync: time.Minute,
 		Eviction: lifecycle.Eviction{Interval: 10 * time.Second, Transition: 5 * time.Minute},
-		Images:   lifecycle.ImageOptions{MaxParallel: 3, Pulled: pulledImages, ArchivesRead: noArchives},
+		Images:   lifecycle.ImageOptions{MaxParallel: 3, Pulled: pulledImages, Grants: imageGrants, ArchivesRead: noArchives},
 	})
 	publisher := apisync.NewPublisher(apisync.Options{
 		Client: client, Store: store, Node: self, NodeIP: nodeIP, RenewEvery: 10 * time.Second, Log: log, Loops: loops,
