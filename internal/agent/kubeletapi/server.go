@@ -1,4 +1,5 @@
-// Package kubeletapi serves the kubelet's routes to the control plane: logs, exec, attach and port-forward. It guards the status routes on the same port.
+// Package kubeletapi serves the kubelet's routes to the control plane: logs, exec, attach, port-forward and tunnels to pods.
+// It guards the status routes on the same port.
 package kubeletapi
 
 import (
@@ -39,6 +40,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener, fallback http.
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", s.forPod(s.serveExec))
 	mux.HandleFunc("/attach/{namespace}/{pod}/{container}", s.forPod(s.serveAttach))
 	mux.HandleFunc("/portForward/{namespace}/{pod}", s.forPod(s.servePortForward))
+	mux.HandleFunc("POST "+trust.TunnelPath+"/{namespace}/{pod}", offerTunnel(s.forPod(s.serveTunnel)))
 	server := &http.Server{
 		Handler:           s.Auth.protect(mux),
 		ReadHeaderTimeout: 10 * time.Second,
