@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/net/websocket"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,6 +33,11 @@ func newHandler(w witness, health *health) http.Handler {
 		})
 	}
 	addTraffic(route)
+	// /echo is a WebSocket. It sends the request's URL and headers, and then returns what it gets.
+	mux.Handle("/echo", websocket.Server{Handler: func(conn *websocket.Conn) {
+		_, _ = fmt.Fprintln(conn, conn.Request().URL, conn.Request().Header)
+		_, _ = io.Copy(conn, conn)
+	}})
 	var burning atomic.Bool
 	route("/name", func(*http.Request, string) (string, error) { return w.name, nil })
 	route("/peer", func(r *http.Request, _ string) (string, error) {

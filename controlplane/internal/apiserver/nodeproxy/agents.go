@@ -1,4 +1,4 @@
-// Package nodeproxy passes logs, exec, attach, port-forward and a node's proxy on to the agent's port.
+// Package nodeproxy passes logs, exec, attach, port-forward and the proxies of nodes, pods and Services on to the agent's port.
 package nodeproxy
 
 import (
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -28,10 +29,12 @@ const (
 	dialTimeout = 10 * time.Second
 )
 
-// Cluster finds pods and nodes.
+// Cluster finds pods, nodes and Services.
 type Cluster interface {
 	Pod(ctx context.Context, namespace, name string) (*v1.Pod, error)
 	Node(ctx context.Context, name string) (*v1.Node, error)
+	Service(ctx context.Context, namespace, name string) (*v1.Service, error)
+	EndpointSlicesOf(ctx context.Context, namespace, service string) ([]discoveryv1.EndpointSlice, error)
 }
 
 // Agents reaches the agents.
@@ -47,7 +50,7 @@ type Agents struct {
 func (a Agents) Subresources() map[string]rest.Storage {
 	return map[string]rest.Storage{
 		"pods/log": logs{a}, "pods/exec": exec{stream{a}}, "pods/attach": attach{stream{a}}, "pods/portforward": portForward{stream{a}},
-		"nodes/proxy": nodeProxy{a},
+		"nodes/proxy": nodeProxy{httpProxy{a}}, "pods/proxy": podProxy{httpProxy{a}}, "services/proxy": serviceProxy{httpProxy{a}},
 	}
 }
 

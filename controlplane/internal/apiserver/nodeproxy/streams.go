@@ -20,7 +20,7 @@ type stream struct{ agents Agents }
 func (stream) Destroy()                 {}
 func (stream) ConnectMethods() []string { return []string{http.MethodGet, http.MethodPost} }
 
-func (t target) proxy(mustUpgrade bool, responder rest.Responder) http.Handler {
+func (t target) proxy(mustUpgrade bool, responder rest.Responder) *proxy.UpgradeAwareHandler {
 	handler := proxy.NewUpgradeAwareHandler(t.url, t.transport, false, mustUpgrade, proxy.NewErrorResponder(responder))
 	// A node must not be able to send an administrator's client, with its credentials, elsewhere.
 	handler.RejectForwardingRedirects = true
