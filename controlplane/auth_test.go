@@ -50,6 +50,7 @@ func TestEachCallerGetsItsOwnRightsAndNoMore(t *testing.T) {
 
 	paths := []string{"/livez/ping", "/livez", "/version", "/api/v1/nodes", "/api/v1/secrets"}
 	const healthOnly = "[403 200 403 403 403]"
+	const discoveryOnly = "[403 200 200 403 403]"
 	const unauthorized = "[401 401 401 401 401]"
 	for _, test := range []struct {
 		name                string
@@ -60,8 +61,8 @@ func TestEachCallerGetsItsOwnRightsAndNoMore(t *testing.T) {
 		{"a node", node, "", "[403 200 200 200 403]"},
 		{"nobody", anonymous, "", healthOnly},
 		{"a join token", anonymous, "Bearer " + invitation.Token, healthOnly},
-		{"a user who is neither", withCertificate("jane", "developers"), "", healthOnly},
-		{"a node's name without its group", withCertificate(trust.NodeUserPrefix + "a"), "", healthOnly},
+		{"a user who is neither", withCertificate("jane", "developers"), "", discoveryOnly},
+		{"a node's name without its group", withCertificate(trust.NodeUserPrefix + "a"), "", discoveryOnly},
 		{"a node whose name is not bound to its key", withCertificate(trust.NodeUserPrefix+"a", trust.NodeGroup), "", healthOnly},
 		{"a wrong join token", anonymous, "Bearer " + invitation.Token + "x", unauthorized},
 		{"a token of another sort", anonymous, "Bearer header.payload.signature", unauthorized},

@@ -49,6 +49,7 @@ func TestASnapshotStaysAsItWasAndTellsOfTheNext(t *testing.T) {
 	before := resources.Snapshot()
 	widgets := catalogtest.WidgetsWithV2()
 	widgets.Group = "apps"
+	widgets.OtherVersions[0].Group = "apps"
 	if err := resources.Set(widgets); err != nil {
 		t.Fatal(err)
 	}

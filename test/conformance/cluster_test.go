@@ -9,7 +9,6 @@ import (
 	"github.com/miekg/dns"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -29,14 +28,8 @@ const kubeletNodes = "kubelet"
 // compactSoon is a flag of both API servers. One test waits for a compaction, which by default takes up to 10 minutes.
 const compactSoon = "--etcd-compaction-interval=1m"
 
-// cluster is what the suite must know about a running cluster.
-type cluster struct {
-	kubeconfig         string
-	hasServiceAccounts bool
-}
-
 // startCluster starts a control plane on the host, and two nodes of one kind, or with "" a node on each runtime.
-func startCluster(h *host.Host, controlPlane, kind string) cluster {
+func startCluster(h *host.Host, controlPlane, kind string) (kubeconfig string) {
 	// The programs' output is kept in files.
 	h.Terse = true
 	var nodes []*host.Node
@@ -87,30 +80,21 @@ func serveEmptyDNS(h *host.Host) {
 	go func() { _ = dns.ActivateAndServe(tcp, nil, handler) }()
 }
 
-func startBerth(h *host.Host, nodes []*host.Node) cluster {
+func startBerth(h *host.Host, nodes []*host.Node) (kubeconfig string) {
 	// On a disk that the runtimes keep busy, etcd's flushes would outlast its own timeout.
 	h.Shell(`mkdir "$1"; mount -t tmpfs -o mode=700 tmpfs "$1"`, host.ControlPlaneDir)
 	controlPlane := h.StartControlPlane(compactSoon)
-	// The suite does not start without this Service. It gets no endpoints, as a test checks that the API server makes those.
-	_, err := controlPlane.Client.CoreV1().Services(metav1.NamespaceDefault).Create(h.T.Context(), &v1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"},
-		Spec: v1.ServiceSpec{
-			ClusterIP: host.KubernetesServiceIP,
-			Ports:     []v1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(6443)}},
-		},
-	}, metav1.CreateOptions{})
-	h.Must(err)
 	for _, node := range nodes {
 		node.Join(controlPlane, addTestHandler(node))
 	}
 	for _, node := range nodes {
 		awaitNode(h, controlPlane.Client, node.Name)
 	}
-	return cluster{kubeconfig: controlPlane.Kubeconfig}
+	return controlPlane.Kubeconfig
 }
 
 // startKubernetes makes the agents nodes of Kubernetes. They run its routes, Services and DNS too.
-func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
+func startKubernetes(h *host.Host, nodes []*host.Node) (kubeconfig string) {
 	k := h.StartKubernetesOnLAN(compactSoon)
 	// With the default of 10 workers, the namespaces of ended tests pile up, and their pods run on.
 	k.StartControllers("--allocate-node-cidrs", "--cluster-cidr=10.58.0.0/16", "--concurrent-namespace-syncs=50")
@@ -135,7 +119,7 @@ func startKubernetes(h *host.Host, nodes []*host.Node) cluster {
 			}
 		}
 	}
-	return cluster{kubeconfig: k.Kubeconfig, hasServiceAccounts: true}
+	return k.Kubeconfig
 }
 
 // startKubelet gives its pods a routed bridge, and no Services.

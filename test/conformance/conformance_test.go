@@ -174,9 +174,9 @@ func (r run) onClusters(t *testing.T, part string, shares [][]string, processes 
 				h.Must(os.MkdirAll(logs, 0o755))
 				defer keepProgramLogs(h, logs)
 				repoList := pushImages(h)
-				c := startCluster(h, r.controlPlane, r.nodes)
+				kubeconfig := startCluster(h, r.controlPlane, r.nodes)
 				h.RequireIsolation()
-				ginkgo{h: h, cluster: c, repoList: repoList, logs: logs}.runTests(tests, processes)
+				ginkgo{h: h, kubeconfig: kubeconfig, repoList: repoList, logs: logs}.runTests(tests, processes)
 			})
 		})
 	}

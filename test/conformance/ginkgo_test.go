@@ -16,10 +16,10 @@ const maxRunsAlone = 8
 
 // ginkgo runs tests against one cluster.
 type ginkgo struct {
-	h        *host.Host
-	cluster  cluster
-	repoList string
-	logs     string
+	h          *host.Host
+	kubeconfig string
+	repoList   string
+	logs       string
 }
 
 // runTests runs the tests, and then each one alone that is left without a result, as after a crash of its process.
@@ -48,8 +48,7 @@ func (g ginkgo) run(logName, header string, tests []string, processes int, flags
 	command := exec.CommandContext(h.T.Context(), "nice", slices.Concat([]string{"-n", "5", upstreamProgram("ginkgo")}, flags, []string{
 		"-v", "--no-color", "--seed=1", fmt.Sprint("--procs=", processes), fmt.Sprint("--timeout=", suiteTimeout),
 		"--focus=" + results.Focus(tests), upstreamProgram("e2e.test"), "--",
-		"--provider=skeleton", "--kubeconfig=" + g.cluster.kubeconfig, "--kubectl-path=" + upstreamProgram("kubectl"), "--e2e-output-dir=" + h.Dir,
-		fmt.Sprint("--e2e-verify-service-account=", g.cluster.hasServiceAccounts),
+		"--provider=skeleton", "--kubeconfig=" + g.kubeconfig, "--kubectl-path=" + upstreamProgram("kubectl"), "--e2e-output-dir=" + h.Dir,
 	})...)
 	command.Env = append(os.Environ(), "KUBE_TEST_REPO_LIST="+g.repoList)
 	command.Stdout, command.Stderr = log, log

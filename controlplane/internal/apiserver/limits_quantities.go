@@ -16,7 +16,7 @@ func holdsQuantities(field string) bool {
 	switch field {
 	case "limits", "requests", "overhead", "capacity", "allocatable", "allocatedResources", "sizeLimit", "divisor", "nodeAllocatableResourceClaimStatuses":
 		return true
-	case "metrics", "currentMetrics", "tolerance", "usage":
+	case "metrics", "currentMetrics", "tolerance", "usage", "hard", "used":
 		return true
 	}
 	return false

@@ -13,8 +13,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/trust"
 )
@@ -89,11 +87,12 @@ func TestOnlyTheSameReadIsAllowedFromMemory(t *testing.T) {
 
 func TestATokenNeverPassesForTheControlPlane(t *testing.T) {
 	k := newKubernetes()
-	k.err = apierrors.NewNotFound(schema.GroupResource{}, "")
 	for _, auth := range []Auth{{}, {ClientCAFile: "ca.crt"}} {
 		for _, hasCertificate := range []bool{false, true} {
 			who := caller{authenticationv1.UserInfo{Username: trust.ControlPlaneUser}, hasCertificate}
-			if allowed, err := auth.authorize(t.Context(), &k.reviewer, who, []authorizationv1.ResourceAttributes{{}}); allowed != hasCertificate || err != nil {
+			// With other CAs than the cluster's, even that name in a certificate is for the API server to judge.
+			want := hasCertificate && auth.ClientCAFile == ""
+			if allowed, err := auth.authorize(t.Context(), &k.reviewer, who, []authorizationv1.ResourceAttributes{{}}); allowed != want || err != nil {
 				t.Errorf("%+v with a certificate: %t: got %t (%v)", auth, hasCertificate, allowed, err)
 			}
 		}

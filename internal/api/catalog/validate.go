@@ -42,10 +42,11 @@ func validate(resource *Resource, others []*Resource) error {
 		return errors.New("each of its versions needs a Go type of its own")
 	}
 	for _, other := range others {
+		sharesGroup := slices.ContainsFunc(other.GroupVersions(), func(served schema.GroupVersion) bool { return served.Group == resource.Group })
 		switch {
-		case other.Kind == resource.Kind && slices.ContainsFunc(other.GroupVersions(), func(served schema.GroupVersion) bool { return served.Group == resource.Group }):
+		case sharesGroup && other.Kind == resource.Kind:
 			return fmt.Errorf("%s has the same kind", other.GroupResource())
-		case other.Group == resource.Group && (other.Kind+"List" == resource.Kind || other.Kind == resource.Kind+"List"):
+		case sharesGroup && (other.Kind+"List" == resource.Kind || other.Kind == resource.Kind+"List"):
 			return fmt.Errorf("its kind and that of %s differ only by List", other.GroupResource())
 		case other.StoragePath() == resource.StoragePath():
 			return fmt.Errorf("%s has the same keys in the store", other.GroupResource())

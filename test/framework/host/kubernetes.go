@@ -34,8 +34,8 @@ const (
 	KubernetesURL = "https://127.0.0.1:6444"
 	// KubernetesLANURL is the same server, as the machines of AddNode reach it.
 	KubernetesLANURL = "https://" + LANAddress + ":6444"
-	// KubernetesServiceIP is the address of the Service kubernetes.
-	KubernetesServiceIP = "10.96.0.1"
+	// kubernetesServiceIP is the address of the Service kubernetes.
+	kubernetesServiceIP = "10.96.0.1"
 	kubernetesDir       = "/etc/kubernetes"
 	// frontProxyUser is the API server, when it calls an aggregated one.
 	frontProxyUser = "front-proxy-client"
@@ -99,7 +99,7 @@ func (h *Host) startKubernetes(etcd *Process, flags []string) *Kubernetes {
 	k.CAFile, _ = k.issue("ca", &x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	serving, servingKey := k.issue("apiserver", &x509.Certificate{
 		Subject: pkix.Name{CommonName: "kube-apiserver"}, DNSNames: []string{"kubernetes.default.svc"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP), net.ParseIP(LANAddress), net.ParseIP(KubernetesServiceIP)},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(NodeIP), net.ParseIP(LANAddress), net.ParseIP(kubernetesServiceIP)},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 	toNodes, toNodesKey := k.issueClient("kube-apiserver-kubelet-client", "system:masters")
