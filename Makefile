@@ -24,7 +24,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-metrics-server conformance node-conformance bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-clients test-metrics-server conformance node-conformance bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -84,6 +84,7 @@ test-programs: demo-programs
 	@scripts/servers.sh bin
 	$(BUILD) -ldflags=-s -o bin/workload ./test/cmd/workload
 	$(BUILD) -ldflags=-s -o bin/grpchealth ./test/cmd/grpchealth
+	$(BUILD) -ldflags=-s -o bin/elector ./test/cmd/elector
 	$(BUILD) -o bin/kubectl ./test/cmd/kubectl
 	$(BUILD) -o bin/etcd ./test/cmd/etcd
 
@@ -92,7 +93,7 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS) $(HOST_ENV)'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|metricsserver|conformance|bench|packages|vm)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|clients|metricsserver|conformance|bench|packages|vm)$$')
 
 # SOAK is the least time under faults. SEED replays an earlier run's. SERVERS is 3 or 1.
 SOAK ?= 30m
@@ -142,6 +143,14 @@ kubernetes-programs:
 test-interop: KUBERNETES_NODE = kubeadm
 test-interop: kubernetes-programs test-programs
 	$(HOST_TEST) ./test/interop
+
+# The folder must hold helm and k9s.
+test-clients: test-programs
+	@for program in helm k9s; do \
+		test -x '$(KUBERNETES_BIN)'/$$program || { echo "No $$program in KUBERNETES_BIN='$(KUBERNETES_BIN)'. Name the folder that holds it." >&2; exit 1; }; \
+	done
+	@scripts/setup.sh clients
+	$(HOST_TEST) ./test/clients
 
 # Building metrics-server takes minutes, so CI leaves this out.
 test-metrics-server: kubernetes-programs test-programs

@@ -82,3 +82,14 @@ func notFound[T any](_ T, err error) error {
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+
+type creator[T any] interface {
+	Create(context.Context, T, metav1.CreateOptions) (T, error)
+}
+
+func create[T any](c *cluster, in creator[T], object T) T {
+	c.t.Helper()
+	created, err := in.Create(c.ctx, object, metav1.CreateOptions{})
+	c.must(err)
+	return created
+}

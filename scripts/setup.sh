@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|packages|vm|conformance|bench
+# Installs the Debian or Ubuntu packages that a make target lacks. Usage: setup.sh run|unit|e2e|clients|packages|vm|conformance|bench
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -58,6 +58,9 @@ e2e)
 	# Newer releases of Debian ship the client apart from the daemon.
 	if ! have docker && apt-cache show docker-cli >/dev/null 2>&1; then missing+=(docker-cli); fi
 	;;
+clients)
+	need tmux tmux
+	;;
 packages)
 	need debootstrap debootstrap
 	need systemd-nspawn systemd-container
@@ -77,7 +80,7 @@ bench)
 	need catatonit catatonit
 	;;
 *)
-	echo "usage: $0 run|unit|e2e|packages|vm|conformance|bench" >&2
+	echo "usage: $0 run|unit|e2e|clients|packages|vm|conformance|bench" >&2
 	exit 2
 	;;
 esac

@@ -29,8 +29,8 @@ func allObjects(h *host.Host, plane *host.ControlPlane) map[string]json.RawMessa
 			prefix = "/api"
 		}
 		for _, kind := range group.APIResources {
-			// The metrics can be listed too, but are not stored.
-			if !slices.Contains(kind.Verbs, "watch") {
+			// The metrics can be listed too, but are not stored. The Events of that group are those of the core group.
+			if !slices.Contains(kind.Verbs, "watch") || group.GroupVersion == "events.k8s.io/v1" {
 				continue
 			}
 			list, err := plane.Client.RESTClient().Get().AbsPath(prefix, group.GroupVersion, kind.Name).SetHeader("Accept", "application/json").DoRaw(h.T.Context())
@@ -74,7 +74,8 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 				}
 			}
 			for key := range restored {
-				builtIn := key == "storageclasses//local-path" || strings.HasPrefix(key, "priorityclasses//system-")
+				builtIn := key == "storageclasses//local-path" || key == "services/default/kubernetes" || strings.HasPrefix(key, "priorityclasses//system-") ||
+					strings.Contains(string(restored[key]), "rbac-defaults")
 				if captured[key] == nil && !builtIn {
 					h.T.Errorf("%s was not in the snapshot", key)
 				}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -39,7 +40,7 @@ func (i *Issuer) AuthenticateToken(ctx context.Context, token string) (*authenti
 	// The issuer is also an audience, so that tokens outlast a change of its URL.
 	wanted, asked := authenticator.AudiencesFrom(ctx)
 	if !asked {
-		wanted = authenticator.Audiences{i.URL, content.Issuer}
+		wanted = slices.Compact(authenticator.Audiences{i.URL, content.Issuer})
 	}
 	audiences := authenticator.Audiences(content.Audience).Intersect(wanted)
 	if len(audiences) == 0 {

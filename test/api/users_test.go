@@ -1,0 +1,102 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"berth/test/framework/host"
+)
+
+// clientOf takes a kubeconfig, and the server to use in place of its own.
+func (c *cluster) clientOf(kubeconfig string, server *host.ControlPlane) *kubernetes.Clientset {
+	c.h.T.Helper()
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+	c.h.Must(err)
+	config.Host = server.Config.Host
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+func (c *cluster) listPods(client kubernetes.Interface, namespace string) error {
+	return errorOf(client.CoreV1().Pods(namespace).List(c.ctx, metav1.ListOptions{}))
+}
+
+func TestAUserHoldsOnEveryServerUntilItIsDeletedOrExpires(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h, second := c.h, c.startSecond(apiAlone)
+		c.Kubectl("create", "namespace", "team")
+		kubeconfig := c.Command("user", "create", "jane@example.com", "--role=view", "--namespace=team")
+		h.Contains(kubeconfig, "namespace: team")
+		h.Contains(second.Command("user", "list"), "jane@example.com", "view", "team")
+		_, token, _ := strings.Cut(kubeconfig, "token: ")
+		jane := c.clientOf(kubeconfig, second)
+		h.Eventually(func() error { return c.listPods(jane, "team") })
+		c.fails(c.listPods(jane, "default"), apierrors.IsForbidden)
+		h.Lacks(c.storeContents()+c.Output()+second.Output(), token)
+
+		for command, want := range map[string]string{
+			"jane@example.com --role=view":     "the name is taken",
+			"john --role=viewer":               `no role "viewer"`,
+			"john --role=view --namespace=tem": `no namespace "tem"`,
+			"john --role=view --namespace=":    "--namespace is empty",
+			"john":                             "--role is missing",
+			"system:node:a --role=view":        "no user name",
+		} {
+			output, _ := c.TryCommand(words("user create " + command)...)
+			h.Contains(output, want)
+		}
+
+		pods := c.watch(jane.CoreV1().Pods("team"), metav1.ListOptions{})
+		c.Command("user", "delete", "jane@example.com")
+		c.fails(c.listPods(jane, "team"), apierrors.IsUnauthorized)
+		c.expectEnd(pods)
+		c.Command("user", "create", "jane@example.com", "--role=view")
+		c.fails(c.listPods(jane, "team"), apierrors.IsUnauthorized)
+
+		brief := c.clientOf(c.Command("user", "create", "brief", "--role=view", "--ttl=3s"), c.ControlPlane)
+		c.expectEnd(c.watch(brief.CoreV1().Pods("team"), metav1.ListOptions{}))
+		c.fails(c.listPods(brief, "team"), apierrors.IsUnauthorized)
+		h.Contains(c.Command("user", "list"), "(expired)")
+	})
+}
+
+func TestAQuotaHoldsAcrossServers(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		servers := []*host.ControlPlane{c.ControlPlane, c.startSecond(apiAlone)}
+		c.Kubectl("create", "quota", "pods", "--hard=pods=20")
+		servers[1].AwaitKubectl("get --raw /api/v1/resourcequotas?resourceVersion=0", `"pods":"20"`)
+		var creates errgroup.Group
+		for i := range 60 {
+			creates.Go(func() error {
+				_, err := servers[i%2].Client.CoreV1().Pods("default").Create(c.ctx, newPod(fmt.Sprint("pod-", i), ""), metav1.CreateOptions{})
+				if apierrors.IsForbidden(err) {
+					return nil
+				}
+				return err
+			})
+		}
+		c.h.Must(creates.Wait())
+		host.Equal(c.h, "pods", len(words(c.Kubectl("get", "pods", "-o", "name"))), 20)
+	})
+}
+
+func TestTheServiceKubernetesLeadsToTheServersThatRun(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h := c.h
+		const other = "192.0.2.77"
+		h.Run("ip", "address", "add", other+"/32", "dev", "lo")
+		h.Shell(`mkdir -m 700 "$2"; cp -a "$1/keys" "$2"`, c.Dir, secondDir)
+		second := h.StartControlPlaneIn(secondDir, apiAlone, externalEtcd, "--listen="+other+":6443")
+		const endpoints = "get endpointslice kubernetes -o jsonpath=[{.endpoints[*].addresses[0]}]"
+		c.AwaitKubectl(endpoints, "["+host.NodeIP+" "+other+"]")
+		second.Stop(syscall.SIGKILL)
+		c.AwaitKubectl(endpoints, "["+host.NodeIP+"]")
+	}, "--controllers", "--listen="+host.NodeIP+":6443")
+}
