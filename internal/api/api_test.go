@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"fmt"
@@ -14,6 +14,7 @@ import (
 
 	"berth/internal/api/apifield"
 	"berth/internal/api/catalog"
+	"berth/internal/api/cluster"
 )
 
 // The differential test in test/interop has the bulk of the cases. These need no Kubernetes programs.
@@ -23,6 +24,8 @@ const (
 	claimSpec = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}"
 	template  = "template: {metadata: {labels: {app: a}}, spec: {" + podSpec + "}}"
 	selected  = "spec: {selector: {matchLabels: {app: a}}, " + template + "}"
+	// signingRequest is in base64.
+	signingRequest = "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlISE1IQUNBUUF3RGpFTU1Bb0dBMVVFQXd3RGIyNWxNRmt3RXdZSEtvWkl6ajBDQVFZSUtvWkl6ajBEQVFjRApRZ0FFZGNCc0xTcUIzU1p1VEMrd2l1NU1MV1gyckdQUHZ4Nm9Obk9QT3RZeTJON1ZkeHlMR1MrbHNwWmRGUGY1Cis5Nm9pTGxrVlNiTlhTeFRYR1V6M1pMM1VLQUFNQW9HQ0NxR1NNNDlCQU1DQTBjQU1FUUNJRGo0RkNBQUxuOFIKazFFSk9RcnF0WDQ4MHNBeXd0Ky8rOVdYT3RnTy9RWnlBaUFvNGFWVUJIMTQ0dG9CdDJ4ODJOTm1rbVNpT2l1dgoxcy9McW1YY1JKU1JqUT09Ci0tLS0tRU5EIENFUlRJRklDQVRFIFJFUVVFU1QtLS0tLQo="
 )
 
 // validFields has a valid object of each kind.
@@ -38,10 +41,13 @@ func validFields() map[string]string {
 		"HorizontalPodAutoscaler": "spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}",
 		"StorageClass":            "provisioner: example.test/disks", "PriorityClass": "value: 5", "RuntimeClass": "handler: crun", "PersistentVolumeClaim": "spec: {" + claimSpec + "}",
 		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
+		"ServiceAccount":   "", "PodTemplate": template, "ResourceQuota": "spec: {hard: {pods: 1}}", "LimitRange": "spec: {limits: [{type: Container, max: {cpu: 1}}]}",
+		"Role": "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
+		"CertificateSigningRequest": "spec: {signerName: example.test/signer, usages: [client auth], request: " + signingRequest + "}",
 	}
 }
 
-func builtin() []*catalog.Resource { return NewCatalog().Snapshot().Resources() }
+func builtin() []*catalog.Resource { return cluster.NewCatalog().Snapshot().Resources() }
 
 func kindNamed(name string) *catalog.Resource {
 	all := builtin()

@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 
 	"berth/internal/api/catalog"
 	"berth/internal/api/catalog/catalogtest"
+	"berth/internal/api/cluster"
 )
 
 func TestAnEntryThatCouldNotBeServedIsRefused(t *testing.T) {
@@ -31,7 +32,7 @@ func TestAnEntryThatCouldNotBeServedIsRefused(t *testing.T) {
 			r.Resource = "events"
 		},
 	} {
-		resources := NewCatalog()
+		resources := cluster.NewCatalog()
 		before := resources.Snapshot()
 		widgets := catalogtest.WidgetsWithV2()
 		change(&widgets)
@@ -39,13 +40,13 @@ func TestAnEntryThatCouldNotBeServedIsRefused(t *testing.T) {
 			t.Errorf("got %v, want an unchanged catalogue and %q", err, want)
 		}
 	}
-	if err := NewCatalog().Remove(v1.Resource("pods")); err == nil {
+	if err := cluster.NewCatalog().Remove(v1.Resource("pods")); err == nil {
 		t.Error("a built-in resource was removed")
 	}
 }
 
 func TestASnapshotStaysAsItWasAndTellsOfTheNext(t *testing.T) {
-	resources := NewCatalog()
+	resources := cluster.NewCatalog()
 	before := resources.Snapshot()
 	widgets := catalogtest.WidgetsWithV2()
 	widgets.Group = "apps"

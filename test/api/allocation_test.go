@@ -25,6 +25,7 @@ func TestTwoServersNeverHandOutTheSameAddress(t *testing.T) {
 		h := c.h
 		h.Shell(`mkdir /var/lib/second; cp -a "$1/keys" /var/lib/second`, c.Dir)
 		servers := []*host.ControlPlane{c.ControlPlane, h.StartControlPlaneIn("/var/lib/second", append(ranges, externalEtcd, apiAlone, "--listen=127.0.0.1:6444")...)}
+		c.Kubectl("delete", "service", "kubernetes")
 		var writers sync.WaitGroup
 		for i := range size {
 			writers.Go(func() {
@@ -54,6 +55,7 @@ func TestAddressesAreHeldAcrossACrashAndFreedByADelete(t *testing.T) {
 		first := create(c, c.Client.CoreV1().Services("default"), newService("first"))
 		c.Stop(syscall.SIGKILL)
 		c.Start()
+		c.Kubectl("delete", "service", "kubernetes")
 
 		copied := newService("copied")
 		copied.Spec.ClusterIP = first.Spec.ClusterIP

@@ -87,6 +87,11 @@ func (c *cluster) storeContents() (contents string) {
 
 func (c *cluster) pods() corev1.PodInterface { return c.Client.CoreV1().Pods("default") }
 
+// ownConfigMaps leaves out the one that every namespace has.
+func ownConfigMaps() metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"}
+}
+
 func (c *cluster) configMaps() corev1.ConfigMapInterface {
 	return c.Client.CoreV1().ConfigMaps("default")
 }

@@ -76,7 +76,7 @@ func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		h, store := c.h, c.store()
 		h.Eventually(func() error { return host.Missing(c.Output(), "leading:") })
-		pods, configMaps := c.watch(c.pods(), metav1.ListOptions{}), c.watch(c.configMaps(), metav1.ListOptions{})
+		pods, configMaps := c.watch(c.pods(), metav1.ListOptions{}), c.watch(c.configMaps(), ownConfigMaps())
 		// A successor begins as the leader would see it on waking from a freeze: its Lease still seems good.
 		usurped, err := store.Put(c.ctx, termKey, "successor")
 		h.Must(err)
@@ -100,7 +100,7 @@ func TestNoWriteOfALeaderLandsAfterItsTerm(t *testing.T) {
 
 func TestATermThatEndsLeavesNoConnection(t *testing.T) {
 	onExternal(t, func(c *cluster) {
-		h, configMaps := c.h, c.watch(c.configMaps(), metav1.ListOptions{})
+		h, configMaps := c.h, c.watch(c.configMaps(), ownConfigMaps())
 		// The controllers delete an orphan through the API, for which they need a connection.
 		collect := func(name string) {
 			create(c, c.configMaps(), orphan(name))
@@ -125,4 +125,18 @@ func orphan(name string) *v1.ConfigMap {
 	configMap := &v1.ConfigMap{ObjectMeta: named(name)}
 	configMap.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "1"}}
 	return configMap
+}
+
+func TestTheServiceKubernetesLeadsToTheServersThatRun(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		h.Shell(`ip address add 192.0.2.7/32 dev lo; ip address add 192.0.2.8/32 dev lo`)
+		h.StartEtcd()
+		first := h.StartControlPlane(externalEtcd, "--listen=192.0.2.7:6443")
+		h.Shell(`mkdir -m 700 "$2"; cp -a "$1/keys" "$2"`, first.Dir, secondDir)
+		second := h.StartControlPlaneIn(secondDir, apiAlone, externalEtcd, "--listen=192.0.2.8:6443")
+		const endpoints = "get endpointslice kubernetes -o jsonpath=<{.endpoints[*].addresses[0]}>"
+		first.AwaitKubectl(endpoints, "<192.0.2.7 192.0.2.8>")
+		second.Stop(syscall.SIGKILL)
+		first.AwaitKubectl(endpoints, "<192.0.2.7>")
+	})
 }

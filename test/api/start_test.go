@@ -105,7 +105,7 @@ func TestNoOtherUserReachesEtcdOrTheKeys(t *testing.T) {
 func TestAStopEndsOpenWatchesCleanly(t *testing.T) {
 	onBoth(t, func(c *cluster) {
 		create(c, c.pods(), newPod("one", ""))
-		watcher, kubectl := c.watch(c.configMaps(), metav1.ListOptions{}), c.StartKubectl("get", "pods", "-w")
+		watcher, kubectl := c.watch(c.configMaps(), ownConfigMaps()), c.StartKubectl("get", "pods", "-w")
 		c.h.Eventually(func() error { return host.Missing(kubectl.Output(), "one") })
 		create(c, c.pods(), newPod("watched", ""))
 		c.h.Eventually(func() error { return host.Missing(kubectl.Output(), "watched") })

@@ -89,7 +89,7 @@ func TestAWatchBeginsWhileNothingIsWritten(t *testing.T) {
 		create(c, c.configMaps(), &v1.ConfigMap{ObjectMeta: named("old")})
 		last := create(c, c.pods(), newPod("first", "a"))
 		c.watch(c.Client.CoreV1().Events("default"), metav1.ListOptions{ResourceVersion: last.ResourceVersion})
-		c.expect(c.watch(c.configMaps(), metav1.ListOptions{}), watch.Added, "old")
+		c.expect(c.watch(c.configMaps(), ownConfigMaps()), watch.Added, "old")
 
 		if c.etcd != nil {
 			pods := c.watch(c.pods(), metav1.ListOptions{ResourceVersion: last.ResourceVersion})
@@ -97,7 +97,7 @@ func TestAWatchBeginsWhileNothingIsWritten(t *testing.T) {
 			c.expect(pods, watch.Added, "second")
 			c.etcd.Stop(syscall.SIGKILL)
 			c.etcd = c.h.StartEtcd()
-			c.expect(c.watch(c.configMaps(), metav1.ListOptions{}), watch.Added, "old")
+			c.expect(c.watch(c.configMaps(), ownConfigMaps()), watch.Added, "old")
 		}
 	})
 }
@@ -129,7 +129,7 @@ func TestAnExternalEtcdIsReachedOverMutualTLS(t *testing.T) {
 
 func TestReadinessFollowsEtcd(t *testing.T) {
 	onExternal(t, func(c *cluster) {
-		watcher := c.watch(c.configMaps(), metav1.ListOptions{})
+		watcher := c.watch(c.configMaps(), ownConfigMaps())
 		create(c, c.configMaps(), &v1.ConfigMap{ObjectMeta: named("before")})
 		c.expect(watcher, watch.Added, "before")
 		c.etcd.Stop(syscall.SIGKILL)

@@ -3,7 +3,6 @@ package api
 import (
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -85,18 +84,4 @@ func TestAQuotaHoldsAcrossServers(t *testing.T) {
 		c.h.Must(creates.Wait())
 		host.Equal(c.h, "pods", len(words(c.Kubectl("get", "pods", "-o", "name"))), 20)
 	})
-}
-
-func TestTheServiceKubernetesLeadsToTheServersThatRun(t *testing.T) {
-	onExternal(t, func(c *cluster) {
-		h := c.h
-		const other = "192.0.2.77"
-		h.Run("ip", "address", "add", other+"/32", "dev", "lo")
-		h.Shell(`mkdir -m 700 "$2"; cp -a "$1/keys" "$2"`, c.Dir, secondDir)
-		second := h.StartControlPlaneIn(secondDir, apiAlone, externalEtcd, "--listen="+other+":6443")
-		const endpoints = "get endpointslice kubernetes -o jsonpath=[{.endpoints[*].addresses[0]}]"
-		c.AwaitKubectl(endpoints, "["+host.NodeIP+" "+other+"]")
-		second.Stop(syscall.SIGKILL)
-		c.AwaitKubectl(endpoints, "["+host.NodeIP+"]")
-	}, "--controllers", "--listen="+host.NodeIP+":6443")
 }

@@ -68,7 +68,13 @@ func TestTheExampleRunsFromOneFolder(t *testing.T) {
 		h.Contains(berth(h, "describe web"), "Its manifest has an error")
 		save(h, "web.yaml", greet("Edit 9"))
 		settle(h)
-		host.Equal(h, "the containers after the undo", containers(h), serving)
+		// The pod that crashes has been deleted by now, but its status may not say so yet.
+		h.Eventually(func() error {
+			if now := containers(h); now != serving {
+				return fmt.Errorf("the containers after the undo are\n%s\nin place of\n%s", now, serving)
+			}
+			return nil
+		})
 
 		agent.Crash(func() { h.Must(os.RemoveAll(host.RootDir)) })
 		settle(h)

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"os"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -35,8 +36,9 @@ func TestK9sListsDescribesShowsLogsAndOpensAShell(t *testing.T) {
 		// It would otherwise look for a newer release of itself.
 		h.Write(h.Dir+"/k9s/config.yaml", "k9s:\n  skipLatestRevCheck: true\n")
 		screen := terminal{h}
-		screen.tmux("new-session", "-d", "-x", "200", "-y", "50", "env", "HOME="+h.Dir, "K9S_CONFIG_DIR="+h.Dir+"/k9s", "K9S_LOGS_DIR="+h.Dir, "KUBECONFIG="+plane.Kubeconfig,
-			"PATH="+host.Program(""), host.KubernetesProgram("k9s"), "--splashless")
+		// What k9s says as it fails stays on the screen.
+		screen.tmux("set-option", "-g", "remain-on-exit", "on", ";", "new-session", "-d", "-x", "200", "-y", "50", "env", "HOME="+h.Dir, "K9S_CONFIG_DIR="+h.Dir+"/k9s", "K9S_LOGS_DIR="+h.Dir, "KUBECONFIG="+plane.Kubeconfig,
+			"PATH="+host.Program("")+":"+os.Getenv("PATH"), host.KubernetesProgram("k9s"), "--splashless")
 		defer screen.tmux("kill-server")
 
 		const list = "pods(default)[1]"
@@ -45,7 +47,7 @@ func TestK9sListsDescribesShowsLogsAndOpensAShell(t *testing.T) {
 		screen.press(keys("Escape"), list)
 		screen.press(keys("l"), "the answer is 42")
 		screen.press(keys("Escape"), list)
-		screen.press(keys("s"), "<<K9s-Shell>>", "# ")
+		screen.press(keys("s"), "<<K9s-Shell>>", "~ #")
 		screen.press(keys("echo $((7 * 8)) in $HOSTNAME", "Enter"), "56 in web")
 		screen.press(keys("exit", "Enter"), list)
 		for view, part := range map[string]string{"nodes": host.NodeName, "services": "kubernetes", "events": "pod/web", "clusterroles": "cluster-admin", "serviceaccounts": "serviceaccounts(default)[1]"} {

@@ -91,7 +91,9 @@ func TestAnAccountReachesANodesPortWithItsRightsThere(t *testing.T) {
 		c.Kubectl("create", "clusterrolebinding", "prometheus", "--clusterrole=system:monitoring", "--serviceaccount=default:prometheus")
 		header := "Authorization: Bearer " + c.Kubectl("create", "token", "prometheus")
 		get := func(path string) string {
-			return h.Run("curl", "-ks", "-H", header, "https://"+host.NodeIP+":10250"+path)
+			// The port opens once it has its certificate.
+			answer, _ := h.Try("curl", "-ks", "-H", header, "https://"+host.NodeIP+":10250"+path)
+			return answer
 		}
 		h.Eventually(func() error { return host.Missing(get("/metrics"), "# TYPE") })
 		h.Contains(get("/pods"), "Forbidden")

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bufio"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -102,7 +103,9 @@ func checkWebSocket(h *host.Host, plane *host.ControlPlane, path string) {
 	config.TlsConfig, err = rest.TLSConfigFor(plane.Config)
 	h.Must(err)
 	config.TlsConfig.NextProtos = nil
-	config.Protocol = []string{"base64url.bearer.authorization.k8s.io.aHVudGVyMg", "chat"}
+	token := base64.RawURLEncoding.EncodeToString([]byte(plane.Kubectl("create", "token", "default")))
+	// A browser sends its token so.
+	config.Protocol = []string{"base64url.bearer.authorization.k8s.io." + token, "chat"}
 	config.Header = impersonation()
 	conn, err := config.DialContext(h.T.Context())
 	h.Must(err)
@@ -111,7 +114,7 @@ func checkWebSocket(h *host.Host, plane *host.ControlPlane, path string) {
 	greeting, err := lines.ReadString('\n')
 	h.Must(err)
 	h.Contains(greeting, "/echo?topic=1", "[chat]")
-	h.Lacks(greeting, "aHVudGVyMg", "Impersonate")
+	h.Lacks(greeting, token, "Impersonate")
 	_, err = io.WriteString(conn, "ping\n")
 	h.Must(err)
 	echo, err := lines.ReadString('\n')
@@ -173,6 +176,7 @@ func checkProxies(h *host.Host, node *host.Node) {
 	upload := strings.Repeat("0123456789", 500_000)
 	h.Contains(ask(h, plane, http.MethodPut, pods+"web/proxy/files/large", upload), "201 ")
 	host.Equal(h, "a large file came back", ask(h, plane, http.MethodGet, pods+"web/proxy/files/large", "") == "200 "+upload, true)
+	plane.Kubectl("create", "clusterrolebinding", "browser", "--clusterrole=cluster-admin", "--serviceaccount=default:default")
 	checkWebSocket(h, plane, pods+"web:9090/proxy")
 	checkWebSocket(h, plane, services+"web:echo/proxy")
 

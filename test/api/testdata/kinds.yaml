@@ -60,3 +60,26 @@ items:
 - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: one}, provisioner: example.test/disks}
 - {apiVersion: v1, kind: PersistentVolume, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /one}}}
 - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+- {apiVersion: v1, kind: ServiceAccount, metadata: {name: one}}
+- {apiVersion: v1, kind: PodTemplate, metadata: {name: one}, template: {spec: *pod}}
+- {apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {pods: "100"}}}
+- {apiVersion: v1, kind: LimitRange, metadata: {name: one}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Ti}}]}}
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: one}, rules: &rules [{apiGroups: [""], resources: [pods], verbs: [get]}]}
+- {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: one}, rules: *rules}
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata: {name: one}
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: one}
+  subjects: &subjects [{kind: ServiceAccount, namespace: default, name: one}]
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRoleBinding
+  metadata: {name: one}
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: one}
+  subjects: *subjects
+- apiVersion: certificates.k8s.io/v1
+  kind: CertificateSigningRequest
+  metadata: {name: one}
+  spec:
+    signerName: example.test/signer
+    usages: [client auth]
+    request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlISE1IQUNBUUF3RGpFTU1Bb0dBMVVFQXd3RGIyNWxNRmt3RXdZSEtvWkl6ajBDQVFZSUtvWkl6ajBEQVFjRApRZ0FFZGNCc0xTcUIzU1p1VEMrd2l1NU1MV1gyckdQUHZ4Nm9Obk9QT3RZeTJON1ZkeHlMR1MrbHNwWmRGUGY1Cis5Nm9pTGxrVlNiTlhTeFRYR1V6M1pMM1VLQUFNQW9HQ0NxR1NNNDlCQU1DQTBjQU1FUUNJRGo0RkNBQUxuOFIKazFFSk9RcnF0WDQ4MHNBeXd0Ky8rOVdYT3RnTy9RWnlBaUFvNGFWVUJIMTQ0dG9CdDJ4ODJOTm1rbVNpT2l1dgoxcy9McW1YY1JKU1JqUT09Ci0tLS0tRU5EIENFUlRJRklDQVRFIFJFUVVFU1QtLS0tLQo=

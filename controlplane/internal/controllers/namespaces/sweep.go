@@ -51,6 +51,10 @@ func (s sweeper) sweep(ctx context.Context, name string) error {
 
 func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
 	resource, left, err := s.deleteContent(ctx, namespace)
+	if err != nil && !errors.Is(err, errNamespaceChanged) {
+		// The delete's error is the one that matters.
+		_ = s.report(ctx, namespace, v1.NamespaceCondition{Type: v1.NamespaceDeletionContentFailure, Status: v1.ConditionTrue, Reason: "ContentDeletionFailed", Message: err.Error()})
+	}
 	if err != nil {
 		return err
 	}
@@ -59,17 +63,23 @@ func (s sweeper) advance(ctx context.Context, namespace *v1.Namespace) error {
 		_, err = s.namespaces.Finalize(ctx, namespace, metav1.UpdateOptions{})
 		return orNamespaceChanged(err)
 	}
-	namespace.Status.Conditions = []v1.NamespaceCondition{{
-		Type:               v1.NamespaceContentRemaining,
-		Status:             v1.ConditionTrue,
-		LastTransitionTime: *namespace.DeletionTimestamp,
-		Reason:             "SomeResourcesRemain",
-		Message:            fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name),
-	}}
-	if _, err := s.namespaces.UpdateStatus(ctx, namespace, metav1.UpdateOptions{}); err != nil {
-		return orNamespaceChanged(err)
+	remaining := fmt.Sprintf("waiting for %d %s to go, such as %s", len(left.Items), resource.Resource, left.Items[0].Name)
+	err = s.report(ctx, namespace,
+		v1.NamespaceCondition{Type: v1.NamespaceContentRemaining, Status: v1.ConditionTrue, Reason: "SomeResourcesRemain", Message: remaining},
+		v1.NamespaceCondition{Type: v1.NamespaceDeletionContentFailure, Status: v1.ConditionFalse, Reason: "ContentDeleted", Message: "no delete has failed"})
+	if err != nil {
+		return err
 	}
 	return s.awaitDeletions(ctx, s.content.Resource(resource).Namespace(namespace.Name), left)
+}
+
+func (s sweeper) report(ctx context.Context, namespace *v1.Namespace, conditions ...v1.NamespaceCondition) error {
+	for i := range conditions {
+		conditions[i].LastTransitionTime = *namespace.DeletionTimestamp
+	}
+	namespace.Status.Conditions = conditions
+	_, err := s.namespaces.UpdateStatus(ctx, namespace, metav1.UpdateOptions{})
+	return orNamespaceChanged(err)
 }
 
 func orNamespaceChanged(err error) error {
