@@ -38,11 +38,11 @@ func (p pacer) pause() {
 	time.Sleep(200*time.Millisecond + time.Duration(*p.phase*float64(time.Second)))
 }
 
-// template asks for no token, which Berth has none of and which would cost the kubelet a volume.
+// template gets a token on both systems, as users' pods do.
 func (c *cluster) template() v1.PodTemplateSpec {
 	return v1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "bench", versionLabel: "0"}},
-		Spec:       v1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []v1.Container{{Name: "app", Image: c.image}}},
+		Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "app", Image: c.image}}},
 	}
 }
 

@@ -116,6 +116,6 @@ func followReferences(c *cluster) {
 	c.h.Must(err)
 	c.dependent("spared", metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: "parent", UID: parent.UID})
 	c.Kubectl("delete", "namespace/parent", "--cascade=orphan")
-	c.awaitOutput("foreign spared", "get", "configmaps", "-o", "jsonpath={.items[*].metadata.name}")
+	c.awaitOutput("foreign kube-root-ca.crt spared", "get", "configmaps", "-o", "jsonpath={.items[*].metadata.name}")
 	c.awaitOutput("absent", "get", "configmaps", "-o", "jsonpath={.items[*].metadata.ownerReferences[*].name}")
 }

@@ -63,10 +63,20 @@ func StillUnsupported(pod *v1.Pod, template *v1.PodTemplateSpec) bool {
 		return false
 	}
 	// Admission and the scheduler fill in other fields.
-	asked := func(spec v1.PodSpec) v1.PodSpec {
+	asked := func(spec *v1.PodSpec) v1.PodSpec {
+		spec = podspec.WithoutToken(spec)
 		return v1.PodSpec{SecurityContext: spec.SecurityContext, InitContainers: spec.InitContainers, Containers: spec.Containers, Volumes: spec.Volumes}
 	}
-	return equality.Semantic.DeepEqual(asked(pod.Spec), asked(defaulted(template)))
+	wanted := defaulted(template)
+	if pod.Annotations[podspec.LimitRangerAnnotation] != "" {
+		for container := range podspec.Containers(&wanted) {
+			if given := podspec.Container(&pod.Spec, container.Name); given != nil {
+				container.Resources.Requests = podspec.Filled(container.Resources.Requests, given.Resources.Requests)
+				container.Resources.Limits = podspec.Filled(container.Resources.Limits, given.Resources.Limits)
+			}
+		}
+	}
+	return equality.Semantic.DeepEqual(asked(&pod.Spec), asked(&wanted))
 }
 
 // Untaken reports whether a pod waits for a node to take it on or refuse it.

@@ -20,10 +20,7 @@ import (
 	"berth/internal/api/podspec"
 )
 
-const (
-	tokenVolumePrefix = "kube-api-access-"
-	tokenPath         = "/var/run/secrets/kubernetes.io/serviceaccount"
-)
+const tokenPath = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 // serviceAccount gives each new pod its account, with that one's token and pull Secrets.
 type serviceAccount struct {
@@ -85,8 +82,8 @@ func (s serviceAccount) accountOf(ctx context.Context, write admission.Attribute
 
 func mountToken(spec *v1.PodSpec) {
 	// A pod that is a copy of another has the volume.
-	existing := slices.IndexFunc(spec.Volumes, func(volume v1.Volume) bool { return strings.HasPrefix(volume.Name, tokenVolumePrefix) })
-	name := names.SimpleNameGenerator.GenerateName(tokenVolumePrefix)
+	existing := slices.IndexFunc(spec.Volumes, func(volume v1.Volume) bool { return strings.HasPrefix(volume.Name, podspec.TokenVolumePrefix) })
+	name := names.SimpleNameGenerator.GenerateName(podspec.TokenVolumePrefix)
 	if existing >= 0 {
 		name = spec.Volumes[existing].Name
 	}

@@ -75,8 +75,7 @@ func (s *Sessions) Track(next http.Handler, authenticate authenticator.Request, 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		original, isLongRunning := r.Context().Value(originalKey{}).(*http.Request)
 		caller, _ := request.UserFrom(r.Context())
-		// A node's watch is checked before each event, and the server's own clients cannot lose their rights.
-		if _, isNode := authn.NodeOf(caller); !isLongRunning || isNode || caller.GetName() == user.APIServerUser {
+		if !isLongRunning || !needsChecks(caller) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -96,6 +95,14 @@ func (s *Sessions) Track(next http.Handler, authenticate authenticator.Request, 
 		defer s.remove(opened)
 		next.ServeHTTP(w, r.WithContext(ctx))
 	})
+}
+
+// needsChecks is false for a node, whose watch is checked before each event, and for the server's own clients, which cannot lose their rights.
+func needsChecks(caller user.Info) bool {
+	if who := authn.CallerOf(caller); !who.Admin {
+		return who.Node == ""
+	}
+	return caller.GetName() != user.APIServerUser
 }
 
 // isRevoked takes only a definite answer, so that an outage of etcd ends no shell.

@@ -82,16 +82,22 @@ func (b Bindings) plan(ctx context.Context, u User) (binding catalog.Object, war
 
 // warnOfRoot tells of a role that looks limited, and yet can start a privileged pod on any node.
 func (b Bindings) warnOfRoot(u User, rules []rbacv1.PolicyRule, namespaces []*v1.Namespace) []string {
-	mayCreate := func(resource string) bool {
+	may := func(verb, resource string) bool {
 		parsed := schema.ParseGroupResource(resource)
-		covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{{Verbs: []string{"create"}, APIGroups: []string{parsed.Group}, Resources: []string{parsed.Resource}}})
+		covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{{Verbs: []string{verb}, APIGroups: []string{parsed.Group}, Resources: []string{parsed.Resource}}})
 		return covered
 	}
+	mayCreate := func(resource string) bool { return may("create", resource) }
 	makesPods := slices.ContainsFunc(strings.Fields("pods replicationcontrollers deployments.apps replicasets.apps statefulsets.apps daemonsets.apps jobs.batch cronjobs.batch"), mayCreate)
 	open := slices.IndexFunc(namespaces, func(namespace *v1.Namespace) bool {
 		return cmp.Or(namespace.Labels[podsecurity.EnforceLevelLabel], b.PodSecurity) == string(podsecurity.LevelPrivileged)
 	})
-	if !makesPods || open < 0 || u.Role == "cluster-admin" && u.Namespace == "" {
+	switch {
+	case !makesPods, u.Role == "cluster-admin" && u.Namespace == "":
+		return nil
+	case may("update", "namespaces") || may("patch", "namespaces"):
+		return []string{u.Name + " can change a namespace's Pod Security level, and so become root on every node. The roles edit and admin cannot."}
+	case open < 0:
 		return nil
 	}
 	name := namespaces[open].Name
