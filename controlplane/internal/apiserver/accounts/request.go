@@ -52,7 +52,8 @@ func (Requests) GroupVersionKind(schema.GroupVersion) schema.GroupVersionKind {
 func (r Requests) Create(ctx context.Context, name string, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	wanted := object.(*authenticationv1.TokenRequest)
 	if wanted.Name != "" && wanted.Name != name {
-		return nil, apierrors.NewBadRequest("metadata.name must be the ServiceAccount's, or empty")
+		problem := field.Invalid(field.NewPath("metadata", "name"), wanted.Name, "must be the ServiceAccount's, or empty")
+		return nil, apierrors.NewInvalid(r.GroupVersionKind(schema.GroupVersion{}).GroupKind(), name, field.ErrorList{problem})
 	}
 	spec := &wanted.Spec
 	if len(spec.Attestations) > 0 {
