@@ -11,9 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -27,19 +25,18 @@ type (
 	accessStatus = authorizationv1.SubjectAccessReviewStatus
 )
 
-func invalid(kind string, problem *field.Error) error {
-	return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName, Kind: kind}, "", field.ErrorList{problem})
-}
-
-func (a API) reviewAccess(ctx context.Context, review *authorizationv1.SubjectAccessReview) (err error) {
+func (a API) reviewAccess(ctx context.Context, review *authorizationv1.SubjectAccessReview) error {
+	if err := validateAccess(review); err != nil {
+		return err
+	}
 	if _, isNode := authn.NodeFrom(ctx); isNode {
 		if status, decided := decideForNode(review.Spec); decided {
 			review.Status = status
 			return nil
 		}
 	}
-	review.Status, err = a.decideFor(ctx, "SubjectAccessReview", review.Spec)
-	return err
+	review.Status = a.decide(ctx, subjectOf(review.Spec), review.Spec)
+	return nil
 }
 
 // decideForNode answers about the two certificates that a node would judge wrongly by their names alone.
@@ -53,46 +50,38 @@ func decideForNode(spec accessSpec) (status accessStatus, decided bool) {
 	return status, false
 }
 
-func (a API) reviewLocalAccess(ctx context.Context, review *authorizationv1.LocalSubjectAccessReview) (err error) {
-	const kind = "LocalSubjectAccessReview"
-	at := field.NewPath("spec", "resourceAttributes")
-	if review.Spec.ResourceAttributes == nil {
-		return invalid(kind, field.Required(at, "a local review is about a resource"))
+func (a API) reviewLocalAccess(ctx context.Context, review *authorizationv1.LocalSubjectAccessReview) error {
+	if err := validateLocalAccess(review, request.NamespaceValue(ctx)); err != nil {
+		return err
 	}
-	if namespace := review.Spec.ResourceAttributes.Namespace; namespace != request.NamespaceValue(ctx) {
-		return invalid(kind, field.Invalid(at.Child("namespace"), namespace, "must be the review's own namespace"))
-	}
-	review.Status, err = a.decideFor(ctx, kind, review.Spec)
-	return err
+	review.Status = a.decide(ctx, subjectOf(review.Spec), review.Spec)
+	return nil
 }
 
-func (a API) reviewOwnAccess(ctx context.Context, review *authorizationv1.SelfSubjectAccessReview) (err error) {
-	caller, _ := request.UserFrom(ctx)
+func (a API) reviewOwnAccess(ctx context.Context, review *authorizationv1.SelfSubjectAccessReview) error {
 	spec := accessSpec{ResourceAttributes: review.Spec.ResourceAttributes, NonResourceAttributes: review.Spec.NonResourceAttributes}
-	review.Status, err = a.decide(ctx, "SelfSubjectAccessReview", caller, spec)
-	return err
+	if err := validateOwnAccess(review.ObjectMeta, spec); err != nil {
+		return err
+	}
+	caller, _ := request.UserFrom(ctx)
+	review.Status = a.decide(ctx, caller, spec)
+	return nil
 }
 
-func (a API) decideFor(ctx context.Context, kind string, spec accessSpec) (accessStatus, error) {
-	if spec.User == "" && len(spec.Groups) == 0 {
-		return accessStatus{}, invalid(kind, field.Invalid(field.NewPath("spec", "user"), "", "a user or a group must be given"))
-	}
+func subjectOf(spec accessSpec) user.Info {
 	subject := &user.DefaultInfo{Name: spec.User, UID: spec.UID, Groups: spec.Groups, Extra: map[string][]string{}}
 	for key, values := range spec.Extra {
 		subject.Extra[key] = values
 	}
-	return a.decide(ctx, kind, subject, spec)
+	return subject
 }
 
-func (a API) decide(ctx context.Context, kind string, subject user.Info, spec accessSpec) (accessStatus, error) {
+func (a API) decide(ctx context.Context, subject user.Info, spec accessSpec) accessStatus {
 	var asked authorizer.AttributesRecord
-	switch resource, path := spec.ResourceAttributes, spec.NonResourceAttributes; {
-	case (resource == nil) == (path == nil):
-		return accessStatus{}, invalid(kind, field.Invalid(field.NewPath("spec", "resourceAttributes"), field.OmitValueType{}, "give either it or nonResourceAttributes"))
-	case resource != nil:
-		asked = attributesOf(resource)
-	default:
+	if path := spec.NonResourceAttributes; path != nil {
 		asked = authorizer.AttributesRecord{Verb: path.Verb, Path: path.Path}
+	} else {
+		asked = attributesOf(spec.ResourceAttributes)
 	}
 	asked.User = subject
 	decision, reason, err := a.Authorizer.Authorize(ctx, asked)
@@ -100,7 +89,7 @@ func (a API) decide(ctx context.Context, kind string, subject user.Info, spec ac
 	if err != nil {
 		status.EvaluationError = err.Error()
 	}
-	return status, nil
+	return status
 }
 
 // attributesOf drops what it cannot parse of a selector, which can only make the request a wider one.
