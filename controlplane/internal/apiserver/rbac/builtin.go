@@ -61,7 +61,7 @@ func aggregateRole(name string) *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{ObjectMeta: builtInMeta(name), AggregationRule: &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{selector}}}
 }
 
-// BuiltInRoles are those of Kubernetes' that people and applications bind. Their rights are the same, also for kinds that Berth does not serve.
+// BuiltInRoles are those of Kubernetes' that people and applications bind. Their rights are the same, but for the groups extensions and resource.k8s.io.
 // The roles of its own controllers and nodes are left out, as Berth's do not go by roles.
 func BuiltInRoles() []*rbacv1.ClusterRole {
 	const signer = "system:certificates.k8s.io:kube-apiserver-client-approver"
@@ -105,7 +105,6 @@ func viewRules() []rbacv1.PolicyRule {
 		allow(read, "autoscaling", withStatus("horizontalpodautoscalers")),
 		allow(read, "batch", withStatus("jobs cronjobs")),
 		allow(read, "discovery.k8s.io", "endpointslices"),
-		allow(read, "events.k8s.io", "events"),
 		allow(read, "networking.k8s.io", withStatus("ingresses")+" networkpolicies"),
 		allow(read, "policy", withStatus("poddisruptionbudgets")),
 	}
@@ -121,7 +120,6 @@ func editRules() []rbacv1.PolicyRule {
 		allow(write, "autoscaling", "horizontalpodautoscalers"),
 		allow(write, "batch", "jobs cronjobs"),
 		allow(read+" "+write, "coordination.k8s.io", "leases"),
-		allow(write, "events.k8s.io", "events"),
 		allow(write, "networking.k8s.io", "ingresses networkpolicies"),
 		allow(write, "policy", "poddisruptionbudgets"),
 	}
