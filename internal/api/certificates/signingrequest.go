@@ -44,7 +44,7 @@ func SigningRequests() catalog.Resource {
 		},
 		ValidateCreate: validateSpec,
 		PrepareStatus:  prepareStatus,
-		ValidateStatus: validateStatus,
+		ValidateStatus: validateSigning,
 		Fields:         func(request signingRequest) fields.Set { return fields.Set{"spec.signerName": request.Spec.SignerName} },
 		Columns: []columns.Column[signingRequest]{
 			columns.Name[signingRequest](),
@@ -120,10 +120,13 @@ func validateSpec(c *apifield.Checker, request signingRequest) {
 func isSignerName(name string) []string {
 	domain, path, _ := strings.Cut(name, "/")
 	badPart := func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }
+	badLabel := func(label string) bool { return len(validation.IsDNS1123Label(label)) > 0 }
+	labels := strings.Split(domain, ".")
+	badDomain := len(labels) < 2 || badPart(domain) || slices.ContainsFunc(labels, badLabel)
 	switch {
 	case name == "kubernetes.io/legacy-unknown":
 		return []string{"is no longer a signer; a user's is " + certificatesv1.KubeAPIServerClientSignerName}
-	case !strings.Contains(domain, ".") || badPart(domain) || len(name) > 571 || slices.ContainsFunc(strings.Split(path, "."), badPart):
+	case badDomain || len(name) > 571 || slices.ContainsFunc(strings.Split(path, "."), badPart):
 		return []string{"must be a domain and a name, as in example.com/signer"}
 	}
 	return nil

@@ -27,17 +27,26 @@ func isDecision(c condition) bool {
 	return c.Type == certificatesv1.CertificateApproved || c.Type == certificatesv1.CertificateDenied
 }
 
-func decisions(request signingRequest) []condition {
-	return slices.DeleteFunc(slices.Clone(request.Status.Conditions), func(c condition) bool { return !isDecision(c) })
-}
-
-// prepareStatus undoes an approval or a denial, which take another right.
+// prepareStatus undoes an edit of an approval or a denial, which takes another right.
 func prepareStatus(request, old signingRequest) {
 	request.Spec = old.Spec
-	if !apifield.Equal(decisions(request), decisions(old)) {
-		request.Status.Conditions = append(decisions(old), slices.DeleteFunc(request.Status.Conditions, isDecision)...)
+	for _, stored := range old.Status.Conditions {
+		if !isDecision(stored) {
+			continue
+		}
+		if i := slices.IndexFunc(request.Status.Conditions, func(c condition) bool { return c.Type == stored.Type }); i >= 0 {
+			request.Status.Conditions[i] = stored
+		}
 	}
 	stampConditions(request, old)
+}
+
+// validateSigning has the rules of the subresource status, through which nobody may decide.
+func validateSigning(c *apifield.Checker, request, old signingRequest) {
+	for _, kind := range []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied} {
+		c.ForbidIf(Has(request, kind) && !Has(old, kind), field.NewPath("status", "conditions"), "the condition "+string(kind)+" is added through the subresource approval")
+	}
+	validateStatus(c, request, old)
 }
 
 // Approval has the rules of that subresource.
