@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/inf.v0"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -102,9 +103,12 @@ func validateLimit(c *apifield.Checker, at *field.Path, limit v1.LimitRangeItem)
 }
 
 func canLimit(kind v1.LimitType, name v1.ResourceName) bool {
+	hasDomain := strings.Contains(string(name), "/")
+	if kind == v1.LimitTypePersistentVolumeClaim {
+		return hasDomain || name == v1.ResourceStorage || isStandardAmount(name)
+	}
 	ofContainers := []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceEphemeralStorage}
-	return strings.Contains(string(name), "/") || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) || slices.Contains(ofContainers, name) ||
-		name == v1.ResourceStorage && kind == v1.LimitTypePersistentVolumeClaim
+	return hasDomain && !isRequestsName(name) || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix) || slices.Contains(ofContainers, name)
 }
 
 func validateRatio(c *apifield.Checker, at *field.Path, limit v1.LimitRangeItem, name v1.ResourceName) {
@@ -115,6 +119,7 @@ func validateRatio(c *apifield.Checker, at *field.Path, limit v1.LimitRangeItem,
 	apifield.InvalidIf(c, ratio.Cmp(resource.MustParse("1")) < 0, at, ratio.String(), "must be at least 1")
 	least, hasMin := limit.Min[name]
 	most, hasMax := limit.Max[name]
-	apifield.InvalidIf(c, hasMin && hasMax && ratio.AsApproximateFloat64() > most.AsApproximateFloat64()/least.AsApproximateFloat64(),
-		at, ratio.String(), "must not be above max divided by min")
+	// Floats would make 300m divided by 100m less than 3.
+	unreachable := hasMin && hasMax && new(inf.Dec).Mul(ratio.AsDec(), least.AsDec()).Cmp(most.AsDec()) > 0
+	apifield.InvalidIf(c, unreachable, at, ratio.String(), "must not be above max divided by min")
 }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"berth/internal/api/apifield"
@@ -35,7 +36,7 @@ func ResourceQuotas() catalog.Resource {
 		PrepareUpdate: func(q, old quota) { q.Status = old.Status },
 		Validate:      validateQuota,
 		ValidateUpdate: func(c *apifield.Checker, q, old quota) {
-			apifield.Immutable(c, field.NewPath("spec", "scopes"), slices.Sorted(slices.Values(q.Spec.Scopes)), slices.Sorted(slices.Values(old.Spec.Scopes)))
+			apifield.Immutable(c, field.NewPath("spec", "scopes"), sets.New(q.Spec.Scopes...), sets.New(old.Spec.Scopes...))
 		},
 		PrepareStatus: func(q, old quota) { q.Spec = old.Spec },
 		ValidateStatus: func(c *apifield.Checker, q, _ quota) {
@@ -69,6 +70,11 @@ func isCountName(name v1.ResourceName) bool {
 	}, name)
 }
 
+// isRequestsName picks a quota's name for the requests of a resource, which is not itself a resource.
+func isRequestsName(name v1.ResourceName) bool {
+	return strings.HasPrefix(string(name), v1.DefaultResourceRequestsPrefix)
+}
+
 // IsComputeQuota reports whether a quota's name is for processors or memory.
 func IsComputeQuota(name v1.ResourceName) bool {
 	return slices.Contains([]v1.ResourceName{
@@ -90,14 +96,14 @@ func validateQuotaAmounts(c *apifield.Checker, at *field.Path, amounts v1.Resour
 		c.Named(at, string(name), content.IsLabelKey)
 		apifield.InvalidIf(c, !strings.Contains(string(name), "/") && !isStandardAmount(name), at, name, "must be a name such as requests.cpu, pods or count/jobs.batch")
 		apifield.InvalidIf(c, amount.Sign() < 0, at, amount.String(), "must be greater than or equal to 0")
-		apifield.InvalidIf(c, (isCountName(name) || podspec.IsExtended(name)) && amount.MilliValue()%1000 != 0, at, amount.String(), "must be a whole number")
+		apifield.InvalidIf(c, (isCountName(name) || podspec.IsExtended(name) && !isRequestsName(name)) && amount.MilliValue()%1000 != 0, at, amount.String(), "must be a whole number")
 	}
 }
 
 func validateQuota(c *apifield.Checker, quota *v1.ResourceQuota) {
 	at := field.NewPath("spec")
 	validateQuotaAmounts(c, at.Child("hard"), quota.Spec.Hard)
-	validateScopes(c, at.Child("scopes"), quota.Spec.Scopes, quota.Spec.Hard)
+	validateScopes(c, at.Child("scopes"), at.Child("scopes"), quota.Spec.Scopes, quota.Spec.Hard)
 	if quota.Spec.ScopeSelector == nil {
 		return
 	}
@@ -117,10 +123,10 @@ func validateQuota(c *apifield.Checker, quota *v1.ResourceQuota) {
 			c.ForbidIf(len(requirement.Values) > 0, at.Child("values"), "Exists and DoesNotExist take no values")
 		}
 	}
-	validateScopes(c, at, scopes, quota.Spec.Hard)
+	validateScopes(c, at, at.Child("scopeName"), scopes, quota.Spec.Hard)
 }
 
-func validateScopes(c *apifield.Checker, at *field.Path, scopes []v1.ResourceQuotaScope, hard v1.ResourceList) {
+func validateScopes(c *apifield.Checker, at, nameAt *field.Path, scopes []v1.ResourceQuotaScope, hard v1.ResourceList) {
 	scopes = slices.Compact(slices.Sorted(slices.Values(scopes)))
 	known := []v1.ResourceQuotaScope{
 		v1.ResourceQuotaScopeTerminating, v1.ResourceQuotaScopeNotTerminating, v1.ResourceQuotaScopeBestEffort, v1.ResourceQuotaScopeNotBestEffort,
@@ -128,7 +134,7 @@ func validateScopes(c *apifield.Checker, at *field.Path, scopes []v1.ResourceQuo
 	}
 	for _, scope := range scopes {
 		if !slices.Contains(known, scope) {
-			apifield.OneOf(c, at, scope, known...)
+			apifield.OneOf(c, nameAt, scope, known...)
 			continue
 		}
 		apifield.InvalidIf(c, slices.Contains(scopes, "Not"+scope), at, scope, "cannot go with its opposite")
