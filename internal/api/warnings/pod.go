@@ -8,27 +8,38 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/api/podspec"
 )
 
+const (
+	podSeccompKey          = "seccomp.security.alpha.kubernetes.io/pod"
+	containerSeccompPrefix = "container.seccomp.security.alpha.kubernetes.io/"
+)
+
 // pod takes the place of a template, or nil for a pod.
 func (l *list) pod(at *field.Path, template *v1.PodTemplateSpec) {
-	l.annotations(at.Child("metadata", "annotations"), template.Annotations)
+	l.annotations(at.Child("metadata", "annotations"), template)
 	spec := &template.Spec
 	l.placement(at.Child("spec"), spec)
+	ports := seenPorts{names: sets.New[string](), uses: sets.New[portUse]()}
 	for i := range spec.InitContainers {
-		l.container(at.Child("spec", "initContainers").Index(i), &spec.InitContainers[i])
+		l.container(at.Child("spec", "initContainers").Index(i), &spec.InitContainers[i], ports)
 	}
-	ports := sets.New[string]()
 	for i := range spec.Containers {
-		at := at.Child("spec", "containers").Index(i)
-		l.container(at, &spec.Containers[i])
-		for j, port := range spec.Containers[i].Ports {
-			l.addIf(repeats(ports, fmt.Sprint(port.ContainerPort, port.Protocol, port.HostIP, port.HostPort)), at.Child("ports").Index(j), "repeats an earlier port of the pod")
-			l.addIf(port.Name != "" && repeats(ports, "name "+port.Name), at.Child("ports").Index(j), "has the name of an earlier port, which Services will take")
+		l.container(at.Child("spec", "containers").Index(i), &spec.Containers[i], ports)
+	}
+	for i, volume := range spec.Volumes {
+		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
+			l.claim(at.Child("spec", "volumes").Index(i).Child("ephemeral", "volumeClaimTemplate", "spec"), volume.Ephemeral.VolumeClaimTemplate.Spec)
 		}
+	}
+	l.addIf(ptr.Deref(spec.TerminationGracePeriodSeconds, 0) < 0, at.Child("spec", "terminationGracePeriodSeconds"), "is negative, and counts as 1")
+	for i, server := range ptr.Deref(spec.DNSConfig, v1.PodDNSConfig{}).Nameservers {
+		*l = append(*l, validation.GetWarningsForIP(at.Child("spec", "dnsConfig", "nameservers").Index(i), server)...)
 	}
 	secrets := sets.New[string]()
 	for i, secret := range spec.ImagePullSecrets {
@@ -37,6 +48,7 @@ func (l *list) pod(at *field.Path, template *v1.PodTemplateSpec) {
 	addresses := sets.New[string]()
 	for i, alias := range spec.HostAliases {
 		l.addIf(repeats(addresses, alias.IP), at.Child("spec", "hostAliases").Index(i).Child("ip"), "is repeated; list all its names in one entry")
+		*l = append(*l, validation.GetWarningsForIP(at.Child("spec", "hostAliases").Index(i).Child("ip"), alias.IP)...)
 	}
 
 	prefix := ""
@@ -58,21 +70,35 @@ func repeats(seen sets.Set[string], value string) bool {
 	return seen.Insert(value).Len() == before
 }
 
-func (l *list) annotations(at *field.Path, annotations map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		isSeccomp := key == "seccomp.security.alpha.kubernetes.io/pod" || strings.HasPrefix(key, "container.seccomp.security.alpha.kubernetes.io/")
-		l.addIf(isSeccomp, at.Key(key), "has no effect; use securityContext.seccompProfile")
+func (l *list) annotations(at *field.Path, template *v1.PodTemplateSpec) {
+	// Charts set an annotation beside its field for older clusters, and then nothing is lost.
+	hasSeccompField := sets.New[string]()
+	if security := template.Spec.SecurityContext; security != nil && security.SeccompProfile != nil {
+		hasSeccompField.Insert(podSeccompKey)
+	}
+	for container := range podspec.Containers(&template.Spec) {
+		if security := container.SecurityContext; security != nil && security.SeccompProfile != nil {
+			hasSeccompField.Insert(containerSeccompPrefix + container.Name)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
+		isSeccomp := key == podSeccompKey || strings.HasPrefix(key, containerSeccompPrefix)
+		l.addIf(isSeccomp && !hasSeccompField.Has(key), at.Key(key), "has no effect; use securityContext.seccompProfile")
 		l.addIf(strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/"), at.Key(key), "deprecated; use securityContext.appArmorProfile")
 		l.addIf(key == "scheduler.alpha.kubernetes.io/critical-pod", at.Key(key), "has no effect; use priorityClassName")
+		isSysctls := key == "security.alpha.kubernetes.io/sysctls" || key == "security.alpha.kubernetes.io/unsafe-sysctls"
+		l.addIf(isSysctls, at.Key(key), "has no effect; use securityContext.sysctls")
 	}
 }
 
-func (l *list) container(at *field.Path, container *v1.Container) {
+func (l *list) container(at *field.Path, container *v1.Container, ports seenPorts) {
+	l.ports(at.Child("ports"), container.Ports, ports)
 	l.wholeBytes(at.Child("resources", "limits"), container.Resources.Limits)
 	l.wholeBytes(at.Child("resources", "requests"), container.Resources.Requests)
 	names := sets.New[string]()
 	for i, variable := range container.Env {
-		extends := strings.Contains(variable.Value, "$("+variable.Name+")")
+		reference := "$(" + variable.Name + ")"
+		extends := variable.Value != reference && strings.Contains(variable.Value, reference)
 		l.addIf(repeats(names, variable.Name) && !extends, at.Child("env").Index(i), fmt.Sprintf("hides the earlier value of %q", variable.Name))
 	}
 }
@@ -82,44 +108,4 @@ func (l *list) wholeBytes(at *field.Path, amounts v1.ResourceList) {
 		amount := amounts[name]
 		l.addIf(amount.MilliValue()%1000 != 0, at.Key(string(name)), amount.String()+" is not a whole number of bytes; m means a thousandth, and Mi a mebibyte")
 	}
-}
-
-func (l *list) placement(at *field.Path, spec *v1.PodSpec) {
-	for _, key := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
-		l.nodeLabel(at.Child("nodeSelector").Key(key), key)
-	}
-	for i, constraint := range spec.TopologySpreadConstraints {
-		at := at.Child("topologySpreadConstraints").Index(i)
-		l.nodeLabel(at.Child("topologyKey"), constraint.TopologyKey)
-		l.addIf(constraint.LabelSelector == nil, at.Child("labelSelector"), "is missing, so no pod is counted")
-	}
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
-		return
-	}
-	at = at.Child("affinity", "nodeAffinity")
-	term := func(at *field.Path, term v1.NodeSelectorTerm) {
-		for i, expression := range term.MatchExpressions {
-			l.nodeLabel(at.Child("matchExpressions").Index(i).Child("key"), expression.Key)
-		}
-	}
-	if required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-		for i := range required.NodeSelectorTerms {
-			term(at.Child("requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms").Index(i), required.NodeSelectorTerms[i])
-		}
-	}
-	for i, preferred := range spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
-		term(at.Child("preferredDuringSchedulingIgnoredDuringExecution").Index(i).Child("preference"), preferred.Preference)
-	}
-}
-
-func (l *list) nodeLabel(at *field.Path, key string) {
-	successor := map[string]string{
-		"beta.kubernetes.io/arch":                  v1.LabelArchStable,
-		"beta.kubernetes.io/os":                    v1.LabelOSStable,
-		"beta.kubernetes.io/instance-type":         v1.LabelInstanceTypeStable,
-		"failure-domain.beta.kubernetes.io/region": v1.LabelTopologyRegion,
-		"failure-domain.beta.kubernetes.io/zone":   v1.LabelTopologyZone,
-		"node-role.kubernetes.io/master":           "node-role.kubernetes.io/control-plane",
-	}[key]
-	l.addIf(successor != "", at, "the label is deprecated; use "+successor)
 }

@@ -5,12 +5,18 @@ package warnings
 import (
 	"crypto/tls"
 	"fmt"
+	"maps"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"berth/internal/api/apifield"
 	"berth/internal/api/workloadspec"
@@ -24,7 +30,7 @@ func (l *list) addIf(holds bool, at *field.Path, text string) {
 	}
 }
 
-// For returns the warnings of a write. On a create, old is nil. A pod or a template has them only when it is new or has changed.
+// For returns the warnings of a write whose object has its defaults. On a create, old is nil. A pod or a template has them only when it is new or has changed.
 func For(object, old runtime.Object) []string {
 	var found list
 	if template, at := templateOf(object); template != nil {
@@ -38,6 +44,7 @@ func For(object, old runtime.Object) []string {
 	case *v1.Pod:
 		if old == nil {
 			found.pod(nil, &v1.PodTemplateSpec{ObjectMeta: object.ObjectMeta, Spec: object.Spec})
+			found.podName(object)
 		}
 	case *v1.Service:
 		found.service(object)
@@ -46,13 +53,27 @@ func For(object, old runtime.Object) []string {
 			_, err := tls.X509KeyPair(object.Data[v1.TLSCertKey], object.Data[v1.TLSPrivateKeyKey])
 			found.addIf(err != nil, field.NewPath("data"), "tls.crt and tls.key are not a certificate and its key in PEM")
 		}
+	case *v1.ServiceAccount:
+		const key = "kubernetes.io/enforce-mountable-secrets"
+		_, annotated := object.Annotations[key]
+		found.addIf(annotated, field.NewPath("metadata", "annotations").Key(key), "is not enforced, so pods can use every Secret of the namespace; keep the others in another")
 	case *v1.PersistentVolume:
-		found.addIf(object.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimRecycle, spec.Child("persistentVolumeReclaimPolicy"), "Recycle is deprecated; use Retain or Delete")
-		found.wholeBytes(spec.Child("capacity"), object.Spec.Capacity)
+		found.volume(object)
 	case *v1.PersistentVolumeClaim:
-		_, annotated := object.Annotations[v1.BetaStorageClassAnnotation]
-		found.addIf(annotated, field.NewPath("metadata", "annotations").Key(v1.BetaStorageClassAnnotation), "deprecated; use spec.storageClassName")
-		found.wholeBytes(spec.Child("resources", "requests"), object.Spec.Resources.Requests)
+		found.classAnnotation(object.Annotations)
+		found.claim(spec, object.Spec)
+	case *appsv1.StatefulSet:
+		if old == nil {
+			for i, template := range object.Spec.VolumeClaimTemplates {
+				found.claim(spec.Child("volumeClaimTemplates").Index(i).Child("spec"), template.Spec)
+			}
+		}
+	case *storagev1.StorageClass:
+		found.storageClass(object)
+	case *nodev1.RuntimeClass:
+		for _, key := range slices.Sorted(maps.Keys(ptr.Deref(object.Scheduling, nodev1.Scheduling{}).NodeSelector)) {
+			found.nodeLabel(field.NewPath("scheduling", "nodeSelector").Key(key), key)
+		}
 	}
 	return found
 }
@@ -75,6 +96,12 @@ func (l *list) workloadName(object, old runtime.Object) {
 	}
 	name := object.(metav1.Object).GetName()
 	l.addIf(len(validation.IsDNS1123Label(name)) > 0, field.NewPath("metadata", "name"), "its pods' host names come from it, so it should have no dot and at most 63 characters")
+}
+
+// podName passes over a mirror pod, whose name nobody chose.
+func (l *list) podName(pod *v1.Pod) {
+	_, isMirror := pod.Annotations[v1.MirrorPodAnnotationKey]
+	l.addIf(!isMirror && len(validation.IsDNS1123Label(pod.Name)) > 0, field.NewPath("metadata", "name"), "its host name comes from it, so it should have no dot and at most 63 characters")
 }
 
 func (l *list) service(service *v1.Service) {
