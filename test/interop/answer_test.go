@@ -3,6 +3,7 @@ package interop
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -49,6 +51,18 @@ func (s *server) blamed(response []byte) string {
 	return strings.Join(sets.List(fields), " ")
 }
 
+// warnedOf returns the first word of each warning, which is nearly always a field.
+func (s *server) warnedOf(header http.Header) string {
+	warnings, malformed := utilnet.ParseWarningHeaders(header.Values("Warning"))
+	s.host.Must(errors.Join(malformed...))
+	fields := sets.New[string]()
+	for _, warning := range warnings {
+		first, _, _ := strings.Cut(warning.Text, " ")
+		fields.Insert(strings.TrimSuffix(first, ":"))
+	}
+	return strings.Join(sets.List(fields), " ")
+}
+
 // addStored adds the object as a later reader finds it, and its row of kubectl get -o wide.
 func (s *server) addStored(result answer, step step) {
 	stored := unstructured.Unstructured{Object: s.get(s.object)}
@@ -59,7 +73,7 @@ func (s *server) addStored(result answer, step step) {
 	s.learnAliases(step, &stored)
 	s.flatten(result, "", stored.Object)
 
-	_, body := s.call(http.MethodGet, s.object, "application/json;as=Table;v=v1;g=meta.k8s.io", nil)
+	body := s.send(http.MethodGet, s.object, http.Header{"Accept": {"application/json;as=Table;v=v1;g=meta.k8s.io"}}, nil).body
 	var table metav1.Table
 	s.host.Must(json.Unmarshal(body, &table))
 	if len(table.Rows) != 1 || len(table.Rows[0].Cells) != len(table.ColumnDefinitions) {
@@ -78,7 +92,10 @@ func (s *server) addStored(result answer, step step) {
 	}
 }
 
-var youngAge = regexp.MustCompile(`^\d+s$`)
+var (
+	youngAge    = regexp.MustCompile(`^\d+s$`)
+	tokenVolume = regexp.MustCompile(`kube-api-access-\w{5}\b`)
+)
 
 func (s *server) learnAliases(step step, object *unstructured.Unstructured) {
 	// What the object has let go is forgotten, as a server may choose it again.
@@ -99,11 +116,14 @@ func (s *server) learnAliases(step step, object *unstructured.Unstructured) {
 	if object.GetGenerateName() != "" {
 		s.aliases[object.GetName()] = fmt.Sprint("NAME-OF-LENGTH-", len(object.GetName()))
 	}
+	encoded, err := object.MarshalJSON()
+	s.host.Must(err)
+	for _, name := range tokenVolume.FindAllString(string(encoded), -1) {
+		alias(name, "TOKEN-VOLUME")
+	}
 	if object.GetKind() != "Service" {
 		return
 	}
-	encoded, err := object.MarshalJSON()
-	s.host.Must(err)
 	var service v1.Service
 	s.host.Must(json.Unmarshal(encoded, &service))
 	if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil && netip.MustParsePrefix("10.96.0.0/16").Contains(address) {

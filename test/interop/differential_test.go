@@ -12,14 +12,17 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/api/cluster"
 	"berth/test/framework/host"
 )
 
-// withoutAdmission turns off the plugins that Berth has no kinds or no use for. admission.script shows what they add.
-const withoutAdmission = "--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,RuntimeClass,TaintNodesByCondition"
+// withoutDefaultTaints turns off the two default plugins that would add to every pod and every Node. defaults.script shows what they add.
+const withoutDefaultTaints = "--disable-admission-plugins=DefaultTolerationSeconds,TaintNodesByCondition"
 
 // pair is the two servers under comparison.
 type pair struct {
@@ -27,8 +30,20 @@ type pair struct {
 	kubernetes, berth *server
 }
 
+// newPair runs no controllers, so it makes the default namespace's account. That mounts no token, which would hide a case's own volumes.
 func newPair(h *host.Host, kubernetes *host.Kubernetes) pair {
-	return pair{h, newServer(h, kubernetes.Config), newServer(h, h.StartControlPlane("--controllers=false").Config)}
+	p := pair{h, newServer(h, kubernetes.Config), newServer(h, h.StartControlPlane("--controllers=false").Config)}
+	p.create("/api/v1/namespaces/default/serviceaccounts", &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}, AutomountServiceAccountToken: new(false)})
+	return p
+}
+
+func (p pair) servers() []*server { return []*server{p.kubernetes, p.berth} }
+
+// create stores an object on both servers.
+func (p pair) create(collection string, object runtime.Object) {
+	for _, s := range p.servers() {
+		post(s, collection, object)
+	}
 }
 
 func (p pair) parse(file, text string) []step {
@@ -42,6 +57,9 @@ func (p pair) complaints(step step) (lines []string) {
 	kubernetes, berth := p.kubernetes.play(step), p.berth.play(step)
 	if kubernetes["code"] != strconv.Itoa(step.code) {
 		lines = append(lines, "Kubernetes answered "+kubernetes["code"])
+	}
+	if step.warns != nil && kubernetes["warns"] != *step.warns {
+		lines = append(lines, "Kubernetes warned of: "+kubernetes["warns"])
 	}
 	found := differences(kubernetes, berth)
 	for _, difference := range found {
@@ -77,56 +95,41 @@ func (p pair) compare(files ...string) {
 
 func TestBothServersGiveTheSameAnswers(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
-		files, err := filepath.Glob("testdata/kinds/*.script")
-		h.Must(err)
+		p := newPair(h, h.StartKubernetes(withoutDefaultTaints))
+		files := p.scripts("kinds/*")
 		host.Equal(h, "kinds with a script", len(files), len(cluster.NewCatalog().Snapshot().Resources()))
-		p := newPair(h, h.StartKubernetes(withoutAdmission))
 		p.compare(files...)
 		p.compareDiscovery()
 	})
 }
 
-// compareDiscovery covers the kinds that Berth serves, with all their subresources.
-func (p pair) compareDiscovery() {
-	kubernetes, berth := answer{}, answer{}
-	paths := sets.New("/api/v1")
-	for _, resource := range cluster.NewCatalog().Snapshot().Resources() {
-		if resource.Group != "" {
-			paths.Insert("/apis/" + resource.GroupVersion().String())
-		}
+func (p pair) documented(text string) {
+	if !strings.Contains(p.host.Read("../../docs/api.md")+p.host.Read("../../docs/differences.md"), text) {
+		p.host.T.Errorf("neither docs/api.md nor docs/differences.md describes the difference %s", text)
 	}
-	for path := range paths {
-		p.kubernetes.addResources(kubernetes, path)
-		p.berth.addResources(berth, path)
-	}
-	maps.DeleteFunc(kubernetes, func(name, _ string) bool {
-		parent, _, _ := strings.Cut(strings.TrimSuffix(name, " verbs"), "/")
-		return berth[parent] == ""
-	})
-	var names []string
-	for _, line := range differences(kubernetes, berth) {
-		name, _, _ := strings.Cut(line, ":")
-		// A missing subresource lacks its verbs too.
-		if resource := strings.TrimSuffix(name, " verbs"); resource == name || berth[resource] != "" {
-			names = append(names, name)
-			p.documented("`" + resource + "`")
-		}
-	}
-	host.Equal(p.host, "differences in discovery", strings.Join(names, ", "),
-		"namespaces/finalize verbs, nodes/proxy verbs, pods/proxy, services/proxy")
 }
 
-func (p pair) documented(text string) {
-	if !strings.Contains(p.host.Read("../../docs/api.md"), text) {
-		p.host.T.Errorf("docs/api.md does not describe the difference %s", text)
+func (p pair) scripts(pattern string) []string {
+	files, err := filepath.Glob("testdata/" + pattern + ".script")
+	p.host.Must(err)
+	if len(files) == 0 {
+		p.host.T.Fatalf("no script matches %s", pattern)
 	}
+	return files
 }
 
 func TestKubernetesAdmissionAddsOnlyWhatIsDocumented(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
-		kubernetes := h.StartKubernetes()
-		kubernetes.Kubectl("create", "serviceaccount", "default")
-		newPair(h, kubernetes).compare("testdata/admission.script")
+		p := newPair(h, h.StartKubernetes())
+		p.compare(p.scripts("defaults")...)
+	})
+}
+
+func TestBothServersAdmitAndWarnAlike(t *testing.T) {
+	host.On(t, "", func(h *host.Host) {
+		p := newPair(h, h.StartKubernetes(withoutDefaultTaints))
+		p.compare(p.scripts("admission/*")...)
+		p.compare(p.scripts("warnings")...)
 	})
 }
 
@@ -144,6 +147,9 @@ func (t tamperer) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer func(body io.Closer) { _ = body.Close() }(response.Body)
 	body, err := io.ReadAll(response.Body)
 	response.Body = io.NopCloser(strings.NewReader(strings.ReplaceAll(string(body), t.from, t.to)))
+	for i, warning := range response.Header["Warning"] {
+		response.Header["Warning"][i] = strings.ReplaceAll(warning, t.from, t.to)
+	}
 	if strconv.Itoa(response.StatusCode) == t.from {
 		response.StatusCode, err = strconv.Atoi(t.to)
 	}
@@ -152,7 +158,7 @@ func (t tamperer) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestTheComparisonFindsEachKindOfDifference(t *testing.T) {
 	host.On(t, "", func(h *host.Host) {
-		p := newPair(h, h.StartKubernetes(withoutAdmission))
+		p := newPair(h, h.StartKubernetes(withoutDefaultTaints))
 		honest := p.berth.client.Transport
 		for i, test := range []struct{ request, from, to, want string }{
 			{"create 201", "nothing", "nothing", ""},
@@ -163,6 +169,9 @@ func TestTheComparisonFindsEachKindOfDifference(t *testing.T) {
 			{"create 422 spec: {hostname: a.b}", "spec.hostname", "spec.subdomain", "new: blames: spec.hostname | spec.subdomain"},
 			{"create 422 spec: {hostname: a.b}", "422", "400", "new: code: 422 | 400"},
 			{"create 201 spec: {hostname: a.b}", "nothing", "nothing", "Kubernetes answered 422"},
+			{"create 201 spec: {imagePullSecrets: [{}]}\nwarns spec.imagePullSecrets[0].name", "[0].name", "[1].name",
+				"new: warns: spec.imagePullSecrets[0].name | spec.imagePullSecrets[1].name"},
+			{"create 201 spec: {imagePullSecrets: [{}]}\nwarns", "nothing", "nothing", "Kubernetes warned of: spec.imagePullSecrets[0].name"},
 			{"create 201\n! mended code: 201 | 422", "nothing", "nothing", "gone: code: 201 | 422"},
 		} {
 			p.berth.client.Transport = tamperer{honest, test.from, test.to}

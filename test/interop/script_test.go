@@ -22,14 +22,23 @@ type step struct {
 	base, patch map[string]any
 	// argument is the rest of the line.
 	argument string
-	// known holds each expected difference, with the name that docs/api.md gives it.
+	// caller is the user whom the request impersonates, and then its groups. It is empty for the administrator.
+	caller []string
+	// warns has the fields that Kubernetes must warn about. With nil, warnings are not compared.
+	warns *string
+	// known holds each expected difference, with the name that the manual gives it.
 	known map[string]string
 }
 
 func parseScript(file, text string, now time.Time) ([]step, error) {
 	var steps []step
 	var collection, base, at string
+	var caller []string
 	objects := 0
+	certificates, err := certificateVariables()
+	if err != nil {
+		return nil, err
+	}
 	for number, line := range strings.Split(text, "\n") {
 		line = strings.TrimSpace(line)
 		source := fmt.Sprintf("%s:%d: %s", file, number+1, line)
@@ -42,19 +51,26 @@ func parseScript(file, text string, now time.Time) ([]step, error) {
 			base, at = rest, ""
 		case "at":
 			at = strings.Trim(rest, ".")
+		case "as":
+			caller = strings.Fields(rest)
+		case "warns":
+			if len(steps) == 0 {
+				return nil, fmt.Errorf("%s: warnings must follow a request", source)
+			}
+			steps[len(steps)-1].warns = &rest
 		case "!":
 			if len(steps) == 0 {
 				return nil, fmt.Errorf("%s: a difference must follow a request", source)
 			}
 			name, difference, _ := strings.Cut(rest, " ")
 			steps[len(steps)-1].known[difference] = name
-		case "create", "put":
+		case "create", "put", "await":
 			objects++
 			fallthrough
-		case "update", "replace", "status", "scale", "select", "delete":
-			s := step{source: source, verb: word, collection: collection, name: fmt.Sprint("case-", objects), known: map[string]string{}}
+		case "update", "replace", "status", "approval", "scale", "select", "delete", "ask":
+			s := step{source: source, verb: word, collection: collection, name: fmt.Sprint("case-", objects), caller: caller, known: map[string]string{}}
 			expand := variables(objects, now).Replace
-			if err := s.parse(expand(rest), expand(base), at); err != nil {
+			if err := s.parse(expand(certificates.Replace(rest)), expand(certificates.Replace(base)), at); err != nil {
 				return nil, fmt.Errorf("%s: %w", source, err)
 			}
 			steps = append(steps, s)
@@ -86,7 +102,7 @@ func (s *step) parse(rest, base, at string) (err error) {
 		return err
 	}
 	switch s.verb {
-	case "status":
+	case "status", "approval":
 		at = "status"
 	case "scale":
 		at = "spec"

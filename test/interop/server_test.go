@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"berth/test/framework/host"
@@ -21,6 +22,7 @@ import (
 type server struct {
 	host   *host.Host
 	client *http.Client
+	config *rest.Config
 	url    string
 	began  time.Time
 	// object is the URL path of the script's current object.
@@ -32,45 +34,75 @@ type server struct {
 	message string
 }
 
+// response is what a server sent back.
+type response struct {
+	code   int
+	header http.Header
+	body   []byte
+}
+
 func newServer(h *host.Host, config *rest.Config) *server {
 	client, err := rest.HTTPClientFor(config)
 	h.Must(err)
-	return &server{host: h, client: client, url: config.Host, began: time.Now().Truncate(time.Second)}
+	return &server{host: h, client: client, config: config, url: config.Host, began: time.Now().Truncate(time.Second)}
 }
 
-func (s *server) call(method, path, accept string, body []byte) (code int, response []byte) {
+func (s *server) send(method, path string, header http.Header, body []byte) response {
 	request, err := http.NewRequestWithContext(s.host.T.Context(), method, s.url+path, bytes.NewReader(body))
 	s.host.Must(err)
-	request.Header = http.Header{"Accept": {accept}, "Content-Type": {"application/json"}}
+	request.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
+	maps.Copy(request.Header, header)
 	reply, err := s.client.Do(request)
 	s.host.Must(err)
-	response, err = io.ReadAll(reply.Body)
+	received, err := io.ReadAll(reply.Body)
 	s.host.Must(err)
 	s.host.Must(reply.Body.Close())
-	return reply.StatusCode, response
+	return response{reply.StatusCode, reply.Header, received}
+}
+
+// impersonating takes a user and its groups, or nothing.
+func impersonating(caller ...string) http.Header {
+	if len(caller) == 0 {
+		return nil
+	}
+	return http.Header{"Impersonate-User": caller[:1], "Impersonate-Group": caller[1:]}
 }
 
 func (s *server) get(path string) (object map[string]any) {
-	_, body := s.call(http.MethodGet, path, "application/json", nil)
-	s.host.Must(json.Unmarshal(body, &object))
+	s.host.Must(json.Unmarshal(s.send(http.MethodGet, path, nil, nil).body, &object))
 	return object
 }
 
-// addResources adds what one API version offers.
-func (s *server) addResources(result answer, path string) {
-	_, body := s.call(http.MethodGet, path, "application/json", nil)
-	var list metav1.APIResourceList
-	s.host.Must(json.Unmarshal(body, &list))
-	for _, r := range list.APIResources {
-		result[r.Name] = fmt.Sprintln(r.SingularName, r.Group, r.Version, r.Kind, r.Namespaced, r.ShortNames, r.Categories)
-		result[r.Name+" verbs"] = fmt.Sprint(r.Verbs)
+// post creates an object, or asks for a review, and returns the server's version of it.
+func post[T runtime.Object](s *server, path string, object T) T {
+	body, err := json.Marshal(object)
+	s.host.Must(err)
+	response := s.send(http.MethodPost, path, nil, body)
+	if response.code != http.StatusCreated {
+		s.host.T.Fatalf("posting %s to %s%s: %s", body, s.url, path, response.body)
 	}
+	reply := object.DeepCopyObject().(T)
+	s.host.Must(json.Unmarshal(response.body, reply))
+	return reply
+}
+
+func fetch[T any](s *server, path string) (object T) {
+	response := s.send(http.MethodGet, path, nil, nil)
+	if response.code != http.StatusOK {
+		s.host.T.Fatalf("getting %s%s: %s", s.url, path, response.body)
+	}
+	s.host.Must(json.Unmarshal(response.body, &object))
+	return object
 }
 
 // request turns a step into a method, a URL path and a body.
 func (s *server) request(step step) (method, path string, object any) {
 	fresh := merge(merge(map[string]any{"metadata": map[string]any{"name": step.name}}, clone(s.host, step.base)), step.patch)
 	switch step.verb {
+	case "ask":
+		return http.MethodPost, step.collection, merge(clone(s.host, step.base), step.patch)
+	case "await":
+		return http.MethodPost, step.collection, fresh
 	case "create":
 		s.object, s.aliases, s.choices = step.collection+"/"+step.name, nil, 0
 		return http.MethodPost, step.collection, fresh
@@ -107,14 +139,22 @@ func (s *server) play(step step) answer {
 		s.host.Must(err)
 		path += "?fieldValidation=Strict"
 	}
-	code, response := s.call(method, path, "application/json", body)
-	result := answer{"code": strconv.Itoa(code)}
+	if step.verb == "await" {
+		return s.await(step, path+"&dryRun=All", body)
+	}
+	response := s.send(method, path, impersonating(step.caller...), body)
+	result := answer{"code": strconv.Itoa(response.code)}
+	if step.warns != nil {
+		result["warns"] = s.warnedOf(response.header)
+	}
 	var reply unstructured.Unstructured
-	s.host.Must(json.Unmarshal(response, &reply.Object))
+	s.host.Must(json.Unmarshal(response.body, &reply.Object))
 	s.message = ""
 	switch {
-	case code >= http.StatusBadRequest:
-		result["blames"] = s.blamed(response)
+	case response.code >= http.StatusBadRequest:
+		result["blames"] = s.blamed(response.body)
+	case step.verb == "ask":
+		s.flatten(result, "", reply.Object)
 	case step.verb == "select":
 		items, _, _ := unstructured.NestedSlice(reply.Object, "items")
 		result["matches"] = strconv.Itoa(len(items))
@@ -128,4 +168,15 @@ func (s *server) play(step step) answer {
 		s.addStored(result, step)
 	}
 	return result
+}
+
+// await repeats a dry run until the caches of admission and authorization show what the script has written.
+func (s *server) await(step step, path string, body []byte) answer {
+	s.host.Eventually(func() error {
+		if response := s.send(http.MethodPost, path, impersonating(step.caller...), body); response.code != step.code {
+			return fmt.Errorf("%s: %s answered %d: %s", step.source, s.url, response.code, response.body)
+		}
+		return nil
+	})
+	return answer{"code": strconv.Itoa(step.code)}
 }
