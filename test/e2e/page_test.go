@@ -107,8 +107,10 @@ func TestThePageShowsTheNodeLive(t *testing.T) {
 		look(h, page, "phone", browser.Screen{Width: 360, Phone: true, Dark: true})
 		look(h, page, "dark", browser.Screen{Width: 1060, Dark: true})
 
-		page.Click(".pod.busy .badge")
-		h.Lacks(page.Text(".pod.busy"), "preStop")
+		// The new pods are busy too, at times.
+		const terminating = ".pod.busy:has(.countdown)"
+		page.Click(terminating + " .badge")
+		h.Lacks(page.Text(terminating), "preStop")
 		h.Evidence.Exit("worker", 0)
 		page.AwaitText("#removed", "Lately removed", "default/worker")
 		page.Click("#removed .badge")

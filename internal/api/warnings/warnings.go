@@ -56,7 +56,7 @@ func For(object, old runtime.Object) []string {
 	case *v1.ServiceAccount:
 		const key = "kubernetes.io/enforce-mountable-secrets"
 		_, annotated := object.Annotations[key]
-		found.addIf(annotated, field.NewPath("metadata", "annotations").Key(key), "is not enforced, so pods can use every Secret of the namespace; keep the others in another")
+		found.addIf(annotated, field.NewPath("metadata", "annotations").Key(key), "deprecated; keep the Secrets that a pod must not have in another namespace")
 	case *v1.PersistentVolume:
 		found.volume(object)
 	case *v1.PersistentVolumeClaim:

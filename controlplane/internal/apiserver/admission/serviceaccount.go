@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,12 +30,12 @@ type serviceAccount struct {
 }
 
 func (serviceAccount) Handles(operation admission.Operation) bool {
-	return operation == admission.Create
+	return operation == admission.Create || operation == admission.Update
 }
 
 func (s serviceAccount) Admit(ctx context.Context, write admission.Attributes, _ admission.ObjectInterfaces) error {
 	pod, isPod := write.GetObject().(*v1.Pod)
-	if !isPod || write.GetSubresource() != "" {
+	if !isPod || write.GetOperation() != admission.Create {
 		return nil
 	}
 	if _, isMirror := pod.Annotations[v1.MirrorPodAnnotationKey]; isMirror {
@@ -52,6 +53,37 @@ func (s serviceAccount) Admit(ctx context.Context, write admission.Attributes, _
 	}
 	if ptr.Deref(spec.AutomountServiceAccountToken, ptr.Deref(account.AutomountServiceAccountToken, true)) {
 		mountToken(spec)
+	}
+	return nil
+}
+
+// Validate holds a pod to the Secrets that its account lists, if the account asks for that.
+func (s serviceAccount) Validate(ctx context.Context, write admission.Attributes, _ admission.ObjectInterfaces) error {
+	pod, isPod := write.GetObject().(*v1.Pod)
+	if !isPod || pod.Spec.ServiceAccountName == "" || write.GetOperation() == admission.Update && write.GetSubresource() != "ephemeralcontainers" {
+		return nil
+	}
+	account, err := lookup.Find[*v1.ServiceAccount](ctx, s.stores, write.GetNamespace(), pod.Spec.ServiceAccountName)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if enforced, _ := strconv.ParseBool(account.Annotations["kubernetes.io/enforce-mountable-secrets"]); !enforced {
+		return nil
+	}
+	spec := pod.Spec
+	spec.ImagePullSecrets = nil
+	for _, use := range podspec.UsesOf("", &spec) {
+		if use.Kind == podspec.KindSecret && !slices.ContainsFunc(account.Secrets, func(listed v1.ObjectReference) bool { return listed.Name == use.Name }) {
+			return forbid(write, fmt.Errorf("%s: the Secret %s is not among the secrets of ServiceAccount %s", use.At, use.Name, account.Name))
+		}
+	}
+	for _, secret := range pod.Spec.ImagePullSecrets {
+		if !slices.Contains(account.ImagePullSecrets, secret) {
+			return forbid(write, fmt.Errorf("the Secret %s is not among the imagePullSecrets of ServiceAccount %s", secret.Name, account.Name))
+		}
 	}
 	return nil
 }
