@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/statefile/statefiletest"
 	"berth/test/framework/host"

@@ -92,7 +92,7 @@ func TestAnAccountReachesANodesPortWithItsRightsThere(t *testing.T) {
 		header := "Authorization: Bearer " + c.Kubectl("create", "token", "prometheus")
 		get := func(path string) string {
 			// The port opens once it has its certificate.
-			answer, _ := h.Try("curl", "-ks", "-H", header, "https://"+host.NodeIP+":10250"+path)
+			answer, _ := h.Try("curl", "-ksS", "-H", header, "https://127.0.0.1:10250"+path)
 			return answer
 		}
 		h.Eventually(func() error { return host.Missing(get("/metrics"), "# TYPE") })
