@@ -76,7 +76,9 @@ func TestClusterIPs(t *testing.T) {
 		c.Kubectl("delete", "services", "--all")
 		for _, node := range c.nodes {
 			h.Eventually(func() error {
-				if left := regexp.MustCompile(`10\.(96|88)\.|clients-`).FindString(node.Run("nft", "list", "table", "ip", "berth")); left != "" {
+				// The Service kubernetes comes back.
+				table := regexp.MustCompile(`10\.96\.0\.1\b`).ReplaceAllString(node.Run("nft", "list", "table", "ip", "berth"), "")
+				if left := regexp.MustCompile(`10\.(96|88)\.|clients-`).FindString(table); left != "" {
 					return fmt.Errorf("the table on %s still has %s", node.Name, left)
 				}
 				return nil
