@@ -85,3 +85,16 @@ func TestAQuotaHoldsAcrossServers(t *testing.T) {
 		host.Equal(c.h, "pods", len(words(c.Kubectl("get", "pods", "-o", "name"))), 20)
 	})
 }
+
+func TestTheAccountsThatWorkloadsOfVersion1NameAreCreatedOnce(t *testing.T) {
+	onEmbedded(t, func(c *cluster) {
+		c.Kubectl(words("create deployment web --image=example.test/app:1")...)
+		c.Kubectl(words("set serviceaccount deployment web named")...)
+		// A store of version 1 lacks this key.
+		c.h.Must(errorOf(c.store().Delete(c.ctx, "/berth/migrated/service-accounts")))
+		c.Restart(func() {})
+		c.Kubectl(words("delete serviceaccount named")...)
+		c.Restart(func() {})
+		c.kubectlFails("", words("get serviceaccount named"), "not found")
+	})
+}
