@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"testing"
 
-
 	"berth/internal/statefile/statefiletest"
 	"berth/test/framework/host"
 )
