@@ -178,6 +178,10 @@ func TestASecretGetsATokenThatEndsWithIt(t *testing.T) {
 	}
 	tokenSecret("of-another-cluster", "ci", map[string]string{v1.ServiceAccountTokenKey: "theirs"})
 	tokenSecret("first", "ci", nil)
+	c.eventually("an Event says what it waits for", func() error {
+		events, err := c.client.CoreV1().Events("default").List(c.ctx, metav1.ListOptions{FieldSelector: "involvedObject.name=first,reason=MissingServiceAccount"})
+		return cmp.Or(err, equal(len(events.Items), "1"))
+	})
 	c.newAccountToken("ci")
 	tokenSecret("second", "ci", nil)
 	first := filled("first")

@@ -42,6 +42,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		return apiserver.Config{}, err
 	}
 	chain, err := admission.NewChain(admission.Config{
+		Catalog:      p.Catalog,
 		Stores:       stores,
 		Etcd:         client,
 		NameBindings: bindings,

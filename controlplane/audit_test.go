@@ -1,6 +1,7 @@
 package controlplane_test
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ import (
 
 	"berth/controlplane"
 	"berth/controlplane/controlplanetest"
+	"berth/controlplane/internal/apiserver/audit"
 )
 
 const auditPolicy = `apiVersion: audit.k8s.io/v1
@@ -26,6 +29,19 @@ rules:
 - {level: None, resources: [{resources: [services]}]}
 - {level: RequestResponse}
 `
+
+func TestAnAuditPolicyWithAMistakeIsRefused(t *testing.T) {
+	for content, want := range map[string]string{
+		strings.Replace(auditPolicy, "None, resources", "None, resource", 1): `unknown field "rules[0].resource"`,
+		strings.Replace(auditPolicy, "None", "Nothing", 1):                   "rules[0].level",
+		"": "kind: Policy",
+	} {
+		policy := filepath.Join(t.TempDir(), "policy.yaml")
+		if err := cmp.Or(os.WriteFile(policy, []byte(content), 0o600), audit.CheckPolicy(policy)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
 
 func TestTheAuditLogFollowsItsPolicyAndHoldsNoSecret(t *testing.T) {
 	policy := filepath.Join(t.TempDir(), "policy.yaml")
@@ -42,6 +58,10 @@ func TestTheAuditLogFollowsItsPolicyAndHoldsNoSecret(t *testing.T) {
 	c.must(forbidden(errorOf(c.withToken(token).CoreV1().Secrets("default").Get(c.ctx, "login", metav1.GetOptions{}))))
 	c.must(equal(c.whoIs(c.withToken("wrong")), "Unauthorized"))
 
+	admin, err := controlplane.NewAdmin(c.DataDir)
+	c.must(err)
+	c.must(errorOf(admin.CreateUser(c.ctx, controlplane.User{Name: "jane", Role: "view", Expires: time.Now().Add(time.Hour)})))
+
 	var log []byte
 	c.eventually("the log has them", func() (err error) {
 		log, err = os.ReadFile(filepath.Join(c.DataDir, "audit.log"))
@@ -57,9 +77,9 @@ func TestTheAuditLogFollowsItsPolicyAndHoldsNoSecret(t *testing.T) {
 				return fmt.Errorf("%q is not among %q (%v)", want, entries, err)
 			}
 		}
-		return nil
+		return equal(strings.Contains(string(log), `"berth.io/user":"jane"`), "true")
 	})
-	for part, want := range map[string]bool{"magenta": true, "/services": false, "hunter2": false, base64.StdEncoding.EncodeToString([]byte("hunter2")): false, token: false} {
+	for part, want := range map[string]bool{"magenta": true, "/services": false, "hunter2": false, "berth_user_": false, base64.StdEncoding.EncodeToString([]byte("hunter2")): false, token: false} {
 		if strings.Contains(string(log), part) != want {
 			t.Errorf("whether the log has %q: want %t", part, want)
 		}

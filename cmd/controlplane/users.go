@@ -18,7 +18,7 @@ import (
 func createUser(flags *pflag.FlagSet) cli.Action {
 	role := flags.String("role", "", "view, edit, admin, cluster-admin, or a role of your own")
 	namespace := flags.StringP("namespace", "n", "", "the one namespace in which the role holds (default: the whole cluster)")
-	lifetime := flags.Duration("ttl", 365*24*time.Hour, "how long the kubeconfig works")
+	lifetime := flags.Duration("ttl", 365*24*time.Hour, "how long the kubeconfig works, as in 720h for 30 days")
 	create := onServer("NAME", func(ctx context.Context, admin controlplane.Admin, r request) error {
 		login, err := admin.CreateUser(ctx, controlplane.User{Name: r.argument, Role: *role, Namespace: *namespace, Expires: time.Now().Add(*lifetime)})
 		if err != nil {
@@ -27,7 +27,10 @@ func createUser(flags *pflag.FlagSet) cli.Action {
 		for _, warning := range login.Warnings {
 			fmt.Fprintln(os.Stderr, "Warning:", warning)
 		}
-		return printLine(strings.TrimSpace(login.Kubeconfig))
+		if err := printLine(strings.TrimSpace(login.Kubeconfig)); err != nil {
+			return fmt.Errorf("%w; the user exists, so delete it and create it again", err)
+		}
+		return nil
 	})(flags)
 	return func(ctx context.Context, args []string) error {
 		switch {

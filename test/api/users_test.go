@@ -31,6 +31,8 @@ func TestAUserHoldsOnEveryServerUntilItIsDeletedOrExpires(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		h, second := c.h, c.startSecond(apiAlone)
 		c.Kubectl("create", "namespace", "team")
+		// It must not pass for the built-in role.
+		c.Kubectl(words("create role view -n team --verb=* --resource=secrets")...)
 		kubeconfig := c.Command("user", "create", "jane@example.com", "--role=view", "--namespace=team")
 		h.Contains(kubeconfig, "namespace: team")
 		h.Contains(second.Command("user", "list"), "jane@example.com", "view", "team")
@@ -38,6 +40,8 @@ func TestAUserHoldsOnEveryServerUntilItIsDeletedOrExpires(t *testing.T) {
 		jane := c.clientOf(kubeconfig, second)
 		h.Eventually(func() error { return c.listPods(jane, "team") })
 		c.fails(c.listPods(jane, "default"), apierrors.IsForbidden)
+		c.fails(errorOf(jane.CoreV1().Secrets("team").List(c.ctx, metav1.ListOptions{})), apierrors.IsForbidden)
+		h.Contains(c.Command(words("user create everywhere --role=edit")...), "root on every node", "pod-security-default")
 		h.Lacks(c.storeContents()+c.Output()+second.Output(), token)
 
 		for command, want := range map[string]string{

@@ -43,6 +43,7 @@ type Manager struct {
 	snapshot        *catalog.Snapshot
 	creates, writes *semaphore.Weighted
 	runnables       []Runnable
+	loops           []*reconcile.Loop[cache.Key]
 	// waiting are those that start with the first object of their kind. used says that one may have come.
 	waiting map[cache.Kind]Runnable
 	used    mailbox.Signal
@@ -72,7 +73,16 @@ func (m *Manager) Log(name string) *slog.Logger { return m.config.Log.With("cont
 
 // Add must be called before Run. The name is the one that the controller's Events have in Kubernetes.
 func (m *Manager) Add(name string, controller reconcile.Controller) {
-	m.AddRunnable(reconcile.NewLoop(controller, m.Syncer(name), m.Log(name)))
+	loop := reconcile.NewLoop(controller, m.Syncer(name), m.Log(name))
+	m.loops = append(m.loops, loop)
+	m.AddRunnable(loop)
+}
+
+// RetryRefusedIn is for a change that may let a namespace's refused writes through, which then need not wait out their back-off.
+func (m *Manager) RetryRefusedIn(namespace string) {
+	for _, loop := range m.loops {
+		loop.RetryRefused(func(key cache.Key) bool { return key.Namespace == namespace })
+	}
 }
 
 // AddRunnable is Add for a controller that has loops of its own.

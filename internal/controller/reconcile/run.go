@@ -106,6 +106,17 @@ func (l *Loop[K]) stopAlarms() {
 	}
 }
 
+// RetryRefused brings up at once the keys that wait after a refusal, of those that pick accepts.
+func (l *Loop[K]) RetryRefused(pick func(K) bool) {
+	l.worker.mu.Lock()
+	defer l.worker.mu.Unlock()
+	for key := range l.worker.failures {
+		if pick(key) {
+			l.queue.Add(key)
+		}
+	}
+}
+
 // NewLoop subscribes the controller, so it must be called before the state is filled.
 func NewLoop[K comparable](controller KeyedController[K], syncer Syncer, log *slog.Logger) *Loop[K] {
 	l := &Loop[K]{worker: Worker[K]{Controller: controller, Syncer: syncer, Log: log}, queue: workqueue.NewTyped[K](), alarms: map[K]*alarm{}}

@@ -44,6 +44,7 @@ type Stores interface {
 
 // Config is what the built-in plugins need.
 type Config struct {
+	Catalog      *catalog.Catalog
 	Stores       Stores
 	Etcd         *etcd.Client
 	NameBindings NameBindings
@@ -75,7 +76,7 @@ func NewChain(config Config) (Chain, error) {
 	}
 	plugins = append(plugins, config.Others...)
 	// The one holds a lock and the other writes, so they come after all that could refuse.
-	plugins = append(plugins, resourceQuota{stores, &ledgers{etcd: config.Etcd}}, nameRelease{bindings: config.NameBindings})
+	plugins = append(plugins, resourceQuota{stores, config.Catalog, &ledgers{etcd: config.Etcd}}, nameRelease{bindings: config.NameBindings})
 	return Chain{plugins: admission.NewChainHandler(plugins...)}, nil
 }
 

@@ -12,11 +12,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/warning"
 
 	"berth/controlplane/internal/apiserver/lookup"
 	"berth/controlplane/internal/quota"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/internal/api/apifield"
+	"berth/internal/api/catalog"
 	"berth/internal/api/podspec"
 )
 
@@ -24,6 +26,7 @@ import (
 // so a quota holds from its first moment, and what is deleted is free at once.
 type resourceQuota struct {
 	stored  lookup.Reader
+	catalog *catalog.Catalog
 	ledgers *ledgers
 }
 
@@ -38,6 +41,9 @@ type charge struct {
 }
 
 func (r resourceQuota) Validate(ctx context.Context, write admission.Attributes, _ admission.ObjectInterfaces) error {
+	if written, isQuota := write.GetObject().(*v1.ResourceQuota); isQuota && write.GetSubresource() == "" {
+		r.warnOfUnknownCounts(ctx, written)
+	}
 	// Only a write that is stored has a guard.
 	guard := etcd.GuardOf(ctx)
 	if subresource := write.GetSubresource(); guard == nil || write.GetNamespace() == "" || subresource != "" && subresource != "resize" {
@@ -79,6 +85,14 @@ func (r resourceQuota) Validate(ctx context.Context, write admission.Attributes,
 	}
 	ledger.pending = charges
 	return nil
+}
+
+func (r resourceQuota) warnOfUnknownCounts(ctx context.Context, written *v1.ResourceQuota) {
+	for _, name := range slices.Sorted(maps.Keys(written.Spec.Hard)) {
+		if counted := r.catalog.Snapshot().Lookup(quota.ResourceOf(name)); counted == nil || !counted.Namespaced || counted.Ephemeral {
+			warning.AddWarning(ctx, "", fmt.Sprintf("spec.hard[%s]: limits nothing; name a namespace's resource in the plural and with its group, as in count/deployments.apps", name))
+		}
+	}
 }
 
 // checkStated refuses a new pod that a quota could not count.

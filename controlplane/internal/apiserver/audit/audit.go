@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"gopkg.in/natefinch/lumberjack.v2"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	auditapi "k8s.io/apiserver/pkg/apis/audit"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/apiserver/pkg/audit"
@@ -42,9 +44,21 @@ func CheckPolicy(path string) error {
 }
 
 func loadPolicy(path string) (*auditapi.Policy, error) {
-	rules, err := policy.LoadPolicyFromFile(path)
+	content, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("%w; it must be a Policy of audit.k8s.io/v1 with at least one rule", err)
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	// The library would drop a mistyped field, and a rule that loses a condition matches every request.
+	decoded, _, err := serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDeserializer().Decode(content, nil, nil)
+	if err != nil && !runtime.IsMissingKind(err) && !runtime.IsMissingVersion(err) && !runtime.IsNotRegisteredError(err) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if _, isPolicy := decoded.(*auditv1.Policy); !isPolicy {
+		return nil, fmt.Errorf("%s must have apiVersion: audit.k8s.io/v1 and kind: Policy", path)
+	}
+	rules, err := policy.LoadPolicyFromBytes(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return rules, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -102,6 +103,7 @@ func (routes Routes) createUser(r *http.Request) (Login, error) {
 	if err != nil {
 		return Login{}, err
 	}
+	audit.AddAuditAnnotations(r.Context(), "berth.io/user", wanted.Name, "berth.io/role", wanted.Role, "berth.io/namespace", wanted.Namespace)
 	token, warnings, err := routes.Users.Create(r.Context(), wanted)
 	if err != nil {
 		return Login{}, err
@@ -115,6 +117,7 @@ func (routes Routes) rotate(r *http.Request) (rotation.Result, error) {
 	if err != nil {
 		return rotation.Result{}, err
 	}
+	audit.AddAuditAnnotation(r.Context(), "berth.io/rotated-key", string(wanted.Target))
 	// It must outlast its caller, whose own credential may be the one that is replaced.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rotationTimeout)
 	defer cancel()

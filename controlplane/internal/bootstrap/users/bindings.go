@@ -45,7 +45,7 @@ func placeOf(u User) (schema.GroupResource, types.NamespacedName) {
 	return rbacv1.Resource("rolebindings"), key
 }
 
-// plan takes a Role of the namespace before a ClusterRole of the same name.
+// plan takes a ClusterRole before a Role of the same name, which any of the namespace's administrators could have written.
 func (b Bindings) plan(ctx context.Context, u User) (binding catalog.Object, warnings []string, err error) {
 	namespaces, err := lookup.List[*v1.Namespace](ctx, b.Stored, "", true)
 	if err != nil {
@@ -57,13 +57,13 @@ func (b Bindings) plan(ctx context.Context, u User) (binding catalog.Object, war
 		if len(namespaces) == 0 {
 			return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("there is no namespace %q; create it first", u.Namespace))
 		}
-		if _, err := lookup.Get[*rbacv1.Role](ctx, b.Stored, u.Namespace, u.Role, true); err == nil {
-			role.Kind = rbacapi.KindRole
-		} else if !apierrors.IsNotFound(err) {
-			return nil, nil, err
-		}
 	}
-	rules, err := rbac.Policy{Stored: b.Stored}.RulesOf(ctx, role, u.Namespace, true)
+	policy := rbac.Policy{Stored: b.Stored}
+	rules, err := policy.RulesOf(ctx, role, u.Namespace, true)
+	if apierrors.IsNotFound(err) && u.Namespace != "" {
+		role.Kind = rbacapi.KindRole
+		rules, err = policy.RulesOf(ctx, role, u.Namespace, true)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("there is no role %q; use view, edit, admin, cluster-admin or one of your own", u.Role))
 	}
@@ -97,6 +97,9 @@ func (b Bindings) warnOfRoot(u User, rules []rbacv1.PolicyRule, namespaces []*v1
 		return nil
 	case may("update", "namespaces") || may("patch", "namespaces"):
 		return []string{u.Name + " can change a namespace's Pod Security level, and so become root on every node. The roles edit and admin cannot."}
+	case u.Namespace == "" && b.PodSecurity == string(podsecurity.LevelPrivileged):
+		return []string{u.Name + " can run privileged pods in any namespace without a Pod Security label, and so become root on every node. " +
+			"To prevent that, set pod-security-default: baseline in the server's configuration, or give the role in one --namespace."}
 	case open < 0:
 		return nil
 	}

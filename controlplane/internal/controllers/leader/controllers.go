@@ -6,6 +6,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/bootstrap/pki"
@@ -50,6 +51,13 @@ func addAccessControllers(m *manager.Manager, snapshot *catalog.Snapshot, settin
 	m.Add("clusterrole-aggregation-controller", aggregation.New(clusterRoles))
 	m.Add("certificatesigningrequest-signing-controller", signer.New(signingRequests, settings.Authority))
 	m.Add("resourcequota-controller", quotas.New(m.State, resourceQuotas))
+
+	// These decide what admission refuses.
+	limitRanges := m.State.KindNamed(schema.GroupKind{Kind: "LimitRange"})
+	for _, kind := range []cache.Kind{serviceAccounts, resourceQuotas, limitRanges} {
+		kind.Observe(func(old, now cache.Object) { m.RetryRefusedIn(cache.Either(old, now).GetNamespace()) })
+	}
+	m.State.Namespaces.Observe(func(old, now cache.Object) { m.RetryRefusedIn(cache.Either(old, now).GetName()) })
 }
 
 // addClusterControllers adds the scheduler, and the controllers that only a cluster needs.

@@ -53,8 +53,14 @@ func (t tokenSecrets) Plan(key cache.Key, _ time.Time, _ *reconcile.Failure) rec
 		return reconcile.Do(reconcile.Write{Verb: reconcile.ConfirmAbsent, Object: named}).
 			Then(reconcile.Write{Verb: reconcile.Delete, Object: secret, Deletion: reconcile.Deletion{IfUnchanged: true}})
 	}
-	if account == nil || len(secret.Data[v1.ServiceAccountTokenKey]) > 0 {
+	if len(secret.Data[v1.ServiceAccountTokenKey]) > 0 {
 		return reconcile.Plan{}
+	}
+	if account == nil {
+		message := "it gets no token until the ServiceAccount " + named.Name + " exists"
+		return reconcile.Do(reconcile.Write{
+			Verb: reconcile.ConfirmAbsent, Object: named, Event: &reconcile.Event{About: secret, Warning: true, Reason: "MissingServiceAccount", Message: message},
+		})
 	}
 	token, err := t.issuer.ForSecret(account, secret)
 	if err != nil {
