@@ -189,7 +189,7 @@ func (f *fleet) deployAll() error {
 			Replicas: new(int32(podsPerNode)), Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: v1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
-				Spec:       v1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []v1.Container{{Name: "app", Image: fleetImage}}},
+				Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "app", Image: fleetImage}}},
 			},
 		}}
 		creates.Go(func() error {
