@@ -71,11 +71,8 @@ func createNamedAccounts(ctx context.Context, stores *registry.Registry, client 
 }
 
 func accountNamedBy(object catalog.Object) string {
-	switch object := object.(type) {
-	case *v1.Pod:
-		return object.Spec.ServiceAccountName
-	case *v1.ReplicationController:
-		return object.Spec.Template.Spec.ServiceAccountName
+	if pod, isPod := object.(*v1.Pod); isPod {
+		return pod.Spec.ServiceAccountName
 	}
 	template, _ := workloadspec.TemplateOf(object)
 	return template.Spec.ServiceAccountName

@@ -43,7 +43,7 @@ func ApplyDefaults(pod *v1.Pod, limits *v1.LimitRange) {
 		}
 	}
 	if len(notes) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", "LimitRanger plugin set: "+strings.Join(notes, "; "))
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.LimitRangerAnnotation, "LimitRanger plugin set: "+strings.Join(notes, "; "))
 	}
 }
 

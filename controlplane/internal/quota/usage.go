@@ -15,6 +15,7 @@ import (
 	"berth/internal/api/core"
 	"berth/internal/api/podspec"
 	"berth/internal/api/storage"
+	"berth/internal/controller/workload"
 )
 
 const (
@@ -105,7 +106,7 @@ func ReleasedAt(pod *v1.Pod) time.Time {
 
 func addPod(usage v1.ResourceList, pod *v1.Pod, now time.Time) {
 	released := ReleasedAt(pod)
-	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed || !released.IsZero() && !now.Before(released) {
+	if workload.Finished(pod) || !released.IsZero() && !now.Before(released) {
 		return
 	}
 	usage[v1.ResourcePods] = count(1)

@@ -82,8 +82,6 @@ func templateOf(object runtime.Object) (*v1.PodTemplateSpec, *field.Path) {
 	switch object := object.(type) {
 	case *v1.PodTemplate:
 		return &object.Template, field.NewPath("template")
-	case *v1.ReplicationController:
-		return object.Spec.Template, field.NewPath("spec", "template")
 	case metav1.Object:
 		return workloadspec.TemplateOf(object)
 	}

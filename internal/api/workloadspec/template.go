@@ -12,6 +12,8 @@ import (
 func TemplateOf(object metav1.Object) (*v1.PodTemplateSpec, *field.Path) {
 	at := field.NewPath("spec", "template")
 	switch object := object.(type) {
+	case *v1.ReplicationController:
+		return object.Spec.Template, at
 	case *appsv1.Deployment:
 		return &object.Spec.Template, at
 	case *appsv1.ReplicaSet:

@@ -4,9 +4,6 @@ package admission
 import (
 	"context"
 
-	nodev1 "k8s.io/api/node/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -26,18 +23,8 @@ type Chain struct {
 	}
 }
 
-// Classes finds the classes of pods and claims. Its results must not be changed.
-type Classes interface {
-	PriorityClass(ctx context.Context, name string) (*schedulingv1.PriorityClass, error)
-	PriorityClasses(ctx context.Context, current bool) ([]*schedulingv1.PriorityClass, error)
-	RuntimeClass(ctx context.Context, name string) (*nodev1.RuntimeClass, error)
-	StorageClass(ctx context.Context, name string) (*storagev1.StorageClass, error)
-	CachedStorageClasses(ctx context.Context) ([]*storagev1.StorageClass, error)
-}
-
 // Stores are the registry.
 type Stores interface {
-	Classes
 	lookup.Reader
 	CreateIfMissing(ctx context.Context, object catalog.Object) error
 }

@@ -11,11 +11,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/admission"
 
+	"berth/controlplane/internal/apiserver/lookup"
 	"berth/internal/api/scheduling"
 )
 
 // priority gives each pod that of its class, and keeps the classes in order.
-type priority struct{ classes Classes }
+type priority struct{ stored lookup.Reader }
 
 func (priority) Handles(operation admission.Operation) bool { return operation != admission.Connect }
 
@@ -57,9 +58,9 @@ func (p priority) Admit(ctx context.Context, write admission.Attributes, _ admis
 // classOf gives a class without a name to a pod that names none, where none is the default.
 func (p priority) classOf(ctx context.Context, name string) (*schedulingv1.PriorityClass, error) {
 	if name != "" {
-		return p.classes.PriorityClass(ctx, name)
+		return lookup.Find[*schedulingv1.PriorityClass](ctx, p.stored, "", name)
 	}
-	classes, err := p.classes.PriorityClasses(ctx, false)
+	classes, err := lookup.List[*schedulingv1.PriorityClass](ctx, p.stored, "", false)
 	chosen := &schedulingv1.PriorityClass{PreemptionPolicy: new(v1.PreemptLowerPriority)}
 	for _, class := range classes {
 		// Two servers can each have let one in.
@@ -80,7 +81,7 @@ func (p priority) Validate(ctx context.Context, write admission.Attributes, _ ad
 	if !isClass || !class.GlobalDefault {
 		return nil
 	}
-	classes, err := p.classes.PriorityClasses(ctx, true)
+	classes, err := lookup.List[*schedulingv1.PriorityClass](ctx, p.stored, "", true)
 	for _, other := range classes {
 		if other.GlobalDefault && other.Name != class.Name {
 			return forbid(write, fmt.Errorf("PriorityClass %s is the global default; change that first", other.Name))

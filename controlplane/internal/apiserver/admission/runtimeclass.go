@@ -5,14 +5,16 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/admission"
 
+	"berth/controlplane/internal/apiserver/lookup"
 	"berth/internal/api/node"
 )
 
 // runtimeClass gives each new pod what its class prescribes.
-type runtimeClass struct{ classes Classes }
+type runtimeClass struct{ stored lookup.Reader }
 
 func (runtimeClass) Handles(operation admission.Operation) bool { return operation == admission.Create }
 
@@ -22,7 +24,7 @@ func (r runtimeClass) Admit(ctx context.Context, write admission.Attributes, _ a
 		return nil
 	}
 	name := *pod.Spec.RuntimeClassName
-	class, err := r.classes.RuntimeClass(ctx, name)
+	class, err := lookup.Get[*nodev1.RuntimeClass](ctx, r.stored, "", name, true)
 	if apierrors.IsNotFound(err) {
 		return forbid(write, fmt.Errorf("RuntimeClass %q does not exist; create it, or remove runtimeClassName", name))
 	}

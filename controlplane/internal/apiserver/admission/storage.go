@@ -7,16 +7,18 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/utils/ptr"
 
+	"berth/controlplane/internal/apiserver/lookup"
 	"berth/internal/api/storage"
 )
 
 // storageRules protects new claims and volumes, gives a claim the default class, and lets it grow only where its class does.
-type storageRules struct{ classes Classes }
+type storageRules struct{ stored lookup.Reader }
 
 func (storageRules) Handles(operation admission.Operation) bool {
 	return operation == admission.Create || operation == admission.Update
@@ -34,7 +36,7 @@ func (s storageRules) Admit(ctx context.Context, write admission.Attributes, _ a
 		if storage.NamesClass(object) {
 			return nil
 		}
-		classes, err := s.classes.CachedStorageClasses(ctx)
+		classes, err := lookup.List[*storagev1.StorageClass](ctx, s.stored, "", false)
 		if class := storage.DefaultClass(classes); class != nil {
 			object.Spec.StorageClassName = new(class.Name)
 		}
@@ -59,7 +61,7 @@ func (s storageRules) Validate(ctx context.Context, write admission.Attributes, 
 	if name == "" {
 		return forbid(write, errors.New("a claim without a StorageClass cannot grow; raise its volume's capacity instead"))
 	}
-	class, err := s.classes.StorageClass(ctx, name)
+	class, err := lookup.Get[*storagev1.StorageClass](ctx, s.stored, "", name, true)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}

@@ -25,7 +25,9 @@ import (
 )
 
 const (
-	maxRequestSize  = 1 << 20
+	maxRequestSize = 64 << 10
+	// maxKeysSize is larger, because the keys of all rotations travel together.
+	maxKeysSize     = 1 << 20
 	rotationTimeout = 30 * time.Minute
 )
 
@@ -70,7 +72,7 @@ func (routes Routes) Handler() http.Handler {
 }
 
 func (routes Routes) issue(r *http.Request) (trust.Response, error) {
-	wanted, err := decode[trust.Request](r)
+	wanted, err := decode[trust.Request](r, maxRequestSize)
 	if err != nil {
 		return trust.Response{}, err
 	}
@@ -79,7 +81,7 @@ func (routes Routes) issue(r *http.Request) (trust.Response, error) {
 }
 
 func (routes Routes) invite(r *http.Request) (Invitation, error) {
-	wanted, err := decode[tokenRequest](r)
+	wanted, err := decode[tokenRequest](r, maxRequestSize)
 	if err != nil {
 		return Invitation{}, err
 	}
@@ -95,7 +97,7 @@ func (routes Routes) invite(r *http.Request) (Invitation, error) {
 }
 
 func (routes Routes) createUser(r *http.Request) (Login, error) {
-	wanted, err := decode[users.User](r)
+	wanted, err := decode[users.User](r, maxRequestSize)
 	if err != nil {
 		return Login{}, err
 	}
@@ -113,7 +115,7 @@ func (routes Routes) createUser(r *http.Request) (Login, error) {
 }
 
 func (routes Routes) rotate(r *http.Request) (rotation.Result, error) {
-	wanted, err := decode[rotation.Request](r)
+	wanted, err := decode[rotation.Request](r, maxRequestSize)
 	if err != nil {
 		return rotation.Result{}, err
 	}
@@ -125,7 +127,7 @@ func (routes Routes) rotate(r *http.Request) (rotation.Result, error) {
 }
 
 func (routes Routes) receiveKeys(r *http.Request) (struct{}, error) {
-	rotations, err := decode[pki.Rotations](r)
+	rotations, err := decode[pki.Rotations](r, maxKeysSize)
 	if err != nil {
 		return struct{}{}, err
 	}
@@ -144,8 +146,8 @@ func (routes Routes) snapshot(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(w, snapshot)
 }
 
-func decode[T any](r *http.Request) (body T, err error) {
-	if err := json.NewDecoder(io.LimitReader(r.Body, maxRequestSize)).Decode(&body); err != nil {
+func decode[T any](r *http.Request, limit int64) (body T, err error) {
+	if err := json.NewDecoder(io.LimitReader(r.Body, limit)).Decode(&body); err != nil {
 		return body, apierrors.NewBadRequest("the body is not the expected JSON: " + err.Error())
 	}
 	return body, nil

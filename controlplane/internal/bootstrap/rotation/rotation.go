@@ -35,7 +35,6 @@ type Request struct {
 
 // Result tells of one.
 type Result struct {
-	Servers int `json:"servers"`
 	// Secrets is how many were encrypted again.
 	Secrets int `json:"secrets"`
 }
@@ -61,7 +60,7 @@ func (r *Rotator) Receive(rotations pki.Rotations) error {
 	return r.Changed()
 }
 
-// Rotate changes nothing unless every server answers at first.
+// Rotate puts no new key to use until every server has answered.
 func (r *Rotator) Rotate(ctx context.Context, request Request) (result Result, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -69,7 +68,6 @@ func (r *Rotator) Rotate(ctx context.Context, request Request) (result Result, e
 	if err != nil {
 		return result, err
 	}
-	result.Servers = len(urls)
 	present := r.Keys.Keys().Rotations
 	var staged, final pki.Rotations
 	key := pki.NewKey()
