@@ -9,6 +9,7 @@ import (
 	"berth/internal/api/coordination"
 	"berth/internal/api/core"
 	"berth/internal/api/discovery"
+	"berth/internal/api/networking"
 	"berth/internal/api/node"
 	"berth/internal/api/policy"
 	"berth/internal/api/scheduling"
@@ -43,6 +44,8 @@ func Resources() []catalog.Resource {
 		batch.Jobs(),
 		batch.CronJobs(),
 		policy.PodDisruptionBudgets(),
+		networking.Ingresses(),
+		networking.IngressClasses(),
 		storage.StorageClasses(),
 		scheduling.PriorityClasses(),
 		node.RuntimeClasses(),

@@ -75,7 +75,7 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 			}
 			for key := range restored {
 				builtIn := key == "storageclasses//local-path" || key == "services/default/kubernetes" || strings.HasPrefix(key, "priorityclasses//system-") ||
-					strings.Contains(string(restored[key]), "rbac-defaults")
+					key == "ingressclasses//berth" || strings.Contains(string(restored[key]), "rbac-defaults")
 				if captured[key] == nil && !builtIn {
 					h.T.Errorf("%s was not in the snapshot", key)
 				}

@@ -10,6 +10,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -141,7 +142,7 @@ func changesHeadless(written, stored cache.Object) bool {
 // isReplaceable reports whether nothing is lost if an object is made anew for an edit of an immutable field.
 func isReplaceable(stored cache.Object) bool {
 	switch stored := stored.(type) {
-	case *batchv1.Job, *storagev1.StorageClass:
+	case *batchv1.Job, *storagev1.StorageClass, *networkingv1.IngressClass:
 		return true
 	case *v1.PersistentVolumeClaim:
 		return stored.Spec.VolumeName == ""

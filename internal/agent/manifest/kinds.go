@@ -13,6 +13,7 @@ import (
 	"berth/internal/api/catalog"
 	"berth/internal/api/core"
 	"berth/internal/api/discovery"
+	"berth/internal/api/networking"
 	"berth/internal/api/storage"
 	"berth/internal/spelling"
 )
@@ -38,6 +39,8 @@ func kinds() []kind {
 		{"Service", "v1", core.Services},
 		{"Endpoints", "v1", core.Endpoints},
 		{"EndpointSlice", "discovery.k8s.io/v1", discovery.EndpointSlices},
+		{"IngressClass", "networking.k8s.io/v1", networking.IngressClasses},
+		{"Ingress", "networking.k8s.io/v1", networking.Ingresses},
 		{"Deployment", "apps/v1", apps.Deployments},
 		{"ReplicaSet", "apps/v1", apps.ReplicaSets},
 		{"StatefulSet", "apps/v1", apps.StatefulSets},
@@ -78,7 +81,6 @@ func ignoredKinds() []ignoredKind {
 		{"PodDisruptionBudget", "nothing drains a lone machine", false},
 		{"PriorityClass", "no pod is stopped to free capacity for another", false},
 		{"ResourceQuota LimitRange", "each pod has only its own requests and limits", true},
-		{"Ingress IngressClass", "Berth serves no Ingress; publish the Service with type: LoadBalancer", true},
 		{"NetworkPolicy", "Berth enforces none, so the machine's pods can all reach each other", true},
 	}
 }

@@ -14,6 +14,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +52,8 @@ type State struct {
 	PersistentVolumes      *Table[*v1.PersistentVolume]
 	PersistentVolumeClaims *Table[*v1.PersistentVolumeClaim]
 	StorageClasses         *Table[*storagev1.StorageClass]
+	Ingresses              *Table[*networkingv1.Ingress]
+	IngressClasses         *Table[*networkingv1.IngressClass]
 
 	HorizontalPodAutoscalers *Table[*autoscalingv2.HorizontalPodAutoscaler]
 
@@ -91,6 +94,8 @@ func NewState(snapshot *catalog.Snapshot) *State {
 	addTyped(s, snapshot, &s.PersistentVolumes)
 	addTyped(s, snapshot, &s.PersistentVolumeClaims)
 	addTyped(s, snapshot, &s.StorageClasses)
+	addTyped(s, snapshot, &s.Ingresses)
+	addTyped(s, snapshot, &s.IngressClasses)
 	addTyped(s, snapshot, &s.HorizontalPodAutoscalers)
 	s.ConfigMaps.trim = trimConfigMap
 	s.Secrets.trim = trimSecret

@@ -57,6 +57,7 @@ func NewChain(config Config) (Chain, error) {
 		priority{stores},
 		runtimeClass{stores},
 		storageRules{stores},
+		defaultIngressClass{stores},
 		security,
 		rbac.NoEscalation{Policy: rbac.Policy{Stored: stores}, Authorizer: config.Authorizer},
 		signingRequests{config.Authorizer},

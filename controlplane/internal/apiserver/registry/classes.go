@@ -4,11 +4,13 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/controlplane/internal/apiserver/lookup"
+	"berth/internal/api/networking"
 	"berth/internal/api/scheduling"
 	"berth/internal/api/storage"
 )
@@ -25,6 +27,13 @@ func (r *Registry) CreateBuiltInClasses(ctx context.Context) error {
 		return err
 	}
 	if err := r.CreateIfMissing(ctx, storage.LocalPathClass(storage.DefaultClass(existing) == nil)); err != nil {
+		return err
+	}
+	ingressClasses, err := lookup.List[*networkingv1.IngressClass](ctx, r, "", false)
+	if err != nil {
+		return err
+	}
+	if err := r.CreateIfMissing(ctx, networking.NewBuiltInClass(networking.DefaultClass(ingressClasses) == nil)); err != nil {
 		return err
 	}
 	for _, name := range []string{scheduling.SystemClusterCritical, scheduling.SystemNodeCritical} {

@@ -20,6 +20,7 @@ import (
 	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/internal/api/localpath"
+	"berth/internal/api/networking"
 )
 
 // contents is what a snapshot's database says about its cluster.
@@ -98,7 +99,7 @@ func scanRevisions(revisions *bbolt.Bucket) (found contents, err error) {
 			found.cluster = namespace.UID
 		case resource == "namespaces" && (name == "default" || name == "kube-public" || name == v1.NamespaceNodeLease):
 		case resource == "storageclasses" && name == localpath.Class, resource == "priorityclasses" && strings.HasPrefix(name, "system-"):
-		case isBuiltIn(resource, name):
+		case resource == "ingressclasses" && name == networking.BuiltInClass, isBuiltIn(resource, name):
 		default:
 			objects[path] = true
 			if resource == "secrets" {
