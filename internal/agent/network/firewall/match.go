@@ -24,6 +24,7 @@ const (
 	matchAddressOfInLink
 	matchProtocol
 	matchPort
+	matchSourcePort
 	matchState
 	matchLabel
 	matchInLink
@@ -65,6 +66,9 @@ func ProtocolIs(protocol byte) Match { return Match{kind: matchProtocol, number:
 
 // PortIs matches the receiver's port. It must follow ProtocolIs.
 func PortIs(port uint16) Match { return Match{kind: matchPort, number: uint32(port)} }
+
+// SourcePortIs matches the sender's port. It must follow ProtocolIs.
+func SourcePortIs(port uint16) Match { return Match{kind: matchSourcePort, number: uint32(port)} }
 
 // State is a set of the states of a connection.
 type State uint32

@@ -56,6 +56,9 @@ func (m Match) expressions(family Family) ([]expr.Any, error) {
 		return []expr.Any{loadProtocol(register), m.equals([]byte{byte(m.number)})}, nil
 	case matchPort:
 		return []expr.Any{loadPort(register), m.equals(binary.BigEndian.AppendUint16(nil, uint16(m.number)))}, nil
+	case matchSourcePort:
+		port := &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Len: 2}
+		return []expr.Any{port, m.equals(binary.BigEndian.AppendUint16(nil, uint16(m.number)))}, nil
 	case matchState:
 		return m.againstStates()
 	case matchLabel:

@@ -37,6 +37,7 @@ const (
 	FilterInput
 	FilterForward
 	FilterOutput
+	FilterPostrouting
 	NATPrerouting
 	NATOutput
 	NATPostrouting
@@ -70,6 +71,8 @@ func (c Chain) compile(table Table) *nftables.Chain {
 		attach(nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter)
 	case FilterOutput:
 		attach(nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityFilter)
+	case FilterPostrouting:
+		attach(nftables.ChainTypeFilter, nftables.ChainHookPostrouting, nftables.ChainPriorityFilter)
 	case NATPrerouting:
 		attach(nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest)
 	case NATOutput:
