@@ -107,7 +107,7 @@ func TestServicesFromOutside(t *testing.T) {
 		}
 		c.awaitAnswers(host.Get, "http://"+c.a.IP+local+"/name", "web-a")
 		c.awaitAnswers(host.Get, "http://"+c.a.IP+local+"/peer", host.LANAddress)
-		c.awaitError(host.Get, "http://"+c.b.IP+local, "connection refused")
+		c.awaitError(host.Get, "http://"+c.b.IP+local, "timeout")
 		c.awaitAnswers(c.from("client"), "http://"+c.b.IP+local+"/name", "web-a", "web-c")
 		c.awaitAnswers(c.b.Get, "http://"+c.b.IP+local+"/name", "web-a", "web-c")
 

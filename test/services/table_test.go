@@ -34,7 +34,10 @@ func randomEntry(random *rand.Rand) clustercache.Entry {
 	entry.Service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: pick("192.0.2.1", "192.0.2.9")}}
 	entry.Slices = []*discoveryv1.EndpointSlice{{Ports: []discoveryv1.EndpointPort{{Protocol: &protocol, Port: new(int32(8080))}}}}
 	for range random.IntN(4) {
-		entry.Slices[0].Endpoints = append(entry.Slices[0].Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.88.0.", 2+random.IntN(4))}, NodeName: new(pick("here", "there"))})
+		entry.Slices[0].Endpoints = append(entry.Slices[0].Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{fmt.Sprint("10.88.0.", 2+random.IntN(4))}, NodeName: new(pick("here", "there")),
+			Conditions: discoveryv1.EndpointConditions{Ready: new(random.IntN(3) > 0), Terminating: new(random.IntN(2) == 0)},
+		})
 	}
 	return entry
 }

@@ -166,6 +166,7 @@ func (p *planner) supervise(c *runtime.Container, podStop StopRecord) {
 	}
 	if stop := p.Record.Runs[c.ID].Stop; stop.Begun() {
 		p.continueStop(c, stop)
+		p.planLastReadiness(c, spec, p.Record.Runs[c.ID])
 	}
 }
 

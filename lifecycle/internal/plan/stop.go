@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"berth/runtime"
 )
 
@@ -75,7 +77,19 @@ func (p *planner) continueStop(c *runtime.Container, stop StopRecord) {
 	case StopAwaitingOthers, StopAwaitingExit:
 	}
 	p.wakeAt(until)
-	p.plan.Unready[c.Labels.Name] = "stopping, as " + stop.Detail
+}
+
+// planLastReadiness keeps a deleted pod's container ready until its probe fails, so that it can be its Services' last resort.
+// They know of the deletion. Of any other stop they learn only because the container is not ready.
+func (p *planner) planLastReadiness(c *runtime.Container, spec *v1.Container, run RunRecord) {
+	deleted := run.Stop.Cause == CauseRemoved && spec != nil && p.Desired.Pod.DeletionTimestamp != nil
+	started := !run.Health.Starting && run.PostStart.State() == HookDone
+	switch {
+	case !deleted || !started || spec.ReadinessProbe != nil && !run.Health.Ready:
+		p.plan.Unready[c.Labels.Name] = "stopping, as " + run.Stop.Detail
+	case spec.ReadinessProbe != nil:
+		p.add(StepFor(StepReadiness, c))
+	}
 }
 
 // LatestKill is when a container that is stopping will be killed at the latest. It leaves time for a signal that is

@@ -46,6 +46,7 @@ type Cache struct {
 	slicesOf map[Key]sets.Set[Key]
 	backers  map[types.UID]map[Key]bool
 	peers    map[string]Peer
+	zone     string
 	// revision is the newest resource version of a slice. Nodes that have the same one agree on every endpoint.
 	revision uint64
 	trackers sets.Set[*Changes]
@@ -141,8 +142,9 @@ func (c *Cache) isOwn(endpoint discoveryv1.Endpoint) bool {
 func (c *Cache) eachOwnPod(slice *discoveryv1.EndpointSlice, visit func(uid types.UID, routed bool)) {
 	for _, endpoint := range slice.Endpoints {
 		if c.isOwn(endpoint) {
-			// With publishNotReadyAddresses, no longer serving is as far as a pod that stays can leave its Service.
-			visit(endpoint.TargetRef.UID, Routable(endpoint) && ptr.Deref(endpoint.Conditions.Serving, true))
+			// A pod that terminates or no longer serves has left its Service as far as it can. As the last resort, or with
+			// publishNotReadyAddresses, it still gets connections, and waiting would not change that.
+			visit(endpoint.TargetRef.UID, Ready(endpoint) && isServing(endpoint) && !isTerminating(endpoint))
 		}
 	}
 }
@@ -157,9 +159,27 @@ func Ready(endpoint discoveryv1.Endpoint) bool {
 	return len(endpoint.Addresses) > 0 && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready)
 }
 
-// Routable reports whether an endpoint may get new connections. With publishNotReadyAddresses, a terminating one is still ready.
+func isServing(endpoint discoveryv1.Endpoint) bool {
+	return ptr.Deref(endpoint.Conditions.Serving, true)
+}
+
+func isTerminating(endpoint discoveryv1.Endpoint) bool {
+	return ptr.Deref(endpoint.Conditions.Terminating, false)
+}
+
+// Routable reports whether an endpoint may get new connections, if only as the last resort.
 func Routable(endpoint discoveryv1.Endpoint) bool {
-	return Ready(endpoint) && (endpoint.Conditions.Terminating == nil || !*endpoint.Conditions.Terminating)
+	return Ready(endpoint) || len(endpoint.Addresses) > 0 && isServing(endpoint) && isTerminating(endpoint)
+}
+
+// Node is the name of the node that has the cache.
+func (c *Cache) Node() string { return c.node }
+
+// Zone is that node's, or "".
+func (c *Cache) Zone() string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.zone
 }
 
 func (c *Cache) entry(key Key) Entry {
@@ -193,7 +213,7 @@ func (c *Cache) Services(keep func(*v1.Service) bool) (services []*v1.Service) {
 	return services
 }
 
-// Backing says whether a pod of this node is listed behind a Service, whether it gets new connections, and as of which revision.
+// Backing says whether a pod of this node is listed behind a Service, whether it has yet to leave it, and as of which revision.
 func (c *Cache) Backing(uid types.UID) (listed, routed bool, revision uint64) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -74,7 +74,7 @@ func (c *Cache) SliceFeed() Feed[*discoveryv1.EndpointSlice] {
 	}
 }
 
-// NodeFeed is for the watch of all Nodes. It calls changed only when a Peer has changed, which a heartbeat does not do.
+// NodeFeed is for the watch of all Nodes. It calls changed only when a Peer or the Zone has changed, which a heartbeat does not do.
 func (c *Cache) NodeFeed(changed func()) Feed[*v1.Node] {
 	update := func(apply func()) {
 		c.change(apply)
@@ -85,19 +85,26 @@ func (c *Cache) NodeFeed(changed func()) Feed[*v1.Node] {
 			update(func() {
 				clear(c.peers)
 				for _, node := range all {
-					c.peers[node.Name] = PeerOf(node)
+					c.setNode(node)
 				}
 			})
 		},
 		put: func(node *v1.Node) {
 			c.mu.RLock()
-			known := c.peers[node.Name] == PeerOf(node)
+			known := c.peers[node.Name] == PeerOf(node) && (node.Name != c.node || c.zone == node.Labels[v1.LabelTopologyZone])
 			c.mu.RUnlock()
 			if !known {
-				update(func() { c.peers[node.Name] = PeerOf(node) })
+				update(func() { c.setNode(node) })
 			}
 		},
 		remove: func(node *v1.Node) { update(func() { delete(c.peers, node.Name) }) },
+	}
+}
+
+func (c *Cache) setNode(node *v1.Node) {
+	c.peers[node.Name] = PeerOf(node)
+	if node.Name == c.node {
+		c.zone = node.Labels[v1.LabelTopologyZone]
 	}
 }
 
@@ -106,11 +113,12 @@ type Snapshot struct {
 	Services []*v1.Service                `json:"services,omitempty"`
 	Slices   []*discoveryv1.EndpointSlice `json:"slices,omitempty"`
 	Peers    []Peer                       `json:"peers,omitempty"`
+	Zone     string                       `json:"zone,omitempty"`
 }
 
 // Snapshot is in a fixed order, so that an unchanged one can be told.
 func (c *Cache) Snapshot() Snapshot {
-	snapshot := Snapshot{Services: c.Services(func(*v1.Service) bool { return true }), Peers: c.Peers()}
+	snapshot := Snapshot{Services: c.Services(func(*v1.Service) bool { return true }), Peers: c.Peers(), Zone: c.Zone()}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	snapshot.Slices = slices.SortedFunc(maps.Values(c.slices), func(a, b *discoveryv1.EndpointSlice) int {
@@ -124,6 +132,7 @@ func (c *Cache) Restore(snapshot Snapshot) {
 	c.ServiceFeed().Listed(slices.DeleteFunc(snapshot.Services, func(s *v1.Service) bool { return s == nil }))
 	c.SliceFeed().Listed(slices.DeleteFunc(snapshot.Slices, func(s *discoveryv1.EndpointSlice) bool { return s == nil }))
 	c.change(func() {
+		c.zone = snapshot.Zone
 		for _, peer := range snapshot.Peers {
 			c.peers[peer.Name] = peer
 		}

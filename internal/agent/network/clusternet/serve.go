@@ -99,7 +99,7 @@ func (s *session) ruleInputs() (services.RuleInputs, <-chan struct{}) {
 	p, moved := s.now()
 	return services.RuleInputs{
 		Freshness:     services.FreshnessOf(p.services && p.slices && p.nodes, p.liveServices && p.liveSlices && p.liveNodes),
-		Node:          serviceproxy.Node{Name: s.Node, Pods: p.pods, Standalone: s.Standalone, DNS: s.NameServer(s.facts.Berth)},
+		Node:          serviceproxy.Node{Name: s.Node, Zone: s.cache.Zone(), Pods: p.pods, Standalone: s.Standalone, DNS: s.NameServer(s.facts.Berth)},
 		NodeAddresses: s.nodeAddresses.Load(),
 	}, moved
 }

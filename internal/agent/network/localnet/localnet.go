@@ -104,6 +104,7 @@ func (n *Network) closer(reached chan struct{}) func() {
 
 // Follow takes the Services and their endpoints from a state that is yet to be filled.
 func (n *Network) Follow(state *cache.State) {
+	feed(state.Nodes, n.cache.NodeFeed(n.rules.Recheck))
 	feed(state.Services, n.cache.ServiceFeed())
 	state.EndpointSlices.Subscribe(func(_, now *discoveryv1.EndpointSlice) { n.openLoopback(now) })
 	feed(state.EndpointSlices, n.cache.SliceFeed())
@@ -186,7 +187,7 @@ func (n *Network) Address() netip.Addr {
 func (n *Network) ruleInputs() (services.RuleInputs, <-chan struct{}) {
 	return services.RuleInputs{
 		Freshness:     services.Live,
-		Node:          serviceproxy.Node{Name: n.Node, Scope: serviceproxy.Local, Loopback: n.Pod.BuiltIn(), Pods: n.Pods, DNS: NameServer()},
+		Node:          serviceproxy.Node{Name: n.Node, Zone: n.cache.Zone(), Scope: serviceproxy.Local, Loopback: n.Pod.BuiltIn(), Pods: n.Pods, DNS: NameServer()},
 		NodeAddresses: new(sets.New(n.Address())),
 	}, nil
 }

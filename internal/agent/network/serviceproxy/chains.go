@@ -79,7 +79,7 @@ func chainsOf(f frontend, r route, node Node) []firewall.Chain {
 		notFromAPod = firewall.When(firewall.NotFrom(node.Pods))
 	}
 	if r.keepSource {
-		chains = append(chains, firewall.Chain{Name: localChain(f), Rules: choose(f, r, onlyLocal(r.endpoints), node.Scope)})
+		chains = append(chains, firewall.Chain{Name: localChain(f), Rules: choose(f, r, r.forOutsiders, node.Scope)})
 		rules = append(rules, notFromAPod.And(firewall.NotFromLocal()).Then(firewall.Goto(localChain(f))))
 	}
 	switch {
@@ -89,7 +89,7 @@ func chainsOf(f frontend, r route, node Node) []firewall.Chain {
 	default:
 		rules = append(rules, firewall.Always(firewall.SetLabel(firewall.LabelMasquerade)))
 	}
-	chains = append(chains, firewall.Chain{Name: f.String(), Rules: append(rules, choose(f, r, r.endpoints, node.Scope)...)})
+	chains = append(chains, firewall.Chain{Name: f.String(), Rules: append(rules, choose(f, r, r.choice, node.Scope)...)})
 	for _, chain := range chains {
 		if len(chain.Rules) > 0 && r.exposure != own {
 			chain.Rules[0].Comment = r.service.String()
@@ -125,7 +125,12 @@ func admit(r route) []firewall.Rule {
 }
 
 // choose gives each endpoint the same chance, after the one that a client sticks to.
-func choose(f frontend, r route, endpoints []endpoint, scope Scope) []firewall.Rule {
+func choose(f frontend, r route, among choice, scope Scope) []firewall.Rule {
+	// A client that gets no answer tries again, and a load balancer may by then send it to another node.
+	if among.elsewhere {
+		return []firewall.Rule{firewall.DropWhen()}
+	}
+	endpoints := among.endpoints
 	var rules []firewall.Rule
 	send := func(when firewall.Match, to endpoint, remember bool) {
 		rule := firewall.When(firewall.ProtocolIs(f.protocol), when)

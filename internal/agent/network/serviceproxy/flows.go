@@ -65,5 +65,5 @@ func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 		return false
 	}
 	answerer := netip.AddrPortFrom(addressOf(flow.Reverse.SrcIP), flow.Reverse.SrcPort)
-	return !slices.ContainsFunc(r.endpoints, func(e endpoint) bool { return e.AddrPort == answerer })
+	return !slices.ContainsFunc(r.allEndpoints(), func(e endpoint) bool { return e.AddrPort == answerer })
 }

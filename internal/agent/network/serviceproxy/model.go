@@ -17,7 +17,9 @@ import (
 
 // Node is what the rules take from the node. A change of it rewrites them all.
 type Node struct {
-	Name  string
+	Name string
+	// Zone is the value of its label for that, or "".
+	Zone  string
 	Scope Scope
 	// Loopback serves the node's ports there too, which needs route_localnet on the pods' links.
 	Loopback bool
@@ -67,10 +69,11 @@ type endpoint struct {
 type route struct {
 	service  clustercache.Key
 	exposure exposure
-	// endpoints are in order. With none, connections are refused.
-	endpoints []endpoint
-	// keepSource gives clients from outside only the local endpoints, and so needs no masquerade.
-	keepSource bool
+	// Without an endpoint, connections are refused, unless there is one elsewhere.
+	choice
+	// keepSource gives clients from outside the local endpoints of forOutsiders, and so needs no masquerade.
+	keepSource   bool
+	forOutsiders choice
 	// sources, if restricted, are the only clients.
 	restricted bool
 	sources    []netip.Prefix
@@ -82,9 +85,12 @@ type route struct {
 
 func (r route) equal(other route) bool {
 	return r.service == other.service && r.exposure == other.exposure && r.keepSource == other.keepSource && r.affinity == other.affinity &&
-		r.restricted == other.restricted && slices.Equal(r.sources, other.sources) && slices.Equal(r.endpoints, other.endpoints) &&
+		r.restricted == other.restricted && slices.Equal(r.sources, other.sources) && r.choice.equal(other.choice) && r.forOutsiders.equal(other.forOutsiders) &&
 		r.ownListener == other.ownListener && slices.Equal(r.held, other.held)
 }
+
+// allEndpoints may list one twice.
+func (r route) allEndpoints() []endpoint { return slices.Concat(r.endpoints, r.forOutsiders.endpoints) }
 
 func protocolOf(protocol v1.Protocol) byte {
 	return map[v1.Protocol]byte{"": unix.IPPROTO_TCP, v1.ProtocolTCP: unix.IPPROTO_TCP, v1.ProtocolUDP: unix.IPPROTO_UDP, v1.ProtocolSCTP: unix.IPPROTO_SCTP}[protocol]
@@ -111,13 +117,17 @@ func routesOf(entry clustercache.Entry, node Node, isNode func(netip.Addr) bool)
 		return nil
 	}
 	for _, port := range spec.Ports {
-		outside := route{
-			service:    entry.Key,
-			endpoints:  endpointsOf(entry, port, node),
-			keepSource: spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal,
-		}
+		candidates := candidatesOf(entry, port, node)
+		outside := route{service: entry.Key, choice: amongAll(candidates, node)}
 		if config := spec.SessionAffinityConfig; spec.SessionAffinity == v1.ServiceAffinityClientIP && config != nil && config.ClientIP != nil {
 			outside.affinity = time.Duration(ptr.Deref(config.ClientIP.TimeoutSeconds, v1.DefaultClientIPServiceAffinitySeconds)) * time.Second
+		}
+		inside := outside
+		if ptr.Deref(spec.InternalTrafficPolicy, "") == v1.ServiceInternalTrafficPolicyLocal {
+			inside.choice = amongLocal(candidates)
+		}
+		if spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal {
+			outside.keepSource, outside.forOutsiders = true, amongLocal(candidates)
 		}
 		add := func(r route, how exposure, address netip.Addr, number int32) {
 			f := frontend{address, protocolOf(port.Protocol), uint16(number)}
@@ -135,11 +145,6 @@ func routesOf(entry clustercache.Entry, node Node, isNode func(netip.Addr) bool)
 		}
 		if port.NodePort != 0 {
 			add(outside, nodePort, netip.Addr{}, port.NodePort)
-		}
-		inside := outside
-		inside.keepSource = false
-		if ptr.Deref(spec.InternalTrafficPolicy, "") == v1.ServiceInternalTrafficPolicyLocal {
-			inside.endpoints = onlyLocal(inside.endpoints)
 		}
 		add(inside, clusterIP, addresses[0], port.Port)
 	}
@@ -164,31 +169,4 @@ func restrict(r route, ranges []string) route {
 		}
 	}
 	return r
-}
-
-func onlyLocal(endpoints []endpoint) []endpoint {
-	return slices.DeleteFunc(slices.Clone(endpoints), func(e endpoint) bool { return !e.local })
-}
-
-func endpointsOf(entry clustercache.Entry, port v1.ServicePort, node Node) (endpoints []endpoint) {
-	for _, slice := range entry.Slices {
-		for _, target := range slice.Ports {
-			if ptr.Deref(target.Name, "") != port.Name || protocolOf(ptr.Deref(target.Protocol, "")) != protocolOf(port.Protocol) || target.Port == nil {
-				continue
-			}
-			for _, e := range slice.Endpoints {
-				if !clustercache.Routable(e) {
-					continue
-				}
-				local := ptr.Deref(e.NodeName, "") == node.Name
-				// Another node's standalone address would lead to one of this node's pods.
-				if address := usable(e.Addresses[0]); len(address) > 0 && (local || e.NodeName == nil || !node.Standalone.Contains(address[0])) {
-					endpoints = append(endpoints, endpoint{netip.AddrPortFrom(address[0], uint16(*target.Port)), local})
-				}
-			}
-		}
-	}
-	// An endpoint that moves between slices is in both for a moment.
-	slices.SortFunc(endpoints, func(a, b endpoint) int { return a.Compare(b.AddrPort) })
-	return slices.CompactFunc(endpoints, func(a, b endpoint) bool { return a.AddrPort == b.AddrPort })
 }

@@ -44,7 +44,7 @@ func TestRoutesOf(t *testing.T) {
 		Ports: []discoveryv1.EndpointPort{{Name: new("web"), Port: new(int32(8))}, {Name: new("other"), Port: new(int32(9))}},
 		Endpoints: []discoveryv1.Endpoint{
 			at("10.88.1.2", "there", ready), at("10.88.0.2", "here", ready), {}, at("127.0.0.1", "here", ready), at("169.254.1.1", "here", ready), at("10.87.0.2", "there", ready),
-			at("10.88.0.3", "here", discoveryv1.EndpointConditions{Ready: new(false)}), at("10.88.0.4", "here", discoveryv1.EndpointConditions{Terminating: new(true)}),
+			at("10.88.0.3", "here", discoveryv1.EndpointConditions{Ready: new(false)}), at("10.88.0.4", "here", discoveryv1.EndpointConditions{Ready: new(false), Terminating: new(true)}),
 		},
 	}
 	const both = " [10.88.0.2:8 10.88.1.2:8]"
@@ -104,7 +104,7 @@ func TestTheWinnerOfAFrontendDoesNotDependOnHistory(t *testing.T) {
 }
 
 func TestStaleFlows(t *testing.T) {
-	live := route{endpoints: []endpoint{{AddrPort: netip.MustParseAddrPort("10.88.0.2:8")}}}
+	live := route{choice: choice{endpoints: []endpoint{{AddrPort: netip.MustParseAddrPort("10.88.0.2:8")}}}}
 	filter := staleFlows{local: sets.New(netip.MustParseAddr("192.0.2.1")), routes: map[frontend]route{
 		{netip.MustParseAddr("10.96.0.1"), unix.IPPROTO_UDP, 53}: live, {protocol: unix.IPPROTO_UDP, port: 53}: live,
 	}}

@@ -77,7 +77,7 @@ func ownRoutes(node Node) map[frontend]route {
 	if !node.DNS.IsValid() {
 		return nil
 	}
-	toDNS := route{exposure: own, endpoints: []endpoint{{AddrPort: node.DNS}}}
+	toDNS := route{exposure: own, choice: choice{endpoints: []endpoint{{AddrPort: node.DNS}}}}
 	return map[frontend]route{{node.DNS.Addr(), unix.IPPROTO_UDP, 53}: toDNS, {node.DNS.Addr(), unix.IPPROTO_TCP, 53}: toDNS}
 }
 

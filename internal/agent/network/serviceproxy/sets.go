@@ -62,7 +62,7 @@ func partsOf(f frontend, r route) []part {
 	if r.exposure == clusterIP {
 		parts = append(parts, part{clusterIPSet, firewall.Element{Destination: f.address}})
 	}
-	for _, e := range r.endpoints {
+	for _, e := range r.allEndpoints() {
 		if e.local {
 			parts = append(parts, part{hairpinSet, firewall.Element{Source: e.Addr(), Destination: e.Addr()}})
 		}

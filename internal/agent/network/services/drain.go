@@ -50,7 +50,7 @@ func (g *Gate) Await(ctx context.Context, revision uint64) error {
 	}
 }
 
-// AwaitUnrouted returns the revision as of which a pod gets no new connections.
+// AwaitUnrouted returns the revision as of which a pod gets no new connections that another could take.
 func AwaitUnrouted(ctx context.Context, cache *clustercache.Cache, uid types.UID) (uint64, error) {
 	for {
 		moved := cache.Moved()
