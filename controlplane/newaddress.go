@@ -50,7 +50,7 @@ func (p process) followAddress(ctx context.Context, api *apiserver.Server, other
 		case <-events:
 		case <-next:
 		}
-		others.Endpoints().SetOwn(p.addresses.ForPods(ctx))
+		others.Endpoints().SetOwn(p.addresses.ForPods(ctx), p.addresses.ForServers())
 		url, onNetwork := p.addresses.OnNetwork()
 		if onNetwork {
 			others.SetURL(url)

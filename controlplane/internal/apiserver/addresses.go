@@ -12,6 +12,8 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"berth/controlplane/internal/storage/peers"
 )
 
 // Addresses are those by which the server is known.
@@ -56,6 +58,11 @@ func (a Addresses) advertisedHost() string {
 		return ip.String()
 	}
 	return "127.0.0.1"
+}
+
+// ForServers says where the other servers of the control plane find this one.
+func (a Addresses) ForServers() peers.Location {
+	return peers.Location{Advertised: a.advertisedHostPort(), Own: Addresses{Listening: a.Listening}.advertisedHostPort()}
 }
 
 // ForPods is the IPv4 address at which pods reach the server. It is not valid if they cannot.

@@ -28,6 +28,7 @@ import (
 	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/authz"
+	"berth/controlplane/internal/apiserver/dialback"
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/oidc"
@@ -80,6 +81,7 @@ type Server struct {
 	// front has the filters, the health checks and Berth's own routes. It passes all other requests on to resources.
 	front     *generic.GenericAPIServer
 	resources *resourceRoutes
+	dialBacks *dialback.Hub
 	stopping  stopSignal
 	local     *restclient.Config
 }
@@ -91,13 +93,22 @@ func New(config Config) (*Server, error) {
 	bearers := bearerTokens(config, tokens)
 	c := frontConfig(config, bearers, stopping)
 	authority := config.Keys.Keys().Authority
+	clientCertificate := authority.Renewing(func() pki.Identity {
+		return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
+	}).Certificate
+	dialBacks := dialback.New(dialback.Config{
+		NameBindings:      config.NameBindings,
+		OtherServers:      config.Peers.Endpoints().Others,
+		CA:                authority.Pool(),
+		ClientCertificate: clientCertificate,
+		Stopping:          stopping,
+	})
 	agents := nodeproxy.Agents{
-		Cluster:          config.Registry,
-		CA:               authority.Pool(),
-		CheckCertificate: config.NameBindings.CheckServing,
-		ClientCertificate: authority.Renewing(func() pki.Identity {
-			return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
-		}).Certificate,
+		Cluster:           config.Registry,
+		CA:                authority.Pool(),
+		CheckCertificate:  config.NameBindings.CheckServing,
+		ClientCertificate: clientCertificate,
+		DialNode:          dialBacks.Dial,
 	}
 	resources := &resourceRoutes{
 		DelegationTarget: generic.NewEmptyDelegate(),
@@ -124,13 +135,14 @@ func New(config Config) (*Server, error) {
 		Users: config.Users, Rotator: config.Rotator, UserDeleted: config.Sessions.Recheck,
 	}
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", adminRoutes.Handler())
+	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(trust.DialBackPrefix, dialBacks.Handler())
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
 	local, err := withOneTransport(front.LoopbackClientConfig)
 	if err != nil {
 		return nil, err
 	}
-	return &Server{config: config, front: front, resources: resources, stopping: stopping, local: local}, nil
+	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, stopping: stopping, local: local}, nil
 }
 
 // Agents calls the nodes.
@@ -189,7 +201,8 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 // isLongRunning picks the requests that have no timeout, and that a stop does not wait for.
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == admin.SnapshotPath || info.Path == admin.RotationsPath || strings.HasPrefix(info.Path, "/debug/pprof/")
+		return info.Path == admin.SnapshotPath || info.Path == admin.RotationsPath ||
+			strings.HasPrefix(info.Path, trust.DialBackPrefix) || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	return info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward", "proxy"}, info.Subresource)
 }

@@ -49,6 +49,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
 	following.Go(func() { s.followCatalog(ctx) })
+	following.Go(func() { s.config.NameBindings.Follow(ctx, s.config.Etcd.Watcher, s.dialBacks) })
 
 	server := s.httpServer()
 	failed := make(chan error, 1)

@@ -40,6 +40,8 @@ type Client struct {
 	mu      sync.Mutex
 	current *connection
 	choice  *choice
+	// reloaded is nil while nobody waits for a Reload.
+	reloaded chan struct{}
 }
 
 type connection struct {
@@ -64,6 +66,20 @@ func (c *Client) Reload() {
 		c.current.failover.transport.CloseIdleConnections()
 	}
 	c.current = nil
+	if c.reloaded != nil {
+		close(c.reloaded)
+		c.reloaded = nil
+	}
+}
+
+// Reloaded is closed by the next Reload.
+func (c *Client) Reloaded() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reloaded == nil {
+		c.reloaded = make(chan struct{})
+	}
+	return c.reloaded
 }
 
 // Authorities are the CAs that the kubeconfig trusts.

@@ -12,6 +12,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/certificate"
+	"berth/internal/agent/dialback"
 	"berth/internal/agent/kubeletapi"
 	"berth/internal/agent/podaccess"
 	"berth/podconfig"
@@ -98,8 +99,14 @@ func (m *member) components(statusRoutes http.Handler) []component {
 		{name: "cluster network", run: infallible(func(ctx context.Context) { a.clusterNet.Run(ctx, a.manager.Reconsider) })},
 	}
 	if m.listener != nil {
-		serve := func(ctx context.Context) error { return m.kubeletAPI.Serve(ctx, m.listener, statusRoutes) }
-		components = append(components, component{name: "kubelet API", run: serve})
+		dialBacks := dialback.NewListener(a.client, a.NodeName, a.log)
+		serve := func(listener net.Listener) func(context.Context) error {
+			return func(ctx context.Context) error { return m.kubeletAPI.Serve(ctx, listener, statusRoutes) }
+		}
+		components = append(components,
+			component{name: "kubelet API", run: serve(m.listener)},
+			component{name: "kubelet API for dial-backs", run: serve(dialBacks)},
+			component{name: "dial-back", run: infallible(dialBacks.Run)})
 	}
 	return components
 }

@@ -25,6 +25,7 @@ func New(nodes Nodes, roles authorizer.AuthorizerFunc) (authorizer.Authorizer, e
 		union.NamedAuthorizer{AuthorizerName: "health-checks", Authorizer: authorizer.AuthorizerFunc(authorizeHealthCheck)},
 		union.NamedAuthorizer{AuthorizerName: "join-tokens", Authorizer: authorizer.AuthorizerFunc(authorizeJoinToken)},
 		union.NamedAuthorizer{AuthorizerName: "nodes", Authorizer: authorizer.AuthorizerFunc(nodes.Authorize)},
+		union.NamedAuthorizer{AuthorizerName: "servers", Authorizer: authorizer.AuthorizerFunc(authorizeOtherServer)},
 		union.NamedAuthorizer{AuthorizerName: "own-routes", Authorizer: authorizer.AuthorizerFunc(guardOwnRoutes)},
 		union.NamedAuthorizer{AuthorizerName: "rbac", Authorizer: roles},
 	)

@@ -71,7 +71,7 @@ func (n Nodes) allows(ctx context.Context, caller join.Caller, attributes author
 		return n.allowsResource(ctx, nodeRequest(caller.Node, attributes))
 	}
 	allowed = asksFor(attributes, http.MethodPost, trust.CertificatesPath) || asksFor(attributes, http.MethodGet, "/version", "/api", "/apis", trust.RangesPath)
-	return allowed, "a node has no access to this path", nil
+	return allowed || asksToDialBack(attributes, caller.Node), "a node has no access to this path", nil
 }
 
 func nodeRequest(node string, attributes authorizer.Attributes) noderules.Request {

@@ -44,6 +44,8 @@ type Agents struct {
 	ClientCertificate func() (*tls.Certificate, error)
 	// CheckCertificate can refuse an agent's certificate that the CA has signed for that node.
 	CheckCertificate func(ctx context.Context, node string, certificate *x509.Certificate) error
+	// DialNode returns a connection to the port of a node's agent, which has that address.
+	DialNode func(ctx context.Context, node, address string) (net.Conn, error)
 }
 
 // Subresources returns those of the core group, by their path.
@@ -94,7 +96,7 @@ func (a Agents) onNode(ctx context.Context, node *v1.Node, path, query string) (
 	host := net.JoinHostPort(node.Status.Addresses[internal].Address, strconv.Itoa(port))
 	// A connection serves one request, so that each is checked against the node's name and name binding as they are now.
 	return target{&url.URL{Scheme: "https", Host: host, Path: path, RawQuery: query}, &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		DialContext:         a.dialerFor(ctx, name),
 		TLSHandshakeTimeout: dialTimeout,
 		DisableKeepAlives:   true,
 		TLSClientConfig: &tls.Config{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 
@@ -16,6 +17,8 @@ func (a Agents) Recall(ctx context.Context, node string, urls []string) error {
 	if err != nil {
 		return err
 	}
+	// Such a node cannot dial back.
+	to.transport.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	// A node that has lost its server cannot get a certificate for its port. The URLs are no secret, and the node verifies each.
 	to.transport.TLSClientConfig = &tls.Config{
 		InsecureSkipVerify:   true,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -28,12 +27,7 @@ func (p Peers) SendRotations(ctx context.Context, url string, rotations pki.Rota
 		MinVersion:           tls.VersionTLS12,
 		RootCAs:              authority.Pool(),
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate.Certificate() },
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if state.PeerCertificates[0].Subject.CommonName != pki.ServerName {
-				return errors.New("its certificate is not a server's")
-			}
-			return nil
-		},
+		VerifyConnection:     pki.VerifyServer,
 	}}
 	core, err := corev1.NewForConfig(&rest.Config{Host: url, Transport: transport, Timeout: peerTimeout})
 	if err != nil {

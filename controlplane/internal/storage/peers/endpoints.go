@@ -29,9 +29,10 @@ type Endpoints struct {
 
 	mu sync.Mutex
 	// own is not valid while this server has no address that a pod could reach.
-	own     netip.AddrPort
-	listed  []netip.AddrPort
-	changed func()
+	own      netip.AddrPort
+	location Location
+	listed   []netip.AddrPort
+	changed  func()
 }
 
 // Endpoints returns this server's view of them.
@@ -40,11 +41,11 @@ func (p *Peers) Endpoints() *Endpoints { return p.endpoints }
 // Subscribe replaces the one subscriber, which must not block.
 func (e *Endpoints) Subscribe(changed func()) { e.update(func() { e.changed = changed }) }
 
-// SetOwn says where this server is.
-func (e *Endpoints) SetOwn(address netip.AddrPort) {
+// SetOwn says where this server is, for pods and for the other servers.
+func (e *Endpoints) SetOwn(address netip.AddrPort, location Location) {
 	e.update(func() {
-		if e.own != address {
-			e.own = address
+		if e.own != address || e.location != location {
+			e.own, e.location = address, location
 			e.moved.Notify()
 		}
 	})
@@ -97,8 +98,11 @@ func (e *Endpoints) holdLease(ctx context.Context) error {
 		return fmt.Errorf("renewing the lease: %w", err)
 	}
 	e.mu.Lock()
-	own := e.own
+	own, location := e.own, e.location
 	e.mu.Unlock()
+	if err := e.listLocation(ctx, lease.ID, location); err != nil {
+		return err
+	}
 	put, err := e.etcd.Put(ctx, fmt.Sprintf("%s%x", endpointsPrefix, lease.ID), own.String(), clientv3.WithLease(lease.ID))
 	if err != nil {
 		return fmt.Errorf("listing this server's endpoint: %w", err)
