@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"net"
 	"net/netip"
 	"time"
 )
@@ -10,7 +11,7 @@ type Action struct {
 	kind  actionKind
 	key   Key
 	label Label
-	// name is that of a chain, a set or a map.
+	// name is that of a chain, a set or a map, or the bytes of a hardware address.
 	name    string
 	to      netip.AddrPort
 	timeout time.Duration
@@ -33,6 +34,8 @@ const (
 	actionKeepDestination
 	actionSetLabel
 	actionRememberSource
+	actionSNAT
+	actionPassUp
 )
 
 // Accept ends the packet's way through this hook of this table.
@@ -69,6 +72,12 @@ func MasqueradeRandomly() Action { return Action{kind: actionMasqueradeRandomly}
 
 // DNAT sends the connection elsewhere.
 func DNAT(to netip.AddrPort) Action { return Action{kind: actionDNAT, to: to} }
+
+// SNAT gives the connection another source, and a port at random.
+func SNAT(from netip.Addr) Action { return Action{kind: actionSNAT, to: netip.AddrPortFrom(from, 0)} }
+
+// PassUp addresses a frame to its bridge, so that the machine routes it. It is for the hook BridgePrerouting.
+func PassUp(bridge net.HardwareAddr) Action { return Action{kind: actionPassUp, name: string(bridge)} }
 
 // KeepDestination translates a connection to the address that it has, so that no later chain can send it elsewhere.
 func KeepDestination() Action { return Action{kind: actionKeepDestination} }

@@ -10,11 +10,13 @@ const (
 	AnyFamily Family = iota
 	IPv4
 	IPv6
+	// Bridge is that of a table for the frames on bridges. The addresses in its sets are IPv4.
+	Bridge
 )
 
 // String is nftables' word.
 func (f Family) String() string {
-	return [...]string{AnyFamily: "inet", IPv4: "ip", IPv6: "ip6"}[f]
+	return [...]string{AnyFamily: "inet", IPv4: "ip", IPv6: "ip6", Bridge: "bridge"}[f]
 }
 
 // FamilyOf is AnyFamily for an address that is not valid.

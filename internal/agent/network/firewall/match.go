@@ -1,6 +1,10 @@
 package firewall
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+)
 
 // Match is one condition of a rule. The zero Match holds for every packet.
 type Match struct {
@@ -8,7 +12,9 @@ type Match struct {
 	negated bool
 	key     Key
 	number  uint32
-	prefix  netip.Prefix
+	// last ends a range that begins at number.
+	last   uint16
+	prefix netip.Prefix
 	// name is that of a link or a set.
 	name string
 }
@@ -35,6 +41,9 @@ const (
 	matchVXLAN
 	matchOneIn
 	matchSet
+	matchPortRange
+	matchUser
+	matchEtherType
 )
 
 // From matches the sender's address.
@@ -69,6 +78,23 @@ func PortIs(port uint16) Match { return Match{kind: matchPort, number: uint32(po
 
 // SourcePortIs matches the sender's port. It must follow ProtocolIs.
 func SourcePortIs(port uint16) Match { return Match{kind: matchSourcePort, number: uint32(port)} }
+
+// PortWithin is PortIs for a range, with both of its ends.
+func PortWithin(first, last uint16) Match {
+	if first == last {
+		return PortIs(first)
+	}
+	return Match{kind: matchPortRange, number: uint32(first), last: last}
+}
+
+// SentBy matches a packet from a socket of one of the machine's users.
+func SentBy(uid uint32) Match { return Match{kind: matchUser, number: uid} }
+
+// CarriesIPv4 matches a frame in a table of the family Bridge. It must come before a match of its addresses.
+func CarriesIPv4() Match { return Match{kind: matchEtherType, number: unix.ETH_P_IP} }
+
+// CarriesARP is CarriesIPv4 for ARP.
+func CarriesARP() Match { return Match{kind: matchEtherType, number: unix.ETH_P_ARP} }
 
 // State is a set of the states of a connection.
 type State uint32
@@ -124,6 +150,9 @@ func OneIn(n int) Match {
 
 // In matches if a set has the packet's key.
 func In(key Key, set string) Match { return Match{kind: matchSet, key: key, name: set} }
+
+// NotIn is the opposite of In.
+func NotIn(key Key, set string) Match { return In(key, set).not() }
 
 func (m Match) not() Match {
 	m.negated = true

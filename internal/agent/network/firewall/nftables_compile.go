@@ -80,7 +80,14 @@ func (m Match) expressions(family Family) ([]expr.Any, error) {
 	case matchOneIn:
 		return []expr.Any{&expr.Numgen{Register: register, Modulus: m.number, Type: unix.NFT_NG_RANDOM}, m.equals(native(0))}, nil
 	case matchSet:
-		return append(loadKey(m.key, family), &expr.Lookup{SourceRegister: register, SetName: m.name}), nil
+		return append(loadKey(m.key, family), &expr.Lookup{SourceRegister: register, SetName: m.name, Invert: m.negated}), nil
+	case matchPortRange:
+		first, last := binary.BigEndian.AppendUint16(nil, uint16(m.number)), binary.BigEndian.AppendUint16(nil, m.last)
+		return []expr.Any{loadPort(register), &expr.Range{Op: expr.CmpOpEq, Register: register, FromData: first, ToData: last}}, nil
+	case matchUser:
+		return []expr.Any{&expr.Meta{Key: expr.MetaKeySKUID, Register: register}, m.equals(native(m.number))}, nil
+	case matchEtherType:
+		return []expr.Any{&expr.Meta{Key: expr.MetaKeyPROTOCOL, Register: register}, m.equals(binary.BigEndian.AppendUint16(nil, uint16(m.number)))}, nil
 	}
 	return nil, fmt.Errorf("nftables has no match of kind %d", m.kind)
 }
@@ -155,6 +162,16 @@ func (a Action) expressions(family Family) ([]expr.Any, error) {
 			&expr.Immediate{Register: unix.NFT_REG_2, Data: binary.BigEndian.AppendUint16(nil, a.to.Port())},
 			translation,
 		}, nil
+	case actionSNAT:
+		translation.Type, translation.FullyRandom = expr.NATTypeSourceNAT, true
+		return []expr.Any{&expr.Immediate{Register: unix.NFT_REG_1, Data: a.to.Addr().AsSlice()}, translation}, nil
+	case actionPassUp:
+		return []expr.Any{
+			&expr.Immediate{Register: register, Data: []byte(a.name)},
+			&expr.Payload{OperationType: expr.PayloadWrite, SourceRegister: register, Base: expr.PayloadBaseLLHeader, Len: uint32(len(a.name))},
+			&expr.Immediate{Register: register, Data: []byte{unix.PACKET_HOST}},
+			&expr.Meta{Key: expr.MetaKeyPKTTYPE, Register: register, SourceRegister: true},
+		}, nil
 	case actionKeepDestination:
 		return []expr.Any{loadAddress(Destination, family, unix.NFT_REG_1), translation}, nil
 	case actionSetLabel:
@@ -173,7 +190,11 @@ func (a Action) expressions(family Family) ([]expr.Any, error) {
 func loadKey(key Key, family Family) []expr.Any {
 	var loads []expr.Any
 	next := uint32(register)
-	for _, field := range []Key{Source, Destination} {
+	if key&InLink != 0 {
+		loads = append(loads, &expr.Meta{Key: expr.MetaKeyIIFNAME, Register: next})
+		next += unix.IFNAMSIZ / 4
+	}
+	for _, field := range []Key{Source, ARPSender, Destination} {
 		if key&field != 0 {
 			load := loadAddress(field, family, next)
 			loads = append(loads, load)
@@ -190,6 +211,9 @@ func loadAddress(field Key, family Family, into uint32) *expr.Payload {
 	load := &expr.Payload{DestRegister: into, Base: expr.PayloadBaseNetworkHeader, Offset: 12, Len: net.IPv4len}
 	if family == IPv6 {
 		load.Offset, load.Len = 8, net.IPv6len
+	}
+	if field == ARPSender {
+		load.Offset = 14
 	}
 	// In both headers the receiver follows the sender.
 	if field == Destination {

@@ -79,7 +79,7 @@ func (r Rule) Family() (Family, error) {
 		}
 	}
 	for _, action := range r.Actions {
-		if action.kind == actionDNAT {
+		if action.kind == actionDNAT || action.kind == actionSNAT {
 			families = append(families, FamilyOf(action.to.Addr()))
 		}
 	}

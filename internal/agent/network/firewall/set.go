@@ -6,15 +6,18 @@ import (
 	"slices"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 )
 
 // Key names the fields of a packet that are looked up in a set, in this order.
 type Key uint8
 
-// Service is the protocol with the receiver's port.
+// InLink is the link by which it came, ARPSender takes the place of Source in ARP, and Service is the protocol with the receiver's port.
 const (
-	Source Key = 1 << iota
+	InLink Key = 1 << iota
+	Source
+	ARPSender
 	Destination
 	Service
 )
@@ -43,6 +46,7 @@ type Set struct {
 
 // Element is an entry of a set. Only the fields of the set's Key count.
 type Element struct {
+	Link                string
 	Source, Destination netip.Addr
 	Protocol            byte
 	Port                uint16
@@ -56,6 +60,9 @@ func (s Set) compile(table Table) *nftables.Set {
 		address = nftables.TypeIP6Addr
 	}
 	var fields []nftables.SetDatatype
+	if s.Key&InLink != 0 {
+		fields = append(fields, nftables.TypeIFName)
+	}
 	if s.Key&Source != 0 {
 		fields = append(fields, address)
 	}
@@ -68,6 +75,10 @@ func (s Set) compile(table Table) *nftables.Set {
 	set := &nftables.Set{Table: table.compile(), Name: s.Name, KeyType: fields[0]}
 	if len(fields) > 1 {
 		set.KeyType = nftables.MustConcatSetType(fields...)
+	}
+	// nft would otherwise list the name backwards.
+	if s.Key == InLink {
+		set.KeyByteOrder = binaryutil.NativeEndian
 	}
 	switch s.Kind {
 	case VerdictMap:
@@ -92,6 +103,12 @@ func (e Element) compile(key Key, family Family) (nftables.SetElement, error) {
 		addresses = append(addresses, e.Destination)
 	}
 	var element nftables.SetElement
+	if key&InLink != 0 {
+		element.Key = linkBytes(e.Link)
+	}
+	if family == Bridge {
+		family = IPv4
+	}
 	for _, address := range addresses {
 		if FamilyOf(address) != family {
 			return element, fmt.Errorf("the address %s cannot go into a set of the family %s", address, family)

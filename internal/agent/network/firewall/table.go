@@ -24,7 +24,9 @@ func (t Table) compile() *nftables.Table {
 }
 
 func (f Family) compile() nftables.TableFamily {
-	return [...]nftables.TableFamily{AnyFamily: nftables.TableFamilyINet, IPv4: nftables.TableFamilyIPv4, IPv6: nftables.TableFamilyIPv6}[f]
+	return [...]nftables.TableFamily{
+		AnyFamily: nftables.TableFamilyINet, IPv4: nftables.TableFamilyIPv4, IPv6: nftables.TableFamilyIPv6, Bridge: nftables.TableFamilyBridge,
+	}[f]
 }
 
 // Hook is a place on a packet's way through the kernel, and what a chain does there.
@@ -41,6 +43,7 @@ const (
 	NATPrerouting
 	NATOutput
 	NATPostrouting
+	BridgePrerouting
 )
 
 // Chain is a chain with its rules.
@@ -73,6 +76,10 @@ func (c Chain) compile(table Table) *nftables.Chain {
 		attach(nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityFilter)
 	case FilterPostrouting:
 		attach(nftables.ChainTypeFilter, nftables.ChainHookPostrouting, nftables.ChainPriorityFilter)
+	case BridgePrerouting:
+		// This is before br_netfilter shows a frame to the tables for IP.
+		const bridgeFilter = -200
+		attach(nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRef(bridgeFilter))
 	case NATPrerouting:
 		attach(nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest)
 	case NATOutput:
@@ -144,7 +151,7 @@ func (c Contents) Write() error {
 	change.AddTable()
 	change.FlushTable()
 	for name, prefixes := range c.Sets {
-		change.setPrefixes(name, prefixes)
+		change.SetPrefixes(name, prefixes)
 	}
 	for _, chain := range c.Chains {
 		change.AddChain(chain)

@@ -19,7 +19,7 @@ const (
 	socketBuffer  = 512 << 20
 	kernelTimeout = time.Minute
 	// elementsAtOnce keeps a list of elements within the 64 KiB of a netlink attribute.
-	elementsAtOnce = 1000
+	elementsAtOnce = 500
 )
 
 // Transaction changes one table, as a whole or not at all. Commit reports the errors of its other methods.
@@ -122,27 +122,36 @@ func (t *Transaction) FlushSet(set Set) { t.conn.FlushSet(set.compile(t.table)) 
 // DeleteSet deletes a set that no rule names.
 func (t *Transaction) DeleteSet(set Set) { t.conn.DelSet(set.compile(t.table)) }
 
-// AddElement adds an entry to a set.
-func (t *Transaction) AddElement(set Set, element Element) {
-	compiled, err := element.compile(set.Key, t.table.Family)
-	if err == nil {
-		err = t.conn.SetAddElements(set.compile(t.table), []nftables.SetElement{compiled})
+// AddElement adds entries to a set.
+func (t *Transaction) AddElement(set Set, elements ...Element) {
+	for chunk := range slices.Chunk(elements, elementsAtOnce) {
+		t.fail("set", set.Name, t.conn.SetAddElements(set.compile(t.table), t.compileElements(set, chunk)))
 	}
-	t.fail("set", set.Name, err)
 }
 
-// DeleteElement deletes the entry with an element's key.
-func (t *Transaction) DeleteElement(set Set, element Element) {
-	element.Goto = ""
-	compiled, err := element.compile(set.Key, t.table.Family)
-	if err == nil {
-		err = t.conn.SetDeleteElements(set.compile(t.table), []nftables.SetElement{compiled})
+// DeleteElement deletes the entries with the elements' keys.
+func (t *Transaction) DeleteElement(set Set, elements ...Element) {
+	for chunk := range slices.Chunk(elements, elementsAtOnce) {
+		keys := t.compileElements(set, chunk)
+		for i := range keys {
+			keys[i].VerdictData = nil
+		}
+		t.fail("set", set.Name, t.conn.SetDeleteElements(set.compile(t.table), keys))
 	}
-	t.fail("set", set.Name, err)
 }
 
-// setPrefixes makes a set hold these ranges alone. It serves lookups of the sender and of the receiver alike.
-func (t *Transaction) setPrefixes(name string, prefixes []netip.Prefix) {
+func (t *Transaction) compileElements(set Set, elements []Element) []nftables.SetElement {
+	compiled := make([]nftables.SetElement, len(elements))
+	for i, element := range elements {
+		var err error
+		compiled[i], err = element.compile(set.Key, t.table.Family)
+		t.fail("set", set.Name, err)
+	}
+	return compiled
+}
+
+// SetPrefixes makes a set hold these ranges alone. It serves lookups of the sender and of the receiver alike.
+func (t *Transaction) SetPrefixes(name string, prefixes []netip.Prefix) {
 	set := Set{Name: name, Key: Source, Kind: intervalSet}
 	t.AddSet(set)
 	t.FlushSet(set)
