@@ -46,6 +46,7 @@ func Resources() []catalog.Resource {
 		policy.PodDisruptionBudgets(),
 		networking.Ingresses(),
 		networking.IngressClasses(),
+		networking.NetworkPolicies(),
 		storage.StorageClasses(),
 		scheduling.PriorityClasses(),
 		node.RuntimeClasses(),

@@ -43,7 +43,8 @@ func validFields() map[string]string {
 		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 		"ServiceAccount":   "", "PodTemplate": template, "ResourceQuota": "spec: {hard: {pods: 1}}", "LimitRange": "spec: {limits: [{type: Container, max: {cpu: 1}}]}",
 		"Ingress": "spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}", "IngressClass": "spec: {controller: example.test/a}",
-		"Role": "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
+		"NetworkPolicy": "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
+		"Role":          "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
 		"CertificateSigningRequest": "spec: {signerName: example.test/signer, usages: [client auth], request: " + signingRequest + "}",
 	}
 }

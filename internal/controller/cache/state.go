@@ -54,6 +54,7 @@ type State struct {
 	StorageClasses         *Table[*storagev1.StorageClass]
 	Ingresses              *Table[*networkingv1.Ingress]
 	IngressClasses         *Table[*networkingv1.IngressClass]
+	NetworkPolicies        *Table[*networkingv1.NetworkPolicy]
 
 	HorizontalPodAutoscalers *Table[*autoscalingv2.HorizontalPodAutoscaler]
 
@@ -96,6 +97,7 @@ func NewState(snapshot *catalog.Snapshot) *State {
 	addTyped(s, snapshot, &s.StorageClasses)
 	addTyped(s, snapshot, &s.Ingresses)
 	addTyped(s, snapshot, &s.IngressClasses)
+	addTyped(s, snapshot, &s.NetworkPolicies)
 	addTyped(s, snapshot, &s.HorizontalPodAutoscalers)
 	s.ConfigMaps.trim = trimConfigMap
 	s.Secrets.trim = trimSecret

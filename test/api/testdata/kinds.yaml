@@ -83,5 +83,6 @@ items:
     signerName: example.test/signer
     usages: [client auth]
     request: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlISE1IQUNBUUF3RGpFTU1Bb0dBMVVFQXd3RGIyNWxNRmt3RXdZSEtvWkl6ajBDQVFZSUtvWkl6ajBEQVFjRApRZ0FFZGNCc0xTcUIzU1p1VEMrd2l1NU1MV1gyckdQUHZ4Nm9Obk9QT3RZeTJON1ZkeHlMR1MrbHNwWmRGUGY1Cis5Nm9pTGxrVlNiTlhTeFRYR1V6M1pMM1VLQUFNQW9HQ0NxR1NNNDlCQU1DQTBjQU1FUUNJRGo0RkNBQUxuOFIKazFFSk9RcnF0WDQ4MHNBeXd0Ky8rOVdYT3RnTy9RWnlBaUFvNGFWVUJIMTQ0dG9CdDJ4ODJOTm1rbVNpT2l1dgoxcy9McW1YY1JKU1JqUT09Ci0tLS0tRU5EIENFUlRJRklDQVRFIFJFUVVFU1QtLS0tLQo=
+- {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: one}, spec: {podSelector: {}}}
 - {apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: one}, spec: {controller: example.test/ingress}}
 - {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: one}, spec: {ingressClassName: one, defaultBackend: {service: {name: one, port: {number: 80}}}}}
