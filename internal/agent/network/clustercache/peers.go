@@ -28,6 +28,12 @@ const (
 	TunnelOnly Paths = "vxlan"
 )
 
+// The annotations by which a node tells the others its public key, and the IP:PORT at which it may answer, with commas between them.
+const (
+	WireGuardKeyAnnotation       = "io.berth.wireguard-key"
+	WireGuardEndpointsAnnotation = "io.berth.wireguard-endpoints"
+)
+
 // Peer is a node, this one included.
 type Peer struct {
 	Name    string       `json:"name"`
@@ -38,6 +44,9 @@ type Peer struct {
 	// Sources is the value of SourcesAnnotation.
 	Sources string `json:"sources,omitempty"`
 	Paths   Paths  `json:"paths,omitempty"`
+	// These are the values of those annotations.
+	WireGuardKey       string `json:"wireGuardKey,omitempty"`
+	WireGuardEndpoints string `json:"wireGuardEndpoints,omitempty"`
 	// HeldPorts is the value of heldports.Annotation.
 	HeldPorts string `json:"-"`
 }
@@ -66,6 +75,7 @@ func JoinAddresses(addresses []netip.Addr) string {
 func PeerOf(node *v1.Node) Peer {
 	peer := Peer{Name: node.Name, Sources: node.Annotations[SourcesAnnotation], HeldPorts: node.Annotations[heldports.Annotation]}
 	peer.Paths = Paths(node.Annotations[PathsAnnotation])
+	peer.WireGuardKey, peer.WireGuardEndpoints = node.Annotations[WireGuardKeyAnnotation], node.Annotations[WireGuardEndpointsAnnotation]
 	for _, address := range node.Status.Addresses {
 		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Is4() && address.Type == v1.NodeInternalIP && !peer.Address.IsValid() {
 			peer.Address = ip

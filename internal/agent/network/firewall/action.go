@@ -11,6 +11,7 @@ type Action struct {
 	kind  actionKind
 	key   Key
 	label Label
+	mark  uint32
 	// name is that of a chain, a set or a map, or the bytes of a hardware address.
 	name    string
 	to      netip.AddrPort
@@ -33,6 +34,8 @@ const (
 	actionDNAT
 	actionKeepDestination
 	actionSetLabel
+	actionSetMark
+	actionClearMark
 	actionRememberSource
 	actionSNAT
 	actionPassUp
@@ -84,6 +87,12 @@ func KeepDestination() Action { return Action{kind: actionKeepDestination} }
 
 // SetLabel keeps the connection's other labels.
 func SetLabel(label Label) Action { return Action{kind: actionSetLabel, label: label} }
+
+// SetMark sets those bits of the packet's mark.
+func SetMark(bits uint32) Action { return Action{kind: actionSetMark, mark: bits} }
+
+// ClearMark undoes SetMark.
+func ClearMark(bits uint32) Action { return Action{kind: actionClearMark, mark: bits} }
 
 // RememberSource adds the sender to a DynamicSet, or renews it there.
 func RememberSource(set string, timeout time.Duration) Action {

@@ -1,6 +1,6 @@
 package firewall
 
-// Label is one of a connection's 128 labels. Berth uses these and no mark: VPNs, CNI plugins and kube-proxy have
+// Label is one of a connection's 128 labels. Berth remembers by these and not by a mark: VPNs, CNI plugins and kube-proxy have
 // shared out the marks' bits among them, and wg-quick copies whole marks between packets and connections.
 type Label uint8
 
@@ -15,6 +15,8 @@ const (
 	LabelNode Label = 113
 	// LabelLocal goes with LabelService if the Service is one of the node's own manifests.
 	LabelLocal Label = 114
+	// LabelEncrypted says that its packets for another node's address go through WireGuard.
+	LabelEncrypted Label = 115
 )
 
 const labelBytes = 16

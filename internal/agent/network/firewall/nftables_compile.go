@@ -179,11 +179,23 @@ func (a Action) expressions(family Family) ([]expr.Any, error) {
 			&expr.Immediate{Register: register, Data: a.label.Bits()},
 			&expr.Ct{Key: expr.CtKeyLABELS, Register: register, SourceRegister: true},
 		}, nil
+	case actionSetMark:
+		return replaceMarkBits(a.mark, a.mark), nil
+	case actionClearMark:
+		return replaceMarkBits(a.mark, 0), nil
 	case actionRememberSource:
 		update := &expr.Dynset{SrcRegKey: register, SetName: a.name, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: a.timeout}
 		return []expr.Any{loadAddress(Source, family, register), update}, nil
 	}
 	return nil, fmt.Errorf("nftables has no action of kind %d", a.kind)
+}
+
+func replaceMarkBits(bits, value uint32) []expr.Any {
+	return []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyMARK, Register: register},
+		&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: 4, Mask: native(^bits), Xor: native(value)},
+		&expr.Meta{Key: expr.MetaKeyMARK, Register: register, SourceRegister: true},
+	}
 }
 
 // loadKey puts the fields in a row of registers.

@@ -35,7 +35,7 @@ type Config struct {
 	Nodes []netip.Addr
 }
 
-// Rule accepts what is between two ranges, of which one may be left out, or else what the nodes send to a port.
+// Rule accepts what is between two ranges, of which one may be left out, or what is sent to a port. Without a range, that is from the nodes.
 type Rule struct {
 	From, To netip.Prefix
 	Protocol string
@@ -55,10 +55,13 @@ func (r Rule) elements() (elements []element) {
 	if r.To.IsValid() {
 		elements = append(elements, element{"destination", fmt.Sprintf("address=%q", r.To.Masked())})
 	}
-	if len(elements) > 0 {
-		return elements
+	if len(elements) == 0 {
+		elements = []element{{"source", fmt.Sprintf("ipset=%q", nodesSet)}}
 	}
-	return []element{{"source", fmt.Sprintf("ipset=%q", nodesSet)}, {"port", fmt.Sprintf(`port="%d" protocol=%q`, r.Port, r.Protocol)}}
+	if r.Port != 0 {
+		elements = append(elements, element{"port", fmt.Sprintf(`port="%d" protocol=%q`, r.Port, r.Protocol)})
+	}
+	return elements
 }
 
 // String is the rule in firewalld's rich language.

@@ -52,6 +52,8 @@ type Cluster struct {
 	Nodes, Allowed        []netip.Prefix
 	BridgeLink            string
 	Tunnel                Tunnel
+	// EncryptedLink is WireGuard's, which takes packets only from the nodes.
+	EncryptedLink string
 	// DNS has the addresses of the node's name servers.
 	DNS       []netip.Addr
 	DrainPort uint16
@@ -133,6 +135,7 @@ func (c Cluster) Contents() firewall.Contents {
 	}
 	senders := []firewall.Rule{
 		firewall.AcceptWhen(firewall.ArrivesOn(c.Tunnel.Link)),
+		firewall.AcceptWhen(firewall.ArrivesOn(c.EncryptedLink)),
 		firewall.AcceptWhen(firewall.ArrivesOn(c.BridgeLink)),
 		firewall.AcceptWhen(from(allowedSet)),
 		firewall.AcceptWhen(from(nodeSet)),

@@ -33,6 +33,9 @@ type Peer struct {
 	CanBeDirect, Tunnelled bool
 	// Lost means that the control plane does not hear from it either.
 	Lost bool
+	// WireGuardPort is the one to name in a remedy, or 0 unless the cluster encrypts. NoKey means that the peer takes no part in that.
+	WireGuardPort uint16
+	NoKey         bool
 }
 
 // Answers are those of one round.
@@ -92,23 +95,38 @@ func (s State) Unreachable(peer Peer, now time.Time) bool {
 	if s.misses == 0 || peer.Lost {
 		return false
 	}
+	if peer.NoKey {
+		return now.Sub(s.failingSince) >= reportAfter
+	}
 	return now.Sub(s.failingSince) >= reportSilentAfter || !s.nodeSince.IsZero() && now.Sub(s.nodeSince) >= reportAfter
 }
 
-// describe names the first few, and ends with the remedy.
+// describe ends with the remedy. It tells of those without a key first, which are the easier to mend.
 func describe(unreachable []Peer, tunnelPort int) error {
-	const named = 5
-	if len(unreachable) == 0 {
+	withoutKey := slices.DeleteFunc(slices.Clone(unreachable), func(peer Peer) bool { return !peer.NoKey })
+	switch {
+	case len(unreachable) == 0:
 		return nil
+	case len(withoutKey) > 0:
+		return fmt.Errorf("nothing is sent to node %s, which has published no WireGuard key; upgrade its agent, or run berth-agent doctor there", list(withoutKey))
+	case unreachable[0].WireGuardPort != 0:
+		return fmt.Errorf("WireGuard does not get through to node %s; open UDP port %d between the nodes, and if both are behind NAT, forward it to one of them",
+			list(unreachable), unreachable[0].WireGuardPort)
 	}
+	return fmt.Errorf("no path works to the pods of node %s; open UDP port %d between the nodes, and let them ping each other's pod ranges", list(unreachable), tunnelPort)
+}
+
+// list names the first few.
+func list(unreachable []Peer) string {
+	const named = 5
 	slices.SortFunc(unreachable, func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
 	var names []string
 	for _, peer := range unreachable[:min(len(unreachable), named)] {
 		names = append(names, fmt.Sprintf("%s (%s)", peer.Name, peer.Address))
 	}
-	list := strings.Join(names, ", ")
+	text := strings.Join(names, ", ")
 	if len(unreachable) > named {
-		list += fmt.Sprintf(" and %d more", len(unreachable)-named)
+		text += fmt.Sprintf(" and %d more", len(unreachable)-named)
 	}
-	return fmt.Errorf("no path works to the pods of node %s; open UDP port %d between the nodes, and let them ping each other's pod ranges", list, tunnelPort)
+	return text
 }

@@ -18,6 +18,8 @@ type Cluster struct {
 	DrainPort uint16
 	// AgentPort is 0 if the agent has none.
 	AgentPort uint16
+	// WireGuardPort is 0 unless the cluster encrypts.
+	WireGuardPort uint16
 }
 
 // SetCluster has later pods join the cluster's network, unless there is a CNI configuration. Check sets the rules for it.

@@ -61,6 +61,12 @@ func (n *Network) firewalldConfig(now needs) firewalld.Config {
 	if now.cluster.AgentPort != 0 {
 		ports = append(ports, firewalld.Rule{Protocol: "tcp", Port: now.cluster.AgentPort})
 	}
+	if now.cluster.WireGuardPort != 0 {
+		// A node behind NAT comes from any address. Inside WireGuard, a node asks about a drain from its pods' range.
+		ports = append(ports,
+			firewalld.Rule{From: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Protocol: "udp", Port: now.cluster.WireGuardPort},
+			firewalld.Rule{From: now.cluster.Pods, Protocol: "udp", Port: now.cluster.DrainPort})
+	}
 	config.Policies[firewalld.Cluster], config.Policies[firewalld.Node] = forwarded, ports
 	config.Nodes = slices.Clone(*n.servers.Load())
 	for _, peer := range *n.peers.Load() {

@@ -58,12 +58,13 @@ func (n *Network) ensureIsolation(now needs) error {
 func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 	own := now.cluster.Own
 	cluster := isolation.Cluster{
-		Allowed:    n.options.AccessFrom,
-		BridgeLink: BridgeName,
-		DNS:        now.nameServers(),
-		DrainPort:  now.cluster.DrainPort,
-		AgentPort:  now.cluster.AgentPort,
-		Tunnel:     isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
+		Allowed:       n.options.AccessFrom,
+		BridgeLink:    BridgeName,
+		EncryptedLink: routes.WireGuardName,
+		DNS:           now.nameServers(),
+		DrainPort:     now.cluster.DrainPort,
+		AgentPort:     now.cluster.AgentPort,
+		Tunnel:        isolation.Tunnel{Link: routes.TunnelName, Port: routes.TunnelPort, ID: routes.TunnelID},
 	}
 	cluster.Protected = now.routedRanges()
 	cluster.LocalPods = now.routedRanges()

@@ -20,6 +20,9 @@ const (
 	TunnelID   = 0xBE
 )
 
+// WireGuardName is the link that takes the place of both ways when the cluster encrypts.
+const WireGuardName = "berth-wg"
+
 const (
 	// anchorName holds the address of the node's DNS server. It is a bridge without ports, as not every kernel has dummy links.
 	anchorName = "berth-dns"
@@ -29,14 +32,17 @@ const (
 )
 
 // PodMTU leaves space for VXLAN even while no peer needs it, as one may join while a pod runs.
-func PodMTU(nodeAddress netip.Addr) int {
+func PodMTU(nodeAddress netip.Addr) int { return UplinkMTU(nodeAddress) - vxlanOverhead }
+
+// UplinkMTU is that of the link with the node's address, and at most Ethernet's.
+func UplinkMTU(nodeAddress netip.Addr) int {
 	addresses, _ := netlink.AddrList(nil, netlink.FAMILY_V4)
 	for _, address := range addresses {
-		if link, err := netlink.LinkByIndex(address.LinkIndex); err == nil && address.IP.Equal(nodeAddress.AsSlice()) {
-			return min(link.Attrs().MTU, usualMTU) - vxlanOverhead
+		if link, err := netlink.LinkByIndex(address.LinkIndex); err == nil && address.IP.Equal(nodeAddress.AsSlice()) && link.Attrs().Name != WireGuardName {
+			return min(link.Attrs().MTU, usualMTU)
 		}
 	}
-	return usualMTU - vxlanOverhead
+	return usualMTU
 }
 
 // RemoveLink deletes a link, if it is there.
@@ -66,7 +72,7 @@ func ensureLink(wanted netlink.Link, fits func(netlink.Link) bool, address netip
 		}
 	}
 	if err == nil {
-		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, 32))})
+		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: IPNet(netip.PrefixFrom(address, 32))})
 	}
 	if err == nil || errors.Is(err, unix.EEXIST) && link != nil {
 		err = netlink.LinkSetUp(link)
@@ -94,7 +100,7 @@ func Anchor(address netip.Addr, own netip.Prefix) error {
 		}
 	}
 	if !hasGateway {
-		errs = append(errs, netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(Gateway(own), 32))}))
+		errs = append(errs, netlink.AddrAdd(link, &netlink.Addr{IPNet: IPNet(netip.PrefixFrom(Gateway(own), 32))}))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("giving the link %s the pods' gateway address: %w", anchorName, err)
@@ -116,12 +122,12 @@ func AnchorLocal(dns netip.Addr, pods, services netip.Prefix) error {
 	if err != nil {
 		return err
 	}
-	errs := []error{netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(dns, 32))})}
+	errs := []error{netlink.AddrAdd(link, &netlink.Addr{IPNet: IPNet(netip.PrefixFrom(dns, 32))})}
 	if !fits(link) {
 		errs = append(errs, netlink.LinkSetAlias(link, alias))
 	}
 	for _, to := range []netip.Prefix{pods, services} {
-		errs = append(errs, netlink.RouteAdd(&netlink.Route{Dst: ipNet(to), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK}))
+		errs = append(errs, netlink.RouteAdd(&netlink.Route{Dst: IPNet(to), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK}))
 	}
 	if err := errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, unix.EEXIST) })...); err != nil {
 		return fmt.Errorf("giving the link %s its addresses and routes: %w", LocalName, err)
@@ -181,9 +187,9 @@ func syncTunnel(self clustercache.Peer, far []Way) (routes []netlink.Route, err 
 			IP:           peer.Address.AsSlice(),
 			HardwareAddr: tunnelMAC(peer.Peer),
 		})
-		route := netlink.Route{Dst: ipNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK}
+		route := netlink.Route{Dst: IPNet(peer.Range), Gw: end, LinkIndex: index, Flags: unix.RTNH_F_ONLINK}
 		if !peer.Tunnelled {
-			route = netlink.Route{Dst: ipNet(netip.PrefixFrom(TunnelEnd(peer.Range), 32)), LinkIndex: index, Scope: netlink.SCOPE_LINK}
+			route = netlink.Route{Dst: IPNet(netip.PrefixFrom(TunnelEnd(peer.Range), 32)), LinkIndex: index, Scope: netlink.SCOPE_LINK}
 		}
 		routes = append(routes, route)
 	}

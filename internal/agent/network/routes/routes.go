@@ -16,8 +16,8 @@ import (
 	"berth/internal/agent/network/clustercache"
 )
 
-// protocol marks Berth's routes. No other is ever changed.
-const protocol netlink.RouteProtocol = 190
+// Protocol marks Berth's routes and routing rules. No other is ever changed.
+const Protocol netlink.RouteProtocol = 190
 
 // Layout is what the routes follow from.
 type Layout struct {
@@ -29,9 +29,12 @@ type Layout struct {
 	Choices map[netip.Prefix]Choice
 	// Services, if valid, gets a route on a node without a default one, where a connection would fail before any rule saw it.
 	Services netip.Prefix
+	// Unrouted, if valid, is a range of which nothing may leave by the default route.
+	Unrouted netip.Prefix
 }
 
-func ipNet(prefix netip.Prefix) *net.IPNet {
+// IPNet is an IPv4 range as netlink takes it.
+func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
 }
 
@@ -87,14 +90,17 @@ func Sync(layout Layout) ([]Way, error) {
 	var wanted []netlink.Route
 	if layout.Self.Range.IsValid() {
 		// Packets for an address that no pod has must not leave by the default route.
-		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Self.Range), Type: unix.RTN_UNREACHABLE})
+		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Self.Range), Type: unix.RTN_UNREACHABLE})
+	}
+	if layout.Unrouted.IsValid() && layout.Unrouted != layout.Self.Range {
+		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Unrouted), Type: unix.RTN_UNREACHABLE})
 	}
 	ways, err := findWays(layout)
 	errs := []error{err}
 	var far []Way
 	for _, way := range ways {
 		if !way.Tunnelled {
-			wanted = append(wanted, netlink.Route{Dst: ipNet(way.Range), Gw: way.Address.AsSlice(), LinkIndex: way.link, Flags: unix.RTNH_F_ONLINK})
+			wanted = append(wanted, netlink.Route{Dst: IPNet(way.Range), Gw: way.Address.AsSlice(), LinkIndex: way.link, Flags: unix.RTNH_F_ONLINK})
 		}
 		if way.Tunnelled || layout.choice(way.Peer) == DirectWithStandby {
 			far = append(far, way)
@@ -104,7 +110,7 @@ func Sync(layout Layout) ([]Way, error) {
 	wanted = append(wanted, tunnelled...)
 	errs = append(errs, err)
 	if anchor, err := netlink.LinkByName(anchorName); err == nil && layout.Services.IsValid() && node.Uplink() == nil {
-		wanted = append(wanted, netlink.Route{Dst: ipNet(layout.Services), LinkIndex: anchor.Attrs().Index, Scope: netlink.SCOPE_LINK})
+		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Services), LinkIndex: anchor.Attrs().Index, Scope: netlink.SCOPE_LINK})
 	}
 	return ways, errors.Join(append(errs, replace(wanted))...)
 }
@@ -112,7 +118,7 @@ func Sync(layout Layout) ([]Way, error) {
 // Tunnelled lists the ranges that the kernel routes through the tunnel now.
 func Tunnelled() (ranges []netip.Prefix) {
 	// Without the list, the probes find the way again.
-	present, _ := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: protocol}, netlink.RT_FILTER_PROTOCOL)
+	present, _ := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: Protocol}, netlink.RT_FILTER_PROTOCOL)
 	tunnel := TunnelIndex()
 	for _, route := range present {
 		if pods, err := netip.ParsePrefix(route.Dst.String()); err == nil && route.LinkIndex == tunnel && route.Gw != nil {
@@ -147,7 +153,7 @@ func hasNeighbours(index int) bool {
 }
 
 func replace(wanted []netlink.Route) error {
-	present, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: protocol}, netlink.RT_FILTER_PROTOCOL)
+	present, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: Protocol}, netlink.RT_FILTER_PROTOCOL)
 	if err != nil {
 		return fmt.Errorf("listing the routes: %w", err)
 	}
@@ -159,7 +165,7 @@ func replace(wanted []netlink.Route) error {
 		old, exists := ours[route.Dst.String()]
 		delete(ours, route.Dst.String())
 		write := netlink.RouteAdd
-		route.Protocol = protocol
+		route.Protocol = Protocol
 		if exists {
 			write = netlink.RouteReplace
 		}
