@@ -1,4 +1,4 @@
-// Command helper is berth-helper: it answers cluster DNS and keeps containers' output, with or without the agent, which starts it.
+// Command helper is berth-helper: it answers cluster DNS, serves Ingresses and keeps containers' output, with or without the agent, which starts it.
 package main
 
 import (
@@ -15,7 +15,7 @@ import (
 	"berth/internal/helper/protocol"
 )
 
-const usage = `berth-helper answers cluster DNS and keeps the output of containers, also while the agent is stopped.
+const usage = `berth-helper answers cluster DNS, serves Ingresses and keeps the output of containers, also while the agent is stopped.
 berth-agent starts, restarts and replaces it. To see how it is doing, run berth-agent doctor.
 
 Usage:

@@ -1,4 +1,4 @@
-// Package helper is berth-helper, the one process of a node that carries what running pods depend on: their names and their output.
+// Package helper is berth-helper, the one process of a node that carries what running pods depend on: their names, their output and the Ingress.
 // It outlives the agent, which tells it what to do.
 package helper
 
@@ -13,7 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"berth/internal/backoff"
 	"berth/internal/cli/version"
+	"berth/internal/helper/ingress"
 	"berth/internal/helper/logs"
 	"berth/internal/helper/names"
 	"berth/internal/helper/protocol"
@@ -21,6 +23,11 @@ import (
 
 // drainTimeout is more than a question to three silent name servers takes, or an idle connection lasts.
 const drainTimeout = 10 * time.Second
+
+// ingressDrainTimeout is how long a replaced helper keeps the connections that it has, such as WebSockets.
+const ingressDrainTimeout = time.Hour
+
+var errReset = errors.New("the node is being reset")
 
 type helper struct {
 	log    *slog.Logger
@@ -30,11 +37,12 @@ type helper struct {
 	listener *net.UnixListener
 	keeper   *logs.Keeper
 	names    nameServices
-	// resign lets go of all but DNS, and closes resigned.
+	ingress  *ingressService
+	// resign lets go of all but DNS and the Ingress, and closes resigned.
 	resign   func()
 	resigned chan struct{}
-	// exit ends Run.
-	exit func()
+	// exit ends Run, with errReset at once.
+	exit context.CancelCauseFunc
 }
 
 // Run takes over from any helper in the folder, and works until it is replaced or told to quit.
@@ -48,9 +56,9 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("opening the helper's folder: %w", err)
 	}
-	running, exit := context.WithCancel(context.Background())
-	defer exit()
-	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameServices(root), resigned: make(chan struct{}), exit: exit}
+	running, exit := context.WithCancelCause(context.Background())
+	defer exit(nil)
+	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameServices(root), ingress: &ingressService{folder: root}, resigned: make(chan struct{}), exit: exit}
 	h.status.Build, err = protocol.Build("/proc/self/exe")
 	if err != nil {
 		return err
@@ -61,8 +69,10 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
 	go h.accept()
 	for _, service := range h.names {
-		go service.keepTrying(running)
+		go keepTrying(running, service.retry)
 	}
+	go keepTrying(running, h.ingress.retry)
+	h.finishRequestsOnSIGTERM()
 	<-running.Done()
 
 	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
@@ -71,12 +81,27 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	for _, service := range h.names {
 		stopping.Go(func() { service.stop(draining) })
 	}
+	if !errors.Is(context.Cause(running), errReset) {
+		lingering, cancel := context.WithTimeout(context.Background(), ingressDrainTimeout)
+		defer cancel()
+		h.ingress.with(func(server *ingress.Server) { server.Drain(lingering) })
+	}
 	stopping.Wait()
 	return nil
 }
 
+// keepTrying is for a port that is still held at the start, as by a predecessor that is finishing its work.
+func keepTrying(ctx context.Context, listen func() error) {
+	retry := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}
+	for failures := 1; backoff.Wait(ctx, retry.Delay(failures)) == nil; failures++ {
+		if listen() == nil {
+			return
+		}
+	}
+}
+
 func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
-	// The predecessor answers DNS until this ends.
+	// The predecessor serves its sockets until this ends.
 	ctx, dismiss := context.WithTimeout(ctx, takeOverTimeout)
 	defer dismiss()
 	lock, sockets, err := takeOver(ctx, folder)
@@ -97,6 +122,10 @@ func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
 			h.log.Warn("cannot answer DNS until the agent is back", "error", err)
 		}
 	}
+	ingressSettings, _, err := folder.IngressSettings().Load()
+	if err != nil {
+		h.log.Warn("cannot serve Ingresses until the agent is back", "error", err)
+	}
 	opened, err := h.openLogs(folder)
 	if err != nil {
 		return err
@@ -107,6 +136,9 @@ func (h *helper) start(ctx context.Context, folder protocol.Folder) error {
 	}
 	if err := h.names.start(sockets, settings); err != nil {
 		h.log.Warn("cannot answer DNS", "error", err)
+	}
+	if err := h.ingress.configure(ingressSettings, sockets); err != nil {
+		h.log.Warn("cannot serve Ingresses", "error", err)
 	}
 	h.keeper, err = logs.NewKeeper(h.log)
 	if err != nil {

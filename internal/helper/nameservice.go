@@ -3,15 +3,13 @@ package helper
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"os"
 	"sync"
 	"syscall"
-	"time"
 
-	"berth/internal/backoff"
 	"berth/internal/helper/dns"
 	"berth/internal/helper/names"
+	"berth/internal/helper/sockets"
 )
 
 // nameService runs the DNS server that the settings ask for.
@@ -36,11 +34,11 @@ func newNameServices(folder *os.Root) nameServices {
 }
 
 // start first serves those of a predecessor's pairs of sockets that the settings still ask for.
-func (all nameServices) start(sockets []*os.File, settings map[names.View]names.Settings) error {
+func (all nameServices) start(inherited []*os.File, settings map[names.View]names.Settings) error {
 	var errs []error
 	for view, service := range all {
-		for pair := sockets; len(pair) >= 2; pair = pair[2:] {
-			if address := settings[view].Address; address.IsValid() && boundTo(pair[0]) == address {
+		for pair := inherited; len(pair) >= 2; pair = pair[2:] {
+			if address := settings[view].Address; address.IsValid() && sockets.BoundTo(pair[0]) == address {
 				errs = append(errs, service.adopt(pair[0], pair[1], settings[view]))
 			}
 		}
@@ -49,29 +47,13 @@ func (all nameServices) start(sockets []*os.File, settings map[names.View]names.
 	return errors.Join(errs...)
 }
 
-// boundTo leaves the socket as it is. Its Fd would make it block, for the predecessor too.
-func boundTo(socket *os.File) (address netip.AddrPort) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return address
-	}
-	// A socket that cannot be asked has no address.
-	_ = raw.Control(func(fd uintptr) {
-		name, _ := syscall.Getsockname(int(fd))
-		if bound, isIPv4 := name.(*syscall.SockaddrInet4); isIPv4 {
-			address = netip.AddrPortFrom(netip.AddrFrom4(bound.Addr), uint16(bound.Port))
-		}
-	})
-	return address
-}
-
 func (all nameServices) answers() bool { return len(all.sockets()) > 0 }
 
-func (all nameServices) sockets() (sockets []syscall.Conn) {
+func (all nameServices) sockets() (open []syscall.Conn) {
 	for _, view := range names.Views() {
-		sockets = append(sockets, all[view].sockets()...)
+		open = append(open, all[view].sockets()...)
 	}
-	return sockets
+	return open
 }
 
 func (n *nameService) adopt(udp, tcp *os.File, settings names.Settings) (err error) {
@@ -89,17 +71,10 @@ func (n *nameService) configure(settings names.Settings) error {
 	return n.apply()
 }
 
-// keepTrying is for a port that is still held at the start, as by a predecessor that is finishing its questions.
-func (n *nameService) keepTrying(ctx context.Context) {
-	retry := backoff.Policy{Start: 50 * time.Millisecond, Max: time.Second}
-	for failures := 1; backoff.Wait(ctx, retry.Delay(failures)) == nil; failures++ {
-		n.mu.Lock()
-		err := n.apply()
-		n.mu.Unlock()
-		if err == nil {
-			return
-		}
-	}
+func (n *nameService) retry() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.apply()
 }
 
 // apply needs the mutex.

@@ -8,9 +8,11 @@ import (
 	"os"
 	"time"
 
+	"berth/internal/helper/ingress"
 	"berth/internal/helper/logs"
 	"berth/internal/helper/names"
 	"berth/internal/helper/protocol"
+	"berth/internal/helper/routing"
 )
 
 // acceptPause keeps a helper that is out of descriptors from spinning.
@@ -48,13 +50,20 @@ func (h *helper) serve(conn protocol.Conn) {
 		reply(conn, h.names[names.Cluster].configure(request.Names))
 	case protocol.SetLocalNames:
 		reply(conn, h.names[names.Local].configure(request.Names))
+	case protocol.SetIngress:
+		reply(conn, h.ingress.configure(request.Ingress, nil))
+	case protocol.IngressFailures:
+		var status protocol.Status
+		h.ingress.with(func(server *ingress.Server) { status.IngressFailures = server.Failures() })
+		// A caller that has gone needs no answer.
+		_ = protocol.Send(conn, protocol.Reply{Status: status})
 	case protocol.HandOver:
 		h.handOver(conn)
 	case protocol.Quit:
 		h.log.Info("quitting, as the node is being reset")
 		h.resign()
-		reply(conn, h.names.start(nil, nil))
-		h.exit()
+		reply(conn, errors.Join(h.names.start(nil, nil), h.ingress.configure(routing.Settings{}, nil)))
+		h.exit(errReset)
 	default:
 		reply(conn, fmt.Errorf("version %s does not know the request %q", h.status.Version, request.Verb))
 	}
@@ -83,6 +92,7 @@ func (h *helper) greet(conn protocol.Conn) {
 	status := h.status
 	status.Logs = h.keeper.Count()
 	status.AnswersDNS = h.names.answers()
+	status.ServesHTTP = len(h.ingress.sockets()) > 0
 	if protocol.Send(conn, protocol.Reply{Status: status}) == nil {
 		select {
 		case <-ended(conn):
@@ -140,10 +150,10 @@ func follow(conn protocol.Conn, kept *logs.Kept) {
 }
 
 func (h *helper) handOver(conn protocol.Conn) {
-	defer h.exit()
+	defer h.exit(nil)
 	h.log.Info("handing over to a new helper")
 	h.resign()
-	if protocol.Send(conn, protocol.Reply{}, h.names.sockets()...) == nil {
+	if protocol.Send(conn, protocol.Reply{}, append(h.names.sockets(), h.ingress.sockets()...)...) == nil {
 		conn.AwaitEnd()
 	}
 }

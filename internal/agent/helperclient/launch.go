@@ -23,7 +23,7 @@ var errNotStarted = fmt.Errorf("the helper has not started within %s", callTimeo
 // unitProperties keep the helper up for as long as pods run. It drops the capabilities once it has opened its files.
 func unitProperties() []string {
 	return []string{
-		"Description=Berth helper, for cluster DNS and the output of containers",
+		"Description=Berth helper, for cluster DNS, Ingresses and the output of containers",
 		"SyslogIdentifier=" + ProgramName,
 		// Units stop in the reverse order, so the pods have their names until they have stopped.
 		"Before=berth-shutdown.service",

@@ -24,7 +24,7 @@ func (c *Client) Names(view names.View) *Names { return c.names[view] }
 
 // Journal is where the Services go that the helper answers for. It can be written once SetNames has succeeded.
 func (n *Names) Journal() *names.Journal {
-	return &names.Journal{Folder: string(n.client.folder), View: n.view}
+	return &names.Journal{Folder: string(n.client.folder), Name: n.view.JournalName()}
 }
 
 // SetNames has the helper answer DNS as the settings say, from now on and after each of its restarts.

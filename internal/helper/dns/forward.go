@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"berth/internal/helper/shares"
 )
 
 const (
@@ -18,22 +20,22 @@ const (
 
 // forwarder asks the node's name servers.
 type forwarder struct {
-	slots *shares
+	slots *shares.Shares
 	cache *cache
 	now   func() time.Time
 }
 
 func newForwarder() *forwarder {
-	return &forwarder{slots: newShares(maxForwards), cache: newCache(), now: time.Now}
+	return &forwarder{slots: shares.New(maxForwards), cache: newCache(), now: time.Now}
 }
 
 // forward returns a reply without an EDNS record. The upstreams are asked in order.
 func (f *forwarder) forward(request *dns.Msg, from sender, upstreams []netip.AddrPort) *dns.Msg {
 	key := keyOf(request)
 	reply := f.cache.get(key, upstreams, f.now())
-	if reply == nil && f.slots.take(from.address) {
+	if reply == nil && f.slots.Take(from.address) {
 		reply = ask(request, from.transport, upstreams)
-		f.slots.release(from.address)
+		f.slots.Release(from.address)
 		if reply != nil {
 			f.cache.put(key, upstreams, reply, f.now())
 		}

@@ -2,7 +2,6 @@ package dns
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strings"
@@ -123,27 +122,5 @@ func TestAPodThatAsksForASilentDomainLeavesItsNeighboursTheirLookups(t *testing.
 	}
 	if reply, _ := exchange(t, handler, overUDP(2), new(dns.Msg).SetQuestion("good.test.", dns.TypeA)); len(reply.Answer) != 1 {
 		t.Errorf("the neighbour got %v", reply)
-	}
-}
-
-func TestGreedyClientsLeaveASlotForOneThatHasNone(t *testing.T) {
-	for seed := range uint64(20) {
-		random, s := rand.New(rand.NewPCG(seed, 0)), newShares(maxForwards)
-		greedy := 1 + random.IntN(16)
-		var taken []netip.Addr
-		for range 20 * maxForwards {
-			if client := netip.AddrFrom4([4]byte{10, 0, 0, byte(random.IntN(greedy))}); s.take(client) {
-				taken = append(taken, client)
-			}
-		}
-		if !s.take(netip.MustParseAddr("10.0.1.1")) || len(taken) < maxForwards/4 {
-			t.Errorf("seed %d: %d clients hold %d slots", seed, greedy, len(taken))
-		}
-		for _, client := range taken {
-			s.release(client)
-		}
-		if s.free != maxForwards-1 || len(s.held) != 1 {
-			t.Errorf("seed %d: %d slots are free, and %d clients remembered", seed, s.free, len(s.held))
-		}
 	}
 }

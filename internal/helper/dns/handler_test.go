@@ -54,7 +54,7 @@ func settings(upstreams ...netip.AddrPort) names.Settings {
 
 // emptyHandler has a journal that has not been written.
 func emptyHandler(t *testing.T) (*Handler, *names.Journal) {
-	journal := &names.Journal{Folder: t.TempDir()}
+	journal := &names.Journal{Folder: t.TempDir(), Name: names.Cluster.JournalName()}
 	folder, err := os.OpenRoot(journal.Folder)
 	must(t, err)
 	t.Cleanup(func() {

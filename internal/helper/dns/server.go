@@ -11,6 +11,9 @@ import (
 	"syscall"
 
 	"github.com/miekg/dns"
+
+	"berth/internal/helper/shares"
+	"berth/internal/helper/sockets"
 )
 
 // maxConnections keeps the pods from using up the helper's memory.
@@ -26,10 +29,7 @@ type Server struct {
 
 // Listen starts a server on new sockets. The address need not be the machine's yet.
 func Listen(address netip.AddrPort, handler dns.Handler) (*Server, error) {
-	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
-		controlled := socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
-		return errors.Join(controlled, err)
-	}}
+	config := net.ListenConfig{Control: sockets.FreeBind}
 	packets, err := config.ListenPacket(context.Background(), "udp4", address.String())
 	if err != nil {
 		return nil, fmt.Errorf("opening the UDP port for DNS: %w", err)
@@ -69,7 +69,7 @@ func start(packets net.PacketConn, streams net.Listener, handler dns.Handler) (*
 	}
 	s.running.Go(func() {
 		// It ends when the listener is closed, and then waits for its connections.
-		_ = dns.ActivateAndServe(&fairListener{Listener: tcp, slots: newShares(maxConnections)}, nil, handler)
+		_ = dns.ActivateAndServe(shares.Listener{Listener: tcp, Slots: shares.New(maxConnections)}, nil, handler)
 	})
 	return s, nil
 }
@@ -98,34 +98,4 @@ func (s *Server) Stop(ctx context.Context) {
 	case <-stopped:
 	case <-ctx.Done():
 	}
-}
-
-// fairListener closes at once the connections of a client that has its share.
-type fairListener struct {
-	net.Listener
-	slots *shares
-}
-
-func (l *fairListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err //nolint:wrapcheck // The library asks the error itself whether it is temporary.
-		}
-		client := senderAt(conn.RemoteAddr()).address
-		if l.slots.take(client) {
-			return &fairConn{Conn: conn, release: sync.OnceFunc(func() { l.slots.release(client) })}, nil
-		}
-		_ = conn.Close()
-	}
-}
-
-type fairConn struct {
-	net.Conn
-	release func()
-}
-
-func (c *fairConn) Close() error {
-	c.release()
-	return c.Conn.Close() //nolint:wrapcheck // Only the library sees it.
 }

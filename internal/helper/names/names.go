@@ -2,7 +2,11 @@
 // which would multiply the helper's memory.
 package names
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"berth/internal/helper/journal"
+)
 
 // View says whose names a server answers.
 type View string
@@ -19,6 +23,9 @@ func Views() []View { return []View{Cluster, Local} }
 
 // JournalName is the file in the helper's folder that has a Service on each line. A later line replaces an earlier one.
 func (v View) JournalName() string { return string(v) + "services.jsonl" }
+
+// Journal is the agent's end of that file.
+type Journal = journal.Writer[Service]
 
 // Settings say how the helper answers DNS. With the zero value it does not. They are a stored format.
 type Settings struct {

@@ -14,6 +14,7 @@ import (
 
 	"berth/internal/helper/logs"
 	"berth/internal/helper/names"
+	"berth/internal/helper/routing"
 	"berth/internal/statefile"
 )
 
@@ -38,6 +39,11 @@ func (f Folder) Output() string { return f.path("output") }
 // NameSettings are the last that the agent has sent.
 func (f Folder) NameSettings(view names.View) statefile.File[names.Settings] {
 	return statefile.File[names.Settings]{Path: f.path(string(view) + "dns.json")}
+}
+
+// IngressSettings are the last that the agent has sent.
+func (f Folder) IngressSettings() statefile.File[routing.Settings] {
+	return statefile.File[routing.Settings]{Path: f.path("ingress.json")}
 }
 
 // Create makes the folder, and lets the helper read it once it has dropped its rights.

@@ -3,6 +3,7 @@ package protocol
 import (
 	"berth/internal/helper/logs"
 	"berth/internal/helper/names"
+	"berth/internal/helper/routing"
 )
 
 // Verb says what a Request asks for. A connection has one Request, and then its replies.
@@ -24,8 +25,12 @@ const (
 	SetNames Verb = "setNames"
 	// SetLocalNames is SetNames for names.Local. As a verb of its own, it is refused by a helper that does not know it.
 	SetLocalNames Verb = "setLocalNames"
-	// HandOver comes from a successor. The helper lets go of the logs and the lock, and replies with its sockets for DNS.
-	// When the connection ends, it answers the questions that it has, and exits.
+	// SetIngress gets a reply once the helper listens as the settings say.
+	SetIngress Verb = "setIngress"
+	// IngressFailures gets a Status that has only those.
+	IngressFailures Verb = "ingressFailures"
+	// HandOver comes from a successor. The helper lets go of the logs and the lock, and replies with its sockets, those for DNS first.
+	// When the connection ends, it finishes the questions and connections that it has, and exits.
 	HandOver Verb = "handOver"
 	// Quit ends the helper for good. The reply comes when it has let go of everything.
 	Quit Verb = "quit"
@@ -33,9 +38,10 @@ const (
 
 // Request is the first message of a connection.
 type Request struct {
-	Verb  Verb           `json:"verb"`
-	Log   logs.Log       `json:"log,omitzero"`
-	Names names.Settings `json:"names,omitzero"`
+	Verb    Verb             `json:"verb"`
+	Log     logs.Log         `json:"log,omitzero"`
+	Names   names.Settings   `json:"names,omitzero"`
+	Ingress routing.Settings `json:"ingress,omitzero"`
 }
 
 // Reply is every other message.
@@ -52,4 +58,7 @@ type Status struct {
 	// Logs is how many it keeps, and AnswersDNS whether it listens for questions.
 	Logs       int  `json:"logs"`
 	AnswersDNS bool `json:"answersDNS"`
+	// ServesHTTP says whether it listens for Ingresses or health checks.
+	ServesHTTP      bool              `json:"servesHTTP,omitempty"`
+	IngressFailures []routing.Failure `json:"ingressFailures,omitempty"`
 }
