@@ -21,6 +21,7 @@ import (
 	"berth/controlplane/internal/apiserver/oidc"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/internal/api/catalog"
+	"berth/internal/controller/ingresses/acme"
 )
 
 // NewPodRange is that of a new cluster, unless Config names another.
@@ -71,6 +72,8 @@ type Config struct {
 	FinishedPods int
 	// AutoscalerPeriod is the time between two checks of each HorizontalPodAutoscaler.
 	AutoscalerPeriod time.Duration
+	// ACME is where the certificates of Ingresses come from.
+	ACME acme.Settings
 	// Profiling serves Go's profiles to administrators.
 	Profiling bool
 
@@ -88,7 +91,7 @@ const minLifetime = 3 * time.Second
 
 // Validate reports what is wrong with the settings, by the names of their flags.
 func (c Config) Validate() error {
-	return errors.Join(c.checkServing(), c.checkAccess(), c.checkEtcd(), c.checkRanges(), c.checkEviction())
+	return errors.Join(c.checkServing(), c.checkAccess(), c.checkEtcd(), c.checkRanges(), c.checkEviction(), c.ACME.Validate())
 }
 
 func (c Config) checkServing() error {

@@ -22,6 +22,7 @@ func (p process) leaderConfig(api *apiserver.Server, config apiserver.Config) le
 		Catalog:  p.Catalog,
 		Etcd:     config.Etcd,
 		Identity: p.identity(),
+		ACME:     p.ACME,
 		Log:      p.Log,
 		Settings: leader.Settings{
 			FinishedPods: p.FinishedPods,

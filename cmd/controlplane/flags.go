@@ -60,6 +60,7 @@ func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config,
 	flags.BoolVar(&c.ForceDeleteLostPods, "force-delete-lost-pods", true, "remove a silent node's evicted pods after their grace period, or 5m if that is less; those of a Recreate Deployment or a Job that waits for failure stay")
 	flags.IntVar(&c.FinishedPods, "terminated-pod-gc-threshold", 1000, "how many finished pods are kept; 0 keeps all")
 	flags.DurationVar(&c.AutoscalerPeriod, "horizontal-pod-autoscaler-sync-period", autoscalers.DefaultPeriod, "how often the pods of each HorizontalPodAutoscaler are measured")
+	c.ACME.AddFlags(flags)
 	flags.BoolVar(&c.Profiling, "profiling", false, "serve Go's profiles to administrators, under /debug/pprof/")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	format := flags.String("logging-format", "text", "text or json")

@@ -21,6 +21,7 @@ import (
 	"berth/controlplane/internal/storage/datadir"
 	"berth/internal/api/catalog"
 	"berth/internal/api/cluster"
+	"berth/internal/controller/ingresses/acme"
 )
 
 // Options are what a test can add to a server.
@@ -68,6 +69,7 @@ func Start(t testing.TB, options Options) *Server {
 		ServiceAccountIssuer: controlplane.DefaultIssuer,
 		ExtendTokens:         true,
 		PodSecurity:          "privileged",
+		ACME:                 acme.Settings{Directory: "https://127.0.0.1:1/directory"},
 		// No agent reports, and that must not count against a test's Nodes.
 		AutoscalerPeriod:   time.Hour,
 		NodeGracePeriod:    time.Hour,

@@ -17,6 +17,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -171,7 +172,7 @@ func (c *Client) open() (*connection, error) {
 	}
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(v1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, nodev1.AddToScheme,
-		authenticationv1.AddToScheme, authorizationv1.AddToScheme, addSigningRequests)
+		authenticationv1.AddToScheme, authorizationv1.AddToScheme, networkingv1.AddToScheme, addSigningRequests)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, fmt.Errorf("registering the kinds: %w", err)
 	}

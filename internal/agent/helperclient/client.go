@@ -1,4 +1,4 @@
-// Package helperclient starts, watches and replaces the node's helper, and tells it which logs to keep and which names to answer.
+// Package helperclient starts, watches and replaces the node's helper, and tells it which logs to keep, which names to answer and what to listen for.
 package helperclient
 
 import (
@@ -48,9 +48,10 @@ type Client struct {
 	mu            sync.Mutex
 	folderCreated bool
 	// kept is by container, and unsent those of them of which the helper has not heard.
-	kept   map[string]logs.Log
-	unsent sets.Set[string]
-	names  map[names.View]*Names
+	kept    map[string]logs.Log
+	unsent  sets.Set[string]
+	names   map[names.View]*Names
+	ingress ingressState
 }
 
 // New reads what an earlier run of the agent has asked of the helper. It changes nothing.
@@ -72,6 +73,8 @@ func New(options Options) *Client {
 		settings, _, _ := c.folder.NameSettings(view).Load()
 		c.names[view] = &Names{client: c, view: view, settings: settings, tried: make(chan struct{})}
 	}
+	c.ingress.settings, _, _ = c.folder.IngressSettings().Load()
+	c.ingress.answered = mailbox.NewSignal()
 	c.reapInherited()
 	return c
 }

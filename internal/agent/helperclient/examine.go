@@ -12,8 +12,8 @@ type State struct {
 	// PID is 0 if none runs. Err is why one that runs has given no Status.
 	PID int
 	Err error
-	// Needed means that the agent has given it work, and NeedsDNS that this includes names.
-	Needed, NeedsDNS bool
+	// Needed means that the agent has given it work, NeedsDNS that this includes names, and NeedsHTTP Ingresses or health checks.
+	Needed, NeedsDNS, NeedsHTTP bool
 	// Outdated means that its program is no longer the one on the disk.
 	Outdated bool
 }
@@ -24,8 +24,8 @@ func (c *Client) PID() int { return c.folder.Holder() }
 // Examine changes nothing, as long as ctx ends before the helper would count as hung.
 func (c *Client) Examine(ctx context.Context) State {
 	c.mu.Lock()
-	state := State{PID: c.PID(), NeedsDNS: c.needsDNS()}
-	state.Needed = state.NeedsDNS || len(c.kept) > 0
+	state := State{PID: c.PID(), NeedsDNS: c.needsDNS(), NeedsHTTP: c.ingress.settings.Listens()}
+	state.Needed = state.NeedsDNS || state.NeedsHTTP || len(c.kept) > 0
 	c.mu.Unlock()
 	if state.PID > 0 {
 		state.Status, state.Err = c.status(ctx)

@@ -69,7 +69,7 @@ func (c *Client) reportFailure(err error) {
 func (c *Client) needed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.kept) > 0 || c.needsDNS() || c.folder.Holder() > 0
+	return len(c.kept) > 0 || c.needsDNS() || c.ingress.settings.Listens() || c.folder.Holder() > 0
 }
 
 // upgrade leaves the running helper in charge if the new one does not start.
@@ -95,12 +95,12 @@ func (c *Client) status(ctx context.Context) (protocol.Status, error) {
 func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn, _, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
+	conn, running, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
 	if err != nil {
 		if err := c.launch(ctx, func(protocol.Status) bool { return true }); err != nil {
 			return err
 		}
-		conn, _, err = c.call(ctx, protocol.Request{Verb: protocol.Hello})
+		conn, running, err = c.call(ctx, protocol.Request{Verb: protocol.Hello})
 	}
 	if err != nil {
 		return err
@@ -114,13 +114,14 @@ func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 	c.unsent = sets.KeySet(c.kept)
 	c.names[names.Cluster].unsent = true
 	c.names[names.Local].unsent = c.names[names.Local].settings.Address.IsValid()
+	c.ingress.unsent = c.ingress.unsent || c.ingress.settings.Listens() || running.ServesHTTP
 	c.mu.Unlock()
 	var lasted <-chan time.Time
 	if afterCrashLoop {
 		lasted = time.After(stableAfter)
 	}
 	for {
-		err := errors.Join(c.names[names.Cluster].send(ctx, protocol.SetNames), c.names[names.Local].send(ctx, protocol.SetLocalNames), c.sendLogs(ctx))
+		err := errors.Join(c.names[names.Cluster].send(ctx, protocol.SetNames), c.names[names.Local].send(ctx, protocol.SetLocalNames), c.sendIngress(ctx), c.sendLogs(ctx))
 		if ctx.Err() != nil {
 			return errEnded
 		}

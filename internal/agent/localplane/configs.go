@@ -2,6 +2,7 @@ package localplane
 
 import (
 	"cmp"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
+	"berth/internal/api/ingressspec"
 	"berth/internal/api/podspec"
 	"berth/internal/api/workloadspec"
 	"berth/internal/controller/cache"
@@ -32,14 +34,17 @@ func (c *controlPlane) applyConfigs(before map[podspec.Ref]*desired.Object) {
 			c.store.Drop(stored)
 		}
 	}
+	c.putIssued()
 }
 
-// forControllers has only an object's revision, as they need only know that it has changed.
+// forControllers has only an object's revision, as they need only know that it has changed, and what an Ingress can use.
 func forControllers(object *desired.Object) cache.Object {
 	meta := metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.Kind)}
 	revision := object.Revision()
 	data := map[string][]byte{cache.DigestKey: revision[:]}
 	if object.Kind == podspec.KindSecret {
+		meta.UID = cache.ManifestSecretUID
+		maps.Copy(data, ingressspec.UsedOf(object.Data))
 		return &v1.Secret{ObjectMeta: meta, Data: data}
 	}
 	return &v1.ConfigMap{ObjectMeta: meta, BinaryData: data}

@@ -17,9 +17,11 @@ import (
 	"berth/internal/agent/localplane/store"
 	"berth/internal/api"
 	"berth/internal/api/allocator"
+	"berth/internal/api/networking"
 	"berth/internal/api/podspec"
 	"berth/internal/controller/autoscalers"
 	"berth/internal/controller/cache"
+	"berth/internal/controller/ingresses"
 	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
 	"berth/internal/controller/podgc"
@@ -48,6 +50,9 @@ type controlPlane struct {
 	unsaved     sets.Set[podspec.Ref]
 	awaitedJobs map[cache.Key]chan<- *batchv1.Job
 
+	// nodeMu keeps an older Node from being put over a newer one.
+	nodeMu sync.Mutex
+
 	// mu is taken before the store's own lock.
 	mu        sync.Mutex
 	manifests desired.Manifests
@@ -57,6 +62,7 @@ type controlPlane struct {
 	obstacles map[podspec.Ref]Obstacle
 	// retained are the ConfigMaps and Secrets that only the pods of an earlier version still use.
 	retained map[podspec.Ref]*desired.Object
+	issued   []*v1.Secret
 	// unsavedNotes are the keys of the records and retained objects that have changed.
 	unsavedNotes sets.Set[podspec.Ref]
 
@@ -95,6 +101,7 @@ func newControlPlane(options Options, stateChanged mailbox.Signal) *controlPlane
 	c.store.State = state
 	c.controllers.AddWorkloadControllers()
 	c.controllers.AddAutoscaler(autoscalers.Config{Source: options.Usage, Period: autoscalers.DefaultPeriod})
+	c.controllers.AddIngresses(ingresses.Config{ACME: options.ACME, SaveSecret: c.saveIssued})
 	c.controllers.Add("service-controller", loadbalancer.New(state, 0))
 	c.controllers.Add("pod-garbage-collector", podgc.ForFinished(state, c.maxPods()))
 	state.Jobs.Subscribe(c.noteJob)
@@ -114,8 +121,14 @@ func (c *controlPlane) maxPods() int { return int(c.Node.Status.Allocatable.Pods
 
 // putNode has the node always ready and without taints, as the pods have no other.
 func (c *controlPlane) putNode() {
+	c.nodeMu.Lock()
+	defer c.nodeMu.Unlock()
+	annotations := map[string]string{}
+	if c.IngressState != nil {
+		annotations[networking.NodeAnnotation] = c.IngressState().String()
+	}
 	c.put(&v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: c.Node.Name, UID: NodeUID, Labels: c.Node.Labels},
+		ObjectMeta: metav1.ObjectMeta{Name: c.Node.Name, UID: NodeUID, Labels: c.Node.Labels, Annotations: annotations},
 		Status: v1.NodeStatus{
 			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}},
 			Addresses:  []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: c.Address().String()}},

@@ -20,12 +20,14 @@ import (
 	"berth/internal/statefile"
 )
 
-// Files are two journals of the same state.
+// Files are two journals of the same state, and the certificates.
 type Files struct {
 	// Disk is in the root folder.
 	Disk string
 	// UntilReboot lasts as long as the pods can. With the root folder lost, it is how they are adopted.
 	UntilReboot string
+	// Issued is in the root folder.
+	Issued string
 }
 
 // Exist reports whether an earlier run of the agent has had workloads.
@@ -38,7 +40,7 @@ func (f Files) Exist() bool {
 
 // Remove forgets the state.
 func (f Files) Remove() error {
-	return errors.Join(statefile.Remove(f.Disk), statefile.Remove(f.UntilReboot))
+	return errors.Join(statefile.Remove(f.Disk), statefile.Remove(f.UntilReboot), f.issuedFile().Remove())
 }
 
 // entry is a journal's value, under the name KIND/NAMESPACE/NAME. It is a stored format.
@@ -87,6 +89,7 @@ func (c *controlPlane) load() {
 	}
 	c.saves = stored.Revision
 	c.store.Fill(objects)
+	c.loadIssued()
 }
 
 // loadEntry returns nil for an entry without an object.

@@ -14,6 +14,8 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/localplane/store"
+	"berth/internal/api/networking"
+	"berth/internal/controller/ingresses/acme"
 	"berth/internal/mailbox"
 	"berth/internal/usage"
 )
@@ -23,9 +25,12 @@ type Options struct {
 	// Node has the name, the labels and the allocatable resources.
 	Node v1.Node
 	// Address is asked again after NodeChanged.
-	Address    func() netip.Addr
-	ServiceIPs netip.Prefix
-	Files      Files
+	Address func() netip.Addr
+	// IngressState is too. It says whether the node serves Ingresses.
+	IngressState func() networking.NodeState
+	ACME         acme.Settings
+	ServiceIPs   netip.Prefix
+	Files        Files
 	// Usage measures the node's pods, for their autoscalers.
 	Usage usage.Source
 	// Subscribe is called once with the empty store, and Started when it holds what is stored and what the manifests say.
@@ -73,6 +78,8 @@ func (p *Plane) Apply(manifests desired.Manifests) {
 	// Without the stored pods, the first State would have the running ones removed.
 	c.flush()
 	p.active.Store(c)
+	// A change since the last look found no one to tell.
+	c.putNode()
 	p.options.Started()
 	close(p.started)
 }
@@ -88,7 +95,7 @@ func (p *Plane) State() desired.LocalState {
 // Changed is ready when the State may have.
 func (p *Plane) Changed() <-chan struct{} { return p.changed }
 
-// NodeChanged says that the Address may have.
+// NodeChanged says that the Address or the IngressState may have.
 func (p *Plane) NodeChanged() {
 	if c := p.active.Load(); c != nil {
 		c.putNode()

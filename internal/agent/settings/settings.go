@@ -35,6 +35,7 @@ type Settings struct {
 	limitSettings
 	clusterSettings
 	networkSettings
+	ingressSettings
 	endpointSettings
 	Volumes
 
@@ -111,6 +112,7 @@ func (s *Settings) register(flags *pflag.FlagSet) {
 	s.endpointSettings.register(flags)
 	s.clusterSettings.register(flags)
 	s.networkSettings.register(flags)
+	s.ingressSettings.register(flags)
 	s.imageSettings.register(flags)
 	s.limitSettings.register(flags)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
@@ -190,7 +192,7 @@ func (s *Settings) complete() (err error) {
 	}
 	clusterErr := s.clusterSettings.complete(s.Root)
 	s.NodeName, s.NameFromHost, err = NodeName(s.NodeName, s.Root, s.Kubeconfig)
-	return errors.Join(err, s.imageSettings.complete(s.Root), s.limitSettings.complete(), clusterErr, s.networkSettings.complete(), s.completeBeside(s.Root))
+	return errors.Join(err, s.imageSettings.complete(s.Root), s.limitSettings.complete(), clusterErr, s.networkSettings.complete(), s.ingressSettings.complete(), s.completeBeside(s.Root))
 }
 
 func parseHeaders(lines []string) (http.Header, error) {

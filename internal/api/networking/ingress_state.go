@@ -10,9 +10,6 @@ import (
 // statePrefix starts the annotations that hold an IngressState.
 const statePrefix = "status.io.berth/"
 
-// AnyHost stands for a rule without a host, and for a default backend.
-const AnyHost = "*"
-
 // IngressState is what the controller has found, for which Kubernetes' status has no field. It is a stored format.
 // It is kept in annotations, which kubectl describe shows. Like the status, only a write to that subresource changes them.
 type IngressState struct {
@@ -22,8 +19,8 @@ type IngressState struct {
 	Secrets []string
 	// ACMEAccount has the thumbprint of the key for which the nodes answer challenges.
 	ACMEAccount []string
-	// Certificates and Problems are sentences.
-	Certificates, Problems []string
+	// The rest are sentences. Problems need somebody's help, and what is Waiting may end by itself.
+	Certificates, Problems, Waiting []string
 }
 
 func (s *IngressState) annotations() map[string]*[]string {
@@ -33,6 +30,7 @@ func (s *IngressState) annotations() map[string]*[]string {
 		statePrefix + "acme-account": &s.ACMEAccount,
 		statePrefix + "certificates": &s.Certificates,
 		statePrefix + "problems":     &s.Problems,
+		statePrefix + "waiting":      &s.Waiting,
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +54,8 @@ func For(object, old runtime.Object) []string {
 			_, err := tls.X509KeyPair(object.Data[v1.TLSCertKey], object.Data[v1.TLSPrivateKeyKey])
 			found.addIf(err != nil, field.NewPath("data"), "tls.crt and tls.key are not a certificate and its key in PEM")
 		}
+	case *networkingv1.Ingress:
+		found.ingress(object, old == nil)
 	case *v1.ServiceAccount:
 		const key = "kubernetes.io/enforce-mountable-secrets"
 		_, annotated := object.Annotations[key]

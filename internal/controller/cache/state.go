@@ -21,10 +21,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/api/catalog"
+	"berth/internal/api/ingressspec"
 )
 
-// DigestKey is the only key in the data of the State's ConfigMaps and Secrets. Its value is a hash of their real data.
+// DigestKey is the only key in the data of the State's ConfigMaps and Secrets, but for those that an Ingress can use. Its value is a hash of their real data.
 const DigestKey = "digest"
+
+// ManifestSecretUID marks a Secret that comes with its revision under DigestKey, from which alone its hash is made.
+const ManifestSecretUID = "Secret"
 
 // State has a table for every resource of the catalogue that is not ephemeral.
 //
@@ -169,7 +173,12 @@ func trimSecret(secret *v1.Secret) {
 	if secret.Type == v1.SecretTypeServiceAccountToken {
 		return
 	}
-	secret.Data = map[string][]byte{DigestKey: []byte(digest(fmt.Appendf(nil, "%q", secret.Data)))}
+	hashed := secret.Data
+	if secret.UID == ManifestSecretUID {
+		hashed = map[string][]byte{DigestKey: hashed[DigestKey]}
+	}
+	secret.Data = ingressspec.UsedOf(secret.Data)
+	secret.Data[DigestKey] = []byte(digest(fmt.Appendf(nil, "%q", hashed)))
 	secret.Annotations = nil
 }
 

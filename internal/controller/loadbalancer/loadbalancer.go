@@ -9,11 +9,13 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/api/heldports"
+	"berth/internal/api/networking"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
@@ -49,12 +51,21 @@ func (c controller) Watch(enqueue func(cache.Key)) {
 			enqueue(cache.Key{})
 		}
 	})
+	c.state.Ingresses.Subscribe(func(old, now *networkingv1.Ingress) {
+		if isServed(old) != isServed(now) {
+			enqueue(cache.Key{})
+		}
+	})
 	c.state.Nodes.Subscribe(func(old, now *v1.Node) {
 		if old == nil || now == nil || addressOf(old) != addressOf(now) || ready(old) != ready(now) || old.Status.DaemonEndpoints != now.Status.DaemonEndpoints ||
 			old.Annotations[heldports.Annotation] != now.Annotations[heldports.Annotation] {
 			enqueue(cache.Key{})
 		}
 	})
+}
+
+func isServed(ingress *networkingv1.Ingress) bool {
+	return ingress != nil && len(networking.StateOf(ingress).Hosts) > 0
 }
 
 func addressOf(node *v1.Node) string {
@@ -112,6 +123,12 @@ func (c controller) Plan(_ cache.Key, now time.Time, _ *reconcile.Failure) recon
 			if ingress := service.Status.LoadBalancer.Ingress; needsLoadBalancer(service) && len(ingress) > 0 && slices.Contains(ingress[0].Ports, p) {
 				holders[port{p.Protocol, p.Port}] = cmp.Or(holders[port{p.Protocol, p.Port}], nameOf(service))
 			}
+		}
+	}
+	// A Service that came later would take every host of the Ingresses.
+	if slices.ContainsFunc(c.state.Ingresses.All(), isServed) {
+		for _, p := range []port{{v1.ProtocolTCP, 80}, {v1.ProtocolTCP, 443}} {
+			holders[p] = cmp.Or(holders[p], "the Ingresses")
 		}
 	}
 	ingress := ingressOf(nodes)

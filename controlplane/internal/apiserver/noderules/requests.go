@@ -38,7 +38,7 @@ const (
 	Always
 	// IfOwnPod needs the named pod to be bound to the node, or to be missing.
 	IfOwnPod
-	// IfUsed needs a pod of the node to use the named ConfigMap, Secret or claim.
+	// IfUsed needs a pod of the node to use the named ConfigMap, Secret or claim, or an Ingress that it serves to use the Secret.
 	IfUsed
 	// IfOwnVolume needs the named volume to be stored on the node, or its claim to be used by a pod of the node.
 	IfOwnVolume
@@ -59,7 +59,7 @@ func Decide(r Request) (when Condition, rule string) {
 	case "pods/status":
 		return only(IfOwnPod, verb("get", "update", "patch")), "a node can only write the status of its own pods"
 	case "configmaps", "secrets":
-		return only(IfUsed, reads && r.Namespace != "" && r.Name != ""), "a node can only read, by name, what its pods use"
+		return only(IfUsed, reads && r.Namespace != "" && r.Name != ""), "a node can only read, by name, what its pods and its Ingresses use"
 	case ClaimsResource:
 		return only(IfUsed, verb("get") && r.Namespace != "" && r.Name != ""), "a node can only get the claims that its pods use"
 	case "persistentvolumes":
@@ -68,8 +68,8 @@ func Decide(r Request) (when Condition, rule string) {
 			return IfOwnVolume, rule
 		}
 		return only(Always, verb("list", "watch") && r.SelectedNodeLabel == localpath.LabelValue(r.Node)), rule
-	case "services", "endpointslices.discovery.k8s.io":
-		return only(Always, reads), "a node can only read Services and their endpoints"
+	case "services", "endpointslices.discovery.k8s.io", "ingresses.networking.k8s.io":
+		return only(Always, reads), "a node can only read Services, their endpoints and Ingresses"
 	case "runtimeclasses.node.k8s.io":
 		return only(Always, reads), "a node can only read RuntimeClasses"
 	case "nodes", "nodes/status":

@@ -11,6 +11,8 @@ import (
 	"berth/controlplane/internal/controllers/loopback"
 	"berth/controlplane/internal/storage/etcd"
 	"berth/internal/api/catalog"
+	"berth/internal/controller/ingresses"
+	"berth/internal/controller/ingresses/acme"
 	"berth/internal/controller/manager"
 )
 
@@ -23,7 +25,8 @@ type Config struct {
 	// Identity must stay the same across a restart, so that a lone control plane need not wait for its own lease to end.
 	Identity string
 	Settings
-	Log *slog.Logger
+	ACME acme.Settings
+	Log  *slog.Logger
 }
 
 // Run leads whenever it is this server's turn, until ctx ends. The API must be served until it has returned.
@@ -45,6 +48,7 @@ func lead(ctx context.Context, config Config) error {
 	addAccessControllers(m, config.Catalog.Snapshot(), config.Settings)
 	m.AddWorkloadControllers()
 	m.AddAutoscaler(config.Autoscaler)
+	m.AddIngresses(ingresses.Config{ACME: config.ACME, SaveSecret: m.SaveSecret})
 	addClusterControllers(m, config.Settings)
 	m.Run(ctx, client)
 	return nil

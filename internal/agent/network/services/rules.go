@@ -34,8 +34,10 @@ type RulesOptions struct {
 	// Inputs returns a channel that is closed when they change.
 	Inputs func() (RuleInputs, <-chan struct{})
 	// Tried is called after each round that had all its inputs.
-	Tried   func()
-	Applied *Gate
+	Tried func()
+	// FlushRoutes brings the Ingresses up to the cache, which Applied vouches for too.
+	FlushRoutes func() error
+	Applied     *Gate
 	// Health is told why Services do not work, or with nil that they do. It reports whether that has changed.
 	Health func(error) bool
 	Resync time.Duration
@@ -158,7 +160,7 @@ func (r *Rules) sync(inputs RuleInputs) (err error) {
 			return r.sync(inputs)
 		}
 	}
-	if inputs.Freshness == Live && (err == nil || errors.As(err, new(serviceproxy.FlowError))) {
+	if inputs.Freshness == Live && (err == nil || errors.As(err, new(serviceproxy.FlowError))) && (r.FlushRoutes == nil || r.FlushRoutes() == nil) {
 		r.Applied.set(revision)
 	}
 	return err
