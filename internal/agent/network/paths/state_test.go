@@ -2,6 +2,7 @@ package paths
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 )
@@ -64,6 +65,20 @@ func TestAnOutageOfAnyLengthLeavesADirectRouteInPlace(t *testing.T) {
 		}
 		if ends[0].State != (State{}) || ends[1].State != (State{}) {
 			t.Errorf("after %d rounds: %+v", rounds, ends)
+		}
+	}
+}
+
+func TestAPeerWithoutAKeyIsReportedSoonAndFirst(t *testing.T) {
+	start, old := time.Unix(0, 0), Peer{Name: "old", WireGuardPort: 51890, NoKey: true}
+	state := State{}.Next(old, Answers{}, start)
+	if state.Unreachable(old, start.Add(reportAfter/2)) || !state.Unreachable(old, start.Add(reportAfter)) {
+		t.Error("it is not reported after just the time to publish a key")
+	}
+	silent := Peer{Name: "far", WireGuardPort: 51890}
+	for want, peers := range map[string][]Peer{"nothing is sent to node old": {silent, old}, "open UDP port 51890": {silent}} {
+		if got := describe(peers, 4789).Error(); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q in it", got, want)
 		}
 	}
 }
