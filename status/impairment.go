@@ -39,6 +39,11 @@ func WorkloadsUnsaved() Impairment {
 	return Impairment{part: "local store", Condition: "WorkloadStateUnsaved", reason: "LocalStoreFails"}
 }
 
+// PoliciesFail means that the rules for NetworkPolicies may be outdated or missing. New pods wait meanwhile.
+func PoliciesFail() Impairment {
+	return Impairment{part: "network policies", Condition: "NetworkPoliciesOutdated", reason: "PolicyRulesFail"}
+}
+
 // BadDeviceFiles means that pods cannot have the devices of some CDI files.
 func BadDeviceFiles() Impairment {
 	return Impairment{part: "devices", Condition: "DevicesUnavailable", reason: "BadCDIFile"}
@@ -46,7 +51,7 @@ func BadDeviceFiles() Impairment {
 
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
 func IsImpairment(condition v1.NodeCondition) bool {
-	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved(), BadDeviceFiles()}
+	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved(), PoliciesFail(), BadDeviceFiles()}
 	return slices.ContainsFunc(all, func(impairment Impairment) bool { return impairment.reason == condition.Reason })
 }
 

@@ -10,6 +10,8 @@ spec:
     spec:
       backoffLimit: 2
       template:
+        metadata:
+          labels: {app: dump}
         spec:
           restartPolicy: Never
           containers:

@@ -101,6 +101,9 @@ func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
 	labels := map[string]string{}
 	maps.Copy(labels, stored.Labels)
 	maps.Copy(labels, local.Labels)
+	annotations := map[string]string{}
+	maps.Copy(annotations, stored.Annotations)
+	maps.Copy(annotations, local.Annotations)
 	next := *stored
 	next.Status = mergeNodeStatus(stored.Status, local.Status, time.Now())
 	if images := p.images.Load(); images != nil {
@@ -114,10 +117,10 @@ func (p *Publisher) syncNode(ctx context.Context) (*v1.Node, error) {
 		p.announceConditions(stored.Status.Conditions, next.Status.Conditions)
 		next = *written
 	}
-	if !maps.Equal(labels, stored.Labels) {
-		next.Labels = labels
+	if !maps.Equal(labels, stored.Labels) || !maps.Equal(annotations, stored.Annotations) {
+		next.Labels, next.Annotations = labels, annotations
 		if _, err := nodes.Update(ctx, &next); err != nil {
-			return stored, fmt.Errorf("updating the Node's labels: %w", err)
+			return stored, fmt.Errorf("updating the Node's labels and annotations: %w", err)
 		}
 	}
 	return stored, nil

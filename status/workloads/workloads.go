@@ -12,6 +12,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -132,8 +133,10 @@ type Reporter struct {
 	Desired func() desired.State
 	// Conflict says which program of the machine holds a port of a Service, or is "".
 	Conflict func(service cache.Key) string
-	Address  func() netip.Addr
-	Domain   string
+	// WhyUnfenced says why no NetworkPolicy has an effect on a pod, or is "".
+	WhyUnfenced func(pod *v1.Pod) string
+	Address     func() netip.Addr
+	Domain      string
 }
 
 // pass is the making of one Report.
@@ -218,6 +221,9 @@ func (p pass) add(report *Report, object cache.Object, mistakes mistakes) {
 	default:
 		if autoscaler, isAutoscaler := object.(*autoscalingv2.HorizontalPodAutoscaler); isAutoscaler {
 			describeAutoscaler(&item, autoscaler)
+		}
+		if policy, isPolicy := object.(*networkingv1.NetworkPolicy); isPolicy {
+			p.describePolicy(&item, policy)
 		}
 		finish(&item)
 		report.Others = append(report.Others, item)

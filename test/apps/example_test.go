@@ -42,6 +42,11 @@ func TestTheExampleRunsFromOneFolder(t *testing.T) {
 		settle(h)
 		host.Equal(h, "the first visit", visit(h, outside.Get, exampleURL, example.Greeting), 1)
 		visit(h, h.Get, "http://localhost"+example.Port)
+		h.Apply(h.Pod("stranger"))
+		h.Contains(h.Evidence.Ask("stranger", "resolve", "A db"), "10.")
+		h.Must(host.Outcomes(host.Not(h.Reaches("stranger", "http://db:6379")), h.Reaches("stranger", "http://web/ready")))
+		h.Delete("stranger")
+		h.AwaitGone("stranger")
 		clusterIP := get[v1.Service](h, "svc/web").Spec.ClusterIP
 
 		fromOutside := load.Start(func() (string, error) { return outside.Get(exampleURL) })

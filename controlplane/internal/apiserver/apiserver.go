@@ -32,6 +32,7 @@ import (
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/oidc"
+	"berth/controlplane/internal/apiserver/policyhub"
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/apiserver/reviews"
@@ -44,6 +45,7 @@ import (
 	"berth/controlplane/internal/storage/etcd"
 	"berth/controlplane/internal/storage/peers"
 	"berth/internal/api/catalog"
+	"berth/internal/api/policyfeed"
 	"berth/internal/trust"
 )
 
@@ -136,6 +138,9 @@ func New(config Config) (*Server, error) {
 	}
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", adminRoutes.Handler())
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(trust.DialBackPrefix, dialBacks.Handler())
+	policies := &policyhub.Hub{Source: config.Registry.Direct(config.Admission), Pods: config.Ranges.Pods}
+	front.Handler.NonGoRestfulMux.UnlistedHandleFunc(policyfeed.Path, policies.ServeFeed)
+	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(policyfeed.RevisionPath, http.HandlerFunc(policies.ServeRevision))
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
 	local, err := withOneTransport(front.LoopbackClientConfig)
@@ -201,7 +206,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 // isLongRunning picks the requests that have no timeout, and that a stop does not wait for.
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == admin.SnapshotPath || info.Path == admin.RotationsPath ||
+		return info.Path == admin.SnapshotPath || info.Path == admin.RotationsPath || info.Path == policyfeed.Path ||
 			strings.HasPrefix(info.Path, trust.DialBackPrefix) || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	return info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward", "proxy"}, info.Subresource)

@@ -22,6 +22,7 @@ import (
 	"berth/internal/agent/network/clusternet"
 	"berth/internal/agent/network/localnet"
 	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/policies"
 	"berth/internal/agent/settings"
 	"berth/internal/agent/volume/persistent"
 	"berth/internal/agent/watchdog"
@@ -57,7 +58,8 @@ type agent struct {
 	// archivesRead is closed once the folder of image archives has been looked at.
 	archivesRead chan struct{}
 
-	network *podnet.Network
+	network  *podnet.Network
+	policies *policies.Enforcer
 
 	localPlane  *localplane.Plane
 	localStatus *localsync.Syncer
@@ -131,9 +133,12 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 		a.log.Warn("cannot tell which images needed a login, so any pod may use those on the node", "error", err)
 	}
 	a.network = newPodNetwork(s, a.log)
-	a.addLocalParts()
 	if s.Kubeconfig != "" {
 		a.client = a.newClient()
+	}
+	a.addPolicies()
+	a.addLocalParts()
+	if a.client != nil {
 		a.clusterNet = a.newClusterNet()
 	}
 	a.volumes = a.newMounter()
@@ -198,7 +203,7 @@ func (a *agent) newManager() *lifecycle.Manager {
 	return lifecycle.NewManager(lifecycle.Options{
 		Runtime:     a.runtime,
 		Network:     a.network,
-		Services:    podServices{local: a.localNet, cluster: a.clusterNet},
+		Services:    podServices{local: a.localNet, cluster: a.clusterNet, policies: a.policies},
 		NodeLabels:  a.node.Labels,
 		Volumes:     a.volumes,
 		Status:      a.status,

@@ -15,6 +15,7 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		Settings:     a.ClusterNetwork,
 		Client:       a.client,
 		Network:      a.network,
+		Policies:     a.policies,
 		Node:         a.NodeName,
 		Standalone:   a.PodCIDR,
 		AgentPort:    a.Port,

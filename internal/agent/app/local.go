@@ -44,6 +44,7 @@ func (a *agent) addLocalParts() {
 		Usage:      func(ctx context.Context, _ string) (usage.Report, error) { return a.stats.Usage(ctx) },
 		Subscribe: func(objects *store.Store) {
 			a.localNet.Follow(objects.State)
+			a.policies.FollowLocal(objects.State)
 			a.localStatus.Subscribe(objects)
 		},
 		Started: func() {
@@ -57,13 +58,14 @@ func (a *agent) addLocalParts() {
 
 func (a *agent) newReporter(sources *podconfig.Sources) workloads.Reporter {
 	return workloads.Reporter{
-		Status:   a.status,
-		Plane:    a.localPlane,
-		Sources:  sources.Reports,
-		Desired:  sources.State,
-		Conflict: a.localNet.Conflict,
-		Address:  a.localNet.Address,
-		Domain:   a.ClusterNetwork.Domain,
+		Status:      a.status,
+		Plane:       a.localPlane,
+		Sources:     sources.Reports,
+		Desired:     sources.State,
+		Conflict:    a.localNet.Conflict,
+		WhyUnfenced: a.policies.WhyUnfenced,
+		Address:     a.localNet.Address,
+		Domain:      a.ClusterNetwork.Domain,
 	}
 }
 
@@ -79,7 +81,7 @@ func (a *agent) localComponents() []component {
 
 func (a *agent) settleLocalParts(ctx context.Context) error {
 	a.localPlane.Settle()
-	return errors.Join(a.volumes.Local.MarkOrphans(ctx), a.localNet.AwaitRules(ctx))
+	return errors.Join(a.volumes.Local.MarkOrphans(ctx), a.localNet.AwaitRules(ctx), a.policies.AwaitRules(ctx))
 }
 
 // dismantleLocalParts leaves the kernel alone unless this agent has had workloads, as another on the machine may have.

@@ -37,6 +37,7 @@ func (a *agent) serve(ctx context.Context) error {
 		options.API = cluster.source
 	}
 	update := func(state desired.State) {
+		a.policies.Update(state)
 		a.manager.Update(state)
 		a.localStatus.Update(state)
 		if cluster != nil {
@@ -85,6 +86,7 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "resolver watcher", run: infallible(a.followResolver)},
 			{name: "device watcher", run: infallible(a.devices.run)},
 			{name: "pod network", run: infallible(a.checkNetwork)},
+			{name: "policy enforcer", run: infallible(a.policies.Run)},
 			{name: "volume monitor", run: infallible(a.volumes.Monitor.Run)},
 		},
 		a.localComponents(),

@@ -10,6 +10,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/clusternet"
 	"berth/internal/agent/network/localnet"
+	"berth/internal/agent/network/policies"
 	"berth/internal/agent/podenv"
 	"berth/runtime"
 )
@@ -18,10 +19,14 @@ import (
 type podServices struct {
 	local *localnet.Network
 	// cluster is nil on a node without an API server.
-	cluster *clusternet.Member
+	cluster  *clusternet.Member
+	policies *policies.Enforcer
 }
 
 func (s podServices) Awaited(pod *v1.Pod) (message string, waiting bool) {
+	if message, waiting := s.policies.Awaited(pod); waiting {
+		return message, true
+	}
 	if !desired.Assigned(pod) {
 		return s.local.Awaited()
 	}

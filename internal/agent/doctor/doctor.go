@@ -86,7 +86,7 @@ func (m Machine) Examine(ctx context.Context) []Result {
 		{"runtime", e.checkRuntime}, {"helper", func() []Finding { return e.checkHelper(asking) }},
 		{"cgroups", e.checkCgroups}, {"cni", e.checkCNI}, {"resolver", e.checkResolver},
 		{"firewall", func() []Finding { return e.checkFirewall(asking) }}, {"forwarding", e.checkForwarding},
-		{"ports", e.checkPorts}, {"disk", e.checkDisk}, {"clock", e.checkClock}, {"control plane", e.checkControlPlane},
+		{"policies", e.checkPolicies}, {"ports", e.checkPorts}, {"disk", e.checkDisk}, {"clock", e.checkClock}, {"control plane", e.checkControlPlane},
 	}
 	results := make([]Result, len(checks))
 	var running sync.WaitGroup

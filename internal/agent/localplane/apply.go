@@ -66,6 +66,12 @@ func (c *controlPlane) apply(manifests desired.Manifests) {
 func (c *controlPlane) settle() {
 	before := c.obstacles
 	c.obstacles = map[podspec.Ref]Obstacle{}
+	// A policy that is renamed must not leave its pods open for a moment. One that fails here is tried again below.
+	for _, resource := range c.manifests.Resources {
+		if _, stored := c.records[resource.Ref]; !stored && resource.Ref.Kind == "NetworkPolicy" {
+			_ = c.applyResource(resource)
+		}
+	}
 	// What goes may free a node port for what comes.
 	c.prune()
 	if c.store.State.StorageClasses.Get(cache.Key{Name: localpath.Class}) == nil {

@@ -33,6 +33,7 @@ func kinds() []kind {
 		{"Secret", "v1", nil},
 		{"RuntimeClass", "node.k8s.io/v1", nil},
 		{"Namespace", "v1", core.Namespaces},
+		{"NetworkPolicy", "networking.k8s.io/v1", networking.NetworkPolicies},
 		{"StorageClass", "storage.k8s.io/v1", storage.StorageClasses},
 		{"PersistentVolume", "v1", core.PersistentVolumes},
 		{"PersistentVolumeClaim", "v1", core.PersistentVolumeClaims},
@@ -81,7 +82,6 @@ func ignoredKinds() []ignoredKind {
 		{"PodDisruptionBudget", "nothing drains a lone machine", false},
 		{"PriorityClass", "no pod is stopped to free capacity for another", false},
 		{"ResourceQuota LimitRange", "each pod has only its own requests and limits", true},
-		{"NetworkPolicy", "Berth enforces none, so the machine's pods can all reach each other", true},
 	}
 }
 

@@ -41,6 +41,7 @@ func main() {
 	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
 	linger := flags.Duration("linger", 0, "take this long to finish a task, or to exit after a signal")
 	port := flags.String("port", "", "run: also serve on this TCP and UDP port")
+	first := flags.String("get", "", "run: ask for this URL before all else, and say whether it has answered")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
 	needs := flags.String("needs", "", "task: fail unless this file exists")
@@ -89,6 +90,10 @@ func main() {
 		os.Exit(*code)
 	}
 
+	if *first != "" {
+		_, err := get(*first)
+		w.say(map[bool]string{true: "answered", false: "unanswered"}[err == nil])
+	}
 	serve(w, *port)
 	w.say("start")
 	for received := range signals {

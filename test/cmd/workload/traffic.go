@@ -15,6 +15,7 @@ import (
 
 // addTraffic adds the routes with which a test uses the network from inside the container.
 func addTraffic(route func(string, func(*http.Request, string) (string, error))) {
+	addPackets(route)
 	route("/bytes", func(_ *http.Request, count string) (string, error) {
 		n, err := strconv.Atoi(count)
 		return strings.Repeat("x", n), err

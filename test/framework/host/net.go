@@ -121,14 +121,15 @@ func (h *Host) Outside() Outside {
 }
 
 // Get fetches a URL from the other machine.
-func (o Outside) Get(url string) (string, error) { return getFrom(o.enter, url) }
+func (o Outside) Get(url string) (string, error) { return GetFrom(o.enter, url) }
 
 func (Outside) enter(work func() error) error { return inNetwork("/run/netns/outside", work) }
 
 // Get fetches a URL from this machine, which may be one of AddNode.
-func (h *Host) Get(url string) (string, error) { return getFrom(h.InNetwork, url) }
+func (h *Host) Get(url string) (string, error) { return GetFrom(h.InNetwork, url) }
 
-func getFrom(enter func(func() error) error, url string) (string, error) {
+// GetFrom connects within enter.
+func GetFrom(enter func(func() error) error, url string) (string, error) {
 	return get(clientWith(func(_ context.Context, network, address string) (conn net.Conn, err error) {
 		err = enter(func() (err error) {
 			conn, err = net.DialTimeout(network, address, 2*time.Second)

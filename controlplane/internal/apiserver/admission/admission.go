@@ -58,6 +58,7 @@ func NewChain(config Config) (Chain, error) {
 		runtimeClass{stores},
 		storageRules{stores},
 		defaultIngressClass{stores},
+		unenforcedPolicy{stores},
 		security,
 		rbac.NoEscalation{Policy: rbac.Policy{Stored: stores}, Authorizer: config.Authorizer},
 		signingRequests{config.Authorizer},

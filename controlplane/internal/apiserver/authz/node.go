@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"berth/controlplane/internal/apiserver/noderules"
 	"berth/controlplane/internal/bootstrap/join"
 	"berth/internal/api/localpath"
+	"berth/internal/api/policyfeed"
 	"berth/internal/trust"
 )
 
@@ -71,7 +73,12 @@ func (n Nodes) allows(ctx context.Context, caller join.Caller, attributes author
 		return n.allowsResource(ctx, nodeRequest(caller.Node, attributes))
 	}
 	allowed = asksFor(attributes, http.MethodPost, trust.CertificatesPath) || asksFor(attributes, http.MethodGet, "/version", "/api", "/apis", trust.RangesPath)
-	return allowed || asksToDialBack(attributes, caller.Node), "a node has no access to this path", nil
+	return allowed || asksForPolicies(attributes) || asksToDialBack(attributes, caller.Node), "a node has no access to this path", nil
+}
+
+func asksForPolicies(attributes authorizer.Attributes) bool {
+	path := attributes.GetPath()
+	return asksFor(attributes, http.MethodGet, path) && (path == policyfeed.Path || strings.HasPrefix(path, policyfeed.RevisionPath))
 }
 
 func nodeRequest(node string, attributes authorizer.Attributes) noderules.Request {

@@ -12,9 +12,10 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"berth/controlplane/internal/apiserver/authn"
+	"berth/internal/api/policyfeed"
 )
 
-// RecheckNodeWatches authorizes a node's watch again before each event. It could otherwise go on for an hour
+// RecheckNodeWatches authorizes a node's watch, or its feed of policies, again before each event. It could otherwise go on for an hour
 // after the node lost its name, or the last pod that used a Secret.
 func RecheckNodeWatches(next http.Handler, a authorizer.UnconditionalAuthorizer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -22,7 +23,7 @@ func RecheckNodeWatches(next http.Handler, a authorizer.UnconditionalAuthorizer)
 		switch {
 		case err != nil:
 			http.Error(w, err.Error(), http.StatusInternalServerError)
-		case attributes.GetVerb() != "watch" || !isRestrictedNode(attributes.GetUser()):
+		case attributes.GetVerb() != "watch" && attributes.GetPath() != policyfeed.Path || !isRestrictedNode(attributes.GetUser()):
 			next.ServeHTTP(w, r)
 		case wsstream.IsWebSocketRequest(r):
 			// Its events would bypass the writer.

@@ -16,6 +16,7 @@ import (
 	"berth/controlplane/internal/controllers/quotas"
 	"berth/controlplane/internal/controllers/serviceaccounts"
 	"berth/controlplane/internal/controllers/signer"
+	"berth/controlplane/internal/controllers/unenforced"
 	"berth/controlplane/internal/scheduler"
 	"berth/internal/api/catalog"
 	"berth/internal/controller/autoscalers"
@@ -69,6 +70,7 @@ func addClusterControllers(m *manager.Manager, settings Settings) {
 	m.Add("pod-garbage-collector", podgc.ForMissingNodes(m.State, settings.Nodes.GracePeriod))
 	m.Add("pod-garbage-collector", podgc.ForUnscheduled(m.State))
 	m.Add("pod-garbage-collector", podgc.ForInterrupted(m.State))
+	m.Add("network-policy-controller", unenforced.New(m.State))
 	m.Add("disruption-controller", disruption.New(m.State))
 	m.Add("service-controller", loadbalancer.New(m.State, settings.APIService.Port))
 	m.AddRunnable(scheduler.New(m.Syncer(v1.DefaultSchedulerName), m.Log(v1.DefaultSchedulerName)))

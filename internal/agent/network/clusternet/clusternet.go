@@ -15,6 +15,7 @@ import (
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/policies"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
 	"berth/internal/agent/network/services"
@@ -29,9 +30,10 @@ import (
 // Options are a Member's settings and collaborators.
 type Options struct {
 	Settings
-	Client  *apiclient.Client
-	Network *podnet.Network
-	Node    string
+	Client   *apiclient.Client
+	Network  *podnet.Network
+	Policies *policies.Enforcer
+	Node     string
 	// Standalone is the range of the built-in bridge.
 	Standalone netip.Prefix
 	// AgentPort is that for the control plane, or 0.
@@ -203,6 +205,7 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 		feed.Then = func() {
 			m.advance(func(p *progress) { p.services, p.liveServices, p.failure = true, true, "" })
 			m.reconnected.Notify()
+			m.Policies.Reconnected()
 		}
 		m.Client.Services().FollowAll(ctx, feed, m.failed)
 	})
@@ -220,6 +223,9 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 				m.Log.Warn("cannot remove the rules and routes of the cluster's network", "error", err)
 			}
 			m.Health(nil)
+		}
+		if p.Known {
+			work.Go(func() { m.followPolicies(serving, p.facts) })
 		}
 		if p.Known && m.NeedsCNI(p.Berth) {
 			work.Go(func() { m.followCNI(serving) })

@@ -16,6 +16,7 @@ import (
 
 	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/podnet"
+	"berth/internal/agent/network/policies"
 	"berth/internal/trust"
 )
 
@@ -72,7 +73,7 @@ func TestStoringRestsWhenAChangeThatFailedIsUndone(t *testing.T) {
 func TestTheNodesRangeIsStoredWithoutAPause(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "network.json")
 	synctest.Test(t, func(t *testing.T) {
-		m := New(Options{Settings: Settings{Mode: On}, Network: &podnet.Network{}, Node: "here", StatePath: path, Log: slog.New(slog.DiscardHandler)})
+		m := New(Options{Settings: Settings{Mode: On}, Network: &podnet.Network{}, Policies: policies.New(policies.Options{}), Node: "here", StatePath: path, Log: slog.New(slog.DiscardHandler)})
 		m.advance(func(p *progress) { p.Known, p.liveServices, p.slices, p.nodes = true, true, true, true })
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()

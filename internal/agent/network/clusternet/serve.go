@@ -148,7 +148,8 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 	if i := slices.IndexFunc(peers, func(peer clustercache.Peer) bool { return peer.Name == m.Node }); i >= 0 {
 		self = clustercache.Peer{Name: m.Node, Address: peers[i].Address, Range: peers[i].Range}
 	}
-	m.Network.KeepAddresses(m.cache.ListedAddresses)
+	m.placePolicies(known, self.Range, peers)
+	m.Network.KeepAddresses(m.listedAddresses)
 	m.Network.SetPeers(peers)
 	m.Network.SetCluster(podnet.Cluster{
 		Own:       self.Range,

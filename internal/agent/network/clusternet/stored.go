@@ -44,7 +44,10 @@ func (m *Member) restore() {
 
 // Halting is called before a shutdown stops the pods. They then leave their Services, but the node stores that they are
 // in them: they run again after the boot, when there may be no control plane to list them.
-func (m *Member) Halting() { m.beforeHalt.Store(new(m.cache.Snapshot())) }
+func (m *Member) Halting() {
+	m.beforeHalt.Store(new(m.cache.Snapshot()))
+	m.Policies.Halting()
+}
 
 func (m *Member) snapshotToStore() clustercache.Snapshot {
 	// In this order, no snapshot that is returned shows the halt.

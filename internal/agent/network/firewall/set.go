@@ -135,7 +135,7 @@ func intervals(prefixes []netip.Prefix, family Family) []nftables.SetElement {
 		last = prefix
 		elements = append(elements, nftables.SetElement{Key: prefix.Masked().Addr().AsSlice()})
 		// An interval that includes the last of all addresses has no end.
-		if end := lastOf(prefix).Next(); end.IsValid() {
+		if end := LastOf(prefix).Next(); end.IsValid() {
 			elements = append(elements, nftables.SetElement{Key: end.AsSlice(), IntervalEnd: true})
 		}
 	}
@@ -150,7 +150,8 @@ func byStart(a, b netip.Prefix) int {
 	return a.Bits() - b.Bits()
 }
 
-func lastOf(prefix netip.Prefix) netip.Addr {
+// LastOf is the last address of a range.
+func LastOf(prefix netip.Prefix) netip.Addr {
 	bytes := prefix.Addr().AsSlice()
 	for bit := prefix.Bits(); bit < prefix.Addr().BitLen(); bit++ {
 		bytes[bit/8] |= 0x80 >> (bit % 8)

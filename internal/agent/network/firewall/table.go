@@ -119,6 +119,26 @@ func (t Table) Names() (chains, sets []string) {
 	return chains, sets
 }
 
+// Clear deletes the table's rules, its sets, and all chains but some. What it deletes can be added again in the same transaction.
+func (t *Transaction) Clear(keep []Chain) {
+	t.FlushTable()
+	// A table that cannot be listed has none.
+	sets, _ := new(nftables.Conn).GetSets(t.table.compile())
+	for _, set := range sets {
+		// Older kernels let go of a map's chains only with its elements.
+		if set.IsMap {
+			t.conn.FlushSet(set)
+		}
+		t.conn.DelSet(set)
+	}
+	chains, _ := t.table.Names()
+	for _, name := range chains {
+		if !slices.ContainsFunc(keep, func(kept Chain) bool { return kept.Name == name }) {
+			t.DeleteChain(name)
+		}
+	}
+}
+
 // Remove takes a kernel without the table, or without nftables, for a success.
 func (t Table) Remove() error {
 	if _, err := new(nftables.Conn).ListTableOfFamily(t.Name, t.Family.compile()); err != nil {

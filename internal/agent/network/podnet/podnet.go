@@ -50,6 +50,7 @@ type Network struct {
 	cni         *libcni.CNIConfig
 	bridge      *bridge
 	ports       hostports.Folder
+	fence       Fence
 	addresses   func() *addresses
 	cluster     atomic.Pointer[Cluster]
 	local       atomic.Pointer[Local]
@@ -118,6 +119,9 @@ func (n *Network) Attach(ctx context.Context, pod *v1.Pod, sandboxID, netNS stri
 		r.IPs, err = n.join(ctx, config, r, pod.UID, netNS)
 	}
 	if err == nil {
+		err = n.fencePod(ctx, pod, r)
+	}
+	if err == nil {
 		err = n.openPorts(pod.UID, r.address(), link, ports)
 	}
 	if err == nil {
@@ -173,6 +177,9 @@ func (n *Network) Detach(ctx context.Context, uid types.UID, sandboxID, netNS st
 	}
 	if err := n.file(uid).Remove(); err != nil {
 		return err
+	}
+	if n.fence != nil {
+		n.fence.Remove(uid)
 	}
 	if err := n.isolatePod(r); err != nil {
 		n.options.Log.Warn("the firewall knows a pod's address until its next check", "error", err)
