@@ -24,7 +24,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-clients test-metrics-server conformance node-conformance bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-clients test-metrics-server conformance node-conformance policy-conformance bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -171,7 +171,7 @@ UPSTREAM_FLAGS := -C $(UPSTREAM_MODULE) -gcflags='all=-dwarf=false -l' -ldflags=
 # The environment carries the focus, so that no shell reads its quotes and brackets.
 conformance: export CONFORMANCE_FOCUS := $(value FOCUS)
 conformance: SUDO := $(if $(SUDO),$(SUDO) --preserve-env=CONFORMANCE_FOCUS)
-conformance: HOST_ENV = CONFORMANCE_UPSTREAM=$(UPSTREAM) CONFORMANCE_LOGS=$(CURDIR)/bin/conformance CONFORMANCE_CONTROL_PLANE=$(CONTROL_PLANE) CONFORMANCE_PROCESSES=$(PROCESSES) CONFORMANCE_NODES=$(CONFORMANCE_NODES)
+conformance: HOST_ENV = CONFORMANCE_UPSTREAM=$(UPSTREAM) CONFORMANCE_LOGS=$(CURDIR)/bin/conformance CONFORMANCE_CONTROL_PLANE=$(CONTROL_PLANE) CONFORMANCE_PROCESSES=$(PROCESSES) CONFORMANCE_NODES=$(CONFORMANCE_NODES) CONFORMANCE_POLICIES=$(CONFORMANCE_POLICIES)
 conformance: $(if $(filter kubernetes,$(CONTROL_PLANE)),kubernetes-programs) test-programs $(UPSTREAM)/e2e.test
 	@scripts/setup.sh conformance
 	$(HOST_TEST) -v -timeout 0 ./test/conformance
@@ -180,6 +180,11 @@ conformance: $(if $(filter kubernetes,$(CONTROL_PLANE)),kubernetes-programs) tes
 NODES ?= containerd
 node-conformance:
 	@$(MAKE) --no-print-directory conformance CONTROL_PLANE=kubernetes CONFORMANCE_NODES=$(NODES)
+
+# The suite's tests of NetworkPolicy. Each runs nine pods, and hundreds of execs.
+policy-conformance: PROCESSES = 4
+policy-conformance:
+	@$(MAKE) --no-print-directory conformance CONFORMANCE_POLICIES=true PROCESSES=$(PROCESSES)
 
 $(UPSTREAM)/e2e.test:
 	$(BUILD) $(UPSTREAM_FLAGS) -o $(UPSTREAM)/ github.com/onsi/ginkgo/v2/ginkgo k8s.io/sample-apiserver $(addprefix k8s.io/kubernetes/,cmd/kubectl test/images/agnhost test/images/nonewprivs)

@@ -26,7 +26,11 @@ const (
 	controlPlaneEnv = "CONFORMANCE_CONTROL_PLANE"
 	processesEnv    = "CONFORMANCE_PROCESSES"
 	nodesEnv        = "CONFORMANCE_NODES"
+	policiesEnv     = "CONFORMANCE_POLICIES"
 )
+
+// policiesList is that of make policy-conformance.
+const policiesList = "network-policies"
 
 const (
 	// serialClusters is how many clusters share the serial tests. Such a test needs only its own cluster to itself.
@@ -101,6 +105,9 @@ func newRun(t *testing.T) run {
 	default:
 		t.Fatalf("NODES is %q, want %s, %s or %s", r.nodes, host.Containerd, host.Docker, kubeletNodes)
 	}
+	if os.Getenv(policiesEnv) != "" {
+		r.list = policiesList
+	}
 	r.logs = filepath.Join(os.Getenv(logsEnv), r.list)
 	return r
 }
@@ -122,6 +129,9 @@ func (r run) listTests(t *testing.T) []string {
 	listing, err := exec.CommandContext(t.Context(), upstreamProgram("e2e.test"), "--list-tests").CombinedOutput()
 	if err != nil {
 		t.Fatalf("listing the tests: %v\n%s", err, listing)
+	}
+	if r.list == policiesList {
+		return results.PolicyTests(string(listing))
 	}
 	if r.nodes != "" {
 		return results.NodeTests(string(listing))

@@ -50,6 +50,13 @@ func NodeTests(listing string) []string {
 	})
 }
 
+// PolicyTests returns those of NetworkPolicy, but for the ones that need a kernel with sockets for SCTP.
+func PolicyTests(listing string) []string {
+	return slices.DeleteFunc(allTests(listing), func(name string) bool {
+		return !strings.HasPrefix(name, "[sig-network] Netpol ") || strings.Contains(name, "[Feature:SCTPConnectivity]")
+	})
+}
+
 func allTests(listing string) []string {
 	var names []string
 	for _, match := range listedTest.FindAllStringSubmatch(listing, -1) {
