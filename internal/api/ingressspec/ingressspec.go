@@ -108,7 +108,7 @@ func (s *Spec) routeOf(host string, path networkingv1.HTTPIngressPath) routing.R
 			route.Pattern = "^"
 		}
 	case s.regexps && path.Path != "":
-		route.Match, route.Pattern = routing.Regexp, "(?i)^(?:"+path.Path+")"
+		route.Match, route.Pattern = routing.Regexp, "(?is)^(?:"+path.Path+")"
 		if _, err := regexp.Compile(path.Path); err != nil {
 			s.refuse(fmt.Sprintf("the path %q is no regular expression of RE2, which has no lookaheads or backreferences", path.Path))
 			route.Pattern = "(?i)^" + regexp.QuoteMeta(literalStart(path.Path))

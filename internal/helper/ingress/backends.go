@@ -1,7 +1,9 @@
 package ingress
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +29,7 @@ type backend struct {
 
 type endpoint struct {
 	address string
+	idle    idleConns
 	// ejectedAt is nil for one that took its last connection.
 	ejectedAt atomic.Pointer[time.Time]
 }
@@ -64,16 +67,20 @@ func (s *service) backendFor(port string) *backend {
 	return nil
 }
 
-// pick takes the endpoints in turn, and an ejected one only if all are. The backend must have one.
-func (b *backend) pick() *endpoint {
+// pick takes the endpoints in turn, and an ejected one only if all are. The backend must have one that has not been tried.
+func (b *backend) pick(tried []*endpoint) (chosen *endpoint) {
 	count := len(b.endpoints)
 	first := int(b.turn.Add(1) % uint32(count))
 	for i := range count {
-		if next := b.endpoints[(first+i)%count]; !next.isEjected() {
+		switch next := b.endpoints[(first+i)%count]; {
+		case slices.Contains(tried, next):
+		case !next.isEjected():
 			return next
+		case chosen == nil:
+			chosen = next
 		}
 	}
-	return b.endpoints[first]
+	return cmp.Or(chosen, b.endpoints[first])
 }
 
 // isEjected lets one request through when the time is over, and holds the others back until that has told more.

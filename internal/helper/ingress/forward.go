@@ -40,6 +40,10 @@ func (s *Server) forward(w http.ResponseWriter, request *http.Request, r *route,
 	}
 	// The server would otherwise guess one where the backend has sent none.
 	w.Header()["Content-Type"] = nil
+	if e.canGoDirectly(request) {
+		e.forwardDirectly(newResponse(w, s.stallTimeout), request)
+		return
+	}
 	proxy := httputil.ReverseProxy{Rewrite: e.rewrite, Transport: e, ErrorHandler: e.fail, BufferPool: s.upstream.buffers, ErrorLog: s.upstream.silence}
 	proxy.ServeHTTP(newResponse(w, s.stallTimeout), request)
 }
@@ -93,17 +97,27 @@ func (r *route) rewritePath(target *url.URL) {
 	target.Path, target.RawPath = "/"+strings.TrimPrefix(rewritten, "/"), ""
 }
 
-// RoundTrip goes on to another endpoint if the request has not left, or if repeating it can do no harm.
+// RoundTrip is for httputil.ReverseProxy.
 func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
-	for attempts := 1; ; attempts++ {
-		to := e.backend.pick()
-		request.URL.Host = to.address
-		response, err := e.upstream.roundTrip(request, e.protocol)
+	return e.tryEndpoints(request.Context(), e.body == nil && isSafe(request.Method), func(to *endpoint) (*http.Response, error) {
+		// The transport may still be reading the copy that has failed.
+		attempt, target := *request, *request.URL
+		attempt.URL, target.Host = &target, to.address
+		return e.upstream.roundTrip(&attempt, e.protocol)
+	})
+}
+
+// tryEndpoints goes on to another endpoint if the request has not left, or if it may be repeated.
+func (e *exchange) tryEndpoints(ctx context.Context, repeatable bool, try func(*endpoint) (*http.Response, error)) (*http.Response, error) {
+	tried := make([]*endpoint, 0, maxAttempts)
+	for {
+		to := e.backend.pick(tried)
+		answer, err := try(to)
 		if err == nil {
 			e.backend.noteSuccess(to)
-			return response, nil
+			return answer, nil
 		}
-		if request.Context().Err() != nil || e.body.failure() != nil {
+		if ctx.Err() != nil || e.body.failure() != nil {
 			return nil, err
 		}
 		failed, _ := errors.AsType[*net.OpError](err)
@@ -111,17 +125,16 @@ func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 		if unsent {
 			to.eject()
 		}
-		if attempts >= min(maxAttempts, len(e.backend.endpoints)) || !unsent && !isRepeatable(request) {
+		tried = append(tried, to)
+		if len(tried) >= min(maxAttempts, len(e.backend.endpoints)) || !unsent && !repeatable {
 			e.backend.failure.Store(new(describeFailure(to, failed)))
 			return nil, err
 		}
-		// The transport may still be reading the request that has failed.
-		request = request.Clone(request.Context())
 	}
 }
 
-func isRepeatable(request *http.Request) bool {
-	return request.Body == nil && (request.Method == http.MethodGet || request.Method == http.MethodHead || request.Method == http.MethodOptions)
+func isSafe(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
 }
 
 // describeFailure quotes nothing that a client or a backend has sent.

@@ -24,7 +24,7 @@ func (s *Server) serveSite(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	defer s.requests.Release(from.peer)
-	if request.Method == http.MethodConnect || request.URL.Opaque != "" || !strings.HasPrefix(request.URL.Path, "/") {
+	if request.Method == http.MethodConnect || request.URL.Opaque != "" || !strings.HasPrefix(request.URL.Path, "/") || strings.Contains(request.URL.RawQuery, " ") {
 		http.Error(w, "The request must be for a path.", http.StatusBadRequest)
 		return
 	}

@@ -22,14 +22,16 @@ const (
 	// backendIdleTimeout is below the 5 s after which Node.js, Apache and uvicorn close a connection, perhaps under a request.
 	backendIdleTimeout = 4 * time.Second
 	// lostAfter is how long a backend may leave what it was sent unacknowledged or unread.
-	lostAfter          = 5 * time.Minute
-	maxIdlePerEndpoint = 256
-	maxIdle            = 1024
-	bufferBytes        = 32 << 10
+	lostAfter            = 5 * time.Minute
+	maxIdlePerEndpoint   = 256
+	maxIdle              = 1024
+	maxAnswerHeaderBytes = 256 << 10
+	bufferBytes          = 32 << 10
 )
 
 // upstream has the connections to the backends.
 type upstream struct {
+	dialer     *net.Dialer
 	plain, h2c *http.Transport
 	buffers    *buffers
 	silence    *log.Logger
@@ -41,14 +43,14 @@ func newUpstream() *upstream {
 			return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(lostAfter.Milliseconds()))
 		})
 	}}
-	u := &upstream{buffers: &buffers{}, silence: log.New(io.Discard, "", 0)}
+	u := &upstream{dialer: dialer, buffers: &buffers{}, silence: log.New(io.Discard, "", 0)}
 	u.plain = &http.Transport{
 		DialContext:            dialer.DialContext,
 		DisableCompression:     true,
 		IdleConnTimeout:        backendIdleTimeout,
 		MaxIdleConns:           maxIdle,
 		MaxIdleConnsPerHost:    maxIdlePerEndpoint,
-		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+		MaxResponseHeaderBytes: maxAnswerHeaderBytes,
 		ExpectContinueTimeout:  time.Second,
 		TLSHandshakeTimeout:    headerTimeout,
 		// No authority signs for a pod's address. An annotation that asks for a check refuses the Ingress.
