@@ -37,7 +37,7 @@ func (p process) openStores(ctx context.Context, client *etcd.Client, podRange n
 // apiConfig puts together all that decides about a request.
 func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, others *peers.Peers, ranges trust.Ranges, open *sessions.Sessions) (apiserver.Config, error) {
 	bindings := join.NewNameBindings(client.KV, registry.NodeKey, client.Embedded)
-	authorizer, err := authz.New(authz.Nodes{Pods: stores, Volumes: stores, NameBindings: bindings}, rbac.Policy{Stored: stores}.Authorize)
+	authorizer, err := authz.New(authz.Nodes{Pods: stores, Volumes: stores, Stored: stores, NameBindings: bindings}, rbac.Policy{Stored: stores}.Authorize)
 	if err != nil {
 		return apiserver.Config{}, err
 	}

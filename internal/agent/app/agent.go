@@ -60,6 +60,7 @@ type agent struct {
 
 	network  *podnet.Network
 	policies *policies.Enforcer
+	ingress  ingressParts
 
 	localPlane  *localplane.Plane
 	localStatus *localsync.Syncer
@@ -137,6 +138,7 @@ func newAgent(s settings.Settings, stop context.CancelCauseFunc) (*agent, error)
 		a.client = a.newClient()
 	}
 	a.addPolicies()
+	a.addIngressParts()
 	a.addLocalParts()
 	if a.client != nil {
 		a.clusterNet = a.newClusterNet()

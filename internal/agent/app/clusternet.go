@@ -16,6 +16,7 @@ func (a *agent) newClusterNet() *clusternet.Member {
 		Client:       a.client,
 		Network:      a.network,
 		Policies:     a.policies,
+		Ingresses:    a.ingress.cluster,
 		Node:         a.NodeName,
 		Standalone:   a.PodCIDR,
 		AgentPort:    a.Port,

@@ -20,6 +20,7 @@ func (a *agent) addLocalParts() {
 	a.localNet = localnet.New(localnet.Options{
 		Settings:     a.LocalNetwork,
 		Pod:          a.network,
+		Routes:       a.ingress.local,
 		Node:         a.NodeName,
 		NodeIP:       a.address.String,
 		Domain:       a.ClusterNetwork.Domain,
@@ -37,11 +38,13 @@ func (a *agent) addLocalParts() {
 	})
 	a.localStatus = localsync.New(a.status, a.log)
 	a.localPlane = localplane.New(localplane.Options{
-		Node:       a.node,
-		Address:    a.localNet.Address,
-		ServiceIPs: a.LocalNetwork.Services,
-		Files:      workloadFiles(a.Root, a.NodeName),
-		Usage:      func(ctx context.Context, _ string) (usage.Report, error) { return a.stats.Usage(ctx) },
+		Node:         a.node,
+		Address:      a.localNet.Address,
+		IngressState: a.ingress.nodeState,
+		ACME:         a.ACME,
+		ServiceIPs:   a.LocalNetwork.Services,
+		Files:        workloadFiles(a.Root, a.NodeName),
+		Usage:        func(ctx context.Context, _ string) (usage.Report, error) { return a.stats.Usage(ctx) },
 		Subscribe: func(objects *store.Store) {
 			a.localNet.Follow(objects.State)
 			a.policies.FollowLocal(objects.State)

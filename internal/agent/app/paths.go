@@ -35,10 +35,15 @@ func workloadFiles(root, node string) localplane.Files {
 	return localplane.Files{
 		Disk:        filepath.Join(sourcesDir(root), "workloads.journal"),
 		UntilReboot: fmt.Sprintf("%s/node-%.16x.journal", runDir, sha256.Sum256([]byte(node))),
+		Issued:      filepath.Join(sourcesDir(root), "acme.json"),
 	}
 }
 
 func clusterNetPath(root string) string { return filepath.Join(sourcesDir(root), "network.json") }
+
+func clusterIngressesPath(root string) string {
+	return filepath.Join(sourcesDir(root), "ingresses.json")
+}
 
 func pulledImagesPath(root string) string { return filepath.Join(root, "pulled-images.json") }
 

@@ -72,7 +72,7 @@ func (a *agent) reset(ctx context.Context, keepCredentials bool) error {
 		return err
 	}
 	// The network's own clean-up comes last, as it looks at what the firewall still holds.
-	if err := errors.Join(a.helper.Dismantle(ctx), a.policies.Dismantle(), a.dismantleClusterNet(), a.dismantleLocalParts(), a.network.Dismantle()); err != nil {
+	if err := errors.Join(a.dismantleIngress(), a.helper.Dismantle(ctx), a.policies.Dismantle(), a.dismantleClusterNet(), a.dismantleLocalParts(), a.network.Dismantle()); err != nil {
 		return err
 	}
 	if !keepCredentials {

@@ -87,6 +87,7 @@ func (a *agent) serve(ctx context.Context) error {
 			{name: "device watcher", run: infallible(a.devices.run)},
 			{name: "pod network", run: infallible(a.checkNetwork)},
 			{name: "policy enforcer", run: infallible(a.policies.Run)},
+			{name: "Ingress ports", run: infallible(a.ingress.ports.Run)},
 			{name: "volume monitor", run: infallible(a.volumes.Monitor.Run)},
 		},
 		a.localComponents(),

@@ -123,10 +123,7 @@ func (c *controlPlane) maxPods() int { return int(c.Node.Status.Allocatable.Pods
 func (c *controlPlane) putNode() {
 	c.nodeMu.Lock()
 	defer c.nodeMu.Unlock()
-	annotations := map[string]string{}
-	if c.IngressState != nil {
-		annotations[networking.NodeAnnotation] = c.IngressState().String()
-	}
+	annotations := map[string]string{networking.NodeAnnotation: c.IngressState().String()}
 	c.put(&v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: c.Node.Name, UID: NodeUID, Labels: c.Node.Labels, Annotations: annotations},
 		Status: v1.NodeStatus{

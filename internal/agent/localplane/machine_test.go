@@ -21,6 +21,7 @@ import (
 	"berth/internal/agent/localplane"
 	"berth/internal/agent/localplane/store"
 	"berth/internal/agent/manifest"
+	"berth/internal/api/networking"
 	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/workload"
@@ -60,14 +61,15 @@ func (m *machine) must(err error) {
 func (m *machine) start() {
 	m.store = nil
 	m.plane = localplane.New(localplane.Options{
-		Node:       v1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.node}, Status: v1.NodeStatus{Allocatable: v1.ResourceList{v1.ResourcePods: resource.MustParse("10")}}},
-		Address:    func() netip.Addr { return netip.MustParseAddr("192.0.2.1") },
-		ServiceIPs: netip.MustParsePrefix("10.57.0.0/16"),
-		Files:      m.files,
-		Subscribe:  func(objects *store.Store) { m.store = objects },
-		Started:    func() {},
-		Health:     func(error) bool { return false },
-		Log:        slog.New(slog.DiscardHandler),
+		IngressState: func() networking.NodeState { return networking.NodeState{Serves: true} },
+		Node:         v1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.node}, Status: v1.NodeStatus{Allocatable: v1.ResourceList{v1.ResourcePods: resource.MustParse("10")}}},
+		Address:      func() netip.Addr { return netip.MustParseAddr("192.0.2.1") },
+		ServiceIPs:   netip.MustParsePrefix("10.57.0.0/16"),
+		Files:        m.files,
+		Subscribe:    func(objects *store.Store) { m.store = objects },
+		Started:      func() {},
+		Health:       func(error) bool { return false },
+		Log:          slog.New(slog.DiscardHandler),
 	})
 	ctx, cancel := context.WithCancel(m.t.Context())
 	var running sync.WaitGroup

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"berth/controlplane/internal/apiserver/authn"
+	"berth/controlplane/internal/apiserver/lookup"
 	"berth/controlplane/internal/apiserver/noderules"
 	"berth/controlplane/internal/bootstrap/join"
 	"berth/internal/api/localpath"
@@ -42,6 +43,7 @@ type NameBindings interface {
 type Nodes struct {
 	Pods         Pods
 	Volumes      Volumes
+	Stored       lookup.Reader
 	NameBindings NameBindings
 }
 
@@ -150,10 +152,17 @@ func (n Nodes) isOwnVolume(ctx context.Context, r noderules.Request) (bool, erro
 
 // isUsed has only a refusal wait for the cache to catch up with etcd.
 func (n Nodes) isUsed(ctx context.Context, r noderules.Request) (bool, error) {
-	if used, _ := n.podsUse(ctx, r, false); used {
+	if used, _ := n.uses(ctx, r, false); used {
 		return true, nil
 	}
-	return n.podsUse(ctx, r, true)
+	return n.uses(ctx, r, true)
+}
+
+func (n Nodes) uses(ctx context.Context, r noderules.Request, current bool) (bool, error) {
+	if used, err := n.podsUse(ctx, r, current); used || err != nil {
+		return used, err
+	}
+	return n.ingressesUse(ctx, r, current)
 }
 
 func (n Nodes) podsUse(ctx context.Context, r noderules.Request, current bool) (bool, error) {

@@ -14,6 +14,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/ingress"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/policies"
 	"berth/internal/agent/network/routes"
@@ -30,10 +31,11 @@ import (
 // Options are a Member's settings and collaborators.
 type Options struct {
 	Settings
-	Client   *apiclient.Client
-	Network  *podnet.Network
-	Policies *policies.Enforcer
-	Node     string
+	Client    *apiclient.Client
+	Network   *podnet.Network
+	Policies  *policies.Enforcer
+	Ingresses *ingress.Cluster
+	Node      string
 	// Standalone is the range of the built-in bridge.
 	Standalone netip.Prefix
 	// AgentPort is that for the control plane, or 0.
@@ -226,6 +228,9 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 		}
 		if p.Known {
 			work.Go(func() { m.followPolicies(serving, p.facts) })
+		}
+		if p.Known && !m.Serves(p.Berth) {
+			m.stopIngresses()
 		}
 		if p.Known && m.NeedsCNI(p.Berth) {
 			work.Go(func() { m.followCNI(serving) })

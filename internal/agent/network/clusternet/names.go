@@ -58,8 +58,11 @@ func (m *Member) stopNames() {
 func (m *Member) ResolverChanged() { m.resolverChanged.Notify() }
 
 func (s *session) keepJournal(ctx context.Context) {
-	services.KeepJournal(ctx, s.cache, s.Helper.Journal(), s.Log, func() (services.Freshness, <-chan struct{}) {
-		p, moved := s.now()
-		return services.FreshnessOf(p.services && p.slices, p.liveServices && p.liveSlices), moved
-	})
+	services.KeepJournal(ctx, s.cache, s.Helper.Journal(), s.Log, s.freshness)
+}
+
+// freshness is that of the Services and their endpoints.
+func (s *session) freshness() (services.Freshness, <-chan struct{}) {
+	p, moved := s.now()
+	return services.FreshnessOf(p.services && p.slices, p.liveServices && p.liveSlices), moved
 }

@@ -44,15 +44,16 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		reannotate: mailbox.NewSignal(),
 	}
 	s.rules = services.NewRules(services.RulesOptions{
-		Scope:   serviceproxy.Cluster,
-		Cache:   m.cache,
-		Inputs:  s.ruleInputs,
-		Tried:   func() { m.advance(func(p *progress) { p.programmed = true }) },
-		Applied: &m.applied,
-		Health:  m.Health,
-		Resync:  m.Resync,
-		Log:     m.Log,
-		Loops:   m.Loops,
+		Scope:       serviceproxy.Cluster,
+		Cache:       m.cache,
+		Inputs:      s.ruleInputs,
+		Tried:       func() { m.advance(func(p *progress) { p.programmed = true }) },
+		FlushRoutes: m.Ingresses.Routes.Flush,
+		Applied:     &m.applied,
+		Health:      m.Health,
+		Resync:      m.Resync,
+		Log:         m.Log,
+		Loops:       m.Loops,
 	})
 	s.prober = paths.New(s.reroute.Notify, m.PeersProblem, m.Log)
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
@@ -75,6 +76,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 		m.Client.Nodes().FollowAll(ctx, feed, m.failed)
 	})
 	running.Go(func() { s.rules.Run(ctx) })
+	running.Go(func() { s.serveIngresses(ctx) })
 	running.Go(func() { s.prober.Run(ctx) })
 	running.Go(func() { s.followConflicts(ctx) })
 	running.Go(func() { s.reconcileOn(ctx, s.reroute, "cannot set every route to the other nodes' pods", s.syncRoutes) })

@@ -3,6 +3,7 @@ package ingress
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -60,6 +61,13 @@ func stateFile(path string) statefile.File[stored] { return statefile.File[store
 
 // Forget removes what a Cluster has stored.
 func Forget(statePath string) error { return stateFile(statePath).Remove() }
+
+// Withdraw ends all that the cluster has had served. Neither Run nor the Routes' Follow may be running.
+func (c *Cluster) Withdraw() error {
+	c.served = nil
+	c.Routes.Set(nil)
+	return errors.Join(Forget(c.StatePath), c.Routes.Ports.withdraw(c.Routes.View))
+}
 
 // NewCluster starts nothing.
 func NewCluster(options ClusterOptions) *Cluster {

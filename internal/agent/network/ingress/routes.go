@@ -81,9 +81,6 @@ func (r *Routes) currentlyServed() []Served {
 	return nil
 }
 
-// Withdraw ends what the view has had served, for a node that has no such view any more. Follow must not be running.
-func (r *Routes) Withdraw() error { return r.Ports.withdraw(r.View) }
-
 // Follow works until ctx ends, and leaves the routes in force. The channel that freshness returns is closed when that changes.
 func (r *Routes) Follow(ctx context.Context, cache *clustercache.Cache, freshness func() (services.Freshness, <-chan struct{})) {
 	journal := r.Ports.Helper.RoutesJournal(r.View)

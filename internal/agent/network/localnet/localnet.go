@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/network/clustercache"
+	"berth/internal/agent/network/ingress"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
@@ -40,8 +41,9 @@ func NameServer() netip.AddrPort {
 // Options are a Network's settings and collaborators.
 type Options struct {
 	Settings
-	Pod  *podnet.Network
-	Node string
+	Pod    *podnet.Network
+	Routes *ingress.Routes
+	Node   string
 	// NodeIP is asked each time.
 	NodeIP       func() string
 	Domain       string
@@ -82,15 +84,16 @@ func New(options Options) *Network {
 		machineChanged: mailbox.NewSignal(),
 	}
 	n.rules = services.NewRules(services.RulesOptions{
-		Scope:   serviceproxy.Local,
-		Cache:   n.cache,
-		Inputs:  n.ruleInputs,
-		Tried:   n.closer(n.programmed),
-		Applied: &n.applied,
-		Health:  options.Health,
-		Resync:  options.Resync,
-		Log:     options.Log,
-		Loops:   options.Loops,
+		Scope:       serviceproxy.Local,
+		Cache:       n.cache,
+		Inputs:      n.ruleInputs,
+		Tried:       n.closer(n.programmed),
+		FlushRoutes: options.Routes.Flush,
+		Applied:     &n.applied,
+		Health:      options.Health,
+		Resync:      options.Resync,
+		Log:         options.Log,
+		Loops:       options.Loops,
 	})
 	return n
 }
@@ -102,12 +105,13 @@ func (n *Network) closer(reached chan struct{}) func() {
 	})
 }
 
-// Follow takes the Services and their endpoints from a state that is yet to be filled.
+// Follow takes the Services, their endpoints and the Ingresses from a state that is yet to be filled.
 func (n *Network) Follow(state *cache.State) {
 	feed(state.Nodes, n.cache.NodeFeed(n.rules.Recheck))
 	feed(state.Services, n.cache.ServiceFeed())
 	state.EndpointSlices.Subscribe(func(_, now *discoveryv1.EndpointSlice) { n.openLoopback(now) })
 	feed(state.EndpointSlices, n.cache.SliceFeed())
+	n.Routes.FollowState(state)
 }
 
 func feed[T cache.Typed](table *cache.Table[T], to clustercache.Feed[T]) {
@@ -162,13 +166,14 @@ func (n *Network) Run(ctx context.Context) {
 	n.anchor()
 	running.Go(func() { n.rules.Run(ctx) })
 	running.Go(func() { n.followConflicts(ctx) })
+	running.Go(func() { n.Routes.Follow(ctx, n.cache, alwaysLive) })
 	// The journal needs the helper's folder.
 	n.configureNames(ctx, sync.OnceFunc(func() {
-		running.Go(func() {
-			services.KeepJournal(ctx, n.cache, n.Helper.Journal(), n.Log, func() (services.Freshness, <-chan struct{}) { return services.Live, nil })
-		})
+		running.Go(func() { services.KeepJournal(ctx, n.cache, n.Helper.Journal(), n.Log, alwaysLive) })
 	}))
 }
+
+func alwaysLive() (services.Freshness, <-chan struct{}) { return services.Live, nil }
 
 func (n *Network) anchor() {
 	if err := routes.AnchorLocal(NameServer().Addr(), n.Pods, n.Services); err != nil {

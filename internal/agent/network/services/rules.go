@@ -160,7 +160,7 @@ func (r *Rules) sync(inputs RuleInputs) (err error) {
 			return r.sync(inputs)
 		}
 	}
-	if inputs.Freshness == Live && (err == nil || errors.As(err, new(serviceproxy.FlowError))) && (r.FlushRoutes == nil || r.FlushRoutes() == nil) {
+	if inputs.Freshness == Live && (err == nil || errors.As(err, new(serviceproxy.FlowError))) && r.FlushRoutes() == nil {
 		r.Applied.set(revision)
 	}
 	return err
