@@ -60,6 +60,8 @@ type Config struct {
 	NodePorts              utilnet.PortRange
 	// NodePrefixLength is that of each node's share of PodRange.
 	NodePrefixLength int
+	// WireGuard has the nodes encrypt the traffic between them.
+	WireGuard bool
 
 	// Controllers lets this server stand for election to run the scheduler and the controllers.
 	Controllers bool

@@ -242,7 +242,7 @@ func (p process) checkKeys(ctx context.Context, client *etcd.Client) error {
 
 func (p process) registerWithPeers(ctx context.Context, client *etcd.Client, ranges trust.Ranges) (*peers.Peers, error) {
 	if client.Embedded {
-		return peers.Alone(p.addresses.Advertised()), nil
+		return peers.Alone(p.addresses.Advertised(), p.WireGuard), nil
 	}
-	return peers.Register(ctx, client.Client.Client, p.addresses.Advertised(), ranges, p.Log)
+	return peers.Register(ctx, client.Client.Client, p.addresses.Advertised(), ranges, p.WireGuard, p.Log)
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"errors"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -22,6 +23,11 @@ func NoPathToPeers() Impairment {
 // NoCNIConfiguration has Kubernetes taint the node, so that it gets only the pods on the host's network.
 func NoCNIConfiguration() Impairment {
 	return Impairment{part: "cni", Condition: v1.NodeNetworkUnavailable, reason: "NoCNIConfiguration"}
+}
+
+// NoWireGuard has the node tainted too, as its pods would reach no other node.
+func NoWireGuard() Impairment {
+	return Impairment{part: "wireguard", Condition: v1.NodeNetworkUnavailable, reason: "NoWireGuard"}
 }
 
 // FirewalldRejects lasts until the administrator has had it load Berth's policies.
@@ -51,8 +57,18 @@ func BadDeviceFiles() Impairment {
 
 // IsImpairment reports whether a condition is Berth's own for one. A CNI plugin writes one of the same type.
 func IsImpairment(condition v1.NodeCondition) bool {
-	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved(), PoliciesFail(), BadDeviceFiles()}
+	all := []Impairment{NoPathToPeers(), NoCNIConfiguration(), NoWireGuard(), FirewalldRejects(), LocalServicesFail(), WorkloadsUnsaved(), PoliciesFail(), BadDeviceFiles()}
 	return slices.ContainsFunc(all, func(impairment Impairment) bool { return impairment.reason == condition.Reason })
+}
+
+// In returns its cause, if a Node's conditions have it.
+func (i Impairment) In(conditions []v1.NodeCondition) error {
+	for _, condition := range conditions {
+		if condition.Type == i.Condition && condition.Reason == i.reason && condition.Status == v1.ConditionTrue {
+			return errors.New(condition.Message)
+		}
+	}
+	return nil
 }
 
 // SetImpairment records its cause, or with nil that it is over. It reports whether that is a change.

@@ -53,6 +53,7 @@ func serverFlags(flags *pflag.FlagSet) func(args []string) (controlplane.Config,
 	flags.Var(&c.NodePorts, "service-node-port-range", "`range` of the Services' node ports")
 	flags.TextVar(&c.PodRange, "cluster-cidr", netip.Prefix{}, "IPv4 `range` from which each Node gets its podCIDR (default: the one that the cluster has, or "+controlplane.NewPodRange+" for a new one)")
 	flags.IntVar(&c.NodePrefixLength, "node-cidr-mask-size", 24, "prefix length of a Node's podCIDR")
+	flags.BoolVar(&c.WireGuard, "wireguard", false, "have the nodes encrypt the traffic between them; one that cannot is cut off from the others")
 	flags.BoolVar(&c.Controllers, "controllers", true, "run the scheduler and the controllers when this server is elected; false serves the API alone")
 	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent, or absent while pods name it; make it at least four of the agents' --node-status-update-frequency")
 	flags.DurationVar(&c.PodEvictionTimeout, "pod-eviction-timeout", 5*time.Minute, "how long a pod without a toleration of its own stays on a node that is not ready")

@@ -70,10 +70,19 @@ func TestTheFirewallsThatMachinesComeWith(t *testing.T) {
 		for _, from := range []string{"on-a", "on-b", "on-c"} {
 			c.awaitAnswers(c.from(from), "http://web/name", "on-a", "on-b", "on-c")
 		}
+
+		// With WireGuard, a node behind NAT comes from any address.
+		c.Flags = []string{"--wireguard"}
+		c.Restart(func() {})
+		c.a.Agent.Crash(func() {})
+		h.Eventually(func() error {
+			return host.Missing(c.a.Run("firewall-cmd", "--policy=berth-node", "--list-rich-rules"), `source address="0.0.0.0/0" port port="51890" protocol="udp" accept`)
+		})
+		c.a.Agent.Stop(syscall.SIGTERM)
 		c.c.Agent.Stop(syscall.SIGTERM)
 		for _, node := range c.nodes {
 			node.Run(host.Program("berth-agent"), append([]string{"reset"}, node.AgentFlags()...)...)
-			h.Lacks(node.Shell("nft list ruleset; iptables-save; ls -R /etc/firewalld 2>&1 || true"), "10.58.", "4789", "BERTH", "table ip berth", "berth-node.xml")
+			h.Lacks(node.Shell("nft list ruleset; iptables-save; ls -R /etc/firewalld 2>&1 || true"), "10.58.", "4789", "51890", "BERTH", "table ip berth", "berth-node.xml")
 		}
 	})
 }

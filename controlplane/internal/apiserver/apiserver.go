@@ -133,7 +133,7 @@ func New(config Config) (*Server, error) {
 	}
 	issuer := join.Issuer{Authority: authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
 	adminRoutes := admin.Routes{
-		Peers: config.Peers, Ranges: config.Ranges, Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance,
+		Peers: config.Peers, Ranges: config.Ranges, Port: uint16(config.Addresses.Listening.Port), Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance,
 		Users: config.Users, Rotator: config.Rotator, UserDeleted: config.Sessions.Recheck,
 	}
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/berth/", adminRoutes.Handler())
@@ -196,6 +196,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
 		api = authz.RecheckNodeWatches(api, config.Authorizer)
+		api = withEncryptionRequired(api, config.Peers, config.Log)
 		api = withPeers(api, config.Peers)
 		return withFilters(api, c, config.Sessions, config.Audit)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"berth/internal/backoff"
+	"berth/internal/trust"
 )
 
 // Observer hears of objects from one goroutine. It must not block or change them.
@@ -51,6 +52,11 @@ func (r Resource[T]) WithLabel(ctx context.Context, label, value string) ([]T, e
 // selector is a parameter of a list or a watch.
 type selector struct{ name, value string }
 
+// apply also keeps a cluster that encrypts from hiding the other Nodes.
+func (s selector) apply(request *rest.Request) *rest.Request {
+	return request.Param(s.name, s.value).SetHeader(trust.WireGuardHeader, "true")
+}
+
 func byLabel(label, value string) selector { return selector{"labelSelector", label + "=" + value} }
 
 // FollowAll is Follow for every object of the kind.
@@ -79,7 +85,7 @@ func (r Resource[T]) follow(ctx context.Context, selector selector, observer Obs
 }
 
 func (r Resource[T]) list(ctx context.Context, selector selector) (objects []T, version string, err error) {
-	list, err := r.send(ctx, http.MethodGet, func(request *rest.Request) { request.Param(selector.name, selector.value) })
+	list, err := r.send(ctx, http.MethodGet, func(request *rest.Request) { selector.apply(request) })
 	if err != nil {
 		return nil, "", err
 	}
@@ -103,7 +109,7 @@ func (r Resource[T]) watch(ctx context.Context, selector selector, version strin
 	if err != nil {
 		return err
 	}
-	stream, err := request.Param("watch", "true").Param(selector.name, selector.value).Param("resourceVersion", version).Watch(ctx)
+	stream, err := selector.apply(request).Param("watch", "true").Param("resourceVersion", version).Watch(ctx)
 	if err != nil {
 		return r.client.checked(err)
 	}

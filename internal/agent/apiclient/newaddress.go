@@ -1,12 +1,14 @@
 package apiclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 )
 
 // ErrServerAnswers is why a node stays with its server.
@@ -37,6 +39,20 @@ func (c *Client) ServerAddresses(ctx context.Context) (addresses []netip.Addr) {
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.Compact(addresses)
+}
+
+// ServerPorts are those of all known servers. Behind a load balancer, they need not be the servers' own.
+func (c *Client) ServerPorts() (ports []uint16) {
+	conn, err := c.connect()
+	if err != nil {
+		return nil
+	}
+	for _, host := range conn.failover.hosts() {
+		// The URL has been parsed before.
+		port, _ := strconv.ParseUint(cmp.Or((&url.URL{Host: host}).Port(), "443"), 10, 16)
+		ports = append(ports, uint16(port))
+	}
+	return ports
 }
 
 // Recall takes a control plane's word that it has new URLs. The node follows only if it has lost its server,

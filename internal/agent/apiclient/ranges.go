@@ -12,14 +12,14 @@ import (
 	"berth/internal/trust"
 )
 
-// Ranges tells Berth's control plane from Kubernetes, and returns the former's ranges.
-func (c *Client) Ranges(ctx context.Context) (ranges trust.Ranges, isBerth bool, err error) {
+// Network tells Berth's control plane from Kubernetes, and returns what the former says of the cluster's network.
+func (c *Client) Network(ctx context.Context) (network trust.Network, isBerth bool, err error) {
 	server, err := getJSON[version.Info](ctx, c, "/version")
 	if err != nil || !strings.HasSuffix(server.GitVersion, "+berth") {
-		return ranges, false, err
+		return network, false, err
 	}
-	ranges, err = getJSON[trust.Ranges](ctx, c, trust.RangesPath)
-	return ranges, true, err
+	network, err = getJSON[trust.Network](ctx, c, trust.RangesPath)
+	return network, true, err
 }
 
 func getJSON[T any](ctx context.Context, c *Client, path string) (value T, err error) {

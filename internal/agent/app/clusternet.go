@@ -12,22 +12,25 @@ import (
 
 func (a *agent) newClusterNet() *clusternet.Member {
 	return clusternet.New(clusternet.Options{
-		Settings:     a.ClusterNetwork,
-		Client:       a.client,
-		Network:      a.network,
-		Policies:     a.policies,
-		Ingresses:    a.ingress.cluster,
-		Node:         a.NodeName,
-		Standalone:   a.PodCIDR,
-		AgentPort:    a.Port,
-		StatePath:    clusterNetPath(a.Root),
-		Resync:       a.Resync,
-		ResolvConf:   a.ResolvConf,
-		Helper:       a.helper.Names(names.Cluster),
-		LocalPorts:   a.localNet.Ports,
-		Health:       func(problem error) bool { return a.status.SetHealth("services", problem) },
-		PeersProblem: a.reportImpairment(status.NoPathToPeers(), "pod traffic does not reach every node"),
-		CNIProblem:   a.reportImpairment(status.NoCNIConfiguration(), "assigned pods wait for the cluster's network"),
+		Settings:          a.ClusterNetwork,
+		Client:            a.client,
+		Network:           a.network,
+		Policies:          a.policies,
+		Ingresses:         a.ingress.cluster,
+		Node:              a.NodeName,
+		Standalone:        a.PodCIDR,
+		AgentPort:         a.Port,
+		StatePath:         clusterNetPath(a.Root),
+		KeyPath:           wireGuardKeyPath(a.Root),
+		FixedAddress:      a.NodeIP.IsValid(),
+		Resync:            a.Resync,
+		ResolvConf:        a.ResolvConf,
+		Helper:            a.helper.Names(names.Cluster),
+		LocalPorts:        a.localNet.Ports,
+		Health:            func(problem error) bool { return a.status.SetHealth("services", problem) },
+		PeersProblem:      a.reportImpairment(status.NoPathToPeers(), "pod traffic does not reach every node"),
+		CNIProblem:        a.reportImpairment(status.NoCNIConfiguration(), "assigned pods wait for the cluster's network"),
+		EncryptionProblem: a.reportImpairment(status.NoWireGuard(), "the node is cut off from the others, as it cannot encrypt"),
 		Warn: func(service *v1.Service, reason, message string) {
 			about := &v1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID}
 			a.status.Record(status.Event{Other: about, Type: v1.EventTypeWarning, Reason: reason, Message: message})
@@ -50,7 +53,7 @@ func (a *agent) dismantleClusterNet() error {
 	if _, err := os.Stat(clusterNetPath(a.Root)); err != nil && a.Kubeconfig == "" {
 		return nil
 	}
-	return clusternet.Dismantle(clusterNetPath(a.Root))
+	return clusternet.Dismantle(clusterNetPath(a.Root), wireGuardKeyPath(a.Root))
 }
 
 // skipDrains is for a command that tells the control plane nothing, where waiting to leave the Services would only use up the grace period.

@@ -45,6 +45,8 @@ func clusterIngressesPath(root string) string {
 	return filepath.Join(sourcesDir(root), "ingresses.json")
 }
 
+func wireGuardKeyPath(root string) string { return filepath.Join(root, "wireguard-key.json") }
+
 func pulledImagesPath(root string) string { return filepath.Join(root, "pulled-images.json") }
 
 func imageGrantsPath(root string) string { return filepath.Join(root, "image-grants.json") }

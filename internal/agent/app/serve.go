@@ -35,6 +35,7 @@ func (a *agent) serve(ctx context.Context) error {
 			return err
 		}
 		options.API = cluster.source
+		a.clusterNet.Guard()
 	}
 	update := func(state desired.State) {
 		a.policies.Update(state)

@@ -31,6 +31,8 @@ type server struct {
 	podRange netip.Prefix
 	// conditions are the Node's.
 	conditions []v1.NodeCondition
+	// encrypts means that the control plane has --wireguard.
+	encrypts bool
 }
 
 func (m Machine) askServer(ctx context.Context) (s server) {
@@ -52,6 +54,9 @@ func (m Machine) askServer(ctx context.Context) (s server) {
 	}
 	s.Greeting, s.greetErr = client.Greet(ctx)
 	if s.greetErr == nil {
+		// The calls for the Node report a failure.
+		network, _, _ := client.Network(ctx)
+		s.encrypts = network.WireGuard
 		// A node may read any Node, but only its own Lease.
 		_, s.nodeErr = client.NodeLeases().Get(ctx, m.NodeName)
 		if s.nodeErr == nil || apierrors.IsNotFound(s.nodeErr) {
@@ -105,10 +110,8 @@ func (e examination) checkControlPlane() []Finding {
 	for _, fault := range s.unready {
 		findings = append(findings, warning(fmt.Sprintf("a server of the control plane is not ready: %v", fault), "start that server, and open its port to this node")...)
 	}
-	for _, condition := range s.conditions {
-		if condition.Type == status.NoPathToPeers().Condition && condition.Status == v1.ConditionTrue {
-			findings = append(findings, failedWith(errors.New(condition.Message), "see kubectl describe node "+e.NodeName)...)
-		}
+	if problem := status.NoPathToPeers().In(s.conditions); problem != nil {
+		findings = append(findings, failedWith(problem, "see kubectl describe node "+e.NodeName)...)
 	}
 	return findings
 }

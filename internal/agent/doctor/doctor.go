@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -87,6 +88,7 @@ func (m Machine) Examine(ctx context.Context) []Result {
 		{"cgroups", e.checkCgroups}, {"cni", e.checkCNI}, {"resolver", e.checkResolver},
 		{"firewall", func() []Finding { return e.checkFirewall(asking) }}, {"forwarding", e.checkForwarding},
 		{"policies", e.checkPolicies}, {"ports", e.checkPorts}, {"disk", e.checkDisk}, {"clock", e.checkClock}, {"control plane", e.checkControlPlane},
+		{"wireguard", e.checkWireGuard},
 	}
 	results := make([]Result, len(checks))
 	var running sync.WaitGroup
@@ -94,7 +96,7 @@ func (m Machine) Examine(ctx context.Context) []Result {
 		running.Go(func() { results[i] = Result{check.name, within(waiting, check.run)} })
 	}
 	running.Wait()
-	return results
+	return slices.DeleteFunc(results, func(result Result) bool { return len(result.Findings) == 0 })
 }
 
 func within(ctx context.Context, check func() []Finding) []Finding {

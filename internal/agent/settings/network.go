@@ -13,6 +13,7 @@ import (
 
 	"berth/internal/agent/network/clusternet"
 	"berth/internal/agent/network/localnet"
+	"berth/internal/agent/network/wireguard"
 	"berth/internal/cli"
 )
 
@@ -33,6 +34,8 @@ func (s *networkSettings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&n.Domain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
 	flags.DurationVar(&n.DrainTimeout, "drain-timeout", 2*time.Second, "longest wait, before a pod's hook or signal, for the nodes to stop sending it connections")
 	flags.Uint16Var(&n.DrainPort, "drain-port", 10251, "UDP port on which nodes confirm that; the same on every node")
+	flags.Uint16Var(&n.WireGuardPort, "wireguard-port", wireguard.DefaultPort, "UDP port of WireGuard, if the control plane has --wireguard")
+	flags.TextVar(&n.WireGuardEndpoint, "wireguard-endpoint", netip.AddrPort{}, "`IP:PORT` that a NAT forwards to that port (default: the node's address, and the one from which it calls the control plane)")
 	flags.StringSliceVar(&s.accessFrom, "pod-access-from", nil, "IPv4 `ranges` that may reach pods and cluster IPs directly, besides the nodes and their pods")
 	flags.TextVar(&s.LocalNetwork.Pods, "local-pod-cidr", netip.MustParsePrefix("10.56.0.0/16"), "IPv4 `range` for the pods of the manifests' workloads")
 	flags.TextVar(&s.LocalNetwork.Services, "local-service-cidr", netip.MustParsePrefix("10.57.0.0/16"), "IPv4 `range` for the cluster IPs of the manifests' Services")
@@ -57,6 +60,10 @@ func (s *networkSettings) complete() error {
 		return fmt.Errorf("--cluster-domain is %q; use a DNS name such as cluster.local", n.Domain)
 	case n.DrainPort == 0:
 		return errors.New("--drain-port must be a port, such as 10251")
+	case n.WireGuardPort == 0 || n.WireGuardPort == n.DrainPort:
+		return errors.New("--wireguard-port must be a port other than --drain-port, such as 51890")
+	case n.WireGuardEndpoint.IsValid() && !wireguard.IsEndpoint(n.WireGuardEndpoint):
+		return fmt.Errorf("--wireguard-endpoint is %s; use an IPv4 address and a port that other machines can reach, such as 203.0.113.5:51890", n.WireGuardEndpoint)
 	}
 	for _, text := range s.nameServers {
 		server, err := netip.ParseAddr(strings.TrimSpace(text))

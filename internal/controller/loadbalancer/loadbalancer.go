@@ -23,10 +23,11 @@ import (
 
 const conditionServed = "io.berth/ServedOnNodes"
 
-// The agents' UDP ports, which no Node reports. The second is the default of --drain-port.
+// The agents' UDP ports, which no Node reports. The last two are the defaults of --drain-port and --wireguard-port.
 const (
-	vxlanPort = 4789
-	drainPort = 10251
+	vxlanPort     = 4789
+	drainPort     = 10251
+	wireGuardPort = 51890
 )
 
 type controller struct {
@@ -102,7 +103,10 @@ func (c controller) Plan(_ cache.Key, now time.Time, _ *reconcile.Failure) recon
 	nodes := c.state.Nodes.All()
 	services := c.state.Services.All()
 	// A Service on one of these ports would cut off the API or the agents, so that nobody could undo it.
-	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane", {v1.ProtocolUDP, vxlanPort}: "the agents", {v1.ProtocolUDP, drainPort}: "the agents"}
+	holders := map[port]string{{v1.ProtocolTCP, c.apiPort}: "the control plane"}
+	for _, number := range []int32{vxlanPort, drainPort, wireGuardPort} {
+		holders[port{v1.ProtocolUDP, number}] = "the agents"
+	}
 	for _, node := range nodes {
 		holders[port{v1.ProtocolTCP, node.Status.DaemonEndpoints.KubeletEndpoint.Port}] = "the agents"
 	}

@@ -49,7 +49,7 @@ func served(service *v1.Service) bool { return len(service.Status.LoadBalancer.I
 
 func TestTheClustersOwnPortsAreNotTaken(t *testing.T) {
 	for p, holder := range map[port]string{
-		{"TCP", 6443}: "the control plane", {"TCP", 10250}: "the agents", {"UDP", 4789}: "the agents", {"UDP", 10251}: "the agents", {"UDP", 6443}: "", {"TCP", 4789}: "",
+		{"TCP", 6443}: "the control plane", {"TCP", 10250}: "the agents", {"UDP", 4789}: "the agents", {"UDP", 51890}: "the agents", {"UDP", 10251}: "the agents", {"UDP", 6443}: "", {"TCP", 4789}: "",
 	} {
 		got := ask(t, cache.NewState(api.NewCatalog().Snapshot()), 0, v1.ServicePort{Protocol: p.protocol, Port: p.number})[0]
 		if served(got) != (holder == "") || !strings.Contains(got.Status.Conditions[0].Message, holder) {

@@ -99,7 +99,7 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 
 // followCluster holds the watches that the agent has for the cluster's network, and makes no rule or route of them.
 func followCluster(ctx context.Context, client *apiclient.Client, name string, log *slog.Logger) error {
-	_, isBerth, err := client.Ranges(ctx)
+	_, isBerth, err := client.Network(ctx)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/netip"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -33,8 +34,10 @@ const (
 
 // Routes answers callers that have been authorized.
 type Routes struct {
-	Peers   *peers.Peers
-	Ranges  trust.Ranges
+	Peers  *peers.Peers
+	Ranges trust.Ranges
+	// Port is the one on which this server listens.
+	Port    uint16
 	Issuer  join.Issuer
 	Tokens  join.Tokens
 	Etcd    clientv3.Maintenance
@@ -49,7 +52,7 @@ func (routes Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
 	bindings := routes.Issuer.NameBindings
 	mux.Handle("POST "+trust.CertificatesPath, answer(routes.issue))
-	mux.Handle("GET "+trust.RangesPath, answer(func(*http.Request) (trust.Ranges, error) { return routes.Ranges, nil }))
+	mux.Handle("GET "+trust.RangesPath, answer(routes.network))
 	mux.Handle("POST "+tokensPath, answer(routes.invite))
 	mux.Handle("GET "+tokensPath, answer(func(r *http.Request) ([]join.Token, error) { return routes.Tokens.List(r.Context()) }))
 	mux.Handle("DELETE "+tokensPath+"/{id}", answer(func(r *http.Request) (struct{}, error) {
@@ -69,6 +72,16 @@ func (routes Routes) Handler() http.Handler {
 	mux.Handle("PUT "+keysPath, answer(routes.receiveKeys))
 	mux.HandleFunc("GET "+SnapshotPath, routes.snapshot)
 	return mux
+}
+
+func (routes Routes) network(r *http.Request) (trust.Network, error) {
+	encrypts, err := routes.Peers.WireGuard(r.Context())
+	if err != nil || !encrypts {
+		return trust.Network{Ranges: routes.Ranges}, err
+	}
+	// A node can do without its public address.
+	caller, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return trust.Network{Ranges: routes.Ranges, WireGuard: true, ServerPort: routes.Port, Caller: caller.Addr().Unmap()}, nil
 }
 
 func (routes Routes) issue(r *http.Request) (trust.Response, error) {

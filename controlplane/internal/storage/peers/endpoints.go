@@ -26,6 +26,8 @@ type Endpoints struct {
 	// etcd is nil for a server that is alone.
 	etcd  *clientv3.Client
 	moved mailbox.Signal
+	// wireGuard is this server's setting.
+	wireGuard bool
 
 	mu sync.Mutex
 	// own is not valid while this server has no address that a pod could reach.

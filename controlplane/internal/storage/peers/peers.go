@@ -28,9 +28,10 @@ const (
 
 // server is a stored format.
 type server struct {
-	URL    string       `json:"url"`
-	Seen   time.Time    `json:"seen"`
-	Ranges trust.Ranges `json:"ranges"`
+	URL       string       `json:"url"`
+	Seen      time.Time    `json:"seen"`
+	Ranges    trust.Ranges `json:"ranges"`
+	WireGuard bool         `json:"wireGuard,omitempty"`
 }
 
 // Peers is one server's view of all.
@@ -47,10 +48,13 @@ type Peers struct {
 }
 
 // Alone is for a server whose store no other can reach.
-func Alone(url string) *Peers { return newPeers(nil, server{URL: url}, nil) }
+func Alone(url string, wireGuard bool) *Peers {
+	return newPeers(nil, server{URL: url, WireGuard: wireGuard}, nil)
+}
 
 func newPeers(etcd *clientv3.Client, self server, log *slog.Logger) *Peers {
-	p := &Peers{etcd: etcd, listed: self.URL, moved: mailbox.NewSignal(), log: log, endpoints: &Endpoints{etcd: etcd, moved: mailbox.NewSignal()}}
+	p := &Peers{etcd: etcd, listed: self.URL, moved: mailbox.NewSignal(), log: log}
+	p.endpoints = &Endpoints{etcd: etcd, wireGuard: self.WireGuard, moved: mailbox.NewSignal()}
 	p.self.Store(&self)
 	return p
 }
@@ -68,8 +72,8 @@ func (p *Peers) SetURL(url string) {
 func KeyOf(url string) string { return prefix + strings.TrimPrefix(url, "https://") }
 
 // Register lists this server among those of an etcd.
-func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, log *slog.Logger) (*Peers, error) {
-	p := newPeers(etcd, server{URL: url, Ranges: ranges}, log)
+func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges trust.Ranges, wireGuard bool, log *slog.Logger) (*Peers, error) {
+	p := newPeers(etcd, server{URL: url, Ranges: ranges, WireGuard: wireGuard}, log)
 	// The server must run to take the deletes that free space. Follow lists it later.
 	if err := p.refresh(ctx); err != nil && !store.IsNoSpace(err) {
 		return nil, fmt.Errorf("listing this server in etcd: %w", err)
@@ -80,6 +84,9 @@ func Register(ctx context.Context, etcd *clientv3.Client, url string, ranges tru
 		if other.Ranges != ranges {
 			log.Warn("another server has other ranges; give all the same --cluster-cidr and --service-cluster-ip-range",
 				"server", other.URL, "pods", other.Ranges.Pods, "services", other.Ranges.Services)
+		}
+		if other.WireGuard && !wireGuard {
+			log.Warn("the nodes go on encrypting while another server has --wireguard", "server", other.URL)
 		}
 	}
 	return p, err

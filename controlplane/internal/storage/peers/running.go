@@ -13,15 +13,25 @@ import (
 
 const runningPrefix = "/berth/running/"
 
-// Location says where the other servers find one that runs. Both are HOST:PORT. It is a stored format.
+// Location says where the other servers find one that runs. Both are HOST:PORT.
 type Location struct {
 	Advertised string `json:"advertised"`
 	// Own is on the server's machine.
 	Own string `json:"own"`
 }
 
+// runningServer is a stored format.
+type runningServer struct {
+	Location
+	WireGuard bool `json:"wireGuard,omitempty"`
+}
+
+func (e *Endpoints) running(ctx context.Context) ([]runningServer, error) {
+	return store.Records[runningServer]{KV: e.etcd, Prefix: runningPrefix}.List(ctx)
+}
+
 func (e *Endpoints) listLocation(ctx context.Context, lease clientv3.LeaseID, location Location) error {
-	record, err := json.Marshal(location)
+	record, err := json.Marshal(runningServer{Location: location, WireGuard: e.wireGuard})
 	if err != nil {
 		return fmt.Errorf("encoding this server's location: %w", err)
 	}
@@ -36,10 +46,14 @@ func (e *Endpoints) Others(ctx context.Context) ([]string, error) {
 	if e.etcd == nil {
 		return nil, nil
 	}
-	running, err := store.Records[Location]{KV: e.etcd, Prefix: runningPrefix}.List(ctx)
+	running, err := e.running(ctx)
+	var locations []Location
+	for _, server := range running {
+		locations = append(locations, server.Location)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return addressesOfOthers(e.location, running), err
+	return addressesOfOthers(e.location, locations), err
 }
 
 // addressesOfOthers passes over an address that several servers advertise, which is a load balancer's or a name for all.

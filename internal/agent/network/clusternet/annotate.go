@@ -25,14 +25,21 @@ func (s *session) annotate(ctx context.Context) error {
 	if found := s.ownPaths.Load(); found != nil {
 		offered = *found
 	}
-	if sources == self.Sources && held == self.HeldPorts && offered == self.Paths {
+	publicKey, endpoints := s.ownWireGuard(self)
+	if sources == self.Sources && held == self.HeldPorts && offered == self.Paths && publicKey == self.WireGuardKey && endpoints == self.WireGuardEndpoints {
 		return nil
 	}
 	node, err := s.Client.Nodes().Get(ctx, s.Node)
 	if err != nil {
 		return err
 	}
-	wanted := map[string]string{clustercache.SourcesAnnotation: sources, heldports.Annotation: held, clustercache.PathsAnnotation: string(offered)}
+	wanted := map[string]string{
+		clustercache.SourcesAnnotation:            sources,
+		heldports.Annotation:                      held,
+		clustercache.PathsAnnotation:              string(offered),
+		clustercache.WireGuardKeyAnnotation:       publicKey,
+		clustercache.WireGuardEndpointsAnnotation: endpoints,
+	}
 	for key, value := range wanted {
 		if value == "" {
 			delete(node.Annotations, key)

@@ -20,6 +20,7 @@ import (
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
 	"berth/internal/agent/network/services"
+	"berth/internal/agent/network/wireguard"
 	"berth/internal/agent/podenv"
 	"berth/internal/agent/watchdog"
 	"berth/internal/api/heldports"
@@ -40,8 +41,12 @@ type Options struct {
 	Standalone netip.Prefix
 	// AgentPort is that for the control plane, or 0.
 	AgentPort uint16
-	StatePath string
-	Resync    time.Duration
+	// FixedAddress means that the user has named the node's address.
+	FixedAddress bool
+	StatePath    string
+	// KeyPath is the file for the node's WireGuard key.
+	KeyPath string
+	Resync  time.Duration
 	// ResolvConf is the node's resolver file.
 	ResolvConf string
 	Helper     services.NameServer
@@ -51,6 +56,8 @@ type Options struct {
 	Health func(error) bool
 	// PeersProblem is told which nodes no path leads to, and CNIProblem why a node of Kubernetes has no network for pods. Each gets nil when that is over.
 	PeersProblem, CNIProblem func(error)
+	// EncryptionProblem is told in the same way why the node cannot encrypt in a cluster that does.
+	EncryptionProblem func(error)
 	// Warn records an Event about a Service. It must not block.
 	Warn  func(service *v1.Service, reason, message string)
 	Log   *slog.Logger
@@ -63,6 +70,9 @@ type facts struct {
 	Berth bool `json:"berth,omitempty"`
 	// Ranges are known only of Berth's control plane.
 	Ranges trust.Ranges `json:"ranges,omitzero"`
+	// WireGuard means that the cluster encrypts. Only then is ServerPort set.
+	WireGuard  bool   `json:"wireGuard,omitempty"`
+	ServerPort uint16 `json:"serverPort,omitempty"`
 }
 
 // progress is how far the Member has come. A list may have come from the disk.
@@ -99,13 +109,18 @@ type Member struct {
 	// reconnected asks for the facts again, and learned says that they have changed.
 	reconnected, learned mailbox.Signal
 	resolverChanged      mailbox.Signal
-	// refirewall asks for the firewall to be checked.
-	refirewall mailbox.Signal
-	applied    services.Gate
+	// refirewall asks for the firewall to be checked, and reannotate for the Node's annotations.
+	refirewall, reannotate mailbox.Signal
+	applied                services.Gate
 	// changed is the argument of Run.
 	changed func()
 	// beforeHalt is nil until a shutdown begins.
 	beforeHalt atomic.Pointer[clustercache.Snapshot]
+
+	mesh *wireguard.Mesh
+	// seenAs is the node's address as the control plane sees it. It is nil until that has answered.
+	seenAs        atomic.Pointer[netip.Addr]
+	cannotEncrypt atomic.Bool
 
 	mu       sync.Mutex
 	progress progress
@@ -119,6 +134,8 @@ func New(options Options) *Member {
 		cache:           clustercache.New(options.Node),
 		reconnected:     mailbox.NewSignal(),
 		refirewall:      mailbox.NewSignal(),
+		reannotate:      mailbox.NewSignal(),
+		mesh:            wireguard.New(options.KeyPath),
 		learned:         mailbox.NewSignal(),
 		resolverChanged: mailbox.NewSignal(),
 		changed:         func() {},
@@ -221,11 +238,12 @@ func (m *Member) Run(ctx context.Context, changed func()) {
 			work.Go(func() { m.serve(serving, p.facts) })
 		case served || m.Mode == Off && serviceproxy.Cluster.Present():
 			served = false
-			if err := errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), m.Network.LeaveCluster()); err != nil {
+			if err := errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), m.mesh.Remove(), m.Network.LeaveCluster()); err != nil {
 				m.Log.Warn("cannot remove the rules and routes of the cluster's network", "error", err)
 			}
 			m.Health(nil)
 		}
+		m.checkMode(p.facts)
 		if p.Known {
 			work.Go(func() { m.followPolicies(serving, p.facts) })
 		}
@@ -268,7 +286,7 @@ func (m *Member) failed(err error) { m.advance(func(p *progress) { p.failure = e
 func (m *Member) learn(ctx context.Context) {
 	m.findServers(ctx)
 	for failures := 0; ctx.Err() == nil; {
-		ranges, isBerth, err := m.Client.Ranges(ctx)
+		network, isBerth, err := m.Client.Network(ctx)
 		if err != nil {
 			failures++
 			m.failed(err)
@@ -278,8 +296,11 @@ func (m *Member) learn(ctx context.Context) {
 		}
 		failures = 0
 		m.findServers(ctx)
+		m.seenAs.Store(&network.Caller)
+		m.reannotate.Notify()
+		learned := facts{Known: true, Berth: isBerth, Ranges: network.Ranges, WireGuard: network.WireGuard, ServerPort: network.ServerPort}
 		m.advance(func(p *progress) {
-			if learned := (facts{Known: true, Berth: isBerth, Ranges: ranges}); p.facts != learned {
+			if p.facts != learned {
 				p.facts = learned
 				m.learned.Notify()
 			}
@@ -300,6 +321,6 @@ func (m *Member) findServers(ctx context.Context) {
 }
 
 // Dismantle removes all that a Member has left in the kernel and on the disk.
-func Dismantle(statePath string) error {
-	return errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), stateFile(statePath).Remove())
+func Dismantle(statePath, keyPath string) error {
+	return errors.Join(serviceproxy.Cluster.Remove(), routes.Remove(), wireguard.New(keyPath).Remove(), stateFile(statePath).Remove())
 }

@@ -49,9 +49,10 @@ func (m *Member) Drain(ctx context.Context, uid types.UID) error {
 		return errors.New("the control plane has not taken the pod out of its Services")
 	}
 	peers := map[string]netip.AddrPort{}
+	p, _ := m.now()
 	for _, peer := range m.cache.Peers() {
-		if peer.Name != m.Node && peer.Answers && peer.Address.IsValid() {
-			peers[peer.Name] = netip.AddrPortFrom(peer.Address, m.DrainPort)
+		if address := drainAddress(peer, p.facts); peer.Name != m.Node && peer.Answers && address.IsValid() {
+			peers[peer.Name] = netip.AddrPortFrom(address, m.DrainPort)
 		}
 	}
 	silent := proxysync.Ask(ctx, peers, revision)

@@ -17,6 +17,10 @@ func (s *session) syncRoutes() error {
 	}
 	// The addresses that the node sends from follow from the routes to the other nodes.
 	defer s.reannotate.Notify()
+	if s.facts.WireGuard {
+		return s.syncEncrypted()
+	}
+	stopped := s.stopEncrypting()
 	s.resumePaths.Do(func() {
 		// Those of a node that has insisted on the tunnel prove nothing.
 		if self, _ := s.cache.Peer(s.Node); self.Paths != clustercache.TunnelOnly {
@@ -40,7 +44,7 @@ func (s *session) syncRoutes() error {
 	}
 	s.prober.SetPeers(layout.Self.Range, probed)
 	s.ownPaths.Store(new(s.pathsOffered(layout, anchored)))
-	return errors.Join(anchored, err)
+	return errors.Join(stopped, anchored, err)
 }
 
 // pathsOffered is the value for clustercache.PathsAnnotation. A node on its own has nobody to tell.

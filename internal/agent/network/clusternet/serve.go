@@ -16,6 +16,7 @@ import (
 	"berth/internal/agent/network/routes"
 	"berth/internal/agent/network/serviceproxy"
 	"berth/internal/agent/network/services"
+	"berth/internal/agent/network/wireguard"
 	"berth/internal/mailbox"
 )
 
@@ -23,9 +24,9 @@ import (
 type session struct {
 	*Member
 	facts facts
-	// reroute asks for the routes to be checked, and reannotate for the Node's annotations.
-	reroute, reannotate mailbox.Signal
-	rules               *services.Rules
+	// reroute asks for the routes to be checked.
+	reroute mailbox.Signal
+	rules   *services.Rules
 	// heldPorts is the value for heldports.Annotation, once the node has looked.
 	heldPorts   atomic.Pointer[string]
 	prober      *paths.Prober
@@ -34,15 +35,14 @@ type session struct {
 	ownPaths atomic.Pointer[clustercache.Paths]
 	// nodeAddresses are those of all nodes.
 	nodeAddresses atomic.Pointer[sets.Set[netip.Addr]]
+	// ownKey is the value for clustercache.WireGuardKeyAnnotation, once the routes have been set.
+	ownKey atomic.Pointer[string]
+	// keys is how many nodes had one at the last look.
+	keys int
 }
 
 func (m *Member) serve(ctx context.Context, known facts) {
-	s := &session{
-		Member:     m,
-		facts:      known,
-		reroute:    mailbox.NewSignal(),
-		reannotate: mailbox.NewSignal(),
-	}
+	s := &session{Member: m, facts: known, reroute: mailbox.NewSignal()}
 	s.rules = services.NewRules(services.RulesOptions{
 		Scope:       serviceproxy.Cluster,
 		Cache:       m.cache,
@@ -59,6 +59,7 @@ func (m *Member) serve(ctx context.Context, known facts) {
 	// Without the nodes the range is not known, and the firewall would lose the rules that running pods need.
 	if p, _ := m.now(); p.nodes {
 		s.notePeers()
+		m.guard(known)
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -70,6 +71,8 @@ func (m *Member) serve(ctx context.Context, known facts) {
 	running.Go(func() {
 		feed := m.cache.NodeFeed(s.notePeers)
 		feed.Then = func() {
+			// Pods wait for the nodes, and so start behind the guard.
+			m.guard(known)
 			m.advance(func(p *progress) { p.nodes, p.liveNodes = true, true })
 			s.reroute.Notify()
 		}
@@ -91,6 +94,9 @@ func (m *Member) serve(ctx context.Context, known facts) {
 			return routes.Watch(ctx, func() netip.Prefix { p, _ := m.now(); return p.self.Range }, s.reroute.Notify)
 		})
 	})
+	if known.WireGuard {
+		s.keepEncrypted(ctx, &running)
+	}
 	if address := m.NameServer(known.Berth); address.IsValid() {
 		// The journal needs the helper's folder.
 		s.configureNames(ctx, address, sync.OnceFunc(func() { running.Go(func() { s.keepJournal(ctx) }) }))
@@ -153,14 +159,18 @@ func (m *Member) place(known facts, peers []clustercache.Peer) {
 	m.placePolicies(known, self.Range, peers)
 	m.Network.KeepAddresses(m.listedAddresses)
 	m.Network.SetPeers(peers)
-	m.Network.SetCluster(podnet.Cluster{
+	cluster := podnet.Cluster{
 		Own:       self.Range,
 		Pods:      pods,
 		MTU:       routes.PodMTU(self.Address),
 		DNS:       m.NameServer(known.Berth),
 		DrainPort: m.DrainPort,
 		AgentPort: m.AgentPort,
-	})
+	}
+	if known.WireGuard {
+		cluster.MTU, cluster.WireGuardPort = wireguard.MTU(self.Address), m.WireGuardPort
+	}
+	m.Network.SetCluster(cluster)
 	m.advance(func(p *progress) { p.self, p.pods = self, pods })
 }
 
@@ -171,6 +181,7 @@ func (s *session) notePeers() {
 	}
 	s.nodeAddresses.Store(&addresses)
 	s.place(s.facts, peers)
+	s.followKeys(peers)
 	s.refirewall.Notify()
 	s.reroute.Notify()
 	s.rules.Recheck()

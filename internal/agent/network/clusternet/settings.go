@@ -24,6 +24,9 @@ type Settings struct {
 	Domain       string
 	DrainPort    uint16
 	DrainTimeout time.Duration
+	// These count only while the cluster encrypts. WireGuardEndpoint is valid if the user has named one.
+	WireGuardPort     uint16
+	WireGuardEndpoint netip.AddrPort
 }
 
 // Serves reports whether a node with these settings runs the cluster's network, under Berth's control plane or under Kubernetes.

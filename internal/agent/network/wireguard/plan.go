@@ -119,11 +119,16 @@ func HasKey(node clustercache.Peer) bool {
 	return err == nil
 }
 
+// IsEndpoint reports whether another machine could send there.
+func IsEndpoint(endpoint netip.AddrPort) bool {
+	return endpoint.Addr().Is4() && endpoint.Addr().IsGlobalUnicast() && endpoint.Port() != 0
+}
+
 // JoinEndpoints makes a value for clustercache.WireGuardEndpointsAnnotation. It leaves out what no other machine could use.
 func JoinEndpoints(endpoints ...netip.AddrPort) string {
 	var texts []string
 	for _, endpoint := range endpoints {
-		if address := endpoint.Addr(); address.Is4() && address.IsGlobalUnicast() && !slices.Contains(texts, endpoint.String()) {
+		if IsEndpoint(endpoint) && !slices.Contains(texts, endpoint.String()) {
 			texts = append(texts, endpoint.String())
 		}
 	}
