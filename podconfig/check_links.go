@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,26 +17,31 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"berth/internal/api/ingressspec"
 	"berth/internal/api/localpath"
+	"berth/internal/api/networking"
 	"berth/internal/spelling"
 )
 
-// links are what Services, pods and claims can lead to in a set of manifests.
+// links are what Ingresses, Services, pods and claims can lead to in a set of manifests.
 type links struct {
 	// pods are those that are written or would be made, by each of their labels.
 	pods map[podLabel][]*v1.Pod
 	// claims and classes are the names of those that are written.
-	claims       map[string][]string
-	hasClaim     sets.Set[types.NamespacedName]
-	classes      sets.Set[string]
-	statefulSets []*appsv1.StatefulSet
-	suggested    int
+	claims         map[string][]string
+	hasClaim       sets.Set[types.NamespacedName]
+	classes        sets.Set[string]
+	statefulSets   []*appsv1.StatefulSet
+	services       map[types.NamespacedName]*v1.Service
+	ingressClasses []*networkingv1.IngressClass
+	suggested      int
 }
 
 type podLabel struct{ namespace, key, value string }
 
 func linksOf(definitions []definition) *links {
 	l := &links{pods: map[podLabel][]*v1.Pod{}, claims: map[string][]string{}, hasClaim: sets.New[types.NamespacedName](), classes: sets.New(localpath.Class)}
+	l.services = map[types.NamespacedName]*v1.Service{}
 	for _, d := range definitions {
 		if pod, _ := d.podAndPlace(); pod != nil {
 			for key, value := range pod.Labels {
@@ -53,6 +59,10 @@ func linksOf(definitions []definition) *links {
 			l.classes.Insert(object.Name)
 		case *appsv1.StatefulSet:
 			l.statefulSets = append(l.statefulSets, object)
+		case *v1.Service:
+			l.services[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = object
+		case *networkingv1.IngressClass:
+			l.ingressClasses = append(l.ingressClasses, object)
 		}
 	}
 	return l
@@ -64,6 +74,8 @@ func (l *links) broken(d definition) (texts []string) {
 	switch object := d.written.(type) {
 	case *v1.Service:
 		return l.ofService(object)
+	case *networkingv1.Ingress:
+		return l.ofIngress(object)
 	case *v1.PersistentVolumeClaim:
 		return l.ofClass(field.NewPath("spec"), object.Spec)
 	case *appsv1.StatefulSet:
@@ -135,6 +147,19 @@ func (l *links) ofService(service *v1.Service) (texts []string) {
 		}
 	}
 	return texts
+}
+
+func (l *links) ofIngress(ingress *networkingv1.Ingress) (texts []string) {
+	if !networking.IsServed(ingress, l.ingressClasses) {
+		return []string{"spec.ingressClassName: the class is not Berth's, so nothing here serves the Ingress; set it to " + networking.BuiltInClass}
+	}
+	for _, route := range ingressspec.Of(ingress).Routes {
+		if problem := ingressspec.BackendProblem(route, l.services[types.NamespacedName{Namespace: ingress.Namespace, Name: route.Service}]); problem != "" {
+			texts = append(texts, "spec: "+problem)
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }
 
 func (l *links) selected(namespace string, wanted labels.Set) (pods []*v1.Pod) {

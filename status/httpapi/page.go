@@ -25,17 +25,18 @@ type overview struct {
 	Ready  bool           `json:"ready"`
 	Checks []status.Check `json:"checks"`
 	workloads.Report
-	Leftovers []string               `json:"leftovers"`
-	Sources   []desired.SourceReport `json:"sources"`
-	Pods      []status.Description   `json:"pods"`
-	Storage   volumeList             `json:"storage"`
+	ClusterIngresses []workloads.Ingress    `json:"clusterIngresses"`
+	Leftovers        []string               `json:"leftovers"`
+	Sources          []desired.SourceReport `json:"sources"`
+	Pods             []status.Description   `json:"pods"`
+	Storage          volumeList             `json:"storage"`
 }
 
 func (e Endpoint) addPage(mux *http.ServeMux) {
 	files := map[string]string{"{$}": "index.html"}
 	for _, file := range []string{
-		"style.css", "start.js", "main.js", "address.js", "dom.js", "folds.js", "format.js", "groups.js", "health.js", "items.js",
-		"layout.js", "pods.js", "services.js", "sources.js", "volumes.js", "workloads.js",
+		"style.css", "start.js", "main.js", "address.js", "dom.js", "folds.js", "format.js", "groups.js", "health.js", "ingresses.js",
+		"items.js", "layout.js", "pods.js", "services.js", "sources.js", "volumes.js", "workloads.js",
 	} {
 		files["page/"+file] = file
 	}
@@ -55,15 +56,16 @@ func (e Endpoint) addPage(mux *http.ServeMux) {
 		report, checks := e.Workloads.Report(), e.readinessChecks()
 		// A client that has gone cannot be told.
 		_ = json.NewEncoder(w).Encode(overview{
-			Now:       time.Now(),
-			Node:      e.Store.DescribeNode(e.Node, e.NodeIP()),
-			Checks:    checks,
-			Leftovers: e.Store.LeftoverProblems(),
-			Sources:   e.Sources(),
-			Pods:      report.Pods,
-			Report:    report,
-			Ready:     !slices.ContainsFunc(checks, func(check status.Check) bool { return !check.Healthy }),
-			Storage:   e.volumeList(),
+			Now:              time.Now(),
+			Node:             e.Store.DescribeNode(e.Node, e.NodeIP()),
+			Checks:           checks,
+			Leftovers:        e.Store.LeftoverProblems(),
+			Sources:          e.Sources(),
+			Pods:             report.Pods,
+			Report:           report,
+			ClusterIngresses: e.Workloads.AssignedIngresses(),
+			Ready:            !slices.ContainsFunc(checks, func(check status.Check) bool { return !check.Healthy }),
+			Storage:          e.volumeList(),
 		})
 	})
 }

@@ -1,4 +1,4 @@
-// Package workloads says how the contents of the node's manifests stand: each workload, Service, claim and pod in one sentence.
+// Package workloads says how the contents of the node's manifests stand: each workload, Service, Ingress, claim and pod in one sentence.
 package workloads
 
 import (
@@ -19,6 +19,7 @@ import (
 	"berth/internal/agent/desired"
 	"berth/internal/agent/localplane"
 	"berth/internal/agent/localplane/store"
+	"berth/internal/agent/network/ingress"
 	"berth/internal/agent/timeline"
 	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
@@ -67,6 +68,7 @@ func (i *Item) say(phase Phase, state timeline.WaitState, what, help string) {
 type Report struct {
 	Workloads []Workload `json:"workloads"`
 	Services  []Service  `json:"services"`
+	Ingresses []Ingress  `json:"ingresses"`
 	Claims    []Claim    `json:"claims"`
 	// Others are the remaining objects of the manifests, such as volumes.
 	Others []Item `json:"others"`
@@ -81,6 +83,9 @@ func (r Report) Items() (items []Item) {
 	}
 	for _, service := range r.Services {
 		items = append(items, service.Item)
+	}
+	for _, one := range r.Ingresses {
+		items = append(items, one.Item)
 	}
 	for _, claim := range r.Claims {
 		items = append(items, claim.Item)
@@ -135,8 +140,10 @@ type Reporter struct {
 	Conflict func(service cache.Key) string
 	// WhyUnfenced says why no NetworkPolicy has an effect on a pod, or is "".
 	WhyUnfenced func(pod *v1.Pod) string
-	Address     func() netip.Addr
-	Domain      string
+	// LocalIngresses and ClusterIngresses are those that the node serves.
+	LocalIngresses, ClusterIngresses func() []ingress.Report
+	Address                          func() netip.Addr
+	Domain                           string
 }
 
 // pass is the making of one Report.
@@ -145,17 +152,22 @@ type pass struct {
 	*localplane.View
 	state     *cache.State
 	described map[types.UID]status.Description
+	ingresses map[cache.Key]ingress.Report
 	now       time.Time
 }
 
 // Report has only pods on a machine that has had no workloads.
 func (r Reporter) Report() Report {
-	report := Report{Workloads: []Workload{}, Services: []Service{}, Claims: []Claim{}, Others: []Item{}, Pods: r.Status.DescribeAll()}
+	report := Report{Workloads: []Workload{}, Services: []Service{}, Ingresses: []Ingress{}, Claims: []Claim{}, Others: []Item{}, Pods: r.Status.DescribeAll()}
 	mistakes := mistakesOf(r.Sources())
 	if view := r.Plane.View(); view != nil {
 		p := pass{Reporter: r, View: view, state: view.Store.State, described: map[types.UID]status.Description{}, now: time.Now()}
 		for _, pod := range report.Pods {
 			p.described[pod.UID] = pod
+		}
+		p.ingresses = map[cache.Key]ingress.Report{}
+		for _, served := range r.LocalIngresses() {
+			p.ingresses[cache.Key(served.Key)] = served
 		}
 		for _, object := range p.Listed() {
 			p.add(&report, object, mistakes)
@@ -214,6 +226,10 @@ func (p pass) add(report *Report, object cache.Object, mistakes mistakes) {
 		service := p.service(item, object)
 		finish(&service.Item)
 		report.Services = append(report.Services, service)
+	case *networkingv1.Ingress:
+		described := p.ingress(item, object)
+		finish(&described.Item)
+		report.Ingresses = append(report.Ingresses, described)
 	case *v1.PersistentVolumeClaim:
 		claim := p.claim(item, object)
 		finish(&claim.Item)

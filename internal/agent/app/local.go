@@ -61,14 +61,16 @@ func (a *agent) addLocalParts() {
 
 func (a *agent) newReporter(sources *podconfig.Sources) workloads.Reporter {
 	return workloads.Reporter{
-		Status:      a.status,
-		Plane:       a.localPlane,
-		Sources:     sources.Reports,
-		Desired:     sources.State,
-		Conflict:    a.localNet.Conflict,
-		WhyUnfenced: a.policies.WhyUnfenced,
-		Address:     a.localNet.Address,
-		Domain:      a.ClusterNetwork.Domain,
+		Status:           a.status,
+		Plane:            a.localPlane,
+		Sources:          sources.Reports,
+		Desired:          sources.State,
+		Conflict:         a.localNet.Conflict,
+		WhyUnfenced:      a.policies.WhyUnfenced,
+		LocalIngresses:   a.ingress.local.Reports,
+		ClusterIngresses: a.ingress.clusterReports,
+		Address:          a.localNet.Address,
+		Domain:           a.ClusterNetwork.Domain,
 	}
 }
 
@@ -84,7 +86,7 @@ func (a *agent) localComponents() []component {
 
 func (a *agent) settleLocalParts(ctx context.Context) error {
 	a.localPlane.Settle()
-	return errors.Join(a.volumes.Local.MarkOrphans(ctx), a.localNet.AwaitRules(ctx), a.policies.AwaitRules(ctx))
+	return errors.Join(a.volumes.Local.MarkOrphans(ctx), a.localNet.AwaitRules(ctx), a.ingress.local.Flush(), a.policies.AwaitRules(ctx))
 }
 
 // dismantleLocalParts leaves the kernel alone unless this agent has had workloads, as another on the machine may have.

@@ -7,11 +7,12 @@ import (
 	"berth/status/workloads"
 )
 
-// ObjectDescription is that of anything but a pod. Workload and Service are nil for other kinds.
+// ObjectDescription is that of anything but a pod. Workload, Service and Ingress are nil for other kinds.
 type ObjectDescription struct {
 	Item     workloads.Item
 	Workload *workloads.Workload
 	Service  *workloads.Service
+	Ingress  *workloads.Ingress
 	Pods     []ObjectPod
 }
 
@@ -35,7 +36,7 @@ func (s Server) describePod(target Target) (*status.Description, error) {
 
 func describeObject(report workloads.Report, item workloads.Item) *ObjectDescription {
 	ref := item.Ref()
-	description := &ObjectDescription{Item: item, Workload: report.Workload(ref), Service: report.Service(ref)}
+	description := &ObjectDescription{Item: item, Workload: report.Workload(ref), Service: report.Service(ref), Ingress: report.Ingress(ref)}
 	for _, pod := range report.PodsOf(ref) {
 		if i := slices.IndexFunc(report.Pods, func(described status.Description) bool { return described.UID == pod.UID }); i >= 0 {
 			description.Pods = append(description.Pods, ObjectPod{PodRow: rowOf(report.Pods[i]), Old: pod.Old})

@@ -23,7 +23,7 @@ import (
 
 // GetRequest selects objects. The Target's namespace and name narrow that down.
 type GetRequest struct {
-	// Kinds are separated by commas, and "all" stands for those that kubectl shows for it, and the claims.
+	// Kinds are separated by commas, and "all" stands for those that kubectl shows for it, the Ingresses and the claims.
 	Kinds string
 	// Wide adds the columns of lesser interest, and Objects the objects themselves.
 	Wide, Objects bool
@@ -52,7 +52,7 @@ type Row struct {
 
 func kindsOf(list string) (kinds []*catalog.Resource, err error) {
 	if strings.EqualFold(list, "all") {
-		list = "deploy,sts,ds,cronjobs,jobs,svc,pvc,pods"
+		list = "deploy,sts,ds,cronjobs,jobs,svc,ing,pvc,pods"
 	}
 	for name := range strings.SplitSeq(list, ",") {
 		kind, err := findKind(name)

@@ -26,6 +26,11 @@ func FormatObject(object ObjectDescription, now time.Time) string {
 	if service := object.Service; service != nil {
 		facts = append(facts, serviceFacts(*service)...)
 	}
+	var routes []string
+	if ingress := object.Ingress; ingress != nil {
+		facts = append(facts, ingressFacts(*ingress, now)...)
+		routes = routeRows(*ingress)
+	}
 	var pods, events []string
 	for _, pod := range object.Pods {
 		name := pod.Name
@@ -37,7 +42,7 @@ func FormatObject(object ObjectDescription, now time.Time) string {
 	for _, event := range item.Events {
 		events = append(events, fmt.Sprintf("%s\t%d\t%s\t%s", columns.Since(event.Last, now), event.Count, event.Reason, timeline.Line(event.Message)))
 	}
-	return item.Summary + "\n\n" + align(facts) + section("JOB\tSTATE\tSTARTED\tTOOK", runs) +
+	return item.Summary + "\n\n" + align(facts) + section("JOB\tSTATE\tSTARTED\tTOOK", runs) + section("HOST\tPATH\tMATCH\tSERVICE\tREADY BACKENDS", routes) +
 		section("POD\tREADY\tSTATUS\tRESTARTS\tAGE\tWHY", pods) + section("AGE\tCOUNT\tEVENT\tDETAIL", events)
 }
 
@@ -88,4 +93,33 @@ func serviceFacts(service workloads.Service) []string {
 		facts = append(facts, fact)
 	}
 	return facts
+}
+
+func ingressFacts(ingress workloads.Ingress, now time.Time) (facts []string) {
+	for _, certificate := range ingress.Certificates {
+		fact := fmt.Sprintf("%s, for %s, expires %s", certificate.Secret, strings.Join(certificate.Names, ", "), formatTime(certificate.Expires, now))
+		if certificate.ACME {
+			fact += ", renewed by ACME"
+		}
+		facts = append(facts, "Certificate:\t"+timeline.Line(fact))
+	}
+	for _, problem := range ingress.MoreProblems {
+		facts = append(facts, "Problem:\t"+timeline.Line(problem))
+	}
+	return facts
+}
+
+func routeRows(ingress workloads.Ingress) (rows []string) {
+	const maxNamed = 3
+	for _, route := range ingress.Routes {
+		backends := cmp.Or(strings.Join(route.Endpoints[:min(len(route.Endpoints), maxNamed)], ", "), "none")
+		if more := len(route.Endpoints) - maxNamed; more > 0 {
+			backends += fmt.Sprintf(" and %d more", more)
+		}
+		if !route.Served {
+			backends = "not served"
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s:%s\t%s", route.Host, timeline.Line(cmp.Or(route.Path, "-")), route.Match, route.Service, route.Port, backends))
+	}
+	return rows
 }

@@ -28,17 +28,22 @@ func (e examination) checkHelper(ctx context.Context) []Finding {
 	case state.PID == 0 && !state.Needed:
 		return fine(program + " is not needed yet; the agent starts it for the first container on containerd, or for cluster DNS")
 	case state.PID == 0:
-		return failed("it does not run, so pods have no cluster DNS, and on containerd their output has no cap", remedy)
+		return failed("it does not run, so pods have no cluster DNS, no Ingress is served, and on containerd their output has no cap", remedy)
 	case state.Err != nil && ctx.Err() != nil:
 		return failed(fmt.Sprintf("process %d does not answer within %s", state.PID, checkTimeout), "kill it; the agent or systemd starts another")
 	case state.Err != nil:
 		return failed(fmt.Sprintf("process %d does not answer: %v", state.PID, state.Err), "kill it; the agent or systemd starts another")
 	case state.NeedsDNS && !state.AnswersDNS:
 		return failed(fmt.Sprintf("process %d does not answer cluster DNS", state.PID), remedy)
+	case state.NeedsHTTP && !state.ServesHTTP:
+		return failed(fmt.Sprintf("process %d serves no Ingress and no health check", state.PID), remedy)
 	}
 	text := fmt.Sprintf("version %s, process %d, keeps %d of the containers' logs", state.Version, state.PID, state.Logs)
 	if state.AnswersDNS {
 		text += " and answers cluster DNS"
+	}
+	if state.ServesHTTP {
+		text += ", and serves Ingresses or health checks"
 	}
 	if state.Outdated {
 		return warning(text+", but is not the installed "+program, "restart the agent, which replaces it or logs why it cannot")

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"berth/internal/api/catalog"
+	"berth/internal/api/ingressspec"
 	"berth/internal/api/podspec"
 	"berth/internal/api/workloadspec"
 )
@@ -138,6 +140,8 @@ func (r Resource) ignoredFields() []string {
 		if policy := object.Spec.PersistentVolumeClaimRetentionPolicy; policy != nil && (policy.WhenDeleted == deletes || policy.WhenScaled == deletes) {
 			return []string{"spec.persistentVolumeClaimRetentionPolicy is ignored: " + dataStays}
 		}
+	case *networkingv1.Ingress:
+		return ingressspec.Of(object).Findings()
 	case *storagev1.StorageClass:
 		if ptr.Deref(object.ReclaimPolicy, "") == v1.PersistentVolumeReclaimDelete {
 			return []string{"reclaimPolicy is ignored: " + dataStays}

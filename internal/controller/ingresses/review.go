@@ -159,19 +159,9 @@ func (r *review) reviewRoute(f *findings, ingress served, route routing.Route) {
 
 func (r *review) reviewBackend(f *findings, namespace string, route routing.Route) {
 	service := r.state.Services.Get(cache.Key{Namespace: namespace, Name: route.Service})
-	isMeant := func(port v1.ServicePort) bool {
-		return port.Protocol == v1.ProtocolTCP && routing.Port{Name: port.Name, Number: uint16(port.Port)}.IsNamedBy(route.Port)
-	}
-	switch {
-	case route.Service == "":
-		f.problem("a backend is a resource, and Berth leads only to Services")
-	case service == nil:
-		f.problem("the Service " + route.Service + " does not exist")
-	case service.Spec.Type == v1.ServiceTypeExternalName:
-		f.problem("the Service " + route.Service + " is an ExternalName, which could lead into the nodes themselves; give it an EndpointSlice instead")
-	case !slices.ContainsFunc(service.Spec.Ports, isMeant):
-		f.problem("the Service " + route.Service + " has no TCP port " + route.Port + "; name its port, and not its targetPort")
-	case !r.readyIn(namespace).Has(route.Service):
+	if problem := ingressspec.BackendProblem(route, service); problem != "" {
+		f.problem(problem)
+	} else if !r.readyIn(namespace).Has(route.Service) {
 		f.await("the Service " + route.Service + " has no ready endpoint")
 	}
 }

@@ -6,6 +6,7 @@ import { el, keyed, link } from "./dom.js";
 import { firstFew } from "./folds.js";
 import { group, isComplete, isStuck } from "./groups.js";
 import { header, nodeProblems } from "./health.js";
+import { ingressCard } from "./ingresses.js";
 import { itemCard } from "./items.js";
 import { isGone, podCard, tone } from "./pods.js";
 import { serviceCard } from "./services.js";
@@ -25,15 +26,15 @@ import { groupCard } from "./workloads.js";
 const fewPods = 6;
 
 const headings = {
-  help: "Needs help", workloads: "Workloads", assigned: "Workloads of the cluster", services: "Services", pods: "Pods",
-  volumes: "Volumes", others: "Other objects", finished: "Finished", removed: "Lately removed",
+  help: "Needs help", workloads: "Workloads", assigned: "Workloads of the cluster", ingresses: "Ingresses", services: "Services",
+  pods: "Pods", volumes: "Volumes", others: "Other objects", finished: "Finished", removed: "Lately removed",
 };
 
 /**
  * @param {Overview} overview
  * @returns {Entry[]}
  */
-function entries({ workloads, services, claims, others, pods, storage }) {
+function entries({ workloads, ingresses, clusterIngresses, services, claims, others, pods, storage }) {
   const { groups, bare } = group(workloads, pods);
   const few = pods.filter((pod) => !isGone(pod)).length <= fewPods;
   /** @type {Entry[]} */
@@ -42,6 +43,9 @@ function entries({ workloads, services, claims, others, pods, storage }) {
     const section = isComplete(group) ? "finished" : group.workload ? "workloads" : "assigned";
     const jobs = (group.workload?.schedule?.runs ?? []).map(({ name }) => ({ kind: "Job", namespace: group.ref.namespace, name }));
     all.push({ section, stuck: isStuck(group), refs: [group.ref, ...jobs], draw: (view) => groupCard(group, view) });
+  }
+  for (const ingress of [...ingresses, ...clusterIngresses]) {
+    all.push({ section: "ingresses", stuck: ingress.stuck, refs: [ingress], draw: (view) => ingressCard(ingress, view) });
   }
   for (const service of services) {
     all.push({ section: "services", stuck: service.stuck, refs: [service], draw: (view) => serviceCard(service, view) });

@@ -10,6 +10,7 @@ import { layout, troubles } from "./layout.js";
  * @typedef {{now: string, node: import("./health.js").KubernetesNode, ready: boolean, checks: {name: string, problem?: string}[],
  *   leftovers?: string[], sources?: import("./sources.js").Source[], pods: import("./pods.js").Pod[],
  *   workloads: import("./workloads.js").Workload[], services: import("./services.js").Service[], claims: import("./volumes.js").Claim[],
+ *   ingresses: import("./ingresses.js").Ingress[], clusterIngresses: import("./ingresses.js").Ingress[],
  *   others: import("./items.js").Item[], storage: {volumes: import("./volumes.js").Volume[], error?: string}}} Overview
  *
  * @typedef {object} View what a card needs besides its object
