@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts nginx, redis-server and PostgreSQL, which the tests run in containers, Prometheus, and the files of firewalld and ufw into a folder. Usage: servers.sh DIR
+# Puts nginx, redis-server and PostgreSQL, which the tests run in containers, Prometheus, Pebble, and the files of firewalld and ufw into a folder. Usage: servers.sh DIR
 # Installing their packages would start them on this machine.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -18,13 +18,14 @@ elif [[ ! -x $bin/nginx ]]; then
 	cp "$download/usr/sbin/nginx" "$bin/nginx"
 fi
 
-if [[ ! -x $bin/prometheus ]]; then
-	rm -rf "$bin/prometheus.new"
-	mkdir "$bin/prometheus.new"
-	(cd "$bin/prometheus.new" && apt-get download -qq -o APT::Sandbox::User=root prometheus && dpkg-deb -x prometheus_*.deb .)
-	mv "$bin/prometheus.new/usr/bin/prometheus" "$bin/prometheus"
-	rm -r "$bin/prometheus.new"
-fi
+for program in prometheus pebble; do
+	[[ ! -x $bin/$program ]] || continue
+	rm -rf "$bin/$program.new"
+	mkdir "$bin/$program.new"
+	(cd "$bin/$program.new" && apt-get download -qq -o APT::Sandbox::User=root "$program" && dpkg-deb -x "$program"_*.deb .)
+	mv "$bin/$program.new/usr/bin/$program" "$bin/$program"
+	rm -r "$bin/$program.new"
+done
 
 if [[ ! -d $bin/postgresql ]]; then
 	rm -rf "$bin/postgresql.new"

@@ -78,6 +78,7 @@ conformance)
 bench)
 	need podman podman
 	need catatonit catatonit
+	need wrk wrk
 	;;
 *)
 	echo "usage: $0 run|unit|e2e|clients|packages|vm|conformance|bench" >&2

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"berth/internal/backoff"
@@ -41,6 +42,9 @@ type helper struct {
 	// resign lets go of all but DNS and the Ingress, and closes resigned.
 	resign   func()
 	resigned chan struct{}
+	// leaving is closed by SIGTERM. greeted counts the callers that will hear of it.
+	leaving chan struct{}
+	greeted atomic.Int32
 	// exit ends Run, with errReset at once.
 	exit context.CancelCauseFunc
 }
@@ -58,7 +62,15 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	}
 	running, exit := context.WithCancelCause(context.Background())
 	defer exit(nil)
-	h := &helper{log: log, status: protocol.Status{Version: version.String()}, names: newNameServices(root), ingress: &ingressService{folder: root}, resigned: make(chan struct{}), exit: exit}
+	h := &helper{
+		log:      log,
+		status:   protocol.Status{Version: version.String()},
+		names:    newNameServices(root),
+		ingress:  &ingressService{folder: root},
+		resigned: make(chan struct{}),
+		leaving:  make(chan struct{}),
+		exit:     exit,
+	}
 	h.status.Build, err = protocol.Build("/proc/self/exe")
 	if err != nil {
 		return err
@@ -67,22 +79,22 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 		return err
 	}
 	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
+	alive := h.leaveOnSIGTERM()
 	go h.accept()
 	for _, service := range h.names {
 		go keepTrying(running, service.retry)
 	}
 	go keepTrying(running, h.ingress.retry)
-	h.finishRequestsOnSIGTERM()
 	<-running.Done()
 
-	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	draining, cancel := context.WithTimeout(alive, drainTimeout)
 	defer cancel()
 	var stopping sync.WaitGroup
 	for _, service := range h.names {
 		stopping.Go(func() { service.stop(draining) })
 	}
 	if !errors.Is(context.Cause(running), errReset) {
-		lingering, cancel := context.WithTimeout(context.Background(), ingressDrainTimeout)
+		lingering, cancel := context.WithTimeout(alive, ingressDrainTimeout)
 		defer cancel()
 		h.ingress.with(func(server *ingress.Server) { server.Drain(lingering) })
 	}

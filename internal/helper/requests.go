@@ -13,6 +13,7 @@ import (
 	"berth/internal/helper/names"
 	"berth/internal/helper/protocol"
 	"berth/internal/helper/routing"
+	"berth/internal/mailbox"
 )
 
 // acceptPause keeps a helper that is out of descriptors from spinning.
@@ -88,15 +89,23 @@ func ended(conn protocol.Conn) <-chan struct{} {
 	return done
 }
 
+// greet replies at once, and again when the helper is leaving.
 func (h *helper) greet(conn protocol.Conn) {
 	status := h.status
 	status.Logs = h.keeper.Count()
 	status.AnswersDNS = h.names.answers()
 	status.ServesHTTP = len(h.ingress.sockets()) > 0
-	if protocol.Send(conn, protocol.Reply{Status: status}) == nil {
+	h.greeted.Add(1)
+	defer h.greeted.Add(-1)
+	status.Leaving = mailbox.IsClosed(h.leaving)
+	for leaving, hungUp := h.leaving, ended(conn); protocol.Send(conn, protocol.Reply{Status: status}) == nil; {
 		select {
-		case <-ended(conn):
+		case <-leaving:
+			status.Leaving, leaving = true, nil
+		case <-hungUp:
+			return
 		case <-h.resigned:
+			return
 		}
 	}
 }

@@ -8,22 +8,48 @@ import (
 	"time"
 
 	"berth/internal/helper/ingress"
+	"berth/internal/mailbox"
 )
 
-// terminateTimeout is how long requests may go on after SIGTERM. New connections wait meanwhile, for the next helper.
-const terminateTimeout = 5 * time.Second
+const (
+	// successorTimeout is how long the agent may take to start another helper after SIGTERM.
+	successorTimeout = 3 * time.Second
+	// terminateTimeout is how long requests may go on after that.
+	terminateTimeout = 5 * time.Second
+)
 
-// finishRequestsOnSIGTERM then dies of the signal, so that systemd starts the helper again. Names and logs go on until then.
-func (h *helper) finishRequestsOnSIGTERM() {
+// leaveOnSIGTERM returns a context that ends when there is no more time for what the helper has begun.
+func (h *helper) leaveOnSIGTERM() context.Context {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
+	alive, giveUp := context.WithCancel(context.Background())
 	go func() {
+		defer giveUp()
 		<-signals
-		ctx, cancel := context.WithTimeout(context.Background(), terminateTimeout)
+		close(h.leaving)
+		replaced := h.awaitSuccessor()
+		ctx, cancel := context.WithTimeout(alive, terminateTimeout)
 		defer cancel()
+		if replaced {
+			<-ctx.Done()
+			return
+		}
+		// New connections wait for the next helper. Names and logs go on meanwhile.
 		h.ingress.with(func(server *ingress.Server) { server.Stop(ctx) })
+		// Dying of the signal has systemd start the helper again. A process may always signal itself.
 		signal.Reset(syscall.SIGTERM)
-		// A process may always signal itself.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
 	}()
+	return alive
+}
+
+// awaitSuccessor lets an agent that is there replace the helper as in an upgrade, which loses no question and delays no connection.
+func (h *helper) awaitSuccessor() bool {
+	if h.greeted.Load() > 0 {
+		select {
+		case <-h.resigned:
+		case <-time.After(successorTimeout):
+		}
+	}
+	return mailbox.IsClosed(h.resigned)
 }

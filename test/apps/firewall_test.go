@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"berth/test/framework/host"
+	"berth/test/framework/visitor"
 )
 
 func TestServicesWorkOnAMachineWithANetworkOfItsOwn(t *testing.T) {
@@ -22,11 +23,12 @@ func TestServicesWorkOnAMachineWithANetworkOfItsOwn(t *testing.T) {
 				outside, image := h.Outside(), shellImage(h)
 				prepare(h)
 				save(h, "app.yaml", workload("Deployment", "web", pod("web", image, serves("served"), "", ""), "")+service("web", 8000, ", type: LoadBalancer")+
-					barePod(pod("client", image, serves("client"), "", ""))+service("client", 80, ""))
+					barePod(pod("client", image, serves("client"), "", ""))+service("client", 80, "")+visitor.Ingress("client", "client.test", "client", "", ""))
 				h.StartAgent()
 				settle(h)
 				h.AwaitStatus("/readyz", "\nok")
 				visit(h, outside.Get, "http://"+host.NodeIP+":8000", "served")
+				visit(h, visitor.Visitor{From: outside.InNetwork, Address: host.NodeIP}.Get, "http://client.test", "client")
 				for _, from := range []string{"client", "deploy/web"} {
 					h.Contains(fetchIn(h, from, "http://web:8000")+fetchIn(h, from, "http://client"), "served", "client")
 				}

@@ -76,6 +76,7 @@ func TestThePageShowsAnApplication(t *testing.T) {
 		site, err := h.Get(page.Eval(`document.querySelector(".service .rows a").href`))
 		h.Must(err)
 		h.Contains(site, example.Greeting)
+		page.AwaitText(cardAt("ingress/default/web")+".good", "Serving", "http://visits.localhost/", "web:80", "2 ready backends")
 		page.AwaitText(dump, "30 2 * * *", "no run yet", "next run in")
 
 		berth(h, "run", "cronjob/dump")
@@ -84,7 +85,7 @@ func TestThePageShowsAnApplication(t *testing.T) {
 		page.AwaitText(cardAt("persistentvolumeclaim/default/data-db-0"), "Bound", "of 100.0 MiB", "pod default/db-0")
 		page.AwaitText(cardAt("persistentvolumeclaim/default/dumps"), "of 100.0 MiB")
 		host.Equal(h, "cards for two claims and their volumes", page.Eval(countOn(".volume")), "2")
-		host.Equal(h, "the sections", page.Eval(pageSections), "Sources, Workloads, Services, Volumes")
+		host.Equal(h, "the sections", page.Eval(pageSections), "Sources, Workloads, Ingresses, Services, Volumes")
 		host.Equal(h, "the title", page.Eval("document.title"), pageTitle)
 		page.Click(cardAt("statefulset/default/db") + " .pod .badge")
 		look(h, page, "application", browser.Screen{Width: 1060})

@@ -91,7 +91,12 @@ func helper(m *machine.Machine) {
 	m.Await("systemctl show --value -p StatusText berth-agent", "Node not ready: helper: the helper has not started")
 	m.Shell("mv /root/berth-helper /usr/bin/")
 	m.Await(`[ "$(systemctl show --value -p StatusText berth-agent)" = "Pods: 1 ready" ]`)
+
+	third := m.Await(helperPID)
+	m.Shell("systemctl restart 'berth-helper-*'")
+	m.Await("journalctl -o cat -t berth-helper _PID="+third, "handing over to a new helper")
 	m.Await(helperPID)
+	undisturbed(m)
 }
 
 func upgrade(m *machine.Machine) {

@@ -45,8 +45,8 @@ func unitProperties() []string {
 	}
 }
 
-// launch starts a helper, and returns once one answers that is the awaited one.
-func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool) error {
+// launch starts a helper, and returns once one answers that is the awaited one. leaving is the process ID of one that has asked for it, or 0.
+func (c *Client) launch(ctx context.Context, leaving int, awaited func(protocol.Status) bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNotStarted)
 	defer cancel()
 	ctx, failed := context.WithCancelCause(ctx)
@@ -62,8 +62,8 @@ func (c *Client) launch(ctx context.Context, awaited func(protocol.Status) bool)
 	if err != nil {
 		return err
 	}
-	// A helper and its successor run side by side for a moment, so each build has a unit of its own.
-	unit := systemd.Unit(ProgramName + "-" + shortHash(string(c.folder)+build) + ".service")
+	// A helper and its successor run side by side for a moment, so each build has a unit of its own, and so has each successor within one.
+	unit := systemd.Unit(ProgramName + "-" + shortHash(fmt.Sprint(c.folder, build, leaving)) + ".service")
 	asUnit := c.startUnit(ctx, unit)
 	if !asUnit {
 		if err := c.startProcess(failed); err != nil {

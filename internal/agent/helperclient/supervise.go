@@ -79,8 +79,15 @@ func (c *Client) upgrade(ctx context.Context) {
 		return
 	}
 	c.options.Log.Info("replacing the helper", "from", running.Version)
-	if err := c.launch(ctx, func(status protocol.Status) bool { return status.Build != running.Build }); err != nil && ctx.Err() == nil {
+	if err := c.launch(ctx, 0, func(status protocol.Status) bool { return status.Build != running.Build }); err != nil && ctx.Err() == nil {
 		c.options.Log.Warn("cannot replace the helper, so the old one runs on", "error", err)
+	}
+}
+
+// replaceLeaving starts a successor while the sockets are still there to be taken over.
+func (c *Client) replaceLeaving(ctx context.Context) {
+	if err := c.launch(ctx, c.PID(), func(status protocol.Status) bool { return !status.Leaving }); err != nil && ctx.Err() == nil {
+		c.options.Log.Warn("cannot replace the helper before it ends", "error", err)
 	}
 }
 
@@ -97,7 +104,7 @@ func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 	defer cancel()
 	conn, running, err := c.call(ctx, protocol.Request{Verb: protocol.Hello})
 	if err != nil {
-		if err := c.launch(ctx, func(protocol.Status) bool { return true }); err != nil {
+		if err := c.launch(ctx, 0, func(protocol.Status) bool { return true }); err != nil {
 			return err
 		}
 		conn, running, err = c.call(ctx, protocol.Request{Verb: protocol.Hello})
@@ -106,8 +113,11 @@ func (c *Client) supervise(ctx context.Context, afterCrashLoop bool) error {
 		return err
 	}
 	go func() {
-		conn.AwaitEnd()
-		cancel()
+		defer cancel()
+		// A second reply says that it is leaving.
+		if _, err := conn.Answer(); err == nil {
+			c.replaceLeaving(ctx)
+		}
 	}()
 	// This helper may have read its folder before the last changes.
 	c.mu.Lock()

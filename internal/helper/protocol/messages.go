@@ -11,7 +11,7 @@ type Verb string
 
 // The verbs. Those about a log, but for Drop, come with the descriptor of its folder, and start keeping it.
 const (
-	// Hello gets a Status. The connection then stays open, so that its end tells of the helper's.
+	// Hello gets a Status. The connection then stays open, so that its end tells of the helper's. A second Status says that it is leaving.
 	Hello Verb = "hello"
 	// Keep also has the descriptors of the container's pipes, if they are known.
 	Keep Verb = "keep"
@@ -55,6 +55,8 @@ type Reply struct {
 type Status struct {
 	Version string `json:"version"`
 	Build   string `json:"build"`
+	// Leaving means that it has been told to end, and waits a moment for a successor.
+	Leaving bool `json:"leaving,omitempty"`
 	// Logs is how many it keeps, and AnswersDNS whether it listens for questions.
 	Logs       int  `json:"logs"`
 	AnswersDNS bool `json:"answersDNS"`

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"berth/test/framework/host"
 )
@@ -17,6 +18,9 @@ const (
 	// Greeting is on the page, and in web.yaml.
 	Greeting = "Hello from Berth"
 	Port     = ":30080"
+	// Name and URL are those of WithHTTPS.
+	Name = "visits.example.test"
+	URL  = "https://" + Name
 )
 
 // WriteImages puts the archives of its images into a folder.
@@ -48,6 +52,12 @@ func Install(h *host.Host) map[string]string {
 		h.Write(filepath.Join(host.ManifestDir, name), content)
 	}
 	return manifests
+}
+
+// WithHTTPS is ingress.yaml, edited as its comment says.
+func WithHTTPS(h *host.Host) string {
+	h.T.Helper()
+	return strings.NewReplacer(`"false"`, `"true"`, "visits.localhost", Name).Replace(Manifests(h)["ingress.yaml"])
 }
 
 // Visit is the number that a page shows, or 0.

@@ -109,7 +109,7 @@ func (h *Host) Outside() Outside {
 		ip -n outside link set eth0 up
 		ip route add default via "$2"`, NodeIP, OutsideIP)
 	var listener net.Listener
-	h.Must(Outside{}.enter(func() (err error) {
+	h.Must(Outside{}.InNetwork(func() (err error) {
 		listener, err = net.Listen("tcp4", OutsideIP+":80")
 		if err != nil {
 			return fmt.Errorf("listening on the outside machine: %w", err)
@@ -121,9 +121,10 @@ func (h *Host) Outside() Outside {
 }
 
 // Get fetches a URL from the other machine.
-func (o Outside) Get(url string) (string, error) { return GetFrom(o.enter, url) }
+func (o Outside) Get(url string) (string, error) { return GetFrom(o.InNetwork, url) }
 
-func (Outside) enter(work func() error) error { return inNetwork("/run/netns/outside", work) }
+// InNetwork runs work so that the sockets which it opens are the other machine's.
+func (Outside) InNetwork(work func() error) error { return inNetwork("/run/netns/outside", work) }
 
 // Get fetches a URL from this machine, which may be one of AddNode.
 func (h *Host) Get(url string) (string, error) { return GetFrom(h.InNetwork, url) }

@@ -30,6 +30,7 @@ func (h *Host) Reboot() {
 		grep -o ' /var/lib/[^ ]*' /proc/self/mounts | sort -r | xargs -r -n 1 umount -l
 		for link in berth0 docker0 berth-dns berth-local berth-vxlan $(ip -o link | grep -o ' veth[^@]*'); do ip link del "$link" 2>/dev/null || true; done
 		ip route flush proto 190
+		ip route flush table local 169.254.53.80
 		nft flush ruleset
 		for table in filter nat; do iptables -t "$table" -F; iptables -t "$table" -X; done`)
 	h.StartRuntime()
