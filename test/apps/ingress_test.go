@@ -66,6 +66,11 @@ func expectAnswer(h *host.Host, get func(string) (string, error), url string, pa
 
 const ingressLeftovers = "nft list tables; ip route show table local; ss -Hltn; cat /run/berth/helper-*/*routes* 2>/dev/null || true"
 
+func awaitNoListener(h *host.Host) {
+	h.T.Helper()
+	h.Eventually(func() error { return host.Missing("<"+h.Shell("ss -Hltn src 169.254.53.80")+">", "<>") })
+}
+
 func TestAnIngressServesRealPrograms(t *testing.T) {
 	host.On(t, host.Docker, func(h *host.Host) {
 		outside := visitor.Visitor{From: h.Outside().InNetwork, Address: host.NodeIP, Roots: x509.NewCertPool()}
@@ -168,8 +173,14 @@ func TestAnIngressHasPortsOnlyWhileItExistsAndNoProgramWantsThem(t *testing.T) {
 		h.Run("nft", "flush", "ruleset")
 		awaitAnswer(h, outside.Get, "http://web.test", "served")
 		// A client's first packet is dropped while no helper listens, so it is not refused.
-		h.KillHelper()
-		expectAnswer(h, outside.Get, "http://web.test", "served")
+		answered := make(chan string, 1)
+		agent.Crash(func() {
+			h.KillHelper()
+			awaitNoListener(h)
+			go func() { answered <- fmt.Sprint(outside.Get("http://web.test")) }()
+			h.Eventually(func() error { return host.Missing(h.Shell("ip netns exec outside ss -Htn"), "SYN-SENT") })
+		})
+		h.Contains(<-answered, "served")
 
 		save(h, "hostport.yaml", barePod(pod("own", shellImage(h), serves("host port"), ", ports: [{containerPort: 8080, hostPort: 80}]", "")))
 		awaitAnswer(h, outside.Get, "http://web.test", "host port")
@@ -177,12 +188,7 @@ func TestAnIngressHasPortsOnlyWhileItExistsAndNoProgramWantsThem(t *testing.T) {
 		awaitAnswer(h, outside.Get, "http://web.test", "served")
 
 		agent.Crash(func() { remove(h, "ingress.yaml") })
-		h.Eventually(func() error {
-			if left := h.Shell(ingressLeftovers); strings.Contains(left, "169.254.53.80") {
-				return errors.New(left)
-			}
-			return nil
-		})
+		awaitNoListener(h)
 		expectNothingLeft()
 
 		save(h, "ingress.yaml", ingress)
