@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"berth/controlplane/controlplanetest"
+	"berth/internal/api/policyfeed"
 	"berth/internal/trust"
 )
 
@@ -107,9 +108,11 @@ func TestNoRoleOpensWhatIsNotForRoles(t *testing.T) {
 	caller := rest.AnonymousClientConfig(c.Config)
 	token := "Bearer " + c.newAccountToken("reader")
 	for path, want := range map[string]int{
-		"/metrics":           http.StatusOK,
-		"/berth/v1/snapshot": http.StatusForbidden,
-		"/berth/v1/users":    http.StatusForbidden,
+		"/metrics":                                         http.StatusOK,
+		"/berth/v1/snapshot":                               http.StatusForbidden,
+		"/berth/v1/users":                                  http.StatusForbidden,
+		policyfeed.Path:                                    http.StatusForbidden,
+		policyfeed.RevisionPath + "default":                http.StatusForbidden,
 		"/api/v1/namespaces/default/pods/none/log":         http.StatusNotFound,
 		"/api/v1/namespaces/default/pods/none/exec":        http.StatusForbidden,
 		"/api/v1/namespaces/default/pods/none/attach":      http.StatusForbidden,

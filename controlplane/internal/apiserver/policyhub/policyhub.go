@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,8 +21,12 @@ import (
 	"berth/internal/api/policyfeed"
 )
 
-// revisionTimeout is less than a node waits for the answer.
-const revisionTimeout = 2 * time.Second
+const (
+	// revisionTimeout is less than a node waits for the answer.
+	revisionTimeout = 2 * time.Second
+	// stallTimeout is how long updates are kept for a node that takes none.
+	stallTimeout = time.Minute
+)
 
 // Source is the registry.
 type Source interface {
@@ -81,7 +86,8 @@ func (h *Hub) ServeFeed(w http.ResponseWriter, r *http.Request) {
 	snapshot, next := f.snapshot(node)
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	for pending := encode(snapshot); ; {
-		if _, err := w.Write(pending); err != nil || http.NewResponseController(w).Flush() != nil {
+		next = send(w, pending, next)
+		if next == nil {
 			return
 		}
 		select {
@@ -93,6 +99,18 @@ func (h *Hub) ServeFeed(w http.ResponseWriter, r *http.Request) {
 		}
 		pending, next = next.readFor(node)
 	}
+}
+
+// send returns next, or nil if the node must ask again. It lets go of next while a write is stalled, as the entry of
+// a node that hangs would keep every later update in memory.
+func send(w http.ResponseWriter, lines []byte, next *entry) *entry {
+	var held atomic.Pointer[entry]
+	held.Store(next)
+	defer time.AfterFunc(stallTimeout, func() { held.Store(nil) }).Stop()
+	if _, err := w.Write(lines); err != nil || http.NewResponseController(w).Flush() != nil {
+		return nil
+	}
+	return held.Load()
 }
 
 // ServeRevision answers at policyfeed.RevisionPath.

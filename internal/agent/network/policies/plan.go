@@ -75,9 +75,9 @@ func (e *Enforcer) whyUnknown() error {
 func (e *Enforcer) inputs() policyrules.Inputs {
 	in := policyrules.Inputs{States: e.states, Pods: e.pods.forRules(), Node: policyrules.Node{Range: e.place.Own, NameServers: e.NameServers}}
 	// An address that cannot be read is in no block.
-	nodeIP, _ := netip.ParseAddr(e.NodeIP())
-	in.Node.Proxy[policyrules.Cluster] = [2]netip.Addr{nodeIP, proxyAddress(e.place.Own)}
-	in.Node.Proxy[policyrules.Local] = [2]netip.Addr{nodeIP, proxyAddress(e.LocalPods)}
+	in.Node.Address, _ = netip.ParseAddr(e.NodeIP())
+	in.Node.ProxySources[policyrules.Cluster] = proxyAddress(e.place.Own)
+	in.Node.ProxySources[policyrules.Local] = proxyAddress(e.LocalPods)
 	for _, other := range e.place.Others {
 		in.Proxies = append(in.Proxies, proxyAddress(other))
 	}

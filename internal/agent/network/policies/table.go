@@ -8,6 +8,7 @@ import (
 	"berth/internal/agent/network/firewall"
 	"berth/internal/agent/network/policyrules"
 	"berth/internal/helper/protocol"
+	"berth/internal/helper/routing"
 )
 
 const (
@@ -42,13 +43,14 @@ func fixedChains(source proxySource) []firewall.Chain {
 	fromHelper := firewall.When(tcp, firewall.SentBy(protocol.User))
 	to := func(path policyrules.Path) firewall.Action { return firewall.Goto("check-" + string(path)) }
 	egress := firewall.When(isolated(policyrules.Egress)).Then(to(policyrules.Egress))
+	toProxy := firewall.When(isolated(policyrules.Egress), firewall.To(firewall.Only(routing.Address()))).Then(to(policyrules.ToProxy))
 	toIsolated := firewall.When(isolated(policyrules.Ingress))
 
 	var chains []firewall.Chain
 	for _, path := range policyrules.Paths() {
 		allowed := "allowed-" + string(path)
 		rules := []firewall.Rule{toItself, firewall.Always(firewall.Jump(allowed))}
-		if path == policyrules.Proxy {
+		if path == policyrules.FromProxy {
 			// The proxy's client gets its error at once.
 			rules = append(rules, firewall.When(tcp).Then(firewall.ResetTCP()))
 		}
@@ -61,14 +63,14 @@ func fixedChains(source proxySource) []firewall.Chain {
 		firewall.Chain{Name: "prerouting", Hook: firewall.FilterPrerouting, Rules: []firewall.Rule{
 			known, firewall.AcceptWhen(firewall.NotIn(firewall.InLink, policyrules.LinkSet)), firewall.AcceptWhen(firewall.ReplyLeavesTheSameWay()), firewall.DropWhen(),
 		}},
-		firewall.Chain{Name: "input", Hook: firewall.FilterInput, Rules: []firewall.Rule{known, egress}},
+		firewall.Chain{Name: "input", Hook: firewall.FilterInput, Rules: []firewall.Rule{known, toProxy, egress}},
 		// A connection between two of the node's pods must pass both.
 		firewall.Chain{Name: "forward-out", Hook: firewall.FilterForward, Ahead: 2, Rules: []firewall.Rule{known, egress}},
 		firewall.Chain{Name: "forward-in", Hook: firewall.FilterForward, Ahead: 1, Rules: []firewall.Rule{
-			known, toIsolated.And(firewall.In(firewall.Source, policyrules.ProxySet)).Then(to(policyrules.Proxy)), toIsolated.Then(to(policyrules.Ingress)),
+			known, toIsolated.And(firewall.In(firewall.Source, policyrules.ProxySet)).Then(to(policyrules.FromProxy)), toIsolated.Then(to(policyrules.Ingress)),
 		}},
 		firewall.Chain{Name: "output", Hook: firewall.FilterOutput, Rules: []firewall.Rule{
-			known, fromHelper.And(isolated(policyrules.Ingress)).Then(to(policyrules.Proxy)),
+			known, fromHelper.And(isolated(policyrules.Ingress)).Then(to(policyrules.FromProxy)),
 		}})
 	if source.own.IsValid() {
 		translate := fromHelper.And(firewall.To(source.pods), firewall.NotTo(source.own)).Then(firewall.SNAT(proxyAddress(source.own)))

@@ -139,9 +139,7 @@ func (l layout) addPod(address netip.Addr, link string, f fence) {
 	element := firewall.Element{Source: address, Destination: address}
 	for path, chain := range f {
 		l.entries.Insert(entry{selfSet(), element})
-		if path != Proxy {
-			l.entries.Insert(entry{isolatedSet(path), element})
-		}
+		l.entries.Insert(entry{isolatedSet(path), element})
 		if chain != "" {
 			l.entries.Insert(entry{chainMap(path), firewall.Element{Source: address, Destination: address, Goto: chain}})
 		}

@@ -39,7 +39,7 @@ type parts struct {
 }
 
 func (p *policy) isolates(path Path) bool {
-	if path == Egress {
+	if path.direction() == Egress {
 		return slices.Contains(p.spec.PolicyTypes, networkingv1.PolicyTypeEgress)
 	}
 	return slices.Contains(p.spec.PolicyTypes, networkingv1.PolicyTypeIngress)
@@ -86,48 +86,15 @@ func (b builder) add(path Path, rules ...Rule) {
 func (b builder) addIngress(rule networkingv1.NetworkPolicyIngressRule) {
 	ports := b.portRules(rule.Ports, true)
 	b.add(Ingress, b.combine(b.peerRules(rule.From, firewall.Source), ports)...)
-	if b.admits(rule.From, proxyPods(), b.node.Proxy[b.scope][:]...) {
-		b.add(Proxy, ports...)
+	if b.admits(rule.From, proxyPods(), b.node.Address, b.node.ProxySources[b.scope]) {
+		b.add(FromProxy, ports...)
 	}
 }
 
 func (b builder) addEgress(rule networkingv1.NetworkPolicyEgressRule) {
 	b.add(Egress, b.combine(b.peerRules(rule.To, firewall.Destination), b.portRules(rule.Ports, false))...)
-	for _, server := range b.node.NameServers {
-		if !server.IsValid() || !b.admits(rule.To, nameServerPods(), server.Addr()) {
-			continue
-		}
-		for _, protocol := range []v1.Protocol{v1.ProtocolUDP, v1.ProtocolTCP} {
-			if allowsDNS(rule.Ports, protocol) {
-				port := server.Port()
-				b.add(Egress, Rule{Peer: firewall.Destination, Prefix: firewall.Only(server.Addr()), Protocol: protocolNumber(protocol), Ports: [2]uint16{port, port}})
-			}
-		}
-	}
-}
-
-// admits reports whether a list of peers has the helper, as one of some pods or by one of its addresses.
-func (b builder) admits(peers []networkingv1.NetworkPolicyPeer, pods []policyfeed.Identity, addresses ...netip.Addr) bool {
-	return len(peers) == 0 || slices.ContainsFunc(peers, func(peer networkingv1.NetworkPolicyPeer) bool {
-		if peer.IPBlock != nil {
-			return containsAny(rangesOf(peer.IPBlock), addresses...)
-		}
-		return selectionOf(b.scope, b.namespace, peer).selectsAny(pods, b.state)
-	})
-}
-
-func allowsDNS(ports []networkingv1.NetworkPolicyPort, protocol v1.Protocol) bool {
-	return len(ports) == 0 || slices.ContainsFunc(ports, func(port networkingv1.NetworkPolicyPort) bool {
-		switch {
-		case ptr.Deref(port.Protocol, v1.ProtocolTCP) != protocol:
-			return false
-		case port.Port == nil:
-			return true
-		case port.Port.Type == intstr.String:
-			return nameServerPods()[0].Port(port.Port.StrVal, protocol) == dnsPort
-		}
-		return port.Port.IntVal <= dnsPort && dnsPort <= ptr.Deref(port.EndPort, port.Port.IntVal)
-	})
+	b.add(Egress, b.nameServerRules(rule)...)
+	b.add(ToProxy, b.proxyRules(rule)...)
 }
 
 func (b builder) use(s selection) (set string) {

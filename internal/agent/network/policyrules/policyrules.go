@@ -32,12 +32,21 @@ const (
 	// Ingress leads to a pod of the node, and Egress from one.
 	Ingress Path = "in"
 	Egress  Path = "out"
-	// Proxy leads from the Ingress proxy of any node to a pod of this one.
-	Proxy Path = "proxy"
+	// FromProxy leads from the Ingress proxy of any node to a pod of this one, and ToProxy from such a pod to this node's proxy.
+	FromProxy Path = "from-proxy"
+	ToProxy   Path = "to-proxy"
 )
 
 // Paths are all.
-func Paths() []Path { return []Path{Ingress, Egress, Proxy} }
+func Paths() []Path { return []Path{Ingress, Egress, FromProxy, ToProxy} }
+
+// direction is Ingress or Egress.
+func (p Path) direction() Path {
+	if p == Egress || p == ToProxy {
+		return Egress
+	}
+	return Ingress
+}
 
 // Pod is one of the node's, which knows those better than the cluster does.
 type Pod struct {
@@ -51,8 +60,9 @@ type Pod struct {
 type Node struct {
 	// Range is the node's in a cluster. No address in it has an identity unless a Pod has it.
 	Range netip.Prefix
-	// Proxy has, for each scope, the addresses that stand for the Ingress proxy in an ipBlock.
-	Proxy [Scopes][2]netip.Addr
+	// Address stands for the Ingress proxy in an ipBlock. So does each scope's ProxySource, for connections from the proxy.
+	Address      netip.Addr
+	ProxySources [Scopes]netip.Addr
 	// NameServers are where the helper answers pods, once the port 53 has been translated.
 	NameServers [2]netip.AddrPort
 }
@@ -90,15 +100,15 @@ const (
 	ProxySet = "proxies"
 )
 
-// IsolatedSet has the pods that a policy isolates on a path. Proxy has that of Ingress.
-func IsolatedSet(path Path) string { return "isolated-" + string(path) }
+// IsolatedSet has the pods that a policy isolates in a path's direction.
+func IsolatedSet(path Path) string { return "isolated-" + string(path.direction()) }
 
 // ChainMap leads from such a pod to the chain of what its policies allow, unless they allow nothing.
 func ChainMap(path Path) string { return "chains-" + string(path) }
 
 // Subject is the field of a packet that has the node's pod.
 func (p Path) Subject() firewall.Key {
-	if p == Egress {
+	if p.direction() == Egress {
 		return firewall.Source
 	}
 	return firewall.Destination

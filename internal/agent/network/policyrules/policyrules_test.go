@@ -14,11 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"berth/internal/agent/network/firewall"
 	"berth/internal/api/policyfeed"
+	"berth/internal/helper/routing"
 )
 
 type packet struct {
@@ -117,11 +119,11 @@ func (k *kernel) accepts(chain string, p packet) bool {
 }
 
 func (k *kernel) passes(path Path, p packet) bool {
-	subject, isolated := firewall.Element{Destination: p.to}, IsolatedSet(Ingress)
-	if path == Egress {
-		subject.Destination, isolated = p.from, IsolatedSet(Egress)
+	subject := firewall.Element{Destination: p.to}
+	if path.Subject() == firewall.Source {
+		subject.Destination = p.from
 	}
-	return !k.has(isolated, subject) || k.accepts(k.sets[ChainMap(path)][subject], p)
+	return !k.has(IsolatedSet(path), subject) || k.accepts(k.sets[ChainMap(path)][subject], p)
 }
 
 // world is the truth, kept apart from the States that the Compiler reads.
@@ -333,7 +335,7 @@ func withPolicy(t *testing.T, text string) (*world, *kernel) {
 	}
 	w, k := newWorld(), newKernel(t)
 	w.Node.NameServers[0] = netip.MustParseAddrPort("169.254.53.53:10253")
-	w.Node.Proxy[Cluster] = [2]netip.Addr{addressNumber(3), netip.MustParseAddr("192.0.2.1")}
+	w.Node.Address, w.Node.ProxySources[Cluster] = netip.MustParseAddr("192.0.2.1"), addressNumber(3)
 	pod := policyfeed.Identity{Namespace: "x", Ports: []policyfeed.Port{{Name: "web", Protocol: v1.ProtocolTCP, Number: 80}}}
 	w.Pods = map[netip.Addr]Pod{addressNumber(1): {Identity: pod, In: [Scopes]bool{Cluster: true}, Link: "veth"}}
 	w.update(Cluster, policyfeed.Update{Policies: []policyfeed.Policy{{Namespace: "x", Name: "p", Spec: &spec}}})
@@ -394,16 +396,40 @@ func TestWhichPoliciesAdmitTheIngressProxy(t *testing.T) {
 		"{from: [{ipBlock: {cidr: 192.0.2.0/24}}]}":                                 true,
 		"{from: [{ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8, 192.0.0.0/8]}}]}": false,
 	} {
-		if _, k := withPolicy(t, "ingress: ["+rule+"]"); k.passes(Proxy, toPod) != want {
+		if _, k := withPolicy(t, "ingress: ["+rule+"]"); k.passes(FromProxy, toPod) != want {
 			t.Errorf("%s should admit the proxy: %t", rule, want)
 		}
 	}
 	w, k := withPolicy(t, "ingress: [{from: [{namespaceSelector: {matchLabels: {role: edge}}}]}]")
 	w.update(Cluster, policyfeed.Update{Namespaces: []policyfeed.Namespace{{Name: "kube-system", Labels: map[string]string{"role": "edge"}}}})
-	before := k.passes(Proxy, toPod)
+	before := k.passes(FromProxy, toPod)
 	k.apply(w.compiler.Next(w.Inputs))
-	if before || !k.passes(Proxy, toPod) {
+	if before || !k.passes(FromProxy, toPod) {
 		t.Error("a label on kube-system should admit the proxy")
+	}
+}
+
+func TestWhichPoliciesLetAPodReachItsNodesIngressProxy(t *testing.T) {
+	for rule, want := range map[string]string{
+		"":                       "",
+		"{}":                     "80 443",
+		"{ports: [{port: 443}]}": "443",
+		"{ports: [{port: 443, protocol: UDP}, {port: http}]}":                       "",
+		"{ports: [{port: 1024, endPort: 65535}]}":                                   "",
+		"{to: [{ipBlock: {cidr: 192.0.2.0/24}}], ports: [{port: 1, endPort: 100}]}": "80",
+		"{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [192.0.2.0/24]}}]}":              "",
+		"{to: [{namespaceSelector: {}}]}":                                           "",
+	} {
+		_, k := withPolicy(t, "egress: ["+rule+"]")
+		var allowed []string
+		for port, name := range map[uint16]string{routing.HTTPPort: "80", routing.HTTPSPort: "443"} {
+			if k.passes(ToProxy, packet{addressNumber(1), routing.Address(), v1.ProtocolTCP, port}) {
+				allowed = append(allowed, name)
+			}
+		}
+		if !sets.New(allowed...).Equal(sets.New(strings.Fields(want)...)) {
+			t.Errorf("%s allows %q, want %q", rule, allowed, want)
+		}
 	}
 }
 
