@@ -110,3 +110,28 @@ func TestPoliciesFenceBarePodsAndWorkloads(t *testing.T) {
 		h.Must(host.Outcomes(reaches("stranger", url("db")), reaches("eager", onNode)))
 	})
 }
+
+func TestAPolicyLetsTheIngressInAndSaysWhereItIsNotEnforced(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		outside, site := h.Outside(), "http://"+host.NodeIP+"/name"
+		container := h.Container("web", "run", "--port=8080")
+		container.Ports = []v1.ContainerPort{{Name: "http", ContainerPort: 8080}}
+		web := h.Pod("web", container)
+		web.Labels = map[string]string{"app": "web"}
+		h.Apply(web)
+		save(h, "web.yaml", host.Policy("deny", "podSelector: {}, policyTypes: [Ingress, Egress]")+host.IngressTo("web")+
+			"---\n{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}}\n")
+		agent := h.StartAgent()
+		h.Eventually(func() error { return host.Missing(fmt.Sprint(outside.Get(site)), "502 Bad Gateway") })
+		save(h, "ingress.yaml", host.Policy("ingress", host.FromIngress))
+		h.AwaitOutcomes(host.Fetches("outside", outside.Get, site))
+
+		h.Write("/etc/cni/net.d/10-mine.conflist", `{"cniVersion": "0.4.0", "name": "mine", "plugins": [{"type": "ptp",
+			"ipam": {"type": "host-local", "subnet": "172.30.0.0/24"}}]}`)
+		h.Apply(h.Pod("own-cni", h.Container("own-cni", "run")))
+		awaitOutput(h, "describe networkpolicy/deny", "It isolates 1 pod;", "does not enforce it on pod own-cni", "CNI configuration")
+		h.Eventually(func() error {
+			return host.Missing(agent.Output(), "a NetworkPolicy is not enforced on a pod", "policy=deny")
+		})
+	})
+}

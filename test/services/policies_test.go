@@ -6,13 +6,11 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"berth/internal/api/policyfeed"
-	"berth/internal/helper/protocol"
 	"berth/test/framework/example"
 	"berth/test/framework/host"
 )
@@ -27,21 +25,6 @@ const (
 func (c *cluster) setPolicy(name, spec string) {
 	c.h.T.Helper()
 	c.KubectlWith(host.Policy(name, spec), "apply", "-f", "-")
-}
-
-// asProxy connects from a node with a socket of the helper's user.
-func asProxy(node *host.Node) client {
-	return func(url string) (string, error) {
-		return host.GetFrom(func(dial func() error) error {
-			return node.InNetwork(func() error {
-				// It is the thread's alone, which ends with the call.
-				if err := unix.Setfsuid(protocol.User); err != nil {
-					return err
-				}
-				return dial()
-			})
-		}, url)
-	}
 }
 
 func (c *cluster) awaitNoPolicyTables() {
@@ -78,12 +61,12 @@ func TestPoliciesFencePodsAcrossNodes(t *testing.T) {
 		c.setPolicy("db", onDB+"ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: http}, {port: 9000, endPort: 9002, protocol: SCTP}]}]")
 		h.AwaitOutcomes(
 			reaches("web-a", url("db")), reaches("web-b", url("db")), reaches("web-c", byService), reaches("web-b", byHostPort), reaches("db", byService), reaches("db", url("stranger")),
-			not(reaches("web-a", at["db"]+":8080")), not(reaches("stranger", url("db"))), not(reaches("stranger", byService)), not(reaches("monitor", url("db"))),
+			not(reaches("stranger", url("db"))), not(reaches("stranger", byService)), not(reaches("monitor", url("db"))),
 			not(reaches("neighbour", url("db"))), not(reaches("neighbour", byService)), not(reaches("neighbour", byHostPort)), not(outside(byNodePort)), not(outside(byHostPort)),
 			host.Fetches("its node", c.b.Get, url("db")), not(host.Fetches("node a", c.a.Get, url("db"))), not(host.Fetches("node c", c.c.Get, url("db"))))
-		for _, node := range c.nodes {
-			c.awaitError(asProxy(node), url("db"), "connection refused")
-		}
+
+		// Datagrams that were answered before the policy held would go on, as a connection that is open.
+		h.Must(host.Outcomes(not(reaches("web-a", at["db"]+":8080"))))
 
 		// Each packet that must not arrive goes before one that does, on the same way.
 		h.Evidence.Ask("db", "listen-sctp", "")
@@ -100,18 +83,14 @@ func TestPoliciesFencePodsAcrossNodes(t *testing.T) {
 		// Labels count from the moment that they change, and change no rule.
 		rules := func() string { return c.b.Shell("nft -a list table ip berth-policy | grep '# handle'") }
 		c.setPolicy("more", onDB+fmt.Sprintf(`ingress: [
-			{from: [{namespaceSelector: {matchLabels: {team: ops}}}, {ipBlock: {cidr: %s/30, except: [%s/32]}}], ports: [{port: 8080}, {protocol: UDP}]},
-			{from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress-nginx}}}], ports: [{port: http}]}]`, host.LANAddress, host.LANAddress))
-		for _, node := range c.nodes {
-			c.awaitAnswers(asProxy(node), url("db"), "db")
-		}
+			{from: [{namespaceSelector: {matchLabels: {team: ops}}}, {ipBlock: {cidr: %s/30, except: [%s/32]}}], ports: [{port: 8080}, {protocol: UDP}]}]`, host.LANAddress, host.LANAddress))
+		h.Eventually(func() error { return host.Missing(rules(), "default/more") })
 		before := rules()
 		c.Kubectl("label", "namespace", "ops", "team=ops")
 		c.Kubectl("label", "pod", "stranger", "app=web", "--overwrite")
 		c.Kubectl("label", "pods", "web-a", "web-b", "app=none", "--overwrite")
 		h.AwaitOutcomes(reaches("monitor", url("db")), reaches("monitor", at["db"]+":8080"), reaches("stranger", url("db")),
-			not(reaches("web-a", url("db"))), not(reaches("web-b", url("db"))), not(outside(byNodePort)),
-			not(host.Fetches("node a", c.a.Get, url("db"))), not(host.Fetches("node c", c.c.Get, url("db"))))
+			not(reaches("web-a", url("db"))), not(reaches("web-b", url("db"))), not(outside(byNodePort)))
 		host.Equal(h, "the rules", rules(), before)
 		c.setPolicy("more", onDB+"ingress: [{from: [{ipBlock: {cidr: "+host.LANAddress+"/32}}]}]")
 		h.AwaitOutcomes(outside(byNodePort), outside(byHostPort))
@@ -137,6 +116,33 @@ func TestPoliciesFencePodsAcrossNodes(t *testing.T) {
 		for _, node := range c.nodes {
 			h.Lacks(node.Agent.Output(), "did not fit the table", "not up to date")
 		}
+	})
+}
+
+func TestPoliciesTreatTheIngressAlikeOnEveryNode(t *testing.T) {
+	onCluster(t, nil, func(c *cluster) {
+		h := c.h
+		c.setPolicy("deny", denyAll)
+		at := c.run(c.server("web", "web", c.a), c.server("caller", "caller", c.b))
+		c.expose("web", "web", nil)
+		c.KubectlWith(host.IngressTo("web"), "apply", "-f", "-")
+		site := func(node *host.Node) string { return "http://" + node.IP + "/name" }
+		for _, node := range c.nodes {
+			c.awaitError(host.Get, site(node), "502 Bad Gateway")
+		}
+
+		c.setPolicy("ingress", host.FromIngress)
+		for _, node := range c.nodes {
+			c.awaitAnswers(host.Get, site(node), "web")
+		}
+		// Nothing else of another node comes in with the Ingress. The policy for the caller is for its own node's Ingress as for the others'.
+		const toNodes = "podSelector: {matchLabels: {app: caller}}, policyTypes: [Egress], egress: "
+		c.setPolicy("caller", toNodes+"[{ports: [{port: 80}]}]")
+		web := "http://" + at["web"] + ":8080/name"
+		h.AwaitOutcomes(h.Reaches("caller", site(c.a)), h.Reaches("caller", site(c.b)), h.Reaches("caller", site(c.c)),
+			host.Not(host.Fetches("node b", c.b.Get, web)), host.Not(host.Fetches("node c", c.c.Get, web)))
+		c.setPolicy("caller", toNodes+"[{to: [{ipBlock: {cidr: 0.0.0.0/0, except: ["+host.LANAddress+"/24]}}]}]")
+		h.AwaitOutcomes(host.Not(h.Reaches("caller", site(c.a))), host.Not(h.Reaches("caller", site(c.b))), h.Reaches("caller", site(c.c)))
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Attempt is a connection, and whether a firewall must drop it.
@@ -62,4 +64,18 @@ func (h *Host) AwaitOutcomes(attempts ...Attempt) {
 // Policy is the manifest of a NetworkPolicy. spec is the inside of a YAML flow mapping.
 func Policy(name, spec string) string {
 	return fmt.Sprintf("---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: %s}, spec: {%s}}\n", name, spec)
+}
+
+// FromIngress is the spec of the policy with which docs/network-policy.md lets the Ingress reach the port http of the app web.
+const FromIngress = `podSelector: {matchLabels: {app: web}}, ingress: [{ports: [{port: http}], from: [{
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, podSelector: {matchLabels: {app.kubernetes.io/name: berth-ingress}}}]}]`
+
+// IngressTo is the manifest of an Ingress that sends every request to port 80 of a Service.
+func IngressTo(service string) string {
+	return fmt.Sprintf("---\n{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s}, spec: {defaultBackend: {service: {name: %[1]s, port: {number: 80}}}}}\n", service)
+}
+
+// InPodNetwork runs work so that the sockets which it opens are those of a pod on containerd.
+func (h *Host) InPodNetwork(uid types.UID, work func() error) error {
+	return inNetwork(h.Path("/run/berth/sandboxes/"+string(uid)+"/net"), work)
 }
