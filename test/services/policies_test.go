@@ -92,8 +92,9 @@ func TestPoliciesFencePodsAcrossNodes(t *testing.T) {
 		h.AwaitOutcomes(reaches("monitor", url("db")), reaches("monitor", at["db"]+":8080"), reaches("stranger", url("db")),
 			not(reaches("web-a", url("db"))), not(reaches("web-b", url("db"))), not(outside(byNodePort)))
 		host.Equal(h, "the rules", rules(), before)
-		c.setPolicy("more", onDB+"ingress: [{from: [{ipBlock: {cidr: "+host.LANAddress+"/32}}]}]")
-		h.AwaitOutcomes(outside(byNodePort), outside(byHostPort))
+		// Node c sends through VXLAN, and so from another address than its own.
+		c.setPolicy("more", onDB+"ingress: [{from: [{ipBlock: {cidr: "+host.LANAddress+"/32}}, {ipBlock: {cidr: "+c.c.IP+"/32}}]}]")
+		h.AwaitOutcomes(outside(byNodePort), outside(byHostPort), host.Fetches("node c", c.c.Get, url("db")), host.Fetches("node c", c.c.Get, byService+"/name"))
 
 		server := h.ServePeer(host.LANAddress)
 		onNode := c.server("on-node", "none", c.c)

@@ -31,7 +31,7 @@ func (m *Member) placePolicies(known facts, own netip.Prefix, peers []clustercac
 	place := policies.Place{Follows: true, Own: own, Pods: known.Ranges.Pods}
 	for _, peer := range peers {
 		if peer.Name != m.Node && peer.Range.IsValid() {
-			place.Others = append(place.Others, peer.Range)
+			place.Others = append(place.Others, peer)
 		}
 	}
 	m.Policies.SetPlace(place)

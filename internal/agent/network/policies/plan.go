@@ -7,6 +7,7 @@ import (
 
 	"berth/internal/agent/desired"
 	"berth/internal/agent/network/policyrules"
+	"berth/internal/agent/network/routes"
 )
 
 // work is what a round does outside the lock.
@@ -79,7 +80,7 @@ func (e *Enforcer) inputs() policyrules.Inputs {
 	in.Node.ProxySources[policyrules.Cluster] = proxyAddress(e.place.Own)
 	in.Node.ProxySources[policyrules.Local] = proxyAddress(e.LocalPods)
 	for _, other := range e.place.Others {
-		in.Proxies = append(in.Proxies, proxyAddress(other))
+		in.Others = append(in.Others, policyrules.OtherNode{Address: other.Address, TunnelEnd: routes.TunnelEnd(other.Range), ProxySource: proxyAddress(other.Range)})
 	}
 	return in
 }

@@ -18,6 +18,7 @@ import (
 
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/desired"
+	"berth/internal/agent/network/clustercache"
 	"berth/internal/agent/network/podnet"
 	"berth/internal/agent/network/policyrules"
 	"berth/internal/agent/network/services"
@@ -101,9 +102,10 @@ func (r *round) await(ctx context.Context, bridged bool) error {
 type Place struct {
 	// Follows means that its control plane is Berth's, and that the node runs the cluster's network.
 	Follows bool
-	// Own is the node's range, Pods that of all nodes, and Others has that of each other node.
+	// Own is the node's range, and Pods that of all nodes.
 	Own, Pods netip.Prefix
-	Others    []netip.Prefix
+	// Others are the other nodes that have a range.
+	Others []clustercache.Peer
 }
 
 // New reads what the last run has stored, so that even the first pod is fenced without the API server.

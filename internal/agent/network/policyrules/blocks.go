@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
+
+	"berth/internal/agent/network/firewall"
 )
 
 // rangesOf covers an IPv4 block but for its exceptions. A block that cannot be read covers nothing.
@@ -44,6 +46,16 @@ func subtract(whole netip.Prefix, exceptions []netip.Prefix) []netip.Prefix {
 	return slices.Concat(
 		subtract(netip.PrefixFrom(whole.Addr(), whole.Bits()+1), within),
 		subtract(netip.PrefixFrom(netip.AddrFrom4(upper), whole.Bits()+1), within))
+}
+
+// tunnelEndsFor lists the further ranges that admit the same nodes by any path, as two nodes choose theirs by themselves.
+func tunnelEndsFor(ranges []netip.Prefix, nodes []OtherNode) (ends []netip.Prefix) {
+	for _, node := range nodes {
+		if containsAny(ranges, node.Address) && !containsAny(ranges, node.TunnelEnd) {
+			ends = append(ends, firewall.Only(node.TunnelEnd))
+		}
+	}
+	return ends
 }
 
 func containsAny(ranges []netip.Prefix, addresses ...netip.Addr) bool {

@@ -54,10 +54,10 @@ func (c *Compiler) Next(in Inputs) Changes {
 		Chains:          map[string][]Rule{},
 	}
 	changedPods := changedPods(c.last.Pods, in.Pods)
-	if c.addOnsChanged || in.Node != c.last.Node {
+	if c.addOnsChanged || in.Node != c.last.Node || !slices.Equal(in.Others, c.last.Others) {
 		c.layout.policies = nil
 	}
-	if c.layout.policies == nil || c.policiesChanged || len(changedPods) > 0 || !slices.Equal(in.Proxies, c.last.Proxies) {
+	if c.layout.policies == nil || c.policiesChanged || len(changedPods) > 0 {
 		next := layOut(in, c.layout.policies)
 		changes.follow(c.layout, next)
 		c.layout = next

@@ -60,8 +60,8 @@ func layOut(in Inputs, earlier map[*networkingv1.NetworkPolicySpec]*policy) layo
 		}
 		l.addPod(address, pod.Link, fences[key])
 	}
-	for _, address := range in.Proxies {
-		l.entries.Insert(entry{proxySet(), firewall.Element{Source: address}})
+	for _, other := range in.Others {
+		l.entries.Insert(entry{proxySet(), firewall.Element{Source: other.ProxySource}})
 	}
 	return l
 }

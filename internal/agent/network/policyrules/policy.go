@@ -48,8 +48,9 @@ func (p *policy) isolates(path Path) bool {
 // builder compiles one policy.
 type builder struct {
 	*policy
-	state *policyfeed.State
-	node  Node
+	state  *policyfeed.State
+	node   Node
+	others []OtherNode
 }
 
 func (p *policy) compile(in Inputs) {
@@ -59,7 +60,7 @@ func (p *policy) compile(in Inputs) {
 		selections: map[firewall.Set]selection{},
 		blocks:     map[string][]netip.Prefix{},
 	}
-	b := builder{p, in.States[p.scope], in.Node}
+	b := builder{p, in.States[p.scope], in.Node, in.Others}
 	if p.isolates(Ingress) {
 		for _, rule := range p.spec.Ingress {
 			b.addIngress(rule)
@@ -114,6 +115,9 @@ func (b builder) peerRules(peers []networkingv1.NetworkPolicyPeer, field firewal
 		} else {
 			rules = append(rules, Rule{Peer: field, Addresses: b.use(selectionOf(b.scope, b.namespace, peer))})
 		}
+	}
+	if field == firewall.Source {
+		ranges = append(ranges, tunnelEndsFor(ranges, b.others)...)
 	}
 	switch len(ranges) {
 	case 0:

@@ -67,13 +67,19 @@ type Node struct {
 	NameServers [2]netip.AddrPort
 }
 
+// OtherNode has the addresses from which one sends to this node's pods.
+type OtherNode struct {
+	Address netip.Addr
+	// TunnelEnd takes the place of Address in VXLAN and WireGuard, and ProxySource for the Ingress proxy.
+	TunnelEnd, ProxySource netip.Addr
+}
+
 // Inputs are all that the rules follow from. The Compiler keeps Pods, which must not be changed afterwards.
 type Inputs struct {
 	States [Scopes]*policyfeed.State
 	Pods   map[netip.Addr]Pod
 	Node   Node
-	// Proxies are the addresses from which other nodes' Ingress proxies send.
-	Proxies []netip.Addr
+	Others []OtherNode
 }
 
 // Rule accepts a connection that has all of the fields that are set, or sends it through the chain Jump.

@@ -433,6 +433,18 @@ func TestWhichPoliciesLetAPodReachItsNodesIngressProxy(t *testing.T) {
 	}
 }
 
+func TestABlockAdmitsANodeByAnyPath(t *testing.T) {
+	w, k := withPolicy(t, "ingress: [{from: [{ipBlock: {cidr: 192.0.2.0/24}}]}]")
+	fromTunnel := packet{from: addressNumber(4), to: addressNumber(1), protocol: v1.ProtocolTCP, port: 80}
+	for _, address := range []string{"198.51.100.2", "192.0.2.2", "198.51.100.2"} {
+		w.Others = []OtherNode{{Address: netip.MustParseAddr(address), TunnelEnd: fromTunnel.from, ProxySource: addressNumber(7)}}
+		k.apply(w.compiler.Next(w.Inputs))
+		if want := address == "192.0.2.2"; k.passes(Ingress, fromTunnel) != want {
+			t.Errorf("the tunnel of the node %s should be admitted: %t", address, want)
+		}
+	}
+}
+
 func TestAnotherNodesPodChangesOnlyElements(t *testing.T) {
 	w, _ := withPolicy(t, "ingress: [{from: [{podSelector: {}}]}, {from: [{podSelector: {matchLabels: {a: b}}}]}]")
 	w.update(Cluster, policyfeed.Update{Groups: []policyfeed.Group{{Identity: policyfeed.Identity{Namespace: "x"}, Addresses: []netip.Addr{addressNumber(9)}}}})
