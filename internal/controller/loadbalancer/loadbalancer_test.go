@@ -9,10 +9,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/api"
 	"berth/internal/api/heldports"
+	"berth/internal/api/networking"
 	"berth/internal/controller/cache"
 )
 
@@ -110,5 +112,18 @@ func TestANodeIsListedWhileItCanServeAnyPort(t *testing.T) {
 		if len(got.LoadBalancer.Ingress) != listed || named != strings.Contains(held, "sshd") {
 			t.Errorf("with %s: got %v", held, got)
 		}
+	}
+}
+
+func TestIngressesKeepTheirPortsFromALaterServiceOnly(t *testing.T) {
+	state := cache.NewState(api.NewCatalog().Snapshot())
+	ask(t, state, 1, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 80})
+	ingress := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "web"}}
+	networking.IngressState{Hosts: []string{"a.test"}}.WriteTo(ingress)
+	state.Ingresses.Put(ingress)
+	ask(t, state, 0, v1.ServicePort{Protocol: v1.ProtocolTCP, Port: 443})
+	later, earlier := state.Services.Get(cache.Key{Namespace: "ns", Name: "s0"}), state.Services.Get(cache.Key{Namespace: "ns", Name: "s1"})
+	if !served(earlier) || served(later) || !strings.Contains(later.Status.Conditions[0].Message, "the Ingresses") {
+		t.Errorf("got %v and %v", earlier.Status, later.Status)
 	}
 }
