@@ -23,7 +23,7 @@ import (
 	"berth/internal/spelling"
 )
 
-// links are what Ingresses, Services, pods and claims can lead to in a set of manifests.
+// links are what Ingresses, Services, policies, pods and claims can lead to in a set of manifests.
 type links struct {
 	// pods are those that are written or would be made, by each of their labels.
 	pods map[podLabel][]*v1.Pod
@@ -76,6 +76,8 @@ func (l *links) broken(d definition) (texts []string) {
 		return l.ofService(object)
 	case *networkingv1.Ingress:
 		return l.ofIngress(object)
+	case *networkingv1.NetworkPolicy:
+		return l.ofPolicy(object)
 	case *v1.PersistentVolumeClaim:
 		return l.ofClass(field.NewPath("spec"), object.Spec)
 	case *appsv1.StatefulSet:
@@ -126,19 +128,45 @@ func (l *links) ofClass(at *field.Path, claim v1.PersistentVolumeClaimSpec) []st
 	return []string{fmt.Sprintf("%s: there is no StorageClass %s, so the claim will wait; remove the field to get a folder on this machine", at.Child("storageClassName"), class)}
 }
 
-func (l *links) ofService(service *v1.Service) (texts []string) {
-	wanted := labels.Set(maps.Clone(service.Spec.Selector))
-	// A controller adds these to each pod that it makes.
+// writtenLabels leaves out those of a selector that a controller adds to each pod that it makes.
+func writtenLabels(selector map[string]string) labels.Set {
+	wanted := labels.Set(maps.Clone(selector))
 	for _, key := range []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobNameLabel, "job-name"} {
 		delete(wanted, key)
 	}
+	return wanted
+}
+
+func noPodHas(wanted labels.Set, namespace string) string {
+	return fmt.Sprintf("no pod of these files has the labels %s in namespace %s; copy them from the workload's spec.template.metadata.labels", wanted, namespace)
+}
+
+// ofPolicy finds the mistakes that leave a pod open, which nothing else would show.
+func (l *links) ofPolicy(policy *networkingv1.NetworkPolicy) (texts []string) {
+	spec := policy.Spec
+	if wanted := writtenLabels(spec.PodSelector.MatchLabels); len(wanted) > 0 && len(l.selected(policy.Namespace, wanted)) == 0 {
+		texts = append(texts, "spec.podSelector: "+noPodHas(wanted, policy.Namespace))
+	}
+	lacks := func(direction networkingv1.PolicyType) bool {
+		return len(spec.PolicyTypes) > 0 && !slices.Contains(spec.PolicyTypes, direction)
+	}
+	if len(spec.Ingress) > 0 && lacks(networkingv1.PolicyTypeIngress) {
+		texts = append(texts, "spec.ingress: has no effect; add Ingress to policyTypes")
+	}
+	if len(spec.Egress) > 0 && lacks(networkingv1.PolicyTypeEgress) {
+		texts = append(texts, "spec.egress: has no effect; add Egress to policyTypes")
+	}
+	return texts
+}
+
+func (l *links) ofService(service *v1.Service) (texts []string) {
+	wanted := writtenLabels(service.Spec.Selector)
 	if len(wanted) == 0 || service.Spec.Type == v1.ServiceTypeExternalName {
 		return nil
 	}
 	selected := l.selected(service.Namespace, wanted)
 	if len(selected) == 0 {
-		return []string{fmt.Sprintf("spec.selector: no pod of these files has the labels %s in namespace %s; copy them from the workload's spec.template.metadata.labels",
-			wanted, service.Namespace)}
+		return []string{"spec.selector: " + noPodHas(wanted, service.Namespace)}
 	}
 	for i, port := range service.Spec.Ports {
 		name := port.TargetPort.StrVal

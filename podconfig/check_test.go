@@ -17,6 +17,7 @@ func TestCheckPutsEachFindingOnItsLine(t *testing.T) {
 		"    metadata: {labels: {app: web}}\n    spec:\n      containers:\n      - name: app\n        image: app\n"
 	const service = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec:\n  selector: {app: web}\n  ports: [{port: 80}]\n"
 	const claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec:\n  accessModes: [ReadWriteOnce]\n  resources: {requests: {storage: 1Gi}}\n"
+	const policy = "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: web}\nspec:\n  podSelector: {matchLabels: {app: web}}\n  ingress: [{}]\n  egress: [{}]\n"
 	const usesClaim = "      volumes:\n      - {name: v, persistentVolumeClaim: {claimName: data}}\n"
 	for name, test := range map[string]struct {
 		a, b string
@@ -44,6 +45,10 @@ func TestCheckPutsEachFindingOnItsLine(t *testing.T) {
 		"refused template":  {deployment + "      volumes:\n      - {name: v, csi: {driver: d}}\n", secret, []string{"a.yaml:13 error spec.template.spec.volumes[0].csi is not supported"}},
 		"template's object": {deployment + "        envFrom: [{secretRef: {name: logn}}]\n", secret, []string{"a.yaml:12 warning spec.template.spec.containers[0].envFrom[0].secretRef: Secret default/logn"}},
 		"no pod selected":   {deployment, strings.Replace(service, "app: web", "app: wbe", 1), []string{"b.yaml:5 warning spec.selector: no pod of these files has the labels app=wbe"}},
+		"policy":            {deployment, policy, nil},
+		"no pod isolated":   {deployment, strings.Replace(policy, "app: web", "app: wbe", 1), []string{"b.yaml:5 warning spec.podSelector: no pod of these files has the labels app=wbe"}},
+		"idle ingress":      {deployment, policy + "  policyTypes: [Egress]\n", []string{"b.yaml:6 warning spec.ingress: has no effect"}},
+		"idle egress":       {deployment, policy + "  policyTypes: [Ingress]\n", []string{"b.yaml:7 warning spec.egress: has no effect"}},
 		"no such port":      {deployment, strings.Replace(service, "80", "80, targetPort: http", 1), []string{`b.yaml:6 warning spec.ports[0].targetPort: no selected pod has a port named "http"`}},
 		"missing claim": {deployment + usesClaim, strings.Replace(claim, "name: data", "name: dat", 1),
 			[]string{`a.yaml:13 warning spec.template.spec.volumes[0].persistentVolumeClaim.claimName: claim default/data is not among the valid objects of these files; did you mean "dat"?`}},
