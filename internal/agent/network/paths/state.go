@@ -113,7 +113,8 @@ func describe(unreachable []Peer, tunnelPort int) error {
 		return fmt.Errorf("WireGuard does not get through to node %s; open UDP port %d between the nodes, and if both are behind NAT, forward it to one of them",
 			list(unreachable), unreachable[0].WireGuardPort)
 	}
-	return fmt.Errorf("no path works to the pods of node %s; open UDP port %d between the nodes, and let them ping each other's pod ranges", list(unreachable), tunnelPort)
+	return fmt.Errorf("no path works to the pods of node %s; open UDP port %d between the nodes, and let them ping each other's pod ranges, or through NAT use the control plane's --wireguard",
+		list(unreachable), tunnelPort)
 }
 
 // list names the first few.

@@ -27,7 +27,7 @@ func Inspect() (Report, error) {
 	}
 	report := Report{Port: device.ListenPort, Peers: len(device.Peers)}
 	for _, peer := range device.Peers {
-		if time.Since(peer.LastHandshakeTime) < sessionLife {
+		if time.Since(peer.LastHandshakeTime) < silentAfter {
 			continue
 		}
 		var ranges []string

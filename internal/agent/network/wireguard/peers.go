@@ -14,10 +14,13 @@ import (
 const (
 	// keepAlive holds a NAT's entry open, also while the agent is down. No node can be sure that it is behind none.
 	keepAlive = 25 * time.Second
-	// sessionLife is how long WireGuard uses a session. Peers that hear each other make a new one sooner.
+	// sessionLife is how long WireGuard uses a session.
 	sessionLife = 180 * time.Second
 	// tryFor is a little more than the time between two of WireGuard's attempts at a handshake.
 	tryFor = 6 * time.Second
+	// silentAfter allows for idle peers, which may let a session run out and make the next only with a keep-alive.
+	// To search sooner would lose the port that a NAT has given the peer.
+	silentAfter = sessionLife + keepAlive + tryFor
 )
 
 // search is how far the node has come in finding where a peer answers. One behind NAT answers nowhere,
@@ -38,7 +41,7 @@ func (s search) step(endpoints []netip.AddrPort, observed wgtypes.Peer, now time
 	}
 	searching := !s.tried.IsZero()
 	withdrawn := slices.Contains(s.endpoints, present) && !slices.Contains(endpoints, present)
-	heard := searching && observed.ReceiveBytes > s.received || !searching && now.Sub(observed.LastHandshakeTime) < sessionLife
+	heard := searching && observed.ReceiveBytes > s.received || !searching && now.Sub(observed.LastHandshakeTime) < silentAfter
 	s.endpoints, s.received = endpoints, observed.ReceiveBytes
 	switch {
 	case heard && !withdrawn, len(endpoints) == 0:

@@ -24,7 +24,7 @@ func TestTheSearchForAPeer(t *testing.T) {
 		"each in turn":             {{want: private}, {after: time.Second, want: private}, {after: tryFor, want: public}, {after: tryFor, want: private}},
 		"the one that answers":     {{want: private}, {after: tryFor, want: public}, {after: tryFor, answers: public, want: public}, {after: time.Minute, want: public}},
 		"a peer behind NAT calls":  {{want: private}, {after: tryFor, answers: roamed, want: roamed}, {after: time.Minute, publishes: moved, want: roamed}},
-		"a peer falls silent":      {{want: private}, {answers: roamed, want: roamed}, {after: sessionLife, want: private}, {after: tryFor, want: public}},
+		"a peer falls silent":      {{want: private}, {answers: roamed, want: roamed}, {after: sessionLife + keepAlive, want: roamed}, {after: tryFor, want: private}, {after: tryFor, want: public}},
 		"a peer has a new address": {{want: private}, {answers: private, want: private}, {after: time.Second, publishes: moved + " " + public, want: moved}, {after: tryFor, want: public}},
 	} {
 		t.Run(name, func(t *testing.T) {
