@@ -105,7 +105,8 @@ flags+=(--volumes-dir "$home/volumes")
 "$bin/berth-agent" "${flags[@]}" --pod-manifest-path "$examples/visits" --status-addr "$status" 9>&- &
 agent_pid=$!
 await "the agent (if $status is taken, set STATUS_ADDR)" "$agent_pid" fetch "http://$status/healthz" >/dev/null
-"$bin/berth-agent" wait --config= --root-dir "$home/agent" --timeout 2m >/dev/null
+# The Ingress would wait for ever on a machine whose own web server has its ports.
+for object in deploy/web svc/web; do "$bin/berth-agent" wait "$object" --config= --root-dir "$home/agent" --timeout 2m >/dev/null; done
 
 cat <<TEXT
 
