@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -15,14 +16,28 @@ import (
 	"berth/internal/helper/routing"
 )
 
-// Most requests have no body, and go to a backend that speaks plain HTTP/1.1. Those take this shorter way, all in the handler's goroutine.
-// http.Transport would hand each to two more, and httputil.ReverseProxy copy it twice, which together doubles its cost.
+// Most requests have no body or a small one, and go to a backend that speaks plain HTTP/1.1. Those take this shorter way, all in the handler's goroutine.
+// http.Transport would hand each to two more, and httputil.ReverseProxy copy it twice, which costs about half of the throughput.
 
-// maxInformational is how many answers of 1xx may come before the real one.
-const maxInformational = 8
+const (
+	// maxDirectBodyBytes fit in the sockets' buffers, so sending them cannot wait for a backend that answers first.
+	maxDirectBodyBytes = 16 << 10
+	// maxInformational is how many answers of 1xx may come before the real one.
+	maxInformational = 8
+)
+
+// directRequest is a client's, ready for a backend.
+type directRequest struct {
+	*http.Request
+	target string
+	body   []byte
+}
+
+func (r directRequest) isRepeatable() bool { return len(r.body) == 0 && isSafe(r.Method) }
 
 func (e *exchange) canGoDirectly(request *http.Request) bool {
-	return e.protocol == routing.HTTP && e.body == nil && isSafe(request.Method) && request.Header["Upgrade"] == nil
+	small := request.ContentLength >= 0 && request.ContentLength <= maxDirectBodyBytes && request.Trailer == nil
+	return e.protocol == routing.HTTP && small && request.Header["Upgrade"] == nil && request.Header["Expect"] == nil
 }
 
 // forwardDirectly takes the request's headers over.
@@ -35,10 +50,17 @@ func (e *exchange) forwardDirectly(w *response, request *http.Request) {
 	e.from.describeIn(request.Header, request.Host)
 	target := *request.URL
 	e.route.rewritePath(&target)
+	direct := directRequest{Request: request, target: target.RequestURI(), body: make([]byte, request.ContentLength)}
+	if e.body != nil {
+		if _, err := io.ReadFull(e.body, direct.body); err != nil {
+			e.fail(w, request, err)
+			return
+		}
+	}
 
 	var conn *backendConn
-	answer, err := e.tryEndpoints(request.Context(), true, func(to *endpoint) (answer *http.Response, err error) {
-		conn, answer, err = e.ask(w, request, target.RequestURI(), to)
+	answer, err := e.tryEndpoints(request.Context(), direct.isRepeatable(), func(to *endpoint) (answer *http.Response, err error) {
+		conn, answer, err = e.ask(w, direct, to)
 		return answer, err
 	})
 	if err != nil {
@@ -53,8 +75,8 @@ func (e *exchange) forwardDirectly(w *response, request *http.Request) {
 	}
 }
 
-// ask repeats the request on a new connection if an idle one turns out to have been closed.
-func (e *exchange) ask(w http.ResponseWriter, request *http.Request, target string, to *endpoint) (*backendConn, *http.Response, error) {
+// ask repeats the request on a new connection if an idle one turns out to have been closed, and that is safe.
+func (e *exchange) ask(w http.ResponseWriter, request directRequest, to *endpoint) (*backendConn, *http.Response, error) {
 	for conn := to.idle.take(); ; conn = nil {
 		reused := conn != nil
 		if !reused {
@@ -65,25 +87,25 @@ func (e *exchange) ask(w http.ResponseWriter, request *http.Request, target stri
 			conn = newBackendConn(dialed, &to.idle)
 		}
 		conn.unwatch = context.AfterFunc(request.Context(), conn.close)
-		answer, err := conn.roundTrip(w, request, target)
+		answer, err := conn.roundTrip(w, request)
 		if err == nil {
 			return conn, answer, nil
 		}
 		conn.release(false)
-		if !reused || conn.hasAnswered() || request.Context().Err() != nil {
+		if !reused || !request.isRepeatable() || conn.hasAnswered() || request.Context().Err() != nil {
 			return nil, nil, err
 		}
 	}
 }
 
-func (c *backendConn) roundTrip(w http.ResponseWriter, request *http.Request, target string) (*http.Response, error) {
+func (c *backendConn) roundTrip(w http.ResponseWriter, request directRequest) (*http.Response, error) {
 	c.limited.N = maxAnswerHeaderBytes
-	writeHead(c.writer, request, target)
+	request.writeTo(c.writer)
 	if err := c.writer.Flush(); err != nil {
 		return nil, fmt.Errorf("sending a request: %w", err)
 	}
 	for range maxInformational {
-		answer, err := http.ReadResponse(c.reader, request)
+		answer, err := http.ReadResponse(c.reader, request.Request)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("reading an answer: %w", err)
@@ -102,15 +124,15 @@ func (c *backendConn) roundTrip(w http.ResponseWriter, request *http.Request, ta
 	return nil, errors.New("the backend gives no final answer")
 }
 
-// writeHead relies on the server, which takes no request with a line break in any of these. Flush reports a failure.
-func writeHead(to *bufio.Writer, request *http.Request, target string) {
+// writeTo relies on the server, which takes no request with a line break in any of these. Flush reports a failure.
+func (r directRequest) writeTo(to *bufio.Writer) {
 	write := func(parts ...string) {
 		for _, part := range parts {
 			_, _ = to.WriteString(part)
 		}
 	}
-	write(request.Method, " ", target, " HTTP/1.1\r\nHost: ", request.Host, "\r\n")
-	for name, values := range request.Header {
+	write(r.Method, " ", r.target, " HTTP/1.1\r\nHost: ", r.Host, "\r\n")
+	for name, values := range r.Header {
 		// HTTP/2 leaves these two among the headers, where they could contradict the request.
 		if name == "Host" || name == "Content-Length" {
 			continue
@@ -119,7 +141,11 @@ func writeHead(to *bufio.Writer, request *http.Request, target string) {
 			write(name, ": ", value, "\r\n")
 		}
 	}
+	if !r.isRepeatable() {
+		write("Content-Length: ", strconv.Itoa(len(r.body)), "\r\n")
+	}
 	write("\r\n")
+	_, _ = to.Write(r.body)
 }
 
 // removeHopByHop takes out the headers that are about one connection.

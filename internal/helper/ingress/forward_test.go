@@ -85,6 +85,31 @@ func TestARequestGoesOnToAnotherEndpointOnlyIfThatIsSafe(t *testing.T) {
 	}
 }
 
+func TestABodyOfEachSizeArrivesOnceAndWhole(t *testing.T) {
+	r := newRig(t)
+	var seen atomic.Int32
+	r.routeTo(r.backend(func(w http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		seen.Add(1)
+		if request.URL.Path == "/drops" {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = fmt.Fprint(w, request.Header["Content-Length"], len(body))
+	}))
+	for _, scheme := range []string{"http", "https"} {
+		for _, size := range []int{0, 1, maxDirectBodyBytes, maxDirectBodyBytes + 1} {
+			seen.Store(0)
+			post := func(path string) string {
+				return r.answer(r.request(http.MethodPost, scheme+"://a.test"+path, strings.NewReader(strings.Repeat("x", size))))
+			}
+			// The second goes on the connection of the first.
+			if got := fmt.Sprint(post("/"), ", ", post("/drops"), ", ", seen.Load()); got != fmt.Sprintf("200 [%d] %[1]d, 502, 2", size) {
+				t.Errorf("%s, %d bytes: got %s", scheme, size, got)
+			}
+		}
+	}
+}
+
 func TestEachFormOfAnswerArrivesAndNoneReachesTheNextClient(t *testing.T) {
 	r := newRig(t)
 	replies := map[string]string{
@@ -272,7 +297,10 @@ func TestSlowAndGreedyClientsAreCutOff(t *testing.T) {
 		}
 		aborted <- struct{}{}
 	})
-	r.expectLine(bufio.NewReader(r.dial("POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 9\r\n\r\nhalf")), "HTTP/1.1 408 Request Timeout")
+	// Only the larger reaches the backend.
+	for _, length := range []string{"9", "999999"} {
+		r.expectLine(bufio.NewReader(r.dial("POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: "+length+"\r\n\r\nhalf")), "HTTP/1.1 408 Request Timeout")
+	}
 	<-aborted
 	unwanted, err := io.ReadAll(r.dial("POST / HTTP/1.1\r\nHost: b.test\r\nContent-Length: 9\r\n\r\nhalf"))
 	if err != nil || len(unwanted) > 0 && !strings.HasPrefix(string(unwanted), "HTTP/1.1 404") {
