@@ -3,6 +3,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -41,9 +43,11 @@ func run(folder protocol.Folder) {
 	// Each processor has caches of its own, and the heap would grow to 4 MiB before its first collection.
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(25)
-	log := slog.New(journal.OrStderr("berth-helper", slog.LevelInfo))
-	if err := helper.Run(folder, log); err != nil {
-		log.Error("the helper cannot run", "error", err)
+	// net/http would print there what a backend has sent, which may be anybody's data.
+	log.SetOutput(io.Discard)
+	logger := slog.New(journal.OrStderr("berth-helper", slog.LevelInfo))
+	if err := helper.Run(folder, logger); err != nil {
+		logger.Error("the helper cannot run", "error", err)
 		os.Exit(1)
 	}
 }

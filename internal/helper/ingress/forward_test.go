@@ -57,8 +57,12 @@ func TestARequestGoesOnToAnotherEndpointOnlyIfThatIsSafe(t *testing.T) {
 	r := newRig(t)
 	echo := r.backend(func(w http.ResponseWriter, request *http.Request) { _, _ = io.Copy(w, request.Body) })
 	r.routeTo(closedPort, echo)
-	for range 4 {
-		if got := r.answer(r.request(http.MethodPost, "http://a.test/", strings.NewReader("body"))); got != "200 body" {
+	// One of no known length takes the other way.
+	for _, body := range []io.Reader{strings.NewReader("body"), strings.NewReader("body"), io.MultiReader(strings.NewReader("body")), io.MultiReader(strings.NewReader("body"))} {
+		r.write(names.Cluster, serviceLine("default", "web", echo))
+		r.expect("http://a.test/", "200")
+		r.routeTo(echo, closedPort)
+		if got := r.answer(r.request(http.MethodPost, "http://a.test/", body)); got != "200 body" {
 			t.Errorf("got %q", got)
 		}
 	}

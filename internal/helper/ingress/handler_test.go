@@ -38,8 +38,8 @@ func TestAClientCannotForgeWhereItComesFrom(t *testing.T) {
 	const format = "200 a.test Kept[yes] X-Forwarded-For[%[1]s] X-Forwarded-Host[a.test] X-Forwarded-Port[%[3]d] X-Forwarded-Proto[%[2]s] X-Real-Ip[%[1]s]"
 	r.expect("http://a.test/", fmt.Sprintf(format, "127.0.0.1", "http", 80), append(forged, "Connection: X-Forwarded-For, X-Real-Ip, Hop", "Hop: 1", "Keep-Alive: 1", "Proxy-Authorization: a")...)
 	r.expect("https://a.test/", fmt.Sprintf(format, "127.0.0.1", "https", 443), forged...)
-	deleting := r.request(http.MethodDelete, "http://a.test/", nil, append(forged, "Connection: X-Forwarded-For, X-Real-Ip")...)
-	if got := r.answer(deleting); got != fmt.Sprintf(format, "127.0.0.1", "http", 80) {
+	streaming := r.request(http.MethodPost, "http://a.test/", io.MultiReader(strings.NewReader("of no known length")), append(forged, "Connection: X-Forwarded-For, X-Real-Ip")...)
+	if got := r.answer(streaming); got != fmt.Sprintf(format, "127.0.0.1", "http", 80) {
 		t.Errorf("the other way, got %s", got)
 	}
 
