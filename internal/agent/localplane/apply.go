@@ -68,7 +68,7 @@ func (c *controlPlane) settle() {
 	c.obstacles = map[podspec.Ref]Obstacle{}
 	// A policy that is renamed must not leave its pods open for a moment. One that fails here is tried again below.
 	for _, resource := range c.manifests.Resources {
-		if _, stored := c.records[resource.Ref]; !stored && resource.Ref.Kind == "NetworkPolicy" {
+		if _, stored := c.records[resource.Ref]; !stored && resource.Kind == "NetworkPolicy" {
 			_ = c.applyResource(resource)
 		}
 	}

@@ -34,7 +34,7 @@ func IsFollowedBy(node *v1.Node) bool { return node.Annotations[Annotation] == "
 type Update struct {
 	// Reset drops all that came before.
 	Reset bool `json:"reset,omitempty"`
-	// Revision is the one of the store up to which every change of a policy has been told, or 0 for no news of that.
+	// Revision is the one of the store up to which every change of a policy has been told, or 0 if that has not moved.
 	Revision   uint64      `json:"revision,omitempty"`
 	Policies   []Policy    `json:"policies,omitempty"`
 	Namespaces []Namespace `json:"namespaces,omitempty"`

@@ -49,7 +49,7 @@ func (p *podIndex) claimOf(pod *v1.Pod) claim {
 	return claim{}
 }
 
-// set returns what the nodes must be told, and which nodes' own addresses have changed. Most changes of a pod are no news.
+// set returns what the nodes must be told, and which nodes' own addresses have changed. Most changes of a pod concern no node.
 func (p *podIndex) set(name types.NamespacedName, now claim) (update policyfeed.Update, nodes []string) {
 	old := p.claims[name]
 	if old.address == now.address && old.node == now.node && old.identity.Key() == now.identity.Key() {
