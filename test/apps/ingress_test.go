@@ -17,6 +17,7 @@ import (
 	"time"
 
 	registryv1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/net/websocket"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
@@ -197,6 +198,69 @@ func TestAnIngressHasPortsOnlyWhileItExistsAndNoProgramWantsThem(t *testing.T) {
 		agent.Stop(syscall.SIGTERM)
 		h.Run(host.Program("berth-agent"), append([]string{"reset"}, h.AgentFlags()...)...)
 		expectNothingLeft()
+	})
+}
+
+// serveEchoOutside answers WebSockets on port 8080 of the other machine.
+func serveEchoOutside(h *host.Host, outside host.Outside) {
+	var listener net.Listener
+	h.Must(outside.InNetwork(func() (err error) {
+		listener, err = net.Listen("tcp4", ":8080")
+		return err
+	}))
+	h.T.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		_ = http.Serve(listener, websocket.Handler(func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }))
+	}()
+}
+
+func TestAWebSocketOutlastsAnUpgradeAndAPasswordKeepsOthersOut(t *testing.T) {
+	host.On(t, host.Containerd, func(h *host.Host) {
+		machine := h.Outside()
+		serveEchoOutside(h, machine)
+		outside := visitor.Visitor{From: machine.InNetwork, Address: host.NodeIP, Roots: x509.NewCertPool()}
+		// The password is swordfish.
+		save(h, "app.yaml", `
+{apiVersion: v1, kind: Service, metadata: {name: chat}, spec: {ports: [{port: 80}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: chat, labels: {kubernetes.io/service-name: chat}},
+ addressType: IPv4, ports: [{name: "", port: 8080}], endpoints: [{addresses: [`+host.OutsideIP+`]}]}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: users}, stringData: {auth: "ann:$apr1$saltsalt$zTu3y4x6n0gRzLHaDCjm41"}}
+`+visitor.TLSSecret(t, outside.Roots, "chat", "chat.test")+visitor.Ingress("chat", "chat.test", "chat",
+			", annotations: {nginx.ingress.kubernetes.io/auth-type: basic, nginx.ingress.kubernetes.io/auth-secret: users}", ", tls: [{secretName: chat}]"))
+		h.InstallRelease()
+		agent := h.StartAgent()
+		settle(h)
+		expectAnswer(h, outside.Get, "https://ann:guess@chat.test", "401")
+
+		config, err := websocket.NewConfig("wss://chat.test/", "https://chat.test")
+		h.Must(err)
+		(&http.Request{Header: config.Header}).SetBasicAuth("ann", "swordfish")
+		raw, err := outside.Dial(t.Context(), "tcp", ":443")
+		h.Must(errors.Join(err, raw.SetDeadline(time.Now().Add(time.Minute))))
+		conn, err := websocket.NewClient(config, tls.Client(raw, &tls.Config{ServerName: "chat.test", RootCAs: outside.Roots}))
+		h.Must(err)
+		echo := func(text string) {
+			t.Helper()
+			var answer string
+			h.Must(errors.Join(websocket.Message.Send(conn, text), websocket.Message.Receive(conn, &answer)))
+			host.Equal(h, "the echo", answer, text)
+		}
+		old := h.AwaitHelper(0)
+		h.InstallRelease()
+		agent.Crash(func() { echo("without the agent") })
+		h.AwaitHelper(old)
+		expectAnswer(h, outside.Get, "https://chat.test", "401")
+		echo("after the upgrade")
+
+		h.Must(conn.Close())
+		h.Eventually(func() error {
+			if syscall.Kill(old, 0) == nil {
+				return errors.New("the old helper stays without a client")
+			}
+			return nil
+		})
 	})
 }
 
