@@ -81,13 +81,14 @@ func TestAnIngressServesRealPrograms(t *testing.T) {
 			visitor.Ingress("private", "private.test", "web", ", annotations: {nginx.ingress.kubernetes.io/whitelist-source-range: "+host.NodeIP+"}", ""))
 		save(h, "tls.yaml", visitor.TLSSecret(t, outside.Roots, "sites", "*.web.test", "grpc.test"))
 		h.Contains(berth(h, "validate --strict "+host.ManifestDir), "2 workloads")
-		agent := h.StartAgent()
+		agent := h.StartAgent("--ingress-trusted-proxies=127.0.0.0/8")
 		settle(h)
 
 		expectAnswer(h, outside.Get, "http://a.web.test/path?query", "308", "https://a.web.test/path?query")
 		expectAnswer(h, outside.Get, "http://other.test", "404")
 		expectAnswer(h, outside.Get, "http://private.test", "403")
 		expectAnswer(h, visitor.Visitor{From: h.InNetwork, Address: host.NodeIP}.Get, "http://private.test", "private.test "+host.NodeIP)
+		h.Contains(h.Run("curl", "--silent", "-H", "Host: private.test", "-H", "X-Forwarded-For: "+host.NodeIP, "http://127.0.0.1"), "private.test "+host.NodeIP)
 		send := func(method, url string, body []byte) []byte {
 			request, err := http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body))
 			h.Must(err)
@@ -162,6 +163,8 @@ func TestAnIngressHasPortsOnlyWhileItExistsAndNoProgramWantsThem(t *testing.T) {
 		for _, from := range []visitor.Visitor{outside, local} {
 			awaitAnswer(h, from.Get, "http://web.test", "served")
 		}
+
+		h.Contains(inPod(h, "deploy/web", "busybox wget -q -O - --header 'Host: web.test' http://"+host.NodeIP), "served")
 
 		agent.Crash(func() {
 			// A program that starts later gets the port too, with no agent to see it.

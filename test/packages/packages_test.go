@@ -10,6 +10,7 @@ import (
 
 	"berth/test/framework/host"
 	"berth/test/framework/machine"
+	"berth/test/framework/visitor"
 )
 
 // TestPackages is one sequence of steps, as making the machine takes longer than all of it.
@@ -21,6 +22,7 @@ func TestPackages(t *testing.T) {
 	m.Step("systemd restarts the helper while the agent is stopped", helper)
 	m.Step("an upgrade disturbs no pod", upgrade)
 	m.Step("one command joins the running service", join)
+	m.Step("the helper's unit serves an Ingress", ingress)
 	m.Step("root saves and restores a snapshot", snapshot)
 	m.Step("daily backups are kept", dailyBackups)
 	m.Step("only a stuck loop starves the watchdog", watchdog)
@@ -97,6 +99,18 @@ func helper(m *machine.Machine) {
 	m.Await("journalctl -o cat -t berth-helper _PID="+third, "handing over to a new helper")
 	m.Await(helperPID)
 	undisturbed(m)
+}
+
+func ingress(m *machine.Machine) {
+	m.Shell("echo served >/tmp/index.html; systemd-run --quiet --collect --unit=backend busybox httpd -f -p 8081 -h /tmp")
+	m.Write("/root/ingress.yaml", `
+{apiVersion: v1, kind: Service, metadata: {name: site}, spec: {ports: [{port: 80}]}}
+---
+{apiVersion: v1, kind: Endpoints, metadata: {name: site}, subsets: [{addresses: [{ip: `+host.NodeIP+`}], ports: [{port: 8081}]}]}
+`+visitor.Ingress("site", "site.test", "site", "", ""))
+	m.Shell("kubectl create --validate=false -f /root/ingress.yaml")
+	m.Await("busybox wget -q -O - --header 'Host: site.test' http://"+host.NodeIP, "served")
+	m.Shell("kubectl delete -f /root/ingress.yaml; systemctl stop backend")
 }
 
 func upgrade(m *machine.Machine) {

@@ -128,6 +128,10 @@ func TestAClustersIngressesKeepTheirHostsAndTheirKeys(t *testing.T) {
 		for _, from := range []visitor.Visitor{a, b} {
 			c.awaitError(from.Get, "https://web.test/name", "on-a")
 		}
+		apply(visitor.Ingress("any", "", "web", "", ""))
+		for _, node := range c.nodes {
+			c.awaitAnswer("on-a", "get", "http://"+node.IP+"/name", "on-a")
+		}
 		c.AwaitKubectl("describe ingress probe", "the Secret password has no certificate")
 		h.Contains(readSecret(c.b, "site"), "tls.key")
 		h.Contains(readSecret(c.b, "password"), "Forbidden")

@@ -47,6 +47,7 @@ func application(m *machine.Machine) {
 	m.CutPower()
 	host.Equal(m.Check, "the visit after a power cut", visit("127.0.0.1"), 3)
 	m.Expect(clusterIP, before)
+	m.Check.Contains(m.Shell("busybox wget -q -O - --header 'Host: visits.localhost' http://127.0.0.1"), example.Greeting)
 
 	m.Write("/etc/berth/manifests/dump.yaml", strings.Replace(files["dump.yaml"], "30 2 * * *", "* * * * *", 1))
 	m.Await("head -c 5 /var/lib/berth-volumes/*/data/visits.rdb", "REDIS")
