@@ -152,7 +152,7 @@ func TestAClustersIngressesKeepTheirHostsAndTheirKeys(t *testing.T) {
 		c.awaitError(b.Get, "https://web.test/name", "connection refused")
 		c.AwaitKubectl("get ingress web -o jsonpath=<{.status.loadBalancer.ingress[*].ip}>", "<"+c.a.IP+">")
 		h.Contains(readSecret(c.b, "site"), "Forbidden")
-		h.Lacks(c.b.Shell("ls "+host.RootDir+"/sources; cat /run/berth/helper-*/*routes*"), "ingresses.json", "web.test")
+		h.Lacks(c.b.Shell("ls "+host.RootDir+"/sources; cat /run/berth/helper-*/*routes*"), "ingresses", "web.test")
 
 		h.Eventually(func() error { return host.Missing(c.a.Shell("cat "+host.RootDir+"/sources/network.json"), `"on-a"`) })
 		c.a.RebootOffline("on-a")

@@ -42,7 +42,7 @@ func workloadFiles(root, node string) localplane.Files {
 func clusterNetPath(root string) string { return filepath.Join(sourcesDir(root), "network.json") }
 
 func clusterIngressesPath(root string) string {
-	return filepath.Join(sourcesDir(root), "ingresses.json")
+	return filepath.Join(sourcesDir(root), "ingresses.journal")
 }
 
 func wireGuardKeyPath(root string) string { return filepath.Join(root, "wireguard-key.json") }

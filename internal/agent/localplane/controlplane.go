@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
-	"berth/internal/agent/localplane/journal"
 	"berth/internal/agent/localplane/store"
 	"berth/internal/api"
 	"berth/internal/api/allocator"
@@ -26,6 +25,7 @@ import (
 	"berth/internal/controller/manager"
 	"berth/internal/controller/podgc"
 	"berth/internal/mailbox"
+	"berth/internal/statefile/journal"
 )
 
 const (

@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"berth/internal/agent/desired"
-	"berth/internal/agent/localplane/journal"
 	"berth/internal/api/localpath"
 	"berth/internal/api/podspec"
 	"berth/internal/controller/cache"
 	"berth/internal/statefile"
+	"berth/internal/statefile/journal"
 )
 
 // Files are two journals of the same state, and the certificates.

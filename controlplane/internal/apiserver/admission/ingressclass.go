@@ -23,6 +23,7 @@ func (d defaultIngressClass) Admit(ctx context.Context, write admission.Attribut
 	if !isIngress || ingress.Spec.IngressClassName != nil || metav1.HasAnnotation(ingress.ObjectMeta, networking.ClassAnnotation) {
 		return nil
 	}
+	// Helm makes a class just before its Ingresses, which the cache may not show yet.
 	classes, err := lookup.List[*networkingv1.IngressClass](ctx, d.stored, "", true)
 	if class := networking.DefaultClass(classes); class != nil {
 		ingress.Spec.IngressClassName = new(class.Name)

@@ -23,7 +23,7 @@ import (
 	"berth/internal/api/networking"
 	"berth/internal/helper/names"
 	"berth/internal/mailbox"
-	"berth/internal/statefile"
+	"berth/internal/statefile/journal"
 )
 
 // ClusterOptions are the settings and collaborators of a Cluster.
@@ -47,20 +47,10 @@ type Cluster struct {
 	ingresses map[names.Key]*networkingv1.Ingress
 	node      *v1.Node
 
-	// served belongs to the goroutine of Run, and is what the Routes have.
+	// These belong to the goroutine of Run. served is what the Routes have.
 	served []Served
+	stored stored
 }
-
-// stored is a stored format.
-type stored struct {
-	Node      string   `json:"node"`
-	Ingresses []Served `json:"ingresses"`
-}
-
-func stateFile(path string) statefile.File[stored] { return statefile.File[stored]{Path: path} }
-
-// Forget removes what a Cluster has stored.
-func Forget(statePath string) error { return stateFile(statePath).Remove() }
 
 // Withdraw ends all that the cluster has had served. Neither Run nor the Routes' Follow may be running.
 func (c *Cluster) Withdraw() error {
@@ -71,23 +61,23 @@ func (c *Cluster) Withdraw() error {
 
 // NewCluster starts nothing.
 func NewCluster(options ClusterOptions) *Cluster {
-	return &Cluster{ClusterOptions: options, changed: mailbox.NewSignal()}
+	return &Cluster{ClusterOptions: options, changed: mailbox.NewSignal(), stored: stored{file: journal.File{Path: options.StatePath}, node: options.Node}}
 }
 
 // NodeStateChanged says that the State of the Ports has. It never blocks.
 func (c *Cluster) NodeStateChanged() { c.changed.Notify() }
 
 func (c *Cluster) restore() {
-	last, found, err := stateFile(c.StatePath).Load()
 	if !c.OfflineCache {
-		found, err = false, Forget(c.StatePath)
+		c.store()
 	}
+	last, err := c.stored.load()
 	if err != nil {
 		c.Log.Warn("cannot use the last known Ingresses; they come again from the control plane", "error", err)
 	}
-	if found && last.Node == c.Node {
-		c.served = slices.DeleteFunc(last.Ingresses, func(one Served) bool { return one.Ingress == nil })
-		c.Routes.Set(c.served)
+	if len(last) > 0 {
+		c.served = last
+		c.Routes.Set(last)
 	}
 }
 
@@ -185,16 +175,12 @@ func (c *Cluster) withSecrets(ctx context.Context, ingresses []*networkingv1.Ing
 
 // store comes before the helper is told, so that a restart of the agent never takes a route back to an older one.
 func (c *Cluster) store() {
-	var err error
-	if len(c.served) > 0 && c.OfflineCache {
-		err = stateFile(c.StatePath).SaveDurably(stored{Node: c.Node, Ingresses: c.served})
+	kept := c.served
+	if !c.OfflineCache {
+		kept = nil
 	}
-	if err != nil {
+	if err := c.stored.save(kept); err != nil {
 		c.Log.Warn("cannot store the Ingresses, so a reboot without the control plane would serve none", "error", err)
-	}
-	if err != nil || len(c.served) == 0 {
-		// One that cannot be removed either is as old as the disk's fault.
-		_ = Forget(c.StatePath)
 	}
 }
 
