@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"berth/internal/trust"
 	"berth/test/framework/host"
 )
 
@@ -41,6 +42,18 @@ func TestASecondServerNeedsTheKeysAndIsNamedInTheJoinCommand(t *testing.T) {
 		h.Contains(h.Run(host.Program("berth-agent"), join...), "has joined")
 		h.Contains(h.Run("cat", host.RootDir+"/kubeconfig"), ":6444")
 		h.Contains(h.Run("cat", host.RootDir+"/servers.json"), ":6443", ":6444")
+	})
+}
+
+func TestTheNodesAreToldToEncryptWhileAnyServerHasTheSetting(t *testing.T) {
+	onExternal(t, func(c *cluster) {
+		h, network := c.h, func() string { return c.Kubectl("get", "--raw", trust.RangesPath) }
+		second := c.startSecond("--wireguard")
+		h.Contains(network(), `"wireGuard": true`, `"serverPort": 6443`, `"caller": "127.0.0.1"`)
+		second.Stop(syscall.SIGTERM)
+		h.Contains(network(), `"wireGuard": true`)
+		c.startSecond()
+		h.Lacks(network(), "wireGuard")
 	})
 }
 

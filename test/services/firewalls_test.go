@@ -76,7 +76,8 @@ func TestTheFirewallsThatMachinesComeWith(t *testing.T) {
 		c.Restart(func() {})
 		c.a.Agent.Crash(func() {})
 		h.Eventually(func() error {
-			return host.Missing(c.a.Run("firewall-cmd", "--policy=berth-node", "--list-rich-rules"), `source address="0.0.0.0/0" port port="51890" protocol="udp" accept`)
+			return host.Missing(c.a.Run("firewall-cmd", "--policy=berth-node", "--list-rich-rules"), `source address="0.0.0.0/0" port port="51890" protocol="udp" accept`,
+				`source address="10.58.0.0/15" port port="10250" protocol="tcp" accept`)
 		})
 		c.a.Agent.Stop(syscall.SIGTERM)
 		c.c.Agent.Stop(syscall.SIGTERM)

@@ -6,6 +6,10 @@ import (
 	"syscall"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth/internal/agent/network/clustercache"
 	"berth/test/framework/host"
 )
 
@@ -21,6 +25,13 @@ func TestNodesThatCannotEncryptSendNothingAndSayWhy(t *testing.T) {
 		addresses := c.run(c.server("on-a", "web", c.a), c.server("on-b", "web", c.b), onHost)
 		c.awaitPodTraffic(addresses)
 		c.awaitAnswer("on-b", "get", "http://"+c.a.IP+":8081/name", "on-host")
+		// The test's own address stands for one that a node sends from, which anybody on the way could forge.
+		sender := &v1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}}
+		sender.Name, sender.Annotations = "sender", map[string]string{clustercache.SourcesAnnotation: host.LANAddress}
+		c.KubectlWith(host.JSON(h, sender), "create", "-f", "-")
+		h.Run("ip", "route", "add", addresses["on-b"], "via", c.b.IP)
+		onB := "http://" + addresses["on-b"] + ":8080/name"
+		c.awaitAnswers(host.Get, onB, "on-b")
 		for _, node := range c.nodes {
 			node.Listen("udp4", ":51890")
 		}
@@ -48,6 +59,8 @@ func TestNodesThatCannotEncryptSendNothingAndSayWhy(t *testing.T) {
 		report, _ := c.a.Try(host.Program("berth-agent"), "doctor")
 		h.Contains(report, why)
 		expectNothingSent()
+		h.Unanswered("from a node's address, in clear", host.Get, onB)
+		c.Kubectl("delete", "node", sender.Name)
 		h.Contains(c.Kubectl("exec", "on-b", "--", "/workload", "task", "--say=reached"), "reached")
 
 		// Like an agent of the first release, kubectl does not say that it heeds the setting.

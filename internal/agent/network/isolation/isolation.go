@@ -54,6 +54,8 @@ type Cluster struct {
 	Tunnel                Tunnel
 	// EncryptedLink is WireGuard's, which takes packets only from the nodes.
 	EncryptedLink string
+	// Encrypts means that the other nodes and their pods come by that link alone. On any other, their addresses may be forged.
+	Encrypts bool
 	// DNS has the addresses of the node's name servers.
 	DNS       []netip.Addr
 	DrainPort uint16
@@ -120,6 +122,7 @@ func (c Cluster) Contents() firewall.Contents {
 		firewall.When(udp, firewall.PortIs(c.DrainPort), firewall.ToLocal(), from(nodeSet)).Then(admit),
 		firewall.When(firewall.ProtocolIs(unix.IPPROTO_ICMP), firewall.ToLocal(), from(remotePodSet)).Then(admit),
 		toAgent.And(from(nodeSet)).Then(admit),
+		toAgent.And(firewall.ArrivesOn(c.EncryptedLink)).Then(admit),
 		toAgent.And(from(serverSet)).Then(admit),
 		firewall.AcceptWhen(from(localPodSet), firewall.ReplyLeavesTheSameWay()),
 		// A sender that forges a pod's address would be masqueraded like one.
@@ -138,12 +141,15 @@ func (c Cluster) Contents() firewall.Contents {
 		firewall.AcceptWhen(firewall.ArrivesOn(c.EncryptedLink)),
 		firewall.AcceptWhen(firewall.ArrivesOn(c.BridgeLink)),
 		firewall.AcceptWhen(from(allowedSet)),
-		firewall.AcceptWhen(from(nodeSet)),
-		// Pods behind the tunnel come by no other way. Those on a shared link may, as ARP picks any of a machine's links.
-		firewall.DropWhen(firewall.ReplyLeavesBy(c.Tunnel.Link)),
-		firewall.AcceptWhen(from(remotePodSet)),
-		firewall.DropWhen(),
 	}
+	if !c.Encrypts {
+		senders = append(senders,
+			firewall.AcceptWhen(from(nodeSet)),
+			// Pods behind the tunnel come by no other way. Those on a shared link may, as ARP picks any of a machine's links.
+			firewall.DropWhen(firewall.ReplyLeavesBy(c.Tunnel.Link)),
+			firewall.AcceptWhen(from(remotePodSet)))
+	}
+	senders = append(senders, firewall.DropWhen())
 	return firewall.Contents{
 		Table: ClusterTable(),
 		Sets: map[string][]netip.Prefix{

@@ -62,10 +62,15 @@ func (n *Network) firewalldConfig(now needs) firewalld.Config {
 		ports = append(ports, firewalld.Rule{Protocol: "tcp", Port: now.cluster.AgentPort})
 	}
 	if now.cluster.WireGuardPort != 0 {
-		// A node behind NAT comes from any address. Inside WireGuard, a node asks about a drain from its pods' range.
-		ports = append(ports,
-			firewalld.Rule{From: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Protocol: "udp", Port: now.cluster.WireGuardPort},
-			firewalld.Rule{From: now.cluster.Pods, Protocol: "udp", Port: now.cluster.DrainPort})
+		// Inside WireGuard, another node and its pods call from the pods' range.
+		for _, port := range slices.Clone(ports) {
+			port.From = now.cluster.Pods
+			if port.Port != routes.TunnelPort {
+				ports = append(ports, port)
+			}
+		}
+		// A node behind NAT comes from any address.
+		ports = append(ports, firewalld.Rule{From: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Protocol: "udp", Port: now.cluster.WireGuardPort})
 	}
 	config.Policies[firewalld.Cluster], config.Policies[firewalld.Node] = forwarded, ports
 	config.Nodes = slices.Clone(*n.servers.Load())

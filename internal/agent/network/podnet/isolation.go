@@ -61,6 +61,7 @@ func (n *Network) clusterIsolation(now needs) isolation.Cluster {
 		Allowed:       n.options.AccessFrom,
 		BridgeLink:    BridgeName,
 		EncryptedLink: routes.WireGuardName,
+		Encrypts:      now.cluster.WireGuardPort != 0,
 		DNS:           now.nameServers(),
 		DrainPort:     now.cluster.DrainPort,
 		AgentPort:     now.cluster.AgentPort,
