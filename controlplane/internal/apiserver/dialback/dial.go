@@ -39,7 +39,7 @@ func (h *Hub) Dial(ctx context.Context, node, address string) (net.Conn, error) 
 	once := func(ctx context.Context) (net.Conn, error) { return h.dialAnywhere(ctx, node) }
 	port := func(ctx context.Context) (conn net.Conn, _ error) {
 		conn, portErr = (&net.Dialer{Timeout: portTimeout}).DialContext(ctx, "tcp", address)
-		return conn, portErr
+		return conn, portErr //nolint:wrapcheck // explain says what was being done.
 	}
 	again := func(ctx context.Context) (conn net.Conn, _ error) {
 		conn, lastErr = h.dialUntilBack(ctx, node)

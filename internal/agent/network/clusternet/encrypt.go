@@ -68,14 +68,15 @@ func (s *session) keepEncrypted(ctx context.Context, running *sync.WaitGroup) {
 
 // syncEncrypted takes the place of the direct routes and of VXLAN, also for the pods of a CNI plugin.
 func (s *session) syncEncrypted() error {
-	outcome, err := s.mesh.Sync(func() wireguard.Layout { return s.encryptionLayout(s.facts) })
-	self, others := outcome.Layout.Self, outcome.Layout.Others
-	layout := routes.Layout{Services: s.facts.Ranges.Services}
-	if s.Network.BuiltIn() {
-		layout.Self, layout.Unrouted = self, s.facts.Ranges.Pods
+	layout := routes.Layout{Services: s.facts.Ranges.Services, Unrouted: s.facts.Ranges.Pods}
+	if p, _ := s.now(); s.Network.BuiltIn() {
+		layout.Self = p.self
 	}
+	// These come before the link. A packet out of it for a pod that is not there yet would go on by the default route, in clear.
 	anchored := routes.Anchor(anchorAddress(), layout.Self.Range)
 	_, routed := routes.Sync(layout)
+	outcome, err := s.mesh.Sync(func() wireguard.Layout { return s.encryptionLayout(s.facts) })
+	others := outcome.Layout.Others
 
 	var probed []paths.Peer
 	for _, peer := range others {

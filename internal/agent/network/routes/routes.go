@@ -19,6 +19,9 @@ import (
 // Protocol marks Berth's routes and routing rules. No other is ever changed.
 const Protocol netlink.RouteProtocol = 190
 
+// unroutedMetric leaves a CNI plugin its own route to the same range.
+const unroutedMetric = 1000
+
 // Layout is what the routes follow from.
 type Layout struct {
 	Self   clustercache.Peer
@@ -93,7 +96,7 @@ func Sync(layout Layout) ([]Way, error) {
 		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Self.Range), Type: unix.RTN_UNREACHABLE})
 	}
 	if layout.Unrouted.IsValid() && layout.Unrouted != layout.Self.Range {
-		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Unrouted), Type: unix.RTN_UNREACHABLE})
+		wanted = append(wanted, netlink.Route{Dst: IPNet(layout.Unrouted), Type: unix.RTN_UNREACHABLE, Priority: unroutedMetric})
 	}
 	ways, err := findWays(layout)
 	errs := []error{err}
