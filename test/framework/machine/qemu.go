@@ -36,6 +36,13 @@ func VirtualWithExample(t *testing.T) *Machine {
 	return virtual(t, "vm", func(m *Machine) { example.WriteImages(m.Check, filepath.Join(m.root, ExampleImages)) })
 }
 
+// VirtualWithTcpdump also has that program.
+func VirtualWithTcpdump(t *testing.T) *Machine {
+	return virtual(t, "vm", func(m *Machine) {
+		m.Check.Shell(`DEBIAN_FRONTEND=noninteractive chroot "$1" apt-get install -y -qq --no-install-recommends tcpdump`, m.root)
+	})
+}
+
 // ExampleImages is a folder of the machine.
 const ExampleImages = "/example-images"
 
