@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +38,7 @@ type fleet struct {
 }
 
 // startFleet returns when every node can take pods.
-func startFleet(h *host.Host, system string, nodes int) *fleet {
+func startFleet(h *host.Host, system string, nodes int, flags ...string) *fleet {
 	h.Outside()
 	var roots []string
 	for i := range nodes {
@@ -51,7 +52,7 @@ func startFleet(h *host.Host, system string, nodes int) *fleet {
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
 	h.Must(err)
-	agents := h.Start(host.Program("simnodes"), append([]string{"--image=" + fleetImage, fmt.Sprint("--max-pods=", podsPerNode)}, roots...)...)
+	agents := h.Start(host.Program("simnodes"), slices.Concat([]string{"--image=" + fleetImage, fmt.Sprint("--max-pods=", podsPerNode)}, flags, roots)...)
 	f.client, f.plane, f.agents = client, processesOf(h, plane...), processesOf(h, agents)
 	h.Eventually(func() error { _, err := host.Get("http://" + report.Address); return err })
 	h.Eventually(f.checkNodes)

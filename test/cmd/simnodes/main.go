@@ -19,14 +19,16 @@ import (
 )
 
 type settings struct {
-	image   string
-	maxPods int64
+	image    string
+	maxPods  int64
+	dialBack bool
 }
 
 func main() {
 	var s settings
 	flag.StringVar(&s.image, "image", "idle:1", "an image that every node has")
 	flag.Int64Var(&s.maxPods, "max-pods", 110, "how many pods a node admits")
+	flag.BoolVar(&s.dialBack, "dial-back", true, "hold the request on which the control plane orders connections")
 	flag.Parse()
 	if err := run(context.Background(), s, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)

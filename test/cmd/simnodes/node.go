@@ -15,6 +15,7 @@ import (
 	"berth/internal/agent/apiclient"
 	"berth/internal/agent/certificate"
 	"berth/internal/agent/desired"
+	"berth/internal/agent/dialback"
 	"berth/internal/agent/host/node"
 	"berth/internal/agent/host/pressure"
 	"berth/internal/agent/host/resolver"
@@ -87,6 +88,9 @@ func startNode(ctx context.Context, root string, number int, settings settings, 
 	})
 	if err != nil {
 		return nil, err
+	}
+	if settings.dialBack {
+		go dialback.NewListener(client, name, log).Run(ctx)
 	}
 	go manager.Run(ctx)
 	go publisher.Run(ctx)
