@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"berth/internal/backoff"
@@ -75,11 +77,14 @@ func Run(folder protocol.Folder, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	// From the take-over on, dying at once would lose what waits in the sockets.
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
 	if err := h.start(running, folder); err != nil {
 		return err
 	}
 	log.Info("helper started", "version", h.status.Version, "logs", h.keeper.Count(), "dns", h.names.answers())
-	alive := h.leaveOnSIGTERM()
+	alive := h.leaveOnSIGTERM(signals)
 	go h.accept()
 	for _, service := range h.names {
 		go keepTrying(running, service.retry)

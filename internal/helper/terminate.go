@@ -19,15 +19,14 @@ const (
 )
 
 // leaveOnSIGTERM returns a context that ends when there is no more time for what the helper has begun.
-func (h *helper) leaveOnSIGTERM() context.Context {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM)
+func (h *helper) leaveOnSIGTERM(signals <-chan os.Signal) context.Context {
+	started := time.Now()
 	alive, giveUp := context.WithCancel(context.Background())
 	go func() {
 		defer giveUp()
 		<-signals
 		close(h.leaving)
-		replaced := h.awaitSuccessor()
+		replaced := h.awaitSuccessor(started)
 		ctx, cancel := context.WithTimeout(alive, terminateTimeout)
 		defer cancel()
 		if replaced {
@@ -44,8 +43,9 @@ func (h *helper) leaveOnSIGTERM() context.Context {
 }
 
 // awaitSuccessor lets an agent that is there replace the helper as in an upgrade, which loses no question and delays no connection.
-func (h *helper) awaitSuccessor() bool {
-	if h.greeted.Load() > 0 {
+func (h *helper) awaitSuccessor(started time.Time) bool {
+	// The agent may have yet to greet a helper that it has just started.
+	if h.greeted.Load() > 0 || time.Since(started) < time.Second {
 		select {
 		case <-h.resigned:
 		case <-time.After(successorTimeout):

@@ -177,14 +177,16 @@ func TestAnIngressHasPortsOnlyWhileItExistsAndNoProgramWantsThem(t *testing.T) {
 		h.Run("nft", "flush", "ruleset")
 		awaitAnswer(h, outside.Get, "http://web.test", "served")
 		// A client's first packet is dropped while no helper listens, so it is not refused.
-		answered := make(chan string, 1)
-		agent.Crash(func() {
-			h.KillHelper()
-			awaitNoListener(h)
-			go func() { answered <- fmt.Sprint(outside.Get("http://web.test")) }()
-			h.Eventually(func() error { return host.Missing(h.Shell("ip netns exec outside ss -Htn"), "SYN-SENT") })
-		})
-		h.Contains(<-answered, "served")
+		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+			answered := make(chan string, 1)
+			agent.Crash(func() {
+				h.Must(syscall.Kill(h.AwaitHelper(0), signal))
+				awaitNoListener(h)
+				go func() { answered <- fmt.Sprint(outside.Get("http://web.test")) }()
+				h.Eventually(func() error { return host.Missing(h.Shell("ip netns exec outside ss -Htn"), "SYN-SENT") })
+			})
+			h.Contains(<-answered, "served")
+		}
 
 		save(h, "hostport.yaml", barePod(pod("own", shellImage(h), serves("host port"), ", ports: [{containerPort: 8080, hostPort: 80}]", "")))
 		awaitAnswer(h, outside.Get, "http://web.test", "host port")
