@@ -17,7 +17,7 @@ import (
 )
 
 // Most requests have no body or a small one, and go to a backend that speaks plain HTTP/1.1. Those take this shorter way, all in the handler's goroutine.
-// http.Transport would hand each to two more, and httputil.ReverseProxy copy it twice, which costs about half of the throughput.
+// http.Transport would hand each to two more, and httputil.ReverseProxy copy it twice, which costs about a third of the throughput.
 
 const (
 	// maxDirectBodyBytes fit in the sockets' buffers, so sending them cannot wait for a backend that answers first.
