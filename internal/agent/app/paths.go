@@ -21,9 +21,12 @@ const (
 
 func rootLock(root string) string { return filepath.Join(root, "agent.lock") }
 
-func nameLock(node string) string {
-	return fmt.Sprintf("%s/node-%.16x.lock", runDir, sha256.Sum256([]byte(node)))
+// runFile is one of a node's that last until a reboot.
+func runFile(node, extension string) string {
+	return fmt.Sprintf("%s/node-%.16x.%s", runDir, sha256.Sum256([]byte(node)), extension)
 }
+
+func nameLock(node string) string { return runFile(node, "lock") }
 
 func podLayout(root string) volume.Layout {
 	return volume.Layout{Root: root, RunDir: runDir, SELinuxLabel: volume.ContainerFileLabel()}
@@ -34,7 +37,7 @@ func sourcesDir(root string) string { return filepath.Join(root, "sources") }
 func workloadFiles(root, node string) localplane.Files {
 	return localplane.Files{
 		Disk:        filepath.Join(sourcesDir(root), "workloads.journal"),
-		UntilReboot: fmt.Sprintf("%s/node-%.16x.journal", runDir, sha256.Sum256([]byte(node))),
+		UntilReboot: runFile(node, "journal"),
 		Issued:      filepath.Join(sourcesDir(root), "acme.json"),
 	}
 }

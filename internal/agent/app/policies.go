@@ -1,8 +1,6 @@
 package app
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"net/netip"
 	"path/filepath"
 	"strconv"
@@ -19,7 +17,7 @@ import (
 func policyFiles(root, node string) policies.Files {
 	return policies.Files{
 		Stored:      filepath.Join(sourcesDir(root), "policies.json"),
-		UntilReboot: fmt.Sprintf("%s/node-%.16x.policies.json", runDir, sha256.Sum256([]byte(node))),
+		UntilReboot: runFile(node, "policies.json"),
 	}
 }
 

@@ -18,6 +18,10 @@ import (
 // PollEvery is how often to look while a port is published, as the kernel tells nobody of a new listener.
 const PollEvery = 2 * time.Second
 
+// LookForNewEvery is for while no program holds such a port. It is long, as each look leaves an idle agent garbage.
+// The rules give a new program its connections from outside without one.
+const LookForNewEvery = 10 * time.Second
+
 // Socket is a listening TCP socket, or a UDP socket that is bound and not connected.
 type Socket struct {
 	// Protocol is an IP protocol number.

@@ -58,3 +58,16 @@ func Watch(ctx context.Context, ready func(), changed func(Change)) error {
 		}
 	}
 }
+
+// WatchLosses works until ctx ends or it fails. It calls recheck once it can miss nothing, and whenever the table may have been flushed:
+// its owner's changes look the same. It calls rewrite when the table was deleted, as what stands in its place may be an old copy, from a saved rule set.
+func (t Table) WatchLosses(ctx context.Context, recheck, rewrite func()) error {
+	return Watch(ctx, recheck, func(change Change) {
+		switch ours := change.Table == t.Name; {
+		case ours && change.Kind == TableDeleted:
+			rewrite()
+		case ours && change.Kind == RuleDeleted, change.Kind == Missed:
+			recheck()
+		}
+	})
+}

@@ -22,9 +22,6 @@ import (
 	"berth/internal/mailbox"
 )
 
-// lookForNewListener is long, as each look leaves an idle agent garbage. The rules give a new program its connections from outside without one.
-const lookForNewListener = 10 * time.Second
-
 // Helper is the node's.
 type Helper interface {
 	// Prepare makes the folder of the journals.
@@ -162,7 +159,7 @@ func (p *Ports) keepOpen(ctx context.Context) {
 			p.setState(*state)
 		}
 		if state != nil && state.Problem == "" {
-			wait = lookForNewListener
+			wait = listeners.LookForNewEvery
 		}
 		if !needed {
 			return
@@ -181,14 +178,7 @@ func (p *Ports) keepOpen(ctx context.Context) {
 
 func (p *Ports) watchFirewall(ctx context.Context) {
 	services.KeepUp(ctx, p.Log, "cannot watch the firewall", func() error {
-		return firewall.Watch(ctx, p.recheck.Notify, func(change firewall.Change) {
-			switch ours := change.Table == table().Name; {
-			case ours && change.Kind == firewall.TableDeleted:
-				p.rewrite.Notify()
-			case ours && change.Kind == firewall.RuleDeleted, change.Kind == firewall.Missed:
-				p.recheck.Notify()
-			}
-		})
+		return table().WatchLosses(ctx, p.recheck.Notify, p.rewrite.Notify)
 	})
 }
 

@@ -3,7 +3,6 @@ package ingress
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 
 	"berth/internal/agent/host/listeners"
 	"berth/internal/agent/network/firewall"
+	"berth/internal/agent/network/routes"
 	"berth/internal/helper/routing"
 )
 
@@ -72,7 +72,7 @@ func contents(all []forwarding, sockets []listeners.Socket) firewall.Contents {
 func localRoute() *netlink.Route {
 	const loopbackIndex = 1
 	return &netlink.Route{
-		Dst:       &net.IPNet{IP: routing.Address().AsSlice(), Mask: net.CIDRMask(32, 32)},
+		Dst:       routes.IPNet(firewall.Only(routing.Address())),
 		LinkIndex: loopbackIndex,
 		Table:     unix.RT_TABLE_LOCAL,
 		Type:      unix.RTN_LOCAL,

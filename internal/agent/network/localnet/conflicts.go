@@ -17,9 +17,6 @@ import (
 	"berth/internal/controller/cache"
 )
 
-// lookForNewListener is long, as each look leaves an idle agent garbage. The rules give a new program its connections from outside without one.
-const lookForNewListener = 10 * time.Second
-
 // followConflicts looks for programs of the machine on the ports of Services, for as long as any is published.
 func (n *Network) followConflicts(ctx context.Context) {
 	var known []listeners.Socket
@@ -37,7 +34,7 @@ func (n *Network) followConflicts(ctx context.Context) {
 		if len(sockets) > 0 {
 			again = time.After(listeners.PollEvery)
 		} else if len(published) > 0 {
-			again = time.After(lookForNewListener)
+			again = time.After(listeners.LookForNewEvery)
 		}
 		select {
 		case <-ctx.Done():

@@ -154,15 +154,8 @@ func (w *lossWatch) keep(ctx context.Context, wanted bool) {
 	ctx, w.cancel = context.WithCancel(ctx)
 	w.running.Go(func() {
 		services.KeepUp(ctx, e.Log, "cannot watch the firewall", func() error {
-			return firewall.Watch(ctx, e.recheck.Notify, func(change firewall.Change) {
-				switch ours := change.Table == tableName; {
-				// What stands in its place may be an old copy, from a saved rule set.
-				case ours && change.Kind == firewall.TableDeleted:
-					e.rewrite.Notify()
-				case ours && change.Kind == firewall.RuleDeleted, change.Kind == firewall.Missed:
-					e.recheck.Notify()
-				}
-			})
+			// The bridge's table has the same name, so this covers both.
+			return table().WatchLosses(ctx, e.recheck.Notify, e.rewrite.Notify)
 		})
 	})
 }

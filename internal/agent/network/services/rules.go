@@ -77,9 +77,8 @@ func (r *Rules) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() {
-		signals := map[serviceproxy.Loss]mailbox.Signal{serviceproxy.Rules: r.recheck, serviceproxy.Table: r.rewrite}
 		KeepUp(ctx, r.Log, "cannot watch the firewall", func() error {
-			return r.Scope.WatchLosses(ctx, r.recheck.Notify, func(loss serviceproxy.Loss) { signals[loss].Notify() })
+			return r.Scope.WatchLosses(ctx, r.recheck.Notify, r.rewrite.Notify)
 		})
 	})
 	r.keep(ctx)
