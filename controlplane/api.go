@@ -41,6 +41,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 	if err != nil {
 		return apiserver.Config{}, err
 	}
+	nodes := apiserver.NewNodes(stores, p.keys.Keys().Authority, bindings, others, p.CertificateLifetime)
 	chain, err := admission.NewChain(admission.Config{
 		Catalog:      p.Catalog,
 		Stores:       stores,
@@ -56,6 +57,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		Admission:    chain,
 		Authorizer:   authorizer,
 		NameBindings: bindings,
+		Nodes:        nodes,
 		Etcd:         client,
 		Registry:     stores,
 		Keys:         p.keys,

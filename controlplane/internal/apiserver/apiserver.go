@@ -4,7 +4,6 @@ package apiserver
 import (
 	"context"
 	"crypto/rand"
-	"crypto/x509/pkix"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -36,6 +35,7 @@ import (
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/apiserver/reviews"
+	"berth/controlplane/internal/apiserver/services"
 	"berth/controlplane/internal/apiserver/sessions"
 	"berth/controlplane/internal/bootstrap/admin"
 	"berth/controlplane/internal/bootstrap/join"
@@ -56,6 +56,7 @@ type Config struct {
 	Catalog      *catalog.Catalog
 	Admission    admission.Chain
 	NameBindings join.NameBindings
+	Nodes        Nodes
 	Etcd         *etcd.Client
 	Registry     *registry.Registry
 	Keys         *pki.Keyring
@@ -84,34 +85,19 @@ type Server struct {
 	front     *generic.GenericAPIServer
 	resources *resourceRoutes
 	dialBacks *dialback.Hub
+	services  services.Dialer
 	stopping  stopSignal
 	local     *restclient.Config
 }
 
 // New builds the API on a registry.
 func New(config Config) (*Server, error) {
-	stopping := make(stopSignal)
+	agents, dialBacks, stopping := config.Nodes.agents, config.Nodes.dialBacks, config.Nodes.stopping
+	serviceDialer := config.Nodes.ServiceDialer()
 	tokens := join.NewTokens(config.Etcd.KV)
 	bearers := bearerTokens(config, tokens)
 	c := frontConfig(config, bearers, stopping)
 	authority := config.Keys.Keys().Authority
-	clientCertificate := authority.Renewing(func() pki.Identity {
-		return pki.Identity{Subject: pkix.Name{CommonName: trust.ControlPlaneUser}, Lifetime: config.CertificateLifetime}
-	}).Certificate
-	dialBacks := dialback.New(dialback.Config{
-		NameBindings:      config.NameBindings,
-		OtherServers:      config.Peers.Endpoints().Others,
-		CA:                authority.Pool(),
-		ClientCertificate: clientCertificate,
-		Stopping:          stopping,
-	})
-	agents := nodeproxy.Agents{
-		Cluster:           config.Registry,
-		CA:                authority.Pool(),
-		CheckCertificate:  config.NameBindings.CheckServing,
-		ClientCertificate: clientCertificate,
-		DialNode:          dialBacks.Dial,
-	}
 	resources := &resourceRoutes{
 		DelegationTarget: generic.NewEmptyDelegate(),
 		externalAddress:  c.ExternalAddress,
@@ -147,7 +133,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, stopping: stopping, local: local}, nil
+	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, services: serviceDialer, stopping: stopping, local: local}, nil
 }
 
 // Agents calls the nodes.

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"berth/controlplane/internal/apiserver/lookup"
 	"berth/internal/api/podspec"
 	"berth/internal/trust"
 )
@@ -40,6 +41,7 @@ type Cluster interface {
 // Agents reaches the agents.
 type Agents struct {
 	Cluster           Cluster
+	Stored            lookup.Reader
 	CA                *x509.CertPool
 	ClientCertificate func() (*tls.Certificate, error)
 	// CheckCertificate can refuse an agent's certificate that the CA has signed for that node.
