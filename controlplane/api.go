@@ -8,6 +8,7 @@ import (
 	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/apiserver/admission"
 	"berth/controlplane/internal/apiserver/authz"
+	"berth/controlplane/internal/apiserver/dynamicadmission"
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/apiserver/sessions"
@@ -42,6 +43,11 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		return apiserver.Config{}, err
 	}
 	nodes := apiserver.NewNodes(stores, p.keys.Keys().Authority, bindings, others, p.CertificateLifetime)
+	loopback, err := apiserver.NewLoopback(p.addresses, p.keys.Keys().Authority)
+	if err != nil {
+		return apiserver.Config{}, err
+	}
+	dynamic := dynamicadmission.New(dynamicadmission.Config{Catalog: p.Catalog, Stored: stores, Authorizer: authorizer, Services: nodes.ServiceDialer(), Loopback: loopback})
 	chain, err := admission.NewChain(admission.Config{
 		Catalog:      p.Catalog,
 		Stores:       stores,
@@ -50,6 +56,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		Authorizer:   authorizer,
 		CAPEM:        pki.PEM(p.keys.Keys().Authority.Certificate.Raw),
 		PodSecurity:  p.PodSecurity,
+		Dynamic:      dynamic,
 		Others:       p.AdmissionPlugins,
 	})
 	return apiserver.Config{
@@ -58,6 +65,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		Authorizer:   authorizer,
 		NameBindings: bindings,
 		Nodes:        nodes,
+		Loopback:     loopback,
 		Etcd:         client,
 		Registry:     stores,
 		Keys:         p.keys,

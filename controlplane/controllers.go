@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"berth/controlplane/internal/apiserver"
+	"berth/controlplane/internal/apiserver/dynamicadmission"
 	"berth/controlplane/internal/controllers/apiservice"
 	"berth/controlplane/internal/controllers/leader"
 	"berth/controlplane/internal/controllers/nodelifecycle"
@@ -28,6 +29,7 @@ func (p process) leaderConfig(api *apiserver.Server, config apiserver.Config) le
 			FinishedPods: p.FinishedPods,
 			APIService:   p.serviceConfig(config.Peers),
 			Authority:    p.keys.Keys().Authority,
+			CheckTypes:   dynamicadmission.NewKinds(p.Catalog, api.LocalClient()).CheckTypes,
 			Tokens:       config.Accounts,
 			Autoscaler:   autoscalers.Config{Source: api.Agents().Usage, Period: p.AutoscalerPeriod},
 			Nodes: nodelifecycle.Policy{

@@ -24,6 +24,8 @@ const (
 	claimSpec = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}"
 	template  = "template: {metadata: {labels: {app: a}}, spec: {" + podSpec + "}}"
 	selected  = "spec: {selector: {matchLabels: {app: a}}, " + template + "}"
+	rule      = "{operations: [CREATE], apiGroups: [''], apiVersions: [v1], resources: [pods]}"
+	webhooks  = "webhooks: [{name: a.example.test, clientConfig: {service: {namespace: a, name: a}}, sideEffects: None, admissionReviewVersions: [v1], rules: [" + rule + "]}]"
 	// signingRequest is in base64.
 	signingRequest = "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURSBSRVFVRVNULS0tLS0KTUlISE1IQUNBUUF3RGpFTU1Bb0dBMVVFQXd3RGIyNWxNRmt3RXdZSEtvWkl6ajBDQVFZSUtvWkl6ajBEQVFjRApRZ0FFZGNCc0xTcUIzU1p1VEMrd2l1NU1MV1gyckdQUHZ4Nm9Obk9QT3RZeTJON1ZkeHlMR1MrbHNwWmRGUGY1Cis5Nm9pTGxrVlNiTlhTeFRYR1V6M1pMM1VLQUFNQW9HQ0NxR1NNNDlCQU1DQTBjQU1FUUNJRGo0RkNBQUxuOFIKazFFSk9RcnF0WDQ4MHNBeXd0Ky8rOVdYT3RnTy9RWnlBaUFvNGFWVUJIMTQ0dG9CdDJ4ODJOTm1rbVNpT2l1dgoxcy9McW1YY1JKU1JqUT09Ci0tLS0tRU5EIENFUlRJRklDQVRFIFJFUVVFU1QtLS0tLQo="
 )
@@ -43,8 +45,11 @@ func validFields() map[string]string {
 		"PersistentVolume": "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 		"ServiceAccount":   "", "PodTemplate": template, "ResourceQuota": "spec: {hard: {pods: 1}}", "LimitRange": "spec: {limits: [{type: Container, max: {cpu: 1}}]}",
 		"Ingress": "spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}", "IngressClass": "spec: {controller: example.test/a}",
-		"NetworkPolicy": "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
-		"Role":          "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
+		"MutatingWebhookConfiguration": webhooks, "ValidatingWebhookConfiguration": webhooks,
+		"ValidatingAdmissionPolicy":        "spec: {matchConstraints: {resourceRules: [" + rule + "]}, validations: [{expression: 'true'}]}",
+		"ValidatingAdmissionPolicyBinding": "spec: {policyName: a, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Deny}, matchResources: {}}",
+		"NetworkPolicy":                    "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
+		"Role":                             "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
 		"CertificateSigningRequest": "spec: {signerName: example.test/signer, usages: [client auth], request: " + signingRequest + "}",
 	}
 }

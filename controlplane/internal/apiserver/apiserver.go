@@ -3,16 +3,13 @@ package apiserver
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -57,6 +54,7 @@ type Config struct {
 	Admission    admission.Chain
 	NameBindings join.NameBindings
 	Nodes        Nodes
+	Loopback     *restclient.Config
 	Etcd         *etcd.Client
 	Registry     *registry.Registry
 	Keys         *pki.Keyring
@@ -87,7 +85,6 @@ type Server struct {
 	dialBacks *dialback.Hub
 	services  services.Dialer
 	stopping  stopSignal
-	local     *restclient.Config
 }
 
 // New builds the API on a registry.
@@ -129,11 +126,7 @@ func New(config Config) (*Server, error) {
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(policyfeed.RevisionPath, http.HandlerFunc(policies.ServeRevision))
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
-	local, err := withOneTransport(front.LoopbackClientConfig)
-	if err != nil {
-		return nil, err
-	}
-	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, services: serviceDialer, stopping: stopping, local: local}, nil
+	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, services: serviceDialer, stopping: stopping}, nil
 }
 
 // Agents calls the nodes.
@@ -141,19 +134,7 @@ func (s *Server) Agents() nodeproxy.Agents { return s.resources.agents }
 
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
 func (s *Server) LocalClient() *restclient.Config {
-	return restclient.CopyConfig(s.local)
-}
-
-// withOneTransport has all clients share their connections. Else those of each leader's term would stay open after it.
-func withOneTransport(config *restclient.Config) (*restclient.Config, error) {
-	transport, err := restclient.TransportFor(config)
-	if err != nil {
-		return nil, fmt.Errorf("making the loopback client's transport: %w", err)
-	}
-	shared := restclient.CopyConfig(config)
-	shared.TLSClientConfig = restclient.TLSClientConfig{}
-	shared.Transport = transport
-	return shared, nil
+	return restclient.CopyConfig(s.config.Loopback)
 }
 
 func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal) *generic.Config {
@@ -165,15 +146,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 	c.EnableDiscovery = false
 	c.JSONPatchMaxCopyBytes = maxCopyBytes
 	c.LongRunningFunc = isLongRunning
-	c.LoopbackClientConfig = &restclient.Config{
-		Host:               config.Addresses.Local(),
-		BearerToken:        rand.Text(),
-		QPS:                -1,
-		DisableCompression: true,
-		TLSClientConfig:    restclient.TLSClientConfig{CAData: pki.PEM(config.Keys.Keys().Authority.Certificate.Raw)},
-		ContentConfig:      restclient.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
-		Proxy:              func(*http.Request) (*url.URL, error) { return nil, nil },
-	}
+	c.LoopbackClientConfig = config.Loopback
 
 	c.Authentication.Authenticator = authn.New(config.Keys, bearers)
 	c.Authorization.Authorizer = config.Authorizer

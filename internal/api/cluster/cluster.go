@@ -3,6 +3,7 @@ package cluster
 
 import (
 	"berth/internal/api"
+	"berth/internal/api/admissionregistration"
 	"berth/internal/api/catalog"
 	"berth/internal/api/certificates"
 	"berth/internal/api/core"
@@ -28,5 +29,9 @@ func NewCatalog() *catalog.Catalog {
 		rbac.ClusterRoles(),
 		rbac.ClusterRoleBindings(),
 		certificates.SigningRequests(),
+		admissionregistration.MutatingWebhookConfigurations(),
+		admissionregistration.ValidatingWebhookConfigurations(),
+		admissionregistration.ValidatingAdmissionPolicies(),
+		admissionregistration.ValidatingAdmissionPolicyBindings(),
 	)...)
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"berth/internal/api/stall"
 	"berth/internal/backoff"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
@@ -43,9 +44,15 @@ func (e env) Send(ctx context.Context, write reconcile.Write) (cache.Object, err
 	if err := limit.Acquire(ctx, 1); err != nil {
 		return nil, fmt.Errorf("waiting to write: %w", err)
 	}
-	defer limit.Release(1)
-	ctx, cancel := context.WithTimeout(ctx, reconcile.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stall.Timeout)
 	defer cancel()
+	timeout := time.AfterFunc(reconcile.RequestTimeout, cancel)
+	// A write that waits for a webhook gets more time, and holds up no other.
+	ctx, release := stall.Notify(ctx, func() {
+		timeout.Stop()
+		limit.Release(1)
+	})
+	defer release()
 	stored, err := e.send(ctx, kind.Resource(), write)
 	object, _ := stored.(cache.Object)
 	return object, err

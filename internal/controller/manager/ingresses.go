@@ -12,7 +12,7 @@ import (
 // AddIngresses adds the controller of Ingresses.
 func (m *Manager) AddIngresses(config ingresses.Config) {
 	const name = "ingress-controller"
-	m.addOnFirstUse(m.State.Ingresses, ingresses.New(config, m.Syncer(name), m.Log(name)))
+	m.AddOnFirstUse(m.State.Ingresses, ingresses.New(config, m.Syncer(name), m.Log(name)))
 }
 
 // SaveSecret is for ingresses.Config. An update keeps the annotations, which the state does not have.

@@ -85,11 +85,18 @@ func (m *Manager) RetryRefusedIn(namespace string) {
 	}
 }
 
+// RetryRefused is RetryRefusedIn for the whole cluster.
+func (m *Manager) RetryRefused() {
+	for _, loop := range m.loops {
+		loop.RetryRefused(func(cache.Key) bool { return true })
+	}
+}
+
 // AddRunnable is Add for a controller that has loops of its own.
 func (m *Manager) AddRunnable(runnable Runnable) { m.runnables = append(m.runnables, runnable) }
 
-// addOnFirstUse is AddRunnable for one that need not run until a table has had an object.
-func (m *Manager) addOnFirstUse(kind cache.Kind, runnable Runnable) {
+// AddOnFirstUse is AddRunnable for one that need not run until a table has had an object.
+func (m *Manager) AddOnFirstUse(kind cache.Kind, runnable Runnable) {
 	m.waiting[kind] = runnable
 	kind.Observe(func(_, _ cache.Object) { m.used.Notify() })
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
+	"berth/internal/api/stall"
 	"berth/internal/backoff"
 )
 
@@ -139,7 +140,8 @@ func (l *Loop[K]) Run(ctx context.Context) {
 			return
 		}
 		running.Go(func() {
-			defer func() { <-slots }()
+			ctx, release := stall.Notify(ctx, func() { <-slots })
+			defer release()
 			defer l.queue.Done(key)
 			if due := l.worker.Sync(ctx, key, time.Now); !due.IsZero() {
 				l.wakeAt(key, due)

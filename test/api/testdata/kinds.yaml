@@ -86,3 +86,15 @@ items:
 - {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: one}, spec: {podSelector: {}}}
 - {apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: one}, spec: {controller: example.test/ingress}}
 - {apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: one}, spec: {ingressClassName: one, defaultBackend: {service: {name: one, port: {number: 80}}}}}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingWebhookConfiguration
+  metadata: {name: one}
+  webhooks: &webhooks [{name: one.example.test, clientConfig: {service: {namespace: one, name: one}}, sideEffects: None, admissionReviewVersions: [v1]}]
+- {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: one}, webhooks: *webhooks}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata: {name: one}
+  spec:
+    matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
+    validations: [{expression: "true"}]
+- {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: one}, spec: {policyName: one, validationActions: [Deny]}}

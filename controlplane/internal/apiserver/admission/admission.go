@@ -39,6 +39,8 @@ type Config struct {
 	CAPEM        []byte
 	// PodSecurity is the level of a namespace whose labels name none.
 	PodSecurity string
+	// Dynamic runs the webhooks and policies that users configure.
+	Dynamic admission.Interface
 	// Others join the built-in plugins.
 	Others []admission.Interface
 }
@@ -64,6 +66,7 @@ func NewChain(config Config) (Chain, error) {
 		signingRequests{config.Authorizer},
 	}
 	plugins = append(plugins, config.Others...)
+	plugins = append(plugins, config.Dynamic)
 	// The one holds a lock and the other writes, so they come after all that could refuse.
 	plugins = append(plugins, resourceQuota{stores, config.Catalog, &ledgers{etcd: config.Etcd}}, nameRelease{bindings: config.NameBindings})
 	return Chain{plugins: admission.NewChainHandler(plugins...)}, nil
@@ -74,7 +77,13 @@ func (c Chain) Handles(operation admission.Operation) bool { return c.plugins.Ha
 
 // Admit implements admission.MutationInterface.
 func (c Chain) Admit(ctx context.Context, write admission.Attributes, objects admission.ObjectInterfaces) error {
-	return refusal.Mark(c.plugins.Admit(ctx, write, objects))
+	err := c.plugins.Admit(ctx, write, objects)
+	// What a webhook has added, such as a container, gets a second round. The webhooks themselves take part only if they ask to.
+	if round := write.GetReinvocationContext(); err == nil && round.ShouldReinvoke() {
+		round.SetIsReinvoke()
+		err = c.plugins.Admit(ctx, write, objects)
+	}
+	return refusal.Mark(err)
 }
 
 // Validate implements admission.ValidationInterface.

@@ -20,7 +20,7 @@ func (nodeRestriction) Handles(operation admission.Operation) bool {
 // Admit checks a create as the node sent it, before the server has filled in such fields as the podCIDR.
 func (nodeRestriction) Admit(_ context.Context, write admission.Attributes, _ admission.ObjectInterfaces) error {
 	node, isNode := authn.NodeOf(write.GetUserInfo())
-	if !isNode || write.GetOperation() != admission.Create {
+	if !isNode || write.GetOperation() != admission.Create || write.GetReinvocationContext().IsReinvoke() {
 		return nil
 	}
 	return forbid(write, noderules.CheckCreate(node, write.GetObject()))

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"berth/controlplane/internal/apiserver/authn"
+	"berth/internal/api/stall"
 )
 
 // How many of the nodes' writes are under way at once. Under load the rest wait, where they hold up no Lease and no
@@ -24,12 +25,14 @@ func newConcurrencyLimit(count int64) concurrencyLimit {
 }
 
 // run makes a write, and first waits for its turn if the caller is a node.
-func (l concurrencyLimit) run(ctx context.Context, write func() error) error {
+func (l concurrencyLimit) run(ctx context.Context, write func(context.Context) error) error {
 	if _, isNode := authn.NodeFrom(ctx); isNode && l.free != nil {
 		if err := l.free.Acquire(ctx, 1); err != nil {
 			return fmt.Errorf("waiting to write: %w", err)
 		}
-		defer l.free.Release(1)
+		ctx, release := stall.Notify(ctx, func() { l.free.Release(1) })
+		defer release()
+		return write(ctx)
 	}
-	return write()
+	return write(ctx)
 }

@@ -96,12 +96,15 @@ func (n namespaces) Delete(ctx context.Context, name string, admit rest.Validate
 	marked := &v1.Namespace{}
 	err = n.store.Storage.GuaranteedUpdate(ctx, key, marked, false, (*storage.Preconditions)(options.Preconditions), storage.SimpleUpdate(func(object runtime.Object) (runtime.Object, error) {
 		namespace := object.(*v1.Namespace)
+		if err := admit(ctx, namespace.DeepCopy()); err != nil {
+			return nil, err
+		}
 		if namespace.DeletionTimestamp == nil {
 			namespace.DeletionTimestamp = new(metav1.Now())
 			namespace.Status.Phase = v1.NamespaceTerminating
 		}
 		namespace.Finalizers = withPropagation(namespace.Finalizers, options.PropagationPolicy)
-		return namespace, admit(ctx, namespace)
+		return namespace, nil
 	}), dryrun.IsDryRun(options.DryRun), nil)
 	if err != nil {
 		return nil, false, storageerrors.InterpretUpdateError(err, v1.Resource("namespaces"), name)

@@ -21,6 +21,7 @@ import (
 
 	"berth/controlplane/internal/storage/etcd"
 	"berth/internal/api/catalog"
+	"berth/internal/api/stall"
 )
 
 // store serves one resource.
@@ -176,9 +177,11 @@ func (s *store) Get(ctx context.Context, name string, options *metav1.GetOptions
 func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (created runtime.Object, err error) {
 	if s.allocate != nil {
 		s.allocating.Lock()
-		defer s.allocating.Unlock()
+		var unlock func()
+		ctx, unlock = stall.Notify(ctx, s.allocating.Unlock)
+		defer unlock()
 	}
-	err = s.nodeCreateLimit.run(ctx, func() error {
+	err = s.nodeCreateLimit.run(ctx, func(ctx context.Context) error {
 		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
 			created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
 			return err //nolint:wrapcheck // The library reads the error by its type.

@@ -3,6 +3,7 @@ package leader
 import (
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -16,6 +17,7 @@ import (
 	"berth/controlplane/internal/controllers/quotas"
 	"berth/controlplane/internal/controllers/serviceaccounts"
 	"berth/controlplane/internal/controllers/signer"
+	"berth/controlplane/internal/controllers/typechecking"
 	"berth/controlplane/internal/controllers/unenforced"
 	"berth/controlplane/internal/scheduler"
 	"berth/internal/api/catalog"
@@ -25,6 +27,7 @@ import (
 	"berth/internal/controller/loadbalancer"
 	"berth/internal/controller/manager"
 	"berth/internal/controller/podgc"
+	"berth/internal/controller/reconcile"
 )
 
 // Settings are those that the flags give to the controllers.
@@ -36,6 +39,7 @@ type Settings struct {
 	Authority    *pki.Authority
 	Tokens       *accounts.Issuer
 	Autoscaler   autoscalers.Config
+	CheckTypes   typechecking.Check
 }
 
 // addAccessControllers adds those of accounts, roles, certificates and quotas. It comes first, as it adds tables to the state.
@@ -44,6 +48,13 @@ func addAccessControllers(m *manager.Manager, snapshot *catalog.Snapshot, settin
 	clusterRoles := cache.AddTable[*rbacv1.ClusterRole](m.State, snapshot)
 	signingRequests := cache.AddTable[*certificatesv1.CertificateSigningRequest](m.State, snapshot)
 	resourceQuotas := cache.AddTable[*v1.ResourceQuota](m.State, snapshot)
+	policies := cache.AddTable[*admissionv1.ValidatingAdmissionPolicy](m.State, snapshot)
+	dynamicAdmission := []cache.Kind{
+		policies,
+		cache.AddTable[*admissionv1.ValidatingAdmissionPolicyBinding](m.State, snapshot),
+		cache.AddTable[*admissionv1.MutatingWebhookConfiguration](m.State, snapshot),
+		cache.AddTable[*admissionv1.ValidatingWebhookConfiguration](m.State, snapshot),
+	}
 	caPEM := pki.PEM(settings.Authority.Certificate.Raw)
 	const tokens = "serviceaccount-token-controller"
 	m.Add("serviceaccount-controller", serviceaccounts.ForDefaults(m.State, serviceAccounts, caPEM))
@@ -52,11 +63,16 @@ func addAccessControllers(m *manager.Manager, snapshot *catalog.Snapshot, settin
 	m.Add("clusterrole-aggregation-controller", aggregation.New(clusterRoles))
 	m.Add("certificatesigningrequest-signing-controller", signer.New(signingRequests, settings.Authority))
 	m.Add("resourcequota-controller", quotas.New(m.State, resourceQuotas))
+	const typeChecks = "validatingadmissionpolicy-status-controller"
+	m.AddOnFirstUse(policies, reconcile.NewLoop(typechecking.New(policies, settings.CheckTypes), m.Syncer(typeChecks), m.Log(typeChecks)))
 
 	// These decide what admission refuses.
 	limitRanges := m.State.KindNamed(schema.GroupKind{Kind: "LimitRange"})
 	for _, kind := range []cache.Kind{serviceAccounts, resourceQuotas, limitRanges} {
 		kind.Observe(func(old, now cache.Object) { m.RetryRefusedIn(cache.Either(old, now).GetNamespace()) })
+	}
+	for _, kind := range dynamicAdmission {
+		kind.Observe(func(_, _ cache.Object) { m.RetryRefused() })
 	}
 	m.State.Namespaces.Observe(func(old, now cache.Object) { m.RetryRefusedIn(cache.Either(old, now).GetName()) })
 }

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"berth/controlplane/internal/apiserver/registry"
+	"berth/internal/api/stall"
 	"berth/internal/controller/cache"
-	"berth/internal/controller/reconcile"
 )
 
 // Client implements manager.Client and manager.Source.
@@ -98,7 +98,7 @@ func (c *Client) Update(ctx context.Context, resource cache.Resource, object cac
 	if !errors.Is(err, registry.ErrManagedFields) {
 		return stored, err
 	}
-	return c.write(http.MethodPut, resource, cache.KeyOf(object)).Body(object).Do(ctx).Get() //nolint:wrapcheck // Events quote the API's answer.
+	return send(ctx, c.write(http.MethodPut, resource, cache.KeyOf(object)).Body(object)).Get() //nolint:wrapcheck // Events quote the API's answer.
 }
 
 // UpdateStatus implements manager.Client.
@@ -113,7 +113,7 @@ func (c *Client) SetOwnership(ctx context.Context, resource cache.Resource, obje
 		return err
 	}
 	request := c.write(http.MethodPatch, resource, cache.KeyOf(object)).SetHeader("Content-Type", string(types.MergePatchType))
-	return request.Body(patch).Do(ctx).Error() //nolint:wrapcheck // Events quote the API's answer.
+	return send(ctx, request.Body(patch)).Error() //nolint:wrapcheck // Events quote the API's answer.
 }
 
 func ownershipPatch(object cache.Object) ([]byte, error) {
@@ -135,7 +135,7 @@ func (c *Client) Delete(ctx context.Context, resource cache.Resource, key cache.
 	if !resource.MetadataOnly {
 		return c.direct.Delete(ctx, resource.GroupResource(), key, options)
 	}
-	return c.write(http.MethodDelete, resource, key).Body(options).Do(ctx).Error() //nolint:wrapcheck // Events quote the API's answer.
+	return send(ctx, c.write(http.MethodDelete, resource, key).Body(options)).Error() //nolint:wrapcheck // Events quote the API's answer.
 }
 
 // Bind implements manager.Client.
@@ -147,6 +147,12 @@ func (c *Client) metadataOf(resource cache.Resource) metadata.Getter {
 	return c.metadata.Resource(resource.GroupVersion().WithResource(resource.Plural))
 }
 
+// send takes any slow write for one that waits for a webhook, as the server's report does not come back over HTTP.
+func send(ctx context.Context, request *rest.Request) rest.Result {
+	defer stall.ReportUnlessDone(ctx)()
+	return request.Do(ctx)
+}
+
 // write turns the library's retries off. They would hide that the first attempt may have taken effect.
 func (c *Client) write(method string, resource cache.Resource, key cache.Key) *rest.Request {
 	prefix := "/apis"
@@ -155,7 +161,7 @@ func (c *Client) write(method string, resource cache.Resource, key cache.Key) *r
 	}
 	request := c.rest.Verb(method).AbsPath(prefix, resource.GroupVersion().String()).
 		NamespaceIfScoped(key.Namespace, resource.Namespaced).Resource(resource.Plural).Name(key.Name).
-		Timeout(reconcile.RequestTimeout).MaxRetries(0)
+		Timeout(stall.Timeout).MaxRetries(0)
 	if resource.MetadataOnly {
 		// Such a resource may have no protobuf encoding.
 		request.SetHeader("Accept", runtime.ContentTypeJSON)
