@@ -18,13 +18,14 @@ import (
 
 func (p process) leaderConfig(api *apiserver.Server, config apiserver.Config) leader.Config {
 	return leader.Config{
-		API:      api.LocalClient(),
-		Direct:   config.Registry.Direct(config.Admission),
-		Catalog:  p.Catalog,
-		Etcd:     config.Etcd,
-		Identity: p.identity(),
-		ACME:     p.ACME,
-		Log:      p.Log,
+		API:         api.LocalClient(),
+		Direct:      config.Registry.Direct(config.Admission),
+		Catalog:     p.Catalog,
+		SyncCatalog: api.SyncCatalog,
+		Etcd:        config.Etcd,
+		Identity:    p.identity(),
+		ACME:        p.ACME,
+		Log:         p.Log,
 		Settings: leader.Settings{
 			FinishedPods: p.FinishedPods,
 			APIService:   p.serviceConfig(config.Peers),

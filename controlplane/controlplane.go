@@ -197,7 +197,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 	if err != nil {
 		return err
 	}
-	api, err := apiserver.New(config)
+	api, err := apiserver.New(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -217,7 +217,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		p.followAddress(ctx, api, others)
 		return nil
 	})
-	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Catalog, p.Log) })
+	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Catalog, api.SyncCatalog, p.Log) })
 	tasks.Go(func() error {
 		defer stopServing()
 		if !p.Controllers {

@@ -19,7 +19,6 @@ import (
 
 	"berth/controlplane"
 	"berth/controlplane/internal/storage/datadir"
-	"berth/internal/api/catalog"
 	"berth/internal/api/cluster"
 	"berth/internal/controller/ingresses/acme"
 )
@@ -37,19 +36,17 @@ type Options struct {
 // Server is a running control plane.
 type Server struct {
 	// Config has an administrator's certificate, and no rate limit.
-	Config *rest.Config
-	// Catalog is the server's own, which the test may change.
-	Catalog *catalog.Catalog
+	Config  *rest.Config
 	DataDir string
 }
 
 // Start returns a server that answers, and stops it at the end of the test.
 func Start(t testing.TB, options Options) *Server {
 	t.Helper()
-	server := &Server{Catalog: cluster.NewCatalog(), DataDir: filepath.Join(t.TempDir(), "data")}
+	server := &Server{DataDir: filepath.Join(t.TempDir(), "data")}
 	serving := make(chan struct{})
 	config := controlplane.Config{
-		Catalog:          server.Catalog,
+		Catalog:          cluster.NewCatalog(),
 		AdmissionPlugins: options.AdmissionPlugins,
 		Controllers:      options.Controllers,
 		OnServing:        sync.OnceFunc(func() { close(serving) }),

@@ -17,7 +17,7 @@ import (
 )
 
 // NewCatalog returns a catalogue of Resources. Package cluster has the control plane's.
-func NewCatalog() *catalog.Catalog { return catalog.MustNew(Resources()...) }
+func NewCatalog() *catalog.Catalog { return catalog.New(Resources()...) }
 
 // Resources are those that a lone machine has too. Discovery lists their groups in this order.
 func Resources() []catalog.Resource {

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,7 @@ func validFields() map[string]string {
 		"ValidatingAdmissionPolicyBinding": "spec: {policyName: a, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Deny}, matchResources: {}}",
 		"NetworkPolicy":                    "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
 		"Role":                             "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
+		"CustomResourceDefinition":  "metadata: {name: web.example.test}, spec: {group: example.test, scope: Cluster, names: {plural: web, kind: Site}, versions: [{name: v1, storage: true, schema: {openAPIV3Schema: {type: object}}}]}",
 		"CertificateSigningRequest": "spec: {signerName: example.test/signer, usages: [client auth], request: " + signingRequest + "}",
 	}
 }
@@ -81,7 +83,7 @@ func created(t *testing.T, kind *catalog.Resource, fields string) catalog.Object
 	if err := yaml.UnmarshalStrict([]byte("{"+validFields()[kind.Kind]+"}"), object); err != nil {
 		t.Fatal(err)
 	}
-	object.SetName("web")
+	object.SetName(cmp.Or(object.GetName(), "web"))
 	object.SetUID("uid")
 	object.SetResourceVersion("1")
 	object.SetCreationTimestamp(metav1.NewTime(clock().Add(-time.Hour)))

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,6 +29,8 @@ func arbitrary(kind *catalog.Resource, seed int64) catalog.Object {
 		func(quantity *resource.Quantity, c randfill.Continue) {
 			quantity.SetScaled(int64(c.Intn(3000)), resource.Micro)
 		},
+		// A schema holds schemas, in so many fields that a random one has no end.
+		func(schema *apiextensionsv1.JSONSchemaProps, c randfill.Continue) { c.Fill(&schema.Type) },
 		func(fields *metav1.FieldsV1, _ randfill.Continue) {},
 		func(data *runtime.RawExtension, c randfill.Continue) {
 			data.Raw = fmt.Appendf(nil, `{"a": %d}`, c.Intn(2))
@@ -135,6 +138,10 @@ func TestAStatusWriteKeepsTheSpecAndAnUpdateKeepsTheStatus(t *testing.T) {
 		}
 		// A Service that stops being a LoadBalancer loses its ingress.
 		kind.PrepareUpdate(object, old)
+		// A definition adds its storage version to those that are stored.
+		if definition, isDefinition := object.(*apiextensionsv1.CustomResourceDefinition); isDefinition {
+			definition.Status.StoredVersions = definition.Status.StoredVersions[:len(old.(*apiextensionsv1.CustomResourceDefinition).Status.StoredVersions)]
+		}
 		if kind.Kind != "Service" && !apifield.Equal(part(object, "Status"), part(old, "Status")) {
 			t.Error("an update changed the status")
 		}

@@ -24,7 +24,9 @@ import (
 	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/authz"
+	"berth/controlplane/internal/apiserver/customresources"
 	"berth/controlplane/internal/apiserver/dialback"
+	"berth/controlplane/internal/apiserver/discovery"
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/oidc"
@@ -79,41 +81,52 @@ type Config struct {
 // Server is the API.
 type Server struct {
 	config Config
-	// front has the filters, the health checks and Berth's own routes. It passes all other requests on to resources.
+	// No type that becomes an interface may hold front or its configuration. The linker would keep client-go's full clientset, which is 5 MB.
 	front     *generic.GenericAPIServer
-	resources *resourceRoutes
+	custom    *customresources.Server
 	dialBacks *dialback.Hub
 	services  services.Dialer
 	stopping  stopSignal
 }
 
 // New builds the API on a registry.
-func New(config Config) (*Server, error) {
+func New(ctx context.Context, config Config) (*Server, error) {
 	agents, dialBacks, stopping := config.Nodes.agents, config.Nodes.dialBacks, config.Nodes.stopping
 	serviceDialer := config.Nodes.ServiceDialer()
 	tokens := join.NewTokens(config.Etcd.KV)
 	bearers := bearerTokens(config, tokens)
 	c := frontConfig(config, bearers, stopping)
 	authority := config.Keys.Keys().Authority
-	resources := &resourceRoutes{
-		DelegationTarget: generic.NewEmptyDelegate(),
-		externalAddress:  c.ExternalAddress,
-		authorization:    c.Authorization,
-		admission:        config.Admission,
-		agents:           agents,
-		metrics:          metricsapi.API{Cluster: config.Registry, Source: agents.Usage},
-		reviews:          reviews.API{Tokens: bearers, Authorizer: config.Authorizer, Policy: rbac.Policy{Stored: config.Registry}, Audience: config.Accounts.URL},
-		tokenRequests:    accounts.Requests{Issuer: config.Accounts},
-		limits:           newBodyLimits(),
-	}
-	front, err := c.Complete(nil).New("berth", resources)
+	front, err := c.Complete(nil).New("berth", generic.NewEmptyDelegate())
 	if err != nil {
 		return nil, fmt.Errorf("making the API server: %w", err)
 	}
-	resources.index = routes.ListedPathProviders{front.Handler, resources}
-	if err := resources.serve(config.Registry.Current()); err != nil {
+	builtIn := builtInResources{
+		catalog:       config.Catalog.BuiltIn(),
+		stores:        config.Registry,
+		agents:        agents,
+		metrics:       metricsapi.API{Cluster: config.Registry, Source: agents.Usage},
+		reviews:       reviews.API{Tokens: bearers, Authorizer: config.Authorizer, Policy: rbac.Policy{Stored: config.Registry}, Audience: config.Accounts.URL},
+		tokenRequests: accounts.Requests{Issuer: config.Accounts},
+	}
+	if err := builtIn.install(front); err != nil {
 		return nil, err
 	}
+	directory := &discovery.Directory{Groups: front.DiscoveryGroupManager, Aggregated: front.AggregatedDiscoveryGroupManager, Serializer: c.Serializer, Log: config.Log}
+	// The library has left all the schemas here.
+	c.OpenAPIV3Config.Definitions = nil
+	directory.InstallOpenAPI(routes.OpenAPI{Config: c.OpenAPIConfig, V3Config: c.OpenAPIV3Config}, front.Handler.GoRestfulContainer, front.Handler.NonGoRestfulMux)
+	missing := notServed{serializer: c.Serializer, index: routes.IndexLister{StatusCode: http.StatusNotFound, PathProvider: front.Handler}}
+	custom, err := customresources.New(ctx, customresources.Config{
+		Catalog: config.Catalog, Registry: config.Registry, Directory: directory, Admission: config.Admission, Authorizer: config.Authorizer,
+		Services: serviceDialer, NotServed: missing, Log: config.Log,
+		RequestTimeout: c.RequestTimeout, MinRequestTimeout: time.Duration(c.MinRequestTimeout) * time.Second, MaxBodyBytes: maxBodyBytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	front.Handler.GoRestfulContainer.ServiceErrorHandler(missing.routingFailed)
+	front.Handler.NonGoRestfulMux.NotFoundHandler(directory.Handler(custom))
 	issuer := join.Issuer{Authority: authority, NameBindings: config.NameBindings, Lifetime: config.CertificateLifetime, Log: config.Log}
 	adminRoutes := admin.Routes{
 		Peers: config.Peers, Ranges: config.Ranges, Port: uint16(config.Addresses.Listening.Port), Issuer: issuer, Tokens: tokens, Etcd: config.Etcd.Maintenance,
@@ -126,11 +139,14 @@ func New(config Config) (*Server, error) {
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(policyfeed.RevisionPath, http.HandlerFunc(policies.ServeRevision))
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
-	return &Server{config: config, front: front, resources: resources, dialBacks: dialBacks, services: serviceDialer, stopping: stopping}, nil
+	return &Server{config: config, front: front, custom: custom, dialBacks: dialBacks, services: serviceDialer, stopping: stopping}, nil
 }
 
 // Agents calls the nodes.
-func (s *Server) Agents() nodeproxy.Agents { return s.resources.agents }
+func (s *Server) Agents() nodeproxy.Agents { return s.config.Nodes.agents }
+
+// SyncCatalog returns when the catalogue has every resource in which any server may have stored an object.
+func (s *Server) SyncCatalog(ctx context.Context) error { return s.custom.SyncCatalog(ctx) }
 
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
 func (s *Server) LocalClient() *restclient.Config {
@@ -138,12 +154,11 @@ func (s *Server) LocalClient() *restclient.Config {
 }
 
 func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal) *generic.Config {
-	c := generic.NewConfig(config.Registry.Current().Codecs)
+	c := generic.NewConfig(config.Registry.Codecs)
 	c.ExternalAddress = config.Addresses.advertisedHostPort()
 	c.EffectiveVersion = newVersion()
 	c.EnableProfiling = config.Profiling
-	// The resources' routes serve it.
-	c.EnableDiscovery = false
+	c.MaxRequestBodyBytes = maxBodyBytes
 	c.JSONPatchMaxCopyBytes = maxCopyBytes
 	c.LongRunningFunc = isLongRunning
 	c.LoopbackClientConfig = config.Loopback
@@ -152,6 +167,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 	c.Authorization.Authorizer = config.Authorizer
 	c.AdmissionControl = config.Admission
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		api = newBodyLimits().filter(api, c.Serializer, config.Registry.Scheme)
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
 		api = authz.RecheckNodeWatches(api, config.Authorizer)
@@ -159,6 +175,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 		api = withPeers(api, config.Peers)
 		return withFilters(api, c, config.Sessions, config.Audit)
 	}
+	configureOpenAPI(c, config.Catalog.BuiltIn())
 	addHealthChecks(c, config.Etcd)
 	return c
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,6 +27,8 @@ const (
 	maxBodyBytes = 3 << 20
 	maxValues    = 100_000
 	maxItems     = 10_000
+	// maxDefinitionValues is for a CustomResourceDefinition, whose schemas spell out every pod template in them.
+	maxDefinitionValues = 400_000
 	// maxCopyBytes is what the copy operations of one JSON patch may add.
 	maxCopyBytes = 256 << 10
 
@@ -36,7 +39,7 @@ const (
 	maxHeldBytes = 48 << 20
 )
 
-// bodyLimits are shared by all requests, whichever routes serve them.
+// bodyLimits are shared by all requests.
 type bodyLimits struct {
 	seats chan struct{}
 	held  *semaphore.Weighted
@@ -83,7 +86,7 @@ func (l *bodyLimits) filter(api http.Handler, serializer runtime.NegotiatedSeria
 				return
 			}
 		}
-		if err := checkBody(body, mediaType, kinds); err != nil {
+		if err := checkBody(body, mediaType, kinds, rulesFor(info, scheme)); err != nil {
 			refuse(err)
 			return
 		}
@@ -144,24 +147,40 @@ func isYAML(mediaType string) bool {
 	return slices.Contains([]string{runtime.ContentTypeYAML, string(types.ApplyYAMLPatchType)}, mediaType)
 }
 
+// bodyRules are the limits that depend on the resource.
+type bodyRules struct {
+	values int
+	// typed is false for a custom resource, in which the server parses no quantity.
+	typed bool
+}
+
+func rulesFor(info *request.RequestInfo, scheme *runtime.Scheme) bodyRules {
+	if info.APIGroup == apiextensionsv1.GroupName {
+		return bodyRules{values: maxDefinitionValues, typed: true}
+	}
+	return bodyRules{values: maxValues, typed: scheme.IsGroupRegistered(info.APIGroup)}
+}
+
 // checkBody leaves it to the library to say what is wrong with JSON. Of broken YAML, its parser may read more than ours.
-func checkBody(body []byte, mediaType string, kinds wireKinds) error {
+func checkBody(body []byte, mediaType string, kinds wireKinds, rules bodyRules) error {
 	if len(body) == 0 {
 		return nil
 	}
 	if mediaType == runtime.ContentTypeProtobuf {
-		return kinds.check(body)
+		return kinds.check(body, rules.values)
 	}
 	parse := yamltree.ParseJSON
 	if isYAML(mediaType) {
 		parse = yamltree.ParseYAML
 	}
-	text, err := parse(body, yamltree.Limits{Values: maxValues, Bytes: maxBodyBytes, Items: maxItems})
+	text, err := parse(body, yamltree.Limits{Values: rules.values, Bytes: maxBodyBytes, Items: maxItems})
 	switch {
 	case yamltree.IsPastLimit(err):
 		return tooMuch(err)
 	case err != nil && isYAML(mediaType):
 		return badBody(err)
+	case !rules.typed:
+		return nil
 	}
 	for _, document := range text.Documents {
 		if err := checkQuantities(document, mediaType == string(types.JSONPatchType)); err != nil {

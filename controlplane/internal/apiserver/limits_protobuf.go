@@ -14,9 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"berth/internal/api/quantity"
+	"berth/internal/yamltree"
 )
 
-const protobufMagic = "k8s\x00"
+const (
+	protobufMagic = "k8s\x00"
+	// maxWireDepth allows for the wrappers that protobuf has and JSON lacks.
+	maxWireDepth = 2 * yamltree.MaxDepth
+)
 
 // wireMessage has the fields of a type that hold more than a scalar. The wire format alone cannot tell a message from text.
 type wireMessage map[protowire.Number]wireField
@@ -79,7 +84,7 @@ func describeField(goType reflect.Type, name string, known map[reflect.Type]wire
 }
 
 // check walks the wire format, in which two bytes can stand for a struct of hundreds. The library refuses what is of no served kind.
-func (k wireKinds) check(body []byte) error {
+func (k wireKinds) check(body []byte, values int) error {
 	var envelope runtime.Unknown
 	wrapped, hasMagic := bytes.CutPrefix(body, []byte(protobufMagic))
 	if !hasMagic || envelope.Unmarshal(wrapped) != nil {
@@ -89,14 +94,18 @@ func (k wireKinds) check(body []byte) error {
 	if kind.Kind == "" || kind.Version == "" {
 		return badBody(errors.New("its protobuf envelope lacks the kind or the apiVersion; set both"))
 	}
-	return new(wireWalk).message(envelope.Raw, k[kind])
+	walk := wireWalk{limit: values}
+	return walk.message(envelope.Raw, k[kind], 0)
 }
 
 // wireWalk counts only the items of lists and maps, as protobuf also spells out the fields that are empty.
-type wireWalk struct{ items int }
+type wireWalk struct{ items, limit int }
 
-// message needs no limit on depth, as no served type holds itself.
-func (w *wireWalk) message(data []byte, fields wireMessage) error {
+func (w *wireWalk) message(data []byte, fields wireMessage, depth int) error {
+	// A CustomResourceDefinition's schema holds schemas.
+	if depth > maxWireDepth {
+		return tooMuch(fmt.Errorf("nested deeper than the limit of %d levels; flatten it", yamltree.MaxDepth))
+	}
 	lengths := map[protowire.Number]int{}
 	for len(data) > 0 && len(fields) > 0 {
 		number, encoding, size := protowire.ConsumeField(data)
@@ -116,12 +125,12 @@ func (w *wireWalk) message(data []byte, fields wireMessage) error {
 		switch {
 		case lengths[number] > maxItems:
 			return tooMuch(fmt.Errorf("%s: has more than the limit of %d items; shorten it", field.name, maxItems))
-		case w.items > maxValues:
-			return tooMuch(fmt.Errorf("%s: more than the limit of %d values; split it", field.name, maxValues))
+		case w.items > w.limit:
+			return tooMuch(fmt.Errorf("%s: more than the limit of %d values; split it", field.name, w.limit))
 		case field.isQuantity && quantity.Oversized(string(content)):
 			return badBody(errors.New(field.name + ": " + quantity.Remedy))
 		}
-		if err := w.message(content, field.inner); err != nil {
+		if err := w.message(content, field.inner, depth+1); err != nil {
 			return err
 		}
 	}

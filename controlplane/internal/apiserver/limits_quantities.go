@@ -102,5 +102,5 @@ func findOversized(node *yaml.Node, field string) error {
 
 // holdsFreeText is true of the maps whose keys a user chooses.
 func holdsFreeText(field string) bool {
-	return slices.Contains([]string{"data", "stringData", "binaryData", "labels", "annotations", "selector", "matchLabels", "nodeSelector"}, field)
+	return slices.Contains([]string{"data", "stringData", "binaryData", "labels", "annotations", "selector", "matchLabels", "nodeSelector", "openAPIV3Schema"}, field)
 }

@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"berth/controlplane/internal/apiserver/scheme"
 	"berth/internal/api/cluster"
+	"berth/internal/yamltree"
 )
 
 func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
@@ -24,7 +26,7 @@ func TestEveryQuantityOfAServedTypeIsChecked(t *testing.T) {
 			}
 		case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:
 			walk(of.Elem(), path, checked)
-		case kind == reflect.Struct:
+		case kind == reflect.Struct && of != reflect.TypeFor[apiextensionsv1.JSONSchemaProps]():
 			for member := range of.Fields() {
 				if name, _, _ := strings.Cut(member.Tag.Get("json"), ","); member.Tag.Get("protobuf") != "" {
 					walk(member.Type, path+"."+name, checked || holdsQuantities(name))
@@ -59,9 +61,10 @@ func TestOnlyAQuantityIsRefusedForItsExponent(t *testing.T) {
 		{jsonPatch, `[{"op": "copy", "from": "/metadata/labels", "path": "/spec/selector"}]`, ""},
 		{jsonPatch, `[{"op": "copy", "from": "/status/capacity", "path": "/status/allocatable"}]`, ""},
 		{jsonPatch, `[{"op": "add", "path": "/data/limits", "value": "1e345678"}, [1]]`, ""},
+		{"application/json", `{"openAPIV3Schema": {"properties": {"limits": {"maximum": 1.7e308}}}}`, ""},
 		{"application/json", `{"metadata": {"labels": {"limits": "1e345678"}}, "spec": {"hostname": "1e345678", "limits": {"cpu": "1e3"}}}`, ""},
 	} {
-		err := checkBody([]byte(test.body), test.mediaType, nil)
+		err := checkBody([]byte(test.body), test.mediaType, nil, bodyRules{values: maxValues, typed: true})
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", test.body, err, test.want)
 		}
@@ -78,10 +81,27 @@ func TestBytesThatLookLikeProtobufAreNotCounted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := new(wireWalk).message(secret, describeMessage(reflect.TypeFor[v1.Secret](), known)); err != nil {
+	if err := (&wireWalk{limit: maxValues}).message(secret, describeMessage(reflect.TypeFor[v1.Secret](), known), 0); err != nil {
 		t.Errorf("the Secret is refused: %v", err)
 	}
-	if err := new(wireWalk).message(inner, describeMessage(reflect.TypeFor[v1.PodSpec](), known)); err == nil || !strings.Contains(err.Error(), "containers: has more than the limit") {
+	if err := (&wireWalk{limit: maxValues}).message(inner, describeMessage(reflect.TypeFor[v1.PodSpec](), known), 0); err == nil || !strings.Contains(err.Error(), "containers: has more than the limit") {
 		t.Errorf("the same bytes as a spec give %v", err)
+	}
+}
+
+func TestASchemaInProtobufHasALimitOnItsDepth(t *testing.T) {
+	message := describeMessage(reflect.TypeFor[apiextensionsv1.JSONSchemaProps](), map[reflect.Type]wireMessage{})
+	for depth, refused := range map[int]bool{yamltree.MaxDepth: false, 1000: true} {
+		schema := &apiextensionsv1.JSONSchemaProps{}
+		for range depth {
+			schema = &apiextensionsv1.JSONSchemaProps{Not: schema}
+		}
+		body, err := schema.Marshal()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := (&wireWalk{limit: maxValues}).message(body, message, 0); (err != nil) != refused {
+			t.Errorf("%d levels give %v", depth, err)
+		}
 	}
 }

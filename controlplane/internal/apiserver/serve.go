@@ -44,11 +44,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if _, _, err := s.front.PrepareRun().NonBlockingRunWithContext(ctx, 0); err != nil {
 		return fmt.Errorf("starting the API server's hooks: %w", err)
 	}
+	defer s.custom.Close()
 	var following sync.WaitGroup
 	defer following.Wait()
 	ctx, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
-	following.Go(func() { s.followCatalog(ctx) })
+	following.Go(func() { s.custom.Run(ctx) })
 	following.Go(func() { s.config.NameBindings.Follow(ctx, s.config.Etcd.Watcher, s.dialBacks) })
 
 	server := s.httpServer()

@@ -1,87 +1,70 @@
-// Package catalog is the one list of the API's resources. Stores, routes, discovery, the controllers' caches,
-// garbage collection and namespace deletion all follow it, also when it changes while they run.
+// Package catalog is the one list of the API's resources. Stores, routes and discovery follow from its built-in entries.
+// The controllers' caches, garbage collection and namespace deletion also follow the custom ones, which come and go.
 package catalog
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
 )
 
 // Catalog holds the resources by group and plural name. It is safe for concurrent use.
 type Catalog struct {
-	// builtin entries can be neither replaced nor removed, as the server and the controllers use them by name.
-	builtin sets.Set[schema.GroupResource]
+	builtIn *Snapshot
 
-	mu       sync.Mutex
-	current  *Snapshot
-	revision int64
+	mu      sync.Mutex
+	current *Snapshot
 }
 
-// MustNew returns a catalogue of built-in resources. It panics if one is invalid, which is a fault of the program.
-func MustNew(builtin ...Resource) *Catalog {
-	c := &Catalog{builtin: sets.New[schema.GroupResource](), current: &Snapshot{outdated: make(chan struct{})}}
-	for _, resource := range builtin {
-		if err := c.Set(resource); err != nil {
-			panic(err)
-		}
-		c.builtin.Insert(resource.GroupResource())
+// New returns a catalogue of built-in resources.
+func New(builtIn ...Resource) *Catalog {
+	first := &Snapshot{outdated: make(chan struct{})}
+	for _, resource := range builtIn {
+		first.resources = append(first.resources, &resource)
 	}
-	return c
+	return &Catalog{builtIn: first, current: first}
 }
 
-// Snapshot returns the entries as they are now.
+// BuiltIn returns the entries that have Go types. They never change.
+func (c *Catalog) BuiltIn() *Snapshot { return c.builtIn }
+
+// Snapshot returns the entries as they are now, the built-in ones first.
 func (c *Catalog) Snapshot() *Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.current
 }
 
-// Set adds an entry, or replaces the one of the same group and name. It does not wait for the followers.
-// A replacement must keep every version in which objects are still stored.
-func (c *Catalog) Set(resource Resource) error {
+// SetCustom replaces all entries that are not built in. It does not wait for the followers.
+func (c *Catalog) SetCustom(custom ...Custom) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name := resource.GroupResource()
-	if c.builtin.Has(name) {
-		return fmt.Errorf("adding %s to the catalogue: it is built in", name)
+	if slices.Equal(custom, c.current.custom) {
+		return
 	}
-	others := c.current.without(name)
-	if err := validate(&resource, others); err != nil {
-		return fmt.Errorf("adding %s to the catalogue: %w", name, err)
+	resources := slices.Clone(c.builtIn.resources)
+	for _, entry := range custom {
+		resources = append(resources, &Resource{GroupVersionResource: entry.GroupVersionResource, Kind: entry.Kind, Namespaced: entry.Namespaced, Deleted: entry.Deleted})
 	}
-	c.revision++
-	resource.Revision = c.revision
-	c.publish(append(others, &resource))
-	return nil
-}
-
-// Remove ends the serving of a resource. Its objects stay in the store, and their dependents stay too,
-// so a caller that wants them gone deletes them first.
-func (c *Catalog) Remove(name schema.GroupResource) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.builtin.Has(name) {
-		return fmt.Errorf("removing %s from the catalogue: it is built in", name)
-	}
-	if c.current.Lookup(name) != nil {
-		c.publish(c.current.without(name))
-	}
-	return nil
-}
-
-func (c *Catalog) publish(resources []*Resource) {
 	close(c.current.outdated)
-	c.current = &Snapshot{resources: resources, outdated: make(chan struct{})}
+	c.current = &Snapshot{resources: resources, custom: custom, outdated: make(chan struct{})}
+}
+
+// Custom is a resource of which only the names are known. Its entry has no Strategy.
+type Custom struct {
+	// GroupVersionResource has a version that is served.
+	schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+	Deleted    bool
 }
 
 // Snapshot is the catalogue at one moment. Neither it nor its entries may be changed.
 type Snapshot struct {
 	resources []*Resource
+	custom    []Custom
 	outdated  chan struct{}
 }
 
@@ -94,7 +77,7 @@ type Group struct {
 // Outdated is closed when the catalogue has a newer snapshot.
 func (s *Snapshot) Outdated() <-chan struct{} { return s.outdated }
 
-// Resources returns the entries in the order in which they were set.
+// Resources returns all entries.
 func (s *Snapshot) Resources() []*Resource { return s.resources }
 
 // Lookup returns nil for a resource that is not in the catalogue.
@@ -125,8 +108,4 @@ func (s *Snapshot) Groups() []Group {
 		}
 	}
 	return groups
-}
-
-func (s *Snapshot) without(name schema.GroupResource) []*Resource {
-	return slices.DeleteFunc(slices.Clone(s.resources), func(resource *Resource) bool { return resource.GroupResource() == name })
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,12 +52,12 @@ type Resource struct {
 	// DeletedFirst objects are gone before the rest of a terminating namespace is deleted, which they may use while they stop.
 	DeletedFirst bool
 
+	// Deleted marks a custom resource that has just gone with its objects. It is not served, and stays only until their dependents have been collected.
+	Deleted bool
+
 	// Scale is nil for a resource without that subresource.
 	Scale *Scale
 	Strategy
-
-	// Revision is set by the catalogue. It differs between an entry and its replacement.
-	Revision int64
 }
 
 // Strategy is a resource's Rules for callers that do not know its Go type.
@@ -73,6 +72,7 @@ type Strategy struct {
 	PrepareUpdate  func(object, old Object)
 	Validate       func(object Object) field.ErrorList
 	ValidateUpdate func(object, old Object) field.ErrorList
+	Warnings       func(object, old Object) []string
 
 	// Fields are those that a field selector may name, with metadata.name and metadata.namespace.
 	Fields  func(object Object) fields.Set
@@ -131,10 +131,5 @@ func (r *Resource) GroupVersions() []schema.GroupVersion {
 	return versions
 }
 
-// StoragePath is the prefix of the resource's keys in a store. As in Kubernetes, its own groups leave their name out.
-func (r *Resource) StoragePath() string {
-	if !strings.Contains(r.Group, ".") || strings.HasSuffix(r.Group, ".k8s.io") {
-		return r.Resource
-	}
-	return r.Group + "/" + r.Resource
-}
+// StoragePath is the prefix of a built-in resource's keys in a store. It has no dot, unlike the group that begins a custom resource's.
+func (r *Resource) StoragePath() string { return r.Resource }

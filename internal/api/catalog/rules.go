@@ -33,6 +33,8 @@ type Rules[T Object] struct {
 	Validate       func(c *apifield.Checker, object T)
 	ValidateCreate func(c *apifield.Checker, object T)
 	ValidateUpdate func(c *apifield.Checker, object, old T)
+	// Warnings is for a kind that package warnings cannot know, as the agent links that. On a create, old is nil.
+	Warnings func(object, old T) []string
 
 	// PrepareStatus keeps of the old object all that a write of the status may not change. It adds that subresource.
 	PrepareStatus  func(object, old T)
@@ -64,8 +66,9 @@ func Define[T Object](resource Resource, empty T, emptyList runtime.Object, rule
 		ValidateUpdate: func(object, old Object) field.ErrorList {
 			return validateChange(rules.validateObject(object, namespaced), rules.ValidateUpdate, object, old)
 		},
-		Fields: rules.selectableFields,
-		Row:    rules.row,
+		Warnings: rules.warnings,
+		Fields:   rules.selectableFields,
+		Row:      rules.row,
 	}
 	for _, column := range rules.Columns {
 		resource.Columns = append(resource.Columns, column.TableColumnDefinition)
@@ -99,6 +102,14 @@ func NextGeneration(object, old Object, unchanged bool) {
 	if !unchanged {
 		object.SetGeneration(old.GetGeneration() + 1)
 	}
+}
+
+func (r *Rules[T]) warnings(object, old Object) []string {
+	if r.Warnings == nil {
+		return nil
+	}
+	stored, _ := old.(T)
+	return r.Warnings(object.(T), stored)
 }
 
 func (r *Rules[T]) selectableFields(object Object) fields.Set {

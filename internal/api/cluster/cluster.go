@@ -4,6 +4,7 @@ package cluster
 import (
 	"berth/internal/api"
 	"berth/internal/api/admissionregistration"
+	"berth/internal/api/apiextensions"
 	"berth/internal/api/catalog"
 	"berth/internal/api/certificates"
 	"berth/internal/api/core"
@@ -19,7 +20,7 @@ func NewCatalog() *catalog.Catalog {
 			resources[i].OtherVersions = []catalog.Version{events.Version()}
 		}
 	}
-	return catalog.MustNew(append(resources,
+	resources = append(resources,
 		core.ServiceAccounts(),
 		core.PodTemplates(),
 		core.ResourceQuotas(),
@@ -33,5 +34,15 @@ func NewCatalog() *catalog.Catalog {
 		admissionregistration.ValidatingWebhookConfigurations(),
 		admissionregistration.ValidatingAdmissionPolicies(),
 		admissionregistration.ValidatingAdmissionPolicyBindings(),
-	)...)
+	)
+	return catalog.New(append(resources, apiextensions.Definitions(groupsOf(resources)))...)
+}
+
+// groupsOf adds the groups that are served but store nothing.
+func groupsOf(resources []catalog.Resource) []string {
+	groups := []string{"authentication.k8s.io", "authorization.k8s.io", "metrics.k8s.io"}
+	for _, group := range catalog.New(resources...).BuiltIn().Groups() {
+		groups = append(groups, group.Name)
+	}
+	return groups
 }

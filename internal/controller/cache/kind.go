@@ -16,6 +16,8 @@ type Resource struct {
 	Plural      string
 	Namespaced  bool
 	RarelyOwner bool
+	// Deleted is set if the resource has gone with its objects. Its table stays empty.
+	Deleted bool
 	// MetadataOnly is set if the table holds metav1.PartialObjectMetadata.
 	MetadataOnly bool
 }
@@ -27,6 +29,7 @@ func ResourceOf(entry *catalog.Resource) Resource {
 		Plural:           entry.Resource,
 		Namespaced:       entry.Namespaced,
 		RarelyOwner:      entry.RarelyOwner,
+		Deleted:          entry.Deleted,
 	}
 }
 

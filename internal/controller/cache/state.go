@@ -112,6 +112,9 @@ func NewState(snapshot *catalog.Snapshot) *State {
 
 func addTyped[T Typed](s *State, snapshot *catalog.Snapshot, table **Table[T]) {
 	for _, entry := range snapshot.Resources() {
+		if entry.New == nil {
+			continue
+		}
 		if _, holds := entry.New().(T); holds {
 			*table = newTable[T](ResourceOf(entry))
 			s.typed = append(s.typed, *table)

@@ -139,17 +139,15 @@ func TestAForegroundCycleEnds(t *testing.T) {
 
 func widgetKind() schema.GroupKind { return schema.GroupKind{Group: catalogtest.Group, Kind: "Widget"} }
 
-func withWidgets(t *testing.T) *catalog.Catalog {
+func withWidgets() *catalog.Catalog {
 	resources := api.NewCatalog()
-	if err := resources.Set(catalogtest.Widgets()); err != nil {
-		t.Fatal(err)
-	}
+	resources.SetCustom(catalogtest.Widgets())
 	return resources
 }
 
 func TestAReferenceIsFollowedOnlyWhileItsKindIsInTheCatalogue(t *testing.T) {
 	without := api.NewCatalog().Snapshot()
-	with := withWidgets(t).Snapshot()
+	with := withWidgets().Snapshot()
 	w := newWorld(t, 1, "")
 	w.state.SetResources(without)
 	w.commit(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "dependent", UID: "2", OwnerReferences: []metav1.OwnerReference{

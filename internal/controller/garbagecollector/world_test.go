@@ -36,7 +36,7 @@ func now() time.Time { return time.Unix(1e9, 0) }
 
 func newWorld(t *testing.T, seed uint64, unguarded reconcile.Verb) *world {
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), state: cache.NewState(withWidgets(t).Snapshot()), unguarded: unguarded,
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), state: cache.NewState(withWidgets().Snapshot()), unguarded: unguarded,
 		objects: map[string]cache.Object{}, unseen: map[cache.Kind][]func(){},
 	}
 	New(w.state).Watch(func(key Key) { w.due = append(w.due, key) })

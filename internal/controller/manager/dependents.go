@@ -15,10 +15,15 @@ import (
 // confirmReleased asks the store about every resource, as a table cannot tell how far it lags.
 // It goes by the catalogue, which may have a resource that has no table yet.
 func (e env) confirmReleased(ctx context.Context, owner cache.Object) error {
+	if e.config.SyncCatalog != nil {
+		if err := e.config.SyncCatalog(ctx); err != nil {
+			return err
+		}
+	}
 	ownerResource := e.State.KindOf(owner).Resource()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, entry := range e.config.Catalog.Snapshot().Resources() {
-		if entry.Ephemeral || ownerResource.Namespaced && !entry.Namespaced {
+		if entry.Ephemeral || entry.Deleted || ownerResource.Namespaced && !entry.Namespaced {
 			continue
 		}
 		group.Go(func() error { return e.confirmNoDependentIn(ctx, cache.ResourceOf(entry), ownerResource, owner) })

@@ -25,7 +25,9 @@ const (
 // Config is what a Manager needs.
 type Config struct {
 	Catalog *catalog.Catalog
-	Client  Client
+	// SyncCatalog has it catch up with the store. It is nil where there are no custom resources.
+	SyncCatalog func(context.Context) error
+	Client      Client
 	// Recorder returns that of a controller.
 	Recorder func(controller string) Recorder
 	Log      *slog.Logger
@@ -129,6 +131,9 @@ func (m *Manager) Run(ctx context.Context, source Source) {
 	defer running.Wait()
 	stopReflector := map[cache.Kind]context.CancelFunc{}
 	startReflector := func(kind cache.Kind, listed func()) {
+		if kind.Resource().Deleted {
+			return
+		}
 		ctx, stop := context.WithCancel(ctx)
 		stopReflector[kind] = stop
 		running.Go(func() {

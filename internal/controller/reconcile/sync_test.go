@@ -129,9 +129,7 @@ func TestAQuestionThatTheStoreCannotAnswerBacksOff(t *testing.T) {
 func TestAWriteWaitsForTheTableThatItWasComparedWith(t *testing.T) {
 	resources := api.NewCatalog()
 	without := resources.Snapshot()
-	if err := resources.Set(catalogtest.Widgets()); err != nil {
-		t.Fatal(err)
-	}
+	resources.SetCustom(catalogtest.Widgets())
 	state := cache.NewState(resources.Snapshot())
 	first := state.KindNamed(schema.GroupKind{Group: catalogtest.Group, Kind: "Widget"})
 	env := &scriptedEnv{answers: []error{nil}, reading: func() error {

@@ -3,6 +3,14 @@ apiVersion: v1
 kind: List
 items:
 - {apiVersion: v1, kind: Namespace, metadata: {name: one}}
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
+  metadata: {name: ones.example.test}
+  spec:
+    group: example.test
+    scope: Cluster
+    names: {plural: ones, kind: One}
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 - {apiVersion: v1, kind: Node, metadata: {name: one}}
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: one}, data: {key: value}}
 - {apiVersion: v1, kind: Secret, metadata: {name: one}, data: {key: dmFsdWU=}}

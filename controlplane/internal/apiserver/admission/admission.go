@@ -4,6 +4,7 @@ package admission
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -21,12 +22,15 @@ type Chain struct {
 		admission.MutationInterface
 		admission.ValidationInterface
 	}
+	// Quota is one of the plugins. It acts only within a guarded write, which for a custom resource begins after the chain.
+	Quota admission.ValidationInterface
 }
 
 // Stores are the registry.
 type Stores interface {
 	lookup.Reader
 	CreateIfMissing(ctx context.Context, object catalog.Object) error
+	CountCustom(ctx context.Context, resource schema.GroupResource, namespace string) (int, error)
 }
 
 // Config is what the built-in plugins need.
@@ -68,8 +72,9 @@ func NewChain(config Config) (Chain, error) {
 	plugins = append(plugins, config.Others...)
 	plugins = append(plugins, config.Dynamic)
 	// The one holds a lock and the other writes, so they come after all that could refuse.
-	plugins = append(plugins, resourceQuota{stores, config.Catalog, &ledgers{etcd: config.Etcd}}, nameRelease{bindings: config.NameBindings})
-	return Chain{plugins: admission.NewChainHandler(plugins...)}, nil
+	quota := resourceQuota{stores, config.Catalog, &ledgers{etcd: config.Etcd}}
+	plugins = append(plugins, quota, nameRelease{bindings: config.NameBindings})
+	return Chain{plugins: admission.NewChainHandler(plugins...), Quota: quota}, nil
 }
 
 // Handles implements admission.Interface.

@@ -25,7 +25,7 @@ import (
 // resourceQuota refuses a write that would take a namespace past a quota. It counts the stored objects, and not a quota's status,
 // so a quota holds from its first moment, and what is deleted is free at once.
 type resourceQuota struct {
-	stored  lookup.Reader
+	stored  Stores
 	catalog *catalog.Catalog
 	ledgers *ledgers
 }
@@ -74,7 +74,7 @@ func (r resourceQuota) Validate(ctx context.Context, write admission.Attributes,
 	}
 	// Deletes do not pass the ledger, so its figures may be too high. Only a refusal needs the true ones.
 	if !ledger.knows(charges) || exceeded(charges, ledger.used) != nil {
-		objects, err := r.stored.List(ctx, write.GetObject(), write.GetNamespace(), true)
+		objects, err := r.storedLike(ctx, write)
 		if err != nil {
 			return err
 		}
@@ -85,6 +85,15 @@ func (r resourceQuota) Validate(ctx context.Context, write admission.Attributes,
 	}
 	ledger.pending = charges
 	return nil
+}
+
+// storedLike returns the namespace's objects of the written resource. Of a custom resource, only their number matters.
+func (r resourceQuota) storedLike(ctx context.Context, write admission.Attributes) ([]runtime.Object, error) {
+	if _, isCustom := write.GetObject().(runtime.Unstructured); !isCustom {
+		return r.stored.List(ctx, write.GetObject(), write.GetNamespace(), true)
+	}
+	count, err := r.stored.CountCustom(ctx, write.GetResource().GroupResource(), write.GetNamespace())
+	return slices.Repeat([]runtime.Object{write.GetObject()}, count), err
 }
 
 func (r resourceQuota) warnOfUnknownCounts(ctx context.Context, written *v1.ResourceQuota) {

@@ -36,7 +36,7 @@ func NewKinds(resources *catalog.Catalog, loopback *rest.Config) *Kinds {
 func (k *Kinds) find(ctx context.Context, version schema.GroupVersion, wanted func(metav1.APIResource) bool) (metav1.APIResource, error) {
 	for _, entry := range k.catalog.Snapshot().Resources() {
 		resource := metav1.APIResource{Name: entry.Resource, Kind: entry.Kind, Namespaced: entry.Namespaced}
-		if wanted(resource) && slices.Contains(entry.GroupVersions(), version) {
+		if wanted(resource) && !entry.Deleted && slices.Contains(entry.GroupVersions(), version) {
 			return resource, nil
 		}
 	}

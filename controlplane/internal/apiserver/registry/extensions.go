@@ -21,6 +21,7 @@ func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
 	return map[schema.GroupResource]func(*store){
 		v1.Resource("pods"):       r.extendPods,
 		v1.Resource("namespaces"): extendNamespaces,
+		definitionsResource():     extendDefinitions,
 		v1.Resource("services"):   func(services *store) { services.allocate = r.allocateService },
 		v1.Resource("nodes"):      func(nodes *store) { nodes.allocate = r.allocateNode },
 		v1.Resource("events"):     func(events *store) { events.nodeCreateLimit = newConcurrencyLimit(maxConcurrentEvents) },

@@ -112,5 +112,5 @@ func (r *Registry) List(ctx context.Context, like runtime.Object, namespace stri
 }
 
 func (r *Registry) storeOf(like runtime.Object) *store {
-	return r.Current().byType[reflect.TypeOf(like)]
+	return r.byType[reflect.TypeOf(like)]
 }

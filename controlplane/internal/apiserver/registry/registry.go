@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,12 +23,8 @@ import (
 	"berth/internal/api/catalog"
 )
 
-const (
-	// keyPrefix is Kubernetes' own.
-	keyPrefix = "/registry"
-	// newCacheTimeout is how long the routes of an added resource wait for its cache.
-	newCacheTimeout = 2 * time.Second
-)
+// keyPrefix is Kubernetes' own.
+const keyPrefix = "/registry"
 
 // Config is what a registry needs.
 type Config struct {
@@ -42,22 +37,16 @@ type Config struct {
 	OnPolicyChange func()
 }
 
-// Registry holds the stores.
+// Registry holds the stores of the built-in resources.
 type Registry struct {
+	Scheme *runtime.Scheme
+	Codecs serializer.CodecFactory
+
 	config        Config
 	compactor     etcd3.Compactor
 	stopCompactor func()
-	current       atomic.Pointer[Stores]
-}
-
-// Stores are those of one snapshot of the catalogue.
-type Stores struct {
-	Snapshot *catalog.Snapshot
-	Scheme   *runtime.Scheme
-	Codecs   serializer.CodecFactory
-
-	byResource map[schema.GroupResource]*store
-	byType     map[reflect.Type]*store
+	byResource    map[schema.GroupResource]*store
+	byType        map[reflect.Type]*store
 }
 
 // New returns once every cache is filled.
@@ -65,9 +54,16 @@ func New(ctx context.Context, config Config) (*Registry, error) {
 	if err := dropCacheSnapshots(); err != nil {
 		return nil, err
 	}
+	types, err := scheme.New(config.Catalog.BuiltIn())
+	if err != nil {
+		return nil, err
+	}
 	compactor := etcd3.NewCompactor(config.Etcd.Client.Client, config.CompactionInterval, clock.RealClock{}, nil)
-	r := &Registry{config: config, compactor: compactor, stopCompactor: compactor.Stop}
-	r.current.Store(&Stores{})
+	r := &Registry{
+		Scheme: types, Codecs: serializer.NewCodecFactory(types),
+		config: config, compactor: compactor, stopCompactor: compactor.Stop,
+		byResource: map[schema.GroupResource]*store{}, byType: map[reflect.Type]*store{},
+	}
 	if err := r.start(ctx); err != nil {
 		r.Close()
 		return nil, err
@@ -79,77 +75,36 @@ func (r *Registry) start(ctx context.Context) error {
 	if err := r.checkSecretsKey(ctx); err != nil {
 		return err
 	}
-	stores, err := r.newStores(r.config.Catalog.Snapshot())
-	if err != nil {
-		return err
+	for _, resource := range r.config.Catalog.BuiltIn().Resources() {
+		s, err := r.newStore(resource)
+		if err != nil {
+			return fmt.Errorf("making the store of %s: %w", resource.GroupResource(), err)
+		}
+		r.byResource[resource.GroupResource()] = s
+		r.byType[reflect.TypeOf(resource.New())] = s
 	}
-	r.current.Store(stores)
-	if err := stores.awaitCaches(ctx); err != nil {
-		return err
+	for name, s := range r.byResource {
+		if err := s.awaitCache(ctx); err != nil {
+			return fmt.Errorf("reading the %s from etcd: %w", name, err)
+		}
 	}
 	return r.createSystemNamespaces(ctx)
 }
 
-// Current returns the stores that are being served.
-func (r *Registry) Current() *Stores { return r.current.Load() }
-
-// Update moves on to a newer snapshot, if serve accepts its stores. Those of unchanged entries stay as they are, with their watches.
-// It must not be called twice at once, or with Close.
-func (r *Registry) Update(ctx context.Context, snapshot *catalog.Snapshot, serve func(*Stores) error) error {
-	before := r.Current()
-	after, err := r.newStores(snapshot)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, newCacheTimeout)
-	defer cancel()
-	// A cache that is slow must not hold up other changes. Until it is filled, its clients are told to try again.
-	_ = after.awaitCaches(ctx)
-	if err := serve(after); err != nil {
-		after.destroyExcept(before)
-		return err
-	}
-	r.current.Store(after)
-	before.destroyExcept(after)
-	return nil
-}
-
-func (r *Registry) newStores(snapshot *catalog.Snapshot) (*Stores, error) {
-	types, err := scheme.New(snapshot)
-	if err != nil {
-		return nil, err
-	}
-	before := r.Current()
-	stores := &Stores{Snapshot: snapshot, Scheme: types, Codecs: serializer.NewCodecFactory(types), byResource: map[schema.GroupResource]*store{}, byType: map[reflect.Type]*store{}}
-	for _, resource := range snapshot.Resources() {
-		name := resource.GroupResource()
-		s := before.byResource[name]
-		if s == nil || s.resource.Revision != resource.Revision {
-			s, err = r.newStore(resource, stores)
-			if err != nil {
-				stores.destroyExcept(before)
-				return nil, fmt.Errorf("making the store of %s: %w", name, err)
-			}
-		}
-		stores.byResource[name] = s
-		stores.byType[reflect.TypeOf(resource.New())] = s
-	}
-	return stores, nil
-}
-
 // Close stops the caches and the compaction.
 func (r *Registry) Close() {
-	r.Current().destroyExcept(&Stores{})
+	for _, s := range r.byResource {
+		s.Destroy()
+	}
 	r.stopCompactor()
 }
 
-// builtin returns the store of a resource that cannot leave the catalogue.
-func (r *Registry) builtin(name schema.GroupResource) *store { return r.Current().byResource[name] }
+func (r *Registry) builtin(name schema.GroupResource) *store { return r.byResource[name] }
 
 // Paths returns the resources and subresources of one version of a group, by their path.
-func (s *Stores) Paths(version schema.GroupVersion) map[string]rest.Storage {
+func (r *Registry) Paths(version schema.GroupVersion) map[string]rest.Storage {
 	paths := map[string]rest.Storage{}
-	for name, store := range s.byResource {
+	for name, store := range r.byResource {
 		if !slices.Contains(store.resource.GroupVersions(), version) {
 			continue
 		}
@@ -159,23 +114,6 @@ func (s *Stores) Paths(version schema.GroupVersion) map[string]rest.Storage {
 		}
 	}
 	return paths
-}
-
-func (s *Stores) awaitCaches(ctx context.Context) error {
-	for name, store := range s.byResource {
-		if err := store.awaitCache(ctx); err != nil {
-			return fmt.Errorf("reading the %s from etcd: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func (s *Stores) destroyExcept(kept *Stores) {
-	for name, store := range s.byResource {
-		if kept.byResource[name] != store {
-			store.Destroy()
-		}
-	}
 }
 
 // NodeKey is the key of a Node in etcd.

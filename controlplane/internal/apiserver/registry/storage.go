@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 
@@ -35,29 +36,44 @@ func dropCacheSnapshots() error {
 	return nil
 }
 
-// storageOptions put a store on the shared etcd client, where the library would open a connection for each kind.
-func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) generic.RESTOptions {
-	resource := s.resource.GroupResource()
-	version := s.resource.GroupVersion()
-	codec := storageCodec(s.resource, codecs)
-	transformer := r.transformer(s.resource)
-	decorate := func(_ *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error), newObject, newList func() runtime.Object,
+func (r *Registry) storageOptions(s *store) generic.RESTOptions {
+	config := storagebackend.Config{Codec: storageCodec(s.resource, r.Codecs), EncodeVersioner: s.resource.GroupVersion()}
+	return r.restOptions(config.ForResource(s.resource.GroupResource()), s.resource.StoragePath(), r.transformer(s.resource), func(config cacher.Config) (storage.Interface, func(), error) {
+		s.uncached = config.Storage
+		if s.resource.Ephemeral {
+			s.awaitCache = func(context.Context) error { return nil }
+			return noFutureWatches{s.uncached}, func() {}, nil
+		}
+		cached, err := newWatchCache(config.GroupResource.String(), config)
+		if err != nil {
+			return nil, nil, err
+		}
+		s.awaitCache = cached.awaitFilled
+		var served storage.Interface = noFutureWatches{cached}
+		if s.resource.Policy {
+			served = policyStorage{Interface: served, newObject: config.NewFunc, changed: r.config.OnPolicyChange}
+		}
+		return served, cached.stop, nil
+	})
+}
+
+// cacheOpener takes what a cache needs, with the store in etcd, and returns what is to be served.
+type cacheOpener func(cacher.Config) (served storage.Interface, stop func(), err error)
+
+// restOptions put a store on the shared etcd client, where the library would open a connection for each kind.
+func (r *Registry) restOptions(config *storagebackend.ConfigForResource, path string, transformer value.Transformer, open cacheOpener) generic.RESTOptions {
+	decorate := func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error), newObject, newList func() runtime.Object,
 		attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers) (storage.Interface, factory.DestroyFunc, error) {
 		versioner := storage.APIObjectVersioner{}
-		uncached, err := etcd3.New(r.config.Etcd.Client, r.compactor, codec, newObject, newList, keyPrefix, prefix, resource,
-			transformer, etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(codec, versioner), versioner)
+		uncached, err := etcd3.New(r.config.Etcd.Client, r.compactor, config.Codec, newObject, newList, keyPrefix, prefix, config.GroupResource,
+			transformer, etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
 		if err != nil {
 			return nil, nil, fmt.Errorf("making the etcd store: %w", err)
 		}
-		s.uncached = uncached
-		if s.resource.Ephemeral {
-			s.awaitCache = func(context.Context) error { return nil }
-			return noFutureWatches{uncached}, sync.OnceFunc(uncached.Close), nil
-		}
-		cached, err := newWatchCache(cacher.Config{
+		served, stop, err := open(cacher.Config{
 			Storage:             uncached,
 			Versioner:           versioner,
-			GroupResource:       resource,
+			GroupResource:       config.GroupResource,
 			EventsHistoryWindow: cacher.DefaultEventFreshDuration,
 			ResourcePrefix:      prefix,
 			KeyFunc:             key,
@@ -66,30 +82,18 @@ func (r *Registry) storageOptions(s *store, codecs serializer.CodecFactory) gene
 			GetAttrsFunc:        attributes,
 			IndexerFuncs:        triggers,
 			Indexers:            indexers,
-			Codec:               codec,
+			Codec:               config.Codec,
 		})
 		if err != nil {
 			uncached.Close()
 			return nil, nil, err
 		}
-		s.awaitCache = cached.awaitFilled
-		var served storage.Interface = noFutureWatches{cached}
-		if s.resource.Policy {
-			served = policyStorage{Interface: served, newObject: newObject, changed: r.config.OnPolicyChange}
-		}
 		return served, sync.OnceFunc(func() {
-			cached.stop()
+			stop()
 			uncached.Close()
 		}), nil
 	}
-	config := storagebackend.Config{Codec: codec, EncodeVersioner: version}
-	return generic.RESTOptions{
-		StorageConfig:           config.ForResource(resource),
-		Decorator:               decorate,
-		ResourcePrefix:          s.resource.StoragePath(),
-		DeleteCollectionWorkers: 8,
-		EnableGarbageCollection: true,
-	}
+	return generic.RESTOptions{StorageConfig: config, Decorator: decorate, ResourcePrefix: path, DeleteCollectionWorkers: 8, EnableGarbageCollection: true}
 }
 
 // protobufMessage is a type with a generated protobuf encoding, as all of Kubernetes' have.
@@ -98,13 +102,9 @@ type protobufMessage interface {
 	Size() int
 }
 
-// storageCodec writes protobuf if the resource has that encoding, and otherwise JSON. It reads both.
+// storageCodec writes protobuf.
 func storageCodec(resource *catalog.Resource, codecs serializer.CodecFactory) runtime.Codec {
-	mediaType := runtime.ContentTypeJSON
-	if _, isProtobuf := resource.New().(protobufMessage); isProtobuf {
-		mediaType = runtime.ContentTypeProtobuf
-	}
-	encoding, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), mediaType)
+	encoding, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 	decoder := storedDecoder{Decoder: codecs.UniversalDeserializer(), resource: resource}
 	return codecs.CodecForVersions(encoding.Serializer, decoder, resource.GroupVersion(), runtime.InternalGroupVersioner)
 }

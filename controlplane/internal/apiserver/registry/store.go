@@ -47,12 +47,11 @@ type store struct {
 	nodeStatusLimit concurrencyLimit
 }
 
-// newStore takes the scheme and the codecs of the stores that it is made for, and keeps them for as long as it lasts.
-func (r *Registry) newStore(resource *catalog.Resource, stores *Stores) (*store, error) {
+func (r *Registry) newStore(resource *catalog.Resource) (*store, error) {
 	s := &store{
 		resource:     resource,
-		strategy:     strategy{ObjectTyper: stores.Scheme, NameGenerator: names.SimpleNameGenerator, resource: resource},
-		objects:      admission.NewObjectInterfacesFromScheme(stores.Scheme),
+		strategy:     strategy{ObjectTyper: r.Scheme, NameGenerator: names.SimpleNameGenerator, resource: resource},
+		objects:      admission.NewObjectInterfacesFromScheme(r.Scheme),
 		subresources: map[string]rest.Storage{},
 	}
 	s.served = s
@@ -84,7 +83,7 @@ func (r *Registry) newStore(resource *catalog.Resource, stores *Stores) (*store,
 	if resource.Ephemeral {
 		s.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(r.config.EventTTL.Seconds()), nil }
 	}
-	options.RESTOptions = r.storageOptions(s, stores.Codecs)
+	options.RESTOptions = r.storageOptions(s)
 	if err := s.CompleteWithOptions(options); err != nil {
 		return nil, fmt.Errorf("opening its storage: %w", err)
 	}
@@ -126,7 +125,7 @@ func (r *Registry) beginCreate(ctx context.Context, s *store, object runtime.Obj
 		return err
 	}
 	if s.resource.Namespaced {
-		if err := r.requireOpenNamespace(ctx, s.resource, object.(catalog.Object).GetName(), dryRun); err != nil {
+		if err := r.requireOpenNamespace(ctx, s.resource.GroupResource(), object.(catalog.Object).GetName(), dryRun); err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,8 @@ func (s strategy) WarningsOnUpdate(ctx context.Context, object, old runtime.Obje
 	if info, isRequest := request.RequestInfoFrom(ctx); !isRequest || info.Subresource != "" {
 		return nil
 	}
-	return warnings.For(object, old)
+	stored, _ := old.(catalog.Object)
+	return append(warnings.For(object, old), s.resource.Warnings(object.(catalog.Object), stored)...)
 }
 
 func (s strategy) PrepareForCreate(_ context.Context, object runtime.Object) {

@@ -24,6 +24,8 @@ const renewalTimeout = time.Minute
 type watchCache struct {
 	// Interface is the store in etcd, for the calls in which the cache has no part.
 	storage.Interface
+	// name differs from that of every other cache.
+	name        string
 	config      cacher.Config
 	current     atomic.Pointer[cacheGeneration]
 	generations int
@@ -48,8 +50,8 @@ func (g *cacheGeneration) stop() {
 }
 
 // newWatchCache returns before the cache is filled.
-func newWatchCache(config cacher.Config) (*watchCache, error) {
-	c := &watchCache{Interface: config.Storage, config: config}
+func newWatchCache(name string, config cacher.Config) (*watchCache, error) {
+	c := &watchCache{Interface: config.Storage, name: name, config: config}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,7 +68,7 @@ func (c *watchCache) newGeneration() (*cacheGeneration, error) {
 	g := &cacheGeneration{}
 	c.generations++
 	config := c.config
-	g.feed = newFeed(paceWatches(ownStream{noSizeEstimates{c.Interface}, fmt.Sprint(config.GroupResource, "/", c.generations)}))
+	g.feed = newFeed(paceWatches(ownStream{noSizeEstimates{c.Interface}, fmt.Sprint(c.name, "/", c.generations)}))
 	config.Storage = g.feed
 	// The cache calls this once for each object that it takes in.
 	config.GetAttrsFunc = func(object runtime.Object) (labels.Set, fields.Set, error) {

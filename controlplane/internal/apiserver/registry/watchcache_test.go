@@ -49,7 +49,7 @@ func TestACacheStopsAmidABurstOfWrites(t *testing.T) {
 		}
 		return storage.DefaultClusterScopedAttr(object)
 	}
-	cache, err := newWatchCache(cacher.Config{
+	cache, err := newWatchCache("test", cacher.Config{
 		Storage:             store,
 		Versioner:           store.Versioner(),
 		GroupResource:       schema.GroupResource{Resource: "nodes"},

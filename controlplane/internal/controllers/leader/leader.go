@@ -21,7 +21,9 @@ type Config struct {
 	API     *rest.Config
 	Direct  registry.Direct
 	Catalog *catalog.Catalog
-	Etcd    *etcd.Client
+	// SyncCatalog has it catch up with what other servers know.
+	SyncCatalog func(context.Context) error
+	Etcd        *etcd.Client
 	// Identity must stay the same across a restart, so that a lone control plane need not wait for its own lease to end.
 	Identity string
 	Settings
@@ -44,7 +46,7 @@ func lead(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	m := manager.New(manager.Config{Catalog: config.Catalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
+	m := manager.New(manager.Config{Catalog: config.Catalog, SyncCatalog: config.SyncCatalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
 	addAccessControllers(m, config.Catalog.Snapshot(), config.Settings)
 	m.AddWorkloadControllers()
 	m.AddAutoscaler(config.Autoscaler)

@@ -80,6 +80,9 @@ func (c *Client) Get(ctx context.Context, resource cache.Resource, key cache.Key
 	if !resource.MetadataOnly {
 		return c.direct.Get(ctx, resource.GroupResource(), key)
 	}
+	if resource.Deleted {
+		return nil, c.direct.ConfirmDeleted(ctx, resource.GroupResource(), key)
+	}
 	object, err := c.metadataOf(resource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s %s: %w", resource.Kind, key, err)

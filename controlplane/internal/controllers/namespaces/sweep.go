@@ -28,6 +28,8 @@ type sweeper struct {
 	namespaces corev1.NamespaceInterface
 	content    metadata.Interface
 	catalog    *catalog.Catalog
+	// syncCatalog has it catch up with what other servers know.
+	syncCatalog func(context.Context) error
 }
 
 // sweep deletes a namespace's content. If some has to be waited for, it says so in the status, waits, and starts over.
@@ -92,10 +94,13 @@ func orNamespaceChanged(err error) error {
 // deleteContent returns the objects of one resource that are still there, or nil.
 // It reads the catalogue after the namespace began to terminate, so a resource that is added later has nothing in it.
 func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (waitFor schema.GroupVersionResource, left *metav1.PartialObjectMetadataList, err error) {
+	if err := s.syncCatalog(ctx); err != nil {
+		return waitFor, nil, err
+	}
 	resources := s.catalog.Snapshot().Resources()
 	for _, first := range []bool{true, false} {
 		for _, resource := range resources {
-			if !resource.Namespaced || resource.DeletedFirst != first {
+			if !resource.Namespaced || resource.Deleted || resource.DeletedFirst != first {
 				continue
 			}
 			remaining, err := s.deleteAll(ctx, resource.GroupVersionResource, namespace)
