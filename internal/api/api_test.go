@@ -51,7 +51,8 @@ func validFields() map[string]string {
 		"ValidatingAdmissionPolicyBinding": "spec: {policyName: a, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Deny}, matchResources: {}}",
 		"NetworkPolicy":                    "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
 		"Role":                             "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
-		"CustomResourceDefinition":  "metadata: {name: web.example.test}, spec: {group: example.test, scope: Cluster, names: {plural: web, kind: Site}, versions: [{name: v1, storage: true, schema: {openAPIV3Schema: {type: object}}}]}",
+		"CustomResourceDefinition": "metadata: {name: web.example.test}, spec: {group: example.test, scope: Cluster, names: {plural: web, kind: Site}, versions: [{name: v1, storage: true, schema: {openAPIV3Schema: {type: object}}}]}",
+		"FlowSchema":               "spec: {priorityLevelConfiguration: {name: a}}", "PriorityLevelConfiguration": "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}",
 		"CertificateSigningRequest": "spec: {signerName: example.test/signer, usages: [client auth], request: " + signingRequest + "}",
 	}
 }

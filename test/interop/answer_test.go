@@ -70,6 +70,9 @@ func (s *server) addStored(result answer, step step) {
 		result["gone"] = "true"
 		return
 	}
+	if stored.GetKind() == "FlowSchema" {
+		stored = s.awaitDanglingCondition()
+	}
 	s.learnAliases(step, &stored)
 	s.flatten(result, "", stored.Object)
 
@@ -90,6 +93,18 @@ func (s *server) addStored(result answer, step step) {
 	for _, condition := range table.Rows[0].Conditions {
 		result["row "+string(condition.Type)] = fmt.Sprint(condition.Status, " ", condition.Reason)
 	}
+}
+
+// awaitDanglingCondition returns a FlowSchema once the server has said whether its priority level exists.
+func (s *server) awaitDanglingCondition() (schema unstructured.Unstructured) {
+	s.host.Eventually(func() error {
+		schema.Object = s.get(s.object)
+		if conditions, _, _ := unstructured.NestedSlice(schema.Object, "status", "conditions"); len(conditions) == 0 {
+			return fmt.Errorf("%s has no condition", s.object)
+		}
+		return nil
+	})
+	return schema
 }
 
 var (

@@ -27,6 +27,7 @@ import (
 	"berth/controlplane/internal/apiserver/customresources"
 	"berth/controlplane/internal/apiserver/dialback"
 	"berth/controlplane/internal/apiserver/discovery"
+	"berth/controlplane/internal/apiserver/fairness"
 	"berth/controlplane/internal/apiserver/metricsapi"
 	"berth/controlplane/internal/apiserver/nodeproxy"
 	"berth/controlplane/internal/apiserver/oidc"
@@ -86,6 +87,7 @@ type Server struct {
 	custom    *customresources.Server
 	dialBacks *dialback.Hub
 	services  services.Dialer
+	queues    *fairness.Controller
 	stopping  stopSignal
 }
 
@@ -95,7 +97,8 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	serviceDialer := config.Nodes.ServiceDialer()
 	tokens := join.NewTokens(config.Etcd.KV)
 	bearers := bearerTokens(config, tokens)
-	c := frontConfig(config, bearers, stopping)
+	queues := fairness.New(config.Registry, config.Registry.Direct(config.Admission), config.Log)
+	c := frontConfig(config, bearers, queues, stopping)
 	authority := config.Keys.Keys().Authority
 	front, err := c.Complete(nil).New("berth", generic.NewEmptyDelegate())
 	if err != nil {
@@ -139,7 +142,8 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	front.Handler.NonGoRestfulMux.UnlistedHandlePrefix(policyfeed.RevisionPath, http.HandlerFunc(policies.ServeRevision))
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
-	return &Server{config: config, front: front, custom: custom, dialBacks: dialBacks, services: serviceDialer, stopping: stopping}, nil
+	queues.InstallDebugRoutes(front.Handler.NonGoRestfulMux)
+	return &Server{config: config, front: front, custom: custom, dialBacks: dialBacks, services: serviceDialer, queues: queues, stopping: stopping}, nil
 }
 
 // Agents calls the nodes.
@@ -153,7 +157,7 @@ func (s *Server) LocalClient() *restclient.Config {
 	return restclient.CopyConfig(s.config.Loopback)
 }
 
-func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal) *generic.Config {
+func frontConfig(config Config, bearers authenticator.Token, queues *fairness.Controller, stopping stopSignal) *generic.Config {
 	c := generic.NewConfig(config.Registry.Codecs)
 	c.ExternalAddress = config.Addresses.advertisedHostPort()
 	c.EffectiveVersion = newVersion()
@@ -173,7 +177,7 @@ func frontConfig(config Config, bearers authenticator.Token, stopping stopSignal
 		api = authz.RecheckNodeWatches(api, config.Authorizer)
 		api = withEncryptionRequired(api, config.Peers, config.Log)
 		api = withPeers(api, config.Peers)
-		return withFilters(api, c, config.Sessions, config.Audit)
+		return withFilters(api, c, queues, config.Sessions, config.Audit)
 	}
 	configureOpenAPI(c, config.Catalog.BuiltIn())
 	addHealthChecks(c, config.Etcd)

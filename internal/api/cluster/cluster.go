@@ -9,6 +9,7 @@ import (
 	"berth/internal/api/certificates"
 	"berth/internal/api/core"
 	"berth/internal/api/events"
+	"berth/internal/api/flowcontrol"
 	"berth/internal/api/rbac"
 )
 
@@ -34,6 +35,8 @@ func NewCatalog() *catalog.Catalog {
 		admissionregistration.ValidatingWebhookConfigurations(),
 		admissionregistration.ValidatingAdmissionPolicies(),
 		admissionregistration.ValidatingAdmissionPolicyBindings(),
+		flowcontrol.FlowSchemas(),
+		flowcontrol.PriorityLevelConfigurations(),
 	)
 	return catalog.New(append(resources, apiextensions.Definitions(groupsOf(resources)))...)
 }

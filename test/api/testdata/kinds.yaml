@@ -64,6 +64,8 @@ items:
 - {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: one}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}}}
 - {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: one}, spec: {minAvailable: 1}}
 - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: one}, value: 1}
+- {apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: one}, spec: {priorityLevelConfiguration: {name: global-default}}}
+- {apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: one}, spec: {type: Limited, limited: {limitResponse: {type: Reject}}}}
 - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: one}, handler: crun}
 - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: one}, provisioner: example.test/disks}
 - {apiVersion: v1, kind: PersistentVolume, metadata: {name: one}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /one}}}

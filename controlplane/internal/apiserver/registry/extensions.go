@@ -24,7 +24,6 @@ func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
 		definitionsResource():     extendDefinitions,
 		v1.Resource("services"):   func(services *store) { services.allocate = r.allocateService },
 		v1.Resource("nodes"):      func(nodes *store) { nodes.allocate = r.allocateNode },
-		v1.Resource("events"):     func(events *store) { events.nodeCreateLimit = newConcurrencyLimit(maxConcurrentEvents) },
 		certificatesv1.Resource("certificatesigningrequests"): func(requests *store) {
 			requests.subresources["approval"] = newPartialWriter(requests, certificates.Approval(), "spec")
 		},
@@ -34,7 +33,6 @@ func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
 func (r *Registry) extendPods(pods *store) {
 	pods.DeleteStrategy = podDeletion{ObjectTyper: pods.strategy, registry: r}
 	pods.mayRead = mayReadPod
-	pods.nodeStatusLimit = newConcurrencyLimit(maxConcurrentPodStatuses)
 	pods.subresources["binding"] = binding{pods}
 	pods.subresources["eviction"] = eviction{r, pods}
 	pods.subresources["ephemeralcontainers"] = newPartialWriter(pods, core.PodEphemeralContainers(), "status")

@@ -42,9 +42,7 @@ type store struct {
 	mayRead  func(ctx context.Context, object runtime.Object) error
 	allocate func(ctx context.Context, object, old runtime.Object) error
 	// allocating spares concurrent creates the retries that the guard would cost them.
-	allocating      sync.Mutex
-	nodeCreateLimit concurrencyLimit
-	nodeStatusLimit concurrencyLimit
+	allocating sync.Mutex
 }
 
 func (r *Registry) newStore(resource *catalog.Resource) (*store, error) {
@@ -180,11 +178,9 @@ func (s *store) Create(ctx context.Context, object runtime.Object, admit rest.Va
 		ctx, unlock = stall.Notify(ctx, s.allocating.Unlock)
 		defer unlock()
 	}
-	err = s.nodeCreateLimit.run(ctx, func(ctx context.Context) error {
-		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
-			created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
-			return err //nolint:wrapcheck // The library reads the error by its type.
-		})
+	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
+		created, err = s.Store.Create(ctx, object.DeepCopyObject(), admit, options)
+		return err //nolint:wrapcheck // The library reads the error by its type.
 	})
 	return created, explainSize(err)
 }

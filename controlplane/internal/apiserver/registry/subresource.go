@@ -53,11 +53,9 @@ func (p partialWriter) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set 
 // Update never creates, not even for an apply.
 func (p partialWriter) Update(ctx context.Context, name string, change rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (updated runtime.Object, _ bool, err error) {
-	err = p.parent.nodeStatusLimit.run(ctx, func(ctx context.Context) error {
-		return etcd.Guarded(ctx, func(ctx context.Context) (err error) {
-			updated, _, err = p.writer.Update(ctx, name, untrackedForNode(ctx, change), admitCreate, admitUpdate, false, options)
-			return err //nolint:wrapcheck // The library reads the error by its type.
-		})
+	err = etcd.Guarded(ctx, func(ctx context.Context) (err error) {
+		updated, _, err = p.writer.Update(ctx, name, untrackedForNode(ctx, change), admitCreate, admitUpdate, false, options)
+		return err //nolint:wrapcheck // The library reads the error by its type.
 	})
 	return updated, false, explainSize(err)
 }
