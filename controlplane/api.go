@@ -66,6 +66,7 @@ func (p process) apiConfig(client *etcd.Client, stores *registry.Registry, other
 		NameBindings: bindings,
 		Nodes:        nodes,
 		Loopback:     loopback,
+		FrontProxy:   p.frontProxy,
 		Etcd:         client,
 		Registry:     stores,
 		Keys:         p.keys,

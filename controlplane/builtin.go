@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"berth/controlplane/internal/apiserver/accounts"
+	"berth/controlplane/internal/apiserver/aggregator"
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/controllers/apiservice"
@@ -20,12 +21,13 @@ import (
 )
 
 // createBuiltIns makes what every cluster has, before the server answers. The writes go at once, so that etcd flushes them together.
-func createBuiltIns(ctx context.Context, stores *registry.Registry, client *etcd.Client, service apiservice.Config) error {
+func createBuiltIns(ctx context.Context, stores *registry.Registry, client *etcd.Client, service apiservice.Config, frontProxy *aggregator.Identity) error {
 	var writes errgroup.Group
 	writes.Go(func() error { return stores.CreateBuiltInClasses(ctx) })
 	writes.Go(func() error { return service.Create(ctx, stores.CreateIfMissing) })
 	writes.Go(func() error { return createNamedAccounts(ctx, stores, client) })
-	var policy []catalog.Object
+	writes.Go(func() error { return frontProxy.Publish(ctx, stores) })
+	policy := []catalog.Object{rbac.ExtensionAuthenticationReader()}
 	for _, role := range rbac.BuiltInRoles() {
 		policy = append(policy, role)
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"berth/controlplane/internal/apiserver"
+	"berth/controlplane/internal/apiserver/aggregator"
 	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/oidc"
 	"berth/controlplane/internal/apiserver/registry"
@@ -29,9 +30,10 @@ import (
 // process is what lasts from start to stop.
 type process struct {
 	Config
-	keys  *pki.Keyring
-	admin *adminKubeconfig
-	audit audit.Log
+	keys       *pki.Keyring
+	frontProxy *aggregator.Identity
+	admin      *adminKubeconfig
+	audit      audit.Log
 	// providers is nil without OIDC logins.
 	providers *oidc.Providers
 	addresses apiserver.Addresses
@@ -65,6 +67,10 @@ func run(ctx context.Context, config Config) (err error) {
 	}
 	p := process{Config: config, history: etcd.LoadHistory(dir.Revision(), config.Log)}
 	p.keys, err = loadOrCreateKeys(dir)
+	if err != nil {
+		return err
+	}
+	p.frontProxy, err = aggregator.NewIdentity(p.keys.Keys().Authority)
 	if err != nil {
 		return err
 	}
@@ -189,7 +195,7 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		return err
 	}
 	defer stores.Close()
-	if err := createBuiltIns(starting, stores, client, p.serviceConfig(others)); err != nil {
+	if err := createBuiltIns(starting, stores, client, p.serviceConfig(others), p.frontProxy); err != nil {
 		// A full store must still be served, so that something can be deleted.
 		p.Log.Warn("a built-in object is missing until the next start", "error", err)
 	}
@@ -217,7 +223,9 @@ func (p process) serve(ctx context.Context, client *etcd.Client, listener net.Li
 		p.followAddress(ctx, api, others)
 		return nil
 	})
-	tasks.Go(func() error { return namespaces.Run(ctx, api.LocalClient(), p.Catalog, api.SyncCatalog, p.Log) })
+	tasks.Go(func() error {
+		return namespaces.Run(ctx, api.LocalClient(), p.Catalog, api.SyncCatalog, api.AggregatedContent, p.Log)
+	})
 	tasks.Go(func() error {
 		defer stopServing()
 		if !p.Controllers {

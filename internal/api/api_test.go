@@ -49,6 +49,7 @@ func validFields() map[string]string {
 		"MutatingWebhookConfiguration": webhooks, "ValidatingWebhookConfiguration": webhooks,
 		"ValidatingAdmissionPolicy":        "spec: {matchConstraints: {resourceRules: [" + rule + "]}, validations: [{expression: 'true'}]}",
 		"ValidatingAdmissionPolicyBinding": "spec: {policyName: a, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Deny}, matchResources: {}}",
+		"APIService":                       "metadata: {name: v1.example.test}, spec: {group: example.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: a, name: a}}",
 		"NetworkPolicy":                    "spec: {egress: [{ports: [{port: 53}], to: [{podSelector: {}}]}]}",
 		"Role":                             "", "ClusterRole": "", "RoleBinding": "roleRef: {kind: Role, name: a}", "ClusterRoleBinding": "roleRef: {kind: ClusterRole, name: a}",
 		"CustomResourceDefinition": "metadata: {name: web.example.test}, spec: {group: example.test, scope: Cluster, names: {plural: web, kind: Site}, versions: [{name: v1, storage: true, schema: {openAPIV3Schema: {type: object}}}]}",

@@ -70,8 +70,8 @@ func (s *server) addStored(result answer, step step) {
 		result["gone"] = "true"
 		return
 	}
-	if stored.GetKind() == "FlowSchema" {
-		stored = s.awaitDanglingCondition()
+	if stored.GetKind() == "FlowSchema" || stored.GetKind() == "APIService" {
+		stored = s.awaitCondition()
 	}
 	s.learnAliases(step, &stored)
 	s.flatten(result, "", stored.Object)
@@ -95,8 +95,8 @@ func (s *server) addStored(result answer, step step) {
 	}
 }
 
-// awaitDanglingCondition returns a FlowSchema once the server has said whether its priority level exists.
-func (s *server) awaitDanglingCondition() (schema unstructured.Unstructured) {
+// awaitCondition returns the object once the server has said whether what it refers to exists.
+func (s *server) awaitCondition() (schema unstructured.Unstructured) {
 	s.host.Eventually(func() error {
 		schema.Object = s.get(s.object)
 		if conditions, _, _ := unstructured.NestedSlice(schema.Object, "status", "conditions"); len(conditions) == 0 {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -21,6 +22,7 @@ import (
 
 	"berth/controlplane/internal/apiserver/accounts"
 	"berth/controlplane/internal/apiserver/admission"
+	"berth/controlplane/internal/apiserver/aggregator"
 	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/authn"
 	"berth/controlplane/internal/apiserver/authz"
@@ -35,7 +37,6 @@ import (
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/controlplane/internal/apiserver/registry"
 	"berth/controlplane/internal/apiserver/reviews"
-	"berth/controlplane/internal/apiserver/services"
 	"berth/controlplane/internal/apiserver/sessions"
 	"berth/controlplane/internal/bootstrap/admin"
 	"berth/controlplane/internal/bootstrap/join"
@@ -58,6 +59,7 @@ type Config struct {
 	NameBindings join.NameBindings
 	Nodes        Nodes
 	Loopback     *restclient.Config
+	FrontProxy   *aggregator.Identity
 	Etcd         *etcd.Client
 	Registry     *registry.Registry
 	Keys         *pki.Keyring
@@ -83,12 +85,13 @@ type Config struct {
 type Server struct {
 	config Config
 	// No type that becomes an interface may hold front or its configuration. The linker would keep client-go's full clientset, which is 5 MB.
-	front     *generic.GenericAPIServer
-	custom    *customresources.Server
-	dialBacks *dialback.Hub
-	services  services.Dialer
-	queues    *fairness.Controller
-	stopping  stopSignal
+	front      *generic.GenericAPIServer
+	custom     *customresources.Server
+	dialBacks  *dialback.Hub
+	extensions *aggregator.Aggregator
+	directory  *discovery.Directory
+	queues     *fairness.Controller
+	stopping   stopSignal
 }
 
 // New builds the API on a registry.
@@ -98,7 +101,10 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	tokens := join.NewTokens(config.Etcd.KV)
 	bearers := bearerTokens(config, tokens)
 	queues := fairness.New(config.Registry, config.Registry.Direct(config.Admission), config.Log)
-	c := frontConfig(config, bearers, queues, stopping)
+	extensions := aggregator.New(aggregator.Config{
+		Registry: config.Registry, Writer: config.Registry.Direct(config.Admission), Services: serviceDialer, Identity: config.FrontProxy, Log: config.Log,
+	})
+	c := frontConfig(config, bearers, queues, extensions, stopping)
 	authority := config.Keys.Keys().Authority
 	front, err := c.Complete(nil).New("berth", generic.NewEmptyDelegate())
 	if err != nil {
@@ -143,7 +149,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.ConfigurationPath, config.Accounts.ServeConfiguration)
 	front.Handler.NonGoRestfulMux.HandleFunc(accounts.KeysPath, config.Accounts.ServeKeys)
 	queues.InstallDebugRoutes(front.Handler.NonGoRestfulMux)
-	return &Server{config: config, front: front, custom: custom, dialBacks: dialBacks, services: serviceDialer, queues: queues, stopping: stopping}, nil
+	return &Server{config: config, front: front, custom: custom, dialBacks: dialBacks, extensions: extensions, directory: directory, queues: queues, stopping: stopping}, nil
 }
 
 // Agents calls the nodes.
@@ -152,19 +158,26 @@ func (s *Server) Agents() nodeproxy.Agents { return s.config.Nodes.agents }
 // SyncCatalog returns when the catalogue has every resource in which any server may have stored an object.
 func (s *Server) SyncCatalog(ctx context.Context) error { return s.custom.SyncCatalog(ctx) }
 
+// AggregatedContent returns the resources of extension API servers that a namespace must be emptied of. With an error, they are not all.
+func (s *Server) AggregatedContent(ctx context.Context, namespace string) ([]schema.GroupVersionResource, error) {
+	return s.extensions.NamespaceContent(ctx, namespace)
+}
+
 // LocalClient returns the configuration for clients in this process: an administrator's rights, and no rate limit.
 func (s *Server) LocalClient() *restclient.Config {
 	return restclient.CopyConfig(s.config.Loopback)
 }
 
-func frontConfig(config Config, bearers authenticator.Token, queues *fairness.Controller, stopping stopSignal) *generic.Config {
+func frontConfig(config Config, bearers authenticator.Token, queues *fairness.Controller, extensions *aggregator.Aggregator, stopping stopSignal) *generic.Config {
 	c := generic.NewConfig(config.Registry.Codecs)
 	c.ExternalAddress = config.Addresses.advertisedHostPort()
 	c.EffectiveVersion = newVersion()
 	c.EnableProfiling = config.Profiling
 	c.MaxRequestBodyBytes = maxBodyBytes
 	c.JSONPatchMaxCopyBytes = maxCopyBytes
-	c.LongRunningFunc = isLongRunning
+	c.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
+		return isLongRunning(r, info) || extensions.IsStream(r)
+	}
 	c.LoopbackClientConfig = config.Loopback
 
 	c.Authentication.Authenticator = authn.New(config.Keys, bearers)
@@ -172,12 +185,13 @@ func frontConfig(config Config, bearers authenticator.Token, queues *fairness.Co
 	c.AdmissionControl = config.Admission
 	c.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
 		api = newBodyLimits().filter(api, c.Serializer, config.Registry.Scheme)
+		api = extensions.Filter(api)
 		// A stop tells the watches to end, and waits for them along with the ordinary requests.
 		api = filters.WithWatchTerminationDuringShutdown(api, stopping, c.NonLongRunningRequestWaitGroup)
 		api = authz.RecheckNodeWatches(api, config.Authorizer)
 		api = withEncryptionRequired(api, config.Peers, config.Log)
 		api = withPeers(api, config.Peers)
-		return withFilters(api, c, queues, config.Sessions, config.Audit)
+		return withFilters(api, c, queues, extensions, config.Sessions, config.Audit)
 	}
 	configureOpenAPI(c, config.Catalog.BuiltIn())
 	addHealthChecks(c, config.Etcd)

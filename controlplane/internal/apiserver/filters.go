@@ -8,19 +8,20 @@ import (
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 
+	"berth/controlplane/internal/apiserver/aggregator"
 	"berth/controlplane/internal/apiserver/audit"
 	"berth/controlplane/internal/apiserver/fairness"
 	"berth/controlplane/internal/apiserver/sessions"
 )
 
 // withFilters is the library's chain, from the inside out, less tracing and the timing of each filter, which nobody reads.
-func withFilters(api http.Handler, c *generic.Config, queues *fairness.Controller, open *sessions.Sessions, log audit.Log) http.Handler {
+func withFilters(api http.Handler, c *generic.Config, queues *fairness.Controller, extensions *aggregator.Aggregator, open *sessions.Sessions, log audit.Log) http.Handler {
 	authenticator, authorizer := c.Authentication.Authenticator, c.Authorization.Authorizer
 	nothing := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	onlyAuthorize := impersonation.WithConstrainedImpersonation(endpoints.WithAuthorization(nothing, authorizer, c.Serializer), authorizer, c.Serializer)
 
 	api = endpoints.WithAuthorization(api, authorizer, c.Serializer)
-	api = queues.Filter(api, c.LongRunningFunc)
+	api = queues.Filter(api, c.LongRunningFunc, extensions.Takes)
 	api = impersonation.WithConstrainedImpersonation(api, authorizer, c.Serializer)
 	api = log.Requests(api, c.LongRunningFunc)
 	api = open.Track(api, authenticator, onlyAuthorize)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
+	"berth/internal/api/stall"
 	"berth/internal/yamltree"
 )
 
@@ -78,8 +78,9 @@ func (l *bodyLimits) filter(api http.Handler, serializer runtime.NegotiatedSeria
 		if mayHaveAliases := isYAML(mediaType) && bytes.Contains(body, []byte("&")); mayHaveAliases || len(body) > largeBodyBytes {
 			select {
 			case l.seats <- struct{}{}:
-				leave := sync.OnceFunc(func() { <-l.seats })
+				ctx, leave := stall.Notify(r.Context(), func() { <-l.seats })
 				defer leave()
+				r = r.WithContext(ctx)
 				w = responsewriter.WrapForHTTP1Or2(seatedWriter{w, leave})
 			case <-r.Context().Done():
 				refuse(tooManyLarge())

@@ -51,6 +51,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer stopFollowing()
 	following.Go(func() { s.custom.Run(ctx) })
 	following.Go(func() { s.queues.Run(ctx) })
+	following.Go(func() { s.extensions.Run(ctx, s.directory) })
 	following.Go(func() { s.config.NameBindings.Follow(ctx, s.config.Etcd.Watcher, s.dialBacks) })
 
 	server := s.httpServer()

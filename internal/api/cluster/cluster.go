@@ -5,6 +5,7 @@ import (
 	"berth/internal/api"
 	"berth/internal/api/admissionregistration"
 	"berth/internal/api/apiextensions"
+	"berth/internal/api/apiregistration"
 	"berth/internal/api/catalog"
 	"berth/internal/api/certificates"
 	"berth/internal/api/core"
@@ -38,12 +39,13 @@ func NewCatalog() *catalog.Catalog {
 		flowcontrol.FlowSchemas(),
 		flowcontrol.PriorityLevelConfigurations(),
 	)
-	return catalog.New(append(resources, apiextensions.Definitions(groupsOf(resources)))...)
+	groups := groupsOf(resources)
+	return catalog.New(append(resources, apiextensions.Definitions(groups), apiregistration.APIServices(groups))...)
 }
 
-// groupsOf adds the groups that are served but store nothing.
+// groupsOf adds the groups that are served but store nothing, and those of the two kinds that extend the API.
 func groupsOf(resources []catalog.Resource) []string {
-	groups := []string{"authentication.k8s.io", "authorization.k8s.io", "metrics.k8s.io"}
+	groups := []string{"authentication.k8s.io", "authorization.k8s.io", "metrics.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io"}
 	for _, group := range catalog.New(resources...).BuiltIn().Groups() {
 		groups = append(groups, group.Name)
 	}

@@ -108,3 +108,8 @@ items:
     matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
     validations: [{expression: "true"}]
 - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: one}, spec: {policyName: one, validationActions: [Deny]}}
+- apiVersion: apiregistration.k8s.io/v1
+  kind: APIService
+  # Any other would be missing from discovery, which kubectl complains of.
+  metadata: {name: v1beta1.metrics.k8s.io}
+  spec: {group: metrics.k8s.io, version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: one, name: missing}}

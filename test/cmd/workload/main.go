@@ -41,6 +41,7 @@ func main() {
 	stubborn := flags.Bool("stubborn", false, "run: go on after a signal")
 	linger := flags.Duration("linger", 0, "take this long to finish a task, or to exit after a signal")
 	port := flags.String("port", "", "run: also serve on this TCP and UDP port")
+	webhook := flags.String("webhook", "", "run: serve an admission webhook on this port")
 	first := flags.String("get", "", "run: ask for this URL before all else, and say whether it has answered")
 	gated := flags.Bool("gated", false, "task: finish only when the test says so")
 	say := flags.String("say", "", "task: text to print")
@@ -93,6 +94,9 @@ func main() {
 	if *first != "" {
 		_, err := get(*first)
 		w.say(map[bool]string{true: "answered", false: "unanswered"}[err == nil])
+	}
+	if *webhook != "" {
+		go serveWebhook(w.name, *webhook)
 	}
 	serve(w, *port)
 	w.say("start")

@@ -44,8 +44,8 @@ func New(stores *registry.Registry, direct registry.Direct, log *slog.Logger) *C
 }
 
 // Filter makes each request wait for its seats. A watch holds them until it has sent its initial events, and other long requests take none.
-func (c *Controller) Filter(next http.Handler, isLongRunning request.LongRunningRequestCheck) http.Handler {
-	return noticeStalls(filters.WithPriorityAndFairness(next, isLongRunning, yielding{c.queues}, c.estimateWork, maxWait))
+func (c *Controller) Filter(next http.Handler, isLongRunning request.LongRunningRequestCheck, isPassedOn func(*http.Request) bool) http.Handler {
+	return noticeStalls(filters.WithPriorityAndFairness(next, isLongRunning, yielding{c.queues}, c.estimateWork, maxWait), isPassedOn)
 }
 
 // estimateWork goes by the verb alone. The library's estimate needs each resource's size, for which it polls etcd.

@@ -25,11 +25,11 @@ type seat struct {
 
 type seatKey struct{}
 
-// noticeStalls has a write release its seat when it stalls on a webhook.
-func noticeStalls(next http.Handler) http.Handler {
+// noticeStalls has a request release its seat when it stalls: a write on a webhook, or any that is passed on to another server.
+func noticeStalls(next http.Handler, isPassedOn func(*http.Request) bool) http.Handler {
 	yielded := semaphore.NewWeighted(maxYielded)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
+		if r.Method == http.MethodGet && !isPassedOn(r) {
 			next.ServeHTTP(w, r)
 			return
 		}

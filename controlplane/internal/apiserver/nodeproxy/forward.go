@@ -59,13 +59,13 @@ func forward(handler *proxy.UpgradeAwareHandler) http.Handler {
 		// The library would leave it out of an upgrade.
 		handler.Location.RawQuery = r.URL.RawQuery
 		r = r.Clone(r.Context())
-		removeCredentials(r.Header)
+		RemoveCredentials(r.Header)
 		handler.ServeHTTP(w, r)
 	})
 }
 
-// removeCredentials does not rely on the server's filters, which remove only what they have used.
-func removeCredentials(header http.Header) {
+// RemoveCredentials does not rely on the server's filters, which remove only what they have used.
+func RemoveCredentials(header http.Header) {
 	header.Del("Authorization")
 	header.Del("Proxy-Authorization")
 	for name := range header {

@@ -15,7 +15,7 @@ func TestNoCredentialOfTheCallerIsForwarded(t *testing.T) {
 		"Sec-Websocket-Protocol":  {"chat, base64url.bearer.authorization.k8s.io.dG9rZW4", "other"},
 		"Accept":                  {"text/html"},
 	}
-	removeCredentials(header)
+	RemoveCredentials(header)
 	if want := (http.Header{"Sec-Websocket-Protocol": {"chat,other"}, "Accept": {"text/html"}}); !reflect.DeepEqual(header, want) {
 		t.Errorf("got %v, want %v", header, want)
 	}

@@ -97,6 +97,18 @@ func BuiltInRoles() []*rbacv1.ClusterRole {
 	return roles
 }
 
+// ExtensionAuthentication is the ConfigMap in kube-system that tells extension API servers whom to trust.
+const ExtensionAuthentication = "extension-apiserver-authentication"
+
+// ExtensionAuthenticationReader is the Role that those servers bind.
+func ExtensionAuthenticationReader() *rbacv1.Role {
+	rule := allow(read, "", "configmaps")
+	rule.ResourceNames = []string{ExtensionAuthentication}
+	reader := &rbacv1.Role{ObjectMeta: builtInMeta(ExtensionAuthentication + "-reader"), Rules: []rbacv1.PolicyRule{rule}}
+	reader.Namespace = metav1.NamespaceSystem
+	return reader
+}
+
 func viewRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		allow(read, "", withStatus("namespaces pods services persistentvolumeclaims replicationcontrollers resourcequotas")),
@@ -157,6 +169,9 @@ func Repaired(stored, builtIn catalog.Object) catalog.Object {
 			_, missing := validation.Covers(repaired.Rules, builtIn.(*rbacv1.ClusterRole).Rules)
 			repaired.Rules = append(repaired.Rules, missing...)
 		}
+	case *rbacv1.Role:
+		_, missing := validation.Covers(repaired.Rules, builtIn.(*rbacv1.Role).Rules)
+		repaired.Rules = append(repaired.Rules, missing...)
 	case *rbacv1.ClusterRoleBinding:
 		// One that names another role is somebody's own, and its rights must not go to more subjects.
 		binding := builtIn.(*rbacv1.ClusterRoleBinding)

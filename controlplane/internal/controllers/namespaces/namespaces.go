@@ -22,7 +22,7 @@ import (
 )
 
 // Run works until the context ends. Every step can be repeated, so several servers may run it at once.
-func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, syncCatalog func(context.Context) error, log *slog.Logger) error {
+func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, syncCatalog func(context.Context) error, aggregated AggregatedContent, log *slog.Logger) error {
 	core, err := corev1.NewForConfig(config)
 	if err != nil {
 		return fmt.Errorf("making the namespace controller's client: %w", err)
@@ -33,7 +33,7 @@ func Run(ctx context.Context, config *rest.Config, resources *catalog.Catalog, s
 	if err != nil {
 		return fmt.Errorf("making the namespace controller's metadata client: %w", err)
 	}
-	s := sweeper{namespaces: core.Namespaces(), content: content, catalog: resources, syncCatalog: syncCatalog}
+	s := sweeper{namespaces: core.Namespaces(), content: content, catalog: resources, syncCatalog: syncCatalog, aggregated: aggregated}
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second))
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 	enqueue := func(namespace any) { queue.Add(namespace.(*v1.Namespace).Name) }

@@ -24,12 +24,16 @@ const deletesAtOnce = 8
 // errNamespaceChanged means that the namespace has changed meanwhile, as when another server sweeps it too.
 var errNamespaceChanged = errors.New("the namespace has changed")
 
+// AggregatedContent returns the resources of extension API servers that a namespace must be emptied of. With an error, they are not all.
+type AggregatedContent func(ctx context.Context, namespace string) ([]schema.GroupVersionResource, error)
+
 type sweeper struct {
 	namespaces corev1.NamespaceInterface
 	content    metadata.Interface
 	catalog    *catalog.Catalog
 	// syncCatalog has it catch up with what other servers know.
 	syncCatalog func(context.Context) error
+	aggregated  AggregatedContent
 }
 
 // sweep deletes a namespace's content. If some has to be waited for, it says so in the status, waits, and starts over.
@@ -97,26 +101,34 @@ func (s sweeper) deleteContent(ctx context.Context, namespace *v1.Namespace) (wa
 	if err := s.syncCatalog(ctx); err != nil {
 		return waitFor, nil, err
 	}
-	resources := s.catalog.Snapshot().Resources()
-	for _, first := range []bool{true, false} {
+	var first, rest []schema.GroupVersionResource
+	for _, resource := range s.catalog.Snapshot().Resources() {
+		switch {
+		case !resource.Namespaced || resource.Deleted:
+		case resource.DeletedFirst:
+			first = append(first, resource.GroupVersionResource)
+		default:
+			rest = append(rest, resource.GroupVersionResource)
+		}
+	}
+	// An extension API server that is away keeps only the namespace itself from going.
+	aggregated, incomplete := s.aggregated(ctx, namespace.Name)
+	for _, resources := range [][]schema.GroupVersionResource{first, append(rest, aggregated...)} {
 		for _, resource := range resources {
-			if !resource.Namespaced || resource.Deleted || resource.DeletedFirst != first {
-				continue
-			}
-			remaining, err := s.deleteAll(ctx, resource.GroupVersionResource, namespace)
+			remaining, err := s.deleteAll(ctx, resource, namespace)
 			if err != nil {
 				return waitFor, nil, fmt.Errorf("emptying it of %s: %w", resource.GroupResource(), err)
 			}
 			if remaining != nil {
-				waitFor = resource.GroupVersionResource
+				waitFor = resource
 				left = remaining
 			}
 		}
 		if left != nil {
-			break
+			return waitFor, left, nil
 		}
 	}
-	return waitFor, left, nil
+	return waitFor, nil, incomplete
 }
 
 // deleteAll does not delete the collection. Another server may finish first, and a new namespace take the name.

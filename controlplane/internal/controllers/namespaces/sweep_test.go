@@ -112,11 +112,21 @@ func (c contentClient) Delete(_ context.Context, _ string, options metav1.Delete
 	return err
 }
 
+func (a *fakeAPI) sweeper(namespaces corev1.NamespaceInterface) sweeper {
+	return sweeper{
+		namespaces:  namespaces,
+		content:     contentClient{fakeAPI: a},
+		catalog:     api.NewCatalog(),
+		syncCatalog: func(context.Context) error { return nil },
+		aggregated:  func(context.Context, string) ([]schema.GroupVersionResource, error) { return nil, nil },
+	}
+}
+
 func TestASweepThatIsOvertakenAtAnyMomentSparesTheNewNamespace(t *testing.T) {
 	for moment := 1; ; moment++ {
 		a := &fakeAPI{callsLeft: moment}
 		a.fill("old", new(metav1.Now()))
-		if err := (sweeper{namespaceClient{fakeAPI: a}, contentClient{fakeAPI: a}, api.NewCatalog()}).sweep(t.Context(), "team"); err != nil {
+		if err := a.sweeper(namespaceClient{fakeAPI: a}).sweep(t.Context(), "team"); err != nil {
 			t.Fatalf("overtaken before call %d: %v", moment, err)
 		}
 		left := slices.Sorted(maps.Keys(a.objects))
@@ -143,7 +153,7 @@ func TestARefusalEndsASweep(t *testing.T) {
 	// A sweep that starts over at once meets the new namespace, and ends without an error.
 	a := &fakeAPI{callsLeft: 1000}
 	a.fill("old", new(metav1.Now()))
-	err := sweeper{refusingClient{namespaceClient{fakeAPI: a}}, contentClient{fakeAPI: a}, api.NewCatalog()}.sweep(t.Context(), "team")
+	err := a.sweeper(refusingClient{namespaceClient{fakeAPI: a}}).sweep(t.Context(), "team")
 	if !refusal.Is(err) {
 		t.Errorf("got %v, want the refusal", err)
 	}
