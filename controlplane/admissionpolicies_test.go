@@ -3,15 +3,20 @@ package controlplane_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"berth/controlplane"
 	"berth/controlplane/controlplanetest"
+	"berth/controlplane/internal/storage/datadir"
 )
 
 func podPolicy(paramKind *registrationv1.ParamKind, expression string) *registrationv1.ValidatingAdmissionPolicy {
@@ -89,4 +94,45 @@ func TestAPolicysAuthorMustHaveTheRightToItsParameters(t *testing.T) {
 	c.refuses(errorOf(group.ValidatingAdmissionPolicyBindings().Create(c.ctx, binding, metav1.CreateOptions{})), "spec.paramRef: Forbidden")
 	create(c, c.client.AdmissionregistrationV1().ValidatingAdmissionPolicies(), policy)
 	create(c, group.ValidatingAdmissionPolicyBindings(), binding)
+}
+
+func TestACustomResourceIsMutatedAndCanBeAPolicysParameter(t *testing.T) {
+	auditFile := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(auditFile, []byte(auditPolicy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := start(t, controlplanetest.Options{Controllers: true, Configure: func(config *controlplane.Config) { config.Audit.PolicyFile = auditFile }})
+	group := c.client.AdmissionregistrationV1()
+	createPod := func() error {
+		return errorOf(c.client.CoreV1().Pods("default").Create(c.ctx, barePod(), metav1.CreateOptions{}))
+	}
+	policy := podPolicy(&registrationv1.ParamKind{APIVersion: widgetGroup + "/v1", Kind: "Widget"}, "params.spec.size < 5")
+	create(c, group.ValidatingAdmissionPolicies(), policy)
+	binding := policyBinding(registrationv1.Deny, &registrationv1.ParamRef{Selector: &metav1.LabelSelector{}})
+	binding.Spec.ValidationActions = append(binding.Spec.ValidationActions, registrationv1.Audit)
+	create(c, group.ValidatingAdmissionPolicyBindings(), binding)
+	c.refuses(createPod(), "failed to find resource referenced by paramKind")
+
+	c.defineWidgets()
+	c.createWidget("default", newWidget("v1", "small"))
+	c.eventually("the parameter allows the pod", createPod)
+	c.addMutating("grow", registrationv1.MutatingWebhook{
+		Rules: matching("CREATE", widgetGroup, "v1", "widgets"),
+		ClientConfig: c.serveWebhook(func(context.Context, *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+			return patching(`[{"op": "replace", "path": "/spec/size", "value": 7}]`)
+		}),
+	})
+	c.createWidget("default", newWidget("v1", "large"))
+	c.eventually("the mutated parameter refuses it", func() error { return contains(fmt.Sprint(createPod()), "example.test/app:1 in default") })
+	c.eventually("the audit log has the failure", func() error {
+		log, err := os.ReadFile(datadir.Dir(c.DataDir).AuditLog())
+		c.must(err)
+		return contains(string(log), "validation.policy.admission.k8s.io/validation_failure")
+	})
+
+	policy.Name, policy.Spec.Validations[0].Expression = "misspelt", "params.spec.sise < 5"
+	create(c, group.ValidatingAdmissionPolicies(), policy)
+	c.eventually("the parameter's type is checked", func() error {
+		return contains(c.raw("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/misspelt"), "undefined field 'sise'")
+	})
 }

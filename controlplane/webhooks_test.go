@@ -185,8 +185,8 @@ func TestABrokenWebhookNamesItselfAndCanBeDeleted(t *testing.T) {
 
 func TestAWebhookThatHangsStallsOnlyWhatItMatches(t *testing.T) {
 	for name, rules := range map[string][]registrationv1.RuleWithOperations{
-		"creates":  matching("CREATE", "", "v1", "pods", "services", "events"),
-		"bindings": matching("CREATE", "", "v1", "pods/binding", "services", "events"),
+		"creates":  matching("CREATE", "", "v1", "pods", "services", "configmaps", "events"),
+		"bindings": matching("CREATE", "", "v1", "pods/binding", "services", "configmaps", "events"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, controlplanetest.Options{Controllers: true})
@@ -206,10 +206,14 @@ func TestAWebhookThatHangsStallsOnlyWhatItMatches(t *testing.T) {
 			service := func() *v1.Service {
 				return &v1.Service{ObjectMeta: named("web"), Spec: v1.ServiceSpec{Ports: []v1.ServicePort{{Port: 80}}}}
 			}
-			go func() {
-				// It ends with the test.
-				_, _ = c.client.CoreV1().Services("stuck").Create(c.ctx, service(), metav1.CreateOptions{})
-			}()
+			large := func() *v1.ConfigMap {
+				return &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "large-"}, Data: map[string]string{"a": strings.Repeat("a", 100<<10)}}
+			}
+			// They end with the test.
+			go func() { _, _ = c.client.CoreV1().Services("stuck").Create(c.ctx, service(), metav1.CreateOptions{}) }()
+			for range 4 {
+				go func() { _, _ = c.client.CoreV1().ConfigMaps("stuck").Create(c.ctx, large(), metav1.CreateOptions{}) }()
+			}
 			// They are more than a controller has workers.
 			const many = 70
 			for i := range many {
@@ -221,11 +225,12 @@ func TestAWebhookThatHangsStallsOnlyWhatItMatches(t *testing.T) {
 			c.eventually("all wait for the webhook", func() error {
 				mu.Lock()
 				defer mu.Unlock()
-				return equal([]any{waiting["pods"], waiting["services"], waiting["events"] > 0}, fmt.Sprint([]any{many, 1, true}))
+				return equal([]any{waiting["pods"], waiting["services"], waiting["configmaps"] >= 4, waiting["events"] > 0}, fmt.Sprint([]any{many, 1, true, true}))
 			})
 			ctx, cancel := context.WithTimeout(c.ctx, timeout)
 			defer cancel()
 			c.must(errorOf(c.client.CoreV1().Services("default").Create(ctx, service(), metav1.CreateOptions{})))
+			c.must(errorOf(c.client.CoreV1().ConfigMaps("default").Create(ctx, large(), metav1.CreateOptions{})))
 			c.createDeployment()
 			c.awaitPods(metav1.ListOptions{FieldSelector: "spec.nodeName=a"}, 1)
 			c.awaitEventWith("default", "SuccessfulCreate")
