@@ -8,7 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"berth/controlplane"
 	"berth/controlplane/controlplanetest"
 )
 
@@ -161,4 +164,53 @@ func TestACustomResourceNeedsARole(t *testing.T) {
 	})
 	c.must(errorOf(widgets.List(c.ctx, metav1.ListOptions{})))
 	c.must(failsWith(errorOf(widgets.Create(c.ctx, newWidget("v1", "one"), metav1.CreateOptions{})), "forbidden"))
+}
+
+func TestAnAutoscalerScalesACustomResource(t *testing.T) {
+	c := start(t, controlplanetest.Options{Controllers: true, Configure: func(config *controlplane.Config) { config.AutoscalerPeriod = 50 * time.Millisecond }})
+	c.defineWidgets()
+	c.createWidget("default", newWidget("v1", "web"))
+	autoscalers := c.client.AutoscalingV2().HorizontalPodAutoscalers("default")
+	create(c, autoscalers, &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: named("web"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: widgetGroup + "/v1", Kind: "Widget", Name: "web"},
+		MinReplicas:    new(int32(10)),
+		MaxReplicas:    12,
+	}})
+	awaitCondition := func(part string) {
+		t.Helper()
+		c.eventually("the autoscaler says "+part, func() error {
+			autoscaler, err := autoscalers.Get(c.ctx, "web", metav1.GetOptions{})
+			return cmp.Or(err, failsWith(errors.New(fmt.Sprint(autoscaler.Status.Conditions)), part))
+		})
+	}
+	awaitCondition("set labelSelectorPath")
+	c.must(errorOf(c.patchWidget("web", `{"status": {"selector": "app=web"}}`, "status")))
+	awaitCondition("nine is the most")
+	c.must(errorOf(autoscalers.Patch(c.ctx, "web", types.MergePatchType, []byte(`{"spec": {"minReplicas": 5}}`), metav1.PatchOptions{})))
+	c.eventually("the widget is scaled", func() error {
+		widget, err := c.widgets("v1", "default").Get(c.ctx, "web", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return equal(widget.Object["spec"], "map[size:5]")
+	})
+}
+
+func TestADefinitionWithoutItsFinalizerLeavesItsObjectsAndTheirDependents(t *testing.T) {
+	c := start(t, controlplanetest.Options{Controllers: true})
+	c.defineWidgets()
+	held := newWidget("v1", "held")
+	held.SetFinalizers([]string{"example.test/hold"})
+	c.createConfigMap("kept", ownedByWidget(c.createWidget("default", held)))
+	name := widgetResource().String()
+	c.must(c.definitions().Delete(c.ctx, name, metav1.DeleteOptions{}))
+	c.must(errorOf(c.definitions().Patch(c.ctx, name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})))
+	c.awaitDiscovery("[]")
+
+	configMaps := c.client.CoreV1().ConfigMaps("default")
+	c.createConfigMap("ownerless", metav1.OwnerReference{APIVersion: widgetGroup + "/v1", Kind: "Widget", Name: "missing", UID: "1"})
+	c.eventually("the collector has dealt with a later object", func() error { return notFound(configMaps.Get(c.ctx, "ownerless", metav1.GetOptions{})) })
+	c.must(errorOf(configMaps.Get(c.ctx, "kept", metav1.GetOptions{})))
+	c.defineWidgets()
+	c.must(errorOf(c.widgets("v1", "default").Get(c.ctx, "held", metav1.GetOptions{})))
 }

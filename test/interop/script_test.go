@@ -26,13 +26,15 @@ type step struct {
 	caller []string
 	// warns has the fields that Kubernetes must warn about. With nil, warnings are not compared.
 	warns *string
+	// settles is a condition that the server itself gives a new object, which is compared only then.
+	settles string
 	// known holds each expected difference, with the name that the manual gives it.
 	known map[string]string
 }
 
 func parseScript(file, text string, now time.Time) ([]step, error) {
 	var steps []step
-	var collection, base, at string
+	var collection, base, at, settles string
 	var caller []string
 	objects := 0
 	certificates, err := certificateVariables()
@@ -51,6 +53,8 @@ func parseScript(file, text string, now time.Time) ([]step, error) {
 			base, at = rest, ""
 		case "at":
 			at = strings.Trim(rest, ".")
+		case "settles":
+			settles = rest
 		case "as":
 			caller = strings.Fields(rest)
 		case "warns":
@@ -68,7 +72,7 @@ func parseScript(file, text string, now time.Time) ([]step, error) {
 			objects++
 			fallthrough
 		case "update", "replace", "status", "approval", "scale", "select", "delete", "ask":
-			s := step{source: source, verb: word, collection: collection, name: fmt.Sprint("case-", objects), caller: caller, known: map[string]string{}}
+			s := step{source: source, verb: word, collection: collection, name: fmt.Sprint("case-", objects), caller: caller, settles: settles, known: map[string]string{}}
 			expand := variables(objects, now).Replace
 			if err := s.parse(expand(certificates.Replace(rest)), expand(certificates.Replace(base)), at); err != nil {
 				return nil, fmt.Errorf("%s: %w", source, err)

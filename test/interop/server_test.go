@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -161,6 +163,7 @@ func (s *server) play(step step) answer {
 	default:
 		if step.verb == "create" {
 			s.object = step.collection + "/" + reply.GetName()
+			s.awaitCondition(step.settles)
 		}
 		if step.verb == "scale" {
 			s.flatten(result, "scale", reply.Object)
@@ -168,6 +171,21 @@ func (s *server) play(step step) answer {
 		s.addStored(result, step)
 	}
 	return result
+}
+
+func (s *server) awaitCondition(name string) {
+	if name == "" {
+		return
+	}
+	s.host.Eventually(func() error {
+		object := fetch[struct {
+			Status struct{ Conditions []metav1.Condition }
+		}](s, s.object)
+		if !meta.IsStatusConditionTrue(object.Status.Conditions, name) {
+			return fmt.Errorf("%s%s is not %s", s.url, s.object, name)
+		}
+		return nil
+	})
 }
 
 // await repeats a dry run until the caches of admission and authorization show what the script has written.

@@ -4,7 +4,6 @@ package apiextensions
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	internal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -53,16 +52,7 @@ func Definitions(builtInGroups []string) catalog.Resource {
 		PrepareStatus:  func(object, old *definition) { object.Spec = old.Spec },
 		ValidateStatus: validateChange(validation.ValidateUpdateCustomResourceDefinitionStatus),
 		Warnings:       warnings,
-		Columns: []columns.Column[*definition]{
-			columns.Name[*definition](),
-			columns.Text("Scope", "Whether its objects have a namespace.", func(object *definition) string { return string(object.Spec.Scope) }),
-			columns.Text("Versions", "Those that are served.", servedVersions),
-			columns.CreatedAt[*definition](),
-			columns.Text("Group", "Its API group.", func(object *definition) string { return object.Spec.Group }).Wide(),
-			columns.Text("Kind", "The kind of its objects.", func(object *definition) string { return object.Spec.Names.Kind }).Wide(),
-			columns.Text("ShortNames", "What kubectl also takes.", func(object *definition) string { return strings.Join(object.Spec.Names.ShortNames, ",") }).Wide(),
-			columns.Flag("Established", "Whether it is served.", func(object *definition) bool { return apihelpers.IsCRDConditionTrue(object, v1.Established) }).Wide(),
-		},
+		Columns:        []columns.Column[*definition]{columns.Name[*definition](), columns.CreatedAt[*definition]()},
 	})
 }
 
@@ -104,18 +94,4 @@ func warnings(object, old *definition) []string {
 		return rules.WarningsOnCreate(context.Background(), toInternal(c, object))
 	}
 	return rules.WarningsOnUpdate(context.Background(), toInternal(c, object), toInternal(c, old))
-}
-
-func servedVersions(object *definition) string {
-	var names []string
-	for _, version := range object.Spec.Versions {
-		switch {
-		case version.Served && version.Storage:
-			names = append(names, version.Name+"(storage)")
-		case version.Served:
-			names = append(names, version.Name)
-		}
-	}
-	slices.Sort(names)
-	return strings.Join(names, ",")
 }

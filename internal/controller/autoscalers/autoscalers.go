@@ -30,6 +30,8 @@ type controller struct {
 	mu sync.Mutex
 	// tracked has an entry for each autoscaler whose pods have been measured.
 	tracked map[types.UID]*tracked
+	// readings has one for each autoscaler of a custom resource.
+	readings map[types.UID]*scaleReading
 }
 
 type tracked struct {
@@ -40,7 +42,7 @@ type tracked struct {
 }
 
 func newController(state *cache.State, resources *catalog.Catalog) *controller {
-	return &controller{state: state, catalog: resources, tracked: map[types.UID]*tracked{}}
+	return &controller{state: state, catalog: resources, tracked: map[types.UID]*tracked{}, readings: map[types.UID]*scaleReading{}}
 }
 
 // Watch subscribes to nothing, as only a new measurement is worth a new plan.
@@ -59,6 +61,7 @@ func (c *controller) forget(uid types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.tracked, uid)
+	delete(c.readings, uid)
 }
 
 // recall gives a nil history for an autoscaler that has not been measured.
@@ -86,6 +89,9 @@ func (c *controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failu
 		status.set(v2.AbleToScale, false, "FailedGetScale", err.Error())
 		return reconcile.Do(statusWrites(autoscaler, status)...)
 	}
+	if scaled.reading != nil && scaled.reading.outdated && failure == nil {
+		return reconcile.Plan{}
+	}
 	if changed, happened := past.observe(scaled.GetUID(), scaled.replicas, now); happened {
 		status.LastScaleTime = new(metav1.NewTime(changed).Rfc3339Copy())
 	}
@@ -106,13 +112,14 @@ func (c *controller) Plan(key cache.Key, now time.Time, failure *reconcile.Failu
 	}
 
 	past.attempt(scaled.replicas, replicas, now)
-	rescale := reconcile.Write{Verb: reconcile.Update, Object: scaled.withReplicas(replicas), Event: &reconcile.Event{
+	rescale := scaled.rescale(replicas)
+	rescale.Event = &reconcile.Event{
 		About:         autoscaler,
 		Reason:        "SuccessfulRescale",
 		Message:       fmt.Sprintf("scaled from %d to %d, as %s", scaled.replicas, replicas, cause),
 		FailureReason: "FailedRescale",
-	}}
-	if failure != nil && failure.Verb == reconcile.Update {
+	}
+	if failure != nil && failure.Verb == rescale.Verb {
 		status.set(v2.AbleToScale, false, "FailedUpdateScale", "the target's replicas cannot be set: "+failure.Err.Error())
 		return reconcile.Do(statusWrites(autoscaler, status)...).Then(rescale)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	v2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,9 +21,13 @@ import (
 // DefaultPeriod is Kubernetes'.
 const DefaultPeriod = 15 * time.Second
 
+const scaleReadsAtOnce = 16
+
 // Config says how the pods are measured.
 type Config struct {
 	Source usage.Source
+	// Scales is nil where there are no custom resources.
+	Scales Scales
 	// Period is the time between two measurements.
 	Period time.Duration
 }
@@ -97,6 +102,15 @@ func (p *Poller) takeEdited() (autoscalers []*v2.HorizontalPodAutoscaler) {
 
 // measure asks each node once, however many of the autoscalers have pods on it.
 func (p *Poller) measure(ctx context.Context, autoscalers []*v2.HorizontalPodAutoscaler) {
+	var reads errgroup.Group
+	reads.SetLimit(scaleReadsAtOnce)
+	for _, autoscaler := range autoscalers {
+		reads.Go(func() error {
+			p.readScale(ctx, autoscaler)
+			return nil
+		})
+	}
+	_ = reads.Wait()
 	nodes := sets.New[string]()
 	for _, autoscaler := range autoscalers {
 		if scaled, err := p.controller.targetOf(autoscaler); err == nil {

@@ -11,13 +11,16 @@ import (
 
 	"berth/internal/api/catalog"
 	"berth/internal/controller/cache"
+	"berth/internal/controller/reconcile"
 	"berth/internal/controller/workload"
 )
 
 // target is what an autoscaler scales.
 type target struct {
 	cache.Object
+	// A built-in kind has a scale, and a custom one a reading.
 	scale    *catalog.Scale
+	reading  *scaleReading
 	replicas int32
 	selector labels.Selector
 }
@@ -27,30 +30,50 @@ func TargetKind(autoscaler *v2.HorizontalPodAutoscaler) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(autoscaler.Spec.ScaleTargetRef.APIVersion, autoscaler.Spec.ScaleTargetRef.Kind).GroupKind()
 }
 
-func (c *controller) targetOf(autoscaler *v2.HorizontalPodAutoscaler) (target, error) {
-	kind, name := TargetKind(autoscaler), autoscaler.Spec.ScaleTargetRef.Name
+func targetKey(autoscaler *v2.HorizontalPodAutoscaler) cache.Key {
+	return cache.Key{Namespace: autoscaler.Namespace, Name: autoscaler.Spec.ScaleTargetRef.Name}
+}
+
+// targetResource gives a nil table for a kind that is not served.
+func (c *controller) targetResource(autoscaler *v2.HorizontalPodAutoscaler) (cache.Kind, *catalog.Resource) {
+	kind := TargetKind(autoscaler)
 	entries := c.catalog.Snapshot().Resources()
 	i := slices.IndexFunc(entries, func(entry *catalog.Resource) bool { return entry.GroupKind() == kind })
-	table := c.state.KindNamed(kind)
-	if i < 0 || entries[i].Scale == nil || table == nil || table.Resource().MetadataOnly {
-		return target{}, fmt.Errorf("a %s cannot be scaled; name a Deployment, StatefulSet, ReplicaSet or ReplicationController", kind)
+	if i < 0 {
+		return nil, nil
 	}
-	object := table.Lookup(cache.Key{Namespace: autoscaler.Namespace, Name: name})
+	return c.state.KindNamed(kind), entries[i]
+}
+
+func (c *controller) targetOf(autoscaler *v2.HorizontalPodAutoscaler) (target, error) {
+	kind, name := TargetKind(autoscaler), autoscaler.Spec.ScaleTargetRef.Name
+	table, entry := c.targetResource(autoscaler)
+	if table == nil || entry.New != nil && entry.Scale == nil {
+		return target{}, fmt.Errorf("a %s cannot be scaled; name a Deployment, StatefulSet, ReplicaSet, ReplicationController or, in a cluster, a custom resource with a scale", kind)
+	}
+	object := table.Lookup(targetKey(autoscaler))
 	if object == nil || object.GetDeletionTimestamp() != nil {
 		return target{}, fmt.Errorf("there is no %s %s", kind.Kind, name)
 	}
-	replicas, _, selection := entries[i].Scale.Get(object)
+	if entry.New == nil {
+		return c.customTarget(autoscaler, object)
+	}
+	replicas, _, selection := entry.Scale.Get(object)
 	selector, err := labels.Parse(selection)
 	if err != nil {
 		return target{}, fmt.Errorf("reading the selector of %s %s: %w", kind.Kind, name, err)
 	}
-	return target{Object: object, scale: entries[i].Scale, replicas: replicas, selector: selector}, nil
+	return target{Object: object, scale: entry.Scale, replicas: replicas, selector: selector}, nil
 }
 
-func (t target) withReplicas(replicas int32) cache.Object {
+func (t target) rescale(replicas int32) reconcile.Write {
+	if t.reading != nil {
+		t.reading.outdated = true
+		return reconcile.Write{Verb: reconcile.SetReplicas, Object: t.Object, Replicas: replicas}
+	}
 	object := t.DeepCopyObject().(catalog.Object)
 	t.scale.Set(object, replicas)
-	return object
+	return reconcile.Write{Verb: reconcile.Update, Object: object}
 }
 
 func (t target) selects(pod *v1.Pod) bool { return t.selector.Matches(labels.Set(pod.Labels)) }

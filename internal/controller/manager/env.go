@@ -72,6 +72,8 @@ func (e env) send(ctx context.Context, resource cache.Resource, write reconcile.
 		return client.UpdateStatus(ctx, resource, copied())
 	case reconcile.SetOwnership:
 		return nil, client.SetOwnership(ctx, resource, write.Object)
+	case reconcile.SetReplicas:
+		return nil, e.config.Scales.SetReplicas(ctx, resource, write.Object, write.Replicas)
 	case reconcile.Delete:
 		return nil, client.Delete(ctx, resource, key, deleteOptions(write))
 	case reconcile.Bind:

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"berth/internal/api/catalog"
+	"berth/internal/controller/autoscalers"
 	"berth/internal/controller/cache"
 	"berth/internal/controller/reconcile"
 	"berth/internal/mailbox"
@@ -25,8 +26,9 @@ const (
 // Config is what a Manager needs.
 type Config struct {
 	Catalog *catalog.Catalog
-	// SyncCatalog has it catch up with the store. It is nil where there are no custom resources.
+	// SyncCatalog has it catch up with the store. It and Scales are nil where there are no custom resources.
 	SyncCatalog func(context.Context) error
+	Scales      autoscalers.Scales
 	Client      Client
 	// Recorder returns that of a controller.
 	Recorder func(controller string) Recorder

@@ -40,6 +40,7 @@ func (m *Manager) AddWorkloadControllers() {
 // AddAutoscaler adds the controller of HorizontalPodAutoscalers.
 func (m *Manager) AddAutoscaler(config autoscalers.Config) {
 	const name = "horizontal-pod-autoscaler"
+	config.Scales = m.config.Scales
 	m.AddOnFirstUse(m.State.HorizontalPodAutoscalers, autoscalers.NewPoller(config, m.config.Catalog, m.Syncer(name), m.Log(name)))
 }
 

@@ -69,7 +69,9 @@ const (
 	UpdateStatus Verb = "status"
 	// SetOwnership writes the owner references and the finalizers, and nothing else.
 	SetOwnership Verb = "ownership"
-	Delete       Verb = "delete"
+	// SetReplicas writes the scale of a custom resource.
+	SetReplicas Verb = "scale"
+	Delete      Verb = "delete"
 	// Bind assigns a pod to the node in its spec.
 	Bind Verb = "bind"
 	// Confirm writes nothing. It fails with a conflict unless the store has the object, and as deleted or not as it is here.
@@ -86,6 +88,8 @@ type Write struct {
 	Object cache.Object
 	// Deletion is for Delete.
 	Deletion Deletion
+	// Replicas is for SetReplicas.
+	Replicas int32
 	// Optional lets the plan go on after any failure but a conflict. Such a write is tried once.
 	Optional bool
 	// Event is the Event to record, if any.

@@ -46,7 +46,7 @@ func lead(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	m := manager.New(manager.Config{Catalog: config.Catalog, SyncCatalog: config.SyncCatalog, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
+	m := manager.New(manager.Config{Catalog: config.Catalog, SyncCatalog: config.SyncCatalog, Scales: client, Client: client, Recorder: recorders(ctx, client.Events(ctx)), Log: config.Log})
 	addAccessControllers(m, config.Catalog.Snapshot(), config.Settings)
 	m.AddWorkloadControllers()
 	m.AddAutoscaler(config.Autoscaler)
