@@ -105,7 +105,12 @@ items:
   kind: ValidatingAdmissionPolicy
   metadata: {name: one}
   spec:
-    matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}
+    # It is replaced as a whole, so an apply without its defaults is a change.
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: "*"}]
     validations: [{expression: "true"}]
 - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: one}, spec: {policyName: one, validationActions: [Deny]}}
 - apiVersion: apiregistration.k8s.io/v1
