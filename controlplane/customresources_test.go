@@ -300,3 +300,23 @@ func TestARequestForAKindThatIsNotServedNamesIt(t *testing.T) {
 		c.must(equal(fmt.Sprint(apierrors.IsNotFound(err), " ", err.(*apierrors.StatusError).ErrStatus.Details.Name), "true "))
 	}
 }
+
+func TestACustomResourcesErrorsAreCutShort(t *testing.T) {
+	c := start(t, controlplanetest.Options{})
+	c.defineWidgets()
+	withLimits := func(name, item string) string {
+		var items []string
+		for i := range 2000 {
+			items = append(items, fmt.Sprintf(item, i))
+		}
+		return `{"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "` + name + `"}, "spec": {"limits": [` + strings.Join(items, ",") + `]}}`
+	}
+	c.createWidget("default", c.parse(withLimits("large", `"%d"`)))
+	c.must(errorOf(c.patchWidget("large", `{"status": {"size": 1}}`, "status")))
+	_, created := c.widgets("v1", "default").Create(c.ctx, c.parse(withLimits("wrong", "%d")), metav1.CreateOptions{})
+	_, patched := c.patchWidget("large", withLimits("large", "%d"))
+	for _, err := range []error{created, patched} {
+		c.must(failsWith(err, "must be of type string"))
+		c.must(equal(len(err.(*apierrors.StatusError).ErrStatus.Details.Causes), "100"))
+	}
+}

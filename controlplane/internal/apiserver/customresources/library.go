@@ -44,7 +44,7 @@ func newLibrary(config Config) (*library, error) {
 	builtInSchemas := map[string]*spec.Schema{}
 	// The two handlers that are nil would answer discovery, which never comes this way.
 	handler, err := extensions.NewCustomResourceDefinitionHandler(nil, nil, longEstablished{l.informer}, config.NotServed, l.storage,
-		withDryRuns{config.Admission, l.storage}, establishing, config.Services.Resolver(), config.Services.Wrapper(), servers,
+		chain{config.Admission, l.storage, &errorLimit{informer: l.informer}}, establishing, config.Services.Resolver(), config.Services.Wrapper(), servers,
 		config.Authorizer, config.RequestTimeout, config.MinRequestTimeout, builtInSchemas, config.MaxBodyBytes)
 	if err != nil {
 		return nil, fmt.Errorf("making the handler of custom resources: %w", err)
@@ -88,15 +88,24 @@ func (w statusWriter) UpdateStatus(ctx context.Context, d *definition, _ metav1.
 	return stored.(*definition), nil
 }
 
-// withDryRuns adds the store's own checks to a create that will not reach it.
-type withDryRuns struct {
+// chain is the server's, with what a built-in resource's store does besides.
+type chain struct {
 	admission.Chain
 	storage *registry.CustomStorage
+	errors  *errorLimit
 }
 
-func (w withDryRuns) Validate(ctx context.Context, write apiadmission.Attributes, objects apiadmission.ObjectInterfaces) error {
-	if err := w.Chain.Validate(ctx, write, objects); err != nil || !write.IsDryRun() || write.GetOperation() != apiadmission.Create {
+func (c chain) Admit(ctx context.Context, write apiadmission.Attributes, objects apiadmission.ObjectInterfaces) error {
+	if err := c.Chain.Admit(ctx, write, objects); err != nil {
 		return err
 	}
-	return w.storage.CheckDryRun(ctx, write.GetResource().GroupResource(), write.GetObject())
+	return c.errors.check(ctx, write)
+}
+
+// Validate adds the store's own checks to a create that will not reach it.
+func (c chain) Validate(ctx context.Context, write apiadmission.Attributes, objects apiadmission.ObjectInterfaces) error {
+	if err := c.Chain.Validate(ctx, write, objects); err != nil || !write.IsDryRun() || write.GetOperation() != apiadmission.Create {
+		return err
+	}
+	return c.storage.CheckDryRun(ctx, write.GetResource().GroupResource(), write.GetObject())
 }

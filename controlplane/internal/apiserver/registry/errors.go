@@ -17,17 +17,17 @@ import (
 	"berth/internal/api/catalog"
 )
 
-// maxErrors bounds an answer. The library's time to join errors grows with the square of their number.
-const maxErrors = 100
+// MaxErrors bounds an answer. The library's time to join errors grows with the square of their number.
+const MaxErrors = 100
 
-func firstErrors(errs field.ErrorList) field.ErrorList { return errs[:min(len(errs), maxErrors)] }
+func firstErrors(errs field.ErrorList) field.ErrorList { return errs[:min(len(errs), MaxErrors)] }
 
 // checkLongMetadata comes before the library's own check of an update's metadata, which reports every error.
 func (s *store) checkLongMetadata(updated runtime.Object) error {
 	object := updated.(catalog.Object)
-	if len(object.GetLabels())+len(object.GetAnnotations())+len(object.GetFinalizers())+len(object.GetOwnerReferences()) > maxErrors {
+	if len(object.GetLabels())+len(object.GetAnnotations())+len(object.GetFinalizers())+len(object.GetOwnerReferences()) > MaxErrors {
 		anyName := func(string, bool) []string { return nil }
-		if errs := validation.ValidateObjectMetaAccessor(object, s.resource.Namespaced, anyName, field.NewPath("metadata")); len(errs) > maxErrors {
+		if errs := validation.ValidateObjectMetaAccessor(object, s.resource.Namespaced, anyName, field.NewPath("metadata")); len(errs) > MaxErrors {
 			return apierrors.NewInvalid(s.resource.GroupKind(), object.GetName(), firstErrors(errs))
 		}
 	}
