@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
@@ -35,18 +36,32 @@ const (
 	// A body can take a hundred times its size to handle, so large ones take turns.
 	largeBodyBytes = 64 << 10
 	largeBodySeats = 2
-	// maxHeldBytes is for all large bodies together, most of which wait for a seat.
+	// maxHeldBytes is for the large bodies of one sort of caller together, most of which wait for a seat.
 	maxHeldBytes = 48 << 20
 )
 
 // bodyLimits are shared by all requests.
 type bodyLimits struct {
 	seats chan struct{}
-	held  *semaphore.Weighted
+	// Administrators and nodes have budgets of their own, which a greedy client cannot use up.
+	administrators, nodes, others *semaphore.Weighted
 }
 
 func newBodyLimits() *bodyLimits {
-	return &bodyLimits{seats: make(chan struct{}, largeBodySeats), held: semaphore.NewWeighted(maxHeldBytes)}
+	budget := func() *semaphore.Weighted { return semaphore.NewWeighted(maxHeldBytes) }
+	return &bodyLimits{seats: make(chan struct{}, largeBodySeats), administrators: budget(), nodes: budget(), others: budget()}
+}
+
+func (l *bodyLimits) budgetOf(r *http.Request) *semaphore.Weighted {
+	// Authentication has set it.
+	caller, _ := request.UserFrom(r.Context())
+	switch groups := caller.GetGroups(); {
+	case slices.Contains(groups, user.SystemPrivilegedGroup):
+		return l.administrators
+	case slices.Contains(groups, user.NodesGroup):
+		return l.nodes
+	}
+	return l.others
 }
 
 // filter refuses what the library would decode at any cost: it limits only the size, and a small body can mean a huge object.
@@ -62,11 +77,12 @@ func (l *bodyLimits) filter(api http.Handler, serializer runtime.NegotiatedSeria
 			responsewriters.ErrorNegotiated(err, serializer, schema.GroupVersion{Version: "v1"}, w, r)
 		}
 		if size := sizeAtMost(r); size > largeBodyBytes {
-			if !l.held.TryAcquire(size) {
+			held := l.budgetOf(r)
+			if !held.TryAcquire(size) {
 				refuse(tooManyLarge())
 				return
 			}
-			defer l.held.Release(size)
+			defer held.Release(size)
 		}
 		// The body is read before the wait, so that a slow client holds no seat and a waiting one blocks no connection.
 		body, err := readBody(r)

@@ -1,6 +1,9 @@
 package apiserver
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"strings"
 	"testing"
@@ -8,6 +11,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"berth/controlplane/internal/apiserver/scheme"
 	"berth/internal/api/cluster"
@@ -102,6 +108,32 @@ func TestASchemaInProtobufHasALimitOnItsDepth(t *testing.T) {
 		}
 		if err := (&wireWalk{limit: maxValues}).message(body, message, 0); (err != nil) != refused {
 			t.Errorf("%d levels give %v", depth, err)
+		}
+	}
+}
+
+func TestUnfinishedLargeBodiesHoldUpOnlyTheirSortOfCaller(t *testing.T) {
+	handler := newBodyLimits().filter(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), clientscheme.Codecs, clientscheme.Scheme)
+	post := func(group string, body io.Reader) int {
+		ctx := request.WithRequestInfo(t.Context(), &request.RequestInfo{IsResourceRequest: true, Verb: "create"})
+		ctx = request.WithUser(ctx, &user.DefaultInfo{Groups: []string{group}})
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", body))
+		return answer.Code
+	}
+	for range maxHeldBytes / maxBodyBytes {
+		body, sender := io.Pipe()
+		t.Cleanup(func() { _ = sender.Close() })
+		go post(user.AllAuthenticated, body)
+		// It returns once the request is being read.
+		if _, err := sender.Write([]byte("{")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	large := `{"a": "` + strings.Repeat("a", largeBodyBytes) + `"}`
+	for group, want := range map[string]int{user.AllAuthenticated: http.StatusTooManyRequests, user.NodesGroup: http.StatusOK, user.SystemPrivilegedGroup: http.StatusOK} {
+		if got := post(group, strings.NewReader(large)); got != want {
+			t.Errorf("%s gets %d, want %d", group, got, want)
 		}
 	}
 }
