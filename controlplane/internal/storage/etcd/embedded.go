@@ -53,6 +53,9 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), folder.Close())
 	}
+	electing, elected := context.WithCancel(ctx)
+	defer elected()
+	go campaign(electing, e.server.Server)
 	select {
 	case <-e.server.Server.ReadyNotify():
 		e.server.Server.Backend().ForceCommit()
@@ -79,7 +82,7 @@ func embeddedConfig(dir string, socket url.URL, quota int64, logLevel zap.Atomic
 	config.ListenClientUrls = []url.URL{socket}
 	config.AdvertiseClientUrls = []url.URL{socket}
 	config.EnableGRPCGateway = false
-	// A lone member still waits for an election when it starts.
+	// The election timeout is only the fallback for campaign.
 	config.TickMs = 100
 	config.ElectionMs = 500
 	// No follower needs the raft log, which is kept in memory.
