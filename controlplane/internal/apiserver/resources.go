@@ -13,6 +13,8 @@ import (
 	namer "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/registry/rest"
 	generic "k8s.io/apiserver/pkg/server"
+	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/common/restfuladapter"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"berth/controlplane/internal/apiserver/accounts"
@@ -45,7 +47,14 @@ func configureOpenAPI(c *generic.Config, builtIn *catalog.Snapshot) {
 	c.OpenAPIV3Config = generic.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, names)
 	c.OpenAPIConfig.Info.Title = "Berth"
 	c.OpenAPIV3Config.Info.Title = "Berth"
+	// The library would put a function of its own here, which holds on to all the schemas of its first builder.
+	c.OpenAPIConfig.GetOperationIDAndTagsFromRoute = operationOf
+	c.OpenAPIV3Config.GetOperationIDAndTagsFromRoute = operationOf
 	c.SkipOpenAPIInstallation = true
+}
+
+func operationOf(route common.Route) (id string, tags []string, err error) {
+	return namer.GetOperationIDAndTags(route.(*restfuladapter.RouteAdapter).Route) //nolint:wrapcheck // It only passes the call on.
 }
 
 func (r builtInResources) install(server *generic.GenericAPIServer) error {
@@ -70,6 +79,9 @@ func (r builtInResources) install(server *generic.GenericAPIServer) error {
 		if err := server.InstallLegacyAPIGroup(generic.DefaultLegacyAPIPrefix, info); err != nil {
 			return fmt.Errorf("installing the core API group: %w", err)
 		}
+		info.StaticOpenAPISpec = nil
+		// The other groups can then reuse the memory.
+		compactRoutes(server.Handler.GoRestfulContainer)
 	}
 	unstored := func(version schema.GroupVersion, resources map[string]rest.Storage) {
 		info := newGroup(version)
@@ -82,7 +94,10 @@ func (r builtInResources) install(server *generic.GenericAPIServer) error {
 	if err := server.InstallAPIGroups(named...); err != nil {
 		return fmt.Errorf("installing the API groups: %w", err)
 	}
+	compactRoutes(server.Handler.GoRestfulContainer)
 	for i, info := range named {
+		// The server keeps each group's description, in which the library has left the schemas that it has converted.
+		info.StaticOpenAPISpec = nil
 		for _, version := range info.PrioritizedVersions {
 			server.AggregatedDiscoveryGroupManager.SetGroupVersionPriority(metav1.GroupVersion(version), firstGroupPriority-i, 0)
 		}
