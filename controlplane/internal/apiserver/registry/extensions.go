@@ -22,7 +22,7 @@ func (r *Registry) extensions() map[schema.GroupResource]func(*store) {
 		v1.Resource("pods"):       r.extendPods,
 		v1.Resource("namespaces"): extendNamespaces,
 		definitionsResource():     extendDefinitions,
-		v1.Resource("services"):   func(services *store) { services.allocate = r.allocateService },
+		v1.Resource("services"):   r.extendServices,
 		v1.Resource("nodes"):      func(nodes *store) { nodes.allocate = r.allocateNode },
 		certificatesv1.Resource("certificatesigningrequests"): func(requests *store) {
 			requests.subresources["approval"] = newPartialWriter(requests, certificates.Approval(), "spec")
