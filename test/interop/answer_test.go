@@ -71,7 +71,7 @@ func (s *server) addStored(result answer, step step) {
 		return
 	}
 	if stored.GetKind() == "FlowSchema" || stored.GetKind() == "APIService" {
-		stored = s.awaitCondition()
+		stored = s.awaitFirstCondition()
 	}
 	s.learnAliases(step, &stored)
 	s.flatten(result, "", stored.Object)
@@ -95,8 +95,8 @@ func (s *server) addStored(result answer, step step) {
 	}
 }
 
-// awaitCondition returns the object once the server has said whether what it refers to exists.
-func (s *server) awaitCondition() (schema unstructured.Unstructured) {
+// awaitFirstCondition returns the object once the server has said whether what it refers to exists.
+func (s *server) awaitFirstCondition() (schema unstructured.Unstructured) {
 	s.host.Eventually(func() error {
 		schema.Object = s.get(s.object)
 		if conditions, _, _ := unstructured.NestedSlice(schema.Object, "status", "conditions"); len(conditions) == 0 {
