@@ -117,16 +117,14 @@ func TestAPodWithNothingToStopGoesAtOnce(t *testing.T) {
 func TestADeleteThatACrashCutShortIsFinished(t *testing.T) {
 	onExternal(t, func(c *cluster) {
 		const key = "/registry/pods/default/one"
-		create(c, c.pods(), newPod("one", ""))
+		created := create(c, c.pods(), newPod("one", ""))
 		c.deletePod("one", 0)
 		c.expectGone("one")
 		// The last write removed the pod. To store its version before that again is as if the server had died in between.
 		store := c.store()
-		removed, err := store.Get(c.ctx, key)
-		c.h.Must(err)
-		marked, err := store.Get(c.ctx, key, clientv3.WithRev(removed.Header.Revision-1))
-		c.h.Must(err)
-		c.h.Must(errorOf(store.Put(c.ctx, key, string(marked.Kvs[0].Value))))
+		later := <-store.Watch(c.ctx, key, clientv3.WithRev(c.revision(created.ResourceVersion)+1))
+		c.h.Must(later.Err())
+		c.h.Must(errorOf(store.Put(c.ctx, key, string(later.Events[0].Kv.Value))))
 		host.Equal(c.h, "period", *c.pod("one").DeletionGracePeriodSeconds, 0)
 
 		c.Restart(func() { c.Flags = append(c.Flags, "--controllers=true") })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth/internal/statefile/statefiletest"
@@ -75,7 +76,8 @@ func TestTodaysProgramsCarryOnFromEachVersionsSnapshotAndNode(t *testing.T) {
 			}
 			for key := range restored {
 				builtIn := key == "storageclasses//local-path" || key == "services/default/kubernetes" || strings.HasPrefix(key, "priorityclasses//system-") ||
-					key == "ingressclasses//berth" || strings.Contains(string(restored[key]), "rbac-defaults")
+					key == "ingressclasses//berth" || strings.Contains(string(restored[key]), "rbac-defaults") ||
+					key == "configmaps/kube-system/extension-apiserver-authentication" || strings.Contains(string(restored[key]), flowcontrolv1.AutoUpdateAnnotationKey)
 				if captured[key] == nil && !builtIn {
 					h.T.Errorf("%s was not in the snapshot", key)
 				}

@@ -21,6 +21,11 @@ const (
 	eventsShares    = 1
 )
 
+// IsBuiltIn reports whether every cluster has a level or a schema of that name.
+func IsBuiltIn(name string) bool {
+	return slices.ContainsFunc(slices.Concat(builtInLevels(), builtInSchemas()), func(object catalog.Object) bool { return object.GetName() == name })
+}
+
 // builtInLevels returns Kubernetes' levels and Berth's two.
 func builtInLevels() []catalog.Object {
 	levels := []catalog.Object{nodeLevel(podStatusLevel, podStatusShares), nodeLevel(eventsLevel, eventsShares)}

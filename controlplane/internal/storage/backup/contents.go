@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"berth/controlplane/internal/apiserver/accounts"
+	"berth/controlplane/internal/apiserver/fairness"
 	"berth/controlplane/internal/apiserver/rbac"
 	"berth/internal/api/localpath"
 	"berth/internal/api/networking"
@@ -58,13 +59,17 @@ func inspect(file *os.File, size int64) (found contents, err error) {
 	return found, err
 }
 
-// isBuiltIn picks what a server makes for its accounts, its roles and its own Service.
+// isBuiltIn picks what a server makes for its accounts, its roles, its queues and its own Service.
 func isBuiltIn(resource, name string) bool {
 	switch resource {
 	case "serviceaccounts":
 		return strings.HasSuffix(name, "/"+accounts.DefaultName)
 	case "configmaps":
-		return strings.HasSuffix(name, "/"+accounts.RootCAName)
+		return strings.HasSuffix(name, "/"+accounts.RootCAName) || name == "kube-system/"+rbac.ExtensionAuthentication
+	case "roles":
+		return name == "kube-system/"+rbac.ExtensionAuthenticationReader().Name
+	case "flowschemas", "prioritylevelconfigurations":
+		return fairness.IsBuiltIn(name)
 	case "services", "endpoints", "endpointslices":
 		return name == "default/kubernetes"
 	case "clusterroles", "clusterrolebindings":
