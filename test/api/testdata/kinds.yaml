@@ -15,8 +15,9 @@ items:
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: one}, data: {key: value}}
 - {apiVersion: v1, kind: Secret, metadata: {name: one}, data: {key: dmFsdWU=}}
 - {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: one}, spec: {holderIdentity: me}}
-- {apiVersion: v1, kind: Service, metadata: {name: one}, spec: {selector: {app: one}, ports: [{port: 80}]}}
+# It comes before its Service, whose deletion would take it along.
 - {apiVersion: v1, kind: Endpoints, metadata: {name: one}, subsets: [{addresses: [{ip: 10.1.1.1}], ports: [{port: 80, protocol: TCP}]}]}
+- {apiVersion: v1, kind: Service, metadata: {name: one}, spec: {selector: {app: one}, ports: [{port: 80}]}}
 - {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: one}, addressType: IPv4, endpoints: [{addresses: [10.1.1.1], conditions: {}}]}
 - apiVersion: v1
   kind: Event
