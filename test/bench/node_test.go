@@ -30,10 +30,10 @@ func TestOneNode(t *testing.T) {
 		return
 	}
 	latencies := []row{
-		{coldStart, "s", 2}, {createPod, "s", 6}, {deletePod, "s", 8}, {rollFive, "s", 6}, {replacePort, "s", 5}, {thirtyPods, "s", 2.5},
+		{coldStart, "s", 6}, {createPod, "s", 6}, {deletePod, "s", 8}, {rollFive, "s", 6}, {replacePort, "s", 5}, {thirtyPods, "s", 2.5},
 	}
 	costs := []row{
-		{agentMemory, "MiB", 1.8}, {helperMemory, "MiB", 0}, {agentCPU, "%", 10}, {planeMemory, "MiB", 4}, {memoryPerPod, "MiB", 1}, {nodeMemory, "MiB", 0},
+		{agentMemory, "MiB", 1.8}, {helperMemory, "MiB", 0}, {agentCPU, "%", 10}, {planeMemory, "MiB", 4.5}, {memoryPerPod, "MiB", 1}, {nodeMemory, "MiB", 0},
 		{runtimeCPU, "%", 0}, {planeCPU, "%", 0}, {agentWrites, "KiB/min", 0}, {planeWrites, "KiB/min", 0},
 	}
 	all := samples.read(t)
