@@ -124,7 +124,7 @@ func (d *Directory) group(name string) (group metav1.APIGroup, found bool) {
 		return cmp.Or(cmp.Compare(b.VersionPriority, a.VersionPriority), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
 	})
 	for _, api := range apis {
-		group.Versions = append(group.Versions, metav1.GroupVersionForDiscovery{GroupVersion: api.GroupVersion.String(), Version: api.Version})
+		group.Versions = append(group.Versions, metav1.GroupVersionForDiscovery{GroupVersion: api.String(), Version: api.Version})
 	}
 	group.Name = name
 	group.PreferredVersion = group.Versions[0]

@@ -158,7 +158,7 @@ func (s customStore) Create(ctx context.Context, key string, object, written run
 		if err := s.rules.checkCreate(ctx, s.resource, object.(catalog.Object), false); err != nil {
 			return err
 		}
-		return s.Interface.Create(ctx, key, object, written, ttl) //nolint:wrapcheck // The library reads the error by its type.
+		return s.Interface.Create(ctx, key, object, written, ttl)
 	}))
 }
 
@@ -176,7 +176,7 @@ func (s customStore) GuaranteedUpdate(ctx context.Context, key string, written r
 			}
 			return object, ttl, s.rules.requireSpace(s.resource, object, old)
 		}
-		return s.Interface.GuaranteedUpdate(ctx, key, written, ignoreNotFound, preconditions, checked, cached) //nolint:wrapcheck // The library reads the error by its type.
+		return s.Interface.GuaranteedUpdate(ctx, key, written, ignoreNotFound, preconditions, checked, cached)
 	}))
 }
 
