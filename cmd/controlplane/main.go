@@ -10,6 +10,7 @@ import (
 	"berth/controlplane"
 	"berth/internal/api/cluster"
 	"berth/internal/cli"
+	"berth/internal/gcpace"
 	"berth/internal/heaptrim"
 )
 
@@ -47,6 +48,7 @@ func serve(flags *pflag.FlagSet) cli.Action {
 		if !config.Profiling {
 			runtime.MemProfileRate = 0
 		}
+		go gcpace.Run(ctx)
 		go heaptrim.Run(ctx)
 		return controlplane.Run(ctx, config)
 	}
