@@ -24,7 +24,7 @@ TEST := $(GO) test -vet=off
 # Leaving out the other packages saves building kubectl for the race detector.
 TESTED := $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}'
 
-.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-clients test-metrics-server conformance node-conformance policy-conformance bench lint docs openapi clean
+.PHONY: build release-programs deb dist install uninstall test-debs test-packages test-vm test-containerd2 demo-programs run test test-unit test-programs test-e2e soak fixtures fuzz kubernetes-programs test-interop test-clients test-metrics-server test-operators conformance node-conformance policy-conformance bench lint docs openapi clean
 
 build:
 	$(BUILD) -ldflags '-s $(STAMP)' -o bin/berth-agent ./cmd/agent
@@ -93,7 +93,7 @@ HOST_TEST = CGO_ENABLED=0 $(TEST) -count=1 -p 1 -parallel $(PARALLEL) -timeout 2
 	-exec '$(SUDO) env BERTH_TEST_BIN=$(CURDIR)/bin BERTH_TEST_ROOTS=$(abspath $(BERTH_TEST_ROOTS)) KUBERNETES_BIN=$(abspath $(KUBERNETES_BIN)) BENCH_RESULTS=$(CURDIR)/bin/bench BENCH_ROUNDS=$(ROUNDS) $(HOST_ENV)'
 
 test-e2e: test-programs
-	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|clients|metricsserver|conformance|bench|packages|vm)$$')
+	$(HOST_TEST) $$($(TESTED) ./test/... | grep -Ev '^berth/test/(interop|clients|metricsserver|operators|conformance|bench|packages|vm)$$')
 
 # SOAK is the least time under faults. SEED replays an earlier run's. SERVERS is 3 or 1.
 SOAK ?= 30m
@@ -189,6 +189,24 @@ policy-conformance:
 $(UPSTREAM)/e2e.test:
 	$(BUILD) $(UPSTREAM_FLAGS) -o $(UPSTREAM)/ github.com/onsi/ginkgo/v2/ginkgo k8s.io/sample-apiserver $(addprefix k8s.io/kubernetes/,cmd/kubectl test/images/agnhost test/images/nonewprivs)
 	$(QUICK) CGO_ENABLED=0 $(GO) test $(UPSTREAM_FLAGS) -vet=off -c -o $@ k8s.io/kubernetes/test/e2e
+
+# Kueue and the Prometheus operator, with their own manifests. Building them takes minutes, so CI leaves this out. It needs micromamba.
+OPERATORS_MODULE := test/operators/upstream
+OPERATORS := $(abspath $(UPSTREAM_CACHE))/$(shell cat $(OPERATORS_MODULE)/go.mod $(OPERATORS_MODULE)/go.sum | sha256sum | cut -c1-12)
+OPERATOR_SOURCE = $$($(GO) list -C $(OPERATORS_MODULE) -m -f '{{.Dir}}' $(1))
+test-operators: HOST_ENV = OPERATORS_UPSTREAM=$(OPERATORS)
+test-operators: test-programs $(OPERATORS)/kueue-config $(OPERATORS)/prometheus/bin/prometheus
+	$(HOST_TEST) ./test/operators
+
+# Debian builds its Prometheus without the discovery of Kubernetes' targets.
+$(OPERATORS)/prometheus/bin/prometheus:
+	micromamba create -q -y -p $(OPERATORS)/prometheus --override-channels -c conda-forge prometheus=2.34.0
+
+$(OPERATORS)/kueue-config:
+	$(BUILD) -C $(OPERATORS_MODULE) -gcflags='all=-dwarf=false -l' -ldflags=-s -o $(OPERATORS)/ tool
+	ln -sfn "$(call OPERATOR_SOURCE,github.com/prometheus-operator/prometheus-operator)/bundle.yaml" $(OPERATORS)/prometheus-operator-bundle.yaml
+	ln -sfn "$(call OPERATOR_SOURCE,github.com/prometheus-operator/prometheus-operator)/example/rbac" $(OPERATORS)/prometheus-operator-rbac
+	ln -sfn "$(call OPERATOR_SOURCE,sigs.k8s.io/kueue)/config" $@
 
 # The folder must also hold kubelet and kube-proxy. Run it on an idle machine. The samples and the chart go to bin/bench.
 bench: PARALLEL = 2
