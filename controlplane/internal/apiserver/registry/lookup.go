@@ -61,6 +61,10 @@ func listIn[T runtime.Object](ctx context.Context, from *store, namespace string
 
 // listAt reads the cache, which with current first catches up with etcd.
 func listAt[T runtime.Object](ctx context.Context, from *store, namespace string, current bool) (objects []T, err error) {
+	// Admission asks at every write for webhooks, policies and quotas, which most clusters never have.
+	if !current && from.cacheUnused.Load() {
+		return nil, nil
+	}
 	options := &internalversion.ListOptions{ResourceVersion: "0"}
 	if current {
 		options.ResourceVersion = ""

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -44,6 +46,7 @@ func (r *Registry) storageOptions(s *store) generic.RESTOptions {
 			s.awaitCache = func(context.Context) error { return nil }
 			return noFutureWatches{s.uncached}, func() {}, nil
 		}
+		config.GetAttrsFunc = s.noticeFirstObject(config.GetAttrsFunc)
 		cached, err := newWatchCache(config.GroupResource.String(), config)
 		if err != nil {
 			return nil, nil, err
@@ -55,6 +58,15 @@ func (r *Registry) storageOptions(s *store) generic.RESTOptions {
 		}
 		return served, cached.stop, nil
 	})
+}
+
+// noticeFirstObject keeps cacheUnused. A cache asks for the attributes of each object before it shows it.
+func (s *store) noticeFirstObject(attributes storage.AttrFunc) storage.AttrFunc {
+	s.cacheUnused.Store(true)
+	return func(object runtime.Object) (labels.Set, fields.Set, error) {
+		s.cacheUnused.Store(false)
+		return attributes(object)
+	}
 }
 
 // cacheOpener takes what a cache needs, with the store in etcd, and returns what is to be served.

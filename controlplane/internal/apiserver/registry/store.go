@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -33,6 +34,8 @@ type store struct {
 	objects    admission.ObjectInterfaces
 	uncached   storage.Interface
 	awaitCache func(context.Context) error
+	// cacheUnused is true until the watch cache takes in its first object.
+	cacheUnused atomic.Bool
 
 	// served answers at the resource's own path. It is the store itself, unless an extension replaces it.
 	served       rest.Storage
