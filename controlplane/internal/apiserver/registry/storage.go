@@ -95,6 +95,7 @@ func (r *Registry) restOptions(config *storagebackend.ConfigForResource, path st
 			IndexerFuncs:        triggers,
 			Indexers:            indexers,
 			Codec:               config.Codec,
+			Clock:               alignedClock{},
 		})
 		if err != nil {
 			uncached.Close()
