@@ -13,6 +13,9 @@ import (
 const campaignInterval = 2 * time.Millisecond
 
 // campaign has a lone member elect itself now. It would otherwise wait a random time of up to half a second, for a leader that cannot exist.
+//
+// It is only for a new store. One that replays its log cuts it before raft knows it to be applied, and raft panics at a
+// campaign in between. etcd does not show when that moment is over.
 func campaign(ctx context.Context, server *etcdserver.EtcdServer) {
 	self := uint64(server.MemberID())
 	ticker := time.NewTicker(campaignInterval)

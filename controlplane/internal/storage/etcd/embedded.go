@@ -45,7 +45,9 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 	// A socket's path has at most 107 bytes, and the folder's may be longer.
 	socket := url.URL{Scheme: "unix", Path: fmt.Sprintf("/proc/self/fd/%d/etcd.sock", folder.Fd())}
 	e := &Embedded{Endpoints: Endpoints{URLs: []string{socket.String()}}, folder: folder, logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
-	if _, err := os.Stat(filepath.Join(dir, "member")); err != nil {
+	_, err = os.Stat(filepath.Join(dir, "member"))
+	isNew := err != nil
+	if isNew {
 		// Until its first commit, a new store calls it an error that it cannot tell its version.
 		e.logLevel.SetLevel(zap.PanicLevel)
 	}
@@ -53,9 +55,11 @@ func StartEmbedded(ctx context.Context, dir string, quota int64) (*Embedded, err
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting etcd in %s: %w", dir, err), folder.Close())
 	}
-	electing, elected := context.WithCancel(ctx)
-	defer elected()
-	go campaign(electing, e.server.Server)
+	if isNew {
+		electing, elected := context.WithCancel(ctx)
+		defer elected()
+		go campaign(electing, e.server.Server)
+	}
 	select {
 	case <-e.server.Server.ReadyNotify():
 		e.server.Server.Backend().ForceCommit()
@@ -82,7 +86,7 @@ func embeddedConfig(dir string, socket url.URL, quota int64, logLevel zap.Atomic
 	config.ListenClientUrls = []url.URL{socket}
 	config.AdvertiseClientUrls = []url.URL{socket}
 	config.EnableGRPCGateway = false
-	// The election timeout is only the fallback for campaign.
+	// A lone member still waits for an election when it starts again.
 	config.TickMs = 100
 	config.ElectionMs = 500
 	// No follower needs the raft log, which is kept in memory.
