@@ -72,10 +72,13 @@ func TestACustomResourceIsGarbageCollected(t *testing.T) {
 	awaitCollector()
 	c.must(errorOf(configMaps.Get(c.ctx, "kept", metav1.GetOptions{})))
 
-	// The dependents go with a definition's objects, however soon the definition follows those.
-	c.defineWidgets()
+	// The dependents go with a definition's objects, whether those were served or not.
 	c.undefineWidgets()
 	awaitConfigMapGone("kept")
+	c.defineWidgets()
+	c.createConfigMap("last", ownedByWidget(c.createWidget("default", newWidget("v1", "last"))))
+	c.undefineWidgets()
+	awaitConfigMapGone("last")
 }
 
 func TestACustomResourceIsDeletedWithItsNamespace(t *testing.T) {

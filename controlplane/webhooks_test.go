@@ -247,3 +247,23 @@ func TestAControllersWriteOutlastsAWebhookThatMayFail(t *testing.T) {
 	c.createDeployment()
 	c.awaitPods(metav1.ListOptions{}, 1)
 }
+
+func TestAWebhookWithAWrongPatchMakesNoPodsAndSaysWhy(t *testing.T) {
+	for patch, want := range map[string]string{
+		`[{"op": "add", "path": "/metadata/labels", "value": {"only": "this"}}]`: "its labels no longer match app=web",
+		`[{"op": "replace", "path": "/no/such", "value": 1}]`:                    "wrong.example.test",
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := start(t, controlplanetest.Options{Controllers: true})
+			c.addMutating("wrong", registrationv1.MutatingWebhook{
+				Rules: matching(registrationv1.Create, "", "v1", "pods"),
+				ClientConfig: c.serveWebhook(func(context.Context, *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+					return patching(patch)
+				}),
+			})
+			c.createDeployment()
+			c.awaitEventWith("default", want)
+			c.awaitPods(metav1.ListOptions{}, 0)
+		})
+	}
+}

@@ -36,7 +36,7 @@ func entryOf(d *definition) (entry catalog.Custom, served bool) {
 // noteDeleted needs the lock, as does updateCatalog.
 func (s *Server) noteDeleted(now map[string]*definition) {
 	for name, d := range s.known {
-		if entry, served := entryOf(d); served && now[name] == nil {
+		if entry, _ := entryOf(d); isServed(d) && now[name] == nil {
 			entry.Deleted = true
 			s.deleted = append(s.deleted, deletedResource{entry, time.Now()})
 		}

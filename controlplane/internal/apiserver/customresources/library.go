@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	client "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/controller/finalizer"
 	"k8s.io/apiextensions-apiserver/pkg/controller/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiadmission "k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -36,7 +38,7 @@ type library struct {
 
 func newLibrary(config Config) (*library, error) {
 	l := &library{informer: newInformer(), storage: config.Registry.CustomStorage(config.Admission.Quota)}
-	writer := statusWriter{direct: config.Registry.Direct(config.Admission)}
+	writer := statusWriter{stores: config.Registry, direct: config.Registry.Direct(config.Admission)}
 	establishing := establish.NewEstablishingController(l.informer, writer)
 	// With more, the library would wait for the other servers to hear of a definition. Here each catches up by itself.
 	const servers = 1
@@ -75,17 +77,35 @@ func (l *library) run(ctx context.Context) {
 // statusWriter is the controllers' client. They call nothing else.
 type statusWriter struct {
 	client.CustomResourceDefinitionInterface
+	stores *registry.Registry
 	direct registry.Direct
 }
 
 func (w statusWriter) CustomResourceDefinitions() client.CustomResourceDefinitionInterface { return w }
 
 func (w statusWriter) UpdateStatus(ctx context.Context, d *definition, _ metav1.UpdateOptions) (*definition, error) {
-	stored, err := w.direct.UpdateStatus(ctx, apiextensionsv1.Resource("customresourcedefinitions"), d.DeepCopy())
+	d = d.DeepCopy()
+	if err := w.sayWhatIsLeft(ctx, d); err != nil {
+		return nil, err
+	}
+	stored, err := w.direct.UpdateStatus(ctx, apiextensionsv1.Resource("customresourcedefinitions"), d)
 	if err != nil {
 		return nil, err
 	}
 	return stored.(*definition), nil
+}
+
+// sayWhatIsLeft replaces the library's messages of a deletion that waits, which do not say for what.
+func (w statusWriter) sayWhatIsLeft(ctx context.Context, d *definition) error {
+	condition := apihelpers.FindCRDCondition(d, apiextensionsv1.Terminating)
+	if condition == nil || condition.Reason != "InstanceDeletionInProgress" && condition.Reason != "InstanceDeletionCheck" {
+		return nil
+	}
+	count, first, err := w.stores.CustomLeft(ctx, schema.ParseGroupResource(d.Name))
+	if count > 0 {
+		condition.Message = fmt.Sprintf("waiting for %d %s to go, such as %s", count, d.Spec.Names.Plural, first)
+	}
+	return err
 }
 
 // chain is the server's, with what a built-in resource's store does besides.

@@ -58,7 +58,8 @@ func (p *Plugin) Admit(ctx context.Context, write admission.Attributes, objects 
 	if err != nil || webhooks == nil {
 		return err
 	}
-	return webhooks.Admit(ctx, write, p.completed(objects)) //nolint:wrapcheck // It is the API's answer.
+	blaming := &blamingWrite{Attributes: write}
+	return blaming.blame(webhooks.Admit(ctx, blaming, p.completed(objects)))
 }
 
 // Validate implements admission.ValidationInterface.

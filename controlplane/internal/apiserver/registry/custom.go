@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,8 +29,12 @@ import (
 	"berth/internal/api/catalog"
 )
 
-// newCacheTimeout is how long a watch waits for its cache to be filled, before its client is told to try again.
-const newCacheTimeout = 2 * time.Second
+const (
+	// newCacheTimeout is how long a watch waits for its cache to be filled, before its client is told to try again.
+	newCacheTimeout = 2 * time.Second
+	// closeTimeout is for a cache that waits for a conversion webhook. That call cannot be cancelled, and ends by itself.
+	closeTimeout = time.Second
+)
 
 // CustomStorage is where the library keeps custom resources. It makes their stores itself, so the rules that every
 // write has to pass are applied here, below them.
@@ -89,9 +94,16 @@ func (c *CustomStorage) Close() {
 	caches := c.caches
 	c.caches = nil
 	c.mu.Unlock()
-	for cache := range caches {
-		cache.stop()
-	}
+	stopping, stopped := context.WithTimeout(context.Background(), closeTimeout)
+	go func() {
+		defer stopped()
+		var stops sync.WaitGroup
+		for cache := range caches {
+			stops.Go(cache.stop)
+		}
+		stops.Wait()
+	}()
+	<-stopping.Done()
 }
 
 // CheckDryRun refuses what a create would be refused for here. A dry run never comes as far as the store.
@@ -130,6 +142,19 @@ func (r *Registry) CountCustom(ctx context.Context, resource schema.GroupResourc
 		return 0, fmt.Errorf("counting the %s of namespace %s: %w", resource, namespace, err)
 	}
 	return int(counted.Count), nil
+}
+
+// CustomLeft returns how many objects a custom resource has, and the first as NAMESPACE/NAME or NAME.
+func (r *Registry) CustomLeft(ctx context.Context, resource schema.GroupResource) (count int64, first string, err error) {
+	prefix := path.Join(keyPrefix, customPath(resource)) + "/"
+	left, err := r.config.Etcd.KV.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))
+	if err != nil {
+		return 0, "", fmt.Errorf("counting the %s: %w", resource, err)
+	}
+	for _, stored := range left.Kvs {
+		first = strings.TrimPrefix(string(stored.Key), prefix)
+	}
+	return left.Count, first, nil
 }
 
 // ConfirmDeleted answers NotFound for an object whose definition has gone. Any other error means that it may be stored still,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,8 +71,12 @@ func (d Direct) Create(ctx context.Context, resource schema.GroupResource, objec
 	options := &metav1.CreateOptions{}
 	w.store.resource.Default(object)
 	rest.WipeObjectMetaSystemFields(object)
+	wantedLabels := maps.Clone(object.GetLabels())
 	validate, err := w.admitCreate(ctx, object, options)
 	if err != nil {
+		return nil, err
+	}
+	if err := d.registry.requireStillSelected(ctx, resource, object, wantedLabels); err != nil {
 		return nil, err
 	}
 	return w.store.Create(ctx, object, validate, options)
