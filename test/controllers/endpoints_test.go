@@ -69,6 +69,6 @@ func TestEndpointsFollowReadinessAndDeletion(t *testing.T) {
 		c.awaitSlices("web", "{.addressType}{.endpoints[*].addresses}", "IPv4")
 
 		c.Kubectl("delete", "services", "--all")
-		c.awaitOutput("endpoints/outside", "get", "endpoints,endpointslices", "--field-selector=metadata.name!=kubernetes", "-o", "name")
+		c.awaitOutput("", "get", "endpoints,endpointslices", "--field-selector=metadata.name!=kubernetes", "-o", "name")
 	})
 }
