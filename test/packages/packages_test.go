@@ -110,7 +110,7 @@ func ingress(m *machine.Machine) {
 `+visitor.Ingress("site", "site.test", "site", "", ""))
 	m.Shell("kubectl create --validate=false -f /root/ingress.yaml")
 	m.Await("busybox wget -q -O - --header 'Host: site.test' http://"+host.NodeIP, "served")
-	m.Shell("kubectl delete -f /root/ingress.yaml; systemctl stop backend")
+	m.Shell("kubectl delete --ignore-not-found -f /root/ingress.yaml; systemctl stop backend")
 }
 
 func upgrade(m *machine.Machine) {
